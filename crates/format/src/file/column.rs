@@ -1,0 +1,136 @@
+//! The encodings of one column of numbers. They aim at what zstd then compresses well.
+
+use super::error::{Malformed, Parsed};
+use super::varint::{self, Input};
+use crate::field::{unzigzag, zigzag};
+
+/// One value, for every row.
+const CONSTANT: u64 = 0;
+/// Each value.
+const PLAIN: u64 = 1;
+/// Each value's difference from the one before.
+const DELTA: u64 = 2;
+/// 0 for 0, and otherwise one more than the difference from the last value that was not 0. This suits
+/// a counter that only some rows have, such as a call's launch number.
+const SPARSE_DELTA: u64 = 3;
+
+fn deltas(values: &[u64]) -> impl Iterator<Item = u64> {
+    values
+        .iter()
+        .scan(0, |last, &value| Some(zigzag(value.wrapping_sub(std::mem::replace(last, value)) as i64)))
+}
+
+/// Gives `None` for the one difference that has no code.
+fn sparse_deltas(values: &[u64]) -> impl Iterator<Item = Option<u64>> {
+    values.iter().scan(0, |last, &value| {
+        Some(match value {
+            0 => Some(0),
+            _ => zigzag(value.wrapping_sub(std::mem::replace(last, value)) as i64).checked_add(1),
+        })
+    })
+}
+
+pub fn encode(values: &[u64], out: &mut Vec<u8>) {
+    fn write(out: &mut Vec<u8>, encoding: u64, numbers: impl Iterator<Item = u64>) {
+        varint::put(out, encoding);
+        numbers.for_each(|number| varint::put(out, number));
+    }
+
+    let first = values.first().copied().unwrap_or(0);
+    if values.iter().all(|&value| value == first) {
+        return write(out, CONSTANT, [first].into_iter());
+    }
+    let plain: usize = values.iter().map(|&value| varint::len(value)).sum();
+    let delta: usize = deltas(values).map(varint::len).sum();
+    let sparse = sparse_deltas(values).map(|code| code.map(varint::len)).sum::<Option<usize>>();
+    let sparse = sparse.unwrap_or(usize::MAX);
+    // Differences of values that merely scatter are no shorter after compression, only noisier, so
+    // they have to win clearly.
+    if plain <= delta.min(sparse) + values.len() / 8 {
+        write(out, PLAIN, values.iter().copied());
+    } else if delta <= sparse {
+        write(out, DELTA, deltas(values));
+    } else {
+        write(out, SPARSE_DELTA, sparse_deltas(values).flatten());
+    }
+}
+
+/// A decoded column.
+#[derive(Debug)]
+pub enum Numbers {
+    Constant(u64),
+    Each(Vec<u64>),
+}
+
+impl Numbers {
+    #[inline]
+    pub fn get(&self, row: usize) -> u64 {
+        match self {
+            Numbers::Constant(value) => *value,
+            Numbers::Each(values) => values[row],
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Numbers::Constant(_) => 0,
+            Numbers::Each(values) => size_of_val(values.as_slice()),
+        }
+    }
+}
+
+pub fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Numbers> {
+    fn each(input: &mut Input<'_>, rows: usize, mut raise: impl FnMut(u64) -> u64) -> Parsed<Numbers> {
+        let mut values = Vec::with_capacity(rows.min(input.0.len()));
+        for _ in 0..rows {
+            values.push(raise(input.number()?));
+        }
+        Ok(Numbers::Each(values))
+    }
+
+    let mut last = 0u64;
+    let mut advance = |code: u64| {
+        last = last.wrapping_add_signed(unzigzag(code));
+        last
+    };
+    match input.number()? {
+        CONSTANT => input.number().map(Numbers::Constant),
+        PLAIN => each(input, rows, |value| value),
+        DELTA => each(input, rows, advance),
+        SPARSE_DELTA => each(input, rows, |code| code.checked_sub(1).map_or(0, &mut advance)),
+        _ => Err(Malformed("a column has an unknown encoding")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn round_trip(values: &[u64]) -> u64 {
+        let mut out = Vec::new();
+        encode(values, &mut out);
+        let mut input = Input(&out);
+        let column = decode(&mut input, values.len()).unwrap();
+        assert!(input.0.is_empty());
+        assert_eq!((0..values.len()).map(|row| column.get(row)).collect::<Vec<_>>(), values);
+        out[0].into()
+    }
+
+    #[test]
+    fn each_shape_of_column_gets_its_encoding() {
+        assert_eq!(round_trip(&[7; 100]), CONSTANT);
+        assert_eq!(round_trip(&[3, 90, 12, 77]), PLAIN);
+        assert_eq!(round_trip(&(1_000_000..1_000_100).collect::<Vec<_>>()), DELTA);
+        assert_eq!(
+            round_trip(&(1_000_000..1_000_100).map(|n| n * (n % 2)).collect::<Vec<_>>()),
+            SPARSE_DELTA
+        );
+    }
+
+    #[test]
+    fn the_largest_differences_survive() {
+        round_trip(&[u64::MAX, 0, u64::MAX, 1, 1 << 63]);
+        let half = 1 << 63;
+        assert_ne!(round_trip(&[half, 0, half, 0, half, 0, half, 0, half]), SPARSE_DELTA);
+    }
+}

@@ -1,0 +1,111 @@
+//! A file's facts and strings, gathered from its dictionary chunks.
+
+use super::error::{Error, Malformed, Result};
+use super::table::RawTable;
+use crate::fact::*;
+use crate::{DeviceId, ProcessId, Text};
+
+/// The most memory that a file's facts and strings may take.
+const MAX_BYTES: usize = 512 << 20;
+
+/// Every fact in a file but its strings, in the order in which they were written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the types describe the fields")]
+pub struct Facts {
+    pub recording: Option<Recording>,
+    pub host: Option<Host>,
+    pub devices: Vec<Device>,
+    pub links: Vec<Link>,
+    pub processes: Vec<Process>,
+    pub libraries: Vec<Library>,
+    pub threads: Vec<Thread>,
+    pub process_ends: Vec<ProcessEnd>,
+    pub losses: Vec<Loss>,
+    pub obstacles: Vec<Obstacle>,
+    pub failures: Vec<Failure>,
+    pub end: Option<End>,
+}
+
+impl Facts {
+    /// The GPU with this id.
+    pub fn device(&self, id: DeviceId) -> Option<&Device> {
+        self.devices.iter().find(|device| device.id == id)
+    }
+
+    /// The process with this id.
+    pub fn process(&self, id: ProcessId) -> Option<&Process> {
+        self.processes.iter().find(|process| process.id == id)
+    }
+
+    /// Every fact, for writing into another file.
+    pub fn iter(&self) -> impl Iterator<Item = Fact<'static>> {
+        fn facts<T: Copy + Into<Fact<'static>>>(records: &[T]) -> impl Iterator<Item = Fact<'static>> {
+            records.iter().map(|&record| record.into())
+        }
+        facts(self.recording.as_slice())
+            .chain(facts(self.host.as_slice()))
+            .chain(facts(&self.devices))
+            .chain(facts(&self.links))
+            .chain(facts(&self.processes))
+            .chain(facts(&self.libraries))
+            .chain(facts(&self.threads))
+            .chain(facts(&self.process_ends))
+            .chain(facts(&self.losses))
+            .chain(facts(&self.obstacles))
+            .chain(facts(&self.failures))
+            .chain(facts(self.end.as_slice()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Dictionary {
+    pub facts: Facts,
+    /// The string with id 1 comes first.
+    pub strings: Vec<Box<[u8]>>,
+    bytes: usize,
+}
+
+impl Dictionary {
+    pub fn bytes_of(&self, text: Text) -> &[u8] {
+        text.0.checked_sub(1).and_then(|index| self.strings.get(index as usize)).map_or(&[], |bytes| bytes)
+    }
+
+    /// Takes in the body of the dictionary chunk at `offset`.
+    pub fn add(&mut self, body: &[u8], offset: u64) -> Result<()> {
+        for raw in RawTable::split(body).map_err(|it| it.at(offset))?.iter().filter(|raw| raw.is_in::<Fact>())
+        {
+            let table = raw.decode().map_err(|it| it.at(offset))?;
+            self.bytes += table.heap_bytes() + table.rows * size_of::<Fact>();
+            if self.bytes > MAX_BYTES {
+                return Err(Error::Limit("its names and facts take more than 512 MiB"));
+            }
+            for fact in (0..table.rows).filter_map(|row| table.record(row)) {
+                self.insert(fact).map_err(|it| it.at(offset))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, fact: Fact<'_>) -> std::result::Result<(), Malformed> {
+        let facts = &mut self.facts;
+        match fact {
+            Fact::Name(name) if name.id as usize == self.strings.len() + 1 => {
+                self.strings.push(name.bytes.into())
+            }
+            Fact::Name(_) => return Err(Malformed("the strings are not numbered in order")),
+            Fact::Recording(it) => facts.recording = Some(it),
+            Fact::Host(it) => facts.host = Some(it),
+            Fact::Device(it) => facts.devices.push(it),
+            Fact::Link(it) => facts.links.push(it),
+            Fact::Process(it) => facts.processes.push(it),
+            Fact::Library(it) => facts.libraries.push(it),
+            Fact::Thread(it) => facts.threads.push(it),
+            Fact::ProcessEnd(it) => facts.process_ends.push(it),
+            Fact::Loss(it) => facts.losses.push(it),
+            Fact::Obstacle(it) => facts.obstacles.push(it),
+            Fact::Failure(it) => facts.failures.push(it),
+            Fact::End(it) => facts.end = Some(it),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,236 @@
+//! An open file.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Cursor};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use super::chunk::{Bounds, Chunk, Class, Contents};
+use super::dictionary::{Dictionary, Facts};
+use super::error::{Error, Malformed, Result};
+use super::index::{Listing, Seekable, Storage};
+use super::merge::Merge;
+use crate::event::Event;
+use crate::op::Op;
+use crate::{BlockHash, BlockRef, Payload, ProcessId, Text, Time};
+
+/// An open `.reel` file. Its facts and chunk headers are in memory; the rest is read on demand.
+pub struct Reel {
+    storage: Mutex<Storage>,
+    version: u32,
+    size: u64,
+    listing: Listing,
+    dictionary: Dictionary,
+    /// Each block's place in the listing.
+    blocks: HashMap<BlockHash, usize>,
+}
+
+/// Which chunks of events to read. Ranges include both ends. They pass over whole chunks and no more:
+/// a chunk that is read gives all of its events.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Select {
+    /// [`Class::Host`] or [`Class::Device`] alone.
+    pub class: Option<Class>,
+    /// One process alone.
+    pub process: Option<ProcessId>,
+    /// Chunks that reach into this time.
+    pub time: Option<(Time, Time)>,
+    /// Chunks that may hold one of these launches.
+    pub launches: Option<(u64, u64)>,
+}
+
+impl Select {
+    fn admits(&self, class: Class, bounds: &Bounds) -> bool {
+        let meets = |a: (u64, u64), b: (u64, u64)| a.0 <= b.1 && b.0 <= a.1;
+        matches!(class, Class::Host | Class::Device)
+            && self.class.is_none_or(|wanted| wanted == class)
+            && self.process.is_none_or(|wanted| wanted == bounds.process)
+            && self.time.is_none_or(|(from, to)| meets((from.0, to.0), bounds.keys))
+            && self.launches.is_none_or(|wanted| meets(wanted, bounds.launches))
+    }
+}
+
+impl Reel {
+    /// Opens a file. One that was cut short, or is still being written, gives its whole chunks.
+    pub fn open(path: impl AsRef<Path>) -> Result<Reel> {
+        // Opening a pipe would wait for a writer, and then be of no use.
+        if !std::fs::metadata(&path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file; name a .reel file").into());
+        }
+        Reel::new(Box::new(File::open(path)?))
+    }
+
+    /// Opens a file that is in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Reel> {
+        Reel::new(Box::new(Cursor::new(bytes)))
+    }
+
+    fn new(input: Box<dyn Seekable>) -> Result<Reel> {
+        let mut storage = Storage::new(input)?;
+        let version = storage.version()?;
+        let listing = storage.list()?;
+        if listing.chunks.is_empty() && !listing.closed {
+            return Err(Error::TooShort(storage.len));
+        }
+        let (mut dictionary, mut blocks) = (Dictionary::default(), HashMap::new());
+        for (place, chunk) in listing.chunks.iter().enumerate() {
+            if chunk.class == Some(Class::Dictionary) {
+                let body = chunk.unpack(storage.stored(chunk)?).map_err(|it| it.at(chunk.offset))?;
+                dictionary.add(&body, chunk.offset)?;
+            } else if let Contents::Block(hash) = chunk.contents {
+                blocks.insert(hash, place);
+            }
+        }
+        Ok(Reel { size: storage.len, storage: Mutex::new(storage), version, listing, dictionary, blocks })
+    }
+
+    /// The version of the format that the file is in.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// The file's length in bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Whether the file ends with its index. If not, it was cut short or is still being written.
+    pub fn is_closed(&self) -> bool {
+        self.listing.closed
+    }
+
+    /// How many bytes follow the last whole chunk of a file that is not closed.
+    pub fn unread_bytes(&self) -> u64 {
+        self.listing.unread_bytes
+    }
+
+    /// Whether everything that the program did is either in the file or counted in a loss.
+    pub fn is_complete(&self) -> bool {
+        let facts = self.facts();
+        let ended: std::collections::HashSet<_> =
+            facts.process_ends.iter().filter(|end| end.complete).map(|end| end.process).collect();
+        self.is_closed()
+            && facts.end.is_some()
+            && facts.failures.is_empty()
+            && facts.processes.iter().all(|process| ended.contains(&process.id))
+    }
+
+    /// The headers of the file's chunks, in the order in which they lie.
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.listing.chunks
+    }
+
+    /// What the file says of the recording as a whole.
+    pub fn facts(&self) -> &Facts {
+        &self.dictionary.facts
+    }
+
+    /// A string's exact bytes. One that the file does not define is empty.
+    pub fn bytes(&self, text: Text) -> &[u8] {
+        self.dictionary.bytes_of(text)
+    }
+
+    /// A string, with anything that is not UTF-8 replaced.
+    pub fn text(&self, text: Text) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.bytes(text))
+    }
+
+    /// Every string, from id 1 on.
+    pub fn strings(&self) -> impl Iterator<Item = &[u8]> {
+        self.dictionary.strings.iter().map(|bytes| &**bytes)
+    }
+
+    /// Reads events in the order of their starts.
+    pub fn events(&self, select: Select) -> Events<'_> {
+        let chunks = self.record_chunks(|class, bounds| select.admits(class, bounds));
+        Events(Merge::new(self, chunks, |table| Ok(table.is_in::<Event>())))
+    }
+
+    /// Reads one process's operations in order.
+    pub fn ops(&self, process: ProcessId) -> Ops<'_> {
+        let chunks =
+            self.record_chunks(|class, bounds| class == Class::Operations && bounds.process == process);
+        Ops(Merge::new(self, chunks, |table| match table.is_in::<Op>() {
+            false if table.needed => Err(Error::UnknownNeededRecord(table.kind)),
+            known => Ok(known),
+        }))
+    }
+
+    /// Whether the file holds this block's contents.
+    pub fn has_block(&self, block: BlockRef) -> bool {
+        self.block_chunk(block).is_some()
+    }
+
+    /// Reads a block's contents, and checks them against its hash.
+    pub fn block(&self, block: BlockRef) -> Result<Vec<u8>> {
+        let chunk = self.block_chunk(block).ok_or(Error::MissingBlock)?;
+        let contents = self.body(chunk)?;
+        if BlockRef::of(&contents) != block {
+            return Err(Malformed("a block does not match its hash").at(chunk.offset));
+        }
+        Ok(contents)
+    }
+
+    /// Reads a whole payload.
+    pub fn payload(&self, payload: Payload<'_>) -> Result<Vec<u8>> {
+        match payload {
+            Payload::Absent => Err(Error::MissingBlock),
+            Payload::Inline(bytes) => Ok(bytes.to_vec()),
+            Payload::Blocks(list) => list.iter().try_fold(Vec::new(), |mut whole, block| {
+                whole.append(&mut self.block(block)?);
+                Ok(whole)
+            }),
+        }
+    }
+
+    fn block_chunk(&self, block: BlockRef) -> Option<&Chunk> {
+        let chunk = &self.listing.chunks[*self.blocks.get(&block.hash)?];
+        (chunk.raw_bytes == block.len).then_some(chunk)
+    }
+
+    fn record_chunks(&self, wanted: impl Fn(Class, &Bounds) -> bool) -> Vec<(&Chunk, &Bounds)> {
+        let chunks = self.listing.chunks.iter().filter_map(|chunk| match (chunk.class, &chunk.contents) {
+            (Some(class), Contents::Records(bounds)) if wanted(class, bounds) => Some((chunk, bounds)),
+            _ => None,
+        });
+        chunks.collect()
+    }
+
+    pub(super) fn body(&self, chunk: &Chunk) -> Result<Vec<u8>> {
+        let stored = self.storage.lock().unwrap_or_else(PoisonError::into_inner).stored(chunk)?;
+        chunk.unpack(stored).map_err(|it| it.at(chunk.offset))
+    }
+}
+
+/// A file's events, in the order of their starts.
+pub struct Events<'r>(Merge<'r>);
+
+impl Events<'_> {
+    /// The next event, and its process.
+    #[inline]
+    pub fn read(&mut self) -> Result<Option<(ProcessId, Event)>> {
+        Ok(self.0.read()?.and_then(|(process, table, row)| Some((process, table.record(row)?))))
+    }
+}
+
+impl Iterator for Events<'_> {
+    type Item = Result<(ProcessId, Event)>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}
+
+/// A process's operations, in order.
+pub struct Ops<'r>(Merge<'r>);
+
+impl Ops<'_> {
+    /// The next operation. It borrows its arguments and data from its chunk.
+    #[inline]
+    pub fn read(&mut self) -> Result<Option<Op<'_>>> {
+        Ok(self.0.read()?.and_then(|(_, table, row)| table.record(row)))
+    }
+}

@@ -1,0 +1,189 @@
+//! A table: the records of one kind in one chunk, as columns.
+//!
+//! A record's numbers and its byte strings form two separate lists of columns, so either can grow.
+
+use super::column::{self, Numbers};
+use super::error::{Malformed, Parsed};
+use super::varint::{self, Input};
+use crate::{Family, Sink, Source};
+
+const MAX_ROWS: u64 = 1 << 20;
+const MAX_COLUMNS: u64 = 256;
+/// A replay may not skip this table.
+const NEEDED: u64 = 1;
+
+/// A table being written. Rows lie one after another until it is encoded.
+#[derive(Default)]
+pub struct TableBuilder {
+    rows: usize,
+    numbers: Vec<u64>,
+    strings: Vec<std::ops::Range<usize>>,
+    heap: Vec<u8>,
+}
+
+impl Sink for TableBuilder {
+    #[inline]
+    fn number(&mut self, value: u64) {
+        self.numbers.push(value);
+    }
+
+    fn bytes(&mut self, value: &[u8]) {
+        self.strings.push(self.heap.len()..self.heap.len() + value.len());
+        self.heap.extend_from_slice(value);
+    }
+}
+
+impl TableBuilder {
+    /// Adds a row, and gives its first number and the length of its byte strings.
+    pub fn push<'a>(&mut self, record: &impl Family<'a>) -> (u64, usize) {
+        let (first, heap) = (self.numbers.len(), self.heap.len());
+        record.put(self);
+        self.rows += 1;
+        (self.numbers[first], self.heap.len() - heap)
+    }
+
+    /// Appends the table to a chunk's body, sorted by its first column if `sorted`.
+    pub fn encode(&self, kind: u16, needed: bool, sorted: bool, out: &mut Vec<u8>) {
+        let (numbers, strings) = (self.numbers.len() / self.rows, self.strings.len() / self.rows);
+        let mut rows: Vec<usize> = (0..self.rows).collect();
+        if sorted {
+            rows.sort_by_key(|row| self.numbers[row * numbers]);
+        }
+
+        let mut body = Vec::new();
+        for count in [self.rows, numbers, strings] {
+            varint::put(&mut body, count as u64);
+        }
+        let mut values = Vec::with_capacity(self.rows);
+        for field in 0..numbers {
+            values.clear();
+            values.extend(rows.iter().map(|row| self.numbers[row * numbers + field]));
+            column::encode(&values, &mut body);
+        }
+        for field in 0..strings {
+            let ranges = rows.iter().map(|row| self.strings[row * strings + field].clone());
+            values.clear();
+            values.extend(ranges.clone().map(|range| range.len() as u64));
+            column::encode(&values, &mut body);
+            ranges.for_each(|range| body.extend_from_slice(&self.heap[range]));
+        }
+
+        for number in [kind.into(), if needed { NEEDED } else { 0 }, body.len() as u64] {
+            varint::put(out, number);
+        }
+        out.extend_from_slice(&body);
+    }
+}
+
+/// A table in a chunk's body, not yet decoded.
+pub struct RawTable<'a> {
+    pub kind: u64,
+    pub needed: bool,
+    body: &'a [u8],
+}
+
+impl<'a> RawTable<'a> {
+    /// Splits a chunk's body into its tables, of which each kind has at most one, in rising order.
+    pub fn split(body: &'a [u8]) -> Parsed<Vec<Self>> {
+        let (mut input, mut tables) = (Input(body), Vec::<Self>::new());
+        while !input.0.is_empty() {
+            let (kind, flags) = (input.number()?, input.number()?);
+            if kind > u16::MAX.into() || tables.last().is_some_and(|last| last.kind >= kind) {
+                return Err(Malformed("a chunk's tables are out of order"));
+            }
+            tables.push(RawTable { kind, needed: flags & NEEDED != 0, body: input.sized()? });
+        }
+        Ok(tables)
+    }
+
+    pub fn is_in<'r, F: Family<'r>>(&self) -> bool {
+        F::SCHEMAS.iter().any(|schema| u64::from(schema.kind) == self.kind)
+    }
+
+    pub fn decode(&self) -> Parsed<Table> {
+        let mut input = Input(self.body);
+        let (rows, numbers, strings) = (input.number()?, input.number()?, input.number()?);
+        if rows > MAX_ROWS || numbers > MAX_COLUMNS || strings > MAX_COLUMNS {
+            return Err(Malformed("a table is larger than the format allows"));
+        }
+        let rows = rows as usize;
+        let numbers = (0..numbers).map(|_| column::decode(&mut input, rows)).collect::<Parsed<_>>()?;
+        let strings = (0..strings).map(|_| Strings::decode(&mut input, rows)).collect::<Parsed<_>>()?;
+        Ok(Table { kind: self.kind as u16, rows, numbers, strings })
+    }
+}
+
+/// A column of byte strings.
+struct Strings {
+    /// The length of every string, or where each one ends.
+    ends: Numbers,
+    heap: Vec<u8>,
+}
+
+impl Strings {
+    fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Self> {
+        let mut ends = column::decode(input, rows)?;
+        let total = match &mut ends {
+            Numbers::Constant(len) => len.saturating_mul(rows as u64),
+            Numbers::Each(lengths) => lengths.iter_mut().fold(0, |start: u64, len| {
+                *len = start.saturating_add(*len);
+                *len
+            }),
+        };
+        Ok(Strings { ends, heap: input.bytes(total)?.to_vec() })
+    }
+
+    fn get(&self, row: usize) -> &[u8] {
+        let (start, end) = match &self.ends {
+            Numbers::Constant(len) => (len * row as u64, len * (row as u64 + 1)),
+            Numbers::Each(ends) => (row.checked_sub(1).map_or(0, |before| ends[before]), ends[row]),
+        };
+        &self.heap[start as usize..end as usize]
+    }
+}
+
+/// A decoded table.
+pub struct Table {
+    kind: u16,
+    pub rows: usize,
+    numbers: Vec<Numbers>,
+    strings: Vec<Strings>,
+}
+
+impl Table {
+    /// A row's first number, by which events and operations are sorted.
+    #[inline]
+    pub fn key(&self, row: usize) -> u64 {
+        self.numbers.first().map_or(0, |column| column.get(row))
+    }
+
+    /// A row's record, if the table is of this family.
+    #[inline]
+    pub fn record<'a, F: Family<'a>>(&'a self, row: usize) -> Option<F> {
+        F::take(self.kind, &mut Row { numbers: self.numbers.iter(), strings: self.strings.iter(), row })
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let strings =
+            self.strings.iter().map(|it| size_of::<Strings>() + it.ends.heap_bytes() + it.heap.len());
+        self.numbers.iter().map(|it| size_of::<Numbers>() + it.heap_bytes()).chain(strings).sum()
+    }
+}
+
+struct Row<'a> {
+    numbers: std::slice::Iter<'a, Numbers>,
+    strings: std::slice::Iter<'a, Strings>,
+    row: usize,
+}
+
+impl<'a> Source<'a> for Row<'a> {
+    #[inline]
+    fn number(&mut self) -> u64 {
+        self.numbers.next().map_or(0, |column| column.get(self.row))
+    }
+
+    #[inline]
+    fn bytes(&mut self) -> &'a [u8] {
+        self.strings.next().map_or(&[], |column| column.get(self.row))
+    }
+}

@@ -1,0 +1,228 @@
+//! Writes a file, only ever appending, so that whatever reached the disk can be read.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, Write};
+
+use super::chunk::{Bounds, Class, Contents, Packed, PackedBlock};
+use super::table::TableBuilder;
+use super::{FORMAT_VERSION, MAGIC, index};
+use crate::event::Event;
+use crate::fact::{Fact, Name};
+use crate::op::Op;
+use crate::{BLOCK_BYTES, BlockHash, BlockRef, Family, ProcessId, Text};
+
+/// A chunk is written once it has this many records, or this many bytes of byte strings.
+const CHUNK_RECORDS: u64 = 1 << 15;
+const CHUNK_STRING_BYTES: usize = 8 << 20;
+/// The index takes another chunk after this many bytes of headers.
+const INDEX_PART_BYTES: usize = 8 << 20;
+
+/// Records that are waiting to become a chunk.
+#[derive(Default)]
+struct Pending {
+    tables: BTreeMap<u16, TableBuilder>,
+    bounds: Bounds,
+    string_bytes: usize,
+}
+
+impl Pending {
+    /// Adds a record. An event also has an `end`.
+    fn push<'a>(&mut self, record: &impl Family<'a>, end: Option<u64>, launches: Option<(u64, u64)>) {
+        let (key, string_bytes) = self.tables.entry(record.kind()).or_default().push(record);
+        let widen = |old: (u64, u64), new: (u64, u64)| (old.0.min(new.0), old.1.max(new.1));
+        let (bounds, keys) = (&mut self.bounds, (key, end.unwrap_or(key)));
+        bounds.keys = if bounds.records == 0 { keys } else { widen(bounds.keys, keys) };
+        if let Some(launches) = launches {
+            bounds.launches =
+                if bounds.launches.0 == 0 { launches } else { widen(bounds.launches, launches) };
+        }
+        bounds.records += 1;
+        self.string_bytes += string_bytes;
+    }
+
+    fn is_full(&self) -> bool {
+        self.bounds.records >= CHUNK_RECORDS || self.string_bytes >= CHUNK_STRING_BYTES
+    }
+
+    fn pack(&self, class: Class, process: ProcessId) -> io::Result<Packed> {
+        let mut body = Vec::new();
+        for (&kind, table) in &self.tables {
+            table.encode(kind, class == Class::Operations, class != Class::Dictionary, &mut body);
+        }
+        let contents = match class {
+            Class::Dictionary => Contents::Plain,
+            _ => Contents::Records(Bounds { process, ..self.bounds }),
+        };
+        Packed::new(class, contents, &body)
+    }
+}
+
+/// Writes a `.reel` file. Nothing reaches `W` before the first event, operation, block or flush.
+///
+/// Records may come in any order. A reader's memory stays small if they come in nearly the order of
+/// their starts.
+pub struct Writer<W> {
+    out: W,
+    written: u64,
+    strings: HashMap<Box<[u8]>, Text>,
+    blocks: HashSet<BlockHash>,
+    /// Dictionary chunks to be, all full but the last.
+    facts: Vec<Pending>,
+    records: BTreeMap<(ProcessId, Class), Pending>,
+    /// The header of every chunk so far, in parts that each fit a chunk.
+    index: Vec<Vec<u8>>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Begins a file.
+    pub fn new(out: W) -> Self {
+        Writer {
+            out,
+            written: 0,
+            strings: HashMap::new(),
+            blocks: HashSet::new(),
+            facts: Vec::new(),
+            records: BTreeMap::new(),
+            index: Vec::new(),
+        }
+    }
+
+    /// How many bytes have been written.
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// Gives a string its id. Ids count up from 1, so interning another file's strings in order gives
+    /// them the ids that they had there.
+    pub fn intern(&mut self, bytes: &[u8]) -> Text {
+        if bytes.is_empty() {
+            return Text::NONE;
+        }
+        if let Some(&text) = self.strings.get(bytes) {
+            return text;
+        }
+        let id = self.strings.len() as u32 + 1;
+        self.strings.insert(bytes.into(), Text(id));
+        self.fact(&Name { id, bytes }.into());
+        Text(id)
+    }
+
+    /// Adds a fact. Strings come from [`Writer::intern`] instead.
+    pub fn fact(&mut self, fact: &Fact<'_>) {
+        if self.facts.last().is_none_or(Pending::is_full) {
+            self.facts.push(Pending::default());
+        }
+        if let Some(pending) = self.facts.last_mut() {
+            pending.push(fact, None, None);
+        }
+    }
+
+    /// Adds an event.
+    pub fn event(&mut self, process: ProcessId, event: &Event) -> io::Result<()> {
+        let class = if matches!(event, Event::Call(_)) { Class::Host } else { Class::Device };
+        self.record(process, class, |pending| pending.push(event, Some(event.span().1.0), event.launches()))
+    }
+
+    /// Adds an operation, after any blocks that it needs.
+    pub fn op(&mut self, process: ProcessId, op: &Op<'_>) -> io::Result<()> {
+        let launches = if let Op::Launch(launch) = op { Some((launch.launch, launch.launch)) } else { None };
+        self.record(process, Class::Operations, |pending| pending.push(op, None, launches))
+    }
+
+    /// Whether a block with these contents has been written.
+    pub fn has_block(&self, block: BlockRef) -> bool {
+        self.blocks.contains(&block.hash)
+    }
+
+    /// Writes a block, unless the file has it already.
+    pub fn block(&mut self, block: PackedBlock) -> io::Result<()> {
+        if self.blocks.insert(block.hash) { self.write_after_facts(block.chunk) } else { Ok(()) }
+    }
+
+    /// Writes a whole payload's blocks, on this thread, and gives the bytes of its
+    /// [`BlockList`](crate::BlockList).
+    pub fn payload(&mut self, contents: &[u8]) -> io::Result<Vec<u8>> {
+        let mut list = Vec::new();
+        for piece in contents.chunks(BLOCK_BYTES) {
+            let block = BlockRef::of(piece);
+            if !self.has_block(block) {
+                self.block(PackedBlock::new(block, piece)?)?;
+            }
+            block.append_to(&mut list);
+        }
+        Ok(list)
+    }
+
+    /// Writes every record so far.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.write_facts()?;
+        for ((process, class), pending) in std::mem::take(&mut self.records) {
+            self.write(pending.pack(class, process)?)?;
+        }
+        self.out.flush()
+    }
+
+    /// Writes every record and the closing index.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.flush()?;
+        self.begin()?;
+        let index_offset = self.written;
+        for headers in std::mem::take(&mut self.index) {
+            self.write(Packed::new(Class::Index, Contents::Plain, &headers)?)?;
+        }
+        self.out.write_all(&index::footer(index_offset))?;
+        self.out.flush()?;
+        Ok(self.out)
+    }
+
+    #[inline]
+    fn record(
+        &mut self,
+        process: ProcessId,
+        class: Class,
+        push: impl FnOnce(&mut Pending),
+    ) -> io::Result<()> {
+        let pending = self.records.entry((process, class)).or_default();
+        push(pending);
+        if !pending.is_full() {
+            return Ok(());
+        }
+        let chunk = pending.pack(class, process);
+        self.records.remove(&(process, class));
+        self.write_after_facts(chunk?)
+    }
+
+    /// A chunk may depend on any dictionary chunk before it, and on none after it.
+    fn write_after_facts(&mut self, chunk: Packed) -> io::Result<()> {
+        self.write_facts()?;
+        self.write(chunk)
+    }
+
+    fn write_facts(&mut self) -> io::Result<()> {
+        for pending in std::mem::take(&mut self.facts) {
+            self.write(pending.pack(Class::Dictionary, ProcessId::default())?)?;
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self) -> io::Result<()> {
+        if self.written == 0 {
+            let preamble = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+            self.out.write_all(&preamble)?;
+            self.written = preamble.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, Packed { header, body }: Packed) -> io::Result<()> {
+        self.begin()?;
+        self.out.write_all(&header)?;
+        self.out.write_all(&body)?;
+        self.written += (header.len() + body.len()) as u64;
+        match self.index.last_mut() {
+            Some(part) if part.len() < INDEX_PART_BYTES => part.extend(header),
+            _ => self.index.push(header),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+//! The records that gpureel keeps, and the `.reel` file that holds them.
+//!
+//! Internal to gpureel: the file is a contract (see `docs/format.md`), this API is not.
+//!
+//! There are three families of record. A [`fact`] describes the recording as a whole, an [`event`]
+//! is something that took time, and an [`op`] is a step of a replay.
+//!
+//! ```
+//! use gpureel_format::event::{Event, Kernel};
+//! use gpureel_format::{ProcessId, Reel, Select, Writer};
+//!
+//! let mut writer = Writer::new(Vec::new());
+//! let name = writer.intern(b"saxpy");
+//! writer.event(ProcessId(1), &Kernel { name, duration: 1500, ..Kernel::default() }.into())?;
+//! let reel = Reel::from_bytes(writer.finish()?)?;
+//!
+//! let mut events = reel.events(Select::default());
+//! let Some((_, Event::Kernel(kernel))) = events.read()? else { panic!() };
+//! assert_eq!(reel.text(kernel.name), "saxpy");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod field;
+#[cfg(feature = "file")]
+mod file;
+mod payload;
+mod records;
+
+pub use field::{DeviceId, Dim3, Handle, ProcessId, Sink, Source, Text, Time};
+#[cfg(feature = "file")]
+pub use file::*;
+pub use payload::{BLOCK_BYTES, BlockHash, BlockList, BlockRef, Payload};
+pub use records::{Family, Schema, event, fact, op};

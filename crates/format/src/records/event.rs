@@ -1,0 +1,158 @@
+//! Events: what took time, on the host or on a GPU. Each begins with its start, by which it is sorted.
+
+use crate::{DeviceId, Dim3, Handle, Text, Time};
+
+code! {
+    /// What a call is for, in words that fit every vendor.
+    enum Role {
+        Other = 0 "other",
+        /// Issues one kernel.
+        Launch = 1 "launch",
+        /// Issues a graph.
+        GraphLaunch = 2 "graph_launch",
+        Copy = 3 "copy",
+        Fill = 4 "fill",
+        Allocate = 5 "allocate",
+        Free = 6 "free",
+        /// Blocks the host until a stream, an event or a device has caught up.
+        Wait = 7 "wait",
+        /// Asks the same without blocking.
+        Poll = 8 "poll",
+        RecordEvent = 9 "record_event",
+        /// Makes a stream wait for an event.
+        StreamWait = 10 "stream_wait",
+        /// Loads code.
+        Load = 11 "load",
+    }
+}
+
+code! {
+    /// A kind of memory.
+    enum Memory {
+        Unknown = 0 "unknown",
+        Pageable = 1 "pageable",
+        Pinned = 2 "pinned",
+        Device = 3 "device",
+        Array = 4 "array",
+        Managed = 5 "managed",
+    }
+}
+
+family! {
+    /// Something that took time.
+    enum Event;
+
+    /// A call into the vendor's API that has returned. Fields that its role has no use for are zero.
+    32 => Call {
+        start: Time,
+        duration: u64,
+        /// The system's id of the calling thread.
+        thread: u32,
+        /// What the device work that it issued knows it by, within its process.
+        id: u64,
+        name: Text,
+        role: Role,
+        /// The vendor's result code: 0 is success.
+        result: u32,
+        /// The name of a result other than success.
+        error: Text,
+        /// The number of the first launch that it issued, from 1 in each process.
+        launch: u64,
+        /// How many kernels it issued. None, if it failed or only recorded them into a graph.
+        launches: u32,
+        /// The kernel's name, for a launch.
+        kernel: Text,
+        device: Option<DeviceId>,
+        /// The vendor's number for the stream, as in the device's events.
+        stream: u64,
+        event: Handle,
+        /// What was allocated or freed.
+        address: u64,
+        /// How much was allocated, copied or filled.
+        bytes: u64,
+        /// What kind of memory was allocated or freed.
+        memory: Memory,
+    }
+
+    /// A kernel's execution.
+    33 => Kernel {
+        start: Time,
+        duration: u64,
+        device: DeviceId,
+        stream: u64,
+        /// The id of the call that issued it.
+        call: u64,
+        /// Its launch number, or 0 if its call is not in the file.
+        launch: u64,
+        /// Its name, mangled.
+        name: Text,
+        grid: Dim3,
+        block: Dim3,
+        /// Zeros if it has no clusters.
+        cluster: Dim3,
+        /// For each thread.
+        registers: u32,
+        static_shared_bytes: u32,
+        dynamic_shared_bytes: u32,
+        /// For each thread.
+        local_bytes: u32,
+        /// The vendor's number for the graph that it ran in, or 0.
+        graph: u32,
+        /// Its place among that graph's kernels, from 1, or 0 if that is not known.
+        node: u32,
+    }
+
+    /// A copy's execution.
+    34 => Memcpy {
+        start: Time,
+        duration: u64,
+        /// The GPU that carried it out.
+        device: DeviceId,
+        stream: u64,
+        call: u64,
+        bytes: u64,
+        from: Memory,
+        to: Memory,
+        /// Set only for a copy between two GPUs.
+        from_device: Option<DeviceId>,
+        /// Set only for a copy between two GPUs.
+        to_device: Option<DeviceId>,
+        graph: u32,
+    }
+
+    /// A fill's execution.
+    35 => Memset {
+        start: Time,
+        duration: u64,
+        device: DeviceId,
+        stream: u64,
+        call: u64,
+        bytes: u64,
+        value: u32,
+        memory: Memory,
+        graph: u32,
+    }
+}
+
+impl Event {
+    /// When it began and ended.
+    pub fn span(&self) -> (Time, Time) {
+        let (start, duration) = match self {
+            Event::Call(it) => (it.start, it.duration),
+            Event::Kernel(it) => (it.start, it.duration),
+            Event::Memcpy(it) => (it.start, it.duration),
+            Event::Memset(it) => (it.start, it.duration),
+        };
+        (start, start.after(duration))
+    }
+
+    /// The first and last launch numbers that it concerns.
+    pub fn launches(&self) -> Option<(u64, u64)> {
+        let (first, count) = match self {
+            Event::Call(call) => (call.launch, call.launches),
+            Event::Kernel(kernel) => (kernel.launch, 1),
+            Event::Memcpy(_) | Event::Memset(_) => return None,
+        };
+        (first != 0 && count != 0).then(|| (first, first.saturating_add(u64::from(count) - 1)))
+    }
+}

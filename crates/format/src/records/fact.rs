@@ -1,0 +1,160 @@
+//! Facts: the few records that describe a recording. A reader keeps all of them in memory.
+
+use crate::{DeviceId, ProcessId, Text, Time};
+
+code! {
+    /// What a recording holds.
+    enum Mode {
+        /// Timing alone.
+        Trace = 0 "trace",
+        /// Timing, and what a replay needs.
+        Capture = 1 "capture",
+    }
+}
+
+code! {
+    /// Whose GPU it is.
+    enum Vendor {
+        Unknown = 0 "unknown",
+        Nvidia = 1 "nvidia",
+        Amd = 2 "amd",
+    }
+}
+
+code! {
+    /// How the recorded command ended.
+    enum Ending {
+        /// The recorder was not told.
+        Unknown = 0 "unknown",
+        Exited = 1 "exited",
+        Signalled = 2 "signalled",
+    }
+}
+
+family! {
+    /// A record that describes the recording.
+    enum Fact<'a>;
+
+    /// Defines an interned string. Its bytes are usually, but not always, UTF-8.
+    1 => Name<'a> {
+        /// A [`Text`]'s number. In a file they count up from 1.
+        id: u32,
+        bytes: &'a [u8],
+    }
+
+    /// The recording itself.
+    2 => Recording {
+        mode: Mode,
+        /// The wall-clock time of [`Time`] zero.
+        started_unix_ns: u64,
+        /// The version of gpureel that wrote the file.
+        writer: Text,
+        /// The program and its arguments, with a zero byte between each two.
+        command: Text,
+        directory: Text,
+        /// Whether new device memory was zeroed.
+        zeroed: bool,
+    }
+
+    /// The machine.
+    3 => Host {
+        name: Text,
+        system: Text,
+        processor: Text,
+        cores: u32,
+        memory_bytes: u64,
+    }
+
+    /// A GPU that some process could see.
+    4 => Device {
+        id: DeviceId,
+        vendor: Vendor,
+        name: Text,
+        /// What code for it is compiled for, such as `sm_90`.
+        architecture: Text,
+        uuid: Text,
+        pci_address: Text,
+        /// Whether it is gpureel's simulated GPU, whose times say nothing about hardware.
+        simulated: bool,
+        memory_bytes: u64,
+        multiprocessors: u32,
+        warp_size: u32,
+        threads_per_multiprocessor: u32,
+        registers_per_multiprocessor: u32,
+        shared_bytes_per_multiprocessor: u32,
+        l2_bytes: u64,
+        clock_khz: u32,
+        memory_clock_khz: u32,
+        memory_bus_bits: u32,
+    }
+
+    /// How one GPU reaches another's memory.
+    5 => Link {
+        from: DeviceId,
+        to: DeviceId,
+        peer_access: bool,
+        atomics: bool,
+        /// The driver's relative rank of the link.
+        rank: u32,
+    }
+
+    /// A process that used a GPU.
+    6 => Process {
+        id: ProcessId,
+        pid: u32,
+        parent_pid: u32,
+        /// As in [`Recording`].
+        command: Text,
+        /// When recording began in it.
+        attached: Time,
+    }
+
+    /// A vendor library that a process used.
+    7 => Library {
+        process: ProcessId,
+        name: Text,
+        version: Text,
+    }
+
+    /// A thread that made a recorded call.
+    8 => Thread {
+        process: ProcessId,
+        tid: u32,
+        name: Text,
+    }
+
+    /// A process has gone.
+    9 => ProcessEnd {
+        process: ProcessId,
+        time: Time,
+        /// Whether everything that it did was either recorded or counted in a [`Loss`].
+        complete: bool,
+    }
+
+    /// Events that happened and are not in the file. Counts add up.
+    10 => Loss {
+        process: ProcessId,
+        cause: Text,
+        events: u64,
+    }
+
+    /// Why a process of a capture cannot be replayed.
+    11 => Obstacle {
+        process: ProcessId,
+        reason: Text,
+    }
+
+    /// Why recording stopped, or never began, in a process.
+    12 => Failure {
+        process: ProcessId,
+        message: Text,
+    }
+
+    /// The recording has ended.
+    13 => End {
+        time: Time,
+        ending: Ending,
+        /// The command's exit status, or the signal's number.
+        status: u32,
+    }
+}

@@ -1,0 +1,20 @@
+//! Text on its way to a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::Write;
+
+/// Escapes whatever a terminal would act on or hide. All text from a file passes through here.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    text.chars().flat_map(|c| if acts(c) { c.escape_default().collect() } else { vec![c] }).collect()
+}
+
+/// Prints one line of commentary on stderr.
+pub fn say(message: impl Display) {
+    // With stderr closed there is nobody left to tell.
+    let _ = writeln!(std::io::stderr(), "gpureel: {}", plain(&message.to_string()));
+}

@@ -1,0 +1,16 @@
+//! One module for each verb.
+
+use std::path::Path;
+
+use anyhow::Context;
+use gpureel_format::Reel;
+
+/// Opens a file that the user named.
+fn open(path: &Path) -> anyhow::Result<Reel> {
+    Reel::open(path).with_context(|| cannot_read(path))
+}
+
+/// The context of any error from a file.
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
