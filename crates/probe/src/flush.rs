@@ -1,0 +1,156 @@
+//! Makes the vendor deliver the device events that it holds: regularly, so that a killed program loses
+//! few, and as the process ends, so that any other loses none.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use gpureel_ring::Flag;
+use rustix::thread::futex;
+
+use crate::attachment::own_session;
+use crate::outlet::lock;
+use crate::{Session, now, shield};
+
+const PERIOD: Duration = Duration::from_millis(500);
+/// A signal handler may have interrupted a thread that holds a lock which the flush needs.
+const ABRUPT_END_WAIT: Duration = Duration::from_secs(2);
+
+/// Why a flush is wanted.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Flush {
+    /// Time has passed.
+    Periodic,
+    /// The process is ending. No flush follows, unless it was ending by an `exec` and that fails.
+    Last,
+}
+
+const RUNNING: u32 = 0;
+/// The flush thread has been asked for the last flush.
+const ASKED: u32 = 1;
+/// It has done it.
+const ANSWERED: u32 = 2;
+/// `exit` has seen to it.
+const EXITED: u32 = 3;
+
+#[derive(Default)]
+pub struct Flusher {
+    flush: OnceLock<fn(&Session, Flush)>,
+    /// A futex, since that is the one way to wait that is safe in a signal handler.
+    phase: AtomicU32,
+    /// Held during a flush.
+    turn: Mutex<()>,
+}
+
+impl Flusher {
+    fn run(&self, why: Flush) {
+        shield(|session| {
+            if let Some(flush) = self.flush.get() {
+                flush(session, why);
+            }
+            if why == Flush::Last && session.outlet.is_open() {
+                session.outlet.header().raise(Flag::Flushed);
+            }
+        });
+    }
+
+    fn advance(&self, from: u32, to: u32) -> bool {
+        let advanced = self.phase.compare_exchange(from, to, SeqCst, SeqCst).is_ok();
+        self.wake();
+        advanced
+    }
+
+    // Waking cannot fail, and whoever waits looks at the phase again however the wait ends.
+    fn wake(&self) {
+        let _ = futex::wake(&self.phase, futex::Flags::PRIVATE, i32::MAX as u32);
+    }
+
+    fn wait_in(&self, phase: u32, at_most: Duration) {
+        let timeout = futex::Timespec::try_from(at_most).unwrap_or_default();
+        let _ = futex::wait(&self.phase, futex::Flags::PRIVATE, phase, Some(&timeout));
+    }
+}
+
+pub fn start(session: &'static Session, flush: fn(&Session, Flush)) {
+    if session.flusher.flush.set(flush).is_err() {
+        return;
+    }
+    // SAFETY: the library that holds the handler is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+    let thread = std::thread::Builder::new().name("gpureel-flush".into());
+    if let Err(error) = with_signals_blocked(|| thread.spawn(|| flush_regularly(session))) {
+        session.fail(&format!("recording stopped, since a thread could not be started: {error}"));
+    }
+}
+
+/// A new thread inherits this mask, so none of the program's signals is ever delivered to ours.
+fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is a local, and is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let result = body();
+    // SAFETY: the call above has initialised the set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    result
+}
+
+fn flush_regularly(session: &Session) {
+    let flusher = &session.flusher;
+    loop {
+        let phase = flusher.phase.load(SeqCst);
+        if phase != ASKED {
+            flusher.wait_in(phase, PERIOD);
+        }
+        let _turn = lock(&flusher.turn);
+        match flusher.phase.load(SeqCst) {
+            _ if !session.outlet.is_wanted() => return flusher.phase.store(EXITED, SeqCst),
+            RUNNING => flusher.run(Flush::Periodic),
+            ASKED => {
+                flusher.run(Flush::Last);
+                if !flusher.advance(ASKED, ANSWERED) {
+                    // The asker stopped waiting, and its exec has failed.
+                    session.outlet.header().lower(Flag::Flushed);
+                }
+            }
+            ANSWERED => {}
+            _ => return,
+        }
+    }
+}
+
+extern "C" fn at_exit() {
+    let Some(Session { flusher, .. }) = own_session() else { return };
+    let _turn = lock(&flusher.turn);
+    if matches!(flusher.phase.load(SeqCst), RUNNING | ASKED) {
+        flusher.run(Flush::Last);
+    }
+    flusher.phase.store(EXITED, SeqCst);
+    flusher.wake();
+}
+
+/// Has the last flush done before an `_exit` or an `exec`, waiting at most two seconds. It is safe in a
+/// signal handler and in a `vfork` child, where it does nothing.
+pub fn before_abrupt_end() {
+    let Some(Session { flusher, .. }) = own_session().filter(|it| it.flusher.flush.get().is_some()) else {
+        return;
+    };
+    flusher.advance(RUNNING, ASKED);
+    let deadline = now().after(ABRUPT_END_WAIT.as_nanos() as u64);
+    while flusher.phase.load(SeqCst) == ASKED && now() < deadline {
+        flusher.wait_in(ASKED, Duration::from_nanos(deadline.since(now())));
+    }
+}
+
+/// Takes back [`before_abrupt_end`], under the same guarantees. It leaves `errno` alone.
+pub fn after_failed_exec() {
+    let Some(Session { flusher, outlet, .. }) = own_session() else { return };
+    if !flusher.advance(ASKED, RUNNING) && flusher.phase.load(SeqCst) == ANSWERED {
+        outlet.header().lower(Flag::Flushed);
+        flusher.advance(ANSWERED, RUNNING);
+    }
+}

@@ -1,0 +1,34 @@
+//! The side of recording that runs inside the program, and knows no vendor.
+//!
+//! Internal to gpureel. A vendor's hooks [`attach`] once, run each callback under [`hook`], and hand
+//! what they see to the [`Session`], which pushes it into memory that the recorder process drains.
+//!
+//! This code is a guest. It never writes a file, keeps a descriptor, handles a signal or lets a panic
+//! out. After a thread's first call, [`Session::call`] and a small [`Session::op`] take no lock,
+//! allocate nothing and make no system call while the thread's ring has room. When anything goes wrong,
+//! recording stops, the user is told once, and the program runs on.
+//!
+//! ```
+//! use gpureel_format::event::{Call, Role};
+//!
+//! gpureel_probe::attach();
+//! let start = gpureel_probe::now();
+//! gpureel_probe::hook(|session| {
+//!     let (name, duration) = (session.intern(b"synchronize"), gpureel_probe::now().since(start));
+//!     session.call(Call { start, duration, name, role: Role::Wait, ..Call::default() });
+//! });
+//! ```
+
+mod attachment;
+mod clock;
+mod flush;
+mod guard;
+mod outlet;
+mod session;
+mod thread;
+
+pub use attachment::{attach, session};
+pub use clock::now;
+pub use flush::{Flush, after_failed_exec, before_abrupt_end};
+pub use guard::{hook, shield};
+pub use session::Session;

@@ -1,0 +1,201 @@
+//! What a vendor's hooks record through.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use gpureel_format::event::{Call, Event};
+use gpureel_format::fact::{Fact, Loss, Mode, Name, Obstacle};
+use gpureel_format::op::Op;
+use gpureel_format::{BLOCK_BYTES, Handle, Payload, Text};
+use gpureel_ring::Region;
+use gpureel_ring::wire::{AfterPieces, Piece, Record};
+
+use crate::flush::{self, Flush, Flusher};
+use crate::outlet::{Outlet, lock};
+use crate::thread::{self, WhenFull};
+
+/// The largest payload that travels, and is stored, within its operation.
+const INLINE_BYTES: usize = 4 << 10;
+const MAX_OBSTACLES: usize = 32;
+
+/// Counts from 1, on cache lines of its own, since every launching thread writes to it.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicU64);
+
+impl Counter {
+    /// Relaxed is enough: if one call happens before another, it is also earlier in the one order in
+    /// which the counter changes.
+    #[inline]
+    fn take(&self, count: u64) -> u64 {
+        self.0.fetch_add(count, Relaxed) + 1
+    }
+}
+
+/// One process's recording. Once it has stopped, every method that records does nothing.
+pub struct Session {
+    pub(crate) outlet: Outlet,
+    pub(crate) pid: u32,
+    pub(crate) thread_key: Option<libc::pthread_key_t>,
+    pub(crate) flusher: Flusher,
+    replayable: AtomicBool,
+    orders: Counter,
+    launches: Counter,
+    handles: Counter,
+    strings: Mutex<HashMap<Box<[u8]>, Text>>,
+    obstacles: Mutex<Vec<String>>,
+}
+
+impl Session {
+    pub(crate) fn new(region: &'static Region) -> Session {
+        Session {
+            outlet: Outlet::new(region),
+            pid: std::process::id(),
+            thread_key: thread::create_key(),
+            flusher: Flusher::default(),
+            replayable: AtomicBool::new(region.settings().capture),
+            orders: Counter::default(),
+            launches: Counter::default(),
+            handles: Counter::default(),
+            strings: Mutex::default(),
+            obstacles: Mutex::default(),
+        }
+    }
+
+    /// What is being recorded.
+    #[inline]
+    pub fn mode(&self) -> Mode {
+        if self.outlet.region.settings().capture { Mode::Capture } else { Mode::Trace }
+    }
+
+    /// Whether this is a capture that has met no obstacle.
+    #[inline]
+    pub fn wants_ops(&self) -> bool {
+        self.replayable.load(Relaxed) && self.outlet.is_open()
+    }
+
+    /// Whether new device memory is to be zeroed.
+    pub fn zeroes_memory(&self) -> bool {
+        self.outlet.region.settings().zero
+    }
+
+    /// The next place in the order of a replay, from 1.
+    #[inline]
+    pub fn next_order(&self) -> u64 {
+        self.orders.take(1)
+    }
+
+    /// The first of `count` new launch numbers, from 1.
+    #[inline]
+    pub fn next_launches(&self, count: u32) -> u64 {
+        self.launches.take(count.into())
+    }
+
+    /// A handle that this process has never used.
+    pub fn next_handle(&self) -> Handle {
+        Handle(self.handles.take(1))
+    }
+
+    /// Gives a string its id in this process. It takes a lock, so the launch path keeps the ids it needs.
+    pub fn intern(&self, bytes: &[u8]) -> Text {
+        if bytes.is_empty() || !self.outlet.is_open() {
+            return Text::NONE;
+        }
+        // No other thread may learn the id until its definition is in the arena.
+        let mut strings = lock(&self.strings);
+        if let Some(&text) = strings.get(bytes) {
+            return text;
+        }
+        let id = strings.len() as u32 + 1;
+        for bytes in bytes.chunks(BLOCK_BYTES) {
+            self.outlet.send(&Record(Fact::Name(Name { id, bytes })));
+        }
+        strings.insert(bytes.into(), Text(id));
+        Text(id)
+    }
+
+    /// Records a device, a link or a library. Process ids are left 0, and devices go by this process's
+    /// own ordinals. A device comes before any event on it.
+    pub fn fact(&self, fact: impl Into<Fact<'static>>) {
+        self.outlet.send(&Record(fact.into()));
+    }
+
+    /// Records a call that this thread has made, filling in `thread`. When the ring is full, a trace
+    /// counts the call as lost and a capture waits.
+    #[inline]
+    pub fn call(&self, call: Call) {
+        if self.outlet.is_open() {
+            let when_full = if self.mode() == Mode::Trace { WhenFull::CountDrop } else { WhenFull::Wait };
+            thread::send(self, &Record(Event::Call(Call { thread: thread::id(self), ..call })), when_full);
+        }
+    }
+
+    /// Records what a device did. It always waits for room, since the vendor's thread that delivers such
+    /// events is not one that the program waits for.
+    #[inline]
+    pub fn device_event(&self, event: impl Into<Event>) {
+        if self.outlet.is_open() {
+            thread::send(self, &Record(event.into()), WhenFull::Wait);
+        }
+    }
+
+    /// Records a step of a replay, if [`Session::wants_ops`]. A payload is given as [`Payload::Inline`],
+    /// of any size, and has been copied when this returns.
+    #[inline]
+    pub fn op<'a>(&self, op: impl Into<Op<'a>>) {
+        if !self.wants_ops() {
+            return;
+        }
+        let mut op = op.into();
+        if let Some((payload, keep)) = op.payload_mut()
+            && let Payload::Inline(bytes) = *payload
+            && bytes.len() > INLINE_BYTES
+        {
+            *payload = Payload::Absent;
+            return self.op_in_pieces(op, bytes, keep);
+        }
+        thread::send(self, &Record(op), WhenFull::Wait);
+    }
+
+    fn op_in_pieces(&self, op: Op<'_>, payload: &[u8], keep: bool) {
+        if let Some(mut arena) = self.outlet.arena()
+            && payload.chunks(BLOCK_BYTES).all(|bytes| self.outlet.push(&mut arena, &Piece { keep, bytes }))
+        {
+            self.outlet.push(&mut arena, &AfterPieces(op));
+        }
+    }
+
+    /// Counts events that happened and will not be recorded.
+    pub fn lost(&self, cause: &str, events: u64) {
+        if events > 0 {
+            self.fact(Loss { cause: self.intern(cause.as_bytes()), events, ..Loss::default() });
+        }
+    }
+
+    /// Says why a capture cannot be replayed. From then on it records timing alone.
+    pub fn obstacle(&self, reason: &str) {
+        if self.mode() != Mode::Capture || !self.outlet.is_open() {
+            return;
+        }
+        let mut obstacles = lock(&self.obstacles);
+        if obstacles.len() < MAX_OBSTACLES && !obstacles.iter().any(|known| known == reason) {
+            obstacles.push(reason.into());
+            self.fact(Obstacle { reason: self.intern(reason.as_bytes()), ..Obstacle::default() });
+        }
+        // Only now, so that no operation is ever left out of a file that does not say so.
+        self.replayable.store(false, Relaxed);
+    }
+
+    /// Stops recording in this process. The first message is kept in the file and shown to the user.
+    pub fn fail(&self, message: &str) {
+        self.outlet.fail(message);
+    }
+
+    /// Has `flush` called, under [`shield`](crate::shield), twice a second and as the process ends. Only
+    /// a process that has had its [`Flush::Last`] is known to have recorded all of its device's work.
+    pub fn flush_with(&'static self, flush: fn(&Session, Flush)) {
+        flush::start(self, flush);
+    }
+}

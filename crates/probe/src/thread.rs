@@ -1,0 +1,108 @@
+//! Each thread's own ring.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::ptr;
+
+use gpureel_format::fact::Thread;
+use gpureel_ring::wire::Message;
+use gpureel_ring::{Lane, Producer};
+
+use crate::Session;
+use crate::attachment::own_session;
+
+/// What a thread does when its ring is full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhenFull {
+    Wait,
+    CountDrop,
+}
+
+struct Claim {
+    /// A fork child's one thread inherits a claim on its parent's session.
+    session: *const Session,
+    /// `None` if every ring was taken, which leaves this thread the arena.
+    ring: Option<(usize, Producer<Lane<'static>>)>,
+}
+
+// Neither has a destructor, so both last through a thread's teardown and through `exit`.
+thread_local! {
+    static CLAIM: RefCell<Claim> = const { RefCell::new(Claim { session: ptr::null(), ring: None }) };
+    /// The session that has been told of this thread, and the thread's id.
+    static KNOWN: Cell<(*const Session, u32)> = const { Cell::new((ptr::null(), 0)) };
+}
+
+/// This thread's id. The first use tells the recorder of the thread.
+#[inline]
+pub fn id(session: &Session) -> u32 {
+    match KNOWN.get() {
+        (known_to, tid) if ptr::eq(known_to, session) => tid,
+        _ => introduce(session),
+    }
+}
+
+#[cold]
+fn introduce(session: &Session) -> u32 {
+    let tid = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+    KNOWN.set((session, tid));
+    let name = session.intern(rustix::thread::name().unwrap_or_default().as_bytes());
+    session.fact(Thread { tid, name, ..Thread::default() });
+    tid
+}
+
+/// Sends a message through this thread's ring or, if it cannot go there, through the arena.
+#[inline]
+pub fn send(session: &Session, message: &impl Message, when_full: WhenFull) {
+    let handled = CLAIM.with(|claim| {
+        // A signal handler may have interrupted a push.
+        let Ok(mut claim) = claim.try_borrow_mut() else { return false };
+        if !ptr::eq(claim.session, session) {
+            *claim = claim_ring(session);
+        }
+        let Some((_, producer)) = claim.ring.as_mut().filter(|(_, it)| it.admits(message.words())) else {
+            return false;
+        };
+        if !message.push_to(producer) {
+            if when_full == WhenFull::Wait {
+                session.outlet.push(producer, message);
+            } else if session.outlet.is_wanted() {
+                session.outlet.header().drop_call();
+            }
+        }
+        true
+    });
+    if !handled {
+        session.outlet.send(message);
+    }
+}
+
+#[cold]
+fn claim_ring(session: &Session) -> Claim {
+    if let Some(key) = session.thread_key {
+        // SAFETY: the key is never deleted. Any value but null makes its destructor run.
+        unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
+    }
+    let region = session.outlet.region;
+    Claim { session, ring: region.header().claim_ring().map(|ring| (ring, Producer::new(region.ring(ring)))) }
+}
+
+/// Makes the key whose destructor gives a thread's ring back.
+///
+/// Such destructors run after those of thread-local variables, where programs do free GPU memory. A
+/// call that comes later still claims a ring again, and the C library then runs the destructor again.
+pub fn create_key() -> Option<libc::pthread_key_t> {
+    extern "C" fn release(_: *mut c_void) {
+        let claim = CLAIM.with(|claim| {
+            let mut claim = claim.try_borrow_mut().ok()?;
+            Some(std::mem::replace(&mut *claim, Claim { session: ptr::null(), ring: None }))
+        });
+        if let Some(Claim { session: claimed_in, ring: Some((ring, _)) }) = claim
+            && let Some(session) = own_session().filter(|&session| ptr::eq(session, claimed_in))
+        {
+            session.outlet.header().release_ring(ring);
+        }
+    }
+    let mut key = 0;
+    // SAFETY: the pointer is to a local, and the library that holds the destructor is never unloaded.
+    (unsafe { libc::pthread_key_create(&mut key, Some(release)) } == 0).then_some(key)
+}

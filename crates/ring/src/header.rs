@@ -1,0 +1,151 @@
+//! The start of a region: what the two sides tell each other without a ring. Nothing here can be
+//! full or locked, so it still works when the rings do not.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use crate::lane::{Apart, Cursors};
+
+/// How often the recorder shows that it is alive.
+pub const HEARTBEAT: Duration = Duration::from_millis(100);
+/// How long a guest waits for a recorder that shows no sign of life.
+pub const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The most threads that have a ring at one time.
+pub(crate) const THREAD_RINGS: usize = 1024;
+/// Changes with the layout of a region or of its messages.
+const MAGIC: u64 = u64::from_le_bytes(*b"gpureel1");
+const FAILURE_BYTES: usize = 2048;
+
+/// What the recorder asks of a guest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// Whether this is a capture, not a trace.
+    pub capture: bool,
+    /// Whether to zero new device memory.
+    pub zero: bool,
+    /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
+    pub origin: u64,
+    /// The size of each thread's ring, a power of two.
+    pub ring_bytes: usize,
+}
+
+/// Something that has become true of a guest.
+#[derive(Clone, Copy, Debug)]
+pub enum Flag {
+    /// It has mapped the region.
+    Attached = 1,
+    /// It is ending, and has pushed the last of its device's events.
+    Flushed = 2,
+    /// It has stopped recording, and [`Header::failure`] says why.
+    Failed = 4,
+    /// It found the recorder dead, and has told the user of its failure itself.
+    GaveUp = 8,
+    /// The recorder wants no more from it.
+    Dismissed = 16,
+}
+
+/// The start of a region. All zeros is a valid header, and so is any other pattern.
+#[repr(C)]
+pub struct Header {
+    magic: AtomicU64,
+    capture: AtomicU32,
+    zero: AtomicU32,
+    origin: AtomicU64,
+    ring_bytes: AtomicU64,
+    flags: AtomicU32,
+    /// One more than the highest ring ever claimed.
+    rings_used: AtomicU32,
+    heartbeat: Apart<AtomicU64>,
+    dropped_calls: Apart<AtomicU64>,
+    failure: [AtomicU8; FAILURE_BYTES],
+    claimed: [AtomicU8; THREAD_RINGS],
+    pub(crate) arena: Cursors,
+    pub(crate) threads: [Cursors; THREAD_RINGS],
+}
+
+impl Header {
+    pub(crate) fn initialise(&self, settings: Settings) {
+        self.capture.store(settings.capture.into(), Relaxed);
+        self.zero.store(settings.zero.into(), Relaxed);
+        self.origin.store(settings.origin, Relaxed);
+        self.ring_bytes.store(settings.ring_bytes as u64, Relaxed);
+        self.magic.store(MAGIC, Release);
+    }
+
+    pub(crate) fn settings(&self) -> Option<Settings> {
+        (self.magic.load(Acquire) == MAGIC).then(|| Settings {
+            capture: self.capture.load(Relaxed) != 0,
+            zero: self.zero.load(Relaxed) != 0,
+            origin: self.origin.load(Relaxed),
+            ring_bytes: self.ring_bytes.load(Relaxed) as usize,
+        })
+    }
+
+    /// Whether a flag is raised.
+    pub fn has(&self, flag: Flag) -> bool {
+        self.flags.load(Acquire) & flag as u32 != 0
+    }
+
+    /// Raises a flag.
+    pub fn raise(&self, flag: Flag) {
+        self.flags.fetch_or(flag as u32, Release);
+    }
+
+    /// Lowers a flag.
+    pub fn lower(&self, flag: Flag) {
+        self.flags.fetch_and(!(flag as u32), Release);
+    }
+
+    /// Says that the recorder is alive, in nanoseconds since the origin.
+    pub fn beat(&self, now: u64) {
+        self.heartbeat.0.store(now, Relaxed);
+    }
+
+    /// Whether the recorder has been silent for longer than [`PATIENCE`].
+    pub fn is_silent(&self, now: u64) -> bool {
+        Duration::from_nanos(now.saturating_sub(self.heartbeat.0.load(Relaxed))) > PATIENCE
+    }
+
+    /// Counts a call that found its ring full.
+    pub fn drop_call(&self) {
+        self.dropped_calls.0.fetch_add(1, Relaxed);
+    }
+
+    /// How many calls have found their ring full.
+    pub fn dropped_calls(&self) -> u64 {
+        self.dropped_calls.0.load(Relaxed)
+    }
+
+    /// Raises [`Flag::Failed`], with as much of the message as fits. One thread calls this, once.
+    pub fn fail(&self, message: &str) {
+        self.failure.iter().zip(message.bytes()).for_each(|(place, byte)| place.store(byte, Relaxed));
+        self.raise(Flag::Failed);
+    }
+
+    /// Why the guest has stopped recording, if it has.
+    pub fn failure(&self) -> Option<String> {
+        let bytes = self.failure.iter().map(|byte| byte.load(Relaxed)).take_while(|&byte| byte != 0);
+        self.has(Flag::Failed).then(|| String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned())
+    }
+
+    /// Takes the lowest free ring, so that threads that come and go share the same few pages.
+    pub fn claim_ring(&self) -> Option<usize> {
+        let take =
+            |it: &AtomicU8| it.load(Relaxed) == 0 && it.compare_exchange(0, 1, Acquire, Relaxed).is_ok();
+        let ring = self.claimed.iter().position(take)?;
+        self.rings_used.fetch_max(ring as u32 + 1, Release);
+        Some(ring)
+    }
+
+    /// Gives a ring back. What is in it stays there for the recorder.
+    pub fn release_ring(&self, ring: usize) {
+        self.claimed[ring].store(0, Release);
+    }
+
+    /// How many rings may hold something.
+    pub fn rings_used(&self) -> usize {
+        (self.rings_used.load(Acquire) as usize).min(THREAD_RINGS)
+    }
+}
