@@ -1,8 +1,12 @@
 //! The `gpureel` command.
 #![forbid(unsafe_code)]
 
+mod caveats;
+mod json;
 mod status;
+mod table;
 mod terminal;
+mod units;
 mod verbs;
 
 use std::io;
@@ -21,10 +25,21 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Verb {}
+enum Verb {
+    /// Say what a file is a recording of, and whether it is complete and replayable
+    Info(verbs::info::Args),
+    /// Show where the time went: by GPU, kernel, copy and call
+    Summary(verbs::summary::Args),
+    /// List events in the order of their starts
+    View(verbs::view::Args),
+}
 
 fn run(verb: Verb) -> anyhow::Result<ExitCode> {
-    match verb {}
+    match verb {
+        Verb::Info(args) => verbs::info::run(args),
+        Verb::Summary(args) => verbs::summary::run(args),
+        Verb::View(args) => verbs::view::run(args),
+    }
 }
 
 fn main() -> ExitCode {

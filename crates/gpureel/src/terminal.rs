@@ -4,13 +4,17 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::Write;
 
+/// Whether a terminal would act on this character, or hide it.
+pub fn acts_on(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Escapes whatever a terminal would act on or hide. All text from a file passes through here.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
+    if !text.contains(acts_on) {
         return text.into();
     }
-    text.chars().flat_map(|c| if acts(c) { c.escape_default().collect() } else { vec![c] }).collect()
+    text.chars().flat_map(|c| if acts_on(c) { c.escape_default().collect() } else { vec![c] }).collect()
 }
 
 /// Prints one line of commentary on stderr.

@@ -1,5 +1,9 @@
 //! One module for each verb.
 
+pub mod info;
+pub mod summary;
+pub mod view;
+
 use std::path::Path;
 
 use anyhow::Context;

@@ -1,0 +1,24 @@
+//! What a reader has to know before believing a report.
+
+use std::io::{self, Write};
+
+use gpureel_timeline::Coverage;
+
+use crate::{terminal, units};
+
+/// Writes a line for each thing that a file lacks, and one if its times are simulated. They are part of
+/// the result, so that they stay with a report that is saved or passed on.
+pub fn write(out: &mut impl Write, coverage: &Coverage) -> io::Result<()> {
+    let mut lines = Vec::new();
+    if coverage.simulated {
+        lines.push("SIMULATED: these times come from a simulated GPU, and say nothing about hardware".into());
+    }
+    lines.extend(coverage.incomplete_because.iter().map(|reason| format!("INCOMPLETE: {reason}")));
+    for loss in &coverage.losses {
+        lines.push(format!("LOST: {} ({})", units::counted(loss.events, "event", "events"), loss.cause));
+    }
+    for line in &lines {
+        writeln!(out, "{}", terminal::plain(line))?;
+    }
+    if lines.is_empty() { Ok(()) } else { writeln!(out) }
+}

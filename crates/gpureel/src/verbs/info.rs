@@ -1,0 +1,207 @@
+//! `gpureel info`: what a file is a recording of.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Context;
+use gpureel_timeline::{DeviceInfo, FileBytes, LinkInfo, Overview, ProcessInfo};
+
+use crate::status::Status;
+use crate::units::{self, counted};
+use crate::{json, terminal};
+
+/// The text names this many of a process's threads. JSON has them all.
+const THREADS_SHOWN: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A .reel file
+    file: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reel = super::open(&args.file)?;
+    let overview = Overview::of(&reel).with_context(|| super::cannot_read(&args.file))?;
+    if args.json {
+        json::print(&overview)?;
+    } else {
+        let mut out = BufWriter::new(io::stdout().lock());
+        for (heading, lines) in sections(&overview) {
+            for (index, line) in lines.iter().filter(|line| !line.is_empty()).enumerate() {
+                writeln!(out, "{:<12}{}", if index == 0 { heading } else { "" }, terminal::plain(line))?;
+            }
+        }
+        out.flush()?;
+    }
+    Ok(Status::Fine.into())
+}
+
+/// Each heading with its lines. One with nothing to say is left out.
+fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
+    let coverage = &overview.coverage;
+    let host = overview.host.iter().map(|host| {
+        let (cores, memory) = (counted(host.cores.into(), "core", "cores"), units::bytes(host.memory_bytes));
+        list([&host.name, &host.system, &host.processor, &cores, &memory])
+    });
+    let libraries = overview.processes.iter().flat_map(|process| &process.libraries);
+    let libraries =
+        BTreeSet::from_iter(libraries).into_iter().map(|it| format!("{} {}", it.name, it.version));
+    let simulated = coverage.simulated.then(|| "yes: its times say nothing about hardware".into());
+    vec![
+        ("Mode", vec![mode(overview)]),
+        ("Command", vec![command(&overview.command)]),
+        ("Directory", Vec::from_iter(overview.directory.clone())),
+        ("Started", Vec::from_iter(overview.started_unix_ns.map(date))),
+        ("Ended", vec![ending(overview)]),
+        ("Host", host.collect()),
+        ("GPUs", overview.devices.iter().map(device).collect()),
+        ("Links", overview.links.iter().map(link).collect()),
+        ("Libraries", libraries.collect()),
+        ("Processes", overview.processes.iter().flat_map(process).collect()),
+        ("Events", events(overview)),
+        ("Simulated", Vec::from_iter(simulated)),
+        ("Complete", yes_unless(&coverage.incomplete_because)),
+        ("Lost", losses(overview)),
+        ("Replayable", yes_unless(&overview.not_replayable_because)),
+        ("File", file(overview)),
+    ]
+}
+
+fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let items = Vec::from_iter(items);
+    Vec::from_iter(items.iter().map(T::as_ref).filter(|item| !item.is_empty())).join(", ")
+}
+
+fn yes_unless(reasons: &[String]) -> Vec<String> {
+    match reasons {
+        [] => vec!["yes".into()],
+        _ => reasons.iter().map(|reason| format!("no: {reason}")).collect(),
+    }
+}
+
+fn mode(overview: &Overview) -> String {
+    let memory = match overview.zeroed {
+        Some(true) => "with new device memory zeroed",
+        Some(false) => "with new device memory left as it was",
+        None => "",
+    };
+    list([overview.mode.unwrap_or("unknown"), memory])
+}
+
+/// Quotes the words as a shell needs them.
+fn command(words: &[String]) -> String {
+    let bare = |c: char| c.is_alphanumeric() || "-_./=:,+@%".contains(c);
+    let quoted = words.iter().map(|word| {
+        if !word.is_empty() && word.chars().all(bare) {
+            word.clone()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
+    });
+    Vec::from_iter(quoted).join(" ")
+}
+
+fn date(unix_ns: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(unix_ns)).to_string()
+}
+
+fn ending(overview: &Overview) -> String {
+    let Some(after) = overview.duration_ns.map(units::duration) else { return "unknown".into() };
+    match (overview.exit_status, overview.signal) {
+        (Some(status), _) => format!("after {after}, with exit status {status}"),
+        (_, Some(signal)) => format!("after {after}, by signal {signal}"),
+        _ => format!("after {after}"),
+    }
+}
+
+fn device(device: &DeviceInfo) -> String {
+    let description = list([
+        device.name.as_str(),
+        if device.simulated { "simulated" } else { "" },
+        &device.architecture,
+        &counted(device.multiprocessors.into(), "multiprocessor", "multiprocessors"),
+        &units::bytes(device.memory_bytes),
+        &device.pci_address,
+    ]);
+    format!("{}: {description}", device.device)
+}
+
+fn link(link: &LinkInfo) -> String {
+    let access = match (link.peer_access, link.atomics) {
+        (true, true) => format!("peer access with atomics, rank {}", link.rank),
+        (true, false) => format!("peer access, rank {}", link.rank),
+        (false, _) => "no peer access".into(),
+    };
+    format!("{} to {}: {access}", link.from, link.to)
+}
+
+fn process(process: &ProcessInfo) -> [String; 2] {
+    let named = process.threads.iter().take(THREADS_SHOWN).map(|it| format!("{} {}", it.thread, it.name));
+    let more = (process.threads.len() > THREADS_SHOWN).then(|| "…".into());
+    let threads = match process.threads.len() as u64 {
+        0 => String::new(),
+        n => format!("  {}: {}", counted(n, "thread", "threads"), list(named.chain(more))),
+    };
+    [format!("{} (child of {}): {}", process.pid, process.parent_pid, command(&process.command)), threads]
+}
+
+fn events(overview: &Overview) -> Vec<String> {
+    let counts = overview.counts;
+    vec![
+        format!(
+            "on the host: {} ({} failed), of which {} issued {}",
+            counted(counts.calls, "call", "calls"),
+            units::count(counts.failed_calls),
+            units::count(counts.launch_calls),
+            counted(counts.launches, "launch", "launches"),
+        ),
+        format!(
+            "on GPUs: {}, {}, {}",
+            counted(counts.kernels, "kernel", "kernels"),
+            counted(counts.memcpys, "copy", "copies"),
+            counted(counts.memsets, "fill", "fills"),
+        ),
+        match overview.operations {
+            0 => String::new(),
+            n => format!("to replay: {}", counted(n, "operation", "operations")),
+        },
+    ]
+}
+
+fn losses(overview: &Overview) -> Vec<String> {
+    let coverage = &overview.coverage;
+    let total = match (coverage.lost_events, coverage.counted_losses()) {
+        (Some(0), _) => "nothing".into(),
+        (Some(lost), _) => counted(lost, "event", "events"),
+        (None, 0) => "unknown".into(),
+        (None, known) => format!("unknown, but at least {}", counted(known, "event", "events")),
+    };
+    let causes =
+        coverage.losses.iter().map(|loss| format!("  {}: {}", units::count(loss.events), loss.cause));
+    std::iter::once(total).chain(causes).collect()
+}
+
+fn file(overview: &Overview) -> Vec<String> {
+    let FileBytes { total, events, operations, payloads, dictionary, other } = overview.file_bytes;
+    let writer =
+        overview.writer.iter().filter(|it| !it.is_empty()).map(|it| format!("written by gpureel {it}"));
+    let version = format!("format version {}", overview.format_version);
+    let parts = [
+        (events, "events"),
+        (operations, "operations"),
+        (payloads, "payloads"),
+        (dictionary, "dictionary"),
+        (other, "index and other"),
+    ];
+    let parts = parts
+        .into_iter()
+        .filter(|&(bytes, _)| bytes > 0)
+        .map(|(bytes, part)| format!("{:>10}{:>8}  {part}", units::bytes(bytes), units::share(bytes, total)));
+    std::iter::once(list([units::bytes(total), version].into_iter().chain(writer))).chain(parts).collect()
+}

@@ -1,0 +1,104 @@
+//! How far a file's figures can be trusted.
+
+use std::collections::{BTreeMap, HashSet};
+
+use gpureel_format::Reel;
+use serde::Serialize;
+
+use crate::Labels;
+
+/// What a file lacks, and whether its times are real. Every report carries this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Coverage {
+    /// Whether everything that the program did is either in the file or counted as lost.
+    pub complete: bool,
+    /// Empty if it is complete.
+    pub incomplete_because: Vec<String>,
+    /// `None` if the file is not complete, since what it lacks was then not counted.
+    pub lost_events: Option<u64>,
+    /// The losses that were counted, the largest first.
+    pub losses: Vec<LossByCause>,
+    /// Whether any GPU is the simulated one, whose times say nothing about hardware.
+    pub simulated: bool,
+}
+
+/// The events that were lost for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct LossByCause {
+    /// The reason.
+    pub cause: String,
+    /// How many.
+    pub events: u64,
+}
+
+impl Coverage {
+    /// Reads the file's facts alone, so it is cheap.
+    pub fn of(reel: &Reel) -> Coverage {
+        let mut by_cause = BTreeMap::new();
+        for loss in reel.facts().losses.iter().filter(|loss| loss.events > 0) {
+            let events: &mut u64 = by_cause.entry(loss.cause).or_default();
+            *events = events.saturating_add(loss.events);
+        }
+        let mut losses: Vec<_> = by_cause
+            .into_iter()
+            .map(|(cause, events)| LossByCause { cause: reel.text(cause).into(), events })
+            .collect();
+        losses.sort_by_key(|loss| std::cmp::Reverse(loss.events));
+
+        let mut incomplete_because = gaps(reel);
+        incomplete_because.extend(failures(reel));
+        let mut coverage = Coverage {
+            complete: reel.is_complete(),
+            incomplete_because,
+            lost_events: None,
+            losses,
+            simulated: reel.facts().devices.iter().any(|device| device.simulated),
+        };
+        coverage.lost_events = coverage.complete.then_some(coverage.counted_losses());
+        coverage
+    }
+
+    /// The events known to be lost. A file that is not complete may lack more.
+    pub fn counted_losses(&self) -> u64 {
+        self.losses.iter().fold(0, |sum, loss| sum.saturating_add(loss.events))
+    }
+}
+
+/// Why a file is incomplete, apart from its failures.
+pub(crate) fn gaps(reel: &Reel) -> Vec<String> {
+    let (facts, labels) = (reel.facts(), Labels::new(reel));
+    let mut reasons = Vec::new();
+    if !reel.is_closed() {
+        let unread = match reel.unread_bytes() {
+            0 => String::new(),
+            bytes => format!(" (its last {bytes} bytes cannot be read)"),
+        };
+        reasons.push(format!("the file was cut short, or is still being written{unread}"));
+    } else if facts.end.is_none() {
+        reasons.push("the recording has no end".into());
+    }
+
+    // A failure says more about its process than this could.
+    let mut explained: HashSet<_> = facts.failures.iter().map(|failure| failure.process).collect();
+    for end in &facts.process_ends {
+        if explained.insert(end.process) && !end.complete {
+            let process = labels.process(end.process);
+            reasons.push(format!("{process} ended before it had handed over all of its events"));
+        }
+    }
+    // Without an end to the recording, that a process has none goes without saying.
+    if reel.is_closed() && facts.end.is_some() {
+        let running = facts.processes.iter().filter(|process| !explained.contains(&process.id));
+        reasons.extend(running.map(|it| format!("{} outlasted the recording", labels.process(it.id))));
+    }
+    reasons
+}
+
+/// Why recording stopped, in each process where it did.
+pub(crate) fn failures(reel: &Reel) -> Vec<String> {
+    let labels = Labels::new(reel);
+    let failures = reel.facts().failures.iter();
+    failures
+        .map(|it| format!("recording failed in {}: {}", labels.process(it.process), reel.text(it.message)))
+        .collect()
+}

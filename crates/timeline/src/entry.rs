@@ -1,0 +1,200 @@
+//! One event, as a listing gives it.
+#![allow(missing_docs, reason = "a field has a comment where it differs from the event's")]
+
+use std::borrow::Cow;
+
+use gpureel_format::event::{Call, Event, Kernel, Memcpy, Memory, Memset};
+use gpureel_format::{DeviceId, Dim3, ProcessId};
+use serde::Serialize;
+
+use crate::counts::failed;
+use crate::transfer::bandwidth;
+use crate::{Direction, Labels};
+
+/// An event with its strings, and with `None` wherever the file has a zero that means "none".
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Entry<'a> {
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// The process's id in the file.
+    pub process: u32,
+    pub pid: Option<u32>,
+    /// Within one process, a call and the work that it issued have the same.
+    pub call_id: Option<u64>,
+    #[serde(flatten)]
+    pub detail: Detail<'a>,
+}
+
+/// What only one kind of event has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Detail<'a> {
+    Call(CallEntry<'a>),
+    Kernel(KernelEntry<'a>),
+    Memcpy(MemcpyEntry),
+    Memset(MemsetEntry),
+}
+
+/// The rest of a [`Call`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CallEntry<'a> {
+    pub thread: u32,
+    pub name: Cow<'a, str>,
+    pub role: &'static str,
+    pub result: u32,
+    pub error: Option<Cow<'a, str>>,
+    /// Whether the result is an error, which a poll's "not ready" is not.
+    pub failed: bool,
+    pub launch: Option<u64>,
+    pub launches: u32,
+    /// Demangled.
+    pub kernel: Option<&'a str>,
+    pub mangled_kernel: Option<Cow<'a, str>>,
+    pub device: Option<u32>,
+    pub stream: Option<u64>,
+    pub event: Option<u64>,
+    pub address: Option<u64>,
+    pub bytes: Option<u64>,
+    pub memory: Option<&'static str>,
+}
+
+/// Where some work ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Place {
+    pub device: u32,
+    pub stream: u64,
+    pub graph: Option<u32>,
+}
+
+/// The rest of a [`Kernel`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct KernelEntry<'a> {
+    #[serde(flatten)]
+    pub place: Place,
+    pub node: Option<u32>,
+    pub launch: Option<u64>,
+    /// Demangled.
+    pub name: &'a str,
+    pub mangled_name: Cow<'a, str>,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub cluster: Option<Dim3>,
+    pub registers: u32,
+    pub static_shared_bytes: u32,
+    pub dynamic_shared_bytes: u32,
+    pub local_bytes: u32,
+}
+
+/// The rest of a [`Memcpy`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct MemcpyEntry {
+    #[serde(flatten)]
+    pub place: Place,
+    pub direction: Direction,
+    pub from: &'static str,
+    pub to: &'static str,
+    pub from_device: Option<u32>,
+    pub to_device: Option<u32>,
+    pub bytes: u64,
+    /// `None` if it took no time.
+    pub bytes_per_second: Option<u64>,
+}
+
+/// The rest of a [`Memset`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct MemsetEntry {
+    #[serde(flatten)]
+    pub place: Place,
+    pub memory: &'static str,
+    pub value: u32,
+    pub bytes: u64,
+}
+
+fn unless_zero<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}
+
+fn place(device: DeviceId, stream: u64, graph: u32) -> Place {
+    Place { device: device.0, stream, graph: unless_zero(graph) }
+}
+
+impl<'a> Entry<'a> {
+    /// Describes an event of the file that the labels are of.
+    pub fn new(labels: &'a Labels<'a>, process: ProcessId, event: &Event) -> Self {
+        let (duration_ns, call_id, detail) = match event {
+            Event::Call(it) => (it.duration, it.id, call(labels, it)),
+            Event::Kernel(it) => (it.duration, it.call, kernel(labels, it)),
+            Event::Memcpy(it) => (it.duration, it.call, memcpy(it)),
+            Event::Memset(it) => (it.duration, it.call, memset(it)),
+        };
+        Entry {
+            start_ns: event.span().0.0,
+            duration_ns,
+            process: process.0,
+            pid: labels.pid(process),
+            call_id: unless_zero(call_id),
+            detail,
+        }
+    }
+}
+
+fn call<'a>(labels: &'a Labels<'a>, call: &Call) -> Detail<'a> {
+    let mangled_kernel = labels.optional(call.kernel);
+    Detail::Call(CallEntry {
+        thread: call.thread,
+        name: labels.reel().text(call.name),
+        role: call.role.label(),
+        result: call.result,
+        error: labels.optional(call.error),
+        failed: failed(call),
+        launch: unless_zero(call.launch),
+        launches: call.launches,
+        kernel: mangled_kernel.is_some().then(|| labels.demangled(call.kernel)),
+        mangled_kernel,
+        device: call.device.map(|device| device.0),
+        stream: unless_zero(call.stream),
+        event: unless_zero(call.event.0),
+        address: unless_zero(call.address),
+        bytes: unless_zero(call.bytes),
+        memory: unless_zero(call.memory).map(Memory::label),
+    })
+}
+
+fn kernel<'a>(labels: &'a Labels<'a>, kernel: &Kernel) -> Detail<'a> {
+    Detail::Kernel(KernelEntry {
+        place: place(kernel.device, kernel.stream, kernel.graph),
+        node: unless_zero(kernel.node),
+        launch: unless_zero(kernel.launch),
+        name: labels.demangled(kernel.name),
+        mangled_name: labels.reel().text(kernel.name),
+        grid: kernel.grid,
+        block: kernel.block,
+        cluster: unless_zero(kernel.cluster),
+        registers: kernel.registers,
+        static_shared_bytes: kernel.static_shared_bytes,
+        dynamic_shared_bytes: kernel.dynamic_shared_bytes,
+        local_bytes: kernel.local_bytes,
+    })
+}
+
+fn memcpy(copy: &Memcpy) -> Detail<'static> {
+    Detail::Memcpy(MemcpyEntry {
+        place: place(copy.device, copy.stream, copy.graph),
+        direction: Direction::of(copy),
+        from: copy.from.label(),
+        to: copy.to.label(),
+        from_device: copy.from_device.map(|device| device.0),
+        to_device: copy.to_device.map(|device| device.0),
+        bytes: copy.bytes,
+        bytes_per_second: bandwidth(copy.bytes, copy.duration),
+    })
+}
+
+fn memset(fill: &Memset) -> Detail<'static> {
+    Detail::Memset(MemsetEntry {
+        place: place(fill.device, fill.stream, fill.graph),
+        memory: fill.memory.label(),
+        value: fill.value,
+        bytes: fill.bytes,
+    })
+}

@@ -1,0 +1,52 @@
+//! The analyses of a recording. `docs/reading.md` defines each figure.
+//!
+//! Internal to gpureel: the JSON that these reports serialise to is a contract, this API is not.
+//!
+//! An analysis passes once over the events, in the order of their starts, and keeps none of them. A
+//! file may hold any numbers, so sums saturate. Text is given as the file has it: a caller that prints
+//! it must escape it.
+//!
+//! ```
+//! use gpureel_format::event::Kernel;
+//! use gpureel_format::{ProcessId, Reel, Time, Writer};
+//! use gpureel_timeline::Summary;
+//!
+//! let mut writer = Writer::new(Vec::new());
+//! let name = writer.intern(b"_Z5saxpyfPf");
+//! for start in [Time(0), Time(600)] {
+//!     writer.event(ProcessId(1), &Kernel { name, start, duration: 1000, ..Kernel::default() }.into())?;
+//! }
+//! let summary = Summary::of(&Reel::from_bytes(writer.finish()?)?)?;
+//!
+//! assert_eq!((summary.kernel_time_ns, summary.occupancy.busy_ns), (2000, 1600));
+//! assert_eq!(summary.by_kernel[0].name, "saxpy(float, float*)");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod counts;
+mod coverage;
+mod entry;
+mod filter;
+mod labels;
+mod machine;
+pub mod names;
+mod occupancy;
+mod overview;
+mod replayable;
+mod summary;
+mod timing;
+mod transfer;
+
+pub use counts::Counts;
+pub use coverage::{Coverage, LossByCause};
+pub use entry::{CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place};
+pub use filter::{Filter, Kind};
+pub use labels::Labels;
+pub use machine::{DeviceInfo, HostInfo, LinkInfo};
+pub use occupancy::Occupancy;
+pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
+pub use replayable::{not_replayable_because, replayable_process};
+pub use summary::{CallRow, DeviceRow, KernelRow, Summary};
+pub use timing::Timing;
+pub use transfer::{CopyRow, Direction, FillRow, Traffic};

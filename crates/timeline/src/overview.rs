@@ -1,0 +1,208 @@
+//! What a file is a recording of.
+
+use std::collections::BTreeMap;
+
+use gpureel_format::fact::{Ending, Mode};
+use gpureel_format::{Class, Contents, Reel, Result, Select, Text};
+use serde::Serialize;
+
+use crate::{Counts, Coverage, DeviceInfo, HostInfo, LinkInfo, not_replayable_because};
+
+/// What a file is a recording of. Whatever the file does not say is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Overview {
+    /// The version of the format.
+    pub format_version: u32,
+    /// The version of gpureel that wrote it.
+    pub writer: Option<String>,
+    /// `trace` or `capture`.
+    pub mode: Option<&'static str>,
+    /// For a capture, whether new device memory was zeroed.
+    pub zeroed: Option<bool>,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Where it was run.
+    pub directory: Option<String>,
+    /// The wall-clock time from which the events' times count.
+    pub started_unix_ns: Option<u64>,
+    /// From then to the recording's end.
+    pub duration_ns: Option<u64>,
+    /// The command's exit status, if it exited.
+    pub exit_status: Option<u32>,
+    /// The signal that ended it, if one did.
+    pub signal: Option<u32>,
+    /// What the file lacks.
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    /// Whether nothing in the file stands in the way of a replay.
+    pub replayable: bool,
+    /// What does.
+    pub not_replayable_because: Vec<String>,
+    /// The events of each kind.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The steps of a replay, in all processes.
+    pub operations: u64,
+    /// The machine.
+    pub host: Option<HostInfo>,
+    /// The GPUs that some process could see.
+    pub devices: Vec<DeviceInfo>,
+    /// How they reach each other.
+    pub links: Vec<LinkInfo>,
+    /// The processes that used a GPU.
+    pub processes: Vec<ProcessInfo>,
+    /// Where the file's bytes go.
+    pub file_bytes: FileBytes,
+}
+
+/// A process that used a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ProcessInfo {
+    /// Its id in the file.
+    pub process: u32,
+    /// The system's id for it.
+    pub pid: u32,
+    /// The system's id for its parent.
+    pub parent_pid: u32,
+    /// Its program and arguments.
+    pub command: Vec<String>,
+    /// When recording began in it.
+    pub attached_ns: u64,
+    /// When it had gone.
+    pub ended_ns: Option<u64>,
+    /// The vendor's libraries that it used.
+    pub libraries: Vec<LibraryInfo>,
+    /// Its threads that made a recorded call.
+    pub threads: Vec<ThreadInfo>,
+}
+
+/// A vendor's library.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct LibraryInfo {
+    /// Its name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+}
+
+/// A thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ThreadInfo {
+    /// The system's id for it.
+    pub thread: u32,
+    /// Its name.
+    pub name: String,
+}
+
+/// Where a file's bytes go, after compression. The parts add up to the total.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct FileBytes {
+    /// The file's length.
+    pub total: u64,
+    /// Calls, kernels, copies and fills.
+    pub events: u64,
+    /// The steps of a replay, with the kernels' arguments.
+    pub operations: u64,
+    /// Code and data.
+    pub payloads: u64,
+    /// Names and facts.
+    pub dictionary: u64,
+    /// The index, chunks of a newer kind, and a tail that cannot be read.
+    pub other: u64,
+}
+
+impl FileBytes {
+    fn of(reel: &Reel) -> FileBytes {
+        let mut bytes = FileBytes { total: reel.size(), ..FileBytes::default() };
+        for chunk in reel.chunks() {
+            match chunk.class {
+                Some(Class::Host | Class::Device) => bytes.events += chunk.size(),
+                Some(Class::Operations) => bytes.operations += chunk.size(),
+                Some(Class::Block) => bytes.payloads += chunk.size(),
+                Some(Class::Dictionary) => bytes.dictionary += chunk.size(),
+                Some(Class::Index) | None => {}
+            }
+        }
+        bytes.other = bytes.total - (bytes.events + bytes.operations + bytes.payloads + bytes.dictionary);
+        bytes
+    }
+}
+
+impl Overview {
+    /// Describes a file. This reads all of it but its payloads.
+    pub fn of(reel: &Reel) -> Result<Overview> {
+        let mut counts = Counts::default();
+        let mut events = reel.events(Select::default());
+        while let Some((_, event)) = events.read()? {
+            counts.add(&event);
+        }
+        let operations = reel.chunks().iter().fold(0u64, |sum, chunk| match chunk.contents {
+            Contents::Records(bounds) if chunk.class == Some(Class::Operations) => {
+                sum.saturating_add(bounds.records)
+            }
+            _ => sum,
+        });
+
+        let facts = reel.facts();
+        let (recording, end) = (facts.recording, facts.end);
+        let not_replayable_because = not_replayable_because(reel);
+        Ok(Overview {
+            format_version: reel.version(),
+            writer: recording.map(|it| reel.text(it.writer).into()),
+            mode: recording.map(|it| it.mode.label()),
+            zeroed: recording.filter(|it| it.mode == Mode::Capture).map(|it| it.zeroed),
+            command: words(reel, recording.unwrap_or_default().command),
+            directory: recording.map(|it| reel.text(it.directory).into()),
+            started_unix_ns: recording.map(|it| it.started_unix_ns),
+            duration_ns: end.map(|it| it.time.0),
+            exit_status: end.filter(|it| it.ending == Ending::Exited).map(|it| it.status),
+            signal: end.filter(|it| it.ending == Ending::Signalled).map(|it| it.status),
+            coverage: Coverage::of(reel),
+            replayable: not_replayable_because.is_empty(),
+            not_replayable_because,
+            counts,
+            operations,
+            host: facts.host.map(|host| HostInfo::new(reel, &host)),
+            devices: facts.devices.iter().map(|device| DeviceInfo::new(reel, device)).collect(),
+            links: facts.links.iter().map(LinkInfo::from).collect(),
+            processes: processes(reel),
+            file_bytes: FileBytes::of(reel),
+        })
+    }
+}
+
+fn words(reel: &Reel, command: Text) -> Vec<String> {
+    match &*reel.text(command) {
+        "" => Vec::new(),
+        command => command.split('\0').map(String::from).collect(),
+    }
+}
+
+fn processes(reel: &Reel) -> Vec<ProcessInfo> {
+    let facts = reel.facts();
+    let mut processes = BTreeMap::from_iter(facts.processes.iter().map(|process| {
+        let info = ProcessInfo {
+            process: process.id.0,
+            pid: process.pid,
+            parent_pid: process.parent_pid,
+            command: words(reel, process.command),
+            attached_ns: process.attached.0,
+            ended_ns: None,
+            libraries: Vec::new(),
+            threads: Vec::new(),
+        };
+        (process.id, info)
+    }));
+    for end in &facts.process_ends {
+        processes.entry(end.process).and_modify(|process| process.ended_ns = Some(end.time.0));
+    }
+    for it in &facts.libraries {
+        let library = LibraryInfo { name: reel.text(it.name).into(), version: reel.text(it.version).into() };
+        processes.entry(it.process).and_modify(|process| process.libraries.push(library));
+    }
+    for it in &facts.threads {
+        let thread = ThreadInfo { thread: it.tid, name: reel.text(it.name).into() };
+        processes.entry(it.process).and_modify(|process| process.threads.push(thread));
+    }
+    processes.into_values().collect()
+}
