@@ -2,7 +2,9 @@
 #![forbid(unsafe_code)]
 
 mod caveats;
+mod injected;
 mod json;
+mod recording;
 mod status;
 mod table;
 mod terminal;
@@ -26,6 +28,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// Run a program and record when its GPU calls and kernels ran
+    Trace(verbs::trace::Args),
+    /// Run a program and record its timing, and the code and data that a replay needs
+    Capture(verbs::capture::Args),
+    #[command(hide = true)]
+    Recorder,
     /// Say what a file is a recording of, and whether it is complete and replayable
     Info(verbs::info::Args),
     /// Show where the time went: by GPU, kernel, copy and call
@@ -36,6 +44,9 @@ enum Verb {
 
 fn run(verb: Verb) -> anyhow::Result<ExitCode> {
     match verb {
+        Verb::Trace(args) => verbs::trace::run(args),
+        Verb::Capture(args) => verbs::capture::run(args),
+        Verb::Recorder => verbs::recorder::run(),
         Verb::Info(args) => verbs::info::run(args),
         Verb::Summary(args) => verbs::summary::run(args),
         Verb::View(args) => verbs::view::run(args),

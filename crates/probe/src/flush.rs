@@ -32,8 +32,8 @@ const RUNNING: u32 = 0;
 const ASKED: u32 = 1;
 /// It has done it.
 const ANSWERED: u32 = 2;
-/// `exit` has seen to it.
-const EXITED: u32 = 3;
+/// `exit` has seen to it, or recording has stopped.
+const RETIRED: u32 = 3;
 
 #[derive(Default)]
 pub struct Flusher {
@@ -60,6 +60,11 @@ impl Flusher {
         let advanced = self.phase.compare_exchange(from, to, SeqCst, SeqCst).is_ok();
         self.wake();
         advanced
+    }
+
+    fn retire(&self) {
+        self.phase.store(RETIRED, SeqCst);
+        self.wake();
     }
 
     // Waking cannot fail, and whoever waits looks at the phase again however the wait ends.
@@ -108,7 +113,7 @@ fn flush_regularly(session: &Session) {
         }
         let _turn = lock(&flusher.turn);
         match flusher.phase.load(SeqCst) {
-            _ if !session.outlet.is_wanted() => return flusher.phase.store(EXITED, SeqCst),
+            _ if !session.outlet.is_wanted() => return flusher.retire(),
             RUNNING => flusher.run(Flush::Periodic),
             ASKED => {
                 flusher.run(Flush::Last);
@@ -129,8 +134,7 @@ extern "C" fn at_exit() {
     if matches!(flusher.phase.load(SeqCst), RUNNING | ASKED) {
         flusher.run(Flush::Last);
     }
-    flusher.phase.store(EXITED, SeqCst);
-    flusher.wake();
+    flusher.retire();
 }
 
 /// Has the last flush done before an `_exit` or an `exec`, waiting at most two seconds. It is safe in a

@@ -61,28 +61,40 @@ fn body(tag: usize) -> Vec<u8> {
     (0..LENGTHS[tag]).map(|at| (tag * 50 + at + 1) as u8).collect()
 }
 
+/// Pushes the next message, if there is one and it has room.
+fn try_push(producer: &mut Producer<Model>, next: &mut usize) {
+    if let Some(len) = LENGTHS.get(*next)
+        && producer.push(*next as u16, len.div_ceil(WORD), |slot| slot.padded(&body(*next)))
+    {
+        *next += 1;
+    }
+}
+
+/// Each side takes a fixed number of turns against the other, since waiting in a loop would leave loom
+/// endless schedules. What is left over is then exchanged on one thread.
 fn exchange(weakened: Option<Cursor>, enough: usize) {
     loom::model(move || {
         let memory = Model::new(weakened);
         let mut producer = Producer::new(memory.clone());
         let pusher = thread::spawn(move || {
-            for (tag, len) in LENGTHS.into_iter().enumerate() {
-                while !producer.push(tag as u16, len.div_ceil(WORD), |slot| slot.padded(&body(tag))) {
-                    thread::yield_now();
-                }
-            }
+            let mut next = 0;
+            (0..LENGTHS.len()).for_each(|_| try_push(&mut producer, &mut next));
+            (producer, next)
         });
 
         let (mut consumer, mut popped) = (Consumer::default(), Vec::new());
-        while Messages(&popped).count() < LENGTHS.len() {
+        let mut pop = || {
             consumer.look(&memory).unwrap();
-            if consumer.pending() == 0 {
-                thread::yield_now();
-            }
             consumer.pop(&memory, enough, &mut popped).unwrap();
+        };
+        (0..3).for_each(|_| pop());
+        let (mut producer, mut next) = pusher.join().unwrap();
+        for _ in 0..=LENGTHS.len() {
+            try_push(&mut producer, &mut next);
+            pop();
         }
-        pusher.join().unwrap();
 
+        assert_eq!(Messages(&popped).count(), LENGTHS.len());
         for (tag, message) in Messages(&popped).enumerate() {
             let mut padded = body(tag);
             padded.resize(padded.len().next_multiple_of(WORD), 0);

@@ -61,6 +61,11 @@ impl Region {
         &self.settings
     }
 
+    /// Whether the header still begins as it was made. If not, nothing else in it means anything.
+    pub fn is_intact(&self) -> bool {
+        self.header().settings() == Some(self.settings)
+    }
+
     /// The header.
     #[inline]
     pub fn header(&self) -> &Header {

@@ -1,7 +1,10 @@
 //! One module for each verb.
 
+pub mod capture;
 pub mod info;
+pub mod recorder;
 pub mod summary;
+pub mod trace;
 pub mod view;
 
 use std::path::Path;

@@ -1,0 +1,125 @@
+//! What the user is told during a recording and at its end. All of it goes to stderr.
+
+use std::path::Path;
+
+use gpureel_record::{Finished, News, Outcome, Plan};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::terminal::say;
+use crate::units;
+
+/// One of these exists wherever NVIDIA's driver can be used: on Linux, and under WSL.
+const NVIDIA_DEVICES: [&str; 2] = ["/dev/nvidiactl", "/dev/dxg"];
+
+pub struct Commentary<'p> {
+    plan: &'p Plan,
+    /// It draws itself only on a terminal.
+    bar: Option<ProgressBar>,
+}
+
+impl<'p> Commentary<'p> {
+    pub fn new(plan: &'p Plan) -> Self {
+        Commentary { plan, bar: None }
+    }
+
+    pub fn follow(&mut self, news: News) {
+        let file = self.plan.output.display();
+        let message = match news {
+            News::Backlog(0) => return self.clear_bar(),
+            News::Backlog(bytes) => return self.show_backlog(bytes),
+            News::Failure(message) => message,
+            News::WriteFailed(why) => format!(
+                "cannot write {file}: {why}; recording has stopped and the program runs on; \
+                 make room, or name another file with -o"
+            ),
+            News::WaitingFor(pids) => format!(
+                "the program has ended; waiting for {} (pid {}); Ctrl-C finishes the file now",
+                units::counted(pids.len() as u64, "child", "children"),
+                pids.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")
+            ),
+        };
+        self.clear_bar();
+        say(message);
+    }
+
+    fn show_backlog(&mut self, bytes: u64) {
+        let bar = self.bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("gpureel: writing {wide_bar} {bytes}/{total_bytes}");
+            ProgressBar::new(bytes).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        });
+        let total = bar.length().unwrap_or_default().max(bytes);
+        bar.set_length(total);
+        bar.set_position(total - bytes);
+    }
+
+    fn clear_bar(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+
+    pub fn conclude(mut self, finished: &Finished) {
+        self.clear_bar();
+        let file = self.plan.output.display();
+        match finished {
+            Finished::Recorded(outcome) => match outcome.file_bytes {
+                Some(bytes) => self.summarise(outcome, bytes),
+                // The failure has been told, and is the reason.
+                None if outcome.failed => {}
+                None => say(format_args!("nothing was recorded: {}", why_no_calls())),
+            },
+            Finished::RecorderDied { file_written: true } => {
+                say(format_args!(
+                    "the recorder was killed; {file} is incomplete, and holds what came before"
+                ));
+            }
+            Finished::RecorderDied { file_written: false } => {
+                say("nothing was recorded: the recorder was killed; record again");
+            }
+            Finished::Left => say(format_args!("the recorder is finishing {file} in the background")),
+        }
+    }
+
+    fn summarise(&self, outcome: &Outcome, bytes: u64) {
+        say(format_args!(
+            "wrote {} ({}): {}, {}",
+            self.plan.output.display(),
+            units::bytes(bytes),
+            units::counted(outcome.kernels, "kernel", "kernels"),
+            units::counted(outcome.copies, "copy", "copies"),
+        ));
+        if outcome.lost > 0 {
+            let advice = if outcome.dropped > 0 { "; record again with a larger --ring-size" } else { "" };
+            say(format_args!("lost {}{advice}", units::counted(outcome.lost, "event", "events")));
+        }
+        if outcome.incomplete {
+            let why = if outcome.failed { "recording stopped early" } else { "a process was cut short" };
+            say(format_args!("incomplete: {why}, and how much is missing is unknown"));
+        }
+        for reason in &outcome.obstacles {
+            say(format_args!("not replayable: {reason}"));
+        }
+
+        let file = shell_word(&self.plan.output.to_string_lossy());
+        if self.plan.capture && !outcome.incomplete && outcome.obstacles.is_empty() {
+            say(format_args!("next: `gpureel summary {file}` or `gpureel replay {file}`"));
+        } else {
+            say(format_args!("next: `gpureel summary {file}`"));
+        }
+    }
+}
+
+fn why_no_calls() -> &'static str {
+    if NVIDIA_DEVICES.iter().any(|device| Path::new(device).exists()) {
+        "the program never touched a GPU; check that it is set to use one, and keeps its environment"
+    } else {
+        "this machine has no NVIDIA GPU or driver; record on one that has, and see `gpureel doctor`"
+    }
+}
+
+/// A path as it must be typed.
+fn shell_word(path: &str) -> String {
+    let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "_-./+,:@".contains(c));
+    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+}

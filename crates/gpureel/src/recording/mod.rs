@@ -1,0 +1,122 @@
+//! What `trace` and `capture` share.
+
+mod commentary;
+mod environment;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{anyhow, bail};
+use gpureel_record::{Error, MAX_RING_BYTES, MIN_RING_BYTES, Plan, Refusal};
+
+use self::commentary::Commentary;
+use crate::status::NotHere;
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The file to write [default: the program's name, with .reel]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Overwrite the file if it exists
+    #[arg(long)]
+    force: bool,
+    /// The size of each thread's buffer, from 4K to 1G, rounded up to a power of two
+    #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = ring_bytes)]
+    ring_size: usize,
+    /// The program to run, and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Trace,
+    Capture { zero: bool },
+}
+
+pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
+    let program = Path::new(&args.command[0]).to_owned();
+    let output = args.output.unwrap_or_else(|| {
+        let mut name = program.file_name().unwrap_or("run".as_ref()).to_owned();
+        name.push(".reel");
+        name.into()
+    });
+    let plan = Plan {
+        command: args.command,
+        output: output.clone().into(),
+        overwrite: args.force,
+        capture: kind != Kind::Trace,
+        zero: kind == Kind::Capture { zero: true },
+        ring_bytes: args.ring_size,
+    };
+    let environment = environment::for_program()?;
+    let mut recorder = Command::new(std::env::current_exe()?);
+    recorder.arg("recorder");
+
+    let mut commentary = Commentary::new(&plan);
+    match gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news)) {
+        Ok((status, finished)) => {
+            commentary.conclude(&finished);
+            Ok(gpureel_record::exit_as(status))
+        }
+        Err(Error::Program(error)) => Ok(cannot_run(&program, &error)),
+        Err(Error::Refused(Refusal::OutputExists)) => {
+            bail!("{} exists; overwrite it with --force, or name another file with -o", output.display())
+        }
+        Err(Error::Refused(Refusal::Unwritable(why))) => {
+            bail!("cannot write {}: {why}; name another file with -o", output.display())
+        }
+        Err(Error::Refused(Refusal::Unsupported(why))) => Err(NotHere(why).into()),
+        Err(error @ Error::Recorder(_)) => Err(NotHere(format!("{:#}", anyhow!(error))).into()),
+    }
+}
+
+/// Says why, and gives the status that a shell would.
+fn cannot_run(program: &Path, error: &io::Error) -> ExitCode {
+    let name = program.display();
+    if error.kind() != io::ErrorKind::NotFound {
+        say(format_args!("cannot run {name}: {error}; name an executable file"));
+        return ExitCode::from(126);
+    }
+    let advice = match (program.is_file(), program.components().count()) {
+        (false, _) => "there is no such program; check its name and PATH".into(),
+        (true, 1) => format!("it is not on PATH; write ./{name}"),
+        (true, _) => "its interpreter does not exist; check its first line".into(),
+    };
+    say(format_args!("cannot run {name}: {advice}"));
+    ExitCode::from(127)
+}
+
+fn ring_bytes(size: &str) -> Result<usize, String> {
+    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
+    let unit = match unit.trim_start().to_ascii_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "k" | "kb" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    (number.parse::<usize>().ok().zip(unit).and_then(|(number, unit)| number.checked_mul(unit)))
+        .filter(|bytes| (MIN_RING_BYTES..=MAX_RING_BYTES).contains(bytes))
+        .map(usize::next_power_of_two)
+        .ok_or_else(|| "give a size from 4K to 1G, such as 64K or 16MiB".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ring_bytes;
+
+    #[test]
+    fn ring_sizes() {
+        for (size, kibibytes) in [("4096", 4), ("64K", 64), ("4M", 4096), ("4MiB", 4096), ("100 kb", 128)] {
+            assert_eq!(ring_bytes(size), Ok(kibibytes << 10), "{size}");
+        }
+        for size in ["", "4095", "2G", "M", "1.5M", "-4M", "4X", "18014398509481988K"] {
+            assert!(ring_bytes(size).is_err(), "{size}");
+        }
+    }
+}

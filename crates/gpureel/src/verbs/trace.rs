@@ -1,0 +1,15 @@
+//! `gpureel trace`
+
+use std::process::ExitCode;
+
+use crate::recording::{self, Kind};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    recording: recording::Args,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    recording::run(args.recording, Kind::Trace)
+}

@@ -1,0 +1,7 @@
+//! The library that is loaded into a recorded program.
+//!
+//! Internal to gpureel, which embeds it. It arrives in two ways. The GPU's driver loads it and calls its
+//! entry point, which starts the recording. It is also preloaded, so that it sees a process end without
+//! `exit`. A process that never touches a GPU has a few symbols looked up, and nothing more.
+
+mod ending;

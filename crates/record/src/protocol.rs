@@ -1,0 +1,122 @@
+//! What the supervisor and the recorder tell each other: a line of JSON at a time, over two pipes.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// What to record, and where. It is the recorder's first line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// The file to write.
+    pub output: OsString,
+    /// Whether it may exist already.
+    pub overwrite: bool,
+    /// Whether to record what a replay needs.
+    pub capture: bool,
+    /// Whether to zero new device memory.
+    pub zero: bool,
+    /// The size of each thread's ring, a power of two.
+    pub ring_bytes: usize,
+}
+
+/// The recorder's first line.
+pub type Answer = Result<Ready, Refusal>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ready {
+    pub socket: String,
+    /// Whether the output did not exist before.
+    pub created: bool,
+}
+
+/// Why the recorder cannot begin.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Refusal {
+    /// The output exists, and is not to be overwritten.
+    OutputExists,
+    /// The output cannot be written, for this reason.
+    Unwritable(String),
+    /// This machine does not allow something that recording needs.
+    Unsupported(String),
+}
+
+/// How the program ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Status(u32),
+    Signal(u32),
+    /// The supervisor did not live to say.
+    Unknown,
+}
+
+/// The supervisor's later lines.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Started {
+        pid: u32,
+    },
+    Ended(Exit),
+    /// Wait for no child.
+    Finish,
+}
+
+/// The recorder's later lines.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    News(News),
+    /// The output is about to be changed.
+    Writing,
+    Done(Outcome),
+}
+
+/// Something to show the user while a recording runs.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum News {
+    /// Recording has stopped in a process. No message comes twice.
+    Failure(String),
+    /// Writing has failed, so recording has stopped everywhere.
+    WriteFailed(String),
+    /// The program has ended, and these children of it have not.
+    WaitingFor(Vec<u32>),
+    /// The program has ended, and this many bytes from its rings are still to be written.
+    Backlog(u64),
+}
+
+/// What a finished recording holds.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The size of the file, or `None` if the output was left as it was.
+    pub file_bytes: Option<u64>,
+    /// How many kernels ran.
+    pub kernels: u64,
+    /// How many copies.
+    pub copies: u64,
+    /// How many events are known to be missing.
+    pub lost: u64,
+    /// How many of those are calls that found their ring full.
+    pub dropped: u64,
+    /// Whether more may be missing than that.
+    pub incomplete: bool,
+    /// Whether recording or writing failed anywhere. The user has been told why.
+    pub failed: bool,
+    /// Why a capture cannot be replayed.
+    pub obstacles: Vec<String>,
+}
+
+pub fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    pipe.write_all(&line)?;
+    pipe.flush()
+}
+
+/// The next message, or `None` once the other side has gone.
+pub fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Option<T> {
+    let mut line = String::new();
+    pipe.read_line(&mut line).ok()?;
+    serde_json::from_str(&line).ok()
+}

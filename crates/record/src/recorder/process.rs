@@ -1,0 +1,271 @@
+//! Writes one process's records, and judges at its end whether any are missing.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::sync::Arc;
+
+use gpureel_format::event::{Event, Role};
+use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, ProcessEnd};
+use gpureel_format::op::Op;
+use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Payload, ProcessId, Text, Time};
+use gpureel_ring::wire::AFTER_PIECES;
+use gpureel_ring::{Corrupt, Flag, Messages, Region};
+
+use super::devices::Ordinals;
+use super::join::{Join, Joined};
+use super::names::{Names, Strings};
+use super::payloads;
+use super::transcriber::Reel;
+
+const MAX_ORPHAN_NAMES: usize = 32;
+/// An operation must fit a chunk. This is the list of a payload of nearly a terabyte.
+const MAX_BLOCK_LIST_BYTES: usize = 32 << 20;
+
+const RING_FULL: &[u8] = b"calls that found their thread's ring full";
+const NO_KERNEL: &[u8] = b"kernels that were launched and never reported";
+const OVERWRITTEN: &str =
+    "recording stopped, since the program overwrote gpureel's shared memory; look for a stray write in it";
+const NEVER_ATTACHED: &str = "the process was not recorded: it could not get the recorder's shared memory";
+
+enum Fault {
+    Corrupt,
+    Write(io::Error),
+}
+
+impl From<Corrupt> for Fault {
+    fn from(_: Corrupt) -> Fault {
+        Fault::Corrupt
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Fault {
+        Fault::Write(error)
+    }
+}
+
+#[derive(Default)]
+pub struct Process {
+    id: ProcessId,
+    /// `None` if it never had one, or has overwritten it.
+    region: Option<Arc<Region>>,
+    strings: Strings,
+    ordinals: Ordinals,
+    join: Join,
+    /// The pieces since the last operation that had any, as a block list.
+    pieces: Vec<u8>,
+    issued_work: bool,
+    failed: bool,
+    /// Losses by cause that are not in the file yet.
+    losses: BTreeMap<Text, u64>,
+    /// What the guest itself has counted as lost.
+    counted_lost: u64,
+    dropped_calls: u64,
+    orphan_names: HashSet<Text>,
+}
+
+impl Process {
+    pub fn new(id: ProcessId, region: Option<Arc<Region>>) -> Process {
+        Process { id, region, ..Process::default() }
+    }
+
+    /// Writes a delivery's messages, as far as they make sense.
+    pub fn take(&mut self, messages: &[u8], reel: &mut Reel<'_>) -> io::Result<()> {
+        match self.region.is_some().then(|| self.take_messages(Messages(messages), reel)) {
+            Some(Err(Fault::Write(error))) => return Err(error),
+            Some(Err(Fault::Corrupt)) => self.distrust(reel),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_messages(&mut self, messages: Messages<'_>, reel: &mut Reel<'_>) -> Result<(), Fault> {
+        let pieces: Vec<_> = (messages.clone().map_while(Result::ok))
+            .filter_map(|(tag, body)| payloads::piece(tag, body).ok()?)
+            .collect();
+        reel.has_records |= !pieces.is_empty();
+        let mut blocks = payloads::store(&pieces, &mut reel.writer)?.into_iter();
+
+        for message in messages {
+            let (tag, body) = message?;
+            if let Some(event) = self.names(reel).decode(tag, body)? {
+                self.event(event, reel)?;
+            } else if let Some(op) = self.names(reel).decode(tag & !AFTER_PIECES, body)? {
+                self.op(op, tag & AFTER_PIECES != 0, reel)?;
+            } else if payloads::piece(tag, body)?.is_some() && self.pieces.len() < MAX_BLOCK_LIST_BYTES {
+                blocks.next().ok_or(Corrupt)?.append_to(&mut self.pieces);
+            } else {
+                let fact = Names { devices: None, ..self.names(reel) }.decode(tag, body)?;
+                self.fact(fact.ok_or(Corrupt)?, reel)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn names<'a, 'o>(&'a mut self, reel: &'a mut Reel<'o>) -> Names<'a, 'o> {
+        let devices = Some((&mut self.ordinals, &mut reel.devices));
+        Names { process: self.id, strings: &mut self.strings, devices, writer: &mut reel.writer }
+    }
+
+    #[inline]
+    fn event(&mut self, event: Event, reel: &mut Reel<'_>) -> io::Result<()> {
+        reel.has_records = true;
+        match &event {
+            Event::Kernel(kernel) => {
+                self.join.kernel(*kernel);
+                return self.write_kernels(reel);
+            }
+            Event::Call(call) => {
+                self.issued_work |=
+                    matches!(call.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill);
+                self.join.call(call);
+                self.write_kernels(reel)?;
+            }
+            Event::Memcpy(_) => reel.outcome.copies += 1,
+            Event::Memset(_) => {}
+        }
+        reel.writer.event(self.id, &event)
+    }
+
+    #[inline]
+    fn write_kernels(&mut self, reel: &mut Reel<'_>) -> io::Result<()> {
+        for Joined { kernel, has_call } in self.join.take_ready() {
+            if !has_call
+                && reel.capture
+                && self.orphan_names.len() < MAX_ORPHAN_NAMES
+                && self.orphan_names.insert(kernel.name)
+            {
+                let name = self.strings.spell(kernel.name);
+                obstruct(self.id, format!("the kernel {name} ran, but its launch was not recorded"), reel);
+            }
+            reel.outcome.kernels += 1;
+            reel.writer.event(self.id, &kernel.into())?;
+        }
+        Ok(())
+    }
+
+    fn op(&mut self, op: Op<'_>, after_pieces: bool, reel: &mut Reel<'_>) -> io::Result<()> {
+        reel.has_records = true;
+        let mut list = if after_pieces { std::mem::take(&mut self.pieces) } else { Vec::new() };
+        // Bound again, so that it may borrow from the list.
+        let mut op: Op<'_> = op;
+        match op.payload_mut() {
+            Some((payload, _)) if after_pieces => *payload = Payload::Blocks(BlockList(&list)),
+            Some((payload, false)) => {
+                if let Payload::Inline(bytes) = *payload {
+                    bytes.chunks(BLOCK_BYTES).for_each(|piece| BlockRef::of(piece).append_to(&mut list));
+                    *payload = Payload::Blocks(BlockList(&list));
+                }
+            }
+            _ => {}
+        }
+        reel.writer.op(self.id, &op)
+    }
+
+    fn fact(&mut self, fact: Fact<'_>, reel: &mut Reel<'_>) -> Result<(), Corrupt> {
+        let Reel { devices, writer, .. } = reel;
+        match fact {
+            Fact::Name(name) => self.strings.define(name)?,
+            Fact::Device(device) => self.ordinals.describe(device, devices, writer).ok_or(Corrupt)?,
+            Fact::Link(link) => self.ordinals.link(link, devices, writer).ok_or(Corrupt)?,
+            Fact::Library(_) | Fact::Thread(_) => writer.fact(&fact),
+            Fact::Loss(Loss { cause, events, .. }) => {
+                self.counted_lost = self.counted_lost.saturating_add(events);
+                self.lose(cause, events);
+            }
+            Fact::Obstacle(obstacle) => obstruct(self.id, self.strings.spell(obstacle.reason), reel),
+            // The rest are the recorder's to write.
+            _ => return Err(Corrupt),
+        }
+        Ok(())
+    }
+
+    fn lose(&mut self, cause: Text, events: u64) {
+        let total = self.losses.entry(cause).or_default();
+        *total = total.saturating_add(events);
+    }
+
+    /// Does what the passing of time calls for.
+    pub fn tick(&mut self, now: Time, reel: &mut Reel<'_>) -> io::Result<()> {
+        self.read_header(reel);
+        self.join.expire(now);
+        self.write_kernels(reel)
+    }
+
+    fn read_header(&mut self, reel: &mut Reel<'_>) {
+        let Some(region) = self.region.clone() else { return };
+        if !region.is_intact() {
+            return self.distrust(reel);
+        }
+        let header = region.header();
+        let dropped = header.dropped_calls().saturating_sub(self.dropped_calls);
+        if dropped > 0 {
+            self.dropped_calls += dropped;
+            self.issued_work = true;
+            reel.outcome.dropped = reel.outcome.dropped.saturating_add(dropped);
+            self.lose(reel.writer.intern(RING_FULL), dropped);
+        }
+        if let Some(message) = header.failure() {
+            self.fail(&message, header.has(Flag::GaveUp), reel);
+        }
+    }
+
+    /// Writes the losses since the last time, one fact for each cause.
+    pub fn write_losses(&mut self, reel: &mut Reel<'_>) {
+        for (cause, events) in std::mem::take(&mut self.losses) {
+            reel.outcome.lost = reel.outcome.lost.saturating_add(events);
+            reel.writer.fact(&Loss { process: self.id, cause, events }.into());
+        }
+    }
+
+    /// Tells the guest to stop recording, and takes nothing more from it.
+    pub fn dismiss(&mut self) {
+        if let Some(region) = self.region.take() {
+            region.header().raise(Flag::Dismissed);
+        }
+    }
+
+    pub fn distrust(&mut self, reel: &mut Reel<'_>) {
+        self.dismiss();
+        self.fail(OVERWRITTEN, false, reel);
+    }
+
+    fn fail(&mut self, message: &str, told: bool, reel: &mut Reel<'_>) {
+        if !std::mem::replace(&mut self.failed, true) {
+            let failure = Failure { process: self.id, message: reel.writer.intern(message.as_bytes()) };
+            reel.writer.fact(&failure.into());
+            reel.note_failure(message, told);
+        }
+    }
+
+    pub fn end(mut self, time: Time, cut_short: bool, reel: &mut Reel<'_>) -> io::Result<()> {
+        self.read_header(reel);
+        let has = |flag| self.region.as_ref().is_some_and(|region| region.header().has(flag));
+        let (attached, flushed) = (has(Flag::Attached), has(Flag::Flushed) && !cut_short);
+        if !attached {
+            self.fail(NEVER_ATTACHED, true, reel);
+        }
+
+        let missing = self.join.finish().saturating_sub(self.counted_lost);
+        self.write_kernels(reel)?;
+        // Without a last flush more than these may be missing, and any count would understate it.
+        if flushed && missing > 0 {
+            self.lose(reel.writer.intern(NO_KERNEL), missing);
+        }
+        self.write_losses(reel);
+
+        let complete = !self.failed && !cut_short && (flushed || !self.issued_work);
+        reel.outcome.incomplete |= !complete;
+        reel.writer.fact(&ProcessEnd { process: self.id, time, complete }.into());
+        Ok(())
+    }
+}
+
+fn obstruct(process: ProcessId, reason: String, reel: &mut Reel<'_>) {
+    let obstacle = Obstacle { process, reason: reel.writer.intern(reason.as_bytes()) };
+    reel.writer.fact(&obstacle.into());
+    if !reel.outcome.obstacles.contains(&reason) {
+        reel.outcome.obstacles.push(reason);
+    }
+}

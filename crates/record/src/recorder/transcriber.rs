@@ -1,0 +1,141 @@
+//! Turns the backlog into the file.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+
+use gpureel_format::fact::{self, End, Ending};
+use gpureel_format::{ProcessId, Time};
+
+use super::backlog::{Backlog, Delivery};
+use super::devices::Devices;
+use super::door::Arrival;
+use super::output::{Output, Writer};
+use super::process::Process;
+use super::{Clock, announce, host};
+use crate::protocol::{Exit, News, Outcome, Plan};
+
+/// A killed recorder loses about this much of the past.
+const FLUSH_PERIOD_NS: u64 = 1_000_000_000;
+
+/// The file, and what all processes share of it.
+pub struct Reel<'o> {
+    pub writer: Writer<'o>,
+    pub devices: Devices,
+    pub outcome: Outcome,
+    pub capture: bool,
+    /// Whether there is anything but facts. Until there is, the output is left alone.
+    pub has_records: bool,
+    failures_told: HashSet<String>,
+}
+
+impl Reel<'_> {
+    /// Has the user told of a failure, once however many processes meet it.
+    pub fn note_failure(&mut self, message: &str, told: bool) {
+        self.outcome.failed = true;
+        if self.failures_told.insert(message.into()) && !told {
+            announce(News::Failure(message.into()));
+        }
+    }
+}
+
+/// Writes everything that the collector delivers.
+pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backlog) -> Outcome {
+    let mut reel = Reel {
+        writer: Writer::new(&mut output),
+        devices: Devices::default(),
+        outcome: Outcome::default(),
+        capture: plan.capture,
+        has_records: false,
+        failures_told: HashSet::new(),
+    };
+    host::describe(plan, clock, &mut reel.writer);
+    let mut transcriber = Transcriber { reel, processes: BTreeMap::new(), now: Time(0), flushed: None };
+
+    let written = transcriber.run(backlog);
+    let Transcriber { reel: Reel { writer, mut outcome, has_records, .. }, processes, .. } = transcriber;
+    let (finished, written) = match written {
+        Ok(()) if has_records => (true, writer.finish().map(drop)),
+        written => (written.is_ok(), written),
+    };
+    if let Err(error) = written {
+        announce(News::WriteFailed(error.to_string()));
+        (outcome.failed, outcome.incomplete) = (true, true);
+        processes.into_values().for_each(|mut process| process.dismiss());
+    }
+    if !finished {
+        discard(backlog);
+    }
+    Outcome { file_bytes: Some(output.written()).filter(|&bytes| bytes > 0), ..outcome }
+}
+
+/// Keeps the rings empty and turns new guests away, so that the program finishes unhindered.
+fn discard(backlog: &Backlog) {
+    loop {
+        match backlog.take() {
+            Delivery::Began(id, arrival) => Process::new(id, arrival.region).dismiss(),
+            Delivery::Finished(..) => return,
+            _ => {}
+        }
+    }
+}
+
+struct Transcriber<'o> {
+    reel: Reel<'o>,
+    processes: BTreeMap<ProcessId, Process>,
+    /// The collector's time, which lags the clock by the backlog.
+    now: Time,
+    flushed: Option<Time>,
+}
+
+impl Transcriber<'_> {
+    /// Runs until the last delivery, or until an error before it.
+    fn run(&mut self, backlog: &Backlog) -> io::Result<()> {
+        loop {
+            let reel = &mut self.reel;
+            match backlog.take() {
+                Delivery::Began(id, arrival) => self.begin(id, arrival),
+                Delivery::Messages(id, messages) => {
+                    self.processes.get_mut(&id).map_or(Ok(()), |process| process.take(&messages, reel))?;
+                }
+                Delivery::Corrupt(id) => {
+                    self.processes.get_mut(&id).into_iter().for_each(|it| it.distrust(reel))
+                }
+                Delivery::Tick(now) => {
+                    self.now = now;
+                    self.processes.values_mut().try_for_each(|process| process.tick(now, reel))?;
+                }
+                Delivery::Ended { process, time, cut_short } => {
+                    self.processes.remove(&process).map_or(Ok(()), |it| it.end(time, cut_short, reel))?;
+                }
+                Delivery::Finished(time, exit) => {
+                    let (ending, status) = match exit {
+                        Exit::Status(status) => (Ending::Exited, status),
+                        Exit::Signal(signal) => (Ending::Signalled, signal),
+                        Exit::Unknown => (Ending::Unknown, 0),
+                    };
+                    reel.writer.fact(&End { time, ending, status }.into());
+                    return Ok(());
+                }
+            }
+            self.flush_if_due()?;
+        }
+    }
+
+    fn begin(&mut self, id: ProcessId, Arrival { identity, command, time, region }: Arrival) {
+        let command = self.reel.writer.intern(&command);
+        let fact =
+            fact::Process { id, pid: identity.pid, parent_pid: identity.parent_pid, command, attached: time };
+        self.reel.writer.fact(&fact.into());
+        self.processes.insert(id, Process::new(id, region));
+    }
+
+    /// The first record is written at once, so that from then on there is a file that opens.
+    fn flush_if_due(&mut self) -> io::Result<()> {
+        if self.reel.has_records && self.flushed.is_none_or(|at| self.now.since(at) >= FLUSH_PERIOD_NS) {
+            self.flushed = Some(self.now);
+            self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
+            self.reel.writer.flush()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The process that the user started. It stands in for the program towards the shell.
+
+mod signals;
+
+use std::ffi::{OsString, c_int};
+use std::io::{self, BufReader};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gpureel_ring::handover::SOCKET_VARIABLE;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+
+pub use self::signals::exit_as;
+use crate::protocol::{self, Answer, Exit, News, Order, Outcome, Plan, Ready, Refusal, Report};
+
+/// A signal that arrives this soon after the program's end is taken for the one that ended it.
+const SAME_SIGNAL: Duration = Duration::from_millis(100);
+
+/// Why a program was not run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The recorder would not begin.
+    #[error("the recorder would not begin")]
+    Refused(Refusal),
+    /// The program could not be started.
+    #[error("cannot start the program")]
+    Program(#[source] io::Error),
+    /// The recorder could not.
+    #[error("cannot start the recorder")]
+    Recorder(#[from] io::Error),
+}
+
+/// What became of the recording of a program that has been run.
+#[derive(Debug)]
+pub enum Finished {
+    /// The recorder finished.
+    Recorded(Outcome),
+    /// It died.
+    RecorderDied {
+        /// Whether it had begun the file.
+        file_written: bool,
+    },
+    /// The user would not wait for it, and it carries on alone.
+    Left,
+}
+
+enum Happening {
+    Signal(c_int),
+    ProgramEnded,
+    Report(Report),
+    RecorderEnded,
+}
+
+/// Runs the plan's command, with `environment` added to ours, and waits for it and for its file.
+/// `recorder` is a command that calls [`serve`](crate::serve).
+pub fn supervise(
+    plan: &Plan,
+    environment: &[(&str, OsString)],
+    recorder: Command,
+    on_news: impl FnMut(News),
+) -> Result<(ExitStatus, Finished), Error> {
+    let (happen, happenings) = mpsc::channel();
+    let mut caught = signals::catch()?;
+    let mut recorder = Recorder::start(plan, recorder, happen.clone())?;
+
+    let (name, arguments) =
+        plan.command.split_first().ok_or(Error::Program(io::ErrorKind::NotFound.into()))?;
+    let mut program = Command::new(name);
+    program.args(arguments).envs(environment.iter().cloned()).env(SOCKET_VARIABLE, &recorder.ready.socket);
+    signals::restore_in(&mut program);
+    let program = match program.spawn() {
+        Ok(program) => program,
+        Err(error) => {
+            recorder.order(Order::Ended(Exit::Unknown));
+            recorder.child.wait()?;
+            return Err(Error::Program(error));
+        }
+    };
+    recorder.order(Order::Started { pid: program.id() });
+
+    let (pid, on_end) = (Pid::from_child(&program), happen.clone());
+    thread::spawn(move || {
+        // The program is left unreaped, so that its pid cannot be another's when a signal is forwarded.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options));
+        on_end.send(Happening::ProgramEnded)
+    });
+    thread::spawn(move || caught.forever().try_for_each(|signal| happen.send(Happening::Signal(signal))));
+
+    let (status, finished) = watch(program, &mut recorder, &happenings, on_news)?;
+    if matches!(finished, Finished::RecorderDied { file_written: false })
+        && recorder.ready.created
+        && std::fs::metadata(&plan.output).is_ok_and(|file| file.len() == 0)
+    {
+        // An empty file would only be in the next recording's way.
+        let _ = std::fs::remove_file(&plan.output);
+    }
+    Ok((status, finished))
+}
+
+fn watch(
+    mut program: Child,
+    recorder: &mut Recorder,
+    happenings: &Receiver<Happening>,
+    mut on_news: impl FnMut(News),
+) -> io::Result<(ExitStatus, Finished)> {
+    let mut ended: Option<(ExitStatus, Instant)> = None;
+    let (mut recorder_died, mut asked_to_finish, mut file_written) = (false, false, false);
+    for happening in happenings {
+        match (happening, ended) {
+            (Happening::Report(Report::News(news)), _) => on_news(news),
+            (Happening::Report(Report::Done(outcome)), _) => {
+                return Ok((program.wait()?, Finished::Recorded(outcome)));
+            }
+            (Happening::Report(Report::Writing), _) => file_written = true,
+            (Happening::RecorderEnded, _) => recorder_died = true,
+            (Happening::ProgramEnded, _) => {
+                let status = program.wait()?;
+                ended = Some((status, Instant::now()));
+                recorder.order(Order::Ended(match status.signal() {
+                    Some(signal) => Exit::Signal(signal as u32),
+                    None => Exit::Status(status.code().unwrap_or_default() as u32),
+                }));
+                // A recorder that was stopped would never finish the file.
+                signal(&recorder.child, Signal::CONT);
+            }
+            (Happening::Signal(libc::SIGTERM), None) => signal(&program, Signal::TERM),
+            (Happening::Signal(libc::SIGHUP), None) => signal(&program, Signal::HUP),
+            // The terminal sends the others to the program itself.
+            (Happening::Signal(_), None) => {}
+            (Happening::Signal(_), Some((_, at))) if at.elapsed() < SAME_SIGNAL => {}
+            (Happening::Signal(_), Some((status, _))) if asked_to_finish => {
+                return Ok((status, Finished::Left));
+            }
+            (Happening::Signal(_), Some(_)) => {
+                asked_to_finish = true;
+                recorder.order(Order::Finish);
+            }
+        }
+        if recorder_died && ended.is_some() {
+            break;
+        }
+    }
+    Ok((program.wait()?, Finished::RecorderDied { file_written }))
+}
+
+fn signal(child: &Child, signal: Signal) {
+    // A child that has changed its user may refuse, as it would have refused the sender.
+    let _ = rustix::process::kill_process(Pid::from_child(child), signal);
+}
+
+struct Recorder {
+    child: Child,
+    orders: ChildStdin,
+    ready: Ready,
+}
+
+impl Recorder {
+    fn start(plan: &Plan, mut command: Command, happen: Sender<Happening>) -> Result<Recorder, Error> {
+        command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        // SAFETY: `setsid` is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        let mut child = command.spawn()?;
+        let gone = || io::Error::other("it ended at once");
+        let (mut orders, reports) = child.stdin.take().zip(child.stdout.take()).ok_or_else(gone)?;
+        let mut reports = BufReader::new(reports);
+
+        protocol::send(&mut orders, plan)?;
+        let ready = protocol::receive::<Answer>(&mut reports).ok_or_else(gone)?.map_err(Error::Refused)?;
+        thread::spawn(move || {
+            while let Some(report) = protocol::receive(&mut reports) {
+                happen.send(Happening::Report(report))?;
+            }
+            happen.send(Happening::RecorderEnded)
+        });
+        Ok(Recorder { child, orders, ready })
+    }
+
+    fn order(&mut self, order: Order) {
+        // If the recorder has died, the end of its reports says so.
+        let _ = protocol::send(&mut self.orders, &order);
+    }
+}
