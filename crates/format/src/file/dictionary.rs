@@ -1,12 +1,17 @@
 //! A file's facts and strings, gathered from its dictionary chunks.
 
+use std::collections::VecDeque;
+
 use super::error::{Error, Malformed, Result};
 use super::table::RawTable;
 use crate::fact::*;
-use crate::{DeviceId, ProcessId, Text};
+use crate::{DeviceId, Family, ProcessId, Sink, Source, Text};
 
 /// The most memory that a file's facts and strings may take.
 const MAX_BYTES: usize = 512 << 20;
+/// The most text that a file's facts may refer to, counting a string each time. Reports spell every fact
+/// out, and a small file could otherwise name one huge string a million times.
+const MAX_REFERRED_BYTES: usize = 128 << 20;
 
 /// Every fact in a file but its strings, in the order in which they were written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,6 +91,19 @@ impl Dictionary {
         Ok(())
     }
 
+    /// Checks what can be checked only once every chunk has been added.
+    pub fn check(&self) -> Result<()> {
+        let mut references = References { dictionary: self, numbers: VecDeque::new(), bytes: 0 };
+        for fact in self.facts.iter() {
+            fact.put(&mut references);
+            Fact::take(fact.kind(), &mut references);
+            if references.bytes > MAX_REFERRED_BYTES {
+                return Err(Error::Limit("its facts refer to more than 128 MiB of text"));
+            }
+        }
+        Ok(())
+    }
+
     fn insert(&mut self, fact: Fact<'_>) -> std::result::Result<(), Malformed> {
         let facts = &mut self.facts;
         match fact {
@@ -107,5 +125,35 @@ impl Dictionary {
             Fact::End(it) => facts.end = Some(it),
         }
         Ok(())
+    }
+}
+
+/// Finds the strings that facts refer to, by lowering each fact and raising it again.
+struct References<'d> {
+    dictionary: &'d Dictionary,
+    numbers: VecDeque<u64>,
+    bytes: usize,
+}
+
+impl Sink for References<'_> {
+    fn number(&mut self, value: u64) {
+        self.numbers.push_back(value);
+    }
+
+    fn bytes(&mut self, _: &[u8]) {}
+}
+
+impl Source<'static> for References<'_> {
+    fn number(&mut self) -> u64 {
+        self.numbers.pop_front().unwrap_or(0)
+    }
+
+    fn bytes(&mut self) -> &'static [u8] {
+        &[]
+    }
+
+    fn map_text(&mut self, text: Text) -> Text {
+        self.bytes += self.dictionary.bytes_of(text).len();
+        text
     }
 }

@@ -83,6 +83,7 @@ impl Reel {
                 blocks.insert(hash, place);
             }
         }
+        dictionary.check()?;
         Ok(Reel { size: storage.len, storage: Mutex::new(storage), version, listing, dictionary, blocks })
     }
 

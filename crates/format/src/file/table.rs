@@ -7,7 +7,8 @@ use super::error::{Malformed, Parsed};
 use super::varint::{self, Input};
 use crate::{Family, Sink, Source};
 
-const MAX_ROWS: u64 = 1 << 20;
+/// A few bytes of constant columns can claim any number of rows, each of which then takes time to read.
+const MAX_ROWS: u64 = 1 << 16;
 const MAX_COLUMNS: u64 = 256;
 /// A replay may not skip this table.
 const NEEDED: u64 = 1;

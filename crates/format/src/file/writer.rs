@@ -32,7 +32,7 @@ impl Pending {
         let widen = |old: (u64, u64), new: (u64, u64)| (old.0.min(new.0), old.1.max(new.1));
         let (bounds, keys) = (&mut self.bounds, (key, end.unwrap_or(key)));
         bounds.keys = if bounds.records == 0 { keys } else { widen(bounds.keys, keys) };
-        if let Some(launches) = launches {
+        if let Some(launches) = launches.filter(|&(first, _)| first != 0) {
             bounds.launches =
                 if bounds.launches.0 == 0 { launches } else { widen(bounds.launches, launches) };
         }

@@ -1,0 +1,12 @@
+//! The `.reel` file: what is written is read back, and nothing else that is read does harm.
+#![cfg(feature = "file")]
+
+mod damage;
+mod forge;
+mod growth;
+mod oracle;
+mod payloads;
+mod round_trip;
+mod script;
+mod select;
+mod specification;
