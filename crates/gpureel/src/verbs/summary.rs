@@ -85,7 +85,7 @@ impl<W: Write> Page<W> {
         writeln!(self.out, "{}.", Vec::from_iter(work).join(", "))?;
         writeln!(
             self.out,
-            "{} was busy for {} ({}) of the {} from first work to last.",
+            "{} was busy for {} ({}) of a span of {}.",
             if summary.by_device.len() == 1 { "The GPU" } else { "Some GPU" },
             duration(occupancy.busy_ns),
             share(occupancy.busy_ns, occupancy.span_ns),

@@ -1,6 +1,10 @@
 //! From a symbol to the name in the source.
 
 use std::fmt::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
@@ -8,17 +12,21 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 const RECURSION_LIMIT: u32 = 256;
 /// Substitutions let a short symbol stand for a name of exponential length. No real one grows this much.
 const MAX_GROWTH: usize = 64;
+/// Enough for that recursion in a build without optimisation.
+const STACK_BYTES: usize = 16 << 20;
+/// The deadline is counted in short waits, so that time spent suspended does not use it up.
+const WAITS: u32 = 100;
+const WAIT: Duration = Duration::from_millis(20);
 
 /// Demangles a C++ or Rust symbol. Anything else, or a symbol that cannot be read, is given back as it is.
 pub fn demangle(symbol: &str) -> String {
-    let mut name = Bounded { text: String::new(), limit: symbol.len().saturating_mul(MAX_GROWTH) };
-    let written = match rustc_demangle::try_demangle(symbol) {
-        Ok(rust) if is_rust(symbol) => write!(name, "{rust:#}"),
+    let name = match rustc_demangle::try_demangle(symbol) {
+        Ok(rust) if is_rust(symbol) => Bounded::collect(symbol, |name| write!(name, "{rust:#}")),
         // The demangler also takes bare types, and would turn a kernel named `f` into `float`.
-        _ if symbol.starts_with("_Z") => write_cpp(symbol, &mut name),
-        _ => Err(fmt::Error),
+        _ if symbol.starts_with("_Z") => cpp_within_deadline(symbol),
+        _ => None,
     };
-    if written.is_ok() { name.text } else { symbol.into() }
+    name.unwrap_or_else(|| symbol.into())
 }
 
 /// Rust's older symbols are valid C++ ones too, whose last part is a hash.
@@ -27,15 +35,43 @@ fn is_rust(symbol: &str) -> bool {
     symbol.starts_with("_R") || hash.is_some_and(|(hash, _)| hash.len() == 16)
 }
 
-fn write_cpp(symbol: &str, name: &mut Bounded) -> fmt::Result {
-    let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT));
-    let options = DemangleOptions::new().hide_expression_literal_types().recursion_limit(RECURSION_LIMIT);
-    parsed.map_err(|_| fmt::Error)?.structured_demangle(name, &options)
+/// The parser backtracks, takes exponential time over some malformed symbols, and cannot be interrupted.
+/// So it runs on a thread that can be abandoned, and once one has been, no other is started.
+fn cpp_within_deadline(symbol: &str) -> Option<String> {
+    static ABANDONED: AtomicBool = AtomicBool::new(false);
+    if ABANDONED.load(Ordering::Relaxed) {
+        return None;
+    }
+    let (symbol, (sender, receiver)) = (symbol.to_owned(), mpsc::channel());
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(move || sender.send(cpp(&symbol))).ok()?;
+    for _ in 0..WAITS {
+        match receiver.recv_timeout(WAIT) {
+            Err(RecvTimeoutError::Timeout) => {}
+            outcome => return outcome.ok().flatten(),
+        }
+    }
+    ABANDONED.store(true, Ordering::Relaxed);
+    None
 }
 
+fn cpp(symbol: &str) -> Option<String> {
+    let limits = ParseOptions::default().recursion_limit(RECURSION_LIMIT);
+    let parsed = Symbol::new_with_options(symbol, &limits).ok()?;
+    let options = DemangleOptions::new().hide_expression_literal_types().recursion_limit(RECURSION_LIMIT);
+    Bounded::collect(symbol, |name| parsed.structured_demangle(name, &options))
+}
+
+/// A name that refuses to grow out of proportion to its symbol.
 struct Bounded {
     text: String,
     limit: usize,
+}
+
+impl Bounded {
+    fn collect(symbol: &str, write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
+        let mut name = Bounded { text: String::new(), limit: symbol.len().saturating_mul(MAX_GROWTH) };
+        write(&mut name).ok().map(|()| name.text)
+    }
 }
 
 impl Write for Bounded {

@@ -60,8 +60,7 @@ pub fn shorten(name: &str, width: usize) -> String {
     let Some(mut path) = Path::of_function(name) else { return clip(name, width) };
     let fitting = |path: &Path<'_>| Some(path.to_string()).filter(|text| text.width() <= width);
 
-    let steps: [fn(&mut Path<'_>, usize); 5] =
-        [tidy, elide_plumbing, drop_namespaces, unwrap_functor, drop_lambda];
+    let steps: [fn(&mut Path<'_>, usize); 4] = [tidy, elide_plumbing, drop_namespaces, unwrap_functor];
     for mut step in steps {
         path.rewrite(&mut step);
         if let Some(text) = fitting(&path) {
@@ -85,8 +84,8 @@ pub fn shorten(name: &str, width: usize) -> String {
     fit_arguments(path, width)
 }
 
-/// Drops parameter lists, plain namespaces, and all of a chain of lambdas but the last one's
-/// parameters, which are what shows the element type.
+/// Drops parameter lists, plain namespaces and lambdas. The last lambda's first parameter is kept, since
+/// it is what shows the element type.
 fn tidy(path: &mut Path<'_>, _: usize) {
     let last = path.0.len() - 1;
     let mut index = 0..;
@@ -107,6 +106,7 @@ fn tidy(path: &mut Path<'_>, _: usize) {
         }
         is_last || !(segment.word == "operator" || PLAIN_NAMESPACES.contains(&segment.word))
     });
+    drop_lambda(path);
 }
 
 fn elide_plumbing(path: &mut Path<'_>, depth: usize) {
@@ -117,7 +117,7 @@ fn elide_plumbing(path: &mut Path<'_>, depth: usize) {
 
 fn drop_namespaces(path: &mut Path<'_>, _: usize) {
     // `gemvx::kernel` would be left with no name at all.
-    let keep = if ["kernel", "Kernel", "type", "λ"].contains(&path.last_word()) { 2 } else { 1 };
+    let keep = if ["kernel", "Kernel", "type"].contains(&path.last_word()) { 2 } else { 1 };
     let outer = &path.0[..path.0.len().saturating_sub(keep)];
     let namespaces = outer.iter().take_while(|it| it.arguments.is_none() && it.rest.is_empty()).count();
     path.0.drain(..namespaces);
@@ -138,7 +138,7 @@ fn unwrap_functor(path: &mut Path<'_>, depth: usize) {
 }
 
 /// Leaves the function that a lambda is in, with the lambda's element type if it has no arguments itself.
-fn drop_lambda(path: &mut Path<'_>, _: usize) {
+fn drop_lambda(path: &mut Path<'_>) {
     if let [.., function, lambda] = &mut path.0[..]
         && lambda.word == "λ"
     {

@@ -1,0 +1,10 @@
+//! `info`, `summary` and `view`, through the real binary, on files whose answers can be worked out by hand.
+
+mod bad_input;
+mod caveats;
+mod file;
+mod hostile;
+mod info;
+mod sample;
+mod summary;
+mod view;
