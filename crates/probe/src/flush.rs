@@ -12,7 +12,7 @@ use rustix::thread::futex;
 
 use crate::attachment::own_session;
 use crate::outlet::lock;
-use crate::{Session, now, shield};
+use crate::{Session, guard, now, shield};
 
 const PERIOD: Duration = Duration::from_millis(500);
 /// A signal handler may have interrupted a thread that holds a lock which the flush needs.
@@ -129,6 +129,10 @@ fn flush_regularly(session: &Session) {
 }
 
 extern "C" fn at_exit() {
+    // A signal handler has called `exit` in the middle of a hook, which may hold locks that a flush needs.
+    if guard::is_inside() {
+        return before_abrupt_end();
+    }
     let Some(Session { flusher, .. }) = own_session() else { return };
     let _turn = lock(&flusher.turn);
     if matches!(flusher.phase.load(SeqCst), RUNNING | ASKED) {

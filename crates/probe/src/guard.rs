@@ -14,7 +14,13 @@ thread_local! {
 /// a call that we made ourselves. A panic stops the recording and gives `None`.
 #[inline]
 pub fn hook<T>(body: impl FnOnce(&'static Session) -> T) -> Option<T> {
-    if INSIDE.get() { None } else { shield(body) }
+    if is_inside() { None } else { shield(body) }
+}
+
+/// Whether this thread is running our code, or was when a signal interrupted it.
+#[inline]
+pub fn is_inside() -> bool {
+    INSIDE.get()
 }
 
 /// Like [`hook`], but for a callback that must run even from within a call that we made ourselves.

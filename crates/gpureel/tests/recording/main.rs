@@ -1,0 +1,15 @@
+//! `trace` and `capture` from end to end: the real command, recorder and rings, with this binary as the
+//! program. It calls the probe as a vendor's hooks would, so no GPU is needed.
+
+mod bad_input;
+mod children;
+mod contents;
+/// The injected library's own interposers. Defined here, they reach this binary's copy of the probe.
+#[path = "../../../inject/src/ending.rs"]
+mod ending;
+mod faults;
+mod guest;
+mod harness;
+mod launch_path;
+mod manners;
+mod payloads;
