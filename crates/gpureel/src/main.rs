@@ -10,8 +10,10 @@ mod table;
 mod terminal;
 mod units;
 mod verbs;
+mod worker;
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -40,6 +42,12 @@ enum Verb {
     Summary(verbs::summary::Args),
     /// List events in the order of their starts
     View(verbs::view::Args),
+    /// Run a capture's GPU work again, without the program, and compare the results
+    Replay(verbs::replay::Args),
+    #[command(hide = true)]
+    ReplayWorker { file: PathBuf },
+    /// Say what this machine can do, and what it lacks
+    Doctor(verbs::doctor::Args),
 }
 
 fn run(verb: Verb) -> anyhow::Result<ExitCode> {
@@ -50,6 +58,9 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Info(args) => verbs::info::run(args),
         Verb::Summary(args) => verbs::summary::run(args),
         Verb::View(args) => verbs::view::run(args),
+        Verb::Replay(args) => verbs::replay::run(args),
+        Verb::ReplayWorker { file } => worker::serve(&file),
+        Verb::Doctor(args) => verbs::doctor::run(args),
     }
 }
 

@@ -5,3 +5,11 @@
 //! `exit`. A process that never touches a GPU has a few symbols looked up, and nothing more.
 
 mod ending;
+
+/// The entry point that NVIDIA's driver calls, from the first `cuInit`. It always reports success: a
+/// program whose recording cannot start runs on without one.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> libc::c_int {
+    gpureel_cuda::start();
+    1
+}

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 
 use crate::injected;
 use crate::status::NotHere;
@@ -9,7 +10,8 @@ use crate::status::NotHere;
 /// NVIDIA's driver loads the one library that this names.
 const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
 
-pub fn for_program() -> Result<Vec<(&'static str, OsString)>, NotHere> {
+/// The library to load into programs, if it can be.
+pub fn library() -> Result<PathBuf, NotHere> {
     if let Some(other) = value(CUDA_INJECTION) {
         return Err(NotHere(format!(
             "another profiler is attached ({CUDA_INJECTION} is {}), and CUDA loads only one; \
@@ -17,7 +19,11 @@ pub fn for_program() -> Result<Vec<(&'static str, OsString)>, NotHere> {
             other.display()
         )));
     }
-    let library = injected::unpack()?.into_os_string();
+    injected::unpack()
+}
+
+pub fn for_program() -> Result<Vec<(&'static str, OsString)>, NotHere> {
+    let library = library()?.into_os_string();
     Ok(vec![
         prepended("LD_PRELOAD", &library),
         // AddressSanitizer refuses to start behind another library, lest that hide its allocator. Ours

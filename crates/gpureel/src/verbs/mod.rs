@@ -1,8 +1,10 @@
 //! One module for each verb.
 
 pub mod capture;
+pub mod doctor;
 pub mod info;
 pub mod recorder;
+pub mod replay;
 pub mod summary;
 pub mod trace;
 pub mod view;

@@ -1,0 +1,77 @@
+//! The classes of the calls whose parameters are not read.
+//!
+//! Names have no `cu` and no version. `*` stands for any text, and the first match holds.
+
+use gpureel_format::event::Role;
+
+use super::Class::{self, *};
+
+#[rustfmt::skip]
+const FAMILIES: &[(Class, Role, &str)] = &[
+    // Memory or signals shared with something outside the capture.
+    (Unsupported, Role::Other, "
+        Ipc* Graphics* GL* WGL* EGL* D3D* VDPAU* NVN* EventCreateFrom* Multicast* LogicalEndpoint*
+        *ExternalMemory *ExternalSemaphore ExternalMemoryGet* SignalExternalSemaphoresAsync
+        WaitExternalSemaphoresAsync MemExportToShareableHandle MemImportFromShareableHandle
+        MemGetHandleForAddressRange MemPoolExport* MemPoolImport* FlushGPUDirectRDMAWrites Checkpoint*
+        NNSetAllocator"),
+    // Addresses that a replay would not reproduce.
+    (Unsupported, Role::Other, "LibraryGetManaged LibraryGetUnifiedFunction ModuleGetTexRef ModuleGetSurfRef"),
+
+    // Questions.
+    (Ignored, Role::Other, "
+        Init DriverGet* GetErrorName GetErrorString GetExportTable GetProcAddress Occupancy*
+        DeviceGet* DeviceCanAccessPeer DeviceComputeCapability DeviceTotalMem DevicePrimaryCtxGetState
+        CtxGet* FuncGet* FuncIsLoaded KernelGet* ModuleGet* ModuleEnumerateFunctions LibraryGet*
+        LibraryEnumerateKernels MemGet* MemHostGet* MemRangeGet* MemPoolGet* PointerGet* StreamGet*
+        StreamIsCapturing Graph*Get* GraphNodeFindInClone GraphDebugDotPrint *Array*Get* Tex*Get* Surf*Get*
+        GreenCtxGet*"),
+    // The host's own state. A tensor map is bytes that reach a kernel as its arguments do.
+    (Ignored, Role::Other, "
+        CtxSetCurrent CtxPushCurrent CtxPopCurrent CtxAttach ThreadExchangeStreamCaptureMode TensorMap*
+        UserObject* Coredump* Logs* DeviceRegisterAsyncNotification DeviceUnregisterAsyncNotification
+        DevResourceGenerateDesc DevSmResourceSplit*"),
+    // Hints, which change speed alone.
+    (Ignored, Role::Other, "
+        CtxSetCacheConfig CtxSetSharedMemConfig CtxSetFlags DevicePrimaryCtxSetFlags FuncSetCacheConfig
+        FuncSetSharedMemConfig KernelSetCacheConfig StreamSetAttribute StreamCopyAttributes
+        PointerSetAttribute MemPoolSetAttribute DeviceSetGraphMemAttribute"),
+
+    // A capture describes a context, stream, event or module when it is used, whatever made it. A replay
+    // reserves every address before it starts, and lets each GPU reach all memory that it can.
+    (Timed, Role::Other, "
+        CtxCreate DevicePrimaryCtxRetain StreamCreate StreamCreateWithPriority EventCreate LibraryUnload
+        ModuleUnload MemAddressReserve MemAddressFree CtxEnablePeerAccess CtxDisablePeerAccess
+        CtxResetPersistingL2Cache Profiler* MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolSetAccess
+        MemSetMemPool DeviceSetMemPool DeviceGraphMemTrim"),
+    (Timed, Role::Load, "LibraryLoadData LibraryLoadFromFile FuncLoad Link*"),
+    // Building a graph does nothing to the device until it is launched.
+    (Timed, Role::Other, "Graph* StreamUpdateCaptureDependencies"),
+
+    (Unsupported, Role::Copy, "
+        Memcpy2D* Memcpy3D* MemcpyAto* MemcpyDtoA MemcpyHtoA* MemcpyBatchAsync MemcpyWithAttributesAsync
+        MemBatchDecompressAsync"),
+    (Unsupported, Role::Fill, "MemsetD2D*"),
+    (Unsupported, Role::Launch, "Launch LaunchGrid LaunchGridAsync"),
+    (Unsupported, Role::Other, "
+        LaunchCooperativeKernelMultiDevice LaunchHostFunc StreamAddCallback FuncSetBlockShape
+        FuncSetSharedSize ParamSet* StreamWaitValue* StreamWriteValue* StreamBatchMemOp StreamAttachMemAsync
+        StreamBeginCaptureToCig StreamEndCaptureToCig MemAdvise MemPrefetch* MemDiscard* MemMapArrayAsync
+        Array* MipmappedArray* Tex* Surf* GreenCtx* CtxFromGreenCtx CtxRecordEvent CtxWaitEvent"),
+];
+
+/// Looks up a call by its source name.
+pub fn find(name: &str) -> Option<(Class, Role)> {
+    let name = name.strip_prefix("cu")?;
+    let family = FAMILIES.iter().find(|family| family.2.split_whitespace().any(|it| matches(it, name)))?;
+    Some((family.0, family.1))
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        None => pattern == name,
+        Some((start, rest)) => name.strip_prefix(start).is_some_and(|tail| {
+            (0..=tail.len()).any(|at| tail.get(at..).is_some_and(|it| matches(rest, it)))
+        }),
+    }
+}

@@ -1,0 +1,88 @@
+//! The class of every call in the driver's API.
+//!
+//! Calls whose parameters matter are listed by their exact names in [`request`], and the rest by family
+//! in [`families`]. The names are matched against those that CUPTI reports at run time, so a call that is
+//! newer than these tables is noticed too: it is unsupported.
+
+mod families;
+pub mod request;
+
+use gpureel_format::event::Role;
+
+use request::Decoder;
+
+/// What recording does about a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// It changes nothing that a kernel could see, and its time is of no interest. It gets no callback,
+    /// which matters: PyTorch makes over a dozen such calls for each launch.
+    Ignored,
+    /// A capture learns something from it, but it is not an event.
+    Observed,
+    /// It is an event, and a replay needs nothing of it.
+    Timed,
+    /// It is an event, and a capture turns it into operations.
+    Replayed,
+    /// It is an event, and it makes a capture not replayable.
+    Unsupported,
+}
+
+/// How to treat one call.
+#[derive(Clone, Copy)]
+pub struct Treatment {
+    pub class: Class,
+    pub role: Role,
+    pub decode: Option<Decoder>,
+}
+
+/// A call's name without the mark of the variant that takes stream 0 for the thread's own stream.
+pub fn without_stream_mark(name: &str) -> &str {
+    name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")).unwrap_or(name)
+}
+
+/// A call's name as it is written in source code.
+pub fn source_name(name: &str) -> &str {
+    name.split('_').next().unwrap_or(name)
+}
+
+/// Gives `None` for a call that the tables do not know.
+pub fn treatment(name: &str) -> Option<Treatment> {
+    let exact = without_stream_mark(name);
+    if let Some(&(_, _, class, role, decode)) = request::DECODED.iter().find(|entry| entry.0 == exact) {
+        return Some(Treatment { class, role, decode: Some(decode) });
+    }
+    // Another version of a decoded call has other parameters, which cannot be read.
+    let source = source_name(name);
+    if let Some(&(_, _, _, role, _)) = request::DECODED.iter().find(|entry| source_name(entry.0) == source) {
+        return Some(Treatment { class: Class::Unsupported, role, decode: None });
+    }
+    families::find(source).map(|(class, role)| Treatment { class, role, decode: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_get_the_class_that_their_effect_calls_for() {
+        for (name, class, role) in [
+            ("cuLaunchKernel_ptsz", Class::Replayed, Role::Launch),
+            ("cuMemcpyHtoD_v2_ptds", Class::Replayed, Role::Copy),
+            ("cuMemcpyHtoD", Class::Unsupported, Role::Copy),
+            ("cuMemcpy2DAsync_v2", Class::Unsupported, Role::Copy),
+            ("cuMemAlloc_v9", Class::Unsupported, Role::Allocate),
+            ("cuMemAllocManaged", Class::Unsupported, Role::Allocate),
+            ("cuGraphLaunch", Class::Unsupported, Role::GraphLaunch),
+            ("cuGraphicsMapResources", Class::Unsupported, Role::Other),
+            ("cuIpcGetMemHandle", Class::Unsupported, Role::Other),
+            ("cuGraphAddNode_v2", Class::Timed, Role::Other),
+            ("cuGraphGetNodes", Class::Ignored, Role::Other),
+            ("cuCtxGetDevice_v2", Class::Ignored, Role::Other),
+            ("cuKernelGetFunction", Class::Observed, Role::Other),
+        ] {
+            let found = treatment(name).unwrap();
+            assert_eq!((found.class, found.role), (class, role), "{name}");
+        }
+        assert!(treatment("cuMemTeleport").is_none());
+    }
+}

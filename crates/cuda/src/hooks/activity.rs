@@ -1,0 +1,201 @@
+//! What the GPU did, from CUPTI's activity records.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::{HashMap, HashSet};
+use gpureel_format::event::Event;
+use gpureel_format::{Text, Time};
+use gpureel_probe::Flush;
+
+use super::{Tracer, buffers, lock, shield};
+use crate::Version;
+use crate::cupti::layout::{Activity, KINDS, Layout};
+use crate::driver::c_bytes;
+use crate::sys::cupti::*;
+use crate::sys::driver::CUcontext;
+
+pub struct Activities {
+    layout: Layout,
+    /// The id of some recent call.
+    recent_call: AtomicU64,
+    kernel_names: Mutex<HashMap<Box<[u8]>, Text>>,
+    /// The numbers of the streams that a capture makes for itself, whose work is not the program's.
+    own_streams: Mutex<HashSet<u64>>,
+}
+
+impl Activities {
+    pub fn new(version: Version) -> Self {
+        Activities {
+            layout: Layout::of(version),
+            recent_call: AtomicU64::new(0),
+            kernel_names: Mutex::default(),
+            own_streams: Mutex::default(),
+        }
+    }
+
+    /// Widens CUPTI's id of a call, which wraps within hours in a busy program.
+    #[inline]
+    pub fn call_id(&self, correlation: u32) -> u64 {
+        let recent = self.recent_call.load(Ordering::Relaxed);
+        let id = nearest(recent, correlation);
+        // Rare stores leave the cache line shared between the threads that launch.
+        if id > recent + (1 << 20) {
+            self.recent_call.store(id, Ordering::Relaxed);
+        }
+        id
+    }
+
+    pub fn hide_stream(&self, number: u64) {
+        lock(&self.own_streams).insert(number);
+    }
+}
+
+/// The number nearest to `recent` whose low half is `low`.
+fn nearest(recent: u64, low: u32) -> u64 {
+    recent.checked_add_signed((low.wrapping_sub(recent as u32) as i32).into()).unwrap_or(low.into())
+}
+
+impl Tracer {
+    pub(super) fn enable_activity(&self) -> Result<(), String> {
+        buffers::prepare();
+        let cupti = &self.cupti;
+        let (mut zeroed, mut zeroed_bytes) = (1u8, 1usize);
+        // SAFETY: the callbacks have the declared types, and the attribute's value is one byte.
+        unsafe {
+            let clock = cupti.api.cuptiActivityRegisterTimestampCallback(Some(timestamp));
+            cupti.check("cuptiActivityRegisterTimestampCallback", clock)?;
+            let delivery =
+                cupti.api.cuptiActivityRegisterCallbacks(Some(buffer_requested), Some(buffer_completed));
+            cupti.check("cuptiActivityRegisterCallbacks", delivery)?;
+            let attribute = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER;
+            let set = cupti.api.cuptiActivitySetAttribute(
+                attribute,
+                &raw mut zeroed_bytes,
+                (&raw mut zeroed).cast(),
+            );
+            cupti.check("cuptiActivitySetAttribute", set)?;
+            KINDS
+                .iter()
+                .try_for_each(|&kind| cupti.check("cuptiActivityEnable", cupti.api.cuptiActivityEnable(kind)))
+        }
+    }
+
+    /// Has CUPTI deliver what it holds. It never waits for the GPU, which may be stuck.
+    pub(super) fn flush_activity(&self, flush: Flush) {
+        let flags = if flush == Flush::Last { CUPTI_ACTIVITY_FLAG_FLUSH_FORCED } else { 0 };
+        let mut dropped = 0;
+        // SAFETY: the only pointer is the output; a null context asks about the whole process.
+        let flushed = unsafe {
+            let flushed = self.cupti.api.cuptiActivityFlushAll(flags);
+            self.cupti.api.cuptiActivityGetNumDroppedRecords(std::ptr::null_mut(), 0, &raw mut dropped);
+            flushed
+        };
+        if dropped > 0 {
+            self.session.lost("CUPTI had no room for them", dropped as u64);
+        }
+        if flush == Flush::Last
+            && let Err(message) = self.cupti.check("cuptiActivityFlushAll", flushed)
+        {
+            self.session.fail(&message);
+        }
+    }
+
+    /// # Safety
+    /// CUPTI has just delivered `valid` bytes of records in `buffer`.
+    unsafe fn read_buffer(&self, buffer: *mut u8, valid: usize) {
+        let activities = &self.activity;
+        let own_streams = lock(&activities.own_streams).clone();
+        let (mut record, mut untimed) = (std::ptr::null_mut(), 0);
+        // SAFETY: as the caller promises; `record` is null or the one before, as CUPTI asks.
+        while unsafe { self.cupti.api.cuptiActivityGetNextRecord(buffer, valid, &raw mut record) }
+            == CUPTI_SUCCESS
+        {
+            // SAFETY: CUPTI has just pointed at a whole record.
+            let Some(activity) = (unsafe { activities.layout.read(record) }) else { continue };
+            let mut event = match activity {
+                Activity::Kernel { mut kernel, name, node_id } => {
+                    // SAFETY: CUPTI keeps a record's name at least as long as its buffer.
+                    kernel.name = self.kernel_name(unsafe { c_bytes(name) });
+                    kernel.node = self.graphs.place_of(node_id);
+                    Event::Kernel(kernel)
+                }
+                Activity::Memcpy(copy) => copy.into(),
+                Activity::Memset(fill) => fill.into(),
+            };
+            let (start, stream, call) = match &mut event {
+                Event::Kernel(it) => (&mut it.start, it.stream, &mut it.call),
+                Event::Memcpy(it) => (&mut it.start, it.stream, &mut it.call),
+                Event::Memset(it) => (&mut it.start, it.stream, &mut it.call),
+                Event::Call(_) => continue,
+            };
+            if own_streams.contains(&stream) {
+                continue;
+            }
+            if *start == Time(0) {
+                untimed += 1;
+                continue;
+            }
+            *start = Time(start.0.saturating_sub(CLOCK_OFFSET));
+            *call = activities.call_id(*call as u32);
+            self.session.device_event(event);
+        }
+        if untimed > 0 {
+            self.session
+                .lost("CUPTI had no times for them; work that has not ended at exit has none", untimed);
+        }
+    }
+
+    fn kernel_name(&self, name: &[u8]) -> Text {
+        let mut names = lock(&self.activity.kernel_names);
+        match names.get(name) {
+            Some(&text) => text,
+            None => *names.entry(name.into()).or_insert(self.session.intern(name)),
+        }
+    }
+}
+
+/// CUPTI's clock runs this far ahead of the recording's, since it takes a time of zero for no time and
+/// extrapolates backwards from its first readings.
+const CLOCK_OFFSET: u64 = 1 << 40;
+
+extern "C" fn timestamp() -> u64 {
+    gpureel_probe::now().0 + CLOCK_OFFSET
+}
+
+unsafe extern "C" fn buffer_requested(buffer: *mut *mut u8, bytes: *mut usize, most_records: *mut usize) {
+    // SAFETY: these are CUPTI's outputs. It counts as dropped the records for which it gets no buffer.
+    unsafe {
+        (*buffer, *bytes) =
+            buffers::take().map_or((std::ptr::null_mut(), 0), |taken| (taken, buffers::BYTES));
+        *most_records = 0;
+    }
+}
+
+unsafe extern "C" fn buffer_completed(_: CUcontext, _: u32, buffer: *mut u8, bytes: usize, valid: usize) {
+    // Another user of CUPTI may have supplied it, and then it is neither ours to read nor to reuse.
+    if buffer.is_null() || bytes != buffers::BYTES {
+        return;
+    }
+    // SAFETY: CUPTI is done with this buffer of ours.
+    unsafe {
+        shield(|tracer| tracer.read_buffer(buffer, valid));
+        buffers::give_back(buffer, bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn call_ids_go_on_rising_when_cuptis_wrap() {
+        let activities = Activities::new(Version { major: 13, minor: 0 });
+        for id in (1..3u64 << 32).step_by(500_000_003) {
+            assert_eq!(activities.call_id(id as u32), id);
+            // A kernel's record arrives long after its call.
+            let earlier = id.saturating_sub(40_000_000);
+            assert_eq!(activities.call_id(earlier as u32), earlier);
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! CUPTI's callbacks: which ones are turned on, and where each goes.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+
+use gpureel_format::event::{Call, Role};
+use gpureel_format::fact::Mode;
+use gpureel_format::{Text, Time};
+use gpureel_probe::Session;
+
+use super::{Obstacle, Outcome, Tracer, hook, shield};
+use crate::Cupti;
+use crate::calls::request::Request;
+use crate::calls::{self, Class, Treatment};
+use crate::driver::c_bytes;
+use crate::sys::cupti::*;
+use crate::sys::driver::*;
+
+/// One call of the API that has a callback.
+struct Site {
+    name: String,
+    text: Text,
+    treatment: Treatment,
+    /// Whether it takes stream 0 for the thread's own stream.
+    per_thread: bool,
+}
+
+/// The sites, by CUPTI's id.
+pub struct Sites(Vec<Option<Site>>);
+
+impl Sites {
+    pub fn new(session: &Session, cupti: &Cupti) -> Sites {
+        /// Well above the last id of any CUPTI so far.
+        const IDS: u32 = 2048;
+        const UNKNOWN: Treatment = Treatment { class: Class::Unsupported, role: Role::Other, decode: None };
+
+        let site = |id| {
+            let mut name = std::ptr::null();
+            // SAFETY: CUPTI leaves the output null, or points it at a static string.
+            let name = str::from_utf8(unsafe {
+                cupti.api.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &raw mut name);
+                c_bytes(name)
+            });
+            let name = name.ok().filter(|name| name.starts_with("cu"))?;
+            let treatment = calls::treatment(name).unwrap_or(UNKNOWN);
+            let wanted = match treatment.class {
+                Class::Ignored => false,
+                Class::Observed => session.mode() == Mode::Capture,
+                Class::Timed | Class::Replayed | Class::Unsupported => true,
+            };
+            let source = calls::source_name(name);
+            wanted.then(|| Site {
+                name: source.to_owned(),
+                text: session.intern(source.as_bytes()),
+                treatment,
+                per_thread: calls::without_stream_mark(name) != name,
+            })
+        };
+        Sites((0..IDS).map(site).collect())
+    }
+}
+
+/// A call in progress, as each part of recording sees it.
+pub struct Invocation<'a> {
+    /// The thread's current context.
+    pub context: CUcontext,
+    /// The kernel's name, for a launch.
+    pub symbol: *const std::ffi::c_char,
+    site: &'a Site,
+}
+
+impl Invocation<'_> {
+    /// Gives stream 0 the name that means the same in every call.
+    pub fn stream(&self, stream: CUstream) -> CUstream {
+        match (stream.is_null(), self.site.per_thread) {
+            (false, _) => stream,
+            (true, false) => super::streams::LEGACY,
+            (true, true) => super::streams::PER_THREAD,
+        }
+    }
+}
+
+thread_local! {
+    /// The order of the call in progress, if it took one on entry.
+    static ENTRY_ORDER: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+impl Tracer {
+    pub(super) fn subscribe(&self) -> Result<(), String> {
+        let calls = (0..).zip(&self.sites.0).filter(|(_, site)| site.is_some());
+        let mut resources = vec![
+            CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+            CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+            CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+        ];
+        resources.extend(self.session.wants_ops().then_some(CUPTI_CBID_RESOURCE_MODULE_LOADED));
+        let callbacks = (calls.map(|(id, _)| (CUPTI_CB_DOMAIN_DRIVER_API, id)))
+            .chain(resources.into_iter().map(|id| (CUPTI_CB_DOMAIN_RESOURCE, id)));
+
+        let (cupti, mut subscriber) = (&self.cupti, std::ptr::null_mut());
+        // SAFETY: `callback` has the type that CUPTI declares, and takes no user data.
+        let result =
+            unsafe { cupti.api.cuptiSubscribe(&raw mut subscriber, Some(callback), std::ptr::null_mut()) };
+        cupti.check("cuptiSubscribe", result)?;
+        for (domain, id) in callbacks {
+            // SAFETY: the subscriber is the one just made, and CUPTI named the id.
+            cupti.check("cuptiEnableCallback", unsafe {
+                cupti.api.cuptiEnableCallback(1, subscriber, domain, id)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The order that the call in progress took on entry, or else a new one.
+    pub(super) fn entry_order(&self) -> u64 {
+        ENTRY_ORDER.take().unwrap_or_else(|| self.session.next_order())
+    }
+
+    /// Orders the call in progress by its entry.
+    pub(super) fn order_by_entry(&self) {
+        ENTRY_ORDER.set(Some(self.session.next_order()));
+    }
+
+    /// # Safety
+    /// `data` is what CUPTI passed for this site.
+    #[inline]
+    unsafe fn on_call(&'static self, site: &Site, data: &CUpti_CallbackData) {
+        let call = Invocation { context: data.context, symbol: data.symbolName, site };
+        // SAFETY: the decoder is the one for this call. CUPTI keeps a word for us from a call's entry to
+        // its exit, and has the result ready at the exit.
+        unsafe {
+            let request = || site.treatment.decode.map(|decode| decode(data.functionParams));
+            if data.callbackSite == CUPTI_API_ENTER {
+                self.describe_devices();
+                ENTRY_ORDER.set(None);
+                self.forget_recent_loads();
+                if site.treatment.role != Role::Launch
+                    && let Some(request) = request()
+                {
+                    self.enter(&call, request);
+                }
+                *data.correlationData = gpureel_probe::now().0;
+            } else {
+                let (start, end) = (Time(*data.correlationData), gpureel_probe::now());
+                let mut event = Call {
+                    start,
+                    duration: end.since(start),
+                    id: self.activity.call_id(data.correlationId),
+                    name: site.text,
+                    role: site.treatment.role,
+                    result: *data.functionReturnValue.cast::<CUresult>(),
+                    ..Call::default()
+                };
+                self.exit(&call, request(), &mut event);
+            }
+        }
+    }
+
+    /// Does what cannot wait until the call has returned, when another thread may reuse what it freed.
+    fn enter(&self, call: &Invocation<'_>, request: Request) {
+        match request {
+            Request::Copy(copy) => self.before_copy(call, copy),
+            Request::Memory(request) => self.before_memory(request),
+            Request::Stream(request) => self.before_stream(request),
+            Request::Graph(request) => self.before_graph(request),
+            Request::ReleaseContext => self.settle_checks(),
+            Request::Launch(_) | Request::Fill { .. } | Request::Code(_) | Request::SetLimit { .. } => {}
+        }
+    }
+
+    /// # Safety
+    /// `request` is from the call that is returning.
+    #[inline]
+    unsafe fn exit(&'static self, call: &Invocation<'_>, request: Option<Request>, event: &mut Call) {
+        let Site { name, treatment, .. } = call.site;
+        if event.result == CUDA_SUCCESS {
+            if treatment.class == Class::Unsupported && self.session.mode() == Mode::Capture {
+                self.session.obstacle(&format!("{name} cannot be replayed"));
+            }
+            // SAFETY: the call succeeded, so its handles and outputs are valid.
+            if let Err(Obstacle(reason)) = unsafe { self.succeeded(call, request, event) } {
+                self.session.obstacle(&format!("{name}: {reason}"));
+            }
+        } else {
+            event.error = self.session.intern(self.driver.error_name(event.result).as_bytes());
+            if let Some(Request::Graph(request)) = request {
+                self.after_failed_graph(request, event.result);
+            }
+        }
+        // Any of these calls may be how the program learns that a copy has ended.
+        if matches!(treatment.role, Role::Wait | Role::Poll | Role::Copy | Role::Fill | Role::Free) {
+            self.settle_checks();
+        }
+        if treatment.class != Class::Observed {
+            self.session.call(*event);
+        }
+    }
+
+    /// # Safety
+    /// `request` is from a call that has just succeeded.
+    #[inline]
+    unsafe fn succeeded(
+        &'static self,
+        call: &Invocation<'_>,
+        request: Option<Request>,
+        event: &mut Call,
+    ) -> Outcome {
+        let Some(request) = request else {
+            if event.role == Role::Launch {
+                self.number_launches(event, 1);
+            }
+            return Ok(());
+        };
+        // SAFETY: as the caller promises.
+        unsafe {
+            match request {
+                Request::Launch(launch) => self.after_launch(call, launch, event),
+                Request::Copy(copy) => self.after_copy(call, copy, event),
+                Request::Fill { stream, address, value, width, count } => {
+                    let fill =
+                        gpureel_format::op::Fill { address, value, width, count, ..Default::default() };
+                    self.after_fill(call, stream, fill, event)
+                }
+                Request::Memory(request) => self.after_memory(call, request, event),
+                Request::Stream(request) => self.after_stream(call, request, event),
+                Request::Code(request) => self.after_code(call, request),
+                Request::Graph(request) => self.after_graph(call, request, event),
+                Request::SetLimit { limit, value } => self.after_set_limit(call, limit, value),
+                Request::ReleaseContext => Ok(()),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `data` is what CUPTI passed with `id`.
+    unsafe fn on_resource(&self, id: CUpti_CallbackId, data: &CUpti_ResourceData) {
+        // SAFETY: the id tells the type of the descriptor, which lasts for the callback.
+        let outcome = unsafe {
+            let module = || &*data.resourceDescriptor.cast::<CUpti_ModuleResourceData>();
+            match id {
+                CUPTI_CBID_RESOURCE_MODULE_LOADED => self.module_loaded(data.context, module()),
+                CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING => {
+                    return self.module_unloading(data.context, module());
+                }
+                CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => return self.context_ending(data.context),
+                CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => {
+                    return self.node_cloned(&*data.resourceDescriptor.cast());
+                }
+                _ => return,
+            }
+        };
+        if let Err(Obstacle(reason)) = outcome {
+            self.session.obstacle(&format!("a module was loaded, and {reason}"));
+        }
+    }
+}
+
+unsafe extern "C" fn callback(
+    _: *mut c_void,
+    domain: CUpti_CallbackDomain,
+    id: CUpti_CallbackId,
+    data: *const c_void,
+) {
+    match domain {
+        CUPTI_CB_DOMAIN_DRIVER_API => hook(|tracer| {
+            if let Some(Some(site)) = tracer.sites.0.get(id as usize) {
+                // SAFETY: this is the type of the data in this domain.
+                unsafe { tracer.on_call(site, &*data.cast()) }
+            }
+        }),
+        // One of our own calls can make the driver load a module, which must not go unseen.
+        // SAFETY: this is the type of the data in this domain.
+        CUPTI_CB_DOMAIN_RESOURCE => shield(|tracer| unsafe { tracer.on_resource(id, &*data.cast()) }),
+        _ => {}
+    }
+}

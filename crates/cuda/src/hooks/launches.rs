@@ -1,0 +1,161 @@
+//! The launch path.
+
+use std::ffi::c_void;
+
+use arrayvec::ArrayVec;
+use gpureel_format::event::Call;
+use gpureel_format::op;
+
+use super::dispatch::Invocation;
+use super::functions::Code;
+use super::{Obstacle, Outcome, Tracer};
+use crate::attributes;
+use crate::calls::request::{Launch, Shape};
+use crate::driver::c_bytes;
+use crate::sys::driver::*;
+
+/// Arguments are gathered on the stack, in the smaller of these that they fit.
+const USUAL_ARGUMENT_BYTES: usize = 2048;
+const MOST_ARGUMENT_BYTES: usize = 32 << 10;
+
+impl Tracer {
+    #[inline]
+    pub(super) fn number_launches(&self, event: &mut Call, count: u32) {
+        if count > 0 {
+            (event.launch, event.launches) = (self.session.next_launches(count), count);
+        }
+    }
+
+    /// # Safety
+    /// The call has just succeeded.
+    #[inline]
+    pub(super) unsafe fn after_launch(
+        &self,
+        call: &Invocation<'_>,
+        launch: Launch,
+        event: &mut Call,
+    ) -> Outcome {
+        // SAFETY: the driver has just read the configuration, the handles and the arguments.
+        unsafe {
+            let raw_stream = match launch.shape {
+                Shape::Plain { stream, .. } => stream,
+                Shape::Config(config) => (*config).hStream,
+            };
+            self.number_launches(event, u32::from(!self.is_recording_graph(call.stream(raw_stream))));
+            let stream = self.stream(call, raw_stream, event)?;
+            self.with_function(stream.context, launch.function, call.symbol, |function| {
+                event.kernel = function.name;
+                let Some(code) = function.code.as_ref().filter(|_| self.session.wants_ops()) else {
+                    return Ok(());
+                };
+                self.refresh_attributes(code);
+                let op = op::Launch {
+                    launch: event.launch,
+                    stream: stream.handle,
+                    function: code.handle,
+                    ..Default::default()
+                };
+                let captured = match code.argument_bytes {
+                    ..=USUAL_ARGUMENT_BYTES => self.capture_launch::<USUAL_ARGUMENT_BYTES>(launch, code, op),
+                    _ => self.capture_launch::<MOST_ARGUMENT_BYTES>(launch, code, op),
+                };
+                captured.map_err(|Obstacle(what)| {
+                    Obstacle(format!("{} {what}", String::from_utf8_lossy(c_bytes(call.symbol))))
+                })
+            })
+        }
+    }
+
+    /// Completes `op` and records it. An obstacle reads on from the kernel's name.
+    ///
+    /// # Safety
+    /// The launch, which is of `code`, has just succeeded.
+    #[inline(never)]
+    unsafe fn capture_launch<const ROOM: usize>(
+        &self,
+        launch: Launch,
+        code: &Code,
+        mut op: op::Launch<'_>,
+    ) -> Outcome {
+        let mut encoded = ArrayVec::<u8, 512>::new();
+        let put = |bytes: &[u8]| encoded.try_extend_from_slice(bytes).is_ok();
+        let replayable = match launch.shape {
+            Shape::Plain { grid, block, shared_bytes, cooperative, .. } => {
+                (op.grid, op.block, op.shared_bytes) = (grid, block, shared_bytes);
+                let value = CUlaunchAttributeValue { cooperative: 1 };
+                let attribute = CUlaunchAttribute { id: CU_LAUNCH_ATTRIBUTE_COOPERATIVE, value, pad: [0; 4] };
+                attributes::encode(cooperative.then_some(attribute).as_slice(), put)
+            }
+            // SAFETY: the driver has just read the configuration and its attributes.
+            Shape::Config(config) => unsafe {
+                let config = &*config;
+                op.grid = [config.gridDimX, config.gridDimY, config.gridDimZ];
+                op.block = [config.blockDimX, config.blockDimY, config.blockDimZ];
+                op.shared_bytes = config.sharedMemBytes;
+                attributes::encode(slice(config.attrs, config.numAttrs as usize), put)
+            },
+        };
+        replayable.map_err(|id| Obstacle(format!("has launch attribute {id}, which cannot be replayed")))?;
+
+        if code.argument_bytes > ROOM {
+            return Err("has more than 32 KiB of parameters".into());
+        }
+        let mut arguments: ArrayVec<u8, ROOM> = std::iter::repeat_n(0, code.argument_bytes).collect();
+        // SAFETY: the driver has just read each parameter, or the buffer that holds them all.
+        unsafe {
+            if launch.parameters.is_null() {
+                let packed = packed_arguments(launch.extra)?;
+                let len = packed.len().min(arguments.len());
+                arguments[..len].copy_from_slice(&packed[..len]);
+            } else {
+                for (parameter, &value) in
+                    code.parameters.iter().zip(slice(launch.parameters, code.parameters.len()))
+                {
+                    arguments[parameter.range()]
+                        .copy_from_slice(slice(value.cast(), parameter.bytes as usize));
+                }
+            }
+        }
+
+        // Words inside structures are let through: cuDNN passes a flag there that it seldom touches.
+        let pointers = code.parameters.iter().filter_map(|it| arguments[it.range()].try_into().ok());
+        if self.memory.any_pinned(pointers.map(u64::from_le_bytes)) {
+            return Err("is passed pinned host memory, whose contents a capture does not hold".into());
+        }
+        self.session.op(op::Launch {
+            order: self.session.next_order(),
+            attributes: &encoded,
+            arguments: &arguments,
+            ..op
+        });
+        Ok(())
+    }
+}
+
+/// The buffer of arguments that a launch's `extra` list names.
+///
+/// # Safety
+/// `extra` is null, or a list that the driver has just accepted.
+unsafe fn packed_arguments<'a>(mut extra: *mut *mut c_void) -> Outcome<&'a [u8]> {
+    let (mut buffer, mut len) = (std::ptr::null(), 0);
+    // SAFETY: the list is pairs of a key and a value, up to a key that ends it.
+    unsafe {
+        while !extra.is_null() && *extra as usize != CU_LAUNCH_PARAM_END_AS_INT as usize {
+            match (*extra as usize).try_into() {
+                Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = (*extra.add(1)).cast_const().cast(),
+                Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => len = *(*extra.add(1)).cast::<usize>(),
+                _ => return Err(Obstacle(format!("has the unknown extra option {:?}", *extra))),
+            }
+            extra = extra.add(2);
+        }
+        Ok(slice(buffer, len))
+    }
+}
+
+/// # Safety
+/// `start` is null, or points at `len` values that last for `'a`.
+#[inline]
+unsafe fn slice<'a, T>(start: *const T, len: usize) -> &'a [T] {
+    // SAFETY: as the caller promises.
+    if start.is_null() || len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } }
+}

@@ -1,0 +1,237 @@
+//! Allocations: plain, pinned and virtual.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use arc_swap::ArcSwap;
+use foldhash::HashMap;
+use gpureel_format::event::{Call, Memory};
+use gpureel_format::op::*;
+use gpureel_format::{DeviceId, Handle};
+
+use super::contexts::Context;
+use super::dispatch::Invocation;
+use super::{Outcome, Tracer, lock};
+use crate::calls::request::MemoryRequest;
+use crate::driver::cu;
+use crate::sys::driver::*;
+
+#[derive(Default)]
+pub struct Allocations {
+    /// In the order of their addresses.
+    pinned: ArcSwap<Vec<Pinned>>,
+    /// By the driver's handle.
+    backings: Mutex<HashMap<u64, Backing>>,
+    /// First mappings of a backing. They cannot be zeroed until a GPU is given access.
+    unzeroed: Mutex<Vec<Range<u64>>>,
+}
+
+#[derive(Clone)]
+pub struct Pinned {
+    range: Range<u64>,
+    pub context: Option<&'static Context>,
+}
+
+struct Backing {
+    handle: Handle,
+    references: u32,
+    ever_mapped: bool,
+}
+
+impl Allocations {
+    /// Whether any of these addresses is in pinned host memory.
+    #[inline]
+    pub fn any_pinned(&self, mut addresses: impl Iterator<Item = u64>) -> bool {
+        let pinned = self.pinned.load();
+        !pinned.is_empty() && addresses.any(|address| containing(&pinned, address).is_some())
+    }
+}
+
+fn containing(pinned: &[Pinned], address: u64) -> Option<&Pinned> {
+    pinned.get(pinned.partition_point(|it| it.range.end <= address)).filter(|it| it.range.contains(&address))
+}
+
+impl Tracer {
+    pub(super) fn before_memory(&self, request: MemoryRequest) {
+        if !self.session.wants_ops() {
+            return;
+        }
+        match request {
+            MemoryRequest::Free { address, memory: Memory::Pinned } => {
+                // Once the call has returned, the memory can no longer be read.
+                let freed = containing(&self.memory.pinned.load(), address).map(|it| it.range.clone());
+                if let Some(freed) = freed.filter(|range| range.start == address) {
+                    self.settle_checks();
+                    self.abandon_checks(|host| super::checks::overlap(host, &freed));
+                    self.unpin(|pinned| pinned.range == freed);
+                }
+            }
+            MemoryRequest::Free { .. } | MemoryRequest::Unmap { .. } => self.order_by_entry(),
+            MemoryRequest::Release { backing: raw } => {
+                let mut backings = lock(&self.memory.backings);
+                let Some(backing) = backings.get_mut(&raw) else { return };
+                backing.references -= 1;
+                if backing.references == 0 {
+                    self.session
+                        .op(ReleaseBacking { order: self.session.next_order(), backing: backing.handle });
+                    backings.remove(&raw);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// # Safety
+    /// The call has just succeeded.
+    pub(super) unsafe fn after_memory(
+        &self,
+        call: &Invocation<'_>,
+        request: MemoryRequest,
+        event: &mut Call,
+    ) -> Outcome {
+        // SAFETY: as the caller promises.
+        let context = || unsafe { self.context(call.context) };
+        (event.address, event.bytes, event.memory) = match request {
+            // SAFETY: the call has written its outputs.
+            MemoryRequest::Allocate { address, rows, pitch, memory } => unsafe {
+                (*address, rows * pitch.as_ref().map_or(1, |&pitch| pitch as u64), memory)
+            },
+            MemoryRequest::Register { address, bytes } => (address, bytes, Memory::Pinned),
+            MemoryRequest::Free { address, memory } => (address, 0, memory),
+            MemoryRequest::Map { address, bytes, .. } | MemoryRequest::Unmap { address, bytes } => {
+                (address, bytes, Memory::Device)
+            }
+            _ => (0, 0, Memory::Unknown),
+        };
+        event.device = context().ok().map(|context| context.device);
+        let (session, Call { address, bytes, memory, .. }) = (self.session, *event);
+        if !session.wants_ops() {
+            return Ok(());
+        }
+
+        match request {
+            MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. } | MemoryRequest::Free { .. }
+                if address == 0 => {}
+            MemoryRequest::Allocate { .. } if memory == Memory::Device => {
+                let context = context()?;
+                self.zero(context, address..address + bytes)?;
+                session.op(Allocate { order: session.next_order(), context: context.handle, address, bytes });
+            }
+            MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. } => {
+                self.pin(Pinned { range: address..address + bytes, context: context().ok() });
+            }
+            MemoryRequest::Free { memory: Memory::Device, .. } => {
+                session.op(Free { order: self.entry_order(), address })
+            }
+            MemoryRequest::Free { .. } | MemoryRequest::Release { .. } => {}
+            MemoryRequest::Create { backing, bytes, properties } => {
+                // SAFETY: the call has read the properties and written its output.
+                unsafe { self.create_backing(*backing, bytes, &*properties) }?
+            }
+            MemoryRequest::Retain { backing } => {
+                // SAFETY: the call has written its output.
+                let raw = unsafe { *backing };
+                lock(&self.memory.backings)
+                    .get_mut(&raw)
+                    .ok_or("its memory had been released")?
+                    .references += 1;
+            }
+            MemoryRequest::Map { backing, offset, .. } => {
+                let mut backings = lock(&self.memory.backings);
+                let backing = backings.get_mut(&backing).ok_or("its memory is not from cuMemCreate")?;
+                if !std::mem::replace(&mut backing.ever_mapped, true) {
+                    lock(&self.memory.unzeroed).push(address..address + bytes);
+                }
+                session.op(Map {
+                    order: session.next_order(),
+                    address,
+                    bytes,
+                    backing: backing.handle,
+                    offset,
+                });
+            }
+            MemoryRequest::Unmap { .. } => {
+                lock(&self.memory.unzeroed)
+                    .retain(|range| !(address..address + bytes).contains(&range.start));
+                session.op(Unmap { order: self.entry_order(), address, bytes });
+            }
+            MemoryRequest::SetAccess { address, bytes, access, count } => {
+                // SAFETY: the call has read this array.
+                self.access_granted(address..address + bytes, unsafe {
+                    std::slice::from_raw_parts(access, count)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn pin(&self, new: Pinned) {
+        let (address, bytes) = (new.range.start, new.range.end - new.range.start);
+        self.session.op(Pin { order: self.session.next_order(), address, bytes });
+        self.memory.pinned.rcu(|pinned| {
+            let mut pinned = Vec::clone(pinned);
+            pinned.insert(pinned.partition_point(|it| it.range.start < address), new.clone());
+            pinned
+        });
+    }
+
+    pub(super) fn unpin(&self, gone: impl Fn(&Pinned) -> bool) {
+        let before = self
+            .memory
+            .pinned
+            .rcu(|pinned| pinned.iter().filter(|it| !gone(it)).cloned().collect::<Vec<_>>());
+        for pinned in before.iter().filter(|it| gone(it)) {
+            self.session.op(Unpin { order: self.session.next_order(), address: pinned.range.start });
+        }
+    }
+
+    fn create_backing(&self, raw: u64, bytes: u64, properties: &CUmemAllocationProp) -> Outcome {
+        let device = device_at(&properties.location).ok_or("its memory is on the host")?;
+        let handle = self.session.next_handle();
+        self.session.op(CreateBacking { order: self.session.next_order(), backing: handle, device, bytes });
+        lock(&self.memory.backings).insert(raw, Backing { handle, references: 1, ever_mapped: false });
+        Ok(())
+    }
+
+    fn access_granted(&self, range: Range<u64>, access: &[CUmemAccessDesc]) -> Outcome {
+        let writers = access.iter().filter(|it| it.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+        let Some(context) =
+            writers.filter_map(|it| device_at(&it.location)).find_map(|it| self.context_on(it))
+        else {
+            return Ok(());
+        };
+        let within = |it: &mut Range<u64>| range.start <= it.start && it.end <= range.end;
+        let fresh: Vec<_> = lock(&self.memory.unzeroed).extract_if(.., within).collect();
+        fresh.into_iter().try_for_each(|range| self.zero(context, range))
+    }
+
+    /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay. The stream is our
+    /// own and blocks no other, so this waits for none of the program's work.
+    fn zero(&self, context: &Context, range: Range<u64>) -> Outcome {
+        if !self.session.zeroes_memory() {
+            return Ok(());
+        }
+        // SAFETY: the range is device memory that the program has not yet been able to use.
+        let zeroed = self.within(context, || unsafe {
+            let stream = match context.own_stream.get() {
+                Some(&stream) => stream,
+                None => {
+                    let made = cu!(self.driver, cuStreamCreateWithPriority(_, CU_STREAM_NON_BLOCKING, 0))?;
+                    self.activity.hide_stream(self.stream_number(context, made));
+                    *context.own_stream.get_or_init(|| made as usize)
+                }
+            } as CUstream;
+            cu!(self.driver, cuMemsetD8Async(range.start, 0, (range.end - range.start) as usize, stream))?;
+            cu!(self.driver, cuStreamSynchronize(stream))
+        });
+        Ok(zeroed?)
+    }
+}
+
+fn device_at(location: &CUmemLocation) -> Option<DeviceId> {
+    match location.type_ {
+        // SAFETY: this type of location has an id.
+        CU_MEM_LOCATION_TYPE_DEVICE => Some(DeviceId(unsafe { location.__bindgen_anon_1.id } as u32)),
+        _ => None,
+    }
+}

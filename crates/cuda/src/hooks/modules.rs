@@ -1,0 +1,263 @@
+//! Code, and its variables.
+//!
+//! CUPTI hands over each cubin as it is loaded, but not the `CUmodule` that it becomes, and names repeat
+//! across modules. The two are tied when a call that concerns one module loads exactly one cubin. Failing
+//! that, as when a new context loads many, they are matched by the names that they define.
+
+use std::cell::Cell;
+use std::hash::BuildHasher;
+use std::sync::Mutex;
+
+use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
+use gpureel_format::op::{LoadModule, UnloadModule, Variable};
+use gpureel_format::{Handle, Payload};
+use object::read::elf::{ElfFile64, Sym};
+use object::{LittleEndian, Object, ObjectSymbol};
+
+use super::contexts::Context;
+use super::dispatch::Invocation;
+use super::{Obstacle, Outcome, Tracer, lock};
+use crate::calls::request::CodeRequest;
+use crate::driver::{Result, c_bytes, cu};
+use crate::sys::cupti::CUpti_ModuleResourceData;
+use crate::sys::driver::*;
+
+/// A context's address, and CUPTI's id of a module in it.
+type Key = (usize, u32);
+
+#[derive(Default)]
+pub struct Modules(Mutex<HashMap<Key, Module>>);
+
+struct Module {
+    handle: Handle,
+    context: &'static Context,
+    symbols: Symbols,
+    /// Its `CUmodule`, once that is known.
+    raw: Option<usize>,
+    /// The addresses of the variables that have been recorded.
+    variables: HashSet<u64>,
+}
+
+/// The names that a cubin defines, as hashes.
+#[derive(Default)]
+struct Symbols {
+    names: HashSet<u64>,
+    kernels: usize,
+}
+
+fn hash(name: &[u8]) -> u64 {
+    FixedState::default().hash_one(name)
+}
+
+impl Symbols {
+    fn of(cubin: &[u8]) -> Symbols {
+        /// The bit of `st_other` that tells a kernel from a device function.
+        const ENTRY: u8 = 0x10;
+
+        let mut symbols = Symbols::default();
+        let Ok(file) = ElfFile64::<LittleEndian>::parse(cubin) else { return symbols };
+        for symbol in file.symbols().filter(|symbol| !symbol.is_undefined()) {
+            symbols.names.extend(symbol.name_bytes().map(hash));
+            let raw = symbol.elf_symbol();
+            symbols.kernels +=
+                usize::from(raw.st_type() == object::elf::STT_FUNC && raw.st_other() & ENTRY != 0);
+        }
+        symbols
+    }
+}
+
+impl Modules {
+    pub fn forget_ended(&self) {
+        lock(&self.0).retain(|_, module| !module.context.has_ended());
+    }
+
+    /// Finds the cubin that `raw` became, or else says how many `fit`.
+    fn tie(
+        &self,
+        context: &Context,
+        raw: CUmodule,
+        fit: impl Fn(&Symbols) -> bool,
+    ) -> std::result::Result<Handle, usize> {
+        let mut modules = lock(&self.0);
+        if let Some(module) = modules.values().find(|module| module.raw == Some(raw as usize)) {
+            return Ok(module.handle);
+        }
+        let free = modules.values_mut().filter(|it| it.raw.is_none() && it.context.handle == context.handle);
+        match &mut free.filter(|module| fit(&module.symbols)).collect::<Vec<_>>()[..] {
+            [only] => {
+                only.raw = Some(raw as usize);
+                Ok(only.handle)
+            }
+            others => Err(others.len()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Loads {
+    None,
+    One(Key),
+    Several,
+}
+
+thread_local! {
+    /// What the call in progress has loaded.
+    static RECENT: Cell<Loads> = const { Cell::new(Loads::None) };
+}
+
+impl Tracer {
+    #[inline]
+    pub(super) fn forget_recent_loads(&self) {
+        RECENT.set(Loads::None);
+    }
+
+    /// # Safety
+    /// These are the data of CUPTI's callback.
+    pub(super) unsafe fn module_loaded(
+        &self,
+        context: CUcontext,
+        data: &CUpti_ModuleResourceData,
+    ) -> Outcome {
+        if !self.session.wants_ops() {
+            return Ok(());
+        }
+        if data.pCubin.is_null() {
+            return Err("the driver did not show its code".into());
+        }
+        // SAFETY: as the caller promises.
+        let (context, cubin) = unsafe {
+            (self.context(context)?, std::slice::from_raw_parts(data.pCubin.cast(), data.cubinSize))
+        };
+        let (key, handle) = ((context.raw, data.moduleId), self.session.next_handle());
+        self.session.op(LoadModule {
+            order: self.session.next_order(),
+            context: context.handle,
+            module: handle,
+            image: Payload::Inline(cubin),
+        });
+        let module =
+            Module { handle, context, symbols: Symbols::of(cubin), raw: None, variables: HashSet::default() };
+        lock(&self.modules.0).insert(key, module);
+        RECENT.set(if matches!(RECENT.get(), Loads::None) { Loads::One(key) } else { Loads::Several });
+        Ok(())
+    }
+
+    pub(super) fn module_unloading(&self, context: CUcontext, data: &CUpti_ModuleResourceData) {
+        let module =
+            lock(&self.modules.0).remove(&(context as usize, data.moduleId)).map(|module| module.handle);
+        self.functions.forget(module);
+        if let Some(module) = module {
+            self.session.op(UnloadModule { order: self.session.next_order(), module });
+        }
+    }
+
+    /// If the call in progress loaded exactly one cubin, ties it to the module that the call concerns.
+    fn tie_recent_load(&self, concerned: impl FnOnce() -> Result<CUmodule>) {
+        if let Loads::One(key) = RECENT.replace(Loads::None)
+            && let Ok(raw) = concerned()
+        {
+            let mut modules = lock(&self.modules.0);
+            if modules.values().all(|module| module.raw != Some(raw as usize))
+                && let Some(module) = modules.get_mut(&key)
+            {
+                module.raw = Some(raw as usize);
+            }
+        }
+    }
+
+    /// The recorded module that `raw` is, given that it defines `name`.
+    ///
+    /// # Safety
+    /// `raw` is a live module of `context`.
+    pub(super) unsafe fn module(&self, context: &Context, raw: CUmodule, name: &[u8]) -> Outcome<Handle> {
+        self.tie_recent_load(|| Ok(raw));
+        let found = match self.modules.tie(context, raw, |symbols| symbols.names.contains(&hash(name))) {
+            Err(2..) => {
+                // SAFETY: as the caller promises.
+                let kernels = unsafe { self.kernels_of(raw) }?;
+                self.modules.tie(context, raw, |symbols| {
+                    symbols.kernels == kernels.len()
+                        && kernels.iter().chain([&hash(name)]).all(|it| symbols.names.contains(it))
+                })
+            }
+            found => found,
+        };
+        found.map_err(|count| {
+            let name = String::from_utf8_lossy(name);
+            Obstacle(match count {
+                0 => format!("the code that defines {name} was not seen to load"),
+                _ => format!(
+                    "{count} modules that cannot be told apart define {name}; try CUDA_MODULE_LOADING=LAZY"
+                ),
+            })
+        })
+    }
+
+    /// # Safety
+    /// `raw` is a live module.
+    unsafe fn kernels_of(&self, raw: CUmodule) -> Result<Vec<u64>> {
+        // SAFETY: as the caller promises; the array has the length that is passed.
+        unsafe {
+            let count = cu!(self.driver, cuModuleGetFunctionCount(_, raw))?;
+            let mut functions = vec![std::ptr::null_mut(); count as usize];
+            if count > 0 {
+                cu!(self.driver, cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, raw))?;
+            }
+            functions
+                .into_iter()
+                .map(|it| Ok(hash(c_bytes(cu!(self.driver, cuFuncGetName(_, it))?))))
+                .collect()
+        }
+    }
+
+    /// # Safety
+    /// The call has just succeeded.
+    pub(super) unsafe fn after_code(&self, call: &Invocation<'_>, request: CodeRequest) -> Outcome {
+        if !self.session.wants_ops() {
+            return Ok(());
+        }
+        // SAFETY: the call has accepted its handles and names, and written its outputs.
+        unsafe {
+            let module_of = |function| cu!(self.driver, cuFuncGetModule(_, self.as_function(function)?));
+            match request {
+                CodeRequest::GetModule(module) => self.tie_recent_load(|| Ok(*module)),
+                CodeRequest::GetFunction(function) => self.tie_recent_load(|| module_of(*function)),
+                CodeRequest::SetAttribute { function, attribute, value } => {
+                    self.tie_recent_load(|| module_of(function));
+                    self.functions.attribute_set(function, attribute, value);
+                }
+                CodeRequest::GetVariable { module, library, name } => {
+                    let raw = if module.is_null() {
+                        cu!(self.driver, cuLibraryGetModule(_, library))?
+                    } else {
+                        module
+                    };
+                    // The program may have asked for only one of the two.
+                    let (mut address, mut bytes) = (0, 0);
+                    cu!(self.driver, cuModuleGetGlobal_v2(&raw mut address, &raw mut bytes, raw, name))?;
+                    let name = c_bytes(name);
+                    let module = self.module(self.context(call.context)?, raw, name)?;
+                    self.variable_found(
+                        Variable { module, address, bytes: bytes as u64, ..Default::default() },
+                        name,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The runtime asks for a variable's address again before each copy to it.
+    fn variable_found(&self, variable: Variable, name: &[u8]) {
+        let mut modules = lock(&self.modules.0);
+        let module = modules.values_mut().find(|module| module.handle == variable.module);
+        if module.is_some_and(|module| module.variables.insert(variable.address)) {
+            self.session.op(Variable {
+                order: self.session.next_order(),
+                name: self.session.intern(name),
+                ..variable
+            });
+        }
+    }
+}

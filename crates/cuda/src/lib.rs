@@ -1,0 +1,25 @@
+//! Everything that is particular to NVIDIA: the driver and CUPTI, found at run time; the hooks that
+//! record a program through them; and the driver as a GPU to replay on.
+//!
+//! Internal to gpureel. Building it needs no CUDA toolkit.
+
+#[cfg(any(feature = "hooks", feature = "replay"))]
+mod attributes;
+#[cfg(feature = "hooks")]
+mod calls;
+mod cupti;
+mod driver;
+#[cfg(all(test, feature = "hooks"))]
+mod headers;
+#[cfg(feature = "hooks")]
+mod hooks;
+#[cfg(feature = "replay")]
+mod replay;
+mod sys;
+
+pub use cupti::Cupti;
+pub use driver::{CAPTURE_NEEDS, Card, Driver, DriverError, Version};
+#[cfg(feature = "hooks")]
+pub use hooks::start;
+#[cfg(feature = "replay")]
+pub use replay::Cuda;

@@ -1,0 +1,349 @@
+//! The CUDA driver as a [`Backend`] for replays.
+//!
+//! Every handle in here came from the driver and is consumed by the call that ends it. No number from a
+//! file is used as a host pointer. Unless a block says more, that is why its calls are sound.
+
+mod addresses;
+
+use std::ffi::{CString, c_void};
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
+use gpureel_replay::{Backend, BackendError, Gpu, Ordinal};
+
+use crate::driver::{cu, device_location};
+use crate::sys::driver::*;
+use crate::{Driver, DriverError, attributes};
+
+type Result<T = ()> = std::result::Result<T, BackendError>;
+
+/// No kernel has more bytes of parameters than this, nor more parameters.
+const MOST_ARGUMENT_BYTES: usize = 32 << 10;
+
+impl From<DriverError> for BackendError {
+    fn from(error: DriverError) -> Self {
+        match error.code {
+            CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUDA_ERROR_LAUNCH_TIMEOUT
+            | CUDA_ERROR_ASSERT
+            | CUDA_ERROR_HARDWARE_STACK_ERROR..=CUDA_ERROR_LAUNCH_FAILED
+            | CUDA_ERROR_TENSOR_MEMORY_LEAK => BackendError::Fault(error.name.to_owned()),
+            _ => BackendError::Refused(error.to_string()),
+        }
+    }
+}
+
+/// A handle, and the GPU in whose context it is used.
+pub struct Owned<T>(T, Ordinal);
+
+/// A kernel, and where its parameters lie.
+pub struct Function(Owned<CUfunction>, Vec<Parameter>);
+
+/// The driver, in a process that has the recorded addresses. It is meant to last as long as the process,
+/// and frees nothing when it is dropped.
+pub struct Cuda {
+    driver: Driver,
+    gpus: Vec<Gpu>,
+    /// The context of each GPU that is in use.
+    contexts: Vec<Option<CUcontext>>,
+    current: Option<Ordinal>,
+    staging: (*mut u8, usize),
+    /// A launch's arguments, and a pointer to each. The driver reads as many pointers and bytes as the
+    /// kernel has, whatever a file says, so both have room for the most that it could.
+    arguments: Vec<u8>,
+    pointers: Vec<*mut c_void>,
+}
+
+impl Cuda {
+    /// Initialises the driver, and reserves `used`: the rising ranges of a [`Plan`](gpureel_replay::Plan).
+    /// Nothing else in the process may have used CUDA.
+    pub fn open(used: &[Range<u64>]) -> Result<Cuda> {
+        let driver = Driver::load().map_err(BackendError::Refused)?;
+        let ranges = addresses::aligned(used);
+        addresses::probe(&ranges)?;
+        driver.initialise().map_err(BackendError::Refused)?;
+        addresses::reserve(&driver, &ranges)?;
+
+        let cards = driver.cards()?.into_iter();
+        let gpus: Vec<_> =
+            cards.map(|it| Gpu { name: it.name, architecture: it.architecture, uuid: it.uuid }).collect();
+        let mut arguments = vec![0; 2 * MOST_ARGUMENT_BYTES];
+        Ok(Cuda {
+            driver,
+            contexts: vec![None; gpus.len()],
+            gpus,
+            current: None,
+            staging: (null_mut(), 0),
+            pointers: vec![arguments.as_mut_ptr().cast(); MOST_ARGUMENT_BYTES],
+            arguments,
+        })
+    }
+
+    /// Makes a GPU's context current.
+    fn on(&mut self, gpu: Ordinal) -> Result<&Driver> {
+        if self.current != Some(gpu) {
+            let context = self.contexts[gpu.0].unwrap_or_default();
+            // SAFETY: see the module's comment.
+            unsafe { cu!(self.driver, cuCtxSetCurrent(context)) }?;
+            self.current = Some(gpu);
+        }
+        Ok(&self.driver)
+    }
+
+    fn staged(&self, part: &Range<usize>) -> *mut u8 {
+        assert!(
+            part.start <= part.end && part.end <= self.staging.1,
+            "a copy lies outside the staging buffer"
+        );
+        self.staging.0.wrapping_add(part.start)
+    }
+}
+
+fn properties(gpu: Ordinal) -> CUmemAllocationProp {
+    CUmemAllocationProp {
+        type_: CU_MEM_ALLOCATION_TYPE_PINNED,
+        location: device_location(gpu.0 as CUdevice),
+        ..Default::default()
+    }
+}
+
+fn c_name(name: &[u8]) -> Result<CString> {
+    CString::new(name).map_err(|_| BackendError::Refused("a name in the file has a zero byte".to_owned()))
+}
+
+fn naming(name: &[u8]) -> impl FnOnce(DriverError) -> BackendError {
+    move |error| match error.into() {
+        BackendError::Refused(why) => {
+            BackendError::Refused(format!("{why} for {}", String::from_utf8_lossy(name)))
+        }
+        other => other,
+    }
+}
+
+/// Calls the driver in a GPU's context.
+macro_rules! on {
+    ($cuda:ident, $gpu:expr, $($call:tt)*) => {{
+        let driver = $cuda.on($gpu)?;
+        // SAFETY: see the module's comment.
+        unsafe { cu!(driver, $($call)*) }
+    }};
+}
+
+impl Backend for Cuda {
+    type Backing = Owned<CUmemGenericAllocationHandle>;
+    type Module = Owned<CUmodule>;
+    type Function = Function;
+    type Stream = Owned<CUstream>;
+    type Event = Owned<CUevent>;
+
+    fn gpus(&self) -> &[Gpu] {
+        &self.gpus
+    }
+
+    fn prepare(&mut self, gpus: &[Ordinal], staging_bytes: usize) -> Result {
+        for gpu in gpus {
+            // SAFETY: the only pointer is the output.
+            self.contexts[gpu.0] =
+                Some(unsafe { cu!(self.driver, cuDevicePrimaryCtxRetain(_, gpu.0 as CUdevice)) }?);
+        }
+        if let Some(&gpu) = gpus.first() {
+            let memory = on!(self, gpu, cuMemHostAlloc(_, staging_bytes, CU_MEMHOSTALLOC_PORTABLE))?;
+            self.staging = (memory.cast(), staging_bytes);
+        }
+        Ok(())
+    }
+
+    fn free_bytes(&mut self, gpu: Ordinal) -> Result<u64> {
+        let mut total = 0;
+        Ok(on!(self, gpu, cuMemGetInfo_v2(_, &raw mut total))? as u64)
+    }
+
+    fn set_limit(&mut self, gpu: Ordinal, limit: u32, value: u64) -> Result {
+        Ok(on!(self, gpu, cuCtxSetLimit(limit, value as usize))?)
+    }
+
+    fn page_bytes(&mut self, gpu: Ordinal) -> Result<u64> {
+        Ok(on!(
+            self,
+            gpu,
+            cuMemGetAllocationGranularity(_, &properties(gpu), CU_MEM_ALLOC_GRANULARITY_MINIMUM)
+        )? as u64)
+    }
+
+    fn create_backing(&mut self, gpu: Ordinal, bytes: u64) -> Result<Self::Backing> {
+        Ok(Owned(on!(self, gpu, cuMemCreate(_, bytes as usize, &properties(gpu), 0))?, gpu))
+    }
+
+    fn release_backing(&mut self, Owned(backing, gpu): Self::Backing) -> Result {
+        Ok(on!(self, gpu, cuMemRelease(backing))?)
+    }
+
+    fn map(&mut self, range: Range<u64>, &Owned(backing, gpu): &Self::Backing, offset: u64) -> Result {
+        let in_use = (0..).zip(&self.contexts).filter(|(_, context)| context.is_some());
+        let access: Vec<_> = (in_use
+            .filter(|&(device, _)| self.driver.can_access(device, gpu.0 as CUdevice)))
+        .map(|(device, _)| CUmemAccessDesc {
+            location: device_location(device),
+            flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        })
+        .collect();
+        let bytes = (range.end - range.start) as usize;
+        on!(self, gpu, cuMemMap(range.start, bytes, offset as usize, backing, 0))?;
+        Ok(on!(self, gpu, cuMemSetAccess(range.start, bytes, access.as_ptr(), access.len()))?)
+    }
+
+    fn unmap(&mut self, range: Range<u64>) -> Result {
+        // SAFETY: the driver unmaps only what it has mapped.
+        Ok(unsafe { cu!(self.driver, cuMemUnmap(range.start, (range.end - range.start) as usize)) }?)
+    }
+
+    fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Self::Module> {
+        // The driver takes no length, and finds the end from the image's own headers.
+        if !image.starts_with(b"\x7fELF") {
+            return Err(BackendError::Refused("a module in the file is not a cubin".to_owned()));
+        }
+        Ok(Owned(on!(self, gpu, cuModuleLoadData(_, image.as_ptr().cast()))?, gpu))
+    }
+
+    fn unload_module(&mut self, Owned(module, gpu): Self::Module) -> Result {
+        Ok(on!(self, gpu, cuModuleUnload(module))?)
+    }
+
+    fn function(
+        &mut self,
+        &Owned(module, gpu): &Self::Module,
+        name: &[u8],
+        parameters: Vec<Parameter>,
+    ) -> Result<Function> {
+        let fits = |parameter: &Parameter| parameter.range().end <= MOST_ARGUMENT_BYTES;
+        if parameters.len() > MOST_ARGUMENT_BYTES || !parameters.iter().all(fits) {
+            return Err(BackendError::Refused("a kernel in the file has too many parameters".to_owned()));
+        }
+        let c_name = c_name(name)?;
+        let function =
+            on!(self, gpu, cuModuleGetFunction(_, module, c_name.as_ptr())).map_err(naming(name))?;
+        Ok(Function(Owned(function, gpu), parameters))
+    }
+
+    fn set_attribute(
+        &mut self,
+        &Function(Owned(function, gpu), _): &Function,
+        attribute: u32,
+        value: i64,
+    ) -> Result {
+        // A capture has the values that were compiled in too, which may not be set.
+        if on!(self, gpu, cuFuncGetAttribute(_, attribute, function))? != value as i32 {
+            on!(self, gpu, cuFuncSetAttribute(function, attribute, value as i32))?;
+        }
+        Ok(())
+    }
+
+    fn variable(&mut self, &Owned(module, gpu): &Self::Module, name: &[u8]) -> Result<Range<u64>> {
+        let (c_name, mut bytes) = (c_name(name)?, 0);
+        let address = on!(self, gpu, cuModuleGetGlobal_v2(_, &raw mut bytes, module, c_name.as_ptr()))
+            .map_err(naming(name))?;
+        Ok(address..address + bytes as u64)
+    }
+
+    fn create_stream(&mut self, gpu: Ordinal, kind: StreamKind, priority: i64) -> Result<Self::Stream> {
+        let flags = match kind {
+            StreamKind::Default => return Ok(Owned(null_mut(), gpu)),
+            StreamKind::Blocking => CU_STREAM_DEFAULT,
+            StreamKind::NonBlocking => CU_STREAM_NON_BLOCKING,
+        };
+        Ok(Owned(on!(self, gpu, cuStreamCreateWithPriority(_, flags, priority as i32))?, gpu))
+    }
+
+    fn destroy_stream(&mut self, Owned(stream, gpu): Self::Stream) -> Result {
+        if stream.is_null() { Ok(()) } else { Ok(on!(self, gpu, cuStreamDestroy_v2(stream))?) }
+    }
+
+    fn create_event(&mut self, gpu: Ordinal) -> Result<Self::Event> {
+        Ok(Owned(on!(self, gpu, cuEventCreate(_, CU_EVENT_DISABLE_TIMING))?, gpu))
+    }
+
+    fn destroy_event(&mut self, Owned(event, gpu): Self::Event) -> Result {
+        Ok(on!(self, gpu, cuEventDestroy_v2(event))?)
+    }
+
+    fn record_event(&mut self, &Owned(stream, gpu): &Self::Stream, &Owned(event, _): &Self::Event) -> Result {
+        Ok(on!(self, gpu, cuEventRecord(event, stream))?)
+    }
+
+    fn stream_wait(&mut self, &Owned(stream, gpu): &Self::Stream, &Owned(event, _): &Self::Event) -> Result {
+        Ok(on!(self, gpu, cuStreamWaitEvent(stream, event, 0))?)
+    }
+
+    fn wait_for_stream(&mut self, &Owned(stream, gpu): &Self::Stream) -> Result {
+        Ok(on!(self, gpu, cuStreamSynchronize(stream))?)
+    }
+
+    fn wait_for_event(&mut self, &Owned(event, gpu): &Self::Event) -> Result {
+        Ok(on!(self, gpu, cuEventSynchronize(event))?)
+    }
+
+    fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result {
+        Ok(on!(self, gpu, cuCtxSynchronize())?)
+    }
+
+    fn staging(&mut self, part: Range<usize>) -> &mut [u8] {
+        // SAFETY: the part lies within the pinned buffer, which is never freed, and no copy is using it.
+        unsafe { std::slice::from_raw_parts_mut(self.staged(&part), part.len()) }
+    }
+
+    fn upload(&mut self, &Owned(stream, gpu): &Self::Stream, to: u64, from: Range<usize>) -> Result {
+        let host = self.staged(&from);
+        Ok(on!(self, gpu, cuMemcpyHtoDAsync_v2(to, host.cast(), from.len(), stream))?)
+    }
+
+    fn download(&mut self, &Owned(stream, gpu): &Self::Stream, to: Range<usize>, from: u64) -> Result {
+        let host = self.staged(&to);
+        Ok(on!(self, gpu, cuMemcpyDtoHAsync_v2(host.cast(), from, to.len(), stream))?)
+    }
+
+    fn copy(&mut self, &Owned(stream, gpu): &Self::Stream, to: u64, from: u64, bytes: u64) -> Result {
+        Ok(on!(self, gpu, cuMemcpyDtoDAsync_v2(to, from, bytes as usize, stream))?)
+    }
+
+    fn fill(&mut self, &Owned(stream, gpu): &Self::Stream, fill: &Fill) -> Result {
+        let (Fill { address, value, width, .. }, count) = (*fill, fill.count as usize);
+        Ok(match width {
+            4 => on!(self, gpu, cuMemsetD32Async(address, value, count, stream)),
+            2 => on!(self, gpu, cuMemsetD16Async(address, value as u16, count, stream)),
+            _ => on!(self, gpu, cuMemsetD8Async(address, value as u8, count, stream)),
+        }?)
+    }
+
+    fn launch(
+        &mut self,
+        &Owned(stream, gpu): &Self::Stream,
+        function: &Function,
+        launch: &Launch<'_>,
+    ) -> Result {
+        let unknown =
+            || BackendError::Refused("a launch has an attribute that this gpureel does not know".to_owned());
+        let mut attributes = attributes::decode(launch.attributes).ok_or_else(unknown)?;
+        let Launch { grid: [x, y, z], block, .. } = *launch;
+        let config = CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: block[0],
+            blockDimY: block[1],
+            blockDimZ: block[2],
+            sharedMemBytes: launch.shared_bytes,
+            hStream: stream,
+            attrs: if attributes.is_empty() { null_mut() } else { attributes.as_mut_ptr() },
+            numAttrs: attributes.len() as u32,
+        };
+
+        let Function(Owned(kernel, _), parameters) = function;
+        self.arguments[..launch.arguments.len()].copy_from_slice(launch.arguments);
+        for (pointer, parameter) in self.pointers.iter_mut().zip(parameters) {
+            *pointer = self.arguments.as_mut_ptr().wrapping_add(parameter.range().start).cast();
+        }
+        let pointers = self.pointers.as_mut_ptr();
+        Ok(on!(self, gpu, cuLaunchKernelEx(&config, *kernel, pointers, null_mut()))?)
+    }
+}

@@ -1,0 +1,117 @@
+//! The process in which a replay runs.
+//!
+//! It is apart from the command for two reasons. The recorded addresses have to be free before the driver
+//! starts, and a new process is laid out at random, so a clash is cured by trying again. And a file's code
+//! can crash a driver, which then takes only the worker with it.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::anyhow;
+use gpureel_format::Reel;
+use gpureel_format::fact::Vendor;
+use gpureel_replay::{BackendError, Error, Plan, Report};
+use serde::{Deserialize, Serialize};
+
+use crate::status::{NotHere, Status};
+
+/// A capture that fills a large GPU clashes about one time in five.
+const ATTEMPTS: u32 = 12;
+
+/// Why there is no report.
+#[derive(Serialize, Deserialize)]
+pub enum Failure {
+    BadFile(String),
+    NotHere(String),
+    AddressTaken(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        let message = error.to_string();
+        match error {
+            Error::File(_) => Failure::BadFile(message),
+            Error::Backend(BackendError::AddressTaken(_)) => Failure::AddressTaken(message),
+            Error::Inconsistent { .. } | Error::WrongMachine(_) | Error::Backend(_) => {
+                Failure::NotHere(message)
+            }
+        }
+    }
+}
+
+impl From<Failure> for anyhow::Error {
+    fn from(failure: Failure) -> anyhow::Error {
+        match failure {
+            Failure::BadFile(message) => anyhow!(message),
+            Failure::NotHere(message) => NotHere(message).into(),
+            Failure::AddressTaken(message) => NotHere(format!(
+                "{message}, in {ATTEMPTS} tries; check that address-space randomisation is on (a debugger \
+                 turns it off), and that `ulimit -v` is unlimited"
+            ))
+            .into(),
+        }
+    }
+}
+
+/// Opens a capture, and checks all of it.
+pub fn plan(file: &Path) -> Result<(Reel, Plan), Failure> {
+    let reel = Reel::open(file).map_err(Error::File)?;
+    let process = gpureel_timeline::replayable_process(&reel).map_err(Error::File)?;
+    let planned = process.map(|process| Plan::new(&reel, process));
+    let reasons = gpureel_timeline::not_replayable_because(&reel);
+    match planned {
+        // Damage comes first, and then the reasons, which explain any inconsistency.
+        Some(Err(damage @ Error::File(_))) => Err(damage.into()),
+        Some(planned) if reasons.is_empty() => Ok((reel, planned?)),
+        _ => Err(Failure::NotHere(reasons.join("; "))),
+    }
+}
+
+/// Replays a capture in a worker.
+pub fn replay(file: &Path) -> anyhow::Result<Report> {
+    let mut outcome = attempt(file)?;
+    for _ in 1..ATTEMPTS {
+        let Err(Failure::AddressTaken(_)) = outcome else { break };
+        outcome = attempt(file)?;
+    }
+    Ok(outcome?)
+}
+
+fn attempt(file: &Path) -> io::Result<Result<Report, Failure>> {
+    // Kernels can print, so the answer comes back over stdin, and stdout is kept for the verdict.
+    let (mut ours, theirs) = UnixStream::pair()?;
+    let mut worker = Command::new(std::env::current_exe()?)
+        .args(["replay-worker", "--"])
+        .arg(file)
+        .stdin(OwnedFd::from(theirs))
+        .stdout(io::stderr())
+        .spawn()?;
+    let mut answer = Vec::new();
+    ours.read_to_end(&mut answer)?;
+    let status = worker.wait()?;
+    Ok(serde_json::from_slice(&answer).unwrap_or_else(|_| {
+        Err(Failure::NotHere(format!(
+            "the replay crashed ({status}); the file's code may be damaged, so capture it again"
+        )))
+    }))
+}
+
+/// The worker's own part.
+pub fn serve(file: &Path) -> anyhow::Result<ExitCode> {
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    let outcome = plan(file).and_then(|(reel, plan)| match plan.vendor {
+        Vendor::Nvidia => {
+            let cuda = gpureel_cuda::Cuda::open(&plan.addresses).map_err(Error::Backend)?;
+            Ok(gpureel_replay::run(&reel, &plan, cuda)?)
+        }
+        other => Err(Failure::NotHere(format!(
+            "its GPU's vendor is {}, and this gpureel replays on NVIDIA's",
+            other.label()
+        ))),
+    });
+    UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?).write_all(&serde_json::to_vec(&outcome)?)?;
+    Ok(Status::Fine.into())
+}

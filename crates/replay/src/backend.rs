@@ -1,0 +1,92 @@
+//! What a replay needs of a vendor.
+
+use std::ops::Range;
+
+use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
+
+/// A GPU of this machine, by its place in [`Backend::gpus`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ordinal(pub usize);
+
+/// A GPU of this machine.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the names are enough")]
+pub struct Gpu {
+    pub name: String,
+    pub architecture: String,
+    pub uuid: String,
+}
+
+/// Why the driver did not do as it was asked. Each message names the call and the driver's error.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum BackendError {
+    /// Work on the GPU has faulted. Any later call may be the one that says so.
+    #[error("{0}")]
+    Fault(String),
+    /// Something else in this process lies at a recorded address. Another process may have more luck.
+    #[error("{0}")]
+    AddressTaken(String),
+    /// Anything else.
+    #[error("{0}")]
+    Refused(String),
+}
+
+type Result<T = ()> = std::result::Result<T, BackendError>;
+
+/// A vendor's driver, with the recorded addresses reserved.
+///
+/// The engine passes only device addresses that a [`Plan`](crate::Plan) has checked. Work in a stream is
+/// asynchronous. Each GPU has one context.
+#[allow(missing_docs, reason = "most items are the operations of the same names")]
+pub trait Backend {
+    type Backing;
+    type Module;
+    type Function;
+    type Stream;
+    type Event;
+
+    fn gpus(&self) -> &[Gpu];
+    /// Readies these GPUs, each to reach the others' memory where it can, and `staging_bytes` of pinned
+    /// memory. This comes before all else.
+    fn prepare(&mut self, gpus: &[Ordinal], staging_bytes: usize) -> Result;
+    fn free_bytes(&mut self, gpu: Ordinal) -> Result<u64>;
+    fn set_limit(&mut self, gpu: Ordinal, limit: u32, value: u64) -> Result;
+
+    /// What the address and size of a mapping are multiples of.
+    fn page_bytes(&mut self, gpu: Ordinal) -> Result<u64>;
+    fn create_backing(&mut self, gpu: Ordinal, bytes: u64) -> Result<Self::Backing>;
+    fn release_backing(&mut self, backing: Self::Backing) -> Result;
+    fn map(&mut self, range: Range<u64>, backing: &Self::Backing, offset: u64) -> Result;
+    /// Undoes exactly one [`Backend::map`].
+    fn unmap(&mut self, range: Range<u64>) -> Result;
+
+    fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Self::Module>;
+    fn unload_module(&mut self, module: Self::Module) -> Result;
+    fn function(
+        &mut self,
+        module: &Self::Module,
+        name: &[u8],
+        parameters: Vec<Parameter>,
+    ) -> Result<Self::Function>;
+    fn set_attribute(&mut self, function: &Self::Function, attribute: u32, value: i64) -> Result;
+    /// Where a module's variable lies now.
+    fn variable(&mut self, module: &Self::Module, name: &[u8]) -> Result<Range<u64>>;
+
+    fn create_stream(&mut self, gpu: Ordinal, kind: StreamKind, priority: i64) -> Result<Self::Stream>;
+    fn destroy_stream(&mut self, stream: Self::Stream) -> Result;
+    fn create_event(&mut self, gpu: Ordinal) -> Result<Self::Event>;
+    fn destroy_event(&mut self, event: Self::Event) -> Result;
+    fn record_event(&mut self, stream: &Self::Stream, event: &Self::Event) -> Result;
+    fn stream_wait(&mut self, stream: &Self::Stream, event: &Self::Event) -> Result;
+    fn wait_for_stream(&mut self, stream: &Self::Stream) -> Result;
+    fn wait_for_event(&mut self, event: &Self::Event) -> Result;
+    fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result;
+
+    /// Part of the pinned memory. No copy that uses that part may be in flight.
+    fn staging(&mut self, part: Range<usize>) -> &mut [u8];
+    fn upload(&mut self, stream: &Self::Stream, to: u64, from: Range<usize>) -> Result;
+    fn download(&mut self, stream: &Self::Stream, to: Range<usize>, from: u64) -> Result;
+    fn copy(&mut self, stream: &Self::Stream, to: u64, from: u64, bytes: u64) -> Result;
+    fn fill(&mut self, stream: &Self::Stream, fill: &Fill) -> Result;
+    fn launch(&mut self, stream: &Self::Stream, function: &Self::Function, launch: &Launch<'_>) -> Result;
+}

@@ -1,0 +1,29 @@
+use crate::BackendError;
+
+/// Why a replay has no verdict.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The file cannot be read.
+    #[error(transparent)]
+    File(#[from] gpureel_format::Error),
+    /// An operation makes no sense after those before it.
+    #[error(
+        "after launch {launch} it {what}; the program did something that was not recorded, or the file was \
+         altered"
+    )]
+    Inconsistent {
+        /// The last launch before it, or 0.
+        launch: u64,
+        /// What it does.
+        what: String,
+    },
+    /// This machine's GPUs will not do. The message says why, and what would.
+    #[error("{0}")]
+    WrongMachine(String),
+    /// The driver refused.
+    #[error(transparent)]
+    Backend(#[from] BackendError),
+}
+
+/// The result of planning or replaying.
+pub type Result<T> = std::result::Result<T, Error>;

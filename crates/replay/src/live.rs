@@ -1,0 +1,288 @@
+//! The table of what exists at one point of a capture: contexts, memory, code, streams and events.
+//!
+//! Each entry is the operation that made it. Applying an operation checks it against the table, so that
+//! whatever follows can take its handles and addresses on trust.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gpureel_format::op::*;
+use gpureel_format::{DeviceId, Handle};
+
+/// What is wrong with an operation, as words that follow "it".
+pub type Checked<T = ()> = Result<T, String>;
+
+/// No GPU has addresses past this.
+const ADDRESS_LIMIT: u64 = 1 << 57;
+/// No kernel has more.
+const MOST_ARGUMENT_BYTES: usize = 32 << 10;
+
+/// Device memory that has an address.
+#[derive(Clone, Copy)]
+pub enum Region {
+    Allocation(Allocate),
+    Mapping(Map),
+    Variable(Variable),
+}
+
+impl Region {
+    pub fn range(&self) -> Range<u64> {
+        let (Region::Allocation(Allocate { address, bytes, .. })
+        | Region::Mapping(Map { address, bytes, .. })
+        | Region::Variable(Variable { address, bytes, .. })) = *self;
+        address..address.saturating_add(bytes)
+    }
+}
+
+struct Backing {
+    made: CreateBacking,
+    released: bool,
+    mappings: u32,
+}
+
+struct Kernel {
+    module: Handle,
+    argument_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Live {
+    contexts: BTreeMap<Handle, DeviceId>,
+    regions: BTreeMap<u64, Region>,
+    backings: BTreeMap<Handle, Backing>,
+    pinned: BTreeMap<u64, u64>,
+    /// These three give each object's context.
+    modules: BTreeMap<Handle, Handle>,
+    streams: BTreeMap<Handle, Handle>,
+    events: BTreeMap<Handle, Handle>,
+    functions: BTreeMap<Handle, Kernel>,
+    /// The bytes that allocations and backings take on each GPU.
+    pub in_use: BTreeMap<DeviceId, u64>,
+}
+
+fn find<'t, T>(table: &'t BTreeMap<Handle, T>, handle: Handle, what: &str) -> Checked<&'t T> {
+    table.get(&handle).ok_or_else(|| format!("uses {what} that does not exist"))
+}
+
+fn add<T>(table: &mut BTreeMap<Handle, T>, handle: Handle, value: T) -> Checked {
+    table.insert(handle, value).map_or(Ok(()), |_| Err("makes one object twice".to_owned()))
+}
+
+fn remove<T>(table: &mut BTreeMap<Handle, T>, handle: Handle, what: &str) -> Checked<T> {
+    table.remove(&handle).ok_or_else(|| format!("ends {what} that does not exist"))
+}
+
+impl Live {
+    pub fn device_of_context(&self, context: Handle) -> Checked<DeviceId> {
+        find(&self.contexts, context, "a context").copied()
+    }
+
+    pub fn device_of_stream(&self, stream: Handle) -> Checked<DeviceId> {
+        self.device_of_context(*find(&self.streams, stream, "a stream")?)
+    }
+
+    pub fn regions(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
+        self.regions.range(range).map(|(_, region)| region)
+    }
+
+    pub fn is_pinned(&self, address: u64) -> bool {
+        self.pinned.range(..=address).next_back().is_some_and(|(start, bytes)| address - start < *bytes)
+    }
+
+    /// The operations that end, one by one, all that a context takes with it.
+    pub fn teardown(&self, context: Handle) -> Vec<Op<'static>> {
+        let owned = |table: &BTreeMap<Handle, Handle>| -> Vec<Handle> {
+            table.iter().filter(|&(_, &owner)| owner == context).map(|(&handle, _)| handle).collect()
+        };
+        let frees = self.regions.values().filter_map(|region| match region {
+            Region::Allocation(it) if it.context == context => {
+                Some(Free { order: 0, address: it.address }.into())
+            }
+            _ => None,
+        });
+        std::iter::once(WaitForContext { order: 0, context }.into())
+            .chain(frees)
+            .chain(owned(&self.modules).into_iter().map(|module| UnloadModule { order: 0, module }.into()))
+            .chain(owned(&self.streams).into_iter().map(|stream| DestroyStream { order: 0, stream }.into()))
+            .chain(owned(&self.events).into_iter().map(|event| DestroyEvent { order: 0, event }.into()))
+            .collect()
+    }
+
+    pub fn apply(&mut self, op: &Op<'_>) -> Checked {
+        let stream = |live: &Live, stream| live.device_of_stream(stream).map(drop);
+        let event = |live: &Live, event| find(&live.events, event, "an event").map(drop);
+        match *op {
+            Op::CreateContext(it) => add(&mut self.contexts, it.context, it.device),
+            Op::DestroyContext(it) => {
+                self.teardown(it.context).iter().try_for_each(|op| self.apply(op))?;
+                remove(&mut self.contexts, it.context, "a context").map(drop)
+            }
+            Op::SetLimit(SetLimit { context, .. }) | Op::WaitForContext(WaitForContext { context, .. }) => {
+                self.device_of_context(context).map(drop)
+            }
+
+            Op::Allocate(it) => {
+                self.add_region(Region::Allocation(it))?;
+                self.take_memory(self.device_of_context(it.context)?, it.bytes)
+            }
+            Op::Free(it) => match self.regions.remove(&it.address) {
+                Some(Region::Allocation(freed)) => {
+                    self.return_memory(self.device_of_context(freed.context)?, freed.bytes);
+                    Ok(())
+                }
+                _ => Err(format!("frees {:#x}, which is not allocated", it.address)),
+            },
+            Op::CreateBacking(made) => {
+                add(&mut self.backings, made.backing, Backing { made, released: false, mappings: 0 })?;
+                self.take_memory(made.device, made.bytes)
+            }
+            Op::ReleaseBacking(it) => self.change_backing(it.backing, |backing| {
+                (!std::mem::replace(&mut backing.released, true)).then_some(()).ok_or("releases memory twice")
+            }),
+            Op::Map(it) => {
+                self.add_region(Region::Mapping(it))?;
+                self.change_backing(it.backing, |backing| {
+                    backing.mappings += 1;
+                    let fits = it.offset.saturating_add(it.bytes) <= backing.made.bytes;
+                    (fits && !backing.released).then_some(()).ok_or("maps memory that it does not have")
+                })
+            }
+            Op::Unmap(it) => self.unmap(it.address..it.address.saturating_add(it.bytes)),
+            Op::Pin(it) => {
+                self.pinned.insert(it.address, it.bytes);
+                Ok(())
+            }
+            Op::Unpin(it) => {
+                self.pinned.remove(&it.address);
+                Ok(())
+            }
+
+            Op::LoadModule(it) => {
+                self.device_of_context(it.context).and_then(|_| add(&mut self.modules, it.module, it.context))
+            }
+            Op::UnloadModule(it) => {
+                self.functions.retain(|_, kernel| kernel.module != it.module);
+                self.regions
+                    .retain(|_, region| !matches!(region, Region::Variable(v) if v.module == it.module));
+                remove(&mut self.modules, it.module, "a module").map(drop)
+            }
+            Op::Function(it) => {
+                find(&self.modules, it.module, "a module")?;
+                let ends =
+                    Parameter::decode(it.parameters).into_iter().map(|parameter| parameter.range().end);
+                match ends.max().unwrap_or(0) {
+                    argument_bytes @ ..=MOST_ARGUMENT_BYTES => {
+                        add(&mut self.functions, it.function, Kernel { module: it.module, argument_bytes })
+                    }
+                    _ => Err("names a kernel with more than 32 KiB of parameters".to_owned()),
+                }
+            }
+            Op::FunctionAttribute(it) => find(&self.functions, it.function, "a kernel").map(drop),
+            Op::Variable(it) => {
+                find(&self.modules, it.module, "a module")?;
+                // A variable may be an array of no elements, at the address of the next.
+                if it.bytes == 0 { Ok(()) } else { self.add_region(Region::Variable(it)) }
+            }
+
+            Op::CreateStream(it) => {
+                self.device_of_context(it.context).and_then(|_| add(&mut self.streams, it.stream, it.context))
+            }
+            Op::DestroyStream(it) => remove(&mut self.streams, it.stream, "a stream").map(drop),
+            Op::CreateEvent(it) => {
+                self.device_of_context(it.context).and_then(|_| add(&mut self.events, it.event, it.context))
+            }
+            Op::DestroyEvent(it) => remove(&mut self.events, it.event, "an event").map(drop),
+            Op::RecordEvent(it) => stream(self, it.stream).and(event(self, it.event)),
+            Op::StreamWait(it) => stream(self, it.stream).and(event(self, it.event)),
+            Op::WaitForStream(it) => stream(self, it.stream),
+            Op::WaitForEvent(it) => event(self, it.event),
+
+            Op::Upload(it) => stream(self, it.stream).and(self.covers(it.address, it.data.size())),
+            Op::Download(it) => stream(self, it.stream).and(self.covers(it.address, it.bytes)),
+            Op::Move(it) => {
+                stream(self, it.stream).and(self.covers(it.to, it.bytes)).and(self.covers(it.from, it.bytes))
+            }
+            Op::Fill(it) if ![1, 2, 4].contains(&it.width) => {
+                Err(format!("fills with values of {} bytes", it.width))
+            }
+            Op::Fill(it) => {
+                stream(self, it.stream).and(self.covers(it.address, it.count.saturating_mul(it.width.into())))
+            }
+            Op::Launch(it) => {
+                stream(self, it.stream)?;
+                let fits =
+                    find(&self.functions, it.function, "a kernel")?.argument_bytes == it.arguments.len();
+                fits.then_some(())
+                    .ok_or_else(|| "launches a kernel with arguments of the wrong size".to_owned())
+            }
+        }
+    }
+
+    fn add_region(&mut self, region: Region) -> Checked {
+        let Range { start, end } = region.range();
+        if start == 0 || start == end || end > ADDRESS_LIMIT {
+            return Err(format!("puts memory at {start:#x}..{end:#x}, where none can be"));
+        }
+        if self.regions.range(..end).next_back().is_some_and(|(_, other)| other.range().end > start) {
+            return Err(format!("puts memory at {start:#x}, where there is some already"));
+        }
+        self.regions.insert(start, region);
+        Ok(())
+    }
+
+    /// Checks that every byte is device memory. A copy may run on from one mapping into the next.
+    fn covers(&self, address: u64, bytes: u64) -> Checked {
+        let (mut at, end) = (address, address.saturating_add(bytes));
+        while at < end {
+            at = (self.regions.range(..=at).next_back().map(|(_, region)| region.range().end))
+                .filter(|&reached| reached > at)
+                .ok_or_else(|| {
+                    format!("touches {bytes} bytes at {address:#x}, outside any recorded allocation")
+                })?;
+        }
+        Ok(())
+    }
+
+    fn unmap(&mut self, range: Range<u64>) -> Checked {
+        for region in self.regions(range.clone()).copied().collect::<Vec<_>>() {
+            let Region::Mapping(mapping) = region else {
+                return Err(format!("unmaps {:#x}, which is not a mapping", region.range().start));
+            };
+            self.regions.remove(&mapping.address);
+            self.change_backing(mapping.backing, |backing| {
+                backing.mappings -= 1;
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A backing lasts until it is both released and unmapped.
+    fn change_backing(
+        &mut self,
+        handle: Handle,
+        change: impl FnOnce(&mut Backing) -> Result<(), &'static str>,
+    ) -> Checked {
+        let backing = self.backings.get_mut(&handle).ok_or("uses memory that does not exist")?;
+        change(backing)?;
+        if backing.released && backing.mappings == 0 {
+            let made = backing.made;
+            self.backings.remove(&handle);
+            self.return_memory(made.device, made.bytes);
+        }
+        Ok(())
+    }
+
+    fn take_memory(&mut self, device: DeviceId, bytes: u64) -> Checked {
+        let in_use = self.in_use.entry(device).or_default();
+        *in_use = in_use
+            .checked_add(bytes)
+            .filter(|&sum| sum <= ADDRESS_LIMIT)
+            .ok_or("takes more memory than can exist")?;
+        Ok(())
+    }
+
+    fn return_memory(&mut self, device: DeviceId, bytes: u64) {
+        *self.in_use.entry(device).or_default() -= bytes;
+    }
+}

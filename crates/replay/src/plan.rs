@@ -1,0 +1,129 @@
+//! A first pass over a capture, which checks all of it and works out what a replay needs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gpureel_format::fact::Vendor;
+use gpureel_format::op::{Allocate, Map, Op};
+use gpureel_format::{DeviceId, Payload, ProcessId, Reel};
+
+use crate::live::Live;
+use crate::{Error, Result};
+
+/// The most that one module may hold. It is read into memory whole.
+const MOST_MODULE_BYTES: u64 = 4 << 30;
+
+/// A GPU that a replay needs.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Needed {
+    /// Its id in the file.
+    pub device: u32,
+    /// The model that the capture was made on.
+    pub name: String,
+    /// What its code was compiled for.
+    pub architecture: String,
+    /// The most memory that the program had allocated on it at once.
+    pub memory_bytes: u64,
+    #[serde(skip)]
+    pub(crate) uuid: String,
+}
+
+/// What one process of a capture does, found to be consistent.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub(crate) process: ProcessId,
+    /// Whose GPUs it used.
+    pub vendor: Vendor,
+    /// The GPUs that it used.
+    pub gpus: Vec<Needed>,
+    /// Every device address that it ever allocates or maps, as rising ranges that do not touch.
+    pub addresses: Vec<Range<u64>>,
+    /// How many kernels it launches.
+    pub launches: u64,
+    /// How many copies to the host have recorded hashes.
+    pub checks: u64,
+    /// How many have none, because the program could not have seen what they brought.
+    pub unseen_copies: u64,
+    /// How many launches have a word in their arguments that points into pinned host memory.
+    pub(crate) launches_near_pinned: u64,
+}
+
+impl Plan {
+    /// Reads all of a process's operations. No GPU is needed, and none of the file's code is run.
+    pub fn new(reel: &Reel, process: ProcessId) -> Result<Plan> {
+        let mut plan = Plan { process, ..Plan::default() };
+        let (mut live, mut addresses, mut peaks) = (Live::default(), BTreeMap::new(), BTreeMap::new());
+        let (mut ops, mut launch) = (reel.ops(process), 0);
+        while let Some(op) = ops.read()? {
+            let inconsistent = |what: String| Error::Inconsistent { launch, what };
+            live.apply(&op).map_err(inconsistent)?;
+            match op {
+                Op::CreateContext(it) => drop(peaks.entry(it.device).or_insert(0)),
+                Op::Allocate(Allocate { address, bytes, .. }) | Op::Map(Map { address, bytes, .. }) => {
+                    cover(&mut addresses, address..address + bytes);
+                }
+                Op::LoadModule(it) if it.image.size() > MOST_MODULE_BYTES => {
+                    return Err(gpureel_format::Error::Limit("a module is larger than 4 GiB").into());
+                }
+                Op::LoadModule(it) => held(reel, it.image)?,
+                Op::Upload(it) => held(reel, it.data)?,
+                Op::Download(it) if it.expected == Payload::Absent => plan.unseen_copies += 1,
+                Op::Download(it) if it.expected.size() == it.bytes && fits_staging(it.expected) => {
+                    plan.checks += 1
+                }
+                Op::Download(_) => {
+                    return Err(inconsistent("has a check that does not match its copy".to_owned()));
+                }
+                Op::Launch(it) => {
+                    let mut words = it.arguments.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+                    plan.launches_near_pinned += u64::from(words.any(|word| live.is_pinned(word)));
+                    (plan.launches, launch) = (plan.launches + 1, it.launch);
+                }
+                _ => {}
+            }
+            if matches!(op, Op::Allocate(_) | Op::CreateBacking(_)) {
+                for (&device, &bytes) in &live.in_use {
+                    peaks.entry(device).and_modify(|peak| *peak = bytes.max(*peak)).or_insert(bytes);
+                }
+            }
+        }
+
+        plan.addresses = addresses.into_iter().map(|(start, end)| start..end).collect();
+        for (DeviceId(id), memory_bytes) in peaks {
+            let undescribed = || Error::Inconsistent {
+                launch,
+                what: format!("has used GPU {id}, which it does not describe"),
+            };
+            let device = reel.facts().device(DeviceId(id)).ok_or_else(undescribed)?;
+            let [name, architecture, uuid] =
+                [device.name, device.architecture, device.uuid].map(|it| reel.text(it).into());
+            plan.vendor = device.vendor;
+            plan.gpus.push(Needed { device: id, name, architecture, memory_bytes, uuid });
+        }
+        Ok(plan)
+    }
+}
+
+/// Checks that the file holds all of a payload.
+fn held(reel: &Reel, payload: Payload<'_>) -> gpureel_format::Result<()> {
+    let whole = match payload {
+        Payload::Absent => false,
+        Payload::Inline(_) => true,
+        Payload::Blocks(list) => list.iter().all(|block| reel.has_block(block)),
+    };
+    whole.then_some(()).ok_or(gpureel_format::Error::MissingBlock)
+}
+
+fn fits_staging(expected: Payload<'_>) -> bool {
+    crate::staging::expected_blocks(expected).iter().all(|block| block.len as usize <= crate::staging::BYTES)
+}
+
+/// Adds a range to a set of them, which maps each start to its end.
+fn cover(set: &mut BTreeMap<u64, u64>, Range { mut start, mut end }: Range<u64>) {
+    while let Some((&other_start, &other_end)) = set.range(..=end).next_back().filter(|&(_, &it)| it >= start)
+    {
+        set.remove(&other_start);
+        (start, end) = (start.min(other_start), end.max(other_end));
+    }
+    set.insert(start, end);
+}

@@ -1,0 +1,73 @@
+//! Builds the folder that tests gpureel on a real GPU.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::nvidia;
+use crate::shell::{self, cargo, run};
+
+const MOST_BYTES: u64 = 40_000_000;
+
+pub fn build(output: &Path) -> Result<()> {
+    let output = std::path::absolute(output)?;
+    let (toolkit, sources) = (nvidia::toolkit()?, shell::root().join("suite"));
+    run(&mut cargo("build --release --locked --package gpureel --package gpureel-suite"))?;
+
+    let (bin, lib, release) = (output.join("bin"), output.join("lib"), shell::target().join("release"));
+    [&bin, &lib].into_iter().try_for_each(fs::create_dir_all)?;
+    let mut files = vec![
+        (release.join("gpureel"), output.join("gpureel")),
+        (release.join("gpureel-suite"), output.join("run")),
+        (sources.join("workloads/jobs.py"), output.join("jobs.py")),
+        (toolkit.join("lib/libcudart.so.13"), lib.join("libcudart.so.13")),
+        (nvidia::cupti("13.0.85")?.join("lib/libcupti.so.13"), lib.join("libcupti.so.13")),
+        (nvidia::cupti("12.8.90")?.join("lib/libcupti.so.12"), lib.join("libcupti.so.12")),
+    ];
+
+    // The workloads link the runtime statically, as nvcc does unless told otherwise. The rest share it.
+    let objects = shell::target().join("gpu-programs");
+    fs::create_dir_all(&objects)?;
+    let shared = "-cudart=none -l:libcudart.so.13 -Xlinker=-rpath,$ORIGIN/../lib";
+    for (folder, runtime) in [("workloads", "-cudart=static"), ("programs", shared)] {
+        let folder = sources.join(folder);
+        for source in with_extension(&folder, "cu")? {
+            let name = source.file_stem().unwrap_or_default();
+            let program = objects.join(name);
+            if is_older(&program, with_extension(&folder, "h")?.iter().chain([&source])) {
+                eprintln!("xtask: nvcc {}", name.display());
+                let mut nvcc = shell::command(toolkit.join("bin/nvcc"));
+                // PTX lets the driver compile for any other GPU.
+                nvcc.args("-O2 -std=c++17 -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90,code=[sm_90,compute_90] -Xlinker=-s".split(' '));
+                run(nvcc
+                    .arg(&source)
+                    .args(runtime.split(' '))
+                    .arg("-L")
+                    .arg(toolkit.join("lib"))
+                    .arg("-o")
+                    .arg(&program))?;
+            }
+            files.push((program, bin.join(name)));
+        }
+    }
+
+    let bytes = files.iter().map(|(from, to)| fs::copy(from, to)).sum::<Result<u64, _>>()?;
+    ensure!(bytes < MOST_BYTES, "the suite has grown to {bytes} bytes");
+    println!(
+        "{} ({} MB): copy it to a machine with an NVIDIA GPU, and run ./run",
+        output.display(),
+        bytes / 1_000_000
+    );
+    Ok(())
+}
+
+fn with_extension(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|it| it == extension)).collect())
+}
+
+fn is_older<'p>(product: &Path, mut sources: impl Iterator<Item = &'p PathBuf>) -> bool {
+    let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    sources.any(|source| modified(product) < modified(source))
+}
