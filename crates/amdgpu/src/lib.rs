@@ -1,0 +1,8 @@
+//! AMD GPU architectures.
+//!
+//! Internal to gpureel.
+#![forbid(unsafe_code)]
+
+mod architecture;
+
+pub use architecture::{Architecture, UnknownArchitecture};
