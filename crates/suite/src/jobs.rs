@@ -1,0 +1,94 @@
+//! Real programs in PyTorch, Triton, CuPy and JAX. They are skipped where those are not installed.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, Skip, has, number};
+use crate::{Tests, replays, traces};
+
+/// Each job, its steps, the modules that it needs, and whether two runs of it print one digest.
+const JOBS: &[(&str, u32, &str, bool)] = &[
+    ("compiled", 10, "torch triton", true),
+    ("transformer", 20, "torch", true),
+    ("word_lm", 10, "torch", true),
+    ("resnet", 10, "torch torchvision", false),
+    ("loader", 10, "torch", true),
+    ("cupy", 10, "cupy", true),
+];
+
+pub fn add(tests: &mut Tests) {
+    for &(job, steps, modules, deterministic) in JOBS {
+        tests.add(format!("job {job}"), move |rig| {
+            let (rig, program) = (needing(rig, modules)?, format!("job {job} --steps {steps}"));
+            let captured = rig.record("capture", &program)?.exited(0)?;
+            let report = replays::replays_as(&rig, "identical")?;
+            if deterministic {
+                let alone = rig.run(&rig.program(&program))?.exited(0)?;
+                ensure!(
+                    alone.word("digest")? == captured.word("digest")?,
+                    "{} then {}",
+                    captured.stdout,
+                    alone.stdout
+                );
+            }
+            Ok(replays::describe(&rig, &report)? + if deterministic { "; same digest" } else { "" })
+        });
+    }
+    tests.add("job kernels a step", |rig| kernels_a_step(&needing(rig, "torch")?));
+    tests.add("job expandable segments", |rig| {
+        let rig = needing(rig, "torch")?.with("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True");
+        rig.record("capture", "job transformer")?.exited(0)?;
+        ensure!(rig.events("call")?.iter().any(|call| call["name"] == "cuMemMap"), "nothing was mapped");
+        replays::describe(&rig, &replays::replays_as(&rig, "identical")?)
+    });
+    tests.add("job altered input", |rig| {
+        let rig = needing(rig, "torch")?;
+        rig.record("capture", "job loader --steps 2")?.exited(0)?;
+        replays::differs_once_altered(&rig)
+    });
+    for (job, module) in [("graph", "torch"), ("jax", "jax")] {
+        tests.add(format!("job trace {job}"), move |rig| {
+            let rig = needing(rig, module)?;
+            rig.record("trace", &format!("job {job}"))?.exited(0)?;
+            let kernels = traces::tied_kernels(&rig)?;
+            let in_graphs = kernels.iter().filter(|kernel| !kernel["graph"].is_null()).count();
+            ensure!(in_graphs > 0, "no kernel ran in a graph");
+            Ok(format!("{} kernels, {in_graphs} of them in graphs", kernels.len()))
+        });
+    }
+}
+
+pub fn needing(rig: &Rig, modules: &str) -> Result<Rig> {
+    let find = format!("import importlib.util as u; exit(not all(map(u.find_spec, '{modules}'.split())))");
+    match rig.run(&["python3", "-c", &find].map(Into::into))?.status {
+        Some(0) => Ok(rig.without_libraries()),
+        _ => Err(Skip(format!("needs python3 with {modules}")).into()),
+    }
+}
+
+/// The two tools start and stop at different points, so each is run for two lengths.
+fn kernels_a_step(rig: &Rig) -> Result<String> {
+    let ours = |steps: u64| -> Result<u64> {
+        rig.record("trace", &format!("job transformer --steps {steps}"))?.exited(0)?;
+        has(&rig.read("summary")?, json!({"lost_events": 0}))?;
+        Ok(traces::tied_kernels(rig)?.len() as u64)
+    };
+    let theirs = |steps: u64| -> Result<u64> {
+        let job = format!("job transformer --steps {steps} --peer torch-cuda --peer-out {steps}.json");
+        rig.run(&rig.program(&job))?.exited(0)?;
+        let trace: Value = serde_json::from_slice(&std::fs::read(rig.folder.join(format!("{steps}.json")))?)?;
+        let events = trace["traceEvents"].as_array().context("the profiler's trace has no events")?;
+        Ok(events.iter().filter(|event| event["cat"] == "kernel").count() as u64)
+    };
+    let (ours, theirs) = std::thread::scope(|scope| {
+        let [long, short] = [25, 5].map(|steps| scope.spawn(move || theirs(steps)));
+        let ours = ours(5).and_then(|short| Ok(ours(25)? - short));
+        let joined = |thread: std::thread::ScopedJoinHandle<'_, Result<u64>>| {
+            thread.join().ok().context("a thread failed")?
+        };
+        anyhow::Ok((ours?, joined(long)? - joined(short)?))
+    })?;
+    ensure!(ours == theirs && ours > 0, "20 steps have {ours} kernels, and {theirs} in torch.profiler");
+    let each = rig.size()? as f64 / number(&rig.read("summary")?["kernels"])? as f64;
+    Ok(format!("{} as in torch.profiler; {each:.1} bytes a kernel", ours as f64 / 20.0))
+}

@@ -1,0 +1,93 @@
+//! The program `run` in the folder that `cargo xtask gpu-suite` builds. It tests the `gpureel` beside it on
+//! this machine's GPU, through its command line.
+#![forbid(unsafe_code)]
+
+mod alter;
+mod bench;
+mod jobs;
+mod refusals;
+mod replays;
+mod rig;
+mod traces;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::rig::{Rig, Skip};
+
+/// Tests gpureel on this machine's NVIDIA GPU, and prints a table.
+#[derive(Parser)]
+struct Args {
+    /// Run only the tests whose names hold one of these
+    names: Vec<String>,
+    /// How many to run at once
+    #[arg(short, long, default_value_t = 8)]
+    jobs: usize,
+    /// Keep each test's recordings in a folder under this one
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Measure the cost of tracing instead, in this many rounds
+    #[arg(long, value_name = "ROUNDS")]
+    bench: Option<usize>,
+}
+
+/// A test gives a few words on what it saw.
+type Body = Box<dyn Fn(&Rig) -> Result<String> + Send>;
+
+#[derive(Default)]
+struct Tests(Vec<(String, Body)>);
+
+impl Tests {
+    fn add(&mut self, name: impl Into<String>, body: impl Fn(&Rig) -> Result<String> + Send + 'static) {
+        self.0.push((name.into(), Box::new(body)));
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    let args = Args::parse();
+    let scratch = tempfile::tempdir()?;
+    let root = std::path::absolute(args.keep.as_deref().unwrap_or(scratch.path()))?;
+    let doctor = Rig::new(&root, "doctor")?.gpureel("doctor", &[])?;
+    println!("{}", doctor.stdout);
+    anyhow::ensure!(doctor.status == Some(0), "this machine cannot run the suite");
+    if let Some(rounds) = args.bench {
+        return bench::run(&Rig::new(&root, "bench")?, rounds);
+    }
+
+    // The slow ones start first.
+    let mut tests = Tests::default();
+    for add in [jobs::add, replays::add, traces::add, refusals::add] {
+        add(&mut tests);
+    }
+    tests.0.retain(|(name, _)| args.names.is_empty() || args.names.iter().any(|part| name.contains(part)));
+
+    let (queue, rows) = (Mutex::new(tests.0.into_iter()), Mutex::new(Vec::new()));
+    std::thread::scope(|scope| {
+        for _ in 0..args.jobs.max(1) {
+            scope.spawn(|| {
+                while let Some((name, body)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+                    let started = Instant::now();
+                    let (result, detail) = match Rig::new(&root, &name).and_then(|rig| body(&rig)) {
+                        Ok(detail) => ("pass", detail),
+                        Err(error) => {
+                            (if error.is::<Skip>() { "skip" } else { "FAIL" }, format!("{error:#}"))
+                        }
+                    };
+                    println!("{result}  {name:<30} {:>5.1} s  {detail}", started.elapsed().as_secs_f64());
+                    rows.lock().into_iter().for_each(|mut rows| rows.push(result));
+                }
+            });
+        }
+    });
+
+    let rows = rows.into_inner().unwrap_or_default();
+    let [passed, failed, skipped] =
+        ["pass", "FAIL", "skip"].map(|it| rows.iter().filter(|&&row| row == it).count());
+    println!("\n{passed} passed, {failed} failed, {skipped} skipped");
+    Ok(if failed == 0 && passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

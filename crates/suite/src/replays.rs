@@ -1,0 +1,110 @@
+//! Small programs, captured and replayed.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::Tests;
+use crate::alter::{self, Change};
+use crate::rig::{FILE, Rig, has};
+
+/// Each program, its verdict, and how many checks it has.
+const PROGRAMS: &[(&str, &str, u64)] = &[
+    ("cases chase", "identical", 1),
+    ("cases globals", "identical", 1),
+    ("cases handshake", "identical", 1),
+    ("cases nan", "identical", 1),
+    ("cases race", "differs", 1),
+    ("async_check", "identical", 7),
+    ("device_reset", "identical", 2),
+    ("fills", "identical", 3),
+    ("large_copies", "identical", 2),
+    ("launch_forms", "identical", 1),
+    ("no_added_wait", "identical", 1),
+    ("no_check", "unverified", 0),
+    ("overwritten_check", "identical", 1),
+    ("pinned_source", "identical", 1),
+    ("reused_memory", "identical", 5),
+    ("same_names", "identical", 1),
+    ("stream_order", "identical", 1),
+    ("threads", "identical", 8),
+    ("variable_pointer", "identical", 2),
+    ("virtual_memory", "identical", 3),
+];
+
+pub fn add(tests: &mut Tests) {
+    for &(program, verdict, checks) in PROGRAMS {
+        tests.add(format!("replay {program}"), move |rig| {
+            rig.record("capture", program)?.exited(0)?;
+            let report = replays_as(rig, verdict)?;
+            has(&report, json!({"checks": checks}))?;
+            describe(rig, &report)
+        });
+    }
+    for program in ["cases globals", "same_names"] {
+        tests.add(format!("replay eager {program}"), move |rig| {
+            rig.with("CUDA_MODULE_LOADING", "EAGER").record("capture", program)?.exited(0)?;
+            describe(rig, &replays_as(rig, "identical")?)
+        });
+    }
+    tests.add("replay cases fault", |rig| {
+        rig.record("capture", "cases fault")?.exited(1)?;
+        describe(rig, &rig.replay(FILE, "faulted")?)
+    });
+    tests.add("replay altered input", |rig| {
+        rig.record("capture", "cases chase")?.exited(0)?;
+        differs_once_altered(rig)
+    });
+    tests.add("replay with cupti 12", |rig| {
+        rig.with("GPUREEL_CUPTI", rig.home.join("lib/libcupti.so.12"))
+            .record("capture", "cases globals")?
+            .exited(0)?;
+        let libraries = rig.read("info")?["processes"][0]["libraries"].take();
+        has(&libraries[1], json!({"name": "CUPTI", "version": "12.8"}))?;
+        describe(rig, &replays_as(rig, "identical")?)
+    });
+    tests.add("replay from a small ring", |rig| {
+        rig.record("capture --ring-size 4K", "storm 20000")?.exited(0)?;
+        describe(rig, &replays_as(rig, "identical")?)
+    });
+    tests.add("capture zeroes new memory", |rig| {
+        for (verb, zeros) in [("capture", "4"), ("capture --no-zero", "0"), ("trace", "0")] {
+            let ran = rig.record(verb, "reused_memory")?.exited(0)?;
+            ensure!(ran.word("zeros")? == zeros, "{verb}: {}", ran.stdout);
+            has(&rig.read("summary")?, json!({"memsets": 0, "lost_events": 0}))?;
+        }
+        Ok("and only a capture does".to_owned())
+    });
+    tests.add("capture stores data once", |rig| {
+        rig.record("capture", "large_copies")?.exited(0)?;
+        ensure!(rig.size()? < 5 << 20, "{} bytes", rig.size()?);
+        Ok(format!("200 MiB of uploads in {} bytes", rig.size()?))
+    });
+}
+
+/// Checks that the capture is whole, and that its replay has this verdict and runs each of its kernels.
+pub fn replays_as(rig: &Rig, verdict: &str) -> Result<Value> {
+    let info = rig.read("info")?;
+    has(
+        &info,
+        json!({"not_replayable_because": [], "complete": true, "lost_events": 0, "launches": info["kernels"]}),
+    )?;
+    let report = rig.replay(FILE, verdict)?;
+    has(&report, json!({"launches": info["kernels"]}))?;
+    Ok(report)
+}
+
+pub fn differs_once_altered(rig: &Rig) -> Result<String> {
+    let [from, to] = [FILE, "altered.reel"].map(|name| rig.folder.join(name));
+    alter::copy(&from, &to, Change::Input)?;
+    describe(rig, &rig.replay("altered.reel", "differs")?)
+}
+
+pub fn describe(rig: &Rig, report: &Value) -> Result<String> {
+    let verdict = report["verdict"].as_str().unwrap_or_default();
+    Ok(format!(
+        "{verdict}: {} launches, {} checks, {} bytes",
+        report["launches"],
+        report["checks"],
+        rig.size()?
+    ))
+}
