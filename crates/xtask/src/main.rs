@@ -1,8 +1,10 @@
 //! The project's own tasks: `cargo xtask --help`. Whatever they fetch goes under `target/`.
 #![forbid(unsafe_code)]
 
+mod apt;
 mod gpu_suite;
 mod nvidia;
+mod rocm;
 mod shell;
 mod wheels;
 
@@ -18,6 +20,10 @@ use crate::shell::{cargo, run};
 enum Task {
     /// Check formatting, run the linters, and run every test that needs no GPU
     Test,
+    /// Run the long tests, optimised
+    Soak,
+    /// Install what the tests need, so that `cargo test` runs them all
+    Setup,
     /// Build a folder that runs the GPU tests on any machine with an NVIDIA GPU
     GpuSuite {
         /// Where to put it [default: target/gpu-suite]
@@ -31,6 +37,8 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => test(),
+        Task::Soak => soak(),
+        Task::Setup => setup().map(drop),
         Task::GpuSuite { output } => {
             gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")))
         }
@@ -38,13 +46,30 @@ fn main() -> Result<()> {
     }
 }
 
+/// Installs whatever is missing, and gives the folder of NVIDIA's headers.
+fn setup() -> Result<PathBuf> {
+    rocm::system()?;
+    rocm::headers()?;
+    rocm::conda()?;
+    nvidia::headers()
+}
+
 fn test() -> Result<()> {
+    let headers = setup()?;
+    if !shell::works("cargo fmt --version") || !shell::works("cargo clippy --version") {
+        eprintln!("xtask: installing rustfmt and clippy with rustup");
+        run(shell::command("rustup").args(["component", "add", "rustfmt", "clippy"]))?;
+    }
     let ruff = wheels::install("ruff", &["ruff==0.14.10"])?.join("bin/ruff");
-    let headers = nvidia::headers()?;
     run(&mut cargo("fmt --all --check"))?;
     for check in ["check", "format --check"] {
         run(shell::command(&ruff).args(check.split(' ')))?;
     }
     run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
     run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))
+}
+
+fn soak() -> Result<()> {
+    let headers = setup()?;
+    run(cargo("test --release --locked --tests -- --ignored").env("GPUREEL_NVIDIA", headers))
 }

@@ -1,21 +1,11 @@
 //! Running other programs.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-
-/// The workspace's folder.
-pub fn root() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
-}
-
-/// Cargo's output folder.
-pub fn target() -> PathBuf {
-    let own = std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.parent()?.to_owned()));
-    own.unwrap_or_else(|| root().join("target"))
-}
+pub use gpureel_testbed::{root, target};
 
 /// A command that runs in the workspace's folder.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
@@ -43,4 +33,10 @@ pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run {program}; install it"))?;
     ensure!(status.success(), "{program} failed ({status})");
     Ok(())
+}
+
+/// Whether a command succeeds. Its words are separated by spaces, and its output is dropped.
+pub fn works(line: &str) -> bool {
+    let mut words = line.split(' ');
+    command(words.next().unwrap_or_default()).args(words).output().is_ok_and(|it| it.status.success())
 }

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::shell;
+use crate::{apt, shell};
 
 /// Unpacks pinned wheels into `target/fetched/NAME`, unless they are there, and gives that folder.
 pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
@@ -13,6 +13,9 @@ pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
     let (receipt, wanted) = (folder.join("installed.txt"), requirements.join(" "));
     if fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
         return Ok(folder);
+    }
+    if !shell::works("python3 -m pip --version") {
+        apt::install(&["python3-pip"])?;
     }
     eprintln!("xtask: installing {wanted} into {}", folder.display());
     if folder.exists() {
@@ -24,8 +27,7 @@ pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
         .args(requirements)
         .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
         .env("PIP_ROOT_USER_ACTION", "ignore");
-    shell::run(&mut pip)
-        .context("this needs Python with pip; on Debian or Ubuntu, `apt install python3-pip`")?;
+    shell::run(&mut pip)?;
     fs::write(receipt, wanted)?;
     Ok(folder)
 }

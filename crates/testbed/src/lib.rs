@@ -1,0 +1,21 @@
+//! Finds the ROCm stacks that the tests run on, and builds programs with them.
+//!
+//! Internal to gpureel, and for tests only: whatever goes wrong here panics. `cargo xtask setup` installs
+//! the stacks.
+//!
+//! ```no_run
+//! for (stack, architecture) in gpureel_testbed::Stack::pairs() {
+//!     let program = stack.example("vector_add", architecture);
+//!     assert!(program.exists());
+//! }
+//! ```
+#![forbid(unsafe_code)]
+
+mod cache;
+mod places;
+mod sources;
+mod stack;
+
+pub use crate::places::{conda_prefix, hip_7_include, root, target};
+pub use crate::sources::{EXAMPLES, to_hip};
+pub use crate::stack::Stack;

@@ -1,0 +1,47 @@
+//! The ROCm stacks that run on the simulated GPU. gpureel is built without them; its tests are not.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use gpureel_testbed::{Stack, conda_prefix, hip_7_include};
+
+use crate::{apt, shell, wheels};
+
+const CONDA_PACKAGES: &str =
+    "hip-runtime-amd=6.3.3 rocm-device-libs=6.4.3 clang=19 clangxx=19 lld=19 llvm-tools=19 clang-tools=19";
+
+/// The distribution's `hipcc` and runtime.
+pub fn system() -> Result<Stack> {
+    if Stack::system().is_none() {
+        apt::install(&["hipcc"]).context("hipcc is in Debian 12 and Ubuntu 24.04, and in later releases")?;
+    }
+    Stack::system().context("hipcc is installed without HIP's headers; install libamdhip64-dev")
+}
+
+/// ROCm 6.3.3, if there is a micromamba to install it with.
+pub fn conda() -> Result<()> {
+    let prefix = conda_prefix();
+    // The history is written last, so an installation that was cut short has none.
+    if prefix.join("conda-meta/history").metadata().is_ok_and(|history| history.len() > 0) {
+        return Ok(());
+    }
+    if !shell::works("micromamba --version") {
+        eprintln!("xtask: micromamba is not on PATH, so the tests on ROCm 6.3 will be skipped");
+        return Ok(());
+    }
+    eprintln!("xtask: installing {CONDA_PACKAGES} from conda-forge into {}", prefix.display());
+    let mut micromamba = shell::command("micromamba");
+    micromamba.args("create --quiet --yes --override-channels --channel conda-forge --prefix".split(' '));
+    shell::run(micromamba.arg(prefix).args(CONDA_PACKAGES.split(' ')))
+}
+
+/// The headers of HIP 7, which Triton's wheel carries.
+pub fn headers() -> Result<()> {
+    let triton = wheels::install("hip-7", &["triton==3.7.0"])?.join("triton");
+    if !hip_7_include().exists() {
+        fs::rename(triton.join("backends/amd/include"), hip_7_include())?;
+        // The rest is some hundreds of megabytes.
+        fs::remove_dir_all(triton)?;
+    }
+    Ok(())
+}
