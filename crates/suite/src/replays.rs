@@ -18,6 +18,7 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("device_reset", "identical", 2),
     ("fills", "identical", 3),
     ("large_copies", "identical", 2),
+    ("late_calls", "identical", 3),
     ("launch_forms", "identical", 1),
     ("no_added_wait", "identical", 1),
     ("no_check", "unverified", 0),
@@ -31,7 +32,16 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("virtual_memory", "identical", 3),
 ];
 
+/// The examples that need one GPU.
+const EXAMPLES: [&str; 5] = ["vector_add", "stream", "strided", "reduction", "struct_sweep"];
+
 pub fn add(tests: &mut Tests) {
+    for example in EXAMPLES {
+        tests.add(format!("example {example}"), move |rig| {
+            rig.record("capture", example)?.exited(0)?;
+            describe(rig, &replays_as(rig, "identical")?)
+        });
+    }
     for &(program, verdict, checks) in PROGRAMS {
         tests.add(format!("replay {program}"), move |rig| {
             rig.record("capture", program)?.exited(0)?;

@@ -30,7 +30,8 @@ pub fn build(output: &Path) -> Result<()> {
     let objects = shell::target().join("gpu-programs");
     fs::create_dir_all(&objects)?;
     let shared = "-cudart=none -l:libcudart.so.13 -Xlinker=-rpath,$ORIGIN/../lib";
-    for (folder, runtime) in [("workloads", "-cudart=static"), ("programs", shared)] {
+    for (folder, runtime) in [("workloads", "-cudart=static"), ("programs", shared), ("../examples", shared)]
+    {
         let folder = sources.join(folder);
         for source in with_extension(&folder, "cu")? {
             let name = source.file_stem().unwrap_or_default();

@@ -44,7 +44,7 @@ const FAMILIES: &[(Class, Role, &str)] = &[
         ModuleUnload MemAddressReserve MemAddressFree CtxEnablePeerAccess CtxDisablePeerAccess
         CtxResetPersistingL2Cache Profiler* MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolSetAccess
         MemSetMemPool DeviceSetMemPool DeviceGraphMemTrim"),
-    (Timed, Role::Load, "LibraryLoadData LibraryLoadFromFile FuncLoad Link*"),
+    (Timed, Role::Load, "FuncLoad Link*"),
     // Building a graph does nothing to the device until it is launched.
     (Timed, Role::Other, "Graph* StreamUpdateCaptureDependencies"),
 

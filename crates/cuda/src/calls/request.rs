@@ -122,6 +122,7 @@ pub enum StreamRequest {
 #[derive(Clone, Copy)]
 pub enum CodeRequest {
     GetModule(*const CUmodule),
+    GetLibrary(*const CUlibrary),
     GetFunction(*const CUfunction),
     /// One of `module` and `library` is null.
     GetVariable {
@@ -289,6 +290,8 @@ decoded! {
 
     Replayed Load "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary":
         cuModuleLoad_params |p| => Request::Code(CodeRequest::GetModule(p.module));
+    Replayed Load "cuLibraryLoadData" | "cuLibraryLoadFromFile": cuModuleLoad_params |p| =>
+        Request::Code(CodeRequest::GetLibrary(p.module.cast()));
     Observed Other "cuLibraryGetModule": cuLibraryGetModule_params |p| => Request::Code(CodeRequest::GetModule(p.pMod));
     Observed Other "cuKernelGetFunction": cuKernelGetFunction_params |p| => Request::Code(CodeRequest::GetFunction(p.pFunc));
     Observed Other "cuModuleGetGlobal_v2": cuModuleGetGlobal_v2_params |p| =>

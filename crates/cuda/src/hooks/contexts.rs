@@ -101,8 +101,8 @@ impl Tracer {
     /// # Safety
     /// `raw` is null or a live context.
     pub(super) unsafe fn context(&self, raw: CUcontext) -> Outcome<&'static Context> {
-        let live = self.contexts.live.pin();
-        if let Some(context) = live.get(&(raw as usize)) {
+        let live = &self.contexts.live;
+        if let Some(context) = live.get(raw as usize) {
             return Ok(context);
         }
         let mut device = 0;
@@ -130,11 +130,11 @@ impl Tracer {
 
     /// Some live context on this GPU.
     pub(super) fn context_on(&self, device: DeviceId) -> Option<&'static Context> {
-        self.contexts.live.pin().values().copied().find(|context| context.device == device)
+        self.contexts.live.find(|context| context.device == device)
     }
 
     pub(super) fn context_ending(&self, raw: CUcontext) {
-        let Some(&context) = self.contexts.live.pin().remove(&(raw as usize)) else { return };
+        let Some(context) = self.contexts.live.remove(raw as usize) else { return };
         context.ended.store(true, Ordering::Release);
         self.streams.forget_ended();
         self.modules.forget_ended();

@@ -1,5 +1,6 @@
 //! Kernels: their names, modules, parameters and attributes.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use gpureel_format::op::{self, FunctionAttribute, Parameter};
@@ -25,7 +26,7 @@ const ATTRIBUTES: [(CUfunction_attribute, i32); 8] = [
 #[derive(Default)]
 pub struct Functions {
     /// By context, and by the `CUfunction` or `CUkernel` that launches pass.
-    known: Handles<(Handle, usize), Function>,
+    known: Handles<(Handle, usize), Arc<Function>>,
     /// The last value that the program set, by handle and attribute.
     last_set: Handles<(usize, CUfunction_attribute), i32>,
     /// Counts changes of any attribute. One kernel has several handles, so the driver is asked what
@@ -56,14 +57,14 @@ impl Functions {
     /// Forgets the kernels of a module, or all of them if it is not known. Their handles may be reused.
     pub fn forget(&self, module: Option<Handle>) {
         let stays = |code: &Code| module.is_some_and(|module| module != code.module);
-        self.known.pin().retain(|_, function| function.code.as_ref().is_some_and(stays));
-        self.last_set.pin().clear();
+        self.known.retain(|function| function.code.as_ref().is_some_and(stays));
+        self.last_set.retain(|_| false);
     }
 
     /// Libraries set the same value again before each launch, which is no change.
     pub fn attribute_set(&self, function: CUfunction, attribute: CUfunction_attribute, value: i32) {
-        let (last_set, key) = (self.last_set.pin(), (function as usize, attribute));
-        if last_set.get(&key) != Some(&value) {
+        let (last_set, key) = (&self.last_set, (function as usize, attribute));
+        if last_set.get(key) != Some(value) {
             last_set.insert(key, value);
             self.changes.fetch_add(1, Ordering::Release);
         }
@@ -83,9 +84,9 @@ impl Tracer {
         symbol: *const std::ffi::c_char,
         launched: impl FnOnce(&Function) -> Outcome,
     ) -> Outcome {
-        let (known, key) = (self.functions.known.pin(), (context.handle, raw as usize));
-        if let Some(function) = known.get(&key) {
-            return launched(function);
+        let (known, key) = (&self.functions.known, (context.handle, raw as usize));
+        if let Some(function) = known.get(key) {
+            return launched(&function);
         }
         // SAFETY: as the caller promises.
         let (name, code) = unsafe {
@@ -93,7 +94,7 @@ impl Tracer {
             (name, self.session.wants_ops().then(|| self.describe_code(context, raw)).transpose())
         };
         match code {
-            Ok(code) => launched(known.get_or_insert(key, Function { name, code })),
+            Ok(code) => launched(&known.get_or_insert(key, Arc::new(Function { name, code }))),
             Err(obstacle) => launched(&Function { name, code: None }).and(Err(obstacle)),
         }
     }

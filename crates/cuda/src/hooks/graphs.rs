@@ -6,8 +6,8 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use gpureel_format::event::Call;
@@ -28,7 +28,7 @@ pub struct Graphs {
     recording: AtomicU32,
     executables: Handles<usize, Executable>,
     /// Each kernel's place, from 1, by its graph's id and its own.
-    places: Handles<u32, HashMap<u64, u32>>,
+    places: Handles<u32, Arc<HashMap<u64, u32>>>,
     retired: Mutex<VecDeque<u32>>,
 }
 
@@ -51,12 +51,7 @@ impl Graphs {
 
     /// A kernel's place in its graph, or 0 if it has none or ran in the body of a conditional node.
     pub fn place_of(&self, node_id: u64) -> u32 {
-        self.places
-            .pin()
-            .get(&graph_of(node_id))
-            .and_then(|places| places.get(&node_id))
-            .copied()
-            .unwrap_or(0)
+        self.places.get(graph_of(node_id)).and_then(|places| places.get(&node_id).copied()).unwrap_or(0)
     }
 
     fn recording_ended(&self) {
@@ -103,11 +98,11 @@ impl Tracer {
             GraphRequest::Instantiate { .. } => drop(replace_clones(Some(Vec::new()))),
             GraphRequest::Destroy(raw) => {
                 let mut retired = lock(&self.graphs.retired);
-                retired.extend(self.graphs.executables.pin().remove(&(raw as usize)).map(|it| it.id));
+                retired.extend(self.graphs.executables.remove(raw as usize).map(|it| it.id));
                 if retired.len() > RETIRED_KEPT
                     && let Some(oldest) = retired.pop_front()
                 {
-                    self.graphs.places.pin().remove(&oldest);
+                    self.graphs.places.remove(oldest);
                 }
             }
             _ => {}
@@ -140,8 +135,7 @@ impl Tracer {
                 GraphRequest::Instantiate { executable, graph } => self.instantiated(*executable, graph)?,
                 GraphRequest::Destroy(_) => {}
                 GraphRequest::Launch(stream, raw) => {
-                    let kernels =
-                        self.graphs.executables.pin().get(&(raw as usize)).map_or(0, |it| it.kernels);
+                    let kernels = self.graphs.executables.get(raw as usize).map_or(0, |it| it.kernels);
                     if !self.is_recording_graph(call.stream(stream)) {
                         self.number_launches(event, kernels);
                     }
@@ -161,11 +155,8 @@ impl Tracer {
         unsafe { self.list_kernels(graph, &mut kernels) }?;
         let places =
             kernels.iter().zip(1..).filter_map(|(original, place)| Some((*ids.get(original)?, place)));
-        self.graphs.places.pin().insert(id, places.collect());
-        self.graphs
-            .executables
-            .pin()
-            .insert(executable as usize, Executable { id, kernels: kernels.len() as u32 });
+        self.graphs.places.insert(id, Arc::new(places.collect()));
+        self.graphs.executables.insert(executable as usize, Executable { id, kernels: kernels.len() as u32 });
         Ok(())
     }
 
@@ -237,10 +228,9 @@ impl Tracer {
 /// one, where they take the next free ids without CUPTI saying so.
 fn executable_ids(clones: &[(u64, u64)]) -> (u32, HashMap<u64, u64>) {
     let outermost = clones.iter().map(|&(_, clone)| graph_of(clone)).min().unwrap_or(0);
-    let (own, moved): (Vec<_>, Vec<_>) =
+    let (own, mut moved): (Vec<_>, Vec<_>) =
         clones.iter().copied().partition(|&(_, clone)| graph_of(clone) == outermost);
     let next = own.iter().map(|&(_, clone)| clone + 1).max().unwrap_or(0);
-    let mut moved = moved;
     moved.sort_by_key(|&(_, clone)| clone);
     (outermost, own.into_iter().chain(moved.into_iter().map(|(original, _)| original).zip(next..)).collect())
 }

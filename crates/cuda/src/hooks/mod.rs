@@ -25,12 +25,9 @@ mod streams;
 use std::sync::OnceLock;
 
 use gpureel_format::fact::{Library, Mode};
-use gpureel_probe::{Flush, Session};
+use gpureel_probe::{Flush, Handles, Session};
 
 use crate::{CAPTURE_NEEDS, Cupti, Driver, DriverError};
-
-/// A table of handles that is read without a lock.
-type Handles<K, V> = papaya::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// Why a capture cannot be replayed.
 struct Obstacle(String);

@@ -222,6 +222,9 @@ impl Tracer {
             let module_of = |function| cu!(self.driver, cuFuncGetModule(_, self.as_function(function)?));
             match request {
                 CodeRequest::GetModule(module) => self.tie_recent_load(|| Ok(*module)),
+                CodeRequest::GetLibrary(library) => {
+                    self.tie_recent_load(|| cu!(self.driver, cuLibraryGetModule(_, *library)))
+                }
                 CodeRequest::GetFunction(function) => self.tie_recent_load(|| module_of(*function)),
                 CodeRequest::SetAttribute { function, attribute, value } => {
                     self.tie_recent_load(|| module_of(function));

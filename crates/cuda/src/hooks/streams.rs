@@ -26,8 +26,8 @@ pub struct Streams {
 
 impl Streams {
     pub fn forget_ended(&self) {
-        self.streams.pin().retain(|_, stream| !stream.context.has_ended());
-        self.events.pin().retain(|_, (_, context)| !context.has_ended());
+        self.streams.retain(|stream| !stream.context.has_ended());
+        self.events.retain(|(_, context)| !context.has_ended());
     }
 }
 
@@ -69,7 +69,7 @@ impl Tracer {
     }
 
     pub(super) fn knows_stream(&self, call: &Invocation<'_>, raw: CUstream) -> bool {
-        self.streams.streams.pin().contains_key(&self.stream_key(call, raw))
+        self.streams.streams.get(self.stream_key(call, raw)).is_some()
     }
 
     /// Finds a call's stream, and notes it in the call's event.
@@ -83,11 +83,11 @@ impl Tracer {
         raw: CUstream,
         event: &mut Call,
     ) -> Outcome<Stream> {
-        let (key, streams) = (self.stream_key(call, raw), self.streams.streams.pin());
-        let stream = match streams.get(&key) {
-            Some(stream) => *stream,
+        let (key, streams) = (self.stream_key(call, raw), &self.streams.streams);
+        let stream = match streams.get(key) {
+            Some(stream) => stream,
             // SAFETY: as the caller promises.
-            None => *streams.get_or_insert(key, unsafe { self.describe_stream(call, call.stream(raw)) }?),
+            None => streams.get_or_insert(key, unsafe { self.describe_stream(call, call.stream(raw)) }?),
         };
         (event.device, event.stream) = (Some(stream.context.device), stream.number);
         Ok(stream)
@@ -149,12 +149,12 @@ impl Tracer {
         let session = self.session;
         match request {
             StreamRequest::DestroyStream(raw) => {
-                if let Some(stream) = self.streams.streams.pin().remove(&Key::Made(raw as usize)) {
+                if let Some(stream) = self.streams.streams.remove(Key::Made(raw as usize)) {
                     session.op(DestroyStream { order: session.next_order(), stream: stream.handle });
                 }
             }
             StreamRequest::DestroyEvent(raw) => {
-                if let Some(&(event, _)) = self.streams.events.pin().remove(&(raw as usize)) {
+                if let Some((event, _)) = self.streams.events.remove(raw as usize) {
                     session.op(DestroyEvent { order: session.next_order(), event });
                 }
             }
@@ -170,10 +170,10 @@ impl Tracer {
         request: StreamRequest,
         noted: &mut Call,
     ) -> Outcome {
-        let (session, events) = (self.session, self.streams.events.pin());
+        let (session, events) = (self.session, &self.streams.events);
         // An event that was never recorded stands for no work, so waiting for it is no operation.
         let recorded = |raw: CUevent, noted: &mut Call| {
-            let &(event, _) = events.get(&(raw as usize))?;
+            let (event, _) = events.get(raw as usize)?;
             noted.event = event;
             Some(event)
         };
@@ -183,10 +183,10 @@ impl Tracer {
             StreamRequest::DestroyStream(_) | StreamRequest::DestroyEvent(_) => {}
             StreamRequest::RecordEvent(raw_stream, raw) => {
                 let Stream { handle: stream, context, .. } = stream(raw_stream, noted)?;
-                let &(event, _) = events.get_or_insert_with(raw as usize, || {
+                let (event, _) = events.get(raw as usize).unwrap_or_else(|| {
                     let event = session.next_handle();
                     session.op(CreateEvent { order: session.next_order(), context: context.handle, event });
-                    (event, context)
+                    events.get_or_insert(raw as usize, (event, context))
                 });
                 noted.event = event;
                 session.op(RecordEvent { order: session.next_order(), stream, event });

@@ -1,15 +1,10 @@
 //! What the user is told during a recording and at its end. All of it goes to stderr.
 
-use std::path::Path;
-
 use gpureel_record::{Finished, News, Outcome, Plan};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::terminal::say;
 use crate::units;
-
-/// One of these exists wherever NVIDIA's driver can be used: on Linux, and under WSL.
-const NVIDIA_DEVICES: [&str; 2] = ["/dev/nvidiactl", "/dev/dxg"];
 
 pub struct Commentary<'p> {
     plan: &'p Plan,
@@ -109,11 +104,13 @@ impl<'p> Commentary<'p> {
     }
 }
 
-fn why_no_calls() -> &'static str {
-    if NVIDIA_DEVICES.iter().any(|device| Path::new(device).exists()) {
-        "the program never touched a GPU; check that it is set to use one, and keeps its environment"
-    } else {
-        "this machine has no NVIDIA GPU or driver; record on one that has, and see `gpureel doctor`"
+fn why_no_calls() -> String {
+    match gpureel_cuda::Driver::load().and_then(|driver| driver.initialise()) {
+        Ok(()) => {
+            "the program never touched a GPU; check that it is set to use one, and keeps its environment"
+                .into()
+        }
+        Err(why) => why,
     }
 }
 

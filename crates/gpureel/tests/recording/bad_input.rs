@@ -60,7 +60,7 @@ fn a_ring_that_is_too_small_or_too_large_for_the_limits() {
 #[test]
 fn a_program_that_makes_no_gpu_call_leaves_things_as_they_were() {
     let has_gpu = Path::new("/dev/nvidiactl").exists() || Path::new("/dev/dxg").exists();
-    let words = if has_gpu { "the program never touched a GPU" } else { "this machine has no NVIDIA GPU" };
+    let words = if has_gpu { "the program never touched a GPU" } else { "this machine has no NVIDIA driver" };
     let site = Site::new();
     run(&mut site.gpureel("trace false")).expect_status(1).says_only(&["nothing was recorded", words]);
     assert!(!site.path("false.reel").exists());
