@@ -38,6 +38,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)
         // A panic must be caught, never abort the program.
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
+        // The launch path spans four crates.
+        .env("CARGO_PROFILE_RELEASE_LTO", "fat")
+        .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CLIPPY_ARGS")
         .status()?;

@@ -58,6 +58,16 @@ impl Memory for Lane<'_> {
         self.word(position).store(word, Relaxed);
     }
 
+    #[inline]
+    #[cfg(target_arch = "x86_64")]
+    fn prefetch(&self, position: u64) {
+        // SAFETY: a prefetch changes no memory and cannot fault. The intrinsic for it needs a target feature,
+        // though every 64-bit processor either has the instruction or ignores it.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) self.word(position), options(nostack, readonly, preserves_flags))
+        }
+    }
+
     fn read(&self, index: usize, words: usize, out: &mut Vec<u8>) {
         let (from, bytes) = (&self.data[index..][..words], words * WORD);
         out.reserve(bytes);

@@ -35,6 +35,8 @@ pub trait Memory {
     fn read(&self, index: usize, words: usize, out: &mut Vec<u8>);
     /// Writes words from `index` on.
     fn write(&self, index: usize, words: &[[u8; WORD]]);
+    /// Hints that a word will soon be set.
+    fn prefetch(&self, _position: u64) {}
 }
 
 /// The index of a position, and how many of `words` fit between it and the end.
@@ -83,6 +85,11 @@ impl<M: Memory> Producer<M> {
         debug_assert_eq!(slot.position, self.head, "a message is not as long as it said");
         self.room -= 1 + words;
         self.memory.store(Cursor::Head, self.head, Release);
+        // The consumer's core had these lines last. Without this, the driver's next fence would wait for
+        // the next message's stores to fetch them.
+        for line in 1..=4 {
+            self.memory.prefetch(self.head.wrapping_add(line * 8));
+        }
         true
     }
 }

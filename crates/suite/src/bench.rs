@@ -42,6 +42,11 @@ pub fn run(rig: &Rig, rounds: usize) -> Result<ExitCode> {
             samples[index].push(ran.word("us_per_launch")?.parse::<f64>()?);
             bytes[index] = f64::max(bytes[index], size as f64 / LAUNCHES as f64);
         }
+        let each = contenders
+            .iter()
+            .zip(&samples)
+            .map(|((name, _), samples)| format!("{name} {:.3}", samples[round]));
+        eprintln!("round {}: {}", round + 1, each.collect::<Vec<_>>().join(", "));
     }
 
     samples.iter_mut().for_each(|it| it.sort_by(f64::total_cmp));

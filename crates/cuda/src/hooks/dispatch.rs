@@ -121,66 +121,84 @@ impl Tracer {
         ENTRY_ORDER.set(Some(self.session.next_order()));
     }
 
+    /// A launch goes straight through here. Everything else is kept out of line, since the driver leaves
+    /// little of the processor's caches to us.
+    ///
     /// # Safety
     /// `data` is what CUPTI passed for this site.
     #[inline]
-    unsafe fn on_call(&'static self, site: &Site, data: &CUpti_CallbackData) {
-        let call = Invocation { context: data.context, symbol: data.symbolName, site };
+    unsafe fn on_call(&self, site: &Site, data: &CUpti_CallbackData) {
+        let (call, Treatment { role, decode, .. }) =
+            (Invocation { context: data.context, symbol: data.symbolName, site }, site.treatment);
         // SAFETY: the decoder is the one for this call. CUPTI keeps a word for us from a call's entry to
         // its exit, and has the result ready at the exit.
         unsafe {
-            let request = || site.treatment.decode.map(|decode| decode(data.functionParams));
+            let request = || decode.map(|decode| decode(data.functionParams));
             if data.callbackSite == CUPTI_API_ENTER {
-                self.describe_devices();
-                ENTRY_ORDER.set(None);
                 self.forget_recent_loads();
-                if site.treatment.role != Role::Launch
-                    && let Some(request) = request()
-                {
-                    self.enter(&call, request);
+                if role != Role::Launch {
+                    self.enter(&call, request());
                 }
-                *data.correlationData = gpureel_probe::now().0;
-            } else {
-                let (start, end) = (Time(*data.correlationData), gpureel_probe::now());
-                let mut event = Call {
-                    start,
-                    duration: end.since(start),
-                    id: self.activity.call_id(data.correlationId),
-                    name: site.text,
-                    role: site.treatment.role,
-                    result: *data.functionReturnValue.cast::<CUresult>(),
-                    ..Call::default()
-                };
-                self.exit(&call, request(), &mut event);
+                return *data.correlationData = gpureel_probe::now().0;
+            }
+
+            let start = Time(*data.correlationData);
+            let mut event = Call {
+                start,
+                duration: gpureel_probe::now().since(start),
+                id: self.activity.call_id(data.correlationId),
+                name: site.text,
+                role,
+                result: *data.functionReturnValue.cast::<CUresult>(),
+                ..Call::default()
+            };
+            let outcome = match &request() {
+                Some(Request::Launch(launch)) if event.result == CUDA_SUCCESS => {
+                    self.after_launch(&call, launch, &mut event)
+                }
+                other => self.exit(&call, *other, &mut event),
+            };
+            if let Err(obstacle) = outcome {
+                self.obstructed(site, obstacle);
+            }
+            if site.treatment.class != Class::Observed {
+                self.session.call(event);
             }
         }
     }
 
+    #[cold]
+    fn obstructed(&self, site: &Site, Obstacle(reason): Obstacle) {
+        self.session.obstacle(&format!("{}: {reason}", site.name));
+    }
+
     /// Does what cannot wait until the call has returned, when another thread may reuse what it freed.
-    fn enter(&self, call: &Invocation<'_>, request: Request) {
+    #[inline(never)]
+    fn enter(&self, call: &Invocation<'_>, request: Option<Request>) {
+        self.describe_devices();
+        ENTRY_ORDER.set(None);
         match request {
-            Request::Copy(copy) => self.before_copy(call, copy),
-            Request::Memory(request) => self.before_memory(request),
-            Request::Stream(request) => self.before_stream(request),
-            Request::Graph(request) => self.before_graph(request),
-            Request::ReleaseContext => self.settle_checks(),
-            Request::Launch(_) | Request::Fill { .. } | Request::Code(_) | Request::SetLimit { .. } => {}
+            Some(Request::Copy(copy)) => self.before_copy(call, copy),
+            Some(Request::Memory(request)) => self.before_memory(request),
+            Some(Request::Stream(request)) => self.before_stream(request),
+            Some(Request::Graph(request)) => self.before_graph(request),
+            Some(Request::ReleaseContext) => self.settle_checks(),
+            _ => {}
         }
     }
 
     /// # Safety
     /// `request` is from the call that is returning.
-    #[inline]
-    unsafe fn exit(&'static self, call: &Invocation<'_>, request: Option<Request>, event: &mut Call) {
+    #[inline(never)]
+    unsafe fn exit(&self, call: &Invocation<'_>, request: Option<Request>, event: &mut Call) -> Outcome {
         let Site { name, treatment, .. } = call.site;
+        let mut outcome = Ok(());
         if event.result == CUDA_SUCCESS {
             if treatment.class == Class::Unsupported && self.session.mode() == Mode::Capture {
                 self.session.obstacle(&format!("{name} cannot be replayed"));
             }
             // SAFETY: the call succeeded, so its handles and outputs are valid.
-            if let Err(Obstacle(reason)) = unsafe { self.succeeded(call, request, event) } {
-                self.session.obstacle(&format!("{name}: {reason}"));
-            }
+            outcome = unsafe { self.succeeded(call, request, event) };
         } else {
             event.error = self.session.intern(self.driver.error_name(event.result).as_bytes());
             if let Some(Request::Graph(request)) = request {
@@ -191,20 +209,13 @@ impl Tracer {
         if matches!(treatment.role, Role::Wait | Role::Poll | Role::Copy | Role::Fill | Role::Free) {
             self.settle_checks();
         }
-        if treatment.class != Class::Observed {
-            self.session.call(*event);
-        }
+        outcome
     }
 
     /// # Safety
     /// `request` is from a call that has just succeeded.
     #[inline]
-    unsafe fn succeeded(
-        &'static self,
-        call: &Invocation<'_>,
-        request: Option<Request>,
-        event: &mut Call,
-    ) -> Outcome {
+    unsafe fn succeeded(&self, call: &Invocation<'_>, request: Option<Request>, event: &mut Call) -> Outcome {
         let Some(request) = request else {
             if event.role == Role::Launch {
                 self.number_launches(event, 1);
@@ -214,7 +225,7 @@ impl Tracer {
         // SAFETY: as the caller promises.
         unsafe {
             match request {
-                Request::Launch(launch) => self.after_launch(call, launch, event),
+                Request::Launch(launch) => self.after_launch(call, &launch, event),
                 Request::Copy(copy) => self.after_copy(call, copy, event),
                 Request::Fill { stream, address, value, width, count } => {
                     let fill =

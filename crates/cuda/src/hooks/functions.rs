@@ -1,13 +1,12 @@
 //! Kernels: their names, modules, parameters and attributes.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use gpureel_format::op::{self, FunctionAttribute, Parameter};
 use gpureel_format::{Handle, Text};
 
 use super::contexts::Context;
-use super::{Handles, Outcome, Tracer};
+use super::{Handles, Obstacle, Outcome, Tracer};
 use crate::driver::{Result, c_bytes, cu};
 use crate::sys::driver::*;
 
@@ -26,7 +25,7 @@ const ATTRIBUTES: [(CUfunction_attribute, i32); 8] = [
 #[derive(Default)]
 pub struct Functions {
     /// By context, and by the `CUfunction` or `CUkernel` that launches pass.
-    known: Handles<(Handle, usize), Arc<Function>>,
+    known: Handles<(Handle, usize), Function>,
     /// The last value that the program set, by handle and attribute.
     last_set: Handles<(usize, CUfunction_attribute), i32>,
     /// Counts changes of any attribute. One kernel has several handles, so the driver is asked what
@@ -35,10 +34,11 @@ pub struct Functions {
 }
 
 /// A kernel that has been launched.
+#[derive(Clone, Copy)]
 pub struct Function {
     pub name: Text,
-    /// What a capture needs besides.
-    pub code: Option<Code>,
+    /// What a capture needs besides. It is never freed, so that a launch need not count references.
+    pub code: Option<&'static Code>,
 }
 
 pub struct Code {
@@ -57,8 +57,9 @@ impl Functions {
     /// Forgets the kernels of a module, or all of them if it is not known. Their handles may be reused.
     pub fn forget(&self, module: Option<Handle>) {
         let stays = |code: &Code| module.is_some_and(|module| module != code.module);
-        self.known.retain(|function| function.code.as_ref().is_some_and(stays));
+        self.known.retain(|function| function.code.is_some_and(stays));
         self.last_set.retain(|_| false);
+        super::recent::forget();
     }
 
     /// Libraries set the same value again before each launch, which is no change.
@@ -72,31 +73,26 @@ impl Functions {
 }
 
 impl Tracer {
-    /// Gives `launched` the kernel that a launch passed as `raw`.
+    /// The kernel that a launch passed as `raw`.
     ///
     /// # Safety
     /// A launch of `raw` in `context` has just succeeded, and `symbol` is null or its name.
-    #[inline]
-    pub(super) unsafe fn with_function(
+    pub(super) unsafe fn function(
         &self,
         context: &Context,
         raw: CUfunction,
         symbol: *const std::ffi::c_char,
-        launched: impl FnOnce(&Function) -> Outcome,
-    ) -> Outcome {
+    ) -> Function {
         let (known, key) = (&self.functions.known, (context.handle, raw as usize));
-        if let Some(function) = known.get(key) {
-            return launched(&function);
-        }
-        // SAFETY: as the caller promises.
-        let (name, code) = unsafe {
-            let name = self.session.intern(c_bytes(symbol));
-            (name, self.session.wants_ops().then(|| self.describe_code(context, raw)).transpose())
-        };
-        match code {
-            Ok(code) => launched(&known.get_or_insert(key, Arc::new(Function { name, code }))),
-            Err(obstacle) => launched(&Function { name, code: None }).and(Err(obstacle)),
-        }
+        known.get(key).unwrap_or_else(|| {
+            // SAFETY: as the caller promises.
+            let (name, code) = unsafe {
+                let name = self.session.intern(c_bytes(symbol));
+                (name, self.session.wants_ops().then(|| self.describe_code(context, raw)).transpose())
+            };
+            let code = code.inspect_err(|Obstacle(reason)| self.session.obstacle(reason)).ok().flatten();
+            known.get_or_insert(key, Function { name, code: code.map(|code| &*Box::leak(Box::new(code))) })
+        })
     }
 
     /// Most launches pass a `CUkernel`, which belongs to no context, where the API says `CUfunction`.

@@ -7,8 +7,9 @@ use gpureel_format::event::Call;
 use gpureel_format::op;
 
 use super::dispatch::Invocation;
-use super::functions::Code;
-use super::{Obstacle, Outcome, Tracer};
+use super::functions::{Code, Function};
+use super::streams::Stream;
+use super::{Obstacle, Outcome, Tracer, recent};
 use crate::attributes;
 use crate::calls::request::{Launch, Shape};
 use crate::driver::c_bytes;
@@ -32,36 +33,68 @@ impl Tracer {
     pub(super) unsafe fn after_launch(
         &self,
         call: &Invocation<'_>,
-        launch: Launch,
+        launch: &Launch,
         event: &mut Call,
     ) -> Outcome {
         // SAFETY: the driver has just read the configuration, the handles and the arguments.
         unsafe {
-            let raw_stream = match launch.shape {
+            let raw_stream = call.stream(match launch.shape {
                 Shape::Plain { stream, .. } => stream,
                 Shape::Config(config) => (*config).hStream,
+            });
+            self.number_launches(event, u32::from(!self.is_recording_graph(raw_stream)));
+            let key = [call.context as usize, raw_stream as usize, launch.function as usize];
+            let (stream, function) =
+                recent::get(key, || self.look_up_launch(call, raw_stream, launch.function))?;
+            stream.note_in(event);
+            event.kernel = function.name;
+            match function.code {
+                Some(code) if self.session.wants_ops() => {
+                    self.capture_launch(call, launch, code, stream, event.launch)
+                }
+                _ => Ok(()),
+            }
+        }
+    }
+
+    /// # Safety
+    /// A launch with these handles has just succeeded.
+    #[cold]
+    unsafe fn look_up_launch(
+        &self,
+        call: &Invocation<'_>,
+        stream: CUstream,
+        function: CUfunction,
+    ) -> Outcome<(Stream, Function)> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let stream = self.stream(call, stream, &mut Call::default())?;
+            Ok((stream, self.function(stream.context, function, call.symbol)))
+        }
+    }
+
+    /// # Safety
+    /// The launch, which is of `code`, has just succeeded.
+    #[inline(never)]
+    unsafe fn capture_launch(
+        &self,
+        call: &Invocation<'_>,
+        launch: &Launch,
+        code: &Code,
+        stream: Stream,
+        number: u64,
+    ) -> Outcome {
+        self.refresh_attributes(code);
+        let op =
+            op::Launch { launch: number, stream: stream.handle, function: code.handle, ..Default::default() };
+        // SAFETY: as the caller promises.
+        unsafe {
+            let recorded = match code.argument_bytes {
+                ..=USUAL_ARGUMENT_BYTES => self.record_launch::<USUAL_ARGUMENT_BYTES>(launch, code, op),
+                _ => self.record_launch::<MOST_ARGUMENT_BYTES>(launch, code, op),
             };
-            self.number_launches(event, u32::from(!self.is_recording_graph(call.stream(raw_stream))));
-            let stream = self.stream(call, raw_stream, event)?;
-            self.with_function(stream.context, launch.function, call.symbol, |function| {
-                event.kernel = function.name;
-                let Some(code) = function.code.as_ref().filter(|_| self.session.wants_ops()) else {
-                    return Ok(());
-                };
-                self.refresh_attributes(code);
-                let op = op::Launch {
-                    launch: event.launch,
-                    stream: stream.handle,
-                    function: code.handle,
-                    ..Default::default()
-                };
-                let captured = match code.argument_bytes {
-                    ..=USUAL_ARGUMENT_BYTES => self.capture_launch::<USUAL_ARGUMENT_BYTES>(launch, code, op),
-                    _ => self.capture_launch::<MOST_ARGUMENT_BYTES>(launch, code, op),
-                };
-                captured.map_err(|Obstacle(what)| {
-                    Obstacle(format!("{} {what}", String::from_utf8_lossy(c_bytes(call.symbol))))
-                })
+            recorded.map_err(|Obstacle(what)| {
+                Obstacle(format!("{} {what}", String::from_utf8_lossy(c_bytes(call.symbol))))
             })
         }
     }
@@ -71,9 +104,9 @@ impl Tracer {
     /// # Safety
     /// The launch, which is of `code`, has just succeeded.
     #[inline(never)]
-    unsafe fn capture_launch<const ROOM: usize>(
+    unsafe fn record_launch<const ROOM: usize>(
         &self,
-        launch: Launch,
+        launch: &Launch,
         code: &Code,
         mut op: op::Launch<'_>,
     ) -> Outcome {

@@ -20,6 +20,7 @@ mod graphs;
 mod launches;
 mod memory;
 mod modules;
+mod recent;
 mod streams;
 
 use std::sync::OnceLock;

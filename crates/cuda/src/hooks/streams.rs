@@ -47,6 +47,13 @@ pub struct Stream {
     pub context: &'static Context,
 }
 
+impl Stream {
+    #[inline]
+    pub fn note_in(&self, event: &mut Call) {
+        (event.device, event.stream) = (Some(self.context.device), self.number);
+    }
+}
+
 thread_local! {
     /// Tells this thread from every other, also after it has ended.
     static THREAD: Cell<Handle> = const { Cell::new(Handle(0)) };
@@ -89,7 +96,7 @@ impl Tracer {
             // SAFETY: as the caller promises.
             None => streams.get_or_insert(key, unsafe { self.describe_stream(call, call.stream(raw)) }?),
         };
-        (event.device, event.stream) = (Some(stream.context.device), stream.number);
+        stream.note_in(event);
         Ok(stream)
     }
 
@@ -150,6 +157,7 @@ impl Tracer {
         match request {
             StreamRequest::DestroyStream(raw) => {
                 if let Some(stream) = self.streams.streams.remove(Key::Made(raw as usize)) {
+                    super::recent::forget();
                     session.op(DestroyStream { order: session.next_order(), stream: stream.handle });
                 }
             }
