@@ -1,5 +1,6 @@
-//! The library that is loaded into a recorded program. The binary holds it, and unpacks it to a file.
+//! The libraries that are loaded into programs. The binary holds them, and unpacks them to files.
 
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -10,12 +11,47 @@ use rustix::fs::StatVfsMountFlags;
 
 use crate::status::NotHere;
 
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgpureel_inject.so"));
-/// Named for its contents, so that two versions of gpureel can run at once.
-const NAME: &str = concat!("libgpureel-", env!("GPUREEL_INJECT_VERSION"), ".so");
+pub struct Library {
+    /// Named for its contents, so that two versions of gpureel can run at once.
+    name: &'static str,
+    contents: &'static [u8],
+}
 
-/// Unpacks the library, unless it is there already, and gives its path.
-pub fn unpack() -> Result<PathBuf, NotHere> {
+macro_rules! embedded {
+    ($name:literal) => {
+        Library {
+            name: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".name")),
+            contents: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".so")),
+        }
+    };
+}
+
+/// Records a program.
+pub static HOOKS: Library = embedded!("inject");
+
+/// Gives a program a simulated GPU.
+pub static SIMULATOR: Library = embedded!("sim");
+
+/// Variables to add to a program's environment.
+pub type Environment = Vec<(&'static str, OsString)>;
+
+/// Has a library preloaded, ahead of any that the environment, or else our own, already names.
+pub fn preload(environment: &mut Environment, library: &Path) {
+    prepend(environment, "LD_PRELOAD", library.as_os_str());
+    // AddressSanitizer refuses to start behind another library, lest that hide its allocator. Ours
+    // define none.
+    prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+}
+
+fn prepend(environment: &mut Environment, name: &'static str, first: &OsStr) {
+    let ours = environment.iter().position(|(other, _)| *other == name);
+    let rest = ours.map(|index| environment.remove(index).1).or_else(|| env::var_os(name));
+    let rest = rest.filter(|rest| !rest.is_empty());
+    environment.push((name, rest.map_or_else(|| first.into(), |rest| [first, &rest].join(":".as_ref()))));
+}
+
+/// Unpacks a library, unless it is there already, and gives its path.
+pub fn unpack(library: &Library) -> Result<PathBuf, NotHere> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     let own = format!("gpureel-{}", rustix::process::geteuid().as_raw());
@@ -23,8 +59,8 @@ pub fn unpack() -> Result<PathBuf, NotHere> {
 
     let mut refusals = Vec::new();
     for directory in cache.map(|it| it.join("gpureel")).into_iter().chain(temporary.map(|it| it.join(&own))) {
-        match unpack_in(&directory) {
-            Ok(library) => return Ok(library),
+        match unpack_in(&directory, library) {
+            Ok(path) => return Ok(path),
             Err(error) => refusals.push(format!("{}: {error}", directory.display())),
         }
     }
@@ -34,7 +70,7 @@ pub fn unpack() -> Result<PathBuf, NotHere> {
     )))
 }
 
-fn unpack_in(directory: &Path) -> io::Result<PathBuf> {
+fn unpack_in(directory: &Path, library: &Library) -> io::Result<PathBuf> {
     if directory.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
         return Err(io::Error::other("LD_PRELOAD cannot name a path with a space, a colon or a dollar sign"));
     }
@@ -48,10 +84,10 @@ fn unpack_in(directory: &Path) -> io::Result<PathBuf> {
         return Err(io::Error::other("it is mounted noexec"));
     }
 
-    let path = directory.join(NAME);
-    if !fs::read(&path).is_ok_and(|found| found == LIBRARY) {
+    let path = directory.join(library.name);
+    if !fs::read(&path).is_ok_and(|found| found == library.contents) {
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(LIBRARY)?;
+        file.write_all(library.contents)?;
         file.persist(&path)?;
     }
     Ok(path)

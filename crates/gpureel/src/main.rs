@@ -4,7 +4,9 @@
 mod caveats;
 mod injected;
 mod json;
+mod program;
 mod recording;
+mod simulation;
 mod status;
 mod table;
 mod terminal;
@@ -46,6 +48,8 @@ enum Verb {
     Replay(verbs::replay::Args),
     #[command(hide = true)]
     ReplayWorker { file: PathBuf },
+    /// Run a HIP program on the simulated GPU, with no recording
+    Run(verbs::run::Args),
     /// Say what this machine can do, and what it lacks
     Doctor(verbs::doctor::Args),
 }
@@ -60,6 +64,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::View(args) => verbs::view::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
         Verb::ReplayWorker { file } => worker::serve(&file),
+        Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
     }
 }

@@ -4,7 +4,6 @@ mod commentary;
 mod environment;
 
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -14,7 +13,7 @@ use gpureel_record::{Error, MAX_RING_BYTES, MIN_RING_BYTES, Plan, Refusal};
 use self::commentary::Commentary;
 pub use self::environment::library;
 use crate::status::NotHere;
-use crate::terminal::say;
+use crate::{program, simulation};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -28,6 +27,8 @@ pub struct Args {
     /// The size of each thread's buffer, from 4K to 1G, rounded up to a power of two
     #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = ring_bytes)]
     ring_size: usize,
+    #[command(flatten)]
+    simulation: simulation::Args,
     /// The program to run, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -54,7 +55,7 @@ pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
         zero: kind == Kind::Capture { zero: true },
         ring_bytes: args.ring_size,
     };
-    let environment = environment::for_program()?;
+    let environment = environment::for_program(args.simulation.for_program(&program)?)?;
     let mut recorder = Command::new(std::env::current_exe()?);
     recorder.arg("recorder");
 
@@ -64,7 +65,7 @@ pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
             commentary.conclude(&finished);
             Ok(gpureel_record::exit_as(status))
         }
-        Err(Error::Program(error)) => Ok(cannot_run(&program, &error)),
+        Err(Error::Program(error)) => Ok(program::cannot_run(&program, &error)),
         Err(Error::Refused(Refusal::OutputExists)) => {
             bail!("{} exists; overwrite it with --force, or name another file with -o", output.display())
         }
@@ -74,22 +75,6 @@ pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
         Err(Error::Refused(Refusal::Unsupported(why))) => Err(NotHere(why).into()),
         Err(error @ Error::Recorder(_)) => Err(NotHere(format!("{:#}", anyhow!(error))).into()),
     }
-}
-
-/// Says why, and gives the status that a shell would.
-fn cannot_run(program: &Path, error: &io::Error) -> ExitCode {
-    let name = program.display();
-    if error.kind() != io::ErrorKind::NotFound {
-        say(format_args!("cannot run {name}: {error}; name an executable file"));
-        return ExitCode::from(126);
-    }
-    let advice = match (program.is_file(), program.components().count()) {
-        (false, _) => "there is no such program; check its name and PATH".into(),
-        (true, 1) => format!("it is not on PATH; write ./{name}"),
-        (true, _) => "its interpreter does not exist; check its first line".into(),
-    };
-    say(format_args!("cannot run {name}: {advice}"));
-    ExitCode::from(127)
 }
 
 fn ring_bytes(size: &str) -> Result<usize, String> {

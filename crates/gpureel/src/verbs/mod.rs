@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod info;
 pub mod recorder;
 pub mod replay;
+pub mod run;
 pub mod summary;
 pub mod trace;
 pub mod view;

@@ -1,0 +1,50 @@
+//! The functions of libc and libdrm that this library hides.
+//!
+//! Each asks first whether the call is about the simulated GPU, and if not passes it on untouched. That
+//! path takes no lock and allocates nothing, since it runs in every process and in signal handlers.
+//!
+//! `open` and `ioctl` are variadic, which stable Rust cannot define. On x86-64 their optional argument
+//! arrives where a fixed one would.
+
+mod drm;
+mod files;
+mod folders;
+mod ioctl;
+mod next;
+
+use std::ffi::{CStr, c_char, c_int};
+use std::os::fd::BorrowedFd;
+use std::panic::{self, AssertUnwindSafe};
+
+use rustix::io::{Errno, Result};
+
+use crate::driver::Driver;
+use crate::node::Node;
+
+/// Does our side of a call. A panic fails the call, and goes no further.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Errno::IO))
+}
+
+/// Gives a result in libc's manner: on failure, a special value and `errno`.
+fn or_errno<T>(result: Result<T>, failure: T) -> T {
+    result.unwrap_or_else(|error| {
+        // SAFETY: the place is this thread's.
+        unsafe { *libc::__errno_location() = error.raw_os_error() };
+        failure
+    })
+}
+
+/// # Safety
+///
+/// The pointer must be null, or to a C string that outlives the result.
+unsafe fn text<'s>(string: *const c_char) -> Option<&'s str> {
+    // SAFETY: the caller has promised it.
+    (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_str().ok())?
+}
+
+/// Which of a driver's nodes a descriptor of the program's is, if any.
+fn node_of(driver: &Driver, descriptor: c_int) -> Option<Node> {
+    // SAFETY: it is only asked about, which does no harm even if it is not open.
+    (descriptor >= 0).then(|| driver.nodes.identify(unsafe { BorrowedFd::borrow_raw(descriptor) }))?
+}
