@@ -27,7 +27,7 @@ pub struct Span {
     pub writable: bool,
 }
 
-/// A device's page tables.
+/// A device's page tables, and its line to the host.
 ///
 /// # Safety
 ///
@@ -37,4 +37,8 @@ pub struct Span {
 pub unsafe trait Memory: Sync {
     /// The span that holds `address`, or `None` if nothing is mapped there.
     fn resolve(&self, address: u64) -> Option<Span>;
+
+    /// A wave has interrupted the host, with this value in `m0`. That is how a kernel wakes a thread that
+    /// waits for a signal, as device-side `printf` and `malloc` do.
+    fn interrupt(&self, _payload: u32) {}
 }

@@ -1,5 +1,7 @@
 //! Why a dispatch did not run to its end.
 
+use std::fmt::Display;
+
 /// Why a dispatch did not run to its end. A `pc` is the GPU address of the instruction at fault.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stop {
@@ -10,7 +12,7 @@ pub enum Stop {
         address: u64,
         /// Whether the access was a store or an atomic.
         write: bool,
-        /// The instruction.
+        /// The instruction, or 0 if no wave had started.
         pc: u64,
     },
     /// A wave reached an instruction that is not implemented.
@@ -35,4 +37,22 @@ pub enum Stop {
     /// The caller's flag was raised.
     #[error("cancelled")]
     Cancelled,
+}
+
+/// Why an instruction could not be executed: a [`Stop`] that does not yet know where it happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exception {
+    Fault { address: u64, write: bool },
+    Unimplemented,
+    Trap(u8),
+}
+
+impl Exception {
+    pub fn at(self, pc: u64, instruction: impl Display) -> Stop {
+        match self {
+            Self::Fault { address, write } => Stop::MemoryFault { address, write, pc },
+            Self::Unimplemented => Stop::UnknownInstruction { text: instruction.to_string(), pc },
+            Self::Trap(id) => Stop::Trap { id, pc },
+        }
+    }
 }

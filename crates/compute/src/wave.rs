@@ -1,0 +1,119 @@
+//! A wave's registers.
+
+use gpureel_amdgpu::{Operand, Place, State, sgpr};
+
+use crate::access::Scratch;
+use crate::lanes::{self, LANES, Row};
+use crate::mode::Mode;
+use crate::{LDS_APERTURE, SCRATCH_APERTURE};
+
+/// How many vector registers there are, and how many accumulation registers after them.
+const FILE: usize = 256;
+
+/// 64 work-items that execute in step.
+///
+/// The register files are as large as any instruction can name, whatever the kernel asked for, and the
+/// decoder keeps every operand within them.
+pub struct Wave {
+    /// The address of the next instruction.
+    pub pc: u64,
+    pub scc: bool,
+    pub mode: Mode,
+    pub sgprs: [u32; 128],
+    pub scratch: Scratch,
+    rows: Box<[Row]>,
+}
+
+impl Wave {
+    pub fn new() -> Self {
+        let rows = vec![[0; LANES]; 2 * FILE].into();
+        Self { pc: 0, scc: false, mode: Mode::default(), sgprs: [0; 128], scratch: Scratch::default(), rows }
+    }
+
+    /// Leaves nothing of an earlier wave in so many vector and accumulation registers.
+    pub fn clear_rows(&mut self, [vector, accumulation]: [usize; 2]) {
+        self.rows[..vector].fill([0; LANES]);
+        self.rows[FILE..][..accumulation].fill([0; LANES]);
+    }
+
+    pub fn pair(&self, first: u8) -> u64 {
+        let first = usize::from(first);
+        u64::from(self.sgprs[first + 1]) << 32 | u64::from(self.sgprs[first])
+    }
+
+    pub fn set_pair(&mut self, first: u8, value: u64) {
+        self.sgprs[first.into()..][..2].copy_from_slice(&[value as u32, (value >> 32) as u32]);
+    }
+
+    pub fn exec(&self) -> u64 {
+        self.pair(sgpr::EXEC)
+    }
+
+    pub fn vcc(&self) -> u64 {
+        self.pair(sgpr::VCC)
+    }
+
+    pub fn m0(&self) -> u32 {
+        self.sgprs[usize::from(sgpr::M0)]
+    }
+
+    /// The value of an operand that is the same for all lanes. One that is absent reads as zero.
+    #[inline]
+    pub fn scalar(&self, operand: Operand) -> u64 {
+        let wide = operand.ty.dwords() > 1;
+        let value = match operand.place {
+            Place::Scalar(first) if wide => self.pair(first),
+            Place::Scalar(number) => self.sgprs[usize::from(number)].into(),
+            Place::Constant(bits) => bits,
+            Place::State(state) => self.state(state),
+            Place::Off | Place::Vector(_) | Place::Accumulator(_) => 0,
+        };
+        if wide { value } else { value & 0xffff_ffff }
+    }
+
+    fn state(&self, state: State) -> u64 {
+        match state {
+            State::SharedBase => LDS_APERTURE.start,
+            State::SharedLimit => LDS_APERTURE.end - 1,
+            State::PrivateBase => SCRATCH_APERTURE.start,
+            State::PrivateLimit => SCRATCH_APERTURE.end - 1,
+            State::Vccz => (self.vcc() == 0).into(),
+            State::Execz => (self.exec() == 0).into(),
+            State::Scc => self.scc.into(),
+        }
+    }
+
+    /// Writes one scalar register or two, or nothing if the operand is absent.
+    #[inline]
+    pub fn set_scalar(&mut self, operand: Operand, value: u64) {
+        match operand.place {
+            Place::Scalar(first) if operand.ty.dwords() > 1 => self.set_pair(first, value),
+            Place::Scalar(number) => self.sgprs[usize::from(number)] = value as u32,
+            _ => {}
+        }
+    }
+
+    /// One dword of any operand, for each lane.
+    #[inline]
+    pub fn row(&self, operand: Operand, dword: usize) -> Row {
+        match row_index(operand, dword) {
+            Some(index) => self.rows[index],
+            None => [(self.scalar(operand) >> (32 * (dword & 1))) as u32; LANES],
+        }
+    }
+
+    /// Writes one dword of an operand in the lanes of `mask`, or nothing if the operand is absent.
+    pub fn set_row(&mut self, operand: Operand, dword: usize, row: &Row, mask: u64) {
+        if let Some(index) = row_index(operand, dword) {
+            lanes::blend(&mut self.rows[index], row, mask);
+        }
+    }
+}
+
+fn row_index(operand: Operand, dword: usize) -> Option<usize> {
+    match operand.place {
+        Place::Vector(first) => Some(usize::from(first) + dword),
+        Place::Accumulator(first) => Some(FILE + usize::from(first) + dword),
+        _ => None,
+    }
+}
