@@ -62,7 +62,8 @@ pub unsafe fn ioctl(driver: &'static Driver, request: c_ulong, argument: *mut c_
         0x23 => ("AVAILABLE_MEMORY", caller.answer(memory::available)),
         0x24 => ("EXPORT_DMABUF", caller.answer(memory::export)),
         0x25 => ("RUNTIME_ENABLE", refuse),
-        0x26 => ("DBG_TRAP", refuse),
+        // The second number is the one in the drivers that came with ROCm 5.
+        0x26 | 0x82 => ("DBG_TRAP", refuse),
         _ => ("UNKNOWN", refuse),
     };
     let errno = result.err().map_or(0, Errno::raw_os_error);

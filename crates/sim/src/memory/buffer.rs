@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustix::io::{Errno, Result};
 use rustix::mm::{MsyncFlags, msync};
 
+use super::store::DOORBELL_STRIDE;
 use super::{DOORBELL_PAGE_BYTES, PAGE_BYTES, Store};
 use crate::machine::Device;
 
@@ -42,7 +43,7 @@ impl Buffer {
 
     /// A device's doorbells, which are always there.
     pub fn doorbells(store: &Store, device: Device) -> Buffer {
-        let offset = device.index() as u64 * DOORBELL_PAGE_BYTES;
+        let offset = device.index() as u64 * DOORBELL_STRIDE;
         Buffer {
             host: store.host_address(offset),
             bytes: DOORBELL_PAGE_BYTES,

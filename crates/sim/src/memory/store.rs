@@ -14,8 +14,11 @@ use rustix::process::{Resource, getrlimit};
 use crate::machine::{Device, MOST_DEVICES, VRAM_BYTES};
 use crate::thread::lock;
 
-/// The file starts with each device's doorbells. ROCm expects them to be aligned to their size.
 pub const DOORBELL_PAGE_BYTES: u64 = 8192;
+
+/// The file starts with each device's doorbells, this far apart: ROCm 5 takes the low 32 bits of its first
+/// doorbell's offset for a place in the page, and the rest for the page.
+pub(super) const DOORBELL_STRIDE: u64 = 1 << 32;
 
 /// Room for all VRAM, for system memory, and for the gaps between buffers.
 const FILE_BYTES: u64 = 4 * MOST_DEVICES as u64 * VRAM_BYTES;
@@ -53,7 +56,7 @@ impl Store {
             madvise(window, bytes, Advice::LinuxDontDump)?;
             window.expose_provenance()
         };
-        let offsets = RangeAllocator::new(MOST_DEVICES as u64 * DOORBELL_PAGE_BYTES..FILE_BYTES);
+        let offsets = RangeAllocator::new(MOST_DEVICES as u64 * DOORBELL_STRIDE..FILE_BYTES);
         Ok((Store { window, accounts: Mutex::new(Accounts { offsets, vram_used: [0; MOST_DEVICES] }) }, file))
     }
 
