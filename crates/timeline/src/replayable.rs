@@ -26,6 +26,8 @@ pub fn not_replayable_because(reel: &Reel) -> Vec<String> {
     reasons.extend(obstacles.map(|obstacle| reel.text(obstacle.reason).into()));
 
     match working_processes(reel).as_deref() {
+        // A capture stops recording operations at its first obstacle, which may come before any work.
+        Ok([]) if !facts.obstacles.is_empty() => {}
         Ok([]) => reasons.push("it holds no operations that launch, copy or fill".into()),
         Ok(&[process]) => reasons.extend(check_operations(reel, process).err().map(|it| it.to_string())),
         Ok(several) => {
