@@ -14,7 +14,7 @@ const FAMILIES: &[(Class, Role, &str)] = &[
         *ExternalMemory *ExternalSemaphore ExternalMemoryGet* SignalExternalSemaphoresAsync
         WaitExternalSemaphoresAsync MemExportToShareableHandle MemImportFromShareableHandle
         MemGetHandleForAddressRange MemPoolExport* MemPoolImport* FlushGPUDirectRDMAWrites Checkpoint*
-        NNSetAllocator"),
+        NNSetAllocator Fabric*"),
     // Addresses that a replay would not reproduce.
     (Unsupported, Role::Other, "LibraryGetManaged LibraryGetUnifiedFunction ModuleGetTexRef ModuleGetSurfRef"),
 
