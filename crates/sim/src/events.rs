@@ -93,6 +93,14 @@ impl Events {
         Ok(())
     }
 
+    /// Sets the signal events whose numbers end in a byte, which is as much as a wave can be relied on to
+    /// send. Those who are woken in vain look at their signals and sleep again.
+    pub fn set_all_ending_in(&self, byte: u8) {
+        for id in (byte.into()..SIGNAL_IDS.end).step_by(256) {
+            let _ = self.set(id);
+        }
+    }
+
     pub fn reset(&self, id: u32) -> Result<()> {
         lock(&self.events).get_mut(&id).map(|event| event.set = false).ok_or(Errno::INVAL)
     }
@@ -189,6 +197,14 @@ mod tests {
         for outcome in with_two_waiters(|events, id| events.set(id).unwrap()) {
             assert_eq!(outcome, Ok(Some(vec![Some(News::Age(2))])));
         }
+    }
+
+    #[test]
+    fn a_wave_reaches_an_event_by_the_last_byte_of_its_number() {
+        let events = Events::default();
+        let ids = Vec::from_iter((0..300).map(|_| events.create(Kind::Signal, true).unwrap()));
+        events.set_all_ending_in(7);
+        assert_eq!(Vec::from_iter(ids.into_iter().filter(|&id| has_happened(&events, id, 0))), [7, 263]);
     }
 
     #[test]

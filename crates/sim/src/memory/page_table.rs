@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use gpureel_compute::Span;
 use rustix::io::Errno;
 
 use super::{Buffer, PAGE_BYTES, Region};
@@ -91,31 +90,10 @@ impl PageTable {
         Fault { address, read_only: self.find(address).is_some_and(|(_, mapping)| !mapping.writable) }
     }
 
-    /// The table as one kernel sees it.
-    pub fn for_kernel(&self) -> impl gpureel_compute::Memory {
-        KernelView { table: self, kept: Mutex::default() }
-    }
-
-    fn find(&self, address: u64) -> Option<(u64, Mapping)> {
+    /// The mapping that holds an address, and where it starts.
+    pub fn find(&self, address: u64) -> Option<(u64, Mapping)> {
         let mappings = lock(&self.0);
         let (&start, mapping) = mappings.range(..=address).next_back()?;
         (address - start < mapping.region.bytes()).then(|| (start, mapping.clone()))
-    }
-}
-
-struct KernelView<'t> {
-    table: &'t PageTable,
-    /// Every region that the interpreter has a pointer into, by its host addresses.
-    kept: Mutex<BTreeMap<(usize, u64), Region>>,
-}
-
-// SAFETY: each span's buffer is kept until the view is dropped, and a run borrows the view. Mappings start
-// at a page boundary on both sides.
-unsafe impl gpureel_compute::Memory for KernelView<'_> {
-    fn resolve(&self, address: u64) -> Option<Span> {
-        let (start, Mapping { region, writable }) = self.table.find(address)?;
-        let span = Span { gpu: start..start + region.bytes(), host: region.host(), writable };
-        lock(&self.kept).insert((region.host().addr(), region.bytes()), region);
-        Some(span)
     }
 }

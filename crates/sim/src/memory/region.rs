@@ -53,7 +53,8 @@ impl Region {
         Arc::ptr_eq(&self.buffer, buffer)
     }
 
-    pub(super) fn host(&self) -> *mut u8 {
+    /// Good for as long as the region lives.
+    pub fn host(&self) -> *mut u8 {
         self.buffer.host().wrapping_add(self.offsets.start)
     }
 

@@ -7,6 +7,7 @@ use std::{array, thread};
 use bytemuck::{Pod, Zeroable};
 use gpureel_compute::{Dispatch, Processor, Stop};
 
+use super::bus::Bus;
 use super::engine::{Engine, Halt};
 use super::signal::Signal;
 use crate::memory::{Access, Fault, Region};
@@ -146,9 +147,8 @@ impl Aql {
             group_segment_bytes: packet.group_segment_bytes,
             private_segment_bytes: packet.private_segment_bytes,
         };
-        if let Err(stop) = self.processor.run(&dispatch, &memory.for_kernel(), halt) {
-            return Err(self.report(stop));
-        }
+        let outcome = self.processor.run(&dispatch, &Bus::new(&self.engine), halt);
+        outcome.map_err(|stop| self.report(stop))?;
         let ([x, y, z], [width, height, depth]) = (grid, workgroup);
         self.engine.log(format_args!(
             "kind=dispatch kernel_object={kernel_object:#x} grid={x},{y},{z} workgroup={width},{height},{depth}"

@@ -1,6 +1,7 @@
 //! User-mode queues. Each has a thread, which does what the hardware's engine would with its ring.
 
 mod aql;
+mod bus;
 mod engine;
 mod sdma;
 mod signal;

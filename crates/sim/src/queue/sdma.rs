@@ -189,3 +189,70 @@ fn bits(word: u32, lowest: u32, count: u32) -> u64 {
 fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
+
+/// The runtimes have no call that sends a fill here, or that is sure to go round the ring.
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::driver::Driver;
+    use crate::machine;
+    use crate::memory::{Buffer, Mapping, Placement, Region};
+    use crate::node::Node;
+
+    /// Gives an engine with a ring of 16 words, and two pages that are neighbours only on the GPU.
+    fn engine_with_pages_at(address: u64) -> (Sdma, [Region; 2]) {
+        Driver::open(Node::Kfd).unwrap();
+        let (driver, device) = (Driver::own().unwrap(), machine::get().devices().next().unwrap());
+        let page =
+            || Region::whole(Arc::new(Buffer::new(&driver.memory.store, 1, Placement::System).unwrap()));
+        let (memory, [second, first]) = (driver.memory.page_table(device), [page(), page()]);
+        for (address, region) in [(address, first.clone()), (address + 4096, second.clone())] {
+            memory.map(address, Mapping { region, writable: true }).unwrap();
+        }
+        let (ring, read_pointer, doorbell) = (page().part(0, 64).unwrap(), page(), page());
+        let engine =
+            Engine { driver, device, id: 0, memory, ring, read_pointer, doorbell, halt: Arc::default() };
+        (Sdma::new(engine), [first, second])
+    }
+
+    fn run(sdma: &mut Sdma, packet: &[u32]) -> Result<(), Halt> {
+        for &word in packet {
+            let position = sdma.engine.doorbell.u64(0).fetch_add(4, AcqRel);
+            sdma.engine.ring.u32(position as usize % 64).store(word, Relaxed);
+        }
+        sdma.step()
+    }
+
+    fn fill(address: u32, value: u32, words: u32) -> [u32; 5] {
+        [FILL_WORDS << 30 | u32::from(FILL), address, 0, value, 4 * (words - 1)]
+    }
+
+    #[test]
+    fn fills_and_copies_cross_mappings_and_packets_go_round_the_ring() {
+        let (mut sdma, [first, second]) = engine_with_pages_at(0x10000);
+        for value in 1..=10 {
+            assert!(run(&mut sdma, &fill(0x10ff8, value, 3)).is_ok());
+            assert!(run(&mut sdma, &[COPY.into(), 19, 0, 0x10ff4, 0, 0x11100, 0]).is_ok());
+            let copied = [0, 4, 8, 12, 16].map(|offset| second.u32(0x100 + offset).load(Relaxed));
+            assert_eq!((first.u32(0xffc).load(Relaxed), copied), (value, [0, value, value, value, 0]));
+        }
+        assert_eq!(sdma.engine.read_pointer.u64(0).load(Relaxed), 10 * 12 * 4);
+    }
+
+    #[test]
+    fn a_fill_past_the_end_faults_at_the_first_absent_byte() {
+        let (mut sdma, _pages) = engine_with_pages_at(0x20000);
+        let halt = run(&mut sdma, &fill(0x21ffc, 1, 2));
+        assert!(matches!(halt, Err(Halt::Fault(Fault { address: 0x22000, read_only: false }))));
+    }
+
+    #[test]
+    fn an_unknown_packet_is_named() {
+        let (mut sdma, _pages) = engine_with_pages_at(0x30000);
+        assert!(
+            matches!(run(&mut sdma, &[0x4d]), Err(Halt::Unsupported(what)) if what.contains("0x0000004d"))
+        );
+    }
+}
