@@ -1,0 +1,8 @@
+//! The real ROCm libraries on the simulated GPU, through `gpureel run --sim`.
+
+mod command_line;
+mod driver;
+mod faults;
+mod harness;
+mod programs;
+mod soak;
