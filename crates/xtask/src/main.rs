@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod apt;
+mod demo;
 mod gpu_suite;
 mod nvidia;
 mod rocm;
@@ -18,6 +19,8 @@ use crate::shell::{cargo, run};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Capture an example, delete it, and replay it: on a real GPU if one is usable, else on a simulated one
+    Demo,
     /// Check formatting, run the linters, and run every test that needs no GPU
     Test,
     /// Run the long tests, optimised
@@ -36,6 +39,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo => demo::show(),
         Task::Test => test(),
         Task::Soak => soak(),
         Task::Setup => setup().map(drop),
