@@ -176,6 +176,7 @@ impl Operand {
     pub(crate) fn source(code: u32, ty: Type, literal: Option<u32>) -> Option<Self> {
         let place = match code {
             _ if ty == Type::Void => Place::Off,
+            ..256 if ty == Type::Agpr => return None,
             0..=127 => return Self::scalar(code, ty),
             128..=192 => Place::Constant((code - 128).into()),
             193..=208 => Place::Constant((192 - i64::from(code)) as u64),
@@ -250,7 +251,8 @@ fn write_scalars(f: &mut fmt::Formatter<'_>, first: u8, count: usize) -> fmt::Re
 fn write_constant(f: &mut fmt::Formatter<'_>, bits: u64, ty: Type) -> fmt::Result {
     let float = (0..FLOATS.len()).find(|&index| inline_float(index, ty) == bits);
     let (signed, shown) = match ty {
-        Type::I16 | Type::U16 | Type::F16 => (i64::from(bits as i16), bits & 0xffff),
+        Type::I16 | Type::U16 => (i64::from(bits as i32), bits & 0xffff),
+        Type::F16 => (i64::from(bits as i16), bits & 0xffff),
         Type::F64 => (bits as i64, bits >> 32),
         _ if ty.dwords() == 2 => (bits as i64, bits & 0xffff_ffff),
         _ => (i64::from(bits as i32), bits & 0xffff_ffff),

@@ -12,10 +12,12 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod listing;
 mod places;
 mod sources;
 mod stack;
 
+pub use crate::listing::disassemble;
 pub use crate::places::{conda_prefix, hip_7_include, root, target};
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::Stack;

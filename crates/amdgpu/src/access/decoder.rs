@@ -58,6 +58,7 @@ impl Access {
             result: Operand::OFF,
             name,
             policy: [false; 3],
+            has_offset: false,
             architecture,
         }
     }
@@ -85,7 +86,7 @@ impl Access {
         access.base = Operand::scalar(2 * bits.field(0, 6), if buffer { RESOURCE } else { Type::U64 })?;
         let (immediate, register) = (bits.flag(17), bits.flag(14));
         if immediate {
-            access.offset = if buffer { bits.field(32, 20) as i32 } else { bits.signed_field(32, 21) };
+            (access.offset, access.has_offset) = (bits.signed_field(32, 21), true);
         }
         if register || !immediate {
             access.scalar = Operand::scalar(bits.field(if register { 57 } else { 32 }, 7), Type::U32)?;
@@ -157,6 +158,8 @@ impl Access {
         let mut access = Self::new(architecture, Space::Buffer { indexed, offset }, row);
         access.policy = [14, 17, 15].map(|bit| bits.flag(bit));
         if access.action == Action::Cache {
+            // Only on gfx942 do the bits say how far the action reaches.
+            access.policy = access.policy.map(|set| set && architecture >= Architecture::Gfx942);
             return Some(access);
         }
         access.base = Operand::scalar(4 * bits.field(48, 5), RESOURCE)?;

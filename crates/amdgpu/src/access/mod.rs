@@ -34,6 +34,8 @@ pub struct Access {
     name: &'static str,
     /// The cache policy: `glc`, `slc` and `scc`, which gfx942 calls `sc0`, `nt` and `sc1`.
     policy: [bool; 3],
+    /// Whether a scalar access has a constant offset, which is written even where it is zero.
+    has_offset: bool,
     architecture: Architecture,
 }
 

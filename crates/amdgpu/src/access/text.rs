@@ -23,8 +23,12 @@ impl fmt::Display for Access {
             self.write_operands(&mut line)?;
         }
         let scalar = matches!(self.space, Space::Scalar | Space::ScalarBuffer);
-        let renamed = self.architecture >= Architecture::Gfx942 && !scalar;
-        let names = if renamed { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
+
+        let names: &[&str] = match self.architecture {
+            Architecture::Gfx908 => &["glc", "slc"],
+            Architecture::Gfx942 if !scalar => &["sc0", "nt", "sc1"],
+            _ => &["glc", "slc", "scc"],
+        };
         self.policy.into_iter().zip(names).try_for_each(|(set, name)| line.modifier_if(set, name))
     }
 }
@@ -38,9 +42,9 @@ impl Access {
             Space::Scalar | Space::ScalarBuffer => {
                 line.operands([registers, base, scalar])?;
                 if scalar.place != Place::Off {
-                    return line.modifier_if(offset != 0, format_args!("offset:{}", signed_hex(offset)));
+                    return line.modifier_if(self.has_offset, format_args!("offset:{}", signed_hex(offset)));
                 }
-                return if base.place == Place::Off { Ok(()) } else { line.item(signed_hex(offset)) };
+                return if self.has_offset { line.item(signed_hex(offset)) } else { Ok(()) };
             }
             Space::Flat | Space::Lds => line.operands([result, vector, data[0], data[1]])?,
             Space::Global | Space::Scratch => {

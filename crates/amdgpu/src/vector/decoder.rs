@@ -52,6 +52,14 @@ impl Vector {
         if group.shape == Shape::Accumulate {
             vector.sources[2] = vector.destination.into();
         }
+        if encoding != Encoding::Vop3p {
+            // Beside a floating-point source, the bit that would negate an integer extends its sign.
+            let extends = group.source(0).is_float() && !group.source(1).is_float();
+            for source in vector.sources.iter_mut().filter(|it| !it.takes_signs(opcode)) {
+                source.sign_extend |= extends && source.negate;
+                (source.absolute, source.negate) = (false, false);
+            }
+        }
         Some(vector)
     }
 
@@ -129,10 +137,6 @@ impl Vector {
             if group.shape == Shape::Halves && bits.flag(11 + index) {
                 source.part = Part::High;
             }
-            // An integer has no sign bit to flip, but a selection may be between floating-point numbers.
-            if !source.operand.ty.is_float() && self.opcode != VectorOp::v_cndmask_b32 {
-                source.sign_extend = std::mem::take(&mut source.negate);
-            }
         }
         if group.shape == Shape::Halves && (group.destination != Type::U32 || bits.flag(14)) {
             (self.part, self.unused) = (half(bits.flag(14)), Unused::Preserve);
@@ -156,6 +160,13 @@ impl Vector {
             (self.part, self.unused) = (half(self.opcode == VectorOp::v_fma_mixhi_f16), Unused::Preserve);
         }
         Some(())
+    }
+}
+
+impl Source {
+    /// Whether its sign can be cleared or flipped. A selection may be between floating-point numbers.
+    fn takes_signs(&self, opcode: VectorOp) -> bool {
+        self.operand.ty.is_float() || opcode == VectorOp::v_cndmask_b32 && self.operand.ty != Type::Mask
     }
 }
 

@@ -1,0 +1,28 @@
+//! Compiled kernels, run on a processor with no driver and no runtime around it.
+
+/// Makes two tests of each function of a [`builds::Build`]: one with a few builds, and a long one with all.
+macro_rules! for_builds {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn some_builds() {
+                crate::builds::some().for_each(|build| super::$test(&build.announced()));
+            }
+
+            #[test]
+            #[ignore = "long"]
+            fn all_builds() {
+                crate::builds::all().for_each(|build| super::$test(&build.announced()));
+            }
+        }
+    )*};
+}
+
+mod arithmetic;
+mod behaviour;
+mod builds;
+mod device;
+mod disassembly;
+mod progress;
+mod setup;
+mod stops;
