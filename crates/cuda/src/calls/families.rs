@@ -1,13 +1,14 @@
 //! The classes of the calls whose parameters are not read.
 //!
-//! Names have no `cu` and no version. `*` stands for any text, and the first match holds.
+//! Names have no `cu` and no version.
 
 use gpureel_format::event::Role;
 
-use super::Class::{self, *};
+use gpureel_tracker::Class::*;
+use gpureel_tracker::Families;
 
 #[rustfmt::skip]
-const FAMILIES: &[(Class, Role, &str)] = &[
+pub const FAMILIES: Families = Families(&[
     // Memory or signals shared with something outside the capture.
     (Unsupported, Role::Other, "
         Ipc* Graphics* GL* WGL* EGL* D3D* VDPAU* NVN* EventCreateFrom* Multicast* LogicalEndpoint*
@@ -58,20 +59,4 @@ const FAMILIES: &[(Class, Role, &str)] = &[
         FuncSetSharedSize ParamSet* StreamWaitValue* StreamWriteValue* StreamBatchMemOp StreamAttachMemAsync
         StreamBeginCaptureToCig StreamEndCaptureToCig MemAdvise MemPrefetch* MemDiscard* MemMapArrayAsync
         Array* MipmappedArray* Tex* Surf* GreenCtx* CtxFromGreenCtx CtxRecordEvent CtxWaitEvent"),
-];
-
-/// Looks up a call by its source name.
-pub fn find(name: &str) -> Option<(Class, Role)> {
-    let name = name.strip_prefix("cu")?;
-    let family = FAMILIES.iter().find(|family| family.2.split_whitespace().any(|it| matches(it, name)))?;
-    Some((family.0, family.1))
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        None => pattern == name,
-        Some((start, rest)) => name.strip_prefix(start).is_some_and(|tail| {
-            (0..=tail.len()).any(|at| tail.get(at..).is_some_and(|it| matches(rest, it)))
-        }),
-    }
-}
+]);

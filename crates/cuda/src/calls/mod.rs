@@ -3,29 +3,16 @@
 //! Calls whose parameters matter are listed by their exact names in [`request`], and the rest by family
 //! in [`families`]. The names are matched against those that CUPTI reports at run time, so a call that is
 //! newer than these tables is noticed too: it is unsupported.
+//!
+//! An ignored call gets no callback, which matters: PyTorch makes over a dozen of them for each launch.
 
 mod families;
 pub mod request;
 
 use gpureel_format::event::Role;
 
+use gpureel_tracker::Class;
 use request::Decoder;
-
-/// What recording does about a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    /// It changes nothing that a kernel could see, and its time is of no interest. It gets no callback,
-    /// which matters: PyTorch makes over a dozen such calls for each launch.
-    Ignored,
-    /// A capture learns something from it, but it is not an event.
-    Observed,
-    /// It is an event, and a replay needs nothing of it.
-    Timed,
-    /// It is an event, and a capture turns it into operations.
-    Replayed,
-    /// It is an event, and it makes a capture not replayable.
-    Unsupported,
-}
 
 /// How to treat one call.
 #[derive(Clone, Copy)]
@@ -56,7 +43,11 @@ pub fn treatment(name: &str) -> Option<Treatment> {
     if let Some(&(_, _, _, role, _)) = request::DECODED.iter().find(|entry| source_name(entry.0) == source) {
         return Some(Treatment { class: Class::Unsupported, role, decode: None });
     }
-    families::find(source).map(|(class, role)| Treatment { class, role, decode: None })
+    families::FAMILIES.find(source.strip_prefix("cu")?).map(|(class, role)| Treatment {
+        class,
+        role,
+        decode: None,
+    })
 }
 
 #[cfg(test)]

@@ -3,37 +3,29 @@
 //! A pointer to an output may be read only after the call has succeeded.
 
 use std::ffi::{c_char, c_void};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
 use gpureel_format::Dim3;
 use gpureel_format::event::{Memory, Role};
+use gpureel_tracker::{self as tracker, Access, Class, Location, MemoryRequest, Raw, StreamRequest};
 
-use super::Class;
 use crate::sys::driver::*;
 
 /// What a call asks for, whichever of the API's many spellings it uses.
 #[derive(Clone, Copy)]
 pub enum Request {
     Launch(Launch),
-    Copy(Copy),
-    Fill {
-        stream: CUstream,
-        address: u64,
-        value: u32,
-        width: u32,
-        count: u64,
-    },
-    Memory(MemoryRequest),
-    Stream(StreamRequest),
     Code(CodeRequest),
     Graph(GraphRequest),
-    SetLimit {
-        limit: CUlimit,
-        value: u64,
-    },
-    /// The call may destroy a context.
-    ReleaseContext,
+    /// Something that is the same for every vendor.
+    Common(tracker::Request),
 }
+
+const _: () = assert!(
+    size_of::<Access>() == size_of::<CUmemAccessDesc>()
+        && Access::READ_WRITE == CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        && Location::DEVICE == CU_MEM_LOCATION_TYPE_DEVICE
+);
 
 #[derive(Clone, Copy)]
 pub struct Launch {
@@ -47,75 +39,6 @@ pub struct Launch {
 pub enum Shape {
     Plain { stream: CUstream, grid: Dim3, block: Dim3, shared_bytes: u32, cooperative: bool },
     Config(*const CUlaunchConfig),
-}
-
-#[derive(Clone, Copy)]
-pub struct Copy {
-    pub stream: CUstream,
-    pub to: u64,
-    pub from: u64,
-    pub bytes: u64,
-    /// Whether it is one of the calls that have no stream, and wait for a copy to or from the host.
-    pub blocking: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum MemoryRequest {
-    /// `rows` times the pitch, if there is one.
-    Allocate {
-        address: *const u64,
-        rows: u64,
-        pitch: *const usize,
-        memory: Memory,
-    },
-    Register {
-        address: u64,
-        bytes: u64,
-    },
-    Free {
-        address: u64,
-        memory: Memory,
-    },
-    Create {
-        backing: *const u64,
-        bytes: u64,
-        properties: *const CUmemAllocationProp,
-    },
-    Retain {
-        backing: *const u64,
-    },
-    Release {
-        backing: u64,
-    },
-    Map {
-        address: u64,
-        bytes: u64,
-        backing: u64,
-        offset: u64,
-    },
-    Unmap {
-        address: u64,
-        bytes: u64,
-    },
-    SetAccess {
-        address: u64,
-        bytes: u64,
-        access: *const CUmemAccessDesc,
-        count: usize,
-    },
-}
-
-#[derive(Clone, Copy)]
-pub enum StreamRequest {
-    DestroyStream(CUstream),
-    DestroyEvent(CUevent),
-    RecordEvent(CUstream, CUevent),
-    StreamWait(CUstream, CUevent),
-    /// Success tells the host that the stream's work has ended. So with the next two.
-    AwaitStream(CUstream),
-    AwaitEvent(CUevent),
-    /// Null is the current context.
-    AwaitContext(CUcontext),
 }
 
 /// Any of these calls may load a module.
@@ -189,30 +112,27 @@ macro_rules! plain_launch {
 }
 
 fn copy(to: u64, from: u64, bytes: usize, stream: Option<CUstream>) -> Request {
-    Request::Copy(Copy {
-        stream: stream.unwrap_or_default(),
-        to,
-        from,
-        bytes: bytes as u64,
-        blocking: stream.is_none(),
-    })
+    Request::Common(tracker::Request::copy(to, from, bytes as u64, stream.map(|stream| stream as Raw)))
 }
 
-fn fill<T: Into<u32>>(address: u64, value: T, count: usize, stream: CUstream) -> Request {
-    Request::Fill { stream, address, value: value.into(), width: size_of::<T>() as u32, count: count as u64 }
+fn fill(address: u64, value: impl Into<u32>, count: usize, stream: CUstream) -> Request {
+    Request::Common(tracker::Request::fill(address, value, count as u64, stream as Raw))
 }
 
 fn allocate<T>(address: *mut T, bytes: usize, memory: Memory) -> Request {
-    Request::Memory(MemoryRequest::Allocate {
-        address: address.cast(),
-        rows: bytes as u64,
-        pitch: null(),
-        memory,
-    })
+    Request::Common(tracker::Request::allocate(address.cast(), bytes as u64, memory))
 }
 
 fn free(address: u64, memory: Memory) -> Request {
-    Request::Memory(MemoryRequest::Free { address, memory })
+    Request::Common(tracker::Request::free(address, memory))
+}
+
+fn memory(request: MemoryRequest) -> Request {
+    Request::Common(tracker::Request::Memory(request))
+}
+
+fn stream(request: StreamRequest) -> Request {
+    Request::Common(tracker::Request::Stream(request))
 }
 
 decoded! {
@@ -241,13 +161,13 @@ decoded! {
     Replayed Fill "cuMemsetD32Async": cuMemsetD32Async_params |p| => fill(p.dstDevice, p.ui, p.N, p.hStream);
 
     Replayed Allocate "cuMemAlloc_v2": cuMemAlloc_v2_params |p| => allocate(p.dptr, p.bytesize, Memory::Device);
-    Replayed Allocate "cuMemAllocPitch_v2": cuMemAllocPitch_v2_params |p| => Request::Memory(MemoryRequest::Allocate {
+    Replayed Allocate "cuMemAllocPitch_v2": cuMemAllocPitch_v2_params |p| => memory(MemoryRequest::Allocate {
         address: p.dptr, rows: p.Height as u64, pitch: p.pPitch, memory: Memory::Device,
     });
     Replayed Allocate "cuMemAllocHost_v2" | "cuMemHostAlloc": cuMemAllocHost_v2_params |p| =>
         allocate(p.pp, p.bytesize, Memory::Pinned);
     Replayed Allocate "cuMemHostRegister_v2": cuMemHostRegister_v2_params |p| =>
-        Request::Memory(MemoryRequest::Register { address: p.p as u64, bytes: p.bytesize as u64 });
+        memory(MemoryRequest::Register { address: p.p as u64, bytes: p.bytesize as u64 });
     Unsupported Allocate "cuMemAllocManaged": cuMemAlloc_v2_params |p| => allocate(p.dptr, p.bytesize, Memory::Managed);
     Unsupported Allocate "cuMemAllocAsync" | "cuMemAllocFromPoolAsync": cuMemAlloc_v2_params |p| =>
         allocate(p.dptr, p.bytesize, Memory::Device);
@@ -256,37 +176,41 @@ decoded! {
     Unsupported Free "cuMemFreeAsync": cuMemFree_v2_params |p| => free(p.dptr, Memory::Device);
 
     Replayed Other "cuMemCreate": cuMemCreate_params |p| =>
-        Request::Memory(MemoryRequest::Create { backing: p.handle, bytes: p.size as u64, properties: p.prop });
+        memory(MemoryRequest::Create {
+            backing: p.handle, bytes: p.size as u64,
+            location: p.prop.wrapping_byte_add(std::mem::offset_of!(CUmemAllocationProp, location)).cast() });
     Replayed Other "cuMemRetainAllocationHandle": cuMemRetainAllocationHandle_params |p| =>
-        Request::Memory(MemoryRequest::Retain { backing: p.handle });
-    Replayed Other "cuMemRelease": cuMemRelease_params |p| => Request::Memory(MemoryRequest::Release { backing: p.handle });
-    Replayed Allocate "cuMemMap": cuMemMap_params |p| => Request::Memory(MemoryRequest::Map {
+        memory(MemoryRequest::Retain { backing: p.handle });
+    Replayed Other "cuMemRelease": cuMemRelease_params |p| => memory(MemoryRequest::Release { backing: p.handle });
+    Replayed Allocate "cuMemMap": cuMemMap_params |p| => memory(MemoryRequest::Map {
         address: p.ptr, bytes: p.size as u64, backing: p.handle, offset: p.offset as u64,
     });
     Replayed Free "cuMemUnmap": cuMemUnmap_params |p| =>
-        Request::Memory(MemoryRequest::Unmap { address: p.ptr, bytes: p.size as u64 });
-    Replayed Other "cuMemSetAccess": cuMemSetAccess_params |p| => Request::Memory(MemoryRequest::SetAccess {
-        address: p.ptr, bytes: p.size as u64, access: p.desc, count: p.count,
+        memory(MemoryRequest::Unmap { address: p.ptr, bytes: p.size as u64 });
+    Replayed Other "cuMemSetAccess": cuMemSetAccess_params |p| => memory(MemoryRequest::SetAccess {
+        address: p.ptr, bytes: p.size as u64, access: p.desc.cast(), count: p.count,
     });
 
-    Replayed Other "cuStreamDestroy_v2": cuStreamQuery_params |p| => Request::Stream(StreamRequest::DestroyStream(p.hStream));
-    Replayed Other "cuEventDestroy_v2": cuEventQuery_params |p| => Request::Stream(StreamRequest::DestroyEvent(p.hEvent));
+    Replayed Other "cuStreamDestroy_v2": cuStreamQuery_params |p| => stream(StreamRequest::DestroyStream(p.hStream as Raw));
+    Replayed Other "cuEventDestroy_v2": cuEventQuery_params |p| => stream(StreamRequest::DestroyEvent(p.hEvent as Raw));
     Replayed RecordEvent "cuEventRecord" | "cuEventRecordWithFlags": cuEventRecord_params |p| =>
-        Request::Stream(StreamRequest::RecordEvent(p.hStream, p.hEvent));
+        stream(StreamRequest::RecordEvent { stream: p.hStream as Raw, event: p.hEvent as Raw });
     Replayed StreamWait "cuStreamWaitEvent": cuStreamWaitEvent_params |p| =>
-        Request::Stream(StreamRequest::StreamWait(p.hStream, p.hEvent));
-    Replayed Wait "cuStreamSynchronize": cuStreamQuery_params |p| => Request::Stream(StreamRequest::AwaitStream(p.hStream));
-    Replayed Poll "cuStreamQuery": cuStreamQuery_params |p| => Request::Stream(StreamRequest::AwaitStream(p.hStream));
-    Replayed Wait "cuEventSynchronize": cuEventQuery_params |p| => Request::Stream(StreamRequest::AwaitEvent(p.hEvent));
-    Replayed Poll "cuEventQuery": cuEventQuery_params |p| => Request::Stream(StreamRequest::AwaitEvent(p.hEvent));
+        stream(StreamRequest::StreamWait { stream: p.hStream as Raw, event: p.hEvent as Raw });
+    Replayed Wait "cuStreamSynchronize": cuStreamQuery_params |p| => stream(StreamRequest::AwaitStream(p.hStream as Raw));
+    Replayed Poll "cuStreamQuery": cuStreamQuery_params |p| => stream(StreamRequest::AwaitStream(p.hStream as Raw));
+    Replayed Wait "cuEventSynchronize": cuEventQuery_params |p| => stream(StreamRequest::AwaitEvent(p.hEvent as Raw));
+    Replayed Poll "cuEventQuery": cuEventQuery_params |p| => stream(StreamRequest::AwaitEvent(p.hEvent as Raw));
     Replayed Poll "cuEventElapsedTime" | "cuEventElapsedTime_v2": cuEventElapsedTime_params |p| =>
-        Request::Stream(StreamRequest::AwaitEvent(p.hEnd));
-    Replayed Wait "cuCtxSynchronize" => Request::Stream(StreamRequest::AwaitContext(null_mut()));
-    Replayed Wait "cuCtxSynchronize_v2": cuCtxSynchronize_v2_params |p| => Request::Stream(StreamRequest::AwaitContext(p.ctx));
+        stream(StreamRequest::AwaitEvent(p.hEnd as Raw));
+    Replayed Wait "cuCtxSynchronize" => stream(StreamRequest::AwaitContext(0));
+    Replayed Wait "cuCtxSynchronize_v2": cuCtxSynchronize_v2_params |p| => stream(StreamRequest::AwaitContext(p.ctx as Raw));
 
-    Replayed Other "cuCtxSetLimit": cuCtxSetLimit_params |p| => Request::SetLimit { limit: p.limit, value: p.value as u64 };
+    Replayed Other "cuCtxSetLimit": cuCtxSetLimit_params |p| =>
+        Request::Common(tracker::Request::SetLimit { limit: p.limit, value: p.value as u64 });
     Replayed Other "cuCtxDestroy" | "cuCtxDestroy_v2" | "cuCtxDetach" | "cuDevicePrimaryCtxRelease"
-        | "cuDevicePrimaryCtxRelease_v2" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxReset_v2" => Request::ReleaseContext;
+        | "cuDevicePrimaryCtxRelease_v2" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxReset_v2" =>
+        Request::Common(tracker::Request::ReleaseContext);
 
     Replayed Load "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary":
         cuModuleLoad_params |p| => Request::Code(CodeRequest::GetModule(p.module));

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use gpureel_format::event::Event;
 use gpureel_format::{Text, Time};
 use gpureel_probe::Flush;
@@ -20,8 +20,6 @@ pub struct Activities {
     /// The id of some recent call.
     recent_call: AtomicU64,
     kernel_names: Mutex<HashMap<Box<[u8]>, Text>>,
-    /// The numbers of the streams that a capture makes for itself, whose work is not the program's.
-    own_streams: Mutex<HashSet<u64>>,
 }
 
 impl Activities {
@@ -30,7 +28,6 @@ impl Activities {
             layout: Layout::of(version),
             recent_call: AtomicU64::new(0),
             kernel_names: Mutex::default(),
-            own_streams: Mutex::default(),
         }
     }
 
@@ -44,10 +41,6 @@ impl Activities {
             self.recent_call.store(id, Ordering::Relaxed);
         }
         id
-    }
-
-    pub fn hide_stream(&self, number: u64) {
-        lock(&self.own_streams).insert(number);
     }
 }
 
@@ -105,7 +98,7 @@ impl Tracer {
     /// CUPTI has just delivered `valid` bytes of records in `buffer`.
     unsafe fn read_buffer(&self, buffer: *mut u8, valid: usize) {
         let activities = &self.activity;
-        let own_streams = lock(&activities.own_streams).clone();
+        let own_streams = lock(&self.tracker.runtime.own_stream_numbers).clone();
         let (mut record, mut untimed) = (std::ptr::null_mut(), 0);
         // SAFETY: as the caller promises; `record` is null or the one before, as CUPTI asks.
         while unsafe { self.cupti.api.cuptiActivityGetNextRecord(buffer, valid, &raw mut record) }

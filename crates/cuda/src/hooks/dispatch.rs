@@ -1,17 +1,17 @@
 //! CUPTI's callbacks: which ones are turned on, and where each goes.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 
 use gpureel_format::event::{Call, Role};
 use gpureel_format::fact::Mode;
 use gpureel_format::{Text, Time};
 use gpureel_probe::Session;
+use gpureel_tracker::{self as tracker, Caller, Class, Raw, StreamRequest};
 
-use super::{Obstacle, Outcome, Tracer, hook, shield};
+use super::{Obstacle, Outcome, Tracer, hook, recent, shield};
 use crate::Cupti;
 use crate::calls::request::Request;
-use crate::calls::{self, Class, Treatment};
+use crate::calls::{self, Treatment};
 use crate::driver::c_bytes;
 use crate::sys::cupti::*;
 use crate::sys::driver::*;
@@ -62,27 +62,10 @@ impl Sites {
 
 /// A call in progress, as each part of recording sees it.
 pub struct Invocation<'a> {
-    /// The thread's current context.
-    pub context: CUcontext,
+    pub caller: Caller,
     /// The kernel's name, for a launch.
     pub symbol: *const std::ffi::c_char,
     site: &'a Site,
-}
-
-impl Invocation<'_> {
-    /// Gives stream 0 the name that means the same in every call.
-    pub fn stream(&self, stream: CUstream) -> CUstream {
-        match (stream.is_null(), self.site.per_thread) {
-            (false, _) => stream,
-            (true, false) => super::streams::LEGACY,
-            (true, true) => super::streams::PER_THREAD,
-        }
-    }
-}
-
-thread_local! {
-    /// The order of the call in progress, if it took one on entry.
-    static ENTRY_ORDER: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
 impl Tracer {
@@ -111,16 +94,6 @@ impl Tracer {
         Ok(())
     }
 
-    /// The order that the call in progress took on entry, or else a new one.
-    pub(super) fn entry_order(&self) -> u64 {
-        ENTRY_ORDER.take().unwrap_or_else(|| self.session.next_order())
-    }
-
-    /// Orders the call in progress by its entry.
-    pub(super) fn order_by_entry(&self) {
-        ENTRY_ORDER.set(Some(self.session.next_order()));
-    }
-
     /// A launch goes straight through here. Everything else is kept out of line, since the driver leaves
     /// little of the processor's caches to us.
     ///
@@ -128,8 +101,14 @@ impl Tracer {
     /// `data` is what CUPTI passed for this site.
     #[inline]
     unsafe fn on_call(&self, site: &Site, data: &CUpti_CallbackData) {
-        let (call, Treatment { role, decode, .. }) =
-            (Invocation { context: data.context, symbol: data.symbolName, site }, site.treatment);
+        let (call, Treatment { role, decode, .. }) = (
+            Invocation {
+                caller: Caller { context: data.context as Raw, per_thread: site.per_thread },
+                symbol: data.symbolName,
+                site,
+            },
+            site.treatment,
+        );
         // SAFETY: the decoder is the one for this call. CUPTI keeps a word for us from a call's entry to
         // its exit, and has the result ready at the exit.
         unsafe {
@@ -176,13 +155,14 @@ impl Tracer {
     #[inline(never)]
     fn enter(&self, call: &Invocation<'_>, request: Option<Request>) {
         self.describe_devices();
-        ENTRY_ORDER.set(None);
         match request {
-            Some(Request::Copy(copy)) => self.before_copy(call, copy),
-            Some(Request::Memory(request)) => self.before_memory(request),
-            Some(Request::Stream(request)) => self.before_stream(request),
+            Some(Request::Common(request)) => {
+                self.tracker.before(call.caller, request);
+                if let tracker::Request::Stream(StreamRequest::DestroyStream(_)) = request {
+                    recent::forget();
+                }
+            }
             Some(Request::Graph(request)) => self.before_graph(request),
-            Some(Request::ReleaseContext) => self.settle_checks(),
             _ => {}
         }
     }
@@ -199,15 +179,12 @@ impl Tracer {
             }
             // SAFETY: the call succeeded, so its handles and outputs are valid.
             outcome = unsafe { self.succeeded(call, request, event) };
+            self.tracker.returning(treatment.role);
         } else {
             event.error = self.session.intern(self.driver.error_name(event.result).as_bytes());
             if let Some(Request::Graph(request)) = request {
                 self.after_failed_graph(request, event.result);
             }
-        }
-        // Any of these calls may be how the program learns that a copy has ended.
-        if matches!(treatment.role, Role::Wait | Role::Poll | Role::Copy | Role::Fill | Role::Free) {
-            self.settle_checks();
         }
         outcome
     }
@@ -226,20 +203,17 @@ impl Tracer {
         unsafe {
             match request {
                 Request::Launch(launch) => self.after_launch(call, &launch, event),
-                Request::Copy(copy) => self.after_copy(call, copy, event),
-                Request::Fill { stream, address, value, width, count } => {
-                    let fill =
-                        gpureel_format::op::Fill { address, value, width, count, ..Default::default() };
-                    self.after_fill(call, stream, fill, event)
-                }
-                Request::Memory(request) => self.after_memory(call, request, event),
-                Request::Stream(request) => self.after_stream(call, request, event),
+                Request::Common(request) => self.tracker.after(call.caller, request, event),
                 Request::Code(request) => self.after_code(call, request),
                 Request::Graph(request) => self.after_graph(call, request, event),
-                Request::SetLimit { limit, value } => self.after_set_limit(call, limit, value),
-                Request::ReleaseContext => Ok(()),
             }
         }
+    }
+
+    fn context_ending(&self, context: CUcontext) {
+        self.tracker.end_context(context as Raw);
+        self.modules.forget_ended();
+        self.functions.forget(None);
     }
 
     /// # Safety

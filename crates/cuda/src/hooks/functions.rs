@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use gpureel_format::op::{self, FunctionAttribute, Parameter};
 use gpureel_format::{Handle, Text};
 
-use super::contexts::Context;
-use super::{Handles, Obstacle, Outcome, Tracer};
+use super::{Context, Handles, Obstacle, Outcome, Tracer};
 use crate::driver::{Result, c_bytes, cu};
 use crate::sys::driver::*;
 
@@ -115,7 +114,7 @@ impl Tracer {
     unsafe fn describe_code(&self, context: &Context, raw: CUfunction) -> Outcome<Code> {
         // SAFETY: as the caller promises. A name lasts as long as its module.
         let (function, name, module, parameters) = unsafe {
-            let function = self.within(context, || self.as_function(raw))?;
+            let function = self.tracker.runtime.within(context, || self.as_function(raw))?;
             let name = c_bytes(cu!(self.driver, cuFuncGetName(_, function))?);
             let module = self.module(context, cu!(self.driver, cuFuncGetModule(_, function))?, name)?;
             // Asking for one too many is the only way to count them.

@@ -6,11 +6,12 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use gpureel_format::event::Call;
+use gpureel_tracker::{LEGACY, Raw};
 
 use super::dispatch::Invocation;
 use super::{Handles, Outcome, Tracer, lock};
@@ -24,8 +25,6 @@ const RETIRED_KEPT: usize = 4096;
 
 #[derive(Default)]
 pub struct Graphs {
-    /// At least the number of graphs that streams are recording.
-    recording: AtomicU32,
     executables: Handles<usize, Executable>,
     /// Each kernel's place, from 1, by its graph's id and its own.
     places: Handles<u32, Arc<HashMap<u64, u32>>>,
@@ -44,19 +43,9 @@ fn graph_of(node_id: u64) -> u32 {
 }
 
 impl Graphs {
-    #[inline]
-    pub fn any_recording(&self) -> bool {
-        self.recording.load(Ordering::Acquire) > 0
-    }
-
     /// A kernel's place in its graph, or 0 if it has none or ran in the body of a conditional node.
     pub fn place_of(&self, node_id: u64) -> u32 {
         self.places.get(graph_of(node_id)).and_then(|places| places.get(&node_id).copied()).unwrap_or(0)
-    }
-
-    fn recording_ended(&self) {
-        let _ =
-            self.recording.fetch_update(Ordering::AcqRel, Ordering::Acquire, |count| count.checked_sub(1));
     }
 }
 
@@ -75,11 +64,11 @@ impl Tracer {
     /// # Safety
     /// `stream` is live, and is not stream 0.
     #[inline]
-    pub(super) unsafe fn is_recording_graph(&self, stream: CUstream) -> bool {
-        self.graphs.any_recording()
-            && stream != super::streams::LEGACY
+    pub(super) unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
+        self.tracker.runtime.any_graph_recording()
+            && stream != LEGACY
             // SAFETY: as the caller promises.
-            && unsafe { cu!(self.driver, cuStreamIsCapturing(stream) -> _) }.is_ok_and(|it| it != CU_STREAM_CAPTURE_STATUS_NONE)
+            && unsafe { cu!(self.driver, cuStreamIsCapturing(stream as CUstream) -> _) }.is_ok_and(|it| it != CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     /// # Safety
@@ -91,6 +80,11 @@ impl Tracer {
                 clones.push(unsafe { (self.node_id(data.originalNode), self.node_id(data.node)) });
             }
         });
+    }
+
+    fn recording_ended(&self) {
+        let one_fewer = |count: u32| count.checked_sub(1);
+        let _ = self.tracker.runtime.recording.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_fewer);
     }
 
     pub(super) fn before_graph(&self, request: GraphRequest) {
@@ -112,9 +106,7 @@ impl Tracer {
     pub(super) fn after_failed_graph(&self, request: GraphRequest, result: CUresult) {
         match (request, result) {
             (GraphRequest::Instantiate { .. }, _) => drop(replace_clones(None)),
-            (GraphRequest::EndRecording, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) => {
-                self.graphs.recording_ended()
-            }
+            (GraphRequest::EndRecording, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) => self.recording_ended(),
             _ => {}
         }
     }
@@ -130,16 +122,18 @@ impl Tracer {
         // SAFETY: the call has accepted its handles, and written its output.
         unsafe {
             match request {
-                GraphRequest::BeginRecording => drop(self.graphs.recording.fetch_add(1, Ordering::AcqRel)),
-                GraphRequest::EndRecording => self.graphs.recording_ended(),
+                GraphRequest::BeginRecording => {
+                    _ = self.tracker.runtime.recording.fetch_add(1, Ordering::AcqRel)
+                }
+                GraphRequest::EndRecording => self.recording_ended(),
                 GraphRequest::Instantiate { executable, graph } => self.instantiated(*executable, graph)?,
                 GraphRequest::Destroy(_) => {}
                 GraphRequest::Launch(stream, raw) => {
                     let kernels = self.graphs.executables.get(raw as usize).map_or(0, |it| it.kernels);
-                    if !self.is_recording_graph(call.stream(stream)) {
+                    if !self.is_recording_graph(call.caller.stream(stream as Raw)) {
                         self.number_launches(event, kernels);
                     }
-                    self.stream(call, stream, event)?;
+                    self.tracker.stream(call.caller, stream as Raw, event)?;
                 }
             }
         }

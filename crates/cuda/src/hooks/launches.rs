@@ -5,10 +5,10 @@ use std::ffi::c_void;
 use arrayvec::ArrayVec;
 use gpureel_format::event::Call;
 use gpureel_format::op;
+use gpureel_tracker::{Raw, Stream};
 
 use super::dispatch::Invocation;
 use super::functions::{Code, Function};
-use super::streams::Stream;
 use super::{Obstacle, Outcome, Tracer, recent};
 use crate::attributes;
 use crate::calls::request::{Launch, Shape};
@@ -38,12 +38,12 @@ impl Tracer {
     ) -> Outcome {
         // SAFETY: the driver has just read the configuration, the handles and the arguments.
         unsafe {
-            let raw_stream = call.stream(match launch.shape {
+            let raw_stream = call.caller.stream(match launch.shape {
                 Shape::Plain { stream, .. } => stream,
                 Shape::Config(config) => (*config).hStream,
-            });
+            } as Raw);
             self.number_launches(event, u32::from(!self.is_recording_graph(raw_stream)));
-            let key = [call.context as usize, raw_stream as usize, launch.function as usize];
+            let key = [call.caller.context, raw_stream, launch.function as usize];
             let (stream, function) =
                 recent::get(key, || self.look_up_launch(call, raw_stream, launch.function))?;
             stream.note_in(event);
@@ -63,12 +63,12 @@ impl Tracer {
     unsafe fn look_up_launch(
         &self,
         call: &Invocation<'_>,
-        stream: CUstream,
+        stream: Raw,
         function: CUfunction,
     ) -> Outcome<(Stream, Function)> {
         // SAFETY: as the caller promises.
         unsafe {
-            let stream = self.stream(call, stream, &mut Call::default())?;
+            let stream = self.tracker.stream(call.caller, stream, &mut Call::default())?;
             Ok((stream, self.function(stream.context, function, call.symbol)))
         }
     }
@@ -150,18 +150,8 @@ impl Tracer {
             }
         }
 
-        // Words inside structures are let through: cuDNN passes a flag there that it seldom touches.
-        let pointers = code.parameters.iter().filter_map(|it| arguments[it.range()].try_into().ok());
-        if self.memory.any_pinned(pointers.map(u64::from_le_bytes)) {
-            return Err("is passed pinned host memory, whose contents a capture does not hold".into());
-        }
-        self.session.op(op::Launch {
-            order: self.session.next_order(),
-            attributes: &encoded,
-            arguments: &arguments,
-            ..op
-        });
-        Ok(())
+        self.tracker
+            .launched(op::Launch { attributes: &encoded, arguments: &arguments, ..op }, &code.parameters)
     }
 }
 

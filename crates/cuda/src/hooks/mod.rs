@@ -11,56 +11,35 @@
 
 mod activity;
 mod buffers;
-mod checks;
-mod contexts;
-mod copies;
+mod devices;
 mod dispatch;
 mod functions;
 mod graphs;
 mod launches;
-mod memory;
 mod modules;
 mod recent;
-mod streams;
+mod runtime;
 
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use gpureel_format::fact::{Library, Mode};
 use gpureel_probe::{Flush, Handles, Session};
+use gpureel_tracker::{Context, Obstacle, Outcome, Tracker, lock};
 
-use crate::{CAPTURE_NEEDS, Cupti, Driver, DriverError};
-
-/// Why a capture cannot be replayed.
-struct Obstacle(String);
-
-impl From<DriverError> for Obstacle {
-    fn from(error: DriverError) -> Self {
-        Obstacle(format!("the driver would not describe it: {error}"))
-    }
-}
-
-impl From<&str> for Obstacle {
-    fn from(reason: &str) -> Self {
-        Obstacle(reason.to_owned())
-    }
-}
-
-type Outcome<T = ()> = Result<T, Obstacle>;
+use crate::{CAPTURE_NEEDS, Cupti, Driver};
 
 /// Everything that recording keeps in one process. Each module adds the methods for its part.
 struct Tracer {
     session: &'static Session,
-    driver: Driver,
-    cupti: Cupti,
+    driver: &'static Driver,
+    cupti: &'static Cupti,
+    tracker: Tracker<runtime::Nvidia>,
+    devices_described: Once,
     sites: dispatch::Sites,
     activity: activity::Activities,
-    checks: checks::Checks,
-    contexts: contexts::Contexts,
     functions: functions::Functions,
     graphs: graphs::Graphs,
-    memory: memory::Allocations,
     modules: modules::Modules,
-    streams: streams::Streams,
 }
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
@@ -76,11 +55,6 @@ fn shield(body: impl FnOnce(&'static Tracer)) {
     gpureel_probe::shield(|_| TRACER.get().map(body));
 }
 
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    // A panic ends the recording, so nothing goes on to rely on what it left behind.
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// Starts recording this process's use of CUDA, if there is a recorder. The driver has this called from
 /// within the first `cuInit`.
 pub fn start() {
@@ -90,8 +64,8 @@ pub fn start() {
 }
 
 fn install(session: &'static Session) -> Result<(), String> {
-    let driver = Driver::load()?;
-    let cupti = Cupti::find(driver.version())?;
+    let driver = &*Box::leak(Box::new(Driver::load()?));
+    let cupti = &*Box::leak(Box::new(Cupti::find(driver.version())?));
     for (name, version) in [("CUDA driver", driver.version()), ("CUPTI", cupti.version())] {
         let (name, version) =
             (session.intern(name.as_bytes()), session.intern(version.to_string().as_bytes()));
@@ -106,17 +80,15 @@ fn install(session: &'static Session) -> Result<(), String> {
 
     let tracer = TRACER.get_or_init(|| Tracer {
         session,
-        sites: dispatch::Sites::new(session, &cupti),
+        sites: dispatch::Sites::new(session, cupti),
         activity: activity::Activities::new(cupti.version()),
         driver,
         cupti,
-        checks: Default::default(),
-        contexts: Default::default(),
+        tracker: Tracker::new(session, runtime::Nvidia::new(driver, cupti)),
+        devices_described: Once::new(),
         functions: Default::default(),
         graphs: Default::default(),
-        memory: Default::default(),
         modules: Default::default(),
-        streams: Default::default(),
     });
     // Subscribing comes first: it fails if another tool has CUPTI, whose buffers must then be left alone.
     tracer.subscribe()?;
@@ -124,7 +96,7 @@ fn install(session: &'static Session) -> Result<(), String> {
     session.flush_with(|_, flush| {
         if let Some(tracer) = TRACER.get() {
             if flush == Flush::Last {
-                tracer.abandon_checks(|_| true);
+                tracer.tracker.finish();
             }
             tracer.flush_activity(flush);
         }

@@ -15,9 +15,8 @@ use gpureel_format::{Handle, Payload};
 use object::read::elf::{ElfFile64, Sym};
 use object::{LittleEndian, Object, ObjectSymbol};
 
-use super::contexts::Context;
 use super::dispatch::Invocation;
-use super::{Obstacle, Outcome, Tracer, lock};
+use super::{Context, Obstacle, Outcome, Tracer, lock};
 use crate::calls::request::CodeRequest;
 use crate::driver::{Result, c_bytes, cu};
 use crate::sys::cupti::CUpti_ModuleResourceData;
@@ -127,7 +126,10 @@ impl Tracer {
         }
         // SAFETY: as the caller promises.
         let (context, cubin) = unsafe {
-            (self.context(context)?, std::slice::from_raw_parts(data.pCubin.cast(), data.cubinSize))
+            (
+                self.tracker.context(context as usize)?,
+                std::slice::from_raw_parts(data.pCubin.cast(), data.cubinSize),
+            )
         };
         let (key, handle) = ((context.raw, data.moduleId), self.session.next_handle());
         self.session.op(LoadModule {
@@ -240,7 +242,7 @@ impl Tracer {
                     let (mut address, mut bytes) = (0, 0);
                     cu!(self.driver, cuModuleGetGlobal_v2(&raw mut address, &raw mut bytes, raw, name))?;
                     let name = c_bytes(name);
-                    let module = self.module(self.context(call.context)?, raw, name)?;
+                    let module = self.module(self.tracker.context(call.caller.context)?, raw, name)?;
                     self.variable_found(
                         Variable { module, address, bytes: bytes as u64, ..Default::default() },
                         name,

@@ -6,9 +6,10 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use gpureel_tracker::Stream;
+
 use super::Outcome;
 use super::functions::Function;
-use super::streams::Stream;
 
 /// Few, since every thread of every process under the preloaded library has room for them.
 const SLOTS: usize = 16;

@@ -9,12 +9,7 @@ use gpureel_format::event::{Call, Memory};
 use gpureel_format::op::*;
 use gpureel_format::{DeviceId, Handle};
 
-use super::contexts::Context;
-use super::dispatch::Invocation;
-use super::{Outcome, Tracer, lock};
-use crate::calls::request::MemoryRequest;
-use crate::driver::cu;
-use crate::sys::driver::*;
+use crate::{Access, Caller, Context, Location, MemoryRequest, Outcome, Runtime, Tracker, lock};
 
 #[derive(Default)]
 pub struct Allocations {
@@ -38,21 +33,12 @@ struct Backing {
     ever_mapped: bool,
 }
 
-impl Allocations {
-    /// Whether any of these addresses is in pinned host memory.
-    #[inline]
-    pub fn any_pinned(&self, mut addresses: impl Iterator<Item = u64>) -> bool {
-        let pinned = self.pinned.load();
-        !pinned.is_empty() && addresses.any(|address| containing(&pinned, address).is_some())
-    }
-}
-
 fn containing(pinned: &[Pinned], address: u64) -> Option<&Pinned> {
     pinned.get(pinned.partition_point(|it| it.range.end <= address)).filter(|it| it.range.contains(&address))
 }
 
-impl Tracer {
-    pub(super) fn before_memory(&self, request: MemoryRequest) {
+impl<R: Runtime> Tracker<R> {
+    pub(crate) fn before_memory(&self, request: MemoryRequest) {
         if !self.session.wants_ops() {
             return;
         }
@@ -62,7 +48,7 @@ impl Tracer {
                 let freed = containing(&self.memory.pinned.load(), address).map(|it| it.range.clone());
                 if let Some(freed) = freed.filter(|range| range.start == address) {
                     self.settle_checks();
-                    self.abandon_checks(|host| super::checks::overlap(host, &freed));
+                    self.abandon_checks(|host| crate::checks::overlap(host, &freed));
                     self.unpin(|pinned| pinned.range == freed);
                 }
             }
@@ -83,14 +69,14 @@ impl Tracer {
 
     /// # Safety
     /// The call has just succeeded.
-    pub(super) unsafe fn after_memory(
+    pub(crate) unsafe fn after_memory(
         &self,
-        call: &Invocation<'_>,
+        caller: Caller,
         request: MemoryRequest,
         event: &mut Call,
     ) -> Outcome {
         // SAFETY: as the caller promises.
-        let context = || unsafe { self.context(call.context) };
+        let context = || unsafe { self.context(caller.context) };
         (event.address, event.bytes, event.memory) = match request {
             // SAFETY: the call has written its outputs.
             MemoryRequest::Allocate { address, rows, pitch, memory } => unsafe {
@@ -124,9 +110,9 @@ impl Tracer {
                 session.op(Free { order: self.entry_order(), address })
             }
             MemoryRequest::Free { .. } | MemoryRequest::Release { .. } => {}
-            MemoryRequest::Create { backing, bytes, properties } => {
-                // SAFETY: the call has read the properties and written its output.
-                unsafe { self.create_backing(*backing, bytes, &*properties) }?
+            MemoryRequest::Create { backing, bytes, location } => {
+                // SAFETY: the call has read the location and written its output.
+                unsafe { self.create_backing(*backing, bytes, &*location) }?
             }
             MemoryRequest::Retain { backing } => {
                 // SAFETY: the call has written its output.
@@ -138,7 +124,7 @@ impl Tracer {
             }
             MemoryRequest::Map { backing, offset, .. } => {
                 let mut backings = lock(&self.memory.backings);
-                let backing = backings.get_mut(&backing).ok_or("its memory is not from cuMemCreate")?;
+                let backing = backings.get_mut(&backing).ok_or("its memory was not seen to be created")?;
                 if !std::mem::replace(&mut backing.ever_mapped, true) {
                     lock(&self.memory.unzeroed).push(address..address + bytes);
                 }
@@ -175,7 +161,7 @@ impl Tracer {
         });
     }
 
-    pub(super) fn unpin(&self, gone: impl Fn(&Pinned) -> bool) {
+    pub(crate) fn unpin(&self, gone: impl Fn(&Pinned) -> bool) {
         let before = self
             .memory
             .pinned
@@ -185,18 +171,19 @@ impl Tracer {
         }
     }
 
-    fn create_backing(&self, raw: u64, bytes: u64, properties: &CUmemAllocationProp) -> Outcome {
-        let device = device_at(&properties.location).ok_or("its memory is on the host")?;
+    fn create_backing(&self, raw: u64, bytes: u64, location: &Location) -> Outcome {
+        let device = device_at(location).ok_or("its memory is on the host")?;
         let handle = self.session.next_handle();
         self.session.op(CreateBacking { order: self.session.next_order(), backing: handle, device, bytes });
         lock(&self.memory.backings).insert(raw, Backing { handle, references: 1, ever_mapped: false });
         Ok(())
     }
 
-    fn access_granted(&self, range: Range<u64>, access: &[CUmemAccessDesc]) -> Outcome {
-        let writers = access.iter().filter(|it| it.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-        let Some(context) =
-            writers.filter_map(|it| device_at(&it.location)).find_map(|it| self.context_on(it))
+    fn access_granted(&self, range: Range<u64>, access: &[Access]) -> Outcome {
+        let writers = access.iter().filter(|it| it.flags == Access::READ_WRITE);
+        let Some(context) = writers
+            .filter_map(|it| device_at(&it.location))
+            .find_map(|it| self.contexts.find(|context| context.device == it))
         else {
             return Ok(());
         };
@@ -205,33 +192,27 @@ impl Tracer {
         fresh.into_iter().try_for_each(|range| self.zero(context, range))
     }
 
-    /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay. The stream is our
-    /// own and blocks no other, so this waits for none of the program's work.
+    /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay.
     fn zero(&self, context: &Context, range: Range<u64>) -> Outcome {
-        if !self.session.zeroes_memory() {
-            return Ok(());
+        // SAFETY: the program has not yet been able to use the range.
+        if self.session.zeroes_memory() { unsafe { self.runtime.zero(context, range) } } else { Ok(()) }
+    }
+
+    /// Records a launch, which takes its order here. An obstacle reads on from the kernel's name.
+    #[inline]
+    pub fn launched(&self, launch: Launch<'_>, parameters: &[Parameter]) -> Outcome {
+        // Words inside structures are let through: cuDNN passes a flag there that it seldom touches.
+        let pinned = self.memory.pinned.load();
+        let mut pointers = parameters.iter().filter_map(|it| launch.arguments[it.range()].try_into().ok());
+        if !pinned.is_empty() && pointers.any(|word| containing(&pinned, u64::from_le_bytes(word)).is_some())
+        {
+            return Err("is passed pinned host memory, whose contents a capture does not hold".into());
         }
-        // SAFETY: the range is device memory that the program has not yet been able to use.
-        let zeroed = self.within(context, || unsafe {
-            let stream = match context.own_stream.get() {
-                Some(&stream) => stream,
-                None => {
-                    let made = cu!(self.driver, cuStreamCreateWithPriority(_, CU_STREAM_NON_BLOCKING, 0))?;
-                    self.activity.hide_stream(self.stream_number(context, made));
-                    *context.own_stream.get_or_init(|| made as usize)
-                }
-            } as CUstream;
-            cu!(self.driver, cuMemsetD8Async(range.start, 0, (range.end - range.start) as usize, stream))?;
-            cu!(self.driver, cuStreamSynchronize(stream))
-        });
-        Ok(zeroed?)
+        self.session.op(Launch { order: self.session.next_order(), ..launch });
+        Ok(())
     }
 }
 
-fn device_at(location: &CUmemLocation) -> Option<DeviceId> {
-    match location.type_ {
-        // SAFETY: this type of location has an id.
-        CU_MEM_LOCATION_TYPE_DEVICE => Some(DeviceId(unsafe { location.__bindgen_anon_1.id } as u32)),
-        _ => None,
-    }
+fn device_at(location: &Location) -> Option<DeviceId> {
+    (location.kind == Location::DEVICE).then_some(DeviceId(location.id))
 }

@@ -12,10 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use gpureel_format::Payload;
 use gpureel_format::op::Download;
 
-use super::contexts::Context;
-use super::{Outcome, Tracer, lock};
-use crate::driver::cu;
-use crate::sys::driver::*;
+use crate::{Context, Outcome, Raw, Runtime, Tracker, lock};
 
 #[derive(Default)]
 pub struct Checks {
@@ -43,25 +40,19 @@ impl Checks {
     }
 }
 
-impl Tracer {
+impl<R: Runtime> Tracker<R> {
     /// # Safety
     /// `download` has just been put in `stream`, of `context`, and goes to pinned memory at `host`.
-    pub(super) unsafe fn check_later(
+    pub(crate) unsafe fn check_later(
         &self,
         context: &'static Context,
-        stream: CUstream,
+        stream: Raw,
         download: Download<'static>,
         host: u64,
     ) -> Outcome {
-        let spare = lock(&context.spare_events).pop();
-        // SAFETY: as the caller promises; the event is ours, and of the same context.
-        let event = self.within(context, || unsafe {
-            let event = match spare {
-                Some(event) => event as CUevent,
-                None => cu!(self.driver, cuEventCreate(_, CU_EVENT_DISABLE_TIMING))?,
-            };
-            cu!(self.driver, cuEventRecord(event, stream)).map(|()| event as usize)
-        })?;
+        let spare = lock(&context.spare_marks).pop();
+        // SAFETY: as the caller promises.
+        let event = unsafe { self.runtime.mark(context, stream, spare) }?;
         let mut pending = lock(&self.checks.pending);
         pending.push(Pending { download, host: host..host + download.bytes, context, event });
         self.checks.count.store(pending.len(), Ordering::Release);
@@ -70,7 +61,7 @@ impl Tracer {
 
     /// Hashes each copy that has ended.
     #[inline]
-    pub(super) fn settle_checks(&self) {
+    pub(crate) fn settle_checks(&self) {
         // A stream's copies end in order, so one that has not ended speaks for those behind it.
         let mut busy = Vec::new();
         self.retire_checks(|check| {
@@ -81,14 +72,13 @@ impl Tracer {
                 return None;
             }
             // SAFETY: the event is ours, and its context is live.
-            let query = || unsafe { cu!(self.driver, cuEventQuery(check.event as CUevent)) };
-            match self.within(check.context, query) {
+            match unsafe { self.runtime.has_reached(check.context, check.event) } {
                 // SAFETY: the copy has ended, and the buffer is still pinned: a call that would free it
                 // takes the copy off the list first.
-                Ok(()) => Some(Payload::Inline(unsafe {
+                Ok(true) => Some(Payload::Inline(unsafe {
                     std::slice::from_raw_parts(check.host.start as *const u8, check.download.bytes as usize)
                 })),
-                Err(error) if error.code == CUDA_ERROR_NOT_READY => {
+                Ok(false) => {
                     busy.push(check.download.stream);
                     None
                 }
@@ -98,7 +88,7 @@ impl Tracer {
     }
 
     /// Gives up on the copies to these host addresses, whose bytes the program will never have seen.
-    pub(super) fn abandon_checks(&self, unseen: impl Fn(&Range<u64>) -> bool) {
+    pub(crate) fn abandon_checks(&self, unseen: impl Fn(&Range<u64>) -> bool) {
         self.retire_checks(|check| unseen(&check.host).then_some(Payload::Absent));
     }
 
@@ -111,7 +101,7 @@ impl Tracer {
         pending.retain(|check| {
             let Some(expected) = arrived(check) else { return true };
             self.session.op(Download { expected, ..check.download });
-            lock(&check.context.spare_events).push(check.event);
+            lock(&check.context.spare_marks).push(check.event);
             false
         });
         self.checks.count.store(pending.len(), Ordering::Release);

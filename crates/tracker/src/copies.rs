@@ -4,15 +4,11 @@ use gpureel_format::Payload;
 use gpureel_format::event::{Call, Memory};
 use gpureel_format::op::{Download, Fill, Move, Upload, WaitForStream};
 
-use super::checks::overlap;
-use super::dispatch::Invocation;
-use super::{Outcome, Tracer};
-use crate::calls::request::Copy;
-use crate::driver::cu;
-use crate::sys::driver::*;
+use crate::checks::overlap;
+use crate::{Caller, Copy, Outcome, Raw, Runtime, Tracker};
 
-impl Tracer {
-    pub(super) fn before_copy(&self, call: &Invocation<'_>, copy: Copy) {
+impl<R: Runtime> Tracker<R> {
+    pub(crate) fn before_copy(&self, caller: Caller, copy: Copy) {
         if !self.session.wants_ops() {
             return;
         }
@@ -23,33 +19,33 @@ impl Tracer {
         }
         // A copy may block, and its place in its stream is where it began. A stream that is new has no
         // operation yet, which has to come first.
-        if self.knows_stream(call, copy.stream) {
+        if self.knows_stream(caller, copy.stream) {
             self.order_by_entry();
         }
     }
 
     /// # Safety
     /// The call has just succeeded.
-    pub(super) unsafe fn after_copy(&self, call: &Invocation<'_>, copy: Copy, event: &mut Call) -> Outcome {
+    pub(crate) unsafe fn after_copy(&self, caller: Caller, copy: Copy, event: &mut Call) -> Outcome {
         let Copy { to, from, bytes, .. } = copy;
         event.bytes = bytes;
         if bytes == 0 {
             return Ok(());
         }
         // SAFETY: as the caller promises.
-        let found = unsafe { self.stream(call, copy.stream, event) }?;
+        let found = unsafe { self.stream(caller, copy.stream, event) }?;
         if !self.session.wants_ops() {
             return Ok(());
         }
 
         let (session, stream, order) = (self.session, found.handle, self.entry_order());
         let host = |address: u64| {
-            // SAFETY: the driver has just read or written this host memory, which the program leaves
+            // SAFETY: the call has just read or written this host memory, which the program leaves
             // alone until the call returns.
             Payload::Inline(unsafe { std::slice::from_raw_parts(address as *const u8, bytes as usize) })
         };
         let download = Download { order, stream, address: from, bytes, expected: Payload::Absent };
-        let waited = match (self.memory_at(from)?, self.memory_at(to)?) {
+        let waited = match (self.runtime.memory_at(from)?, self.runtime.memory_at(to)?) {
             (Memory::Device, Memory::Device) => {
                 session.op(Move { order, stream, to, from, bytes });
                 false
@@ -60,7 +56,7 @@ impl Tracer {
             }
             (Memory::Device, Memory::Pinned) if !copy.blocking => {
                 // SAFETY: the copy went into this stream, and to that pinned memory.
-                unsafe { self.check_later(found.context, call.stream(copy.stream), download, to) }?;
+                unsafe { self.check_later(found.context, caller.stream(copy.stream), download, to) }?;
                 false
             }
             // A copy to pageable memory has ended when its call returns, whatever the call's name.
@@ -81,10 +77,10 @@ impl Tracer {
 
     /// # Safety
     /// The call has just succeeded.
-    pub(super) unsafe fn after_fill(
+    pub(crate) unsafe fn after_fill(
         &self,
-        call: &Invocation<'_>,
-        raw: CUstream,
+        caller: Caller,
+        raw: Raw,
         fill: Fill,
         event: &mut Call,
     ) -> Outcome {
@@ -93,29 +89,13 @@ impl Tracer {
             return Ok(());
         }
         // SAFETY: as the caller promises.
-        let stream = unsafe { self.stream(call, raw, event) }?.handle;
+        let stream = unsafe { self.stream(caller, raw, event) }?.handle;
         if self.session.wants_ops() {
-            if self.memory_at(fill.address)? != Memory::Device {
+            if self.runtime.memory_at(fill.address)? != Memory::Device {
                 return Err("it fills host memory".into());
             }
             self.session.op(Fill { order: self.session.next_order(), stream, ..fill });
         }
         Ok(())
-    }
-
-    fn memory_at(&self, address: u64) -> Outcome<Memory> {
-        let mut questions = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
-        let (mut kind, mut managed) = (0u32, 0u32);
-        let mut answers = [(&raw mut kind).cast(), (&raw mut managed).cast()];
-        // SAFETY: there is an answer of the right size for each question. Any address may be asked about.
-        unsafe {
-            cu!(self.driver, cuPointerGetAttributes(2, questions.as_mut_ptr(), answers.as_mut_ptr(), address))
-        }?;
-        match kind {
-            _ if managed != 0 => Err("it uses managed memory".into()),
-            CU_MEMORYTYPE_DEVICE => Ok(Memory::Device),
-            CU_MEMORYTYPE_HOST => Ok(Memory::Pinned),
-            _ => Ok(Memory::Pageable),
-        }
     }
 }
