@@ -111,9 +111,12 @@ impl Stack {
         self.program(&sources::read(&format!("examples/{name}.cu")), architecture, &[], name)
     }
 
-    /// Builds the HIP form of `suite/workloads/NAME.cu`.
+    /// Builds the HIP form of `suite/workloads/NAME.cu`. For ROCm 5, `pools` steers clear of a deadlock in HIP.
     pub fn workload(&self, name: &str, architecture: &str) -> PathBuf {
-        let source = sources::to_hip(&sources::read(&format!("suite/workloads/{name}.cu")));
+        let mut source = sources::to_hip(&sources::read(&format!("suite/workloads/{name}.cu")));
+        if self.name.starts_with("5.") {
+            source = sources::with_streams_made_first(&source);
+        }
         self.program(&source, architecture, &[], name)
     }
 
