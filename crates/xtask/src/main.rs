@@ -75,5 +75,5 @@ fn test() -> Result<()> {
 
 fn soak() -> Result<()> {
     let headers = setup()?;
-    run(cargo("test --release --locked --tests -- --ignored").env("GPUREEL_NVIDIA", headers))
+    run(cargo("test --release --locked --tests --no-fail-fast -- --ignored").env("GPUREEL_NVIDIA", headers))
 }
