@@ -25,6 +25,7 @@ const SOURCES: &[&str] = &[
     "crates/ring",
     "crates/rocm",
     "crates/sim",
+    "crates/tracker",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
