@@ -176,7 +176,8 @@ fn is_beside_the_point(text: &str) -> bool {
 fn llvm_mc() -> Option<PathBuf> {
     let stack = Stack::all().iter().find(|stack| stack.architectures.contains(&"gfx942"));
     if stack.is_none() {
-        writeln!(io::stderr(), "skipping the sweep: it needs the llvm-mc of ROCm 6.3").unwrap();
+        // Not `eprintln`, which the test harness hides when a test passes.
+let _ = writeln!(io::stderr(), "skipping the sweep: it needs the llvm-mc of ROCm 6.3");
     }
     stack.map(|stack| stack.objdump.with_file_name("llvm-mc"))
 }

@@ -1,26 +1,21 @@
 //! What depends on the host's processor.
 
 use crate::float::Float;
-use crate::lanes::{Lanes, each};
+use crate::lanes::{Lanes, fill};
 
 /// A fused multiply-add for each lane. Without an instruction for it each is a library call, and a build
 /// for every x86-64 cannot assume one.
-pub fn fma<T: Float>(a: &Lanes<T>, b: &Lanes<T>, c: &Lanes<T>) -> Lanes<T> {
+pub fn fma<T: Float>(results: &mut Lanes<T>, [a, b, c]: [&Lanes<T>; 3]) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("fma") {
         #[target_feature(enable = "fma")]
-        fn in_hardware<T: Float>(a: &Lanes<T>, b: &Lanes<T>, c: &Lanes<T>) -> Lanes<T> {
-            // A plain loop, since a helper that is not inlined would be compiled without the feature.
-            let mut result = *c;
-            for (lane, result) in result.iter_mut().enumerate() {
-                *result = a[lane].fused(b[lane], *result);
-            }
-            result
+        fn in_hardware<T: Float>(results: &mut Lanes<T>, a: &Lanes<T>, b: &Lanes<T>, c: &Lanes<T>) {
+            fill(results, |lane| a[lane].fused(b[lane], c[lane]));
         }
         // SAFETY: the processor has the feature.
-        return unsafe { in_hardware(a, b, c) };
+        return unsafe { in_hardware(results, a, b, c) };
     }
-    each(|lane| a[lane].fused(b[lane], c[lane]))
+    fill(results, |lane| a[lane].fused(b[lane], c[lane]));
 }
 
 /// Runs `work` with IEEE arithmetic. A program linked with `-ffast-math` has the processor flush denormals,

@@ -7,10 +7,30 @@ pub type Lanes<T> = [T; LANES];
 /// A vector register.
 pub type Row = Lanes<u32>;
 
-/// A value for every lane, active or not: a loop with no test in it is the one that vectorises.
+/// Gives every lane a value, active or not: a loop with no test in it is the one that vectorises.
+///
+/// A function that is not inlined fills its caller's array, since returning one costs as much as the loop.
 #[inline(always)]
-pub fn each<T>(value: impl FnMut(usize) -> T) -> Lanes<T> {
-    std::array::from_fn(value)
+pub fn fill<T>(values: &mut Lanes<T>, value: impl Fn(usize) -> T) {
+    for (lane, slot) in values.iter_mut().enumerate() {
+        *slot = value(lane);
+    }
+}
+
+/// A new array, [filled](fill). The standard library's ways of making one are not always inlined.
+#[inline(always)]
+pub fn each<T: Copy + Default>(value: impl Fn(usize) -> T) -> Lanes<T> {
+    let mut values = [T::default(); LANES];
+    fill(&mut values, value);
+    values
+}
+
+/// Changes every lane's value.
+#[inline(always)]
+pub fn update<T: Copy>(values: &mut Lanes<T>, f: impl Fn(T) -> T) {
+    for value in values {
+        *value = f(*value);
+    }
 }
 
 /// The lanes in a mask, in rising order.
@@ -33,27 +53,38 @@ pub fn mask_of(test: impl Fn(usize) -> bool) -> u64 {
     let flags = each(|lane| u8::from(test(lane)));
     // The product gathers the low bits of eight bytes into its top byte.
     let gather =
-        |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-    let (groups, _) = flags.as_chunks();
-    u64::from_le_bytes(std::array::from_fn(|group| gather(&groups[group])))
+        |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rfold(0, |mask, group| mask << 8 | gather(group))
 }
 
 /// Copies the lanes in `mask`.
 pub fn blend(to: &mut Row, from: &Row, mask: u64) {
     if mask == u64::MAX {
-        *to = *from;
-        return;
-    }
-    for (half, mask) in [mask as u32, (mask >> 32) as u32].into_iter().enumerate() {
-        for bit in 0..32 {
-            let (lane, chosen) = (32 * half + bit, u32::from(mask & 1 << bit != 0).wrapping_neg());
-            to[lane] = from[lane] & chosen | to[lane] & !chosen;
-        }
+// In two halves, each short enough to be copied without a call.
+to[..32].copy_from_slice(&from[..32]);
+return to[32..].copy_from_slice(&from[32..]); }
+    let chosen = spread(mask);
+    for (lane, to) in to.iter_mut().enumerate() {
+        *to = from[lane] & chosen[lane] | *to & !chosen[lane];
     }
 }
 
-/// The 64-bit values that two registers hold.
+/// A mask as a register, with all bits set in each of its lanes.
 #[inline(always)]
-pub fn join(low: &Row, high: &Row) -> Lanes<u64> {
-    each(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane]))
+pub fn spread(mask: u64) -> Row {
+    // A table, since not every x86-64 can shift each element of a vector by its own count.
+    static BITS: [u32; 32] = {
+        let (mut bits, mut bit) = ([0; 32], 0);
+        while bit < 32 {
+            (bits[bit], bit) = (1 << bit, bit + 1);
+        }
+        bits
+    };
+    let mut row = [0; LANES];
+    for (lanes, mask) in row.as_chunks_mut::<32>().0.iter_mut().zip([mask as u32, (mask >> 32) as u32]) {
+        for (lane, bit) in lanes.iter_mut().zip(&BITS) {
+            *lane = u32::from(mask & bit != 0).wrapping_neg();
+        }
+    }
+    row
 }

@@ -3,7 +3,7 @@
 use gpureel_amdgpu::{KernelDescriptor, Operand, Place, SystemSgpr, Type, UserSgpr, sgpr};
 
 use crate::access::{Global, Lds, Scratch};
-use crate::lanes::{LANES, Row};
+use crate::lanes::{LANES, Row, each};
 use crate::mode::Mode;
 use crate::wave::Wave;
 use crate::{Architecture, Dispatch, LDS_BYTES, Stop};
@@ -111,10 +111,10 @@ impl<'a> Launch<'a> {
         let axes = self.descriptor.work_item_axes();
         let v0 = Operand { place: Place::Vector(0), ty: Type::Dwords(3) };
         if self.architecture >= Architecture::Gfx90a {
-            return wave.set_row(v0, 0, &packed.map(|id| id & ((1 << (10 * axes)) - 1)), wave.exec());
+            return wave.set_row(v0, 0, &each(|lane| packed[lane] & ((1 << (10 * axes)) - 1)), wave.exec());
         }
         for axis in 0..axes {
-            wave.set_row(v0, axis, &packed.map(|id| id >> (10 * axis) & 0x3ff), wave.exec());
+            wave.set_row(v0, axis, &each(|lane| packed[lane] >> (10 * axis) & 0x3ff), wave.exec());
         }
     }
 }

@@ -37,7 +37,7 @@ pub fn ends_block(instruction: &Scalar) -> bool {
 /// Executes an instruction, with the wave's `pc` already past it.
 pub fn execute(instruction: &Scalar, wave: &mut Wave, global: &Global<'_>) -> Result<Flow, Exception> {
     let Scalar { opcode, destination, sources, immediate, .. } = *instruction;
-    let [a, b] = sources.map(|source| wave.scalar(source));
+    let (a, b) = (wave.scalar(sources[0]), wave.scalar(sources[1]));
     if let Some(distance) = instruction.branch() {
         let taken = is_taken(instruction, wave);
         return Ok(if taken {

@@ -1,5 +1,7 @@
 //! A wave's registers.
 
+
+
 use gpureel_amdgpu::{Operand, Place, State, sgpr};
 
 use crate::access::Scratch;
@@ -93,16 +95,20 @@ impl Wave {
         }
     }
 
-    /// One dword of any operand, for each lane.
-    #[inline]
-    pub fn row(&self, operand: Operand, dword: usize) -> Row {
-        match row_index(operand, dword) {
-            Some(index) => self.rows[index],
-            None => [(self.scalar(operand) >> (32 * (dword & 1))) as u32; LANES],
-        }
-    }
+    /// One dword of an operand in vector or accumulation registers. Any other operand reads as zeros.
+#[inline(always)]
+pub fn row(&self, operand: Operand, dword: usize) -> &Row {
+row_index(operand, dword).map_or(&[0; LANES], |index| &self.rows[index]) }
 
-    /// Writes one dword of an operand in the lanes of `mask`, or nothing if the operand is absent.
+    /// Gives a lane's dword of an operand, with the next above it if the operand has one.
+#[inline(always)]
+pub fn wide_row(&self, operand: Operand, dword: usize) -> impl Fn(usize) -> u64 {
+let low = self.row(operand, dword);
+let high = self.row(if dword + 1 < operand.ty.dwords() { operand } else { Operand::OFF }, dword + 1);
+|lane| u64::from(high[lane]) << 32 | u64::from(low[lane])
+}
+
+/// Writes one dword of an operand in the lanes of `mask`, or nothing if the operand is absent.
     pub fn set_row(&mut self, operand: Operand, dword: usize, row: &Row, mask: u64) {
         if let Some(index) = row_index(operand, dword) {
             lanes::blend(&mut self.rows[index], row, mask);

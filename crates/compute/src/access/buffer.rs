@@ -1,6 +1,6 @@
 //! Buffers: global memory with bounds, and before gfx942 the usual way to scratch.
 
-use gpureel_amdgpu::{Access, Place, Space};
+use gpureel_amdgpu::{Access, Operand, Place, Space};
 
 use super::segment::{Segment, Update};
 use super::{Global, Scratch, transfer};
@@ -49,13 +49,14 @@ pub fn execute(
     let Space::Buffer { indexed, offset } = access.space else { return Err(Exception::Unimplemented) };
     let resource = Resource::of(access, wave);
     let start = resource.base + wave.scalar(access.scalar);
-    let row = |present, dword| if present { wave.row(access.vector, dword) } else { [0; LANES] };
-    let offsets = row(offset, indexed.into()).map(|it| it.wrapping_add_signed(access.offset));
+    let row = |present, dword| wave.row(if present { access.vector } else { Operand::OFF }, dword);
+ let own = row(offset, indexed.into());
+ let offsets = each(|lane| own[lane].wrapping_add_signed(access.offset));
 
     if resource.swizzled {
         // Only scratch is ever swizzled. Its scalar offsets, such as the stack pointer, count all lanes' bytes.
         let frame = start.checked_sub(Scratch::BASE).ok_or(Exception::Unimplemented)? as u32 / LANES as u32;
-        return transfer(access, wave, &offsets.map(|it| frame.wrapping_add(it).into()), scratch);
+        return transfer(access, wave, &each(|lane| frame.wrapping_add(offsets[lane]).into()), scratch);
     }
 
     let indices = row(indexed, 0);

@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
-use gpureel_amdgpu::{Access, Action, Operand, Place, Space, Type};
+use gpureel_amdgpu::{Access, Action, Place, Space, Type};
 
 use self::buffer::Resource;
 use self::flat::Flat;
@@ -27,7 +27,7 @@ pub use self::lds::Lds;
 pub use self::scratch::Scratch;
 use self::segment::Segment;
 use self::transfer::transfer;
-use crate::lanes::{Lanes, each, join};
+use crate::lanes::{Lanes, each};
 use crate::stop::Exception;
 use crate::wave::Wave;
 
@@ -74,37 +74,32 @@ fn reach(access: &Access, wave: &mut Wave, mut memory: Flat<'_, '_>) -> Result<(
         Space::Lds => transfer(access, wave, &offsets(access, wave, start as u32), memory.lds),
         Space::LdsPair { offsets: pair, stride } => {
             // Both are taken first, since the first load may overwrite the address.
-            let places = pair.map(|it| offsets(access, wave, u32::from(it) * u32::from(stride)));
-            (0..2).try_for_each(|which| {
-                transfer(&half_of_pair(access, which), wave, &places[which], memory.lds)
-            })
+            let start = |which: usize| u32::from(pair[which]) * u32::from(stride);
+let (first, second) = (offsets(access, wave, start(0)), offsets(access, wave, start(1)));
+transfer(&half_of_pair(access, 0), wave, &first, memory.lds)?;
+transfer(&half_of_pair(access, 1), wave, &second, memory.lds)
         }
         Space::Buffer { .. } => buffer::execute(access, wave, memory.scratch, memory.global),
     }
 }
 
 /// Each lane's 64-bit address.
+#[inline(always)]
 fn addresses(access: &Access, wave: &Wave, start: u64) -> Lanes<u64> {
-    let high = if access.vector.ty.dwords() == 2 { wave.row(access.vector, 1) } else { each(|_| 0) };
-    let own = join(&wave.row(access.vector, 0), &high);
-    each(|lane| start.wrapping_add(own[lane]))
+    let own = wave.wide_row(access.vector, 0);
+ each(|lane| start.wrapping_add(own(lane)))
 }
 
 /// Each lane's offset in a segment, which wraps at 32 bits.
+#[inline(always)]
 fn offsets(access: &Access, wave: &Wave, start: u32) -> Lanes<u64> {
     let own = wave.row(access.vector, 0);
     each(|lane| start.wrapping_add(own[lane]).into())
 }
 
 fn half_of_pair(access: &Access, which: usize) -> Access {
-    let dwords = (access.result.ty.dwords() / 2) as u8;
-    let place = match access.result.place {
-        Place::Vector(first) => Place::Vector(first + dwords * which as u8),
-        Place::Accumulator(first) => Place::Accumulator(first + dwords * which as u8),
-        none => none,
-    };
     let mut half = *access;
-    half.result = Operand { place, ty: Type::Dwords(dwords) };
+    half.result = access.result.part(which, Type::Dwords(access.result.ty.dwords() as u8 / 2));
     half.data[0] = access.data[which];
     half
 }

@@ -4,7 +4,7 @@ use gpureel_amdgpu::{Access, Action, Atomic, Half, Operand, Space, Type};
 
 use super::atomic;
 use super::segment::Segment;
-use crate::lanes::{LANES, Lanes, active, each, join};
+use crate::lanes::{LANES, Lanes, active, each, update};
 use crate::stop::Exception;
 use crate::wave::Wave;
 
@@ -17,9 +17,10 @@ pub fn transfer(
     let mut transfer = Transfer { segment, addresses, exec: wave.exec() };
     match access.action {
         Action::Load { bytes, signed, half } => pieces(bytes).try_for_each(|(dword, bytes)| {
-            let mut values = transfer.load(dword, bytes)?;
+            let mut values = [0; LANES];
+transfer.load(dword, bytes, &mut values)?;
             if signed {
-                values = values.map(|it| ((it << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64);
+                update(&mut values, |it| ((it << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64);
             }
             if let Some(half) = half {
                 let (old, shift) = (wave.row(access.result, 0), shift(half));
@@ -30,7 +31,7 @@ pub fn transfer(
             Ok(())
         }),
         Action::Store { bytes, from } => pieces(bytes).try_for_each(|(dword, bytes)| {
-            transfer.store(dword, bytes, &read(wave, access.data[0], dword, bytes), shift(from))
+            transfer.store(dword, bytes, &each(wave.wide_row(access.data[0], dword)), shift(from))
         }),
         Action::Atomic(operation, ty) => {
             let old = transfer.update(operation, ty, &atomic_operands(access, wave, operation, ty))?;
@@ -51,9 +52,7 @@ fn shift(half: Half) -> u32 {
     if half == Half::High { 16 } else { 0 }
 }
 
-fn read(wave: &Wave, operand: Operand, dword: usize, bytes: usize) -> Lanes<u64> {
-    join(&wave.row(operand, dword), &if bytes > 4 { wave.row(operand, dword + 1) } else { [0; LANES] })
-}
+
 
 fn write(wave: &mut Wave, operand: Operand, dword: usize, bytes: usize, values: &Lanes<u64>) {
     wave.set_row(operand, dword, &each(|lane| values[lane] as u32), wave.exec());
@@ -64,11 +63,11 @@ fn write(wave: &mut Wave, operand: Operand, dword: usize, bytes: usize, values: 
 
 /// An atomic's two operands, in the LDS's order: a compare-and-swap has what it expects first.
 fn atomic_operands(access: &Access, wave: &Wave, operation: Atomic, ty: Type) -> [Lanes<u64>; 2] {
-    let bytes = 4 * ty.dwords();
-    if operation == Atomic::CompareSwap && access.space != Space::Lds {
-        return [ty.dwords(), 0].map(|dword| read(wave, access.data[0], dword, bytes));
-    }
-    access.data.map(|operand| read(wave, operand, 0, bytes))
+    let [first, second] = match operation == Atomic::CompareSwap && access.space != Space::Lds {
+ true => [1, 0].map(|which| access.data[0].part(which, ty)),
+ false => access.data,
+ };
+ [each(wave.wide_row(first, 0)), each(wave.wide_row(second, 0))]
 }
 
 struct Transfer<'a, S> {
@@ -90,12 +89,8 @@ macro_rules! sized {
 }
 
 impl<S: Segment> Transfer<'_, S> {
-    #[inline(always)]
-    fn load(&mut self, dword: usize, bytes: usize) -> Result<Lanes<u64>, Exception> {
-        let mut values = [0; LANES];
-        sized!(bytes, self.gather(4 * dword as u64, &mut values))?;
-        Ok(values)
-    }
+    fn load(&mut self, dword: usize, bytes: usize, values: &mut Lanes<u64>) -> Result<(), Exception> {
+ sized!(bytes, self.gather(4 * dword as u64, values)) }
 
     fn store(
         &mut self,

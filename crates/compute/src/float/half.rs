@@ -8,7 +8,7 @@ pub type F16 = Half<10>;
 /// The top half of a single-precision number.
 pub type BF16 = Half<7>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Half<const FRACTION_BITS: u32>(u16);
 
 impl<const FRACTION_BITS: u32> Float for Half<FRACTION_BITS> {

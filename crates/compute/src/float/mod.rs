@@ -15,7 +15,7 @@ pub use half::{BF16, F16};
 pub use rounding::Rounding;
 
 /// An IEEE 754 binary format.
-pub trait Float: Copy {
+pub trait Float: Copy + Default {
     const BITS: u32;
     /// The bits of the significand that are stored.
     const FRACTION_BITS: u32;

@@ -1,9 +1,9 @@
 //! Applies a function of one lane's values to a whole wave.
 
-use gpureel_amdgpu::{Form, Part, Relation, Source, Vector};
+use gpureel_amdgpu::{Dpp, Form, Part, Place, Relation, Source, Vector};
 
 use super::element::{Element, Real, modify_signs};
-use crate::lanes::{LANES, Lanes, Row, contains, each, join, mask_of};
+use crate::lanes::{LANES, Lanes, Row, contains, each, fill, mask_of};
 use crate::wave::Wave;
 
 /// What an instruction has computed for every lane, before any is written.
@@ -54,7 +54,7 @@ impl Alu<'_> {
         let (a, b) = (self.source(0), self.source(1));
         let Relation { less, equal, greater, unordered } = self.instruction.relation;
         // A relation that holds for NaN is the opposite of one that does not.
-        let [less, equal, greater] = [less, equal, greater].map(|it| it != unordered);
+        let (less, equal, greater) = (less != unordered, equal != unordered, greater != unordered);
         let ordered = mask_of(|lane| {
             let (a, b) = (key(a[lane]), key(b[lane]));
             less & (a < b) | equal & (a == b) | greater & (a > b)
@@ -63,14 +63,13 @@ impl Alu<'_> {
     }
 
     /// Gives these results, after the instruction's modifiers.
-    #[inline(never)]
-    pub fn finish<R: Element>(&mut self, results: &mut Lanes<R>) {
-        R::modify_results(results, self.instruction, self.wave.mode);
-        self.output.rows[0] = each(|lane| results[lane].to_register() as u32);
-        if R::WIDE {
-            self.output.rows[1] = each(|lane| (results[lane].to_register() >> 32) as u32);
-        }
-    }
+#[inline(always)]
+pub fn finish<R: Element>(&mut self, results: &mut Lanes<R>) {
+ R::modify_results(results, self.instruction, self.wave.mode);
+ let [low, high] = &mut self.output.rows;
+ for (lane, result) in results.iter().enumerate() {
+ low[lane] = result.to_register() as u32;
+ if R::WIDE { high[lane] = (result.to_register() >> 32) as u32; } } }
 
     /// A source, after its modifiers.
     #[inline(always)]
@@ -79,7 +78,7 @@ impl Alu<'_> {
     }
 
     /// What `source` would give in the place of source `index`.
-    #[inline(never)]
+#[inline(always)]
     pub fn read<T: Element>(&self, index: usize, source: &Source) -> Lanes<T> {
         let mut values = self.unmodified(index, source);
         T::modify_inputs(&mut values, source, self.wave.mode);
@@ -87,6 +86,7 @@ impl Alu<'_> {
     }
 
     /// A source that is only looked at or moved, and so keeps its denormals in every mode.
+    #[inline(always)]
     pub fn unflushed<T: Real>(&self, index: usize) -> Lanes<T> {
         let source = &self.instruction.sources[index];
         let mut values = self.unmodified(index, source);
@@ -101,35 +101,43 @@ impl Alu<'_> {
 
     #[inline(always)]
     fn unmodified<T: Element>(&self, index: usize, source: &Source) -> Lanes<T> {
-        if T::WIDE {
-            let bits = join(&self.dword(index, source, 0), &self.dword(index, source, 1));
-            return each(|lane| T::from_register(bits[lane]));
+        let mut values = [T::default(); LANES];
+        self.fetch(source, &mut values);
+        if let (0, Form::Dpp(dpp)) = (index, self.instruction.form) {
+            shuffle(&mut values, dpp, self.wave.exec());
         }
-        let bits = match source.part {
-            Part::Whole => self.dword(index, source, 0),
-            half if source.operand.ty.dwords() == 2 => self.dword(index, source, (half == Part::High).into()),
-            part => extract(&self.dword(index, source, 0), part, source.sign_extend),
-        };
-        each(|lane| T::from_register(bits[lane].into()))
+        values
     }
 
-    #[inline(always)]
-    fn dword(&self, index: usize, source: &Source, dword: usize) -> Row {
-        match self.instruction.form {
-            Form::Dpp(dpp) if index == 0 => {
-                let (row, exec) = (self.wave.row(source.operand, dword), self.wave.exec());
-                each(|lane| dpp.shuffle.source(lane).filter(|&it| contains(exec, it)).map_or(0, |it| row[it]))
-            }
-            _ => self.wave.row(source.operand, dword),
+    #[inline(never)]
+    fn fetch<T: Element>(&self, source: &Source, values: &mut Lanes<T>) {
+        let Source { operand, part, sign_extend, .. } = *source;
+        let is_wide = operand.ty.dwords() == 2;
+        let dword = usize::from(is_wide && part == Part::High);
+        let (lowest, width) = if is_wide { Part::Whole } else { part }.bits();
+        let (above, spare) = (32 - width - lowest, 32 - width);
+        let signed = |bits: u32| T::from_register(((bits << above) as i32 >> spare) as u64);
+        let unsigned = |bits: u32| T::from_register((bits << above >> spare).into());
+
+        if !matches!(operand.place, Place::Vector(_) | Place::Accumulator(_)) {
+            let bits = self.wave.scalar(operand) >> (32 * dword);
+            return values.fill(match sign_extend {
+                _ if T::WIDE => T::from_register(bits),
+                true => signed(bits as u32),
+                false => unsigned(bits as u32),
+            });
+        }
+        let (row, wide) = (self.wave.row(operand, dword), self.wave.wide_row(operand, 0));
+        match sign_extend {
+            _ if T::WIDE => fill(values, |lane| T::from_register(wide(lane))),
+            true => fill(values, |lane| signed(row[lane])),
+            false => fill(values, |lane| unsigned(row[lane])),
         }
     }
 }
 
-fn extract(row: &Row, part: Part, signed: bool) -> Row {
-    let (lowest, width) = part.bits();
-    let (above, spare) = (32 - width - lowest, 32 - width);
-    match signed {
-        true => each(|lane| ((row[lane] << above) as i32 >> spare) as u32),
-        false => each(|lane| row[lane] << above >> spare),
-    }
+#[inline(never)]
+fn shuffle<T: Element>(values: &mut Lanes<T>, dpp: Dpp, exec: u64) {
+    let own = *values;
+    fill(values, |lane| dpp.shuffle.source(lane).filter(|&it| contains(exec, it)).map_or(T::default(), |it| own[it]));
 }

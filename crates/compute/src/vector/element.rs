@@ -3,11 +3,11 @@
 use gpureel_amdgpu::{Source, Vector};
 
 use crate::float::{F16, Float, power_of_two};
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, update};
 use crate::mode::Mode;
 
 /// What one lane reads from an operand or writes to one.
-pub trait Element: Copy {
+pub trait Element: Copy + Default {
     /// Whether it takes two registers.
     const WIDE: bool = size_of::<Self>() == 8;
 
@@ -82,7 +82,7 @@ impl<T: Real> Element for T {
     fn modify_inputs(values: &mut Lanes<Self>, source: &Source, mode: Mode) {
         modify_signs(values, source);
         if mode.flushes_inputs::<T>() {
-            *values = values.map(T::flushed);
+            update(values, T::flushed);
         }
     }
 
@@ -90,12 +90,12 @@ impl<T: Real> Element for T {
         if mode.flushes_results::<T>() {
             // The hardware scales a result only where it owes nothing to IEEE 754.
             if instruction.scale != 0 && !mode.ieee() {
-                *values = values.map(|it| T::nearest(it.wide() * power_of_two(instruction.scale.into())));
+                update(values, |it| T::nearest(it.wide() * power_of_two(instruction.scale.into())));
             }
-            *values = values.map(T::flushed);
+            update(values, T::flushed);
         }
         if instruction.clamp {
-            *values = values.map(|it| match it.wide() {
+            update(values, |it| match it.wide() {
                 1.0.. => T::nearest(1.0),
                 value if value > 0.0 || value.is_nan() && !mode.clamps_nan() => it,
                 _ => T::nearest(0.0),
@@ -107,6 +107,6 @@ impl<T: Real> Element for T {
 pub fn modify_signs<T: Float>(values: &mut Lanes<T>, source: &Source) {
     if source.absolute || source.negate {
         let [cleared, flipped] = [source.absolute, source.negate].map(|set| if set { T::SIGN } else { 0 });
-        *values = values.map(|it| T::with_bits(it.bits() & !cleared ^ flipped));
+        update(values, |it| T::with_bits(it.bits() & !cleared ^ flipped));
     }
 }

@@ -8,7 +8,7 @@ use super::element::Real;
 use super::high_source;
 use crate::float::{self, F16, Float, Rounding, maximum, median, minimum};
 use crate::host;
-use crate::lanes::{Lanes, active, each, mask_of};
+use crate::lanes::{LANES, Lanes, active, each, fill, mask_of};
 
 /// Returns `None` for an opcode that is not one of these.
 pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
@@ -107,10 +107,10 @@ fn fused<T: Real>(alu: &mut Alu<'_>, scaled: u64) {
 
 #[inline(always)]
 fn fma<T: Float>(a: &Lanes<T>, b: &Lanes<T>, c: &Lanes<T>, rounding: Rounding) -> Lanes<T> {
-    match rounding {
-        Rounding::Nearest => host::fma(a, b, c),
-        _ => each(|lane| rounding.scaled_fma([a, b, c].map(|it| it[lane].wide()), 0)),
-    }
+    let mut results = [T::default(); LANES];
+match rounding { Rounding::Nearest => host::fma(&mut results, [a, b, c]),
+ _ => fill(&mut results, |lane| rounding.scaled_fma([a, b, c].map(|it| it[lane].wide()), 0)), }
+results
 }
 
 /// A multiply-add that rounds twice, and knows no denormals in any mode.
@@ -147,7 +147,7 @@ fn scale_for_division<T: Real>(alu: &mut Alu<'_>) {
     let (values, denominators, numerators) = (alu.source::<T>(0), alu.source(1), alu.source(2));
     let scaled = each(|lane| float::divide_scale(values[lane], denominators[lane], numerators[lane]));
     alu.output.mask = mask_of(|lane| scaled[lane].1);
-    alu.finish(&mut scaled.map(|(value, _)| value));
+    alu.finish(&mut each(|lane| scaled[lane].0));
 }
 
 #[inline(never)]

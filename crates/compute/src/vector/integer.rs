@@ -8,7 +8,7 @@ use gpureel_amdgpu::VectorOp::*;
 use super::alu::Alu;
 use super::element::{Element, Narrow};
 use super::high_source;
-use crate::lanes::{Lanes, blend, contains, each, mask_of};
+use crate::lanes::{Lanes, blend, contains, each, mask_of, spread};
 
 /// Returns `None` for an opcode that is not one of these.
 pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
@@ -36,9 +36,8 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
         v_sub_i32 => clamped::<i32, 2>(alu, |[a, b]| a - b),
         v_subrev_u16 => clamped::<u16, 2>(alu, |[a, b]| b - a),
         v_subrev_u32 => clamped::<u32, 2>(alu, |[a, b]| b - a),
-        v_add_co_u32 | v_addc_co_u32 => carrying(alu, u32::MAX, u32::overflowing_add),
-        v_sub_co_u32 | v_subb_co_u32 => carrying(alu, 0, u32::overflowing_sub),
-        v_subrev_co_u32 | v_subbrev_co_u32 => carrying(alu, 0, u32::overflowing_sub),
+        v_add_co_u32 | v_addc_co_u32 => carrying(alu, u32::MAX, |a, b| (a.wrapping_add(b), a > !b)),
+        v_sub_co_u32 | v_subb_co_u32 | v_subrev_co_u32 | v_subbrev_co_u32 => { carrying(alu, 0, |a, b| (a.wrapping_sub(b), a < b)); }
         v_add3_u32 => alu.ternary(|a: u32, b, c| a.wrapping_add(b).wrapping_add(c)),
         v_xad_u32 => alu.ternary(|a: u32, b: u32, c| (a ^ b).wrapping_add(c)),
         v_add_lshl_u32 => alu.ternary(|a: u32, b, c| a.wrapping_add(b).wrapping_shl(c)),
@@ -151,8 +150,9 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
 /// Arithmetic whose exact result wraps, or saturates if the instruction says so.
 #[inline(never)]
 fn clamped<T: Narrow, const N: usize>(alu: &mut Alu<'_>, f: impl Fn([i64; N]) -> i64) {
-    let sources: [Lanes<T>; N] = std::array::from_fn(|index| alu.source(index));
-    fit::<T>(alu, |lane| f(std::array::from_fn(|index| sources[index][lane].into())));
+    let (a, b) = (alu.source::<T>(0), alu.source::<T>(1));
+ let sources = [&a, &b, if N > 2 { &alu.source(2) } else { &b }];
+ fit::<T>(alu, |lane| f(std::array::from_fn(|index| sources[index][lane].into())));
 }
 
 #[inline(always)]
@@ -166,9 +166,8 @@ fn fit<T: Narrow>(alu: &mut Alu<'_>, exact: impl Fn(usize) -> i64) {
 /// Sign modifiers apply here, since what is selected may be a floating-point number.
 #[inline(never)]
 fn select(alu: &mut Alu<'_>) {
-    let [mut chosen, if_set] = [0, 1].map(|index| alu.unflushed::<f32>(index).map(f32::to_bits));
-    blend(&mut chosen, &if_set, alu.mask());
-    alu.finish(&mut chosen);
+    let (if_clear, if_set, set) = (alu.unflushed::<f32>(0), alu.unflushed::<f32>(1), spread(alu.mask()));
+ alu.finish(&mut each(|lane| if_set[lane].to_bits() & set[lane] | if_clear[lane].to_bits() & !set[lane]));
 }
 
 /// An addition or subtraction with a carry out, and a carry in if it has that source. Clamped, it stops at
@@ -177,11 +176,10 @@ fn select(alu: &mut Alu<'_>) {
 fn carrying(alu: &mut Alu<'_>, limit: u32, f: impl Fn(u32, u32) -> (u32, bool)) {
     let reversed = matches!(alu.instruction.opcode, v_subrev_co_u32 | v_subbrev_co_u32);
     let (a, b) = (alu.source(reversed.into()), alu.source((!reversed).into()));
-    let mut carries = each(|_| 0);
-    blend(&mut carries, &each(|_| 1), alu.mask());
+    let carries = spread(alu.mask());
     let exact = |lane: usize| {
         let (partial, first) = f(a[lane], b[lane]);
-        let (result, second) = f(partial, carries[lane]);
+        let (result, second) = f(partial, carries[lane] & 1);
         (result, first | second)
     };
     alu.output.mask = mask_of(|lane| exact(lane).1);
@@ -199,8 +197,9 @@ fn wide_mad<T: Element, Wide: Element>(
     f: impl Fn(T, T, Wide) -> (Wide, bool),
 ) -> Option<()> {
     let (a, b, c) = (alu.source(0), alu.source(1), alu.source(2));
-    alu.output.mask = mask_of(|lane| f(a[lane], b[lane], c[lane]).1);
-    alu.finish(&mut each(|lane| f(a[lane], b[lane], c[lane]).0));
+    let sums = each(|lane| f(a[lane], b[lane], c[lane]));
+ alu.output.mask = mask_of(|lane| sums[lane].1);
+ alu.finish(&mut each(|lane| sums[lane].0));
     (!alu.instruction.clamp).then_some(())
 }
 

@@ -28,7 +28,7 @@ pub fn execute(instruction: &Vector, wave: &mut Wave) -> Result<(), Exception> {
         instruction
     };
     let (destination, exec) = (instruction.destination, wave.exec());
-    let [first, second, _] = instruction.sources.map(|source| source.operand);
+    let (first, second) = (instruction.sources[0].operand, instruction.sources[1].operand);
     let named_lane = || wave.scalar(second) as usize % LANES;
     match instruction.opcode {
         v_nop | v_clrexcp => {}
@@ -37,10 +37,10 @@ pub fn execute(instruction: &Vector, wave: &mut Wave) -> Result<(), Exception> {
         v_readfirstlane_b32 => {
             wave.set_scalar(destination, wave.row(first, 0)[exec.trailing_zeros() as usize % LANES].into());
         }
-        v_writelane_b32 => wave.set_row(destination, 0, &wave.row(first, 0), 1 << named_lane()),
+        v_writelane_b32 => wave.set_row(destination, 0, &[wave.scalar(first) as u32; LANES], 1 << named_lane()),
         v_swap_b32 => {
-            let old = wave.row(destination, 0);
-            wave.set_row(destination, 0, &wave.row(first, 0), exec);
+            let (old, new) = (*wave.row(destination, 0), *wave.row(first, 0));
+wave.set_row(destination, 0, &new, exec);
             wave.set_row(first, 0, &old, exec);
         }
         _ => {
@@ -102,7 +102,7 @@ fn write(instruction: &Vector, wave: &mut Wave, output: &mut Output) {
         return;
     }
     if part != Part::Whole {
-        output.rows[0] = insert(&output.rows[0], &wave.row(destination, 0), part, unused);
+        output.rows[0] = insert(&output.rows[0], wave.row(destination, 0), part, unused);
     }
     for (dword, row) in output.rows.iter().enumerate().take(destination.ty.dwords()) {
         wave.set_row(destination, dword, row, lanes);
@@ -130,8 +130,8 @@ fn insert(results: &Row, old: &Row, part: Part, unused: Unused) -> Row {
     let (lowest, width) = part.bits();
     let (spare, field) = (32 - width, u32::MAX >> (32 - width) << lowest);
     match unused {
-        Unused::Pad => results.map(|it| it << lowest & field),
-        Unused::SignExtend => results.map(|it| (((it << spare) as i32 >> spare) << lowest) as u32),
+        Unused::Pad => each(|lane| results[lane] << lowest & field),
+        Unused::SignExtend => each(|lane| (((results[lane] << spare) as i32 >> spare) << lowest) as u32),
         Unused::Preserve => each(|lane| results[lane] << lowest & field | old[lane] & !field),
     }
 }
