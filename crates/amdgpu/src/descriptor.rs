@@ -42,8 +42,8 @@ pub enum SystemSgpr {
 pub struct KernelDescriptor {
     architecture: Architecture,
     entry_offset: i64,
-    /// `COMPUTE_PGM_RSRC1` to `3`.
-    resources: [Bits; 3],
+    /// `COMPUTE_PGM_RSRC1` and `2`.
+    resources: [Bits; 2],
     properties: Bits,
 }
 
@@ -57,7 +57,7 @@ impl KernelDescriptor {
         Self {
             architecture,
             entry_offset: (word(20) << 32 | word(16)) as i64,
-            resources: [48, 52, 44].map(|at| Bits(word(at))),
+            resources: [48, 52].map(|at| Bits(word(at))),
             properties: Bits(word(56)),
         }
     }
@@ -72,16 +72,6 @@ impl KernelDescriptor {
     pub fn mode(&self) -> u32 {
         let first = self.resources[0];
         first.field(12, 8) | first.field(21, 1) << 8 | first.field(23, 1) << 9
-    }
-
-    /// How many vector registers a wave has, and how many accumulation registers.
-    pub fn vector_registers(&self) -> [usize; 2] {
-        let granules = self.resources[0].field(0, 6) as usize + 1;
-        if self.architecture == Architecture::Gfx908 {
-            return [4 * granules; 2];
-        }
-        let split = 4 * (self.resources[2].field(0, 6) as usize + 1);
-        [split, (8 * granules).saturating_sub(split).min(256)]
     }
 
     /// The user registers that the kernel asks for, from `s0`.

@@ -147,17 +147,17 @@ impl Operand {
     pub(crate) const VCC: Self = Self { place: Place::Scalar(sgpr::VCC), ty: Type::Mask };
 
     /// Of a run of vector or accumulation registers that holds several values of a type, the one at `index`.
-pub fn part(self, index: usize, ty: Type) -> Self {
-let skipped = (index * ty.dwords()) as u8;
-let place = match self.place {
-Place::Vector(first) => Place::Vector(first + skipped),
-Place::Accumulator(first) => Place::Accumulator(first + skipped),
-other => other,
-};
-Self { place, ty }
-}
+    pub fn part(self, index: usize, ty: Type) -> Self {
+        let skipped = (index * ty.dwords()) as u8;
+        let place = match self.place {
+            Place::Vector(first) => Place::Vector(first + skipped),
+            Place::Accumulator(first) => Place::Accumulator(first + skipped),
+            other => other,
+        };
+        Self { place, ty }
+    }
 
-fn registers(file: fn(u8) -> Place, size: usize, first: u32, ty: Type) -> Option<Self> {
+    fn registers(file: fn(u8) -> Place, size: usize, first: u32, ty: Type) -> Option<Self> {
         match ty {
             Type::Void => Some(Self::OFF),
             _ => (first as usize + ty.dwords() <= size).then(|| Self { place: file(first as u8), ty }),

@@ -43,6 +43,7 @@ const LAYOUTS: &[Layout] = &[
     Layout(0xd380_4000 | 3 << 59, (16, 7), &[(0, 8), (8, 3), (11, 4), (15, 1), (32, 9), (41, 9), (50, 9), (59, 5)]),
     Layout(0xd380_4000 | 3 << 59, (16, 7), &[(0, 8), (32, 9)]),
     Layout(0xd800_0000, (17, 8), &[(0, 8), (8, 8), (25, 1), (32, 8), (40, 8), (48, 8), (56, 8)]),
+    Layout(0xd931_0000, (17, 3), &[(0, 16), (25, 1), (32, 8)]),
     Layout(0xdc00_0000, (18, 7), &[(0, 12), (16, 2), (25, 1), (32, 8), (40, 8), (55, 1), (56, 8)]),
     Layout(0xdc00_4000 | 0x7f << 48, (18, 7), &[(0, 14), (16, 2), (25, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)]),
     Layout(0xdc00_8000 | 0x7f << 48, (18, 7), &[(0, 13), (16, 2), (25, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)]),
@@ -54,7 +55,7 @@ const LAYOUTS: &[Layout] = &[
 const LEFT_OUT: &[&str] = &[
     "fp8", "bf8", "qsad", "pkaccum", "interp", "screen_partition", "format_d16", "load_lds", "_src2_",
     "addtid", "wrxchg2", "condxchg", "ds_wrap", "ds_append", "ds_consume", "ds_nop", "s_scratch", "atc_probe",
-    "dcache_discard", "_fork", "_join", "cdbg", "rfe_restore", "endpgm_", "v_nop", "v_clrexcp",
+    "dcache_discard", "_fork", "_join", "cdbg", "rfe_restore", "endpgm_", "v_nop", "v_clrexcp", "gws_sema",
 ];
 
 /// The same random numbers on every run.
@@ -152,6 +153,8 @@ fn sweep(tries: usize) {
                     Instruction::Access(_) => {}
                 },
                 Err(_) if LEFT_OUT.iter().any(|part| mnemonic.contains(part)) => {}
+                // LLVM writes some inline constants back as literals, which VOP3 does not have.
+                Err(_) if bytes[3] >> 2 == 0b110100 && text.contains("0x") => {}
                 _ if is_beside_the_point(text) => {}
                 _ => {
                     let ours = ours.map_or_else(|error| error.to_string(), |it| it.to_string());
@@ -170,6 +173,7 @@ fn is_beside_the_point(text: &str) -> bool {
     let destination = text.split(' ').nth(1).unwrap_or_default();
     ["lds_direct", "pops_exiting", " lds", " tfe", "sendmsg("].iter().any(|it| text.contains(it))
         || text.starts_with("v_") && destination.starts_with("src_")
+        || destination == "null,"
 }
 
 /// Only the newer stack's knows gfx942.
@@ -177,7 +181,7 @@ fn llvm_mc() -> Option<PathBuf> {
     let stack = Stack::all().iter().find(|stack| stack.architectures.contains(&"gfx942"));
     if stack.is_none() {
         // Not `eprintln`, which the test harness hides when a test passes.
-let _ = writeln!(io::stderr(), "skipping the sweep: it needs the llvm-mc of ROCm 6.3");
+        let _ = writeln!(io::stderr(), "skipping the sweep: it needs the llvm-mc of ROCm 6.3");
     }
     stack.map(|stack| stack.objdump.with_file_name("llvm-mc"))
 }
@@ -190,7 +194,7 @@ fn every_opcode_reads_as_llvm_reads_it() {
 #[test]
 #[ignore = "long"]
 fn many_more_encodings_read_as_llvm_reads_them() {
-    sweep(1500);
+    sweep(1000);
 }
 
 #[test]

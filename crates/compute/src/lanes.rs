@@ -52,17 +52,17 @@ pub fn contains(mask: u64, lane: usize) -> bool {
 pub fn mask_of(test: impl Fn(usize) -> bool) -> u64 {
     let flags = each(|lane| u8::from(test(lane)));
     // The product gathers the low bits of eight bytes into its top byte.
-    let gather =
-        |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    let gather = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().rfold(0, |mask, group| mask << 8 | gather(group))
 }
 
 /// Copies the lanes in `mask`.
 pub fn blend(to: &mut Row, from: &Row, mask: u64) {
     if mask == u64::MAX {
-// In two halves, each short enough to be copied without a call.
-to[..32].copy_from_slice(&from[..32]);
-return to[32..].copy_from_slice(&from[32..]); }
+        // In two halves, each short enough to be copied without a call.
+        to[..32].copy_from_slice(&from[..32]);
+        return to[32..].copy_from_slice(&from[32..]);
+    }
     let chosen = spread(mask);
     for (lane, to) in to.iter_mut().enumerate() {
         *to = from[lane] & chosen[lane] | *to & !chosen[lane];

@@ -85,7 +85,7 @@ impl<'a> Launch<'a> {
         wave.scc = false;
         wave.mode = Mode(descriptor.mode());
         wave.scratch.reset(dispatch.private_segment_bytes);
-        wave.clear_rows(descriptor.vector_registers());
+        wave.clear_rows();
 
         wave.sgprs = self.sgprs;
         for (number, which) in descriptor.system_sgprs() {

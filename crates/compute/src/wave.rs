@@ -1,7 +1,5 @@
 //! A wave's registers.
 
-
-
 use gpureel_amdgpu::{Operand, Place, State, sgpr};
 
 use crate::access::Scratch;
@@ -9,13 +7,7 @@ use crate::lanes::{self, LANES, Row};
 use crate::mode::Mode;
 use crate::{LDS_APERTURE, SCRATCH_APERTURE};
 
-/// How many vector registers there are, and how many accumulation registers after them.
-const FILE: usize = 256;
-
-/// 64 work-items that execute in step.
-///
-/// The register files are as large as any instruction can name, whatever the kernel asked for, and the
-/// decoder keeps every operand within them.
+/// 64 work-items that execute in step. The decoder keeps every operand within its register file.
 pub struct Wave {
     /// The address of the next instruction.
     pub pc: u64,
@@ -23,19 +15,20 @@ pub struct Wave {
     pub mode: Mode,
     pub sgprs: [u32; 128],
     pub scratch: Scratch,
-    rows: Box<[Row]>,
+    /// The vector registers and the accumulation registers, as far as they have been written. Thousands of
+    /// waves may be resident, and few use a tenth of the 128 KiB that they can name.
+    files: [Vec<Row>; 2],
 }
 
 impl Wave {
     pub fn new() -> Self {
-        let rows = vec![[0; LANES]; 2 * FILE].into();
-        Self { pc: 0, scc: false, mode: Mode::default(), sgprs: [0; 128], scratch: Scratch::default(), rows }
+        let (pc, scc, mode, scratch, files) = Default::default();
+        Self { pc, scc, mode, sgprs: [0; 128], scratch, files }
     }
 
-    /// Leaves nothing of an earlier wave in so many vector and accumulation registers.
-    pub fn clear_rows(&mut self, [vector, accumulation]: [usize; 2]) {
-        self.rows[..vector].fill([0; LANES]);
-        self.rows[FILE..][..accumulation].fill([0; LANES]);
+    /// Makes all the vector and accumulation registers zero.
+    pub fn clear_rows(&mut self) {
+        self.files.iter_mut().for_each(Vec::clear);
     }
 
     pub fn pair(&self, first: u8) -> u64 {
@@ -96,30 +89,35 @@ impl Wave {
     }
 
     /// One dword of an operand in vector or accumulation registers. Any other operand reads as zeros.
-#[inline(always)]
-pub fn row(&self, operand: Operand, dword: usize) -> &Row {
-row_index(operand, dword).map_or(&[0; LANES], |index| &self.rows[index]) }
+    #[inline(always)]
+    pub fn row(&self, operand: Operand, dword: usize) -> &Row {
+        locate(operand, dword).and_then(|(file, index)| self.files[file].get(index)).unwrap_or(&[0; LANES])
+    }
 
     /// Gives a lane's dword of an operand, with the next above it if the operand has one.
-#[inline(always)]
-pub fn wide_row(&self, operand: Operand, dword: usize) -> impl Fn(usize) -> u64 {
-let low = self.row(operand, dword);
-let high = self.row(if dword + 1 < operand.ty.dwords() { operand } else { Operand::OFF }, dword + 1);
-|lane| u64::from(high[lane]) << 32 | u64::from(low[lane])
-}
+    #[inline(always)]
+    pub fn wide_row(&self, operand: Operand, dword: usize) -> impl Fn(usize) -> u64 {
+        let low = self.row(operand, dword);
+        let high = self.row(if dword + 1 < operand.ty.dwords() { operand } else { Operand::OFF }, dword + 1);
+        |lane| u64::from(high[lane]) << 32 | u64::from(low[lane])
+    }
 
-/// Writes one dword of an operand in the lanes of `mask`, or nothing if the operand is absent.
+    /// Writes one dword of an operand in the lanes of `mask`, or nothing if the operand is absent.
     pub fn set_row(&mut self, operand: Operand, dword: usize, row: &Row, mask: u64) {
-        if let Some(index) = row_index(operand, dword) {
-            lanes::blend(&mut self.rows[index], row, mask);
+        let Some((file, index)) = locate(operand, dword) else { return };
+        let file = &mut self.files[file];
+        if index >= file.len() {
+            file.resize(index + 1, [0; LANES]);
         }
+        lanes::blend(&mut file[index], row, mask);
     }
 }
 
-fn row_index(operand: Operand, dword: usize) -> Option<usize> {
+/// The file that holds a dword of an operand, and its index there.
+fn locate(operand: Operand, dword: usize) -> Option<(usize, usize)> {
     match operand.place {
-        Place::Vector(first) => Some(usize::from(first) + dword),
-        Place::Accumulator(first) => Some(FILE + usize::from(first) + dword),
+        Place::Vector(first) => Some((0, usize::from(first) + dword)),
+        Place::Accumulator(first) => Some((1, usize::from(first) + dword)),
         _ => None,
     }
 }

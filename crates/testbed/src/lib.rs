@@ -17,7 +17,7 @@ mod places;
 mod sources;
 mod stack;
 
-pub use crate::listing::disassemble;
+pub use crate::listing::{disassemble, disassemble_bare};
 pub use crate::places::{conda_prefix, hip_7_include, root, target};
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::Stack;

@@ -1,22 +1,45 @@
-//! What LLVM makes of machine code.
+//! What LLVM makes of machine code. The newest LLVM at hand is used, whichever compiled it.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use crate::Stack;
 
-/// The bytes and the text of each instruction in an ELF file's `.text`, by the newest `llvm-objdump` at hand.
+/// The bytes and the text of each instruction in an ELF file's `.text`, by `llvm-objdump`.
 pub fn disassemble(architecture: &str, file: &Path) -> Vec<(Vec<u8>, String)> {
-    let mut objdump = Command::new(&Stack::all().last().expect("a stack is installed").objdump);
-    objdump.args(["--disassemble", "--section=.text", &format!("--mcpu={architecture}")]).arg(file);
-    let output = objdump.output().unwrap_or_else(|error| panic!("cannot run {objdump:?}: {error}"));
-    assert!(output.status.success(), "{objdump:?}\n{}", String::from_utf8_lossy(&output.stderr));
-
     // A line reads `s_branch 2 // 000000001A04: BF820002 <kernel+0x10>`.
     let parse = |line: &str| {
         let (text, comment) = line.split_once("// ")?;
         let dwords = comment.split(' ').skip(1).map_while(|it| u32::from_str_radix(it, 16).ok());
         Some((dwords.flat_map(u32::to_le_bytes).collect(), text.trim().to_owned()))
     };
-    String::from_utf8_lossy(&output.stdout).lines().filter_map(parse).collect()
+    let listing =
+        output(tool("llvm-objdump", architecture).args(["--disassemble", "--section=.text"]).arg(file));
+    listing.lines().filter_map(parse).collect()
+}
+
+/// The same for a file that holds nothing but code. It leaves two more files beside that one.
+pub fn disassemble_bare(architecture: &str, file: &Path) -> Vec<(Vec<u8>, String)> {
+    let [source, object] = ["s", "o"].map(|extension| file.with_extension(extension));
+    fs::write(&source, format!(".text\n.incbin {file:?}\n")).expect("the folder is writable");
+    output(
+        tool("llvm-mc", architecture)
+            .args(["--triple=amdgcn", "--filetype=obj", "-o"])
+            .args([&object, &source]),
+    );
+    disassemble(architecture, &object)
+}
+
+fn tool(name: &str, architecture: &str) -> Command {
+    let mut command =
+        Command::new(Stack::all().last().expect("a stack is installed").objdump.with_file_name(name));
+    command.arg(format!("--mcpu={architecture}"));
+    command
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into()
 }

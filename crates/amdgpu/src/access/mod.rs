@@ -116,6 +116,8 @@ pub enum Action {
     BackwardPermute,
     /// Each lane takes `vector` from another, by the pattern in `offset`.
     Swizzle,
+    /// Uses a barrier or semaphore that all workgroups share, with `vector` as its count.
+    GlobalSync,
 }
 
 /// How an atomic combines the old value with its data.

@@ -162,6 +162,8 @@ pub(super) fn lds(architecture: Architecture, number: u32) -> Option<Row> {
         118 => ("read_b64", load(8)),
         119 => ("read2_b64", load(8)),
         120 => ("read2st64_b64", load(8)),
+        153 => ("gws_init", Action::GlobalSync),
+        157 => ("gws_barrier", Action::GlobalSync),
         222 => ("write_b96", store(12)),
         223 => ("write_b128", store(16)),
         254 => ("read_b96", load(12)),

@@ -50,8 +50,8 @@ pub fn execute(
     let resource = Resource::of(access, wave);
     let start = resource.base + wave.scalar(access.scalar);
     let row = |present, dword| wave.row(if present { access.vector } else { Operand::OFF }, dword);
- let own = row(offset, indexed.into());
- let offsets = each(|lane| own[lane].wrapping_add_signed(access.offset));
+    let own = row(offset, indexed.into());
+    let offsets = each(|lane| own[lane].wrapping_add_signed(access.offset));
 
     if resource.swizzled {
         // Only scratch is ever swizzled. Its scalar offsets, such as the stack pointer, count all lanes' bytes.

@@ -75,9 +75,9 @@ fn reach(access: &Access, wave: &mut Wave, mut memory: Flat<'_, '_>) -> Result<(
         Space::LdsPair { offsets: pair, stride } => {
             // Both are taken first, since the first load may overwrite the address.
             let start = |which: usize| u32::from(pair[which]) * u32::from(stride);
-let (first, second) = (offsets(access, wave, start(0)), offsets(access, wave, start(1)));
-transfer(&half_of_pair(access, 0), wave, &first, memory.lds)?;
-transfer(&half_of_pair(access, 1), wave, &second, memory.lds)
+            let (first, second) = (offsets(access, wave, start(0)), offsets(access, wave, start(1)));
+            transfer(&half_of_pair(access, 0), wave, &first, memory.lds)?;
+            transfer(&half_of_pair(access, 1), wave, &second, memory.lds)
         }
         Space::Buffer { .. } => buffer::execute(access, wave, memory.scratch, memory.global),
     }
@@ -87,7 +87,7 @@ transfer(&half_of_pair(access, 1), wave, &second, memory.lds)
 #[inline(always)]
 fn addresses(access: &Access, wave: &Wave, start: u64) -> Lanes<u64> {
     let own = wave.wide_row(access.vector, 0);
- each(|lane| start.wrapping_add(own(lane)))
+    each(|lane| start.wrapping_add(own(lane)))
 }
 
 /// Each lane's offset in a segment, which wraps at 32 bits.

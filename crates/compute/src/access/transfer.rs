@@ -18,7 +18,7 @@ pub fn transfer(
     match access.action {
         Action::Load { bytes, signed, half } => pieces(bytes).try_for_each(|(dword, bytes)| {
             let mut values = [0; LANES];
-transfer.load(dword, bytes, &mut values)?;
+            transfer.load(dword, bytes, &mut values)?;
             if signed {
                 update(&mut values, |it| ((it << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64);
             }
@@ -52,8 +52,6 @@ fn shift(half: Half) -> u32 {
     if half == Half::High { 16 } else { 0 }
 }
 
-
-
 fn write(wave: &mut Wave, operand: Operand, dword: usize, bytes: usize, values: &Lanes<u64>) {
     wave.set_row(operand, dword, &each(|lane| values[lane] as u32), wave.exec());
     if bytes > 4 {
@@ -64,10 +62,10 @@ fn write(wave: &mut Wave, operand: Operand, dword: usize, bytes: usize, values: 
 /// An atomic's two operands, in the LDS's order: a compare-and-swap has what it expects first.
 fn atomic_operands(access: &Access, wave: &Wave, operation: Atomic, ty: Type) -> [Lanes<u64>; 2] {
     let [first, second] = match operation == Atomic::CompareSwap && access.space != Space::Lds {
- true => [1, 0].map(|which| access.data[0].part(which, ty)),
- false => access.data,
- };
- [each(wave.wide_row(first, 0)), each(wave.wide_row(second, 0))]
+        true => [1, 0].map(|which| access.data[0].part(which, ty)),
+        false => access.data,
+    };
+    [each(wave.wide_row(first, 0)), each(wave.wide_row(second, 0))]
 }
 
 struct Transfer<'a, S> {
@@ -90,7 +88,8 @@ macro_rules! sized {
 
 impl<S: Segment> Transfer<'_, S> {
     fn load(&mut self, dword: usize, bytes: usize, values: &mut Lanes<u64>) -> Result<(), Exception> {
- sized!(bytes, self.gather(4 * dword as u64, values)) }
+        sized!(bytes, self.gather(4 * dword as u64, values))
+    }
 
     fn store(
         &mut self,

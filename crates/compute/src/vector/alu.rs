@@ -63,13 +63,17 @@ impl Alu<'_> {
     }
 
     /// Gives these results, after the instruction's modifiers.
-#[inline(always)]
-pub fn finish<R: Element>(&mut self, results: &mut Lanes<R>) {
- R::modify_results(results, self.instruction, self.wave.mode);
- let [low, high] = &mut self.output.rows;
- for (lane, result) in results.iter().enumerate() {
- low[lane] = result.to_register() as u32;
- if R::WIDE { high[lane] = (result.to_register() >> 32) as u32; } } }
+    #[inline(always)]
+    pub fn finish<R: Element>(&mut self, results: &mut Lanes<R>) {
+        R::modify_results(results, self.instruction, self.wave.mode);
+        let [low, high] = &mut self.output.rows;
+        for (lane, result) in results.iter().enumerate() {
+            low[lane] = result.to_register() as u32;
+            if R::WIDE {
+                high[lane] = (result.to_register() >> 32) as u32;
+            }
+        }
+    }
 
     /// A source, after its modifiers.
     #[inline(always)]
@@ -78,7 +82,7 @@ pub fn finish<R: Element>(&mut self, results: &mut Lanes<R>) {
     }
 
     /// What `source` would give in the place of source `index`.
-#[inline(always)]
+    #[inline(always)]
     pub fn read<T: Element>(&self, index: usize, source: &Source) -> Lanes<T> {
         let mut values = self.unmodified(index, source);
         T::modify_inputs(&mut values, source, self.wave.mode);
@@ -139,5 +143,7 @@ pub fn finish<R: Element>(&mut self, results: &mut Lanes<R>) {
 #[inline(never)]
 fn shuffle<T: Element>(values: &mut Lanes<T>, dpp: Dpp, exec: u64) {
     let own = *values;
-    fill(values, |lane| dpp.shuffle.source(lane).filter(|&it| contains(exec, it)).map_or(T::default(), |it| own[it]));
+    fill(values, |lane| {
+        dpp.shuffle.source(lane).filter(|&it| contains(exec, it)).map_or(T::default(), |it| own[it])
+    });
 }

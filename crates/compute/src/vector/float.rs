@@ -108,9 +108,11 @@ fn fused<T: Real>(alu: &mut Alu<'_>, scaled: u64) {
 #[inline(always)]
 fn fma<T: Float>(a: &Lanes<T>, b: &Lanes<T>, c: &Lanes<T>, rounding: Rounding) -> Lanes<T> {
     let mut results = [T::default(); LANES];
-match rounding { Rounding::Nearest => host::fma(&mut results, [a, b, c]),
- _ => fill(&mut results, |lane| rounding.scaled_fma([a, b, c].map(|it| it[lane].wide()), 0)), }
-results
+    match rounding {
+        Rounding::Nearest => host::fma(&mut results, [a, b, c]),
+        _ => fill(&mut results, |lane| rounding.scaled_fma([a, b, c].map(|it| it[lane].wide()), 0)),
+    }
+    results
 }
 
 /// A multiply-add that rounds twice, and knows no denormals in any mode.

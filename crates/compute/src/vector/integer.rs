@@ -37,7 +37,9 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
         v_subrev_u16 => clamped::<u16, 2>(alu, |[a, b]| b - a),
         v_subrev_u32 => clamped::<u32, 2>(alu, |[a, b]| b - a),
         v_add_co_u32 | v_addc_co_u32 => carrying(alu, u32::MAX, |a, b| (a.wrapping_add(b), a > !b)),
-        v_sub_co_u32 | v_subb_co_u32 | v_subrev_co_u32 | v_subbrev_co_u32 => { carrying(alu, 0, |a, b| (a.wrapping_sub(b), a < b)); }
+        v_sub_co_u32 | v_subb_co_u32 | v_subrev_co_u32 | v_subbrev_co_u32 => {
+            carrying(alu, 0, |a, b| (a.wrapping_sub(b), a < b));
+        }
         v_add3_u32 => alu.ternary(|a: u32, b, c| a.wrapping_add(b).wrapping_add(c)),
         v_xad_u32 => alu.ternary(|a: u32, b: u32, c| (a ^ b).wrapping_add(c)),
         v_add_lshl_u32 => alu.ternary(|a: u32, b, c| a.wrapping_add(b).wrapping_shl(c)),
@@ -58,11 +60,8 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
         v_mad_i16 | v_mad_legacy_i16 | v_pk_mad_i16 => clamped::<i16, 3>(alu, |[a, b, c]| a * b + c),
         v_mad_u32_u16 => clamped::<u32, 3>(alu, |[a, b, c]| field(a, 0, 16) * field(b, 0, 16) + c),
         v_mad_i32_i16 => clamped::<i32, 3>(alu, |[a, b, c]| signed(a, 0, 16) * signed(b, 0, 16) + c),
-        v_mad_u64_u32 => wide_mad(alu, |a: u32, b, c: u64| c.overflowing_add(u64::from(a) * u64::from(b)))?,
-        v_mad_i64_i32 => wide_mad(alu, |a: i32, b, c: i64| {
-            let sum = i128::from(a) * i128::from(b) + i128::from(c);
-            (sum as i64, sum < 0)
-        })?,
+        v_mad_u64_u32 => wide_mad::<u32, u64>(alu, [0, u64::MAX]),
+        v_mad_i64_i32 => wide_mad::<i32, i64>(alu, [i64::MIN, i64::MAX]),
 
         v_dot2_u32_u16 => dot_of_halves::<u16, u32>(alu),
         v_dot2_i32_i16 | v_dot2c_i32_i16 => dot_of_halves::<i16, i32>(alu),
@@ -151,8 +150,8 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
 #[inline(never)]
 fn clamped<T: Narrow, const N: usize>(alu: &mut Alu<'_>, f: impl Fn([i64; N]) -> i64) {
     let (a, b) = (alu.source::<T>(0), alu.source::<T>(1));
- let sources = [&a, &b, if N > 2 { &alu.source(2) } else { &b }];
- fit::<T>(alu, |lane| f(std::array::from_fn(|index| sources[index][lane].into())));
+    let sources = [&a, &b, if N > 2 { &alu.source(2) } else { &b }];
+    fit::<T>(alu, |lane| f(std::array::from_fn(|index| sources[index][lane].into())));
 }
 
 #[inline(always)]
@@ -167,7 +166,7 @@ fn fit<T: Narrow>(alu: &mut Alu<'_>, exact: impl Fn(usize) -> i64) {
 #[inline(never)]
 fn select(alu: &mut Alu<'_>) {
     let (if_clear, if_set, set) = (alu.unflushed::<f32>(0), alu.unflushed::<f32>(1), spread(alu.mask()));
- alu.finish(&mut each(|lane| if_set[lane].to_bits() & set[lane] | if_clear[lane].to_bits() & !set[lane]));
+    alu.finish(&mut each(|lane| if_set[lane].to_bits() & set[lane] | if_clear[lane].to_bits() & !set[lane]));
 }
 
 /// An addition or subtraction with a carry out, and a carry in if it has that source. Clamped, it stops at
@@ -190,17 +189,16 @@ fn carrying(alu: &mut Alu<'_>, limit: u32, f: impl Fn(u32, u32) -> (u32, bool)) 
     alu.finish(&mut results);
 }
 
-/// A 64-bit multiply-add, whose second result is bit 64. No compiler clamps one.
+/// A 64-bit multiply-add, whose second result is bit 64.
 #[inline(never)]
-fn wide_mad<T: Element, Wide: Element>(
-    alu: &mut Alu<'_>,
-    f: impl Fn(T, T, Wide) -> (Wide, bool),
-) -> Option<()> {
-    let (a, b, c) = (alu.source(0), alu.source(1), alu.source(2));
-    let sums = each(|lane| f(a[lane], b[lane], c[lane]));
- alu.output.mask = mask_of(|lane| sums[lane].1);
- alu.finish(&mut each(|lane| sums[lane].0));
-    (!alu.instruction.clamp).then_some(())
+fn wide_mad<T: Narrow, Wide: Element + Into<i128>>(alu: &mut Alu<'_>, [least, most]: [Wide; 2]) {
+    let (a, b, c) = (alu.source::<T>(0), alu.source::<T>(1), alu.source::<Wide>(2));
+    let exact = |lane: usize| i128::from(a[lane].into()) * i128::from(b[lane].into()) + c[lane].into();
+    alu.output.mask = mask_of(|lane| exact(lane) >> 64 & 1 != 0);
+    match alu.instruction.clamp {
+        true => alu.finish(&mut each(|lane| exact(lane).clamp(least.into(), most.into()) as u64)),
+        false => alu.finish(&mut each(|lane| exact(lane) as u64)),
+    }
 }
 
 #[inline(never)]

@@ -37,10 +37,12 @@ pub fn execute(instruction: &Vector, wave: &mut Wave) -> Result<(), Exception> {
         v_readfirstlane_b32 => {
             wave.set_scalar(destination, wave.row(first, 0)[exec.trailing_zeros() as usize % LANES].into());
         }
-        v_writelane_b32 => wave.set_row(destination, 0, &[wave.scalar(first) as u32; LANES], 1 << named_lane()),
+        v_writelane_b32 => {
+            wave.set_row(destination, 0, &[wave.scalar(first) as u32; LANES], 1 << named_lane())
+        }
         v_swap_b32 => {
             let (old, new) = (*wave.row(destination, 0), *wave.row(first, 0));
-wave.set_row(destination, 0, &new, exec);
+            wave.set_row(destination, 0, &new, exec);
             wave.set_row(first, 0, &old, exec);
         }
         _ => {

@@ -66,6 +66,13 @@ fn a_dispatch_beyond_the_hardware_is_refused() {
     }
 }
 
+/// What is decoded and, with some operands or with all, is not executed. `docs/instruction-set.md` lists it.
+#[rustfmt::skip]
+const ONLY_NAMED: &[&str] = &[
+    "v_cube", "buffer_", "ds_gws", "s_store", "s_atomic", "s_rfe", "s_setvskip", "s_setkill",
+    "s_sethalt", "s_sendmsg", "s_setreg", "s_movrels",
+];
+
 /// Random instructions under a random descriptor, leaving out only the jumps, which might never end.
 fn run_random_code(programs: usize) {
     let mut hasher = DefaultHasher::new();
@@ -91,11 +98,17 @@ fn run_random_code(programs: usize) {
         (dispatch.kernarg, dispatch.group_segment_bytes, dispatch.private_segment_bytes) =
             (device.zeros(1024), 512, 64);
         device.words(dispatch.kernel_object, |words| {
-            words[11..14]
+            words[12..14]
                 .iter()
                 .for_each(|it| it.store(random() as u32, std::sync::atomic::Ordering::Relaxed));
         });
-        ended += usize::from(device.run(&dispatch).is_ok());
+        match device.run(&dispatch) {
+            Ok(_) => ended += 1,
+            Err(Stop::UnknownInstruction { text, .. }) => {
+                assert!(ONLY_NAMED.iter().any(|it| text.contains(it)), "{text}")
+            }
+            Err(_) => {}
+        }
     }
     assert!(ended > programs / 10 && ended < programs, "{ended} ran to their end");
 }

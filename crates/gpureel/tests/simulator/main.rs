@@ -4,5 +4,6 @@ mod command_line;
 mod driver;
 mod faults;
 mod harness;
+mod instructions;
 mod programs;
 mod soak;
