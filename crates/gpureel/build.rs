@@ -11,7 +11,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each is `gpureel-NAME`. They are built one by one, so that neither gets the other's features.
-const LIBRARIES: [&str; 2] = ["inject", "sim"];
+const LIBRARIES: [&str; 3] = ["inject", "sim", "steer"];
 
 const SOURCES: &[&str] = &[
     "Cargo.toml",
@@ -25,6 +25,8 @@ const SOURCES: &[&str] = &[
     "crates/ring",
     "crates/rocm",
     "crates/sim",
+    "crates/steer",
+    "crates/tracker",
     "crates/tracker",
 ];
 

@@ -135,6 +135,7 @@ fn activity_records_read_as_each_release_lays_them_out() {
             bytes,
             value: 77,
             memory: Memory::Managed,
+            enqueued: Time(0),
         };
         let fields = "bytes = 1ull << 33, value = 77, memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED";
         assert_eq!(release.read("Memset", "MEMSET", fields), Activity::Memset(fill), "{}", release.name);

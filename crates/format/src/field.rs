@@ -82,6 +82,9 @@ pub struct Handle(pub u64);
 /// The x, y and z extents of a grid, block or cluster.
 pub type Dim3 = [u32; 3];
 
+/// The values of a call's arguments, then zeros.
+pub type Words = [u64; 16];
+
 macro_rules! number_fields {
     ($($type:ty: |$value:ident| $lower:expr, |$number:ident, $source:pat_param| $raise:expr;)*) => {$(
         impl<'a> Field<'a> for $type {
@@ -114,14 +117,14 @@ number_fields! {
         |number, source| number.checked_sub(1).map(|id| source.map_device(DeviceId(id as u32)));
 }
 
-impl<'a> Field<'a> for Dim3 {
+impl<'a, T: Field<'a>, const N: usize> Field<'a> for [T; N] {
     #[inline]
     fn put(&self, sink: &mut impl Sink) {
-        self.iter().for_each(|extent| extent.put(sink));
+        self.iter().for_each(|item| item.put(sink));
     }
     #[inline]
     fn take(source: &mut impl Source<'a>) -> Self {
-        std::array::from_fn(|_| u32::take(source))
+        std::array::from_fn(|_| T::take(source))
     }
 }
 

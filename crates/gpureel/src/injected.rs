@@ -32,6 +32,9 @@ pub static HOOKS: Library = embedded!("inject");
 /// Gives a program a simulated GPU.
 pub static SIMULATOR: Library = embedded!("sim");
 
+/// Gives a replay on AMD its recorded addresses.
+pub static STEERING: Library = embedded!("steer");
+
 /// Variables to add to a program's environment.
 pub type Environment = Vec<(&'static str, OsString)>;
 

@@ -52,6 +52,8 @@ enum Verb {
     Run(verbs::run::Args),
     /// Say what this machine can do, and what it lacks
     Doctor(verbs::doctor::Args),
+    /// Print the path of the library that records a program by itself, from LD_PRELOAD or HSA_TOOLS_LIB
+    Library,
 }
 
 fn run(verb: Verb) -> anyhow::Result<ExitCode> {
@@ -66,6 +68,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::ReplayWorker { file } => worker::serve(&file),
         Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
+        Verb::Library => verbs::library::run(),
     }
 }
 

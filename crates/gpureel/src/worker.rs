@@ -16,6 +16,8 @@ use gpureel_format::fact::Vendor;
 use gpureel_replay::{BackendError, Error, Plan, Report};
 use serde::{Deserialize, Serialize};
 
+use crate::injected::{self, Environment};
+use crate::simulation;
 use crate::status::{NotHere, Status};
 
 /// A capture that fills a large GPU clashes about one time in five.
@@ -71,21 +73,42 @@ pub fn plan(file: &Path) -> Result<(Reel, Plan), Failure> {
 }
 
 /// Replays a capture in a worker.
-pub fn replay(file: &Path) -> anyhow::Result<Report> {
-    let mut outcome = attempt(file)?;
+pub fn replay(file: &Path, simulated: bool) -> anyhow::Result<Report> {
+    let environment = environment(file, simulated)?;
+    let mut outcome = attempt(file, &environment)?;
     for _ in 1..ATTEMPTS {
         let Err(Failure::AddressTaken(_)) = outcome else { break };
-        outcome = attempt(file)?;
+        outcome = attempt(file, &environment)?;
     }
     Ok(outcome?)
 }
 
-fn attempt(file: &Path) -> io::Result<Result<Report, Failure>> {
+/// What a worker needs for this file's GPUs. A simulated machine is given the same ones.
+fn environment(file: &Path, simulated: bool) -> anyhow::Result<Environment> {
+    let reel = Reel::open(file)?;
+    let devices = &reel.facts().devices;
+    let mut environment = Environment::new();
+    if let Some(device) = devices.first().filter(|_| simulated) {
+        let name = reel.text(device.architecture);
+        let architecture = name.parse().map_err(|_| {
+            NotHere(format!("it needs a GPU of architecture {name}, which cannot be simulated; replay it on one, without --sim"))
+        })?;
+        environment = simulation::environment(architecture, devices.len().min(8) as u32)?;
+    }
+    if devices.iter().any(|device| device.vendor == Vendor::Amd) {
+        injected::preload(&mut environment, &injected::unpack(&injected::STEERING)?);
+        environment.extend(gpureel_rocm::WORKER_VARIABLES.map(|(name, value)| (name, value.into())));
+    }
+    Ok(environment)
+}
+
+fn attempt(file: &Path, environment: &Environment) -> io::Result<Result<Report, Failure>> {
     // Kernels can print, so the answer comes back over stdin, and stdout is kept for the verdict.
     let (mut ours, theirs) = UnixStream::pair()?;
     let mut worker = Command::new(std::env::current_exe()?)
         .args(["replay-worker", "--"])
         .arg(file)
+        .envs(environment.iter().cloned())
         .stdin(OwnedFd::from(theirs))
         .stdout(io::stderr())
         .spawn()?;
@@ -107,10 +130,18 @@ pub fn serve(file: &Path) -> anyhow::Result<ExitCode> {
             let cuda = gpureel_cuda::Cuda::open(&plan.addresses).map_err(Error::Backend)?;
             Ok(gpureel_replay::run(&reel, &plan, cuda)?)
         }
-        other => Err(Failure::NotHere(format!(
-            "its GPU's vendor is {}, and this gpureel replays on NVIDIA's",
-            other.label()
-        ))),
+        Vendor::Amd => {
+            let library = reel.facts().libraries.iter().find(|library| reel.bytes(library.name) == b"HIP");
+            let path = library.map_or(&[][..], |library| reel.bytes(library.path));
+            Ok(gpureel_replay::run(
+                &reel,
+                &plan,
+                gpureel_rocm::Rocm::open(&plan.addresses, path).map_err(Error::Backend)?,
+            )?)
+        }
+        Vendor::Unknown => {
+            Err(Failure::NotHere("its GPU is of a vendor that this gpureel does not know; upgrade it".into()))
+        }
     });
     UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?).write_all(&serde_json::to_vec(&outcome)?)?;
     Ok(Status::Fine.into())

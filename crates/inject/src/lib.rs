@@ -4,7 +4,17 @@
 //! entry point, which starts the recording. It is also preloaded, so that it sees a process end without
 //! `exit`. A process that never touches a GPU has a few symbols looked up, and nothing more.
 
+mod amd;
 mod ending;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static LOADED: extern "C" fn() = {
+    extern "C" fn loaded() {
+        gpureel_probe::allow_standalone().inspect(|library| amd::become_tool(library));
+    }
+    loaded
+};
 
 /// The entry point that NVIDIA's driver calls, from the first `cuInit`. It always reports success: a
 /// program whose recording cannot start runs on without one.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpureel_ring::{Region, handover};
 
 use crate::guard::{self, Errno};
-use crate::{Session, clock, outlet};
+use crate::{Session, clock, outlet, standalone};
 
 /// Null, or a leaked session.
 static CURRENT: AtomicPtr<Session> = AtomicPtr::new(null_mut());
@@ -56,7 +56,9 @@ fn current() -> Option<&'static Session> {
 }
 
 fn connect() -> Option<Session> {
-    let socket = std::env::var_os(handover::SOCKET_VARIABLE).filter(|name| !name.is_empty())?;
+    let socket = std::env::var_os(handover::SOCKET_VARIABLE)
+        .or_else(standalone::start_recorder)
+        .filter(|name| !name.is_empty())?;
     if !HANDLERS_INSTALLED.swap(true, AcqRel) {
         guard::silence_panics();
         // SAFETY: the handler touches only atomics, as a fork child must.

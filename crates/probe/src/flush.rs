@@ -14,7 +14,6 @@ use crate::attachment::own_session;
 use crate::outlet::lock;
 use crate::{Session, guard, now, shield};
 
-const PERIOD: Duration = Duration::from_millis(500);
 /// A signal handler may have interrupted a thread that holds a lock which the flush needs.
 const ABRUPT_END_WAIT: Duration = Duration::from_secs(2);
 
@@ -35,9 +34,12 @@ const ANSWERED: u32 = 2;
 /// `exit` has seen to it, or recording has stopped.
 const RETIRED: u32 = 3;
 
+type Callback = fn(&Session, Flush);
+
 #[derive(Default)]
 pub struct Flusher {
-    flush: OnceLock<fn(&Session, Flush)>,
+    /// One for each vendor, with its period.
+    flushes: [OnceLock<(Duration, Callback)>; 2],
     /// A futex, since that is the one way to wait that is safe in a signal handler.
     phase: AtomicU32,
     /// Held during a flush.
@@ -47,7 +49,7 @@ pub struct Flusher {
 impl Flusher {
     fn run(&self, why: Flush) {
         shield(|session| {
-            if let Some(flush) = self.flush.get() {
+            for (_, flush) in self.flushes.iter().filter_map(OnceLock::get) {
                 flush(session, why);
             }
             if why == Flush::Last && session.outlet.is_open() {
@@ -78,8 +80,8 @@ impl Flusher {
     }
 }
 
-pub fn start(session: &'static Session, flush: fn(&Session, Flush)) {
-    if session.flusher.flush.set(flush).is_err() {
+pub fn start(session: &'static Session, period: Duration, flush: Callback) {
+    if session.flusher.flushes.iter().position(|slot| slot.set((period, flush)).is_ok()) != Some(0) {
         return;
     }
     // SAFETY: the library that holds the handler is never unloaded.
@@ -109,7 +111,8 @@ fn flush_regularly(session: &Session) {
     loop {
         let phase = flusher.phase.load(SeqCst);
         if phase != ASKED {
-            flusher.wait_in(phase, PERIOD);
+            let periods = flusher.flushes.iter().filter_map(|slot| Some(slot.get()?.0));
+            flusher.wait_in(phase, periods.min().unwrap_or_default());
         }
         let _turn = lock(&flusher.turn);
         match flusher.phase.load(SeqCst) {
@@ -144,7 +147,8 @@ extern "C" fn at_exit() {
 /// Has the last flush done before an `_exit` or an `exec`, waiting at most two seconds. It is safe in a
 /// signal handler and in a `vfork` child, where it does nothing.
 pub fn before_abrupt_end() {
-    let Some(Session { flusher, .. }) = own_session().filter(|it| it.flusher.flush.get().is_some()) else {
+    let Some(Session { flusher, .. }) = own_session().filter(|it| it.flusher.flushes[0].get().is_some())
+    else {
         return;
     };
     flusher.advance(RUNNING, ASKED);

@@ -26,6 +26,7 @@ mod guard;
 mod handles;
 mod outlet;
 mod session;
+mod standalone;
 mod thread;
 
 pub use attachment::{attach, session};
@@ -34,3 +35,4 @@ pub use flush::{Flush, after_failed_exec, before_abrupt_end};
 pub use guard::{hook, shield};
 pub use handles::Handles;
 pub use session::Session;
+pub use standalone::allow_standalone;

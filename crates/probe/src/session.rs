@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
-use gpureel_format::event::{Call, Event};
+use gpureel_format::event::{Arguments, Call, Event};
 use gpureel_format::fact::{Fact, Loss, Mode, Name, Obstacle};
 use gpureel_format::op::Op;
 use gpureel_format::{BLOCK_BYTES, Handle, Payload, Text};
-use gpureel_ring::Region;
 use gpureel_ring::wire::{AfterPieces, Piece, Record};
+use gpureel_ring::{Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
 use crate::outlet::{Outlet, lock};
@@ -81,6 +82,12 @@ impl Session {
         self.outlet.region.settings().zero
     }
 
+    /// What the user has asked for.
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        self.outlet.region.settings()
+    }
+
     /// The next place in the order of a replay, from 1.
     #[inline]
     pub fn next_order(&self) -> u64 {
@@ -127,9 +134,24 @@ impl Session {
     #[inline]
     pub fn call(&self, call: Call) {
         if self.outlet.is_open() {
-            let when_full = if self.mode() == Mode::Trace { WhenFull::CountDrop } else { WhenFull::Wait };
-            thread::send(self, &Record(Event::Call(Call { thread: thread::id(self), ..call })), when_full);
+            thread::send(
+                self,
+                &Record(Event::Call(Call { thread: thread::id(self), ..call })),
+                self.when_full(),
+            );
         }
+    }
+
+    /// Records a call's arguments, in the same way.
+    pub fn arguments(&self, arguments: Arguments) {
+        if self.outlet.is_open() {
+            thread::send(self, &Record(Event::Arguments(arguments)), self.when_full());
+        }
+    }
+
+    #[inline]
+    fn when_full(&self) -> WhenFull {
+        if self.mode() == Mode::Trace { WhenFull::CountDrop } else { WhenFull::Wait }
     }
 
     /// Records what a device did. It always waits for room, since the vendor's thread that delivers such
@@ -193,9 +215,9 @@ impl Session {
         self.outlet.fail(message);
     }
 
-    /// Has `flush` called, under [`shield`](crate::shield), twice a second and as the process ends. Only
+    /// Has `flush` called, under [`shield`](crate::shield), once a `period` and as the process ends. Only
     /// a process that has had its [`Flush::Last`] is known to have recorded all of its device's work.
-    pub fn flush_with(&'static self, flush: fn(&Session, Flush)) {
-        flush::start(self, flush);
+    pub fn flush_with(&'static self, period: Duration, flush: fn(&Session, Flush)) {
+        flush::start(self, period, flush);
     }
 }

@@ -19,6 +19,16 @@ pub struct Plan {
     pub capture: bool,
     /// Whether to zero new device memory.
     pub zero: bool,
+    /// Whether to record calls to HSA as well as to HIP.
+    pub hsa: bool,
+    /// Whether to record ioctls on AMD's kernel driver.
+    pub kfd: bool,
+    /// Whether to record calls' arguments.
+    pub arguments: bool,
+    /// Patterns of the only calls to keep, unless there are none.
+    pub keep_calls: Vec<String>,
+    /// Patterns of calls to drop.
+    pub drop_calls: Vec<String>,
     /// The size of each thread's ring, a power of two.
     pub ring_bytes: usize,
 }

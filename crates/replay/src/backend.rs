@@ -31,6 +31,26 @@ pub enum BackendError {
     Refused(String),
 }
 
+impl BackendError {
+    /// These addresses cannot be had.
+    pub fn address_taken(range: &Range<u64>) -> BackendError {
+        BackendError::AddressTaken(format!(
+            "the recorded addresses {:#x}..{:#x} cannot be had",
+            range.start, range.end
+        ))
+    }
+
+    /// Adds the name of what was asked for to a refusal.
+    pub fn naming(self, name: &[u8]) -> BackendError {
+        match self {
+            BackendError::Refused(why) => {
+                BackendError::Refused(format!("{why} for {}", String::from_utf8_lossy(name)))
+            }
+            other => other,
+        }
+    }
+}
+
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
 /// A vendor's driver, with the recorded addresses reserved.

@@ -10,6 +10,7 @@
 mod backend;
 mod engine;
 mod error;
+mod foreign;
 mod live;
 mod matching;
 mod pages;
@@ -21,5 +22,6 @@ mod staging;
 pub use backend::{Backend, BackendError, Gpu, Ordinal};
 pub use engine::run;
 pub use error::{Error, Result};
+pub use foreign::{Arguments, aligned, c_name};
 pub use plan::{Needed, Plan};
 pub use report::{Difference, Report, Verdict};

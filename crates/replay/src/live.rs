@@ -15,7 +15,7 @@ pub type Checked<T = ()> = Result<T, String>;
 /// No GPU has addresses past this.
 const ADDRESS_LIMIT: u64 = 1 << 57;
 /// No kernel has more.
-const MOST_ARGUMENT_BYTES: usize = 32 << 10;
+pub const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 
 /// Device memory that has an address.
 #[derive(Clone, Copy)]

@@ -40,6 +40,8 @@ pub struct Report {
     pub verdict: Verdict,
     /// Whether it ran on a GPU. If not, the counts are those that a replay would have.
     pub executed: bool,
+    /// Whether that GPU was the simulated one, whose times say nothing about hardware.
+    pub simulated: bool,
     /// The kernels that were launched.
     pub launches: u64,
     /// The copies to the host that were compared.
@@ -69,6 +71,7 @@ impl Report {
         Report {
             verdict: Verdict::Unverified,
             executed: false,
+            simulated: false,
             launches: plan.launches,
             checks: plan.checks,
             checks_differing: 0,

@@ -25,6 +25,12 @@ pub struct Settings {
     pub capture: bool,
     /// Whether to zero new device memory.
     pub zero: bool,
+    /// Whether to record calls to HSA as well as to HIP.
+    pub hsa: bool,
+    /// Whether to record ioctls on AMD's kernel driver.
+    pub kfd: bool,
+    /// Whether to record calls' arguments.
+    pub arguments: bool,
     /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
     pub origin: u64,
     /// The size of each thread's ring, a power of two.
@@ -50,8 +56,7 @@ pub enum Flag {
 #[repr(C)]
 pub struct Header {
     magic: AtomicU64,
-    capture: AtomicU32,
-    zero: AtomicU32,
+    switches: [AtomicU8; 5],
     origin: AtomicU64,
     ring_bytes: AtomicU64,
     flags: AtomicU32,
@@ -67,17 +72,24 @@ pub struct Header {
 
 impl Header {
     pub(crate) fn initialise(&self, settings: Settings) {
-        self.capture.store(settings.capture.into(), Relaxed);
-        self.zero.store(settings.zero.into(), Relaxed);
+        let Settings { capture, zero, hsa, kfd, arguments, .. } = settings;
+        for (switch, on) in self.switches.iter().zip([capture, zero, hsa, kfd, arguments]) {
+            switch.store(on.into(), Relaxed);
+        }
         self.origin.store(settings.origin, Relaxed);
         self.ring_bytes.store(settings.ring_bytes as u64, Relaxed);
         self.magic.store(MAGIC, Release);
     }
 
     pub(crate) fn settings(&self) -> Option<Settings> {
-        (self.magic.load(Acquire) == MAGIC).then(|| Settings {
-            capture: self.capture.load(Relaxed) != 0,
-            zero: self.zero.load(Relaxed) != 0,
+        let intact = self.magic.load(Acquire) == MAGIC;
+        let [capture, zero, hsa, kfd, arguments] = self.switches.each_ref().map(|it| it.load(Relaxed) != 0);
+        intact.then(|| Settings {
+            capture,
+            zero,
+            hsa,
+            kfd,
+            arguments,
             origin: self.origin.load(Relaxed),
             ring_bytes: self.ring_bytes.load(Relaxed) as usize,
         })

@@ -4,12 +4,12 @@
 use std::borrow::Cow;
 
 use gpureel_format::event::{Call, Event, Kernel, Memcpy, Memory, Memset};
-use gpureel_format::{DeviceId, Dim3, ProcessId};
+use gpureel_format::{DeviceId, Dim3, ProcessId, Time};
 use serde::Serialize;
 
 use crate::counts::failed;
 use crate::transfer::bandwidth;
-use crate::{Direction, Labels};
+use crate::{Argument, Direction, Labels, PendingArguments};
 
 /// An event with its strings, and with `None` wherever the file has a zero that means "none".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,6 +33,7 @@ pub enum Detail<'a> {
     Kernel(KernelEntry<'a>),
     Memcpy(MemcpyEntry),
     Memset(MemsetEntry),
+    Barrier(BarrierEntry),
 }
 
 /// The rest of a [`Call`].
@@ -56,6 +57,8 @@ pub struct CallEntry<'a> {
     pub address: Option<u64>,
     pub bytes: Option<u64>,
     pub memory: Option<&'static str>,
+    /// `None` unless they were recorded.
+    pub arguments: Option<Vec<Argument>>,
 }
 
 /// Where some work ran.
@@ -64,6 +67,7 @@ pub struct Place {
     pub device: u32,
     pub stream: u64,
     pub graph: Option<u32>,
+    pub enqueued_ns: Option<u64>,
 }
 
 /// The rest of a [`Kernel`].
@@ -110,35 +114,58 @@ pub struct MemsetEntry {
     pub bytes: u64,
 }
 
+/// The rest of a [`Barrier`](gpureel_format::event::Barrier).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct BarrierEntry {
+    #[serde(flatten)]
+    pub place: Place,
+    pub signals: u32,
+}
+
 fn unless_zero<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
 }
 
-fn place(device: DeviceId, stream: u64, graph: u32) -> Place {
-    Place { device: device.0, stream, graph: unless_zero(graph) }
+fn place(device: DeviceId, stream: u64, graph: u32, enqueued: Time) -> Place {
+    Place { device: device.0, stream, graph: unless_zero(graph), enqueued_ns: unless_zero(enqueued.0) }
 }
 
 impl<'a> Entry<'a> {
-    /// Describes an event of the file that the labels are of.
-    pub fn new(labels: &'a Labels<'a>, process: ProcessId, event: &Event) -> Self {
+    /// Describes an event of the file that the labels are of. Arguments are held for their call's entry.
+    pub fn new(
+        labels: &'a Labels<'a>,
+        process: ProcessId,
+        event: &Event,
+        pending: &mut PendingArguments,
+    ) -> Option<Self> {
         let (duration_ns, call_id, detail) = match event {
-            Event::Call(it) => (it.duration, it.id, call(labels, it)),
+            Event::Call(it) => {
+                (it.duration, it.id, call(labels, it, pending.take(labels.reel(), process, it.id)))
+            }
             Event::Kernel(it) => (it.duration, it.call, kernel(labels, it)),
             Event::Memcpy(it) => (it.duration, it.call, memcpy(it)),
             Event::Memset(it) => (it.duration, it.call, memset(it)),
+            Event::Barrier(it) => {
+                let place = place(it.device, it.stream, 0, it.enqueued);
+                (it.duration, it.call, Detail::Barrier(BarrierEntry { place, signals: it.signals }))
+            }
+            Event::Arguments(it) => {
+                pending.keep(process, *it);
+                return None;
+            }
         };
-        Entry {
+        Some(Entry {
             start_ns: event.span().0.0,
             duration_ns,
             process: process.0,
             pid: labels.pid(process),
             call_id: unless_zero(call_id),
             detail,
-        }
+        })
     }
 }
 
-fn call<'a>(labels: &'a Labels<'a>, call: &Call) -> Detail<'a> {
+fn call<'a>(labels: &'a Labels<'a>, call: &Call, arguments: Option<Vec<Argument>>) -> Detail<'a> {
     let mangled_kernel = labels.optional(call.kernel);
     Detail::Call(CallEntry {
         thread: call.thread,
@@ -157,12 +184,13 @@ fn call<'a>(labels: &'a Labels<'a>, call: &Call) -> Detail<'a> {
         address: unless_zero(call.address),
         bytes: unless_zero(call.bytes),
         memory: unless_zero(call.memory).map(Memory::label),
+        arguments,
     })
 }
 
 fn kernel<'a>(labels: &'a Labels<'a>, kernel: &Kernel) -> Detail<'a> {
     Detail::Kernel(KernelEntry {
-        place: place(kernel.device, kernel.stream, kernel.graph),
+        place: place(kernel.device, kernel.stream, kernel.graph, kernel.enqueued),
         node: unless_zero(kernel.node),
         launch: unless_zero(kernel.launch),
         name: labels.demangled(kernel.name),
@@ -179,7 +207,7 @@ fn kernel<'a>(labels: &'a Labels<'a>, kernel: &Kernel) -> Detail<'a> {
 
 fn memcpy(copy: &Memcpy) -> Detail<'static> {
     Detail::Memcpy(MemcpyEntry {
-        place: place(copy.device, copy.stream, copy.graph),
+        place: place(copy.device, copy.stream, copy.graph, copy.enqueued),
         direction: Direction::of(copy),
         from: copy.from.label(),
         to: copy.to.label(),
@@ -192,7 +220,7 @@ fn memcpy(copy: &Memcpy) -> Detail<'static> {
 
 fn memset(fill: &Memset) -> Detail<'static> {
     Detail::Memset(MemsetEntry {
-        place: place(fill.device, fill.stream, fill.graph),
+        place: place(fill.device, fill.stream, fill.graph, fill.enqueued),
         memory: fill.memory.label(),
         value: fill.value,
         bytes: fill.bytes,

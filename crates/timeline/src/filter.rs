@@ -17,6 +17,7 @@ pub enum Kind {
     Kernel,
     Memcpy,
     Memset,
+    Barrier,
 }
 
 /// Which events to keep. An event must meet every condition that is set, and one that lacks a field
@@ -47,6 +48,7 @@ pub struct Filter {
 
 impl Filter {
     /// The events that pass, in the order of their starts. Chunks that can hold none are not read.
+    /// Arguments always pass, since it is their calls that are chosen.
     pub fn events<'a>(
         &'a self,
         labels: &'a Labels<'a>,
@@ -74,12 +76,15 @@ impl Filter {
         };
         reel.events(select).filter(move |item| {
             let Ok((process, event)) = item else { return true };
+            if let Event::Arguments(_) = event {
+                return true;
+            }
             processes.as_ref().is_none_or(|set| set.contains(process))
                 && self.admits(event)
                 && self.name.as_ref().is_none_or(|wanted| match event {
                     Event::Call(call) => has_name(wanted, call.name) || has_name(wanted, call.kernel),
                     Event::Kernel(kernel) => has_name(wanted, kernel.name),
-                    Event::Memcpy(_) | Event::Memset(_) => false,
+                    _ => false,
                 })
         })
     }
@@ -100,6 +105,8 @@ impl Filter {
             Event::Call(it) => (Kind::Call, it.device, (it.stream != 0).then_some(it.stream), it.id),
             Event::Kernel(it) => (Kind::Kernel, Some(it.device), Some(it.stream), it.call),
             Event::Memcpy(it) => (Kind::Memcpy, Some(it.device), Some(it.stream), it.call),
+            Event::Barrier(it) => (Kind::Barrier, Some(it.device), Some(it.stream), it.call),
+            Event::Arguments(_) => return false,
             Event::Memset(it) => (Kind::Memset, Some(it.device), Some(it.stream), it.call),
         };
         let call = if let Event::Call(call) = event { Some(call) } else { None };

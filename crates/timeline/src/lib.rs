@@ -24,6 +24,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod arguments;
 mod counts;
 mod coverage;
 mod entry;
@@ -38,9 +39,10 @@ mod summary;
 mod timing;
 mod transfer;
 
+pub use arguments::{Argument, PendingArguments};
 pub use counts::Counts;
 pub use coverage::{Coverage, LossByCause};
-pub use entry::{CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place};
+pub use entry::{BarrierEntry, CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place};
 pub use filter::{Filter, Kind};
 pub use labels::Labels;
 pub use machine::{DeviceInfo, HostInfo, LinkInfo};

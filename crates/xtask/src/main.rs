@@ -1,6 +1,7 @@
 //! The project's own tasks: `cargo xtask --help`. Whatever they fetch goes under `target/`.
 #![forbid(unsafe_code)]
 
+mod amd_tables;
 mod apt;
 mod demo;
 mod gpu_suite;
@@ -33,7 +34,7 @@ enum Task {
         #[arg(short, long, value_name = "DIR")]
         output: Option<PathBuf>,
     },
-    /// Write crates/cuda/src/sys again from NVIDIA's headers; needs libclang
+    /// Write the generated declarations again from the vendors' headers; needs libclang
     Bindings,
 }
 
@@ -46,7 +47,11 @@ fn main() -> Result<()> {
         Task::GpuSuite { output } => {
             gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")))
         }
-        Task::Bindings => run(cargo("run --package gpureel-cuda-bindgen --").args(nvidia::newest_headers()?)),
+        Task::Bindings => {
+            setup()?;
+            amd_tables::write()?;
+            run(cargo("run --package gpureel-cuda-bindgen --").args(nvidia::newest_headers()?))
+        }
     }
 }
 

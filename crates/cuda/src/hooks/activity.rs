@@ -120,7 +120,7 @@ impl Tracer {
                 Event::Kernel(it) => (&mut it.start, it.stream, &mut it.call),
                 Event::Memcpy(it) => (&mut it.start, it.stream, &mut it.call),
                 Event::Memset(it) => (&mut it.start, it.stream, &mut it.call),
-                Event::Call(_) => continue,
+                _ => continue,
             };
             if own_streams.contains(&stream) {
                 continue;

@@ -93,7 +93,7 @@ fn install(session: &'static Session) -> Result<(), String> {
     // Subscribing comes first: it fails if another tool has CUPTI, whose buffers must then be left alone.
     tracer.subscribe()?;
     tracer.enable_activity()?;
-    session.flush_with(|_, flush| {
+    session.flush_with(std::time::Duration::from_millis(500), |_, flush| {
         if let Some(tracer) = TRACER.get() {
             if flush == Flush::Last {
                 tracer.tracker.finish();

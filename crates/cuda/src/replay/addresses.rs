@@ -10,27 +10,7 @@ use gpureel_replay::BackendError;
 use crate::Driver;
 use crate::driver::cu;
 
-const ALIGNMENT: u64 = 32 << 20;
-
-/// The aligned ranges that hold these rising ones.
-pub fn aligned(used: &[Range<u64>]) -> Vec<Range<u64>> {
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    for range in used {
-        let (start, end) = (range.start / ALIGNMENT * ALIGNMENT, range.end.next_multiple_of(ALIGNMENT));
-        match ranges.last_mut() {
-            Some(last) if last.end >= start => last.end = end,
-            _ => ranges.push(start..end),
-        }
-    }
-    ranges
-}
-
-fn taken(range: &Range<u64>) -> BackendError {
-    BackendError::AddressTaken(format!(
-        "the recorded addresses {:#x}..{:#x} cannot be had",
-        range.start, range.end
-    ))
-}
+pub const ALIGNMENT: u64 = 32 << 20;
 
 /// Checks that nothing of this process lies in the ranges, which is quicker to learn than from the driver.
 pub fn probe(ranges: &[Range<u64>]) -> Result<(), BackendError> {
@@ -46,7 +26,7 @@ pub fn probe(ranges: &[Range<u64>]) -> Result<(), BackendError> {
             }
             got
         };
-        if got == wanted { Ok(()) } else { Err(taken(range)) }
+        if got == wanted { Ok(()) } else { Err(BackendError::address_taken(range)) }
     })
 }
 
@@ -57,7 +37,7 @@ pub fn reserve(driver: &Driver, ranges: &[Range<u64>]) -> Result<(), BackendErro
         let got = unsafe {
             cu!(driver, cuMemAddressReserve(_, (range.end - range.start) as usize, 0, range.start, 0))
         }?;
-        if got == range.start { Ok(()) } else { Err(taken(range)) }
+        if got == range.start { Ok(()) } else { Err(BackendError::address_taken(range)) }
     })
 }
 
@@ -67,17 +47,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ranges_that_meet_once_aligned_become_one() {
-        const M: u64 = 1 << 20;
-        let used = [33 * M..34 * M, 65 * M..66 * M, 129 * M..160 * M];
-        assert_eq!(aligned(&used), [32 * M..96 * M, 128 * M..160 * M]);
-    }
-
-    #[test]
     fn a_range_that_this_process_uses_is_taken_and_left_alone() {
         let used = Box::new(7u64);
         let address = &raw const *used as u64;
-        assert!(matches!(probe(&aligned(&[address..address + 8])), Err(BackendError::AddressTaken(_))));
+        assert!(matches!(
+            probe(&gpureel_replay::aligned(&[address..address + 8], ALIGNMENT, true)),
+            Err(BackendError::AddressTaken(_))
+        ));
         assert_eq!(*used, 7);
         assert!(probe(&[1 << 44..(1 << 44) + ALIGNMENT]).is_ok());
     }

@@ -5,21 +5,17 @@
 
 mod addresses;
 
-use std::ffi::{CString, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
 
 use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
-use gpureel_replay::{Backend, BackendError, Gpu, Ordinal};
+use gpureel_replay::{Arguments, Backend, BackendError, Gpu, Ordinal, aligned, c_name};
 
 use crate::driver::{cu, device_location};
 use crate::sys::driver::*;
 use crate::{Driver, DriverError, attributes};
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
-
-/// No kernel has more bytes of parameters than this, nor more parameters.
-const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 
 impl From<DriverError> for BackendError {
     fn from(error: DriverError) -> Self {
@@ -49,10 +45,7 @@ pub struct Cuda {
     contexts: Vec<Option<CUcontext>>,
     current: Option<Ordinal>,
     staging: (*mut u8, usize),
-    /// A launch's arguments, and a pointer to each. The driver reads as many pointers and bytes as the
-    /// kernel has, whatever a file says, so both have room for the most that it could.
-    arguments: Vec<u8>,
-    pointers: Vec<*mut c_void>,
+    arguments: Arguments,
 }
 
 impl Cuda {
@@ -60,7 +53,7 @@ impl Cuda {
     /// Nothing else in the process may have used CUDA.
     pub fn open(used: &[Range<u64>]) -> Result<Cuda> {
         let driver = Driver::load().map_err(BackendError::Refused)?;
-        let ranges = addresses::aligned(used);
+        let ranges = aligned(used, addresses::ALIGNMENT, true);
         addresses::probe(&ranges)?;
         driver.initialise().map_err(BackendError::Refused)?;
         addresses::reserve(&driver, &ranges)?;
@@ -68,15 +61,13 @@ impl Cuda {
         let cards = driver.cards()?.into_iter();
         let gpus: Vec<_> =
             cards.map(|it| Gpu { name: it.name, architecture: it.architecture, uuid: it.uuid }).collect();
-        let mut arguments = vec![0; 2 * MOST_ARGUMENT_BYTES];
         Ok(Cuda {
             driver,
             contexts: vec![None; gpus.len()],
             gpus,
             current: None,
             staging: (null_mut(), 0),
-            pointers: vec![arguments.as_mut_ptr().cast(); MOST_ARGUMENT_BYTES],
-            arguments,
+            arguments: Arguments::default(),
         })
     }
 
@@ -105,19 +96,6 @@ fn properties(gpu: Ordinal) -> CUmemAllocationProp {
         type_: CU_MEM_ALLOCATION_TYPE_PINNED,
         location: device_location(gpu.0 as CUdevice),
         ..Default::default()
-    }
-}
-
-fn c_name(name: &[u8]) -> Result<CString> {
-    CString::new(name).map_err(|_| BackendError::Refused("a name in the file has a zero byte".to_owned()))
-}
-
-fn naming(name: &[u8]) -> impl FnOnce(DriverError) -> BackendError {
-    move |error| match error.into() {
-        BackendError::Refused(why) => {
-            BackendError::Refused(format!("{why} for {}", String::from_utf8_lossy(name)))
-        }
-        other => other,
     }
 }
 
@@ -216,13 +194,9 @@ impl Backend for Cuda {
         name: &[u8],
         parameters: Vec<Parameter>,
     ) -> Result<Function> {
-        let fits = |parameter: &Parameter| parameter.range().end <= MOST_ARGUMENT_BYTES;
-        if parameters.len() > MOST_ARGUMENT_BYTES || !parameters.iter().all(fits) {
-            return Err(BackendError::Refused("a kernel in the file has too many parameters".to_owned()));
-        }
         let c_name = c_name(name)?;
-        let function =
-            on!(self, gpu, cuModuleGetFunction(_, module, c_name.as_ptr())).map_err(naming(name))?;
+        let function = on!(self, gpu, cuModuleGetFunction(_, module, c_name.as_ptr()))
+            .map_err(|error| BackendError::from(error).naming(name))?;
         Ok(Function(Owned(function, gpu), parameters))
     }
 
@@ -242,7 +216,7 @@ impl Backend for Cuda {
     fn variable(&mut self, &Owned(module, gpu): &Self::Module, name: &[u8]) -> Result<Range<u64>> {
         let (c_name, mut bytes) = (c_name(name)?, 0);
         let address = on!(self, gpu, cuModuleGetGlobal_v2(_, &raw mut bytes, module, c_name.as_ptr()))
-            .map_err(naming(name))?;
+            .map_err(|error| BackendError::from(error).naming(name))?;
         Ok(address..address + bytes as u64)
     }
 
@@ -339,11 +313,7 @@ impl Backend for Cuda {
         };
 
         let Function(Owned(kernel, _), parameters) = function;
-        self.arguments[..launch.arguments.len()].copy_from_slice(launch.arguments);
-        for (pointer, parameter) in self.pointers.iter_mut().zip(parameters) {
-            *pointer = self.arguments.as_mut_ptr().wrapping_add(parameter.range().start).cast();
-        }
-        let pointers = self.pointers.as_mut_ptr();
+        let pointers = self.arguments.point_at(launch.arguments, parameters);
         Ok(on!(self, gpu, cuLaunchKernelEx(&config, *kernel, pointers, null_mut()))?)
     }
 }

@@ -119,7 +119,8 @@ impl<W: Write> Writer<W> {
 
     /// Adds an event.
     pub fn event(&mut self, process: ProcessId, event: &Event) -> io::Result<()> {
-        let class = if matches!(event, Event::Call(_)) { Class::Host } else { Class::Device };
+        let class =
+            if matches!(event, Event::Call(_) | Event::Arguments(_)) { Class::Host } else { Class::Device };
         self.record(process, class, |pending| pending.push(event, Some(event.span().1.0), event.launches()))
     }
 

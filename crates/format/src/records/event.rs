@@ -1,6 +1,6 @@
 //! Events: what took time, on the host or on a GPU. Each begins with its start, by which it is sorted.
 
-use crate::{DeviceId, Dim3, Handle, Text, Time};
+use crate::{DeviceId, Dim3, Handle, Text, Time, Words};
 
 code! {
     /// What a call is for, in words that fit every vendor.
@@ -100,6 +100,8 @@ family! {
         graph: u32,
         /// Its place among that graph's kernels, from 1, or 0 if that is not known.
         node: u32,
+        /// When the host put it in the GPU's queue, or 0 if the vendor does not say.
+        enqueued: Time,
     }
 
     /// A copy's execution.
@@ -118,6 +120,8 @@ family! {
         /// Set only for a copy between two GPUs.
         to_device: Option<DeviceId>,
         graph: u32,
+        /// When the host put it in the GPU's queue, or 0 if the vendor does not say.
+        enqueued: Time,
     }
 
     /// A fill's execution.
@@ -131,6 +135,32 @@ family! {
         value: u32,
         memory: Memory,
         graph: u32,
+        /// When the host put it in the GPU's queue, or 0 if the vendor does not say.
+        enqueued: Time,
+    }
+
+    /// A packet with which a GPU's queue waits, or tells the host how far it has come. It is not work.
+    36 => Barrier {
+        start: Time,
+        duration: u64,
+        device: DeviceId,
+        stream: u64,
+        call: u64,
+        enqueued: Time,
+        /// How many signals it waits for.
+        signals: u32,
+    }
+
+    /// A call's arguments.
+    37 => Arguments {
+        /// Just before the call's, so that a reader has them when the call comes.
+        start: Time,
+        call: u64,
+        /// The call's name.
+        name: Text,
+        /// Each parameter's `name:code`, with a space between each two.
+        signature: Text,
+        values: Words,
     }
 }
 
@@ -142,6 +172,8 @@ impl Event {
             Event::Kernel(it) => (it.start, it.duration),
             Event::Memcpy(it) => (it.start, it.duration),
             Event::Memset(it) => (it.start, it.duration),
+            Event::Barrier(it) => (it.start, it.duration),
+            Event::Arguments(it) => (it.start, 0),
         };
         (start, start.after(duration))
     }
@@ -151,7 +183,7 @@ impl Event {
         let (first, count) = match self {
             Event::Call(call) => (call.launch, call.launches),
             Event::Kernel(kernel) => (kernel.launch, 1),
-            Event::Memcpy(_) | Event::Memset(_) => return None,
+            _ => return None,
         };
         (first != 0 && count != 0).then(|| (first, first.saturating_add(u64::from(count) - 1)))
     }

@@ -114,6 +114,8 @@ family! {
         process: ProcessId,
         name: Text,
         version: Text,
+        /// The file that it was loaded from.
+        path: Text,
     }
 
     /// A thread that made a recorded call.

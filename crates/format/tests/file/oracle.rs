@@ -199,6 +199,7 @@ fn show<'a>(
             "device" => format!("DeviceId({})", number()),
             "device?" => number().checked_sub(1).map_or("None".into(), |id| format!("Some(DeviceId({id}))")),
             "handle" => format!("Handle({})", number()),
+            "words" => format!("{:?}", [(); 16].map(|()| number())),
             "dim3" => format!("{:?}", [number(), number(), number()]),
             "bytes" => format!("{:?}", string()),
             "payload" => match (number(), string()) {

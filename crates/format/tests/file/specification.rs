@@ -22,6 +22,7 @@ fn type_name(rust: &'static str) -> &'static str {
         "Option<DeviceId>" => "device?",
         "Handle" => "handle",
         "Dim3" => "dim3",
+        "Words" => "words",
         "&'a[u8]" => "bytes",
         "Payload<'a>" => "payload",
         _ => rust,

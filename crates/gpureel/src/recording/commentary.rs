@@ -8,13 +8,14 @@ use crate::units;
 
 pub struct Commentary<'p> {
     plan: &'p Plan,
+    simulated: bool,
     /// It draws itself only on a terminal.
     bar: Option<ProgressBar>,
 }
 
 impl<'p> Commentary<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
-        Commentary { plan, bar: None }
+    pub fn new(plan: &'p Plan, simulated: bool) -> Self {
+        Commentary { plan, simulated, bar: None }
     }
 
     pub fn follow(&mut self, news: News) {
@@ -61,7 +62,7 @@ impl<'p> Commentary<'p> {
                 Some(bytes) => self.summarise(outcome, bytes),
                 // The failure has been told, and is the reason.
                 None if outcome.failed => {}
-                None => say(format_args!("nothing was recorded: {}", why_no_calls())),
+                None => say(format_args!("nothing was recorded: {}", why_no_calls(self.simulated))),
             },
             Finished::RecorderDied { file_written: true } => {
                 say(format_args!(
@@ -97,15 +98,17 @@ impl<'p> Commentary<'p> {
 
         let file = shell_word(&self.plan.output.to_string_lossy());
         if self.plan.capture && !outcome.incomplete && outcome.obstacles.is_empty() {
-            say(format_args!("next: `gpureel summary {file}` or `gpureel replay {file}`"));
+            let flag = if self.simulated { " --sim" } else { "" };
+            say(format_args!("next: `gpureel summary {file}` or `gpureel replay{flag} {file}`"));
         } else {
             say(format_args!("next: `gpureel summary {file}`"));
         }
     }
 }
 
-fn why_no_calls() -> String {
-    match gpureel_cuda::Driver::load().and_then(|driver| driver.initialise()) {
+fn why_no_calls(simulated: bool) -> String {
+    let nvidia = || gpureel_cuda::Driver::load().and_then(|driver| driver.initialise());
+    match if simulated || gpureel_rocm::has_driver() { Ok(()) } else { nvidia() } {
         Ok(()) => {
             "the program never touched a GPU; check that it is set to use one, and keeps its environment"
                 .into()

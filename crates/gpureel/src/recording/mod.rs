@@ -12,7 +12,8 @@ use gpureel_record::{Error, MAX_RING_BYTES, MIN_RING_BYTES, Plan, Refusal};
 
 use self::commentary::Commentary;
 pub use self::environment::library;
-use crate::status::NotHere;
+use crate::status::{NotHere, Status};
+use crate::terminal::say;
 use crate::{program, simulation};
 
 #[derive(clap::Args)]
@@ -27,11 +28,34 @@ pub struct Args {
     /// The size of each thread's buffer, from 4K to 1G, rounded up to a power of two
     #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = ring_bytes)]
     ring_size: usize,
+    /// Keep only the calls whose names match one of these, where * is any text
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    keep_calls: Vec<String>,
+    /// Drop the calls whose names match one of these
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    drop_calls: Vec<String>,
+    /// On AMD, record these layers' calls as well as HIP's
+    #[arg(long, value_name = "LAYER", value_delimiter = ',')]
+    api: Vec<Layer>,
+    /// On AMD, record each call's arguments
+    #[arg(long)]
+    arguments: bool,
+    /// Record this running process, whose copy of our library has started us, and print the socket
+    #[arg(long, value_name = "PID", hide = true)]
+    adopt: Option<u32>,
     #[command(flatten)]
     simulation: simulation::Args,
     /// The program to run, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Layer {
+    /// The runtime beneath HIP
+    Hsa,
+    /// The kernel driver's ioctls
+    Kfd,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +68,7 @@ pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
     let program = Path::new(&args.command[0]).to_owned();
     let output = args.output.unwrap_or_else(|| {
         let mut name = program.file_name().unwrap_or("run".as_ref()).to_owned();
-        name.push(".reel");
+        name.push(args.adopt.map_or(".reel".to_owned(), |pid| format!(".{pid}.reel")));
         name.into()
     });
     let plan = Plan {
@@ -53,18 +77,35 @@ pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
         overwrite: args.force,
         capture: kind != Kind::Trace,
         zero: kind == Kind::Capture { zero: true },
+        hsa: args.api.contains(&Layer::Hsa),
+        kfd: args.api.contains(&Layer::Kfd),
+        arguments: args.arguments,
+        keep_calls: args.keep_calls,
+        drop_calls: args.drop_calls,
         ring_bytes: args.ring_size,
     };
-    let environment = environment::for_program(args.simulation.for_program(&program)?)?;
     let mut recorder = Command::new(std::env::current_exe()?);
     recorder.arg("recorder");
 
-    let mut commentary = Commentary::new(&plan);
-    match gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news)) {
-        Ok((status, finished)) => {
-            commentary.conclude(&finished);
-            Ok(gpureel_record::exit_as(status))
+    let started = match args.adopt {
+        Some(pid) => gpureel_record::adopt(&plan, recorder, pid).map(|socket| {
+            say(format_args!("recording process {pid} into {}", output.display()));
+            println!("{socket}");
+            Status::Fine.into()
+        }),
+        None => {
+            let environment = environment::for_program(args.simulation.for_program(&program)?)?;
+            let mut commentary = Commentary::new(&plan, args.simulation.sim.is_some());
+            let ran =
+                gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news));
+            ran.map(|(status, finished)| {
+                commentary.conclude(&finished);
+                gpureel_record::exit_as(status)
+            })
         }
+    };
+    match started {
+        Ok(status) => Ok(status),
         Err(Error::Program(error)) => Ok(program::cannot_run(&program, &error)),
         Err(Error::Refused(Refusal::OutputExists)) => {
             bail!("{} exists; overwrite it with --force, or name another file with -o", output.display())

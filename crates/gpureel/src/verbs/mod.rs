@@ -3,6 +3,7 @@
 pub mod capture;
 pub mod doctor;
 pub mod info;
+pub mod library;
 pub mod recorder;
 pub mod replay;
 pub mod run;

@@ -23,6 +23,9 @@ pub struct Args {
     /// Check the whole capture and say what it needs, without a GPU and without running its code
     #[arg(long)]
     dry_run: bool,
+    /// Run it on simulated AMD GPUs like those that it was captured on
+    #[arg(long, conflicts_with = "dry_run")]
+    sim: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -31,7 +34,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = match args.dry_run {
         true => worker::plan(&args.file).map(|(_, plan)| Report::of_plan(&plan)).map_err(Into::into),
-        false => worker::replay(&args.file),
+        false => worker::replay(&args.file, args.sim).map(|report| Report { simulated: args.sim, ..report }),
     };
     let report = report.with_context(|| format!("cannot replay {}", args.file.display()))?;
     if args.json {
@@ -55,7 +58,11 @@ fn status(report: &Report) -> Status {
 fn lines(report: &Report) -> Vec<String> {
     let (launches, checks) =
         (counted(report.launches, "launch", "launches"), counted(report.checks, "check", "checks"));
-    let ran = format!("{launches} in {}", units::duration(report.elapsed_ns));
+    let ran = format!(
+        "{launches} in {}{}",
+        units::duration(report.elapsed_ns),
+        if report.simulated { " on a simulated GPU" } else { "" }
+    );
     let mut lines = vec![match report.verdict {
         Verdict::Identical => format!("identical: {ran}, and {checks} matched"),
         Verdict::Differs => {

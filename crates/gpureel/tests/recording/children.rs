@@ -104,7 +104,7 @@ fn flushes_are_regular_and_the_last_is_the_last() {
     let (reel, ended) = record("trace", |session| {
         // SAFETY: the handler is in this binary.
         unsafe { libc::atexit(after_the_last_flush) };
-        session.flush_with(|_, why| match why {
+        session.flush_with(std::time::Duration::from_millis(500), |_, why| match why {
             Flush::Periodic => _ = PERIODIC.fetch_add(1, SeqCst),
             Flush::Last => println!("last, re-entered: {}", gpureel_probe::hook(|_| ()).is_none()),
         });
@@ -119,7 +119,7 @@ fn flushes_are_regular_and_the_last_is_the_last() {
 fn an_exit_from_within_a_hook_does_not_wait_for_ever_for_its_locks() {
     static LOCK: Mutex<()> = Mutex::new(());
     let (reel, _) = record("trace", |session| {
-        session.flush_with(|_, _| drop(LOCK.lock()));
+        session.flush_with(std::time::Duration::from_millis(500), |_, _| drop(LOCK.lock()));
         gpureel_probe::hook(|session| {
             let _held = LOCK.lock();
             launch_call(session);

@@ -43,7 +43,9 @@ pub fn attach() -> &'static Session {
 
 /// Has held kernels delivered at each flush.
 pub fn flush_kernels(session: &'static Session) {
-    session.flush_with(|session, _| HELD.lock().unwrap().drain(..).for_each(|it| session.device_event(it)));
+    session.flush_with(std::time::Duration::from_millis(500), |session, _| {
+        HELD.lock().unwrap().drain(..).for_each(|it| session.device_event(it))
+    });
 }
 
 /// Records a launch call, and gives the kernel that it would cause.

@@ -19,6 +19,7 @@ mod output;
 mod payloads;
 mod process;
 mod procfs;
+mod sieve;
 mod transcriber;
 
 use std::io::{self, BufRead, BufReader};
@@ -77,6 +78,9 @@ pub fn serve() -> io::Result<()> {
     let settings = Settings {
         capture: plan.capture,
         zero: plan.zero,
+        hsa: plan.hsa,
+        kfd: plan.kfd,
+        arguments: plan.arguments,
         origin: clock.origin,
         ring_bytes: plan.ring_bytes,
     };

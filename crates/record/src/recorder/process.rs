@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
-use gpureel_format::event::{Event, Role};
+use gpureel_format::event::{Arguments, Call, Event, Role};
 use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, ProcessEnd};
 use gpureel_format::op::Op;
 use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Payload, ProcessId, Text, Time};
@@ -123,7 +123,12 @@ impl Process {
                 self.write_kernels(reel)?;
             }
             Event::Memcpy(_) => reel.outcome.copies += 1,
-            Event::Memset(_) => {}
+            Event::Memset(_) | Event::Barrier(_) | Event::Arguments(_) => {}
+        }
+        if let Event::Call(Call { name, .. }) | Event::Arguments(Arguments { name, .. }) = event
+            && !reel.sieve.passes(name, || self.strings.spell(name))
+        {
+            return Ok(());
         }
         reel.writer.event(self.id, &event)
     }

@@ -11,6 +11,7 @@ use super::devices::Devices;
 use super::door::Arrival;
 use super::output::{Output, Writer};
 use super::process::Process;
+use super::sieve::Sieve;
 use super::{Clock, announce, host};
 use crate::protocol::{Exit, News, Outcome, Plan};
 
@@ -23,6 +24,7 @@ pub struct Reel<'o> {
     pub devices: Devices,
     pub outcome: Outcome,
     pub capture: bool,
+    pub sieve: Sieve,
     /// Whether there is anything but facts. Until there is, the output is left alone.
     pub has_records: bool,
     failures_told: HashSet<String>,
@@ -45,6 +47,7 @@ pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backl
         devices: Devices::default(),
         outcome: Outcome::default(),
         capture: plan.capture,
+        sieve: Sieve::new(plan),
         has_records: false,
         failures_told: HashSet::new(),
     };

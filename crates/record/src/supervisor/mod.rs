@@ -101,6 +101,14 @@ pub fn supervise(
     Ok((status, finished))
 }
 
+/// Starts a recorder for a process that is already running, and gives the name of its socket. The recorder
+/// finishes the file by itself when that process has ended.
+pub fn adopt(plan: &Plan, recorder: Command, pid: u32) -> Result<String, Error> {
+    let mut recorder = Recorder::start(plan, recorder, mpsc::channel().0)?;
+    recorder.order(Order::Started { pid });
+    Ok(recorder.ready.socket)
+}
+
 fn watch(
     mut program: Child,
     recorder: &mut Recorder,

@@ -62,11 +62,14 @@ impl Conditions {
 }
 
 fn kind_parser() -> impl TypedValueParser<Value = Kind> {
-    PossibleValuesParser::new(["call", "kernel", "memcpy", "memset"]).map(|kind| match kind.as_str() {
-        "call" => Kind::Call,
-        "kernel" => Kind::Kernel,
-        "memcpy" => Kind::Memcpy,
-        _ => Kind::Memset,
+    PossibleValuesParser::new(["call", "kernel", "memcpy", "memset", "barrier"]).map(|kind| {
+        match kind.as_str() {
+            "call" => Kind::Call,
+            "kernel" => Kind::Kernel,
+            "memcpy" => Kind::Memcpy,
+            "memset" => Kind::Memset,
+            _ => Kind::Barrier,
+        }
     })
 }
 

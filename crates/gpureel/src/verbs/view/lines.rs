@@ -33,6 +33,10 @@ impl Lines {
             Detail::Call(it) => ("call", format!("thread {}", it.thread), launches(it), self.call(it)),
             Detail::Kernel(it) => ("kernel", on_gpu(it.place), shown(it.launch), self.kernel(it)),
             Detail::Memcpy(it) => ("memcpy", on_gpu(it.place), String::new(), memcpy(it)),
+            Detail::Barrier(it) => {
+                let what = format!("waits for {}", units::counted(it.signals.into(), "signal", "signals"));
+                ("barrier", on_gpu(it.place), String::new(), what)
+            }
             Detail::Memset(it) => {
                 let fill = format!("{} of {} memory with {:#x}", units::bytes(it.bytes), it.memory, it.value);
                 ("memset", on_gpu(it.place), String::new(), join(fill, [graph(it.place)]))
@@ -49,7 +53,7 @@ impl Lines {
         if self.with_pids {
             write!(out, "{pid:>7}  ")?;
         }
-        writeln!(out, "{place:<15}  {call:>7}  {launches:>7}  {kind:<6}  {what}")
+        writeln!(out, "{place:<15}  {call:>7}  {launches:>7}  {kind:<7}  {what}")
     }
 
     fn name(&mut self, name: &str) -> String {
@@ -77,7 +81,11 @@ impl Lines {
             call.stream.map(|stream| format!("stream {stream}")),
             call.event.map(|event| format!("event {event}")),
         ];
-        join(format!("{} = {result}", call.name), details)
+        let arguments = call.arguments.as_ref().map(|arguments| {
+            let each = arguments.iter().map(|it| format!("{}={}", it.name, it.value));
+            format!("({})", Vec::from_iter(each).join(", "))
+        });
+        join(format!("{}{} = {result}", call.name, shown(arguments)), details)
     }
 
     fn kernel(&mut self, kernel: &KernelEntry<'_>) -> String {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_timeline::{Coverage, Entry, Labels};
+use gpureel_timeline::{Coverage, Entry, Labels, PendingArguments};
 use serde::Serialize;
 
 use self::conditions::Conditions;
@@ -45,7 +45,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let filter = args.conditions.into_filter()?;
     let reel = super::open(&args.file)?;
     let (labels, coverage) = (Labels::new(&reel), Coverage::of(&reel));
-    let mut events = filter.events(&labels);
+    let mut arguments = PendingArguments::default();
+    let mut events = filter.events(&labels).filter_map(|item| {
+        item.map(|(process, event)| Entry::new(&labels, process, &event, &mut arguments)).transpose()
+    });
     let mut next = || events.next().transpose().with_context(|| super::cannot_read(&args.file));
     // Reading comes before any writing, so that a file whose first chunk is damaged prints nothing.
     let mut pending = next()?;
@@ -58,8 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         caveats::write(&mut out, &coverage)?;
     }
     let mut shown = 0;
-    while let Some((process, event)) = pending.filter(|_| args.limit == 0 || shown < args.limit) {
-        let entry = Entry::new(&labels, process, &event);
+    while let Some(entry) = pending.take_if(|_| args.limit == 0 || shown < args.limit) {
         if args.json {
             writeln!(out, "{}", if shown == 0 { "" } else { "," })?;
             json::write(&mut out, &entry)?;

@@ -1,0 +1,77 @@
+//! The GPUs, as HSA describes them. HIP's description changes its layout between releases, and HSA's does not.
+
+use std::ffi::CStr;
+
+use crate::api::{Hip, Hsa, Raw, collect};
+
+/// Attributes of an agent.
+pub const NAME: u32 = 0;
+const DEVICE: u32 = 17;
+const BDF: u32 = 0xa006;
+pub const PRODUCT_NAME: u32 = 0xa009;
+const DOMAIN: u32 = 0xa00f;
+const UUID: u32 = 0xa011;
+const DEVICE_IS_GPU: u32 = 1;
+
+/// A GPU.
+#[derive(Clone, Copy)]
+pub struct Agent<'h> {
+    hsa: &'h Hsa,
+    pub raw: Raw,
+}
+
+impl<'h> Agent<'h> {
+    /// Every GPU that HSA can see, whether or not HIP can.
+    pub fn all(hsa: &'h Hsa) -> Vec<Agent<'h>> {
+        // SAFETY: the callback and its data go together.
+        let all = collect(|visit, data| unsafe { hsa.hsa_iterate_agents(visit, data) });
+        all.into_iter()
+            .map(|raw| Agent { hsa, raw })
+            .filter(|it| it.numbers(DEVICE)[0] == DEVICE_IS_GPU)
+            .collect()
+    }
+
+    /// An attribute, which is zeros if this release lacks it.
+    pub fn numbers(self, attribute: u32) -> [u32; 32] {
+        let mut value = [0; 32];
+        // SAFETY: no attribute that is asked for is this large.
+        unsafe { self.hsa.hsa_agent_get_info(self.raw, attribute, value.as_mut_ptr().cast()) };
+        value
+    }
+
+    pub fn text(self, attribute: u32) -> String {
+        let bytes = self.numbers(attribute).map(u32::to_ne_bytes);
+        CStr::from_bytes_until_nul(bytes.as_flattened()).unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn pci_address(self) -> String {
+        let (domain, bdf) = (self.numbers(DOMAIN)[0], self.numbers(BDF)[0]);
+        format!("{domain:04x}:{:02x}:{:02x}.{:x}", bdf >> 8 & 0xff, bdf >> 3 & 0x1f, bdf & 7)
+    }
+
+    /// Cards that have no UUID all report one placeholder, and go by their place on the bus instead.
+    pub fn uuid(self) -> String {
+        Some(self.text(UUID))
+            .filter(|uuid| !uuid.is_empty() && !uuid.ends_with("XX"))
+            .unwrap_or_else(|| self.pci_address())
+    }
+}
+
+/// The place among `agents` of each of HIP's devices, which a variable can hide or reorder.
+pub fn of_hip_devices(hip: &Hip, agents: &[Agent<'_>]) -> Vec<usize> {
+    let mut count = 0;
+    // SAFETY: the only argument is the output.
+    unsafe { hip.hipGetDeviceCount(&raw mut count) };
+    let mut places = Vec::new();
+    for device in 0..count {
+        let mut address = [0; 32];
+        // SAFETY: the buffer is passed with its length.
+        unsafe { hip.hipDeviceGetPCIBusId(address.as_mut_ptr(), address.len() as i32, device) };
+        // HIP prints every function as 0, and the partitions of one card then keep HSA's order.
+        let on_this_card =
+            |agent: &Agent<'_>| agent.pci_address().as_bytes()[..10].eq_ignore_ascii_case(&address[..10]);
+        let place = (0..agents.len()).find(|place| !places.contains(place) && on_this_card(&agents[*place]));
+        places.push(place.unwrap_or(device as usize));
+    }
+    places
+}

@@ -1,0 +1,172 @@
+//! The functions of HIP and HSA that gpureel calls. Their types are the same in ROCm 5 to 7.
+#![allow(non_snake_case, clippy::too_many_arguments, reason = "these are the vendor's declarations")]
+#![allow(dead_code, reason = "the hooks and the replay each call some of them")]
+
+use std::ffi::{CStr, c_char, c_void};
+
+use crate::library::Library;
+
+pub const HIP_LIBRARY: &str = "libamdhip64";
+pub const HSA_LIBRARY: &str = "libhsa-runtime64";
+
+/// A handle of either API. HSA's are structures of one word.
+pub type Raw = usize;
+/// 0 is success.
+pub type Status = u32;
+pub type Visit = unsafe extern "C" fn(Raw, *mut c_void) -> Status;
+
+pub const NOT_READY: Status = 600;
+const NOT_SUPPORTED: Status = 801;
+
+macro_rules! api {
+    ($(#[$doc:meta])* $api:ident { $($name:ident $(or $other:literal)? ($($argument:ident: $type:ty),*) $(-> $returns:ty = $missing:expr)?;)* }) => {
+        $(#[$doc])*
+        pub struct $api {
+            pub library: Library,
+            $($name: Option<usize>,)*
+        }
+
+        impl $api {
+            pub fn of(library: Library) -> $api {
+                let find = |name: &str| library.symbol(&std::ffi::CString::new(name).ok()?);
+                $api { $($name: find(stringify!($name)) $(.or_else(|| find($other)))?,)* library }
+            }
+
+            $(
+                /// # Safety
+                /// As the vendor documents.
+                pub unsafe fn $name(&self, $($argument: $type),*) -> api!(@returns $($returns)?) {
+                    type Function = unsafe extern "C" fn($($type),*) -> api!(@returns $($returns)?);
+                    // SAFETY: the symbol is the function of this type, and the caller vouches for the arguments.
+                    self.$name.map_or(api!(@missing $($missing)?), |address| unsafe {
+                        std::mem::transmute::<usize, Function>(address)($($argument),*)
+                    })
+                }
+            )*
+        }
+    };
+    (@returns) => { Status };
+    (@returns $returns:ty) => { $returns };
+    (@missing) => { NOT_SUPPORTED };
+    (@missing $missing:expr) => { $missing };
+}
+
+api! {
+    /// HIP, beneath our own hooks.
+    Hip {
+        hipGetErrorName(status: Status) -> *const c_char = std::ptr::null();
+        hipGetLastError();
+        hipPeekAtLastError();
+        hipRuntimeGetVersion(version: *mut i32);
+        hipGetDeviceCount(count: *mut i32);
+        hipGetDevice(device: *mut i32);
+        hipSetDevice(device: i32);
+        hipDeviceGetPCIBusId(text: *mut u8, len: i32, device: i32);
+        hipDeviceEnablePeerAccess(peer: i32, flags: u32);
+        hipDeviceSetLimit(limit: u32, value: u64);
+        hipDeviceSynchronize();
+        hipMemGetInfo(free: *mut u64, total: *mut u64);
+        hipMalloc(address: *mut u64, bytes: u64);
+        hipHostMalloc(address: *mut usize, bytes: usize, flags: u32);
+        hipGetSymbolAddress(address: *mut u64, symbol: u64);
+        hipMemcpyAsync(to: u64, from: u64, bytes: u64, kind: u32, stream: Raw);
+        hipMemsetD8Async(address: u64, value: u8, count: u64, stream: Raw);
+        hipMemsetD16Async(address: u64, value: u16, count: u64, stream: Raw);
+        hipMemsetD32Async(address: u64, value: u32, count: u64, stream: Raw);
+        hipModuleLoadData(module: *mut Raw, image: *const u8);
+        hipModuleUnload(module: Raw);
+        hipModuleGetFunction(function: *mut Raw, module: Raw, name: *const c_char);
+        hipModuleGetGlobal(address: *mut u64, bytes: *mut u64, module: Raw, name: *const c_char);
+        hipExtModuleLaunchKernel
+            or "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
+            (function: Raw, x: u32, y: u32, z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: u64,
+             stream: Raw, parameters: *mut *mut c_void, extra: usize, start: Raw, stop: Raw, flags: u32);
+        hipGetStreamDeviceId(stream: Raw) -> i32 = -1;
+        hipStreamCreateWithPriority(stream: *mut Raw, flags: u32, priority: i32);
+        hipStreamDestroy(stream: Raw);
+        hipStreamGetFlags(stream: Raw, flags: *mut u32);
+        hipStreamGetPriority(stream: Raw, priority: *mut i32);
+        hipStreamSynchronize(stream: Raw);
+        hipStreamWaitEvent(stream: Raw, event: Raw, flags: u32);
+        hipEventCreateWithFlags(event: *mut Raw, flags: u32);
+        hipEventDestroy(event: Raw);
+        hipEventRecord(event: Raw, stream: Raw);
+        hipEventQuery(event: Raw);
+        hipEventSynchronize(event: Raw);
+    }
+}
+
+pub const STREAM_NON_BLOCKING: u32 = 1;
+pub const EVENT_DISABLE_TIMING: u32 = 2;
+
+impl Hip {
+    pub fn error_name(&self, status: Status) -> String {
+        // SAFETY: HIP gives a static string for any number.
+        unsafe { text(self.hipGetErrorName(status)) }
+    }
+}
+
+api! {
+    /// HSA. Calls pass through our own hooks, which let a hook's calls by.
+    Hsa {
+        hsa_status_string(status: Status, text: *mut *const c_char);
+        hsa_system_get_info(attribute: u32, value: *mut u64);
+        hsa_iterate_agents(visit: Visit, data: *mut c_void);
+        hsa_agent_get_info(agent: Raw, attribute: u32, value: *mut c_void);
+        hsa_amd_agent_iterate_memory_pools(agent: Raw, visit: Visit, data: *mut c_void);
+        hsa_amd_memory_pool_get_info(pool: Raw, attribute: u32, value: *mut c_void);
+        hsa_amd_agent_memory_pool_get_info(agent: Raw, pool: Raw, attribute: u32, value: *mut c_void);
+        hsa_amd_memory_fill(address: u64, value: u32, count: u64);
+        hsa_amd_signal_create(value: i64, consumers: u32, agents: *const Raw, attributes: u64, signal: *mut Raw);
+        hsa_signal_load_scacquire(signal: Raw) -> i64 = 0;
+        hsa_signal_silent_store_relaxed(signal: Raw, value: i64) -> () = ();
+        hsa_amd_profiling_set_profiler_enabled(queue: Raw, enable: i32);
+        hsa_amd_profiling_async_copy_enable(enable: bool);
+        hsa_amd_profiling_get_dispatch_time(agent: Raw, signal: Raw, times: *mut [u64; 2]);
+        hsa_amd_profiling_get_async_copy_time(signal: Raw, times: *mut [u64; 2]);
+        hsa_executable_iterate_agent_symbols(
+            executable: Raw, agent: Raw, visit: unsafe extern "C" fn(Raw, Raw, Raw, *mut c_void) -> Status, data: *mut c_void);
+        hsa_executable_symbol_get_info(symbol: Raw, attribute: u32, value: *mut c_void);
+    }
+}
+
+impl Hsa {
+    pub fn error_name(&self, status: Status) -> String {
+        let mut sentence = std::ptr::null();
+        // SAFETY: HSA leaves the output null, or points it at a static string that begins with the name.
+        let sentence = unsafe {
+            self.hsa_status_string(status, &raw mut sentence);
+            text(sentence)
+        };
+        sentence.split(':').next().unwrap_or_default().to_owned()
+    }
+}
+
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: as the caller promises.
+    unsafe { pointer.as_ref().map_or_else(String::new, |it| CStr::from_ptr(it).to_string_lossy().into()) }
+}
+
+/// Gives the output of a call that writes one, or its status.
+pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Status) -> Result<T, Status> {
+    let mut value = T::default();
+    checked(call(&raw mut value)).map(|()| value)
+}
+
+pub fn checked(status: Status) -> Result<(), Status> {
+    if status == 0 { Ok(()) } else { Err(status) }
+}
+
+/// Collects the handles that one of HSA's iterations visits.
+pub fn collect(iterate: impl FnOnce(Visit, *mut c_void) -> Status) -> Vec<Raw> {
+    unsafe extern "C" fn visit(handle: Raw, found: *mut c_void) -> Status {
+        // SAFETY: `found` is the vector below.
+        unsafe { (*found.cast::<Vec<Raw>>()).push(handle) };
+        0
+    }
+    let mut found = Vec::new();
+    iterate(visit, (&raw mut found).cast());
+    found
+}

@@ -1,0 +1,262 @@
+//! What happens around each call to HIP, and to HSA if the user asks.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
+
+use gpureel_format::event::{Arguments, Call, Memory, Role};
+use gpureel_format::fact::Mode;
+use gpureel_format::{Text, Time};
+use gpureel_tracker::{Caller, Class, Obstacle, Outcome, Raw, Request, StreamRequest};
+
+use super::queues::Dispatched;
+use super::requests::{Asked, source_name};
+use super::signature::{Frame, Stack};
+use super::sites::{self, Details, Site};
+use super::tables::{HIP, SITES};
+use super::transfers::Transfer;
+use super::{Tracer, hook, start};
+
+/// `hipErrorSharedObjectSymbolNotFound`
+const NO_SUCH_FUNCTION: u64 = 302;
+
+/// The call to HIP that a thread is in, to which whatever it submits belongs.
+#[derive(Default)]
+pub struct Current {
+    pub id: u64,
+    pub stream: u64,
+    pub role: Role,
+    /// What a copy or fill has yet to submit.
+    pub transfer: Cell<Transfer>,
+    /// How many of the program's kernels it has dispatched.
+    pub dispatches: Cell<u32>,
+    pub last_dispatch: RefCell<Dispatched>,
+}
+
+thread_local! {
+    static CURRENT: Cell<*const Current> = const { Cell::new(std::ptr::null()) };
+}
+
+/// Gives `body` the call that this thread is in, if it is in one.
+pub fn with_current<T>(body: impl FnOnce(Option<&Current>) -> T) -> T {
+    // SAFETY: the pointer is set only while its target is further up this thread's stack.
+    body(unsafe { CURRENT.get().as_ref() })
+}
+
+/// Unsets [`CURRENT`], also when a cancelled thread unwinds.
+struct Leave;
+
+impl Drop for Leave {
+    fn drop(&mut self) {
+        CURRENT.set(std::ptr::null());
+    }
+}
+
+/// Stands in for the function at `place` in the table, which a thunk has put in a register that none uses.
+///
+/// # Safety
+/// The other arguments are that function's.
+#[allow(clippy::too_many_arguments, private_interfaces, reason = "they are registers")]
+pub unsafe extern "C-unwind" fn enter(
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    e: u64,
+    f: u64,
+    x: f64,
+    y: f64,
+    place: f64,
+    stack: Stack,
+) -> u64 {
+    let (frame, place) =
+        (Frame { registers: [a, b, c, d, e, f], floats: [x, y], stack }, place.to_bits() as usize);
+    let site = &SITES[place];
+    let Some(real) = site.real() else { return NO_SUCH_FUNCTION };
+    // SAFETY: as the caller promises.
+    let call = || unsafe { frame.call(real) };
+
+    if !HIP.contains(&place) {
+        let begun = hook(|tracer| tracer.begin(site.details(tracer.session), &frame));
+        let result = call();
+        begun.and_then(|event| hook(|tracer| tracer.session.call(tracer.end(site, event, result, false))));
+        return result;
+    }
+    // HIP calls some of its own functions by their public names.
+    if !CURRENT.get().is_null() {
+        return call();
+    }
+    start();
+    let mut current = Current::default();
+    let Some(Some((event, asked))) = hook(|tracer| tracer.before(site, &frame, &mut current)) else {
+        return call();
+    };
+    let result = {
+        CURRENT.set(&raw const current);
+        let _leave = Leave;
+        call()
+    };
+    // SAFETY: these are the arguments of the call that has just returned.
+    hook(|tracer| unsafe {
+        tracer.after(site, &frame, asked, &current, tracer.end(site, event, result, true))
+    });
+    result
+}
+
+impl Tracer {
+    fn begin(&self, details: &Details, frame: &Frame) -> Call {
+        let (id, (signature, text)) = (self.next_call(), &details.signature);
+        if self.session.settings().arguments {
+            let start = Time(gpureel_probe::now().0.saturating_sub(1));
+            self.session.arguments(Arguments {
+                start,
+                call: id,
+                name: details.name,
+                signature: *text,
+                values: signature.values(frame),
+            });
+        }
+        Call {
+            start: gpureel_probe::now(),
+            id,
+            name: details.name,
+            role: details.treatment.role,
+            ..Call::default()
+        }
+    }
+
+    fn end(&self, site: &Site, event: Call, result: u64, is_hip: bool) -> Call {
+        let (duration, runtime) = (gpureel_probe::now().since(event.start), &self.tracker.runtime);
+        let result = if site.returns_status { result as u32 } else { 0 };
+        let error = match result {
+            0 => None,
+            _ if is_hip => runtime.hip().map(|hip| hip.error_name(result)),
+            _ => runtime.hsa().map(|hsa| hsa.error_name(result)),
+        };
+        Call {
+            duration,
+            result,
+            error: error.map_or(Text::NONE, |name| self.session.intern(name.as_bytes())),
+            ..event
+        }
+    }
+
+    /// HIP is asked nothing here that could start it, or that could fail.
+    fn before(&self, site: &Site, frame: &Frame, current: &mut Current) -> Option<(Call, Option<Asked>)> {
+        let (details, runtime) = (site.details(self.session), &self.tracker.runtime);
+        if details.treatment.class == Class::Ignored {
+            return None;
+        }
+        let mut asked = details.treatment.decode.map(|decode| decode(frame));
+        let caller = || Caller {
+            context: if self.session.wants_ops() { runtime.known_context() } else { 0 },
+            per_thread: details.per_thread,
+        };
+        match &mut asked {
+            Some(Asked::Common(request)) => {
+                runtime.before(request);
+                current.transfer.set(Transfer::of(runtime, request));
+                self.tracker.before(caller(), *request);
+            }
+            Some(Asked::Symbol { copy, is_source, .. }) => {
+                let mut transfer = Transfer::of(runtime, &Request::Copy(*copy));
+                *if *is_source { &mut transfer.from.0 } else { &mut transfer.to.0 } = Memory::Device;
+                current.transfer.set(transfer);
+                self.tracker.before(caller(), Request::Copy(*copy));
+            }
+            Some(Asked::Address { .. }) | None => {}
+        }
+        let event = self.begin(details, frame);
+        (current.id, current.role) = (event.id, event.role);
+        if !matches!(event.role, Role::Other | Role::Load) {
+            let raw = details.stream.map_or(0, |place| place.read(frame) as Raw);
+            current.stream =
+                runtime.number_of(Caller { context: 0, per_thread: details.per_thread }.stream(raw));
+        }
+        Some((event, asked))
+    }
+
+    /// # Safety
+    /// The call has just returned.
+    unsafe fn after(
+        &self,
+        site: &Site,
+        frame: &Frame,
+        asked: Option<Asked>,
+        current: &Current,
+        mut event: Call,
+    ) {
+        let (details, name) = (site.details(self.session), source_name(site.name));
+        let dispatched = current.last_dispatch.borrow();
+        if let count @ 1.. = current.dispatches.get() {
+            (event.launch, event.launches) = (self.session.next_launches(count), count);
+            (event.device, event.stream) = (Some(dispatched.device), current.stream);
+            event.kernel = if event.role == Role::Launch { dispatched.name } else { Text::NONE };
+        }
+        if event.result == 0 {
+            if details.treatment.class == Class::Unsupported && self.session.mode() == Mode::Capture {
+                self.session.obstacle(&format!("{name} cannot be replayed"));
+            }
+            // SAFETY: the call has succeeded, so its handles and outputs are valid.
+            let followed = || unsafe {
+                let outcome = self.succeeded(details, frame, asked, &dispatched, &mut event);
+                self.tracker.returning(event.role);
+                outcome
+            };
+            let involved =
+                asked.is_some() || details.treatment.role != Role::Other && self.session.wants_ops();
+            if involved && let Err(Obstacle(reason)) = self.tracker.runtime.keeping_last_error(followed) {
+                self.session.obstacle(&format!("{name}: {reason}"));
+            }
+        }
+        self.session.call(event);
+    }
+
+    /// # Safety
+    /// The call has just succeeded.
+    unsafe fn succeeded(
+        &self,
+        details: &Details,
+        frame: &Frame,
+        asked: Option<Asked>,
+        dispatched: &Dispatched,
+        event: &mut Call,
+    ) -> Outcome {
+        let (tracker, runtime) = (&self.tracker, &self.tracker.runtime);
+        let caller =
+            || Caller { context: runtime.current_context(self.session), per_thread: details.per_thread };
+        // SAFETY: as the caller promises.
+        unsafe {
+            match asked {
+                Some(Asked::Common(request)) => {
+                    let caller = caller();
+                    let outcome = tracker.after(caller, request, event);
+                    runtime.after(&request, event);
+                    return outcome;
+                }
+                Some(Asked::Symbol { mut copy, symbol, offset, is_source }) => {
+                    *if is_source { &mut copy.from } else { &mut copy.to } =
+                        runtime.address_of(symbol)? + offset;
+                    return tracker.after(caller(), Request::Copy(copy), event);
+                }
+                Some(Asked::Address { name, address }) => {
+                    *address = sites::in_place_of(CStr::from_ptr(name).to_bytes(), *address)
+                }
+                None => {}
+            }
+            if event.launches == 0 || !self.session.wants_ops() {
+                return Ok(());
+            }
+            let (caller, raw) = (caller(), details.stream.map(|place| place.read(frame) as Raw));
+            let stream = raw.ok_or("its stream is not known")?;
+            self.record_launch(dispatched, tracker.stream(caller, stream, event)?, event.launch)?;
+            match details.stop_event.map_or(0, |place| place.read(frame) as Raw) {
+                0 => Ok(()),
+                stop => tracker.after(
+                    caller,
+                    Request::Stream(StreamRequest::RecordEvent { stream, event: stop }),
+                    event,
+                ),
+            }
+        }
+    }
+}

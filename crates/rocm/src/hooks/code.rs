@@ -1,0 +1,227 @@
+//! Code objects, as HSA loads them.
+//!
+//! By then HIP has chosen this GPU's code from a fat binary and decompressed it, or hiprtc has compiled it, so
+//! no container has to be understood.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use gpureel_format::event::Memory;
+use gpureel_format::op::{Function, LoadModule, Parameter, UnloadModule, Variable};
+use gpureel_format::{DeviceId, Handle, Payload, Text};
+use gpureel_probe::Handles;
+use gpureel_tracker::{Outcome, lock};
+
+use super::Tracer;
+use super::metadata::{self, Description};
+use crate::api::{Hsa, Raw, Status, output};
+
+/// How the names of the runtime's own kernels start.
+pub const RUNTIME_KERNEL: &str = "__amd_rocclr_";
+
+/// Attributes of a symbol, and values of the first.
+const TYPE: u32 = 0;
+const NAME_LENGTH: u32 = 1;
+const NAME: u32 = 2;
+const VARIABLE_SIZE: u32 = 9;
+const VARIABLE_ADDRESS: u32 = 21;
+const KERNEL_OBJECT: u32 = 22;
+const VARIABLE: u32 = 0;
+const KERNEL: u32 = 1;
+
+#[derive(Default)]
+pub struct Code {
+    /// The address and length of each reader's image.
+    pub readers: Handles<Raw, (usize, usize)>,
+    executables: Mutex<HashMap<Raw, Vec<Module>>>,
+    /// Kernels that have been dispatched, by their descriptors' addresses.
+    dispatched: Handles<u64, Arc<Kernel>>,
+}
+
+/// One code object of an executable.
+struct Module {
+    agent: Raw,
+    device: DeviceId,
+    /// Set if a capture holds it.
+    handle: Option<Handle>,
+    /// By their symbols' names, until the executable is frozen.
+    described: HashMap<String, Description>,
+    kernels: HashMap<u64, Arc<Kernel>>,
+    variables: Vec<u64>,
+}
+
+pub struct Kernel {
+    pub description: Description,
+    executable: Raw,
+    module: Option<Handle>,
+    name: OnceLock<Text>,
+    function: OnceLock<Handle>,
+}
+
+impl Tracer {
+    /// # Safety
+    /// HSA has just loaded the reader's image.
+    pub(super) unsafe fn code_loaded(
+        &self,
+        executable: Raw,
+        agent: Raw,
+        device: DeviceId,
+        reader: Raw,
+    ) -> Outcome {
+        // SAFETY: an image outlives its reader.
+        let image = self
+            .code
+            .readers
+            .get(reader)
+            .map(|(start, len)| unsafe { std::slice::from_raw_parts(start as *const u8, len) });
+        let described = image.and_then(metadata::kernels).unwrap_or_default();
+        let is_the_runtimes = described.keys().any(|name| name.starts_with(RUNTIME_KERNEL));
+
+        let mut handle = None;
+        if let Some(image) = image.filter(|_| self.session.wants_ops() && !is_the_runtimes) {
+            // SAFETY: a GPU's context is always live.
+            let (context, module) =
+                (unsafe { self.tracker.context(device.0 as Raw + 1) }?.handle, self.session.next_handle());
+            self.session.op(LoadModule {
+                order: self.session.next_order(),
+                context,
+                module,
+                image: Payload::Inline(image),
+            });
+            handle = Some(module);
+        }
+        let module =
+            Module { agent, device, handle, described, kernels: HashMap::new(), variables: Vec::new() };
+        lock(&self.code.executables).entry(executable).or_default().push(module);
+        Ok(())
+    }
+
+    /// Learns where an executable's kernels and variables lie.
+    ///
+    /// # Safety
+    /// HSA has just frozen it.
+    pub(super) unsafe fn code_frozen(&self, hsa: &Hsa, executable: Raw) -> Outcome {
+        let Some(mut modules) = lock(&self.code.executables).remove(&executable) else { return Ok(()) };
+        let mut outcome = Ok(());
+        for module in &mut modules {
+            // SAFETY: as the caller promises.
+            for (kind, name, address, bytes) in unsafe { symbols(hsa, executable, module.agent) } {
+                if kind == KERNEL {
+                    let undescribed = || Description {
+                        name: name.trim_end_matches(".kd").to_owned(),
+                        ..Description::default()
+                    };
+                    let described = module.described.remove(&name);
+                    let (held_in, description) =
+                        (described.as_ref().and(module.handle), described.unwrap_or_else(undescribed));
+                    let kernel = Kernel {
+                        description,
+                        executable,
+                        module: held_in,
+                        name: OnceLock::new(),
+                        function: OnceLock::new(),
+                    };
+                    module.kernels.insert(address, Arc::new(kernel));
+                } else if name.ends_with(".managed") {
+                    outcome = Err("it has a __managed__ variable".into());
+                } else if kind == VARIABLE && bytes > 0 && !module.variables.contains(&address) {
+                    module.variables.push(address);
+                    self.tracker.runtime.add_memory(
+                        address..address + bytes,
+                        Memory::Device,
+                        Some(module.device),
+                    );
+                    if let Some(module) = module.handle {
+                        let name = self.session.intern(name.as_bytes());
+                        self.session.op(Variable {
+                            order: self.session.next_order(),
+                            module,
+                            name,
+                            address,
+                            bytes,
+                        });
+                    }
+                }
+            }
+        }
+        lock(&self.code.executables).insert(executable, modules);
+        outcome
+    }
+
+    pub(super) fn code_ending(&self, executable: Raw) {
+        let modules = lock(&self.code.executables).remove(&executable);
+        self.code.dispatched.retain(|kernel| kernel.executable != executable);
+        for module in modules.into_iter().flatten() {
+            module.variables.iter().for_each(|&address| _ = self.tracker.runtime.forget_memory(address));
+            if let Some(module) = module.handle {
+                self.session.op(UnloadModule { order: self.session.next_order(), module });
+            }
+        }
+    }
+
+    /// The kernel whose descriptor lies at an address.
+    #[inline]
+    pub(super) fn kernel_at(&self, address: u64) -> Option<Arc<Kernel>> {
+        self.code.dispatched.get(address).or_else(|| {
+            let found = lock(&self.code.executables)
+                .values()
+                .flatten()
+                .find_map(|it| it.kernels.get(&address).cloned())?;
+            Some(self.code.dispatched.get_or_insert(address, found))
+        })
+    }
+
+    pub(super) fn name_of(&self, kernel: &Kernel) -> Text {
+        *kernel.name.get_or_init(|| self.session.intern(kernel.description.name.as_bytes()))
+    }
+
+    /// What operations call a kernel.
+    pub(super) fn function_of(&self, kernel: &Kernel) -> Outcome<Handle> {
+        let module = kernel.module.ok_or("has code that was not seen to load")?;
+        Ok(*kernel.function.get_or_init(|| {
+            let (function, name) = (self.session.next_handle(), self.name_of(kernel));
+            let parameters = &Parameter::encode(&kernel.description.parameters);
+            self.session.op(Function {
+                order: self.session.next_order(),
+                function,
+                module,
+                name,
+                parameters,
+            });
+            function
+        }))
+    }
+}
+
+/// The type, name, address and size of each symbol.
+///
+/// # Safety
+/// The executable is frozen.
+unsafe fn symbols(hsa: &Hsa, executable: Raw, agent: Raw) -> Vec<(u32, String, u64, u64)> {
+    unsafe extern "C" fn visit(_: Raw, _: Raw, symbol: Raw, found: *mut c_void) -> Status {
+        // SAFETY: `found` is the vector below.
+        unsafe { (*found.cast::<Vec<Raw>>()).push(symbol) };
+        0
+    }
+    let mut found = Vec::<Raw>::new();
+    // SAFETY: as the caller promises. No number has more than 64 bits, and a name has its stated length.
+    unsafe {
+        hsa.hsa_executable_iterate_agent_symbols(executable, agent, visit, (&raw mut found).cast());
+        let describe = |symbol| {
+            let number = |it| {
+                output::<u64>(|value| hsa.hsa_executable_symbol_get_info(symbol, it, value.cast()))
+                    .unwrap_or(0)
+            };
+            let mut name = vec![0u8; number(NAME_LENGTH) as usize + 1];
+            hsa.hsa_executable_symbol_get_info(symbol, NAME, name.as_mut_ptr().cast());
+            let (kind, name) =
+                (number(TYPE) as u32, String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned());
+            match kind {
+                VARIABLE => (kind, name, number(VARIABLE_ADDRESS), number(VARIABLE_SIZE)),
+                _ => (kind, name, number(KERNEL_OBJECT), 0),
+            }
+        };
+        found.into_iter().map(describe).collect()
+    }
+}

@@ -1,0 +1,83 @@
+//! The GPUs, and the links between them.
+
+use gpureel_format::DeviceId;
+use gpureel_format::fact::{Device, Link, Vendor};
+
+use super::Tracer;
+use crate::agents::{self, Agent};
+use crate::api::{Hsa, Raw, collect, output};
+use crate::library::look_up;
+
+/// Attributes of an agent.
+const WAVEFRONT_SIZE: u32 = 6;
+const CACHE_SIZES: u32 = 18;
+const COMPUTE_UNITS: u32 = 0xa002;
+const CLOCK_MHZ: u32 = 0xa003;
+const MEMORY_BUS_BITS: u32 = 0xa007;
+const MEMORY_CLOCK_MHZ: u32 = 0xa008;
+const WAVES_PER_COMPUTE_UNIT: u32 = 0xa00a;
+
+/// Attributes of a pool of memory, and values of the first.
+const SEGMENT: u32 = 0;
+const SIZE: u32 = 2;
+const GLOBAL: u32 = 0;
+const GROUP: u32 = 3;
+
+/// Attributes of an agent's relation to a pool.
+const ACCESS: u32 = 0;
+const HOPS: u32 = 1;
+
+/// A GPU's first pool in a segment, and its size.
+fn pool(hsa: &Hsa, agent: Agent<'_>, segment: u32) -> Option<(Raw, u64)> {
+    // SAFETY: the callback and its data go together, and each attribute has the type of its output.
+    unsafe {
+        let pools = collect(|visit, data| hsa.hsa_amd_agent_iterate_memory_pools(agent.raw, visit, data));
+        let pool = pools.into_iter().find(|&pool| {
+            output::<u32>(|it| hsa.hsa_amd_memory_pool_get_info(pool, SEGMENT, it.cast())) == Ok(segment)
+        })?;
+        Some((pool, output::<u64>(|it| hsa.hsa_amd_memory_pool_get_info(pool, SIZE, it.cast())).ok()?))
+    }
+}
+
+impl Tracer {
+    pub(super) fn describe_devices(&self, hsa: &Hsa) {
+        let (all, simulated) =
+            (Agent::all(hsa), look_up(libc::RTLD_DEFAULT, c"gpureel_simulated_gpu").is_some());
+        for (id, &agent) in (0..).map(DeviceId).zip(&all) {
+            let (number, text) = (|it| agent.numbers(it)[0], |it: String| self.session.intern(it.as_bytes()));
+            let size = |segment| pool(hsa, agent, segment).map_or(0, |(_, bytes)| bytes);
+            self.session.fact(Device {
+                id,
+                vendor: Vendor::Amd,
+                name: text(agent.text(agents::PRODUCT_NAME)),
+                architecture: text(agent.text(agents::NAME)),
+                uuid: text(agent.uuid()),
+                pci_address: text(agent.pci_address()),
+                simulated,
+                memory_bytes: size(GLOBAL),
+                multiprocessors: number(COMPUTE_UNITS),
+                warp_size: number(WAVEFRONT_SIZE),
+                threads_per_multiprocessor: number(WAVES_PER_COMPUTE_UNIT) * number(WAVEFRONT_SIZE),
+                registers_per_multiprocessor: 0,
+                shared_bytes_per_multiprocessor: size(GROUP) as u32,
+                l2_bytes: agent.numbers(CACHE_SIZES)[1].into(),
+                clock_khz: number(CLOCK_MHZ) * 1000,
+                memory_clock_khz: number(MEMORY_CLOCK_MHZ) * 1000,
+                memory_bus_bits: number(MEMORY_BUS_BITS),
+            });
+        }
+        for (to, &owner) in (0..).map(DeviceId).zip(&all) {
+            let Some((pool, _)) = pool(hsa, owner, GLOBAL) else { continue };
+            for (from, agent) in (0..).map(DeviceId).zip(&all).filter(|&(from, _)| from != to) {
+                // SAFETY: each of these attributes is one 32-bit word.
+                let ask = |it| {
+                    output::<u32>(|value| unsafe {
+                        hsa.hsa_amd_agent_memory_pool_get_info(agent.raw, pool, it, value.cast())
+                    })
+                };
+                let [access, rank] = [ACCESS, HOPS].map(|it| ask(it).unwrap_or(0));
+                self.session.fact(Link { from, to, peer_access: access != 0, atomics: false, rank });
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The classes of HIP's calls whose parameters are not read. Names have no `hip`, version or `_spt`.
+//!
+//! Standing in for a function costs little, so even a question is an event.
+
+use gpureel_format::event::Role;
+use gpureel_tracker::Class::*;
+use gpureel_tracker::Families;
+
+#[rustfmt::skip]
+pub const FAMILIES: Families = Families(&[
+    // They turn a number or a handle into text.
+    (Ignored, Role::Other, "
+        ApiName KernelNameRef* GetErrorName GetErrorString DrvGetError* GetStreamDeviceId CreateChannelDesc"),
+
+    // A launch is read from its packet.
+    (Replayed, Role::Launch, "
+        LaunchKernel ModuleLaunchKernel ExtLaunchKernel ExtModuleLaunchKernel HccModuleLaunchKernel"),
+    (Unsupported, Role::Launch, "*LaunchCooperativeKernel LaunchByPtr LaunchKernelExC DrvLaunchKernelEx"),
+    (Unsupported, Role::GraphLaunch, "GraphLaunch *MultiDevice"),
+
+    // Memory or signals shared with something outside the capture.
+    (Unsupported, Role::Other, "
+        Ipc* Graphics* GL* *ExternalMemory *ExternalSemaphore* ExternalMemoryGet* Mem*Export* Mem*Import*
+        MemGetHandleForAddressRange"),
+    (Unsupported, Role::Copy, "Memcpy* DrvMemcpy*"),
+    (Unsupported, Role::Fill, "Memset*"),
+    (Unsupported, Role::Allocate, "Malloc* MemMap MemCreate"),
+    (Unsupported, Role::Free, "FreeArray FreeMipmappedArray MemUnmap"),
+    (Unsupported, Role::Other, "
+        StreamBeginCapture* LaunchHostFunc StreamAddCallback StreamWaitValue* StreamWriteValue* StreamBatchMemOp
+        StreamAttachMemAsync MemAdvise* MemPrefetch* MemMapArrayAsync MemSetAccess MemRelease
+        MemRetainAllocationHandle *BindTexture* UnbindTexture *TextureObject *SurfaceObject Tex* Array*
+        MipmappedArray* ModuleGetTexRef CtxDestroy"),
+
+    // A capture sees code when HSA loads it, and describes a stream or an event when it is used.
+    (Timed, Role::Load, "ModuleLoad* LibraryLoad* Link*"),
+    (Timed, Role::Other, "
+        Init Get* *Get* Set* Peek* Choose* Device* Ctx* Func* Pointer* *Occupancy* Profiler* Graph* DrvGraph*
+        UserObject* *StreamCreate* StreamEndCapture StreamIsCapturing StreamUpdateCaptureDependencies
+        StreamSetAttribute StreamCopyAttributes EventCreate* ModuleUnload Library* MemPool* MemAddress*
+        ConfigureCall ThreadExchangeStreamCaptureMode"),
+]);

@@ -1,0 +1,56 @@
+//! What a code object says of its kernels, in the MessagePack note that versions 3 and later have.
+
+use std::collections::HashMap;
+
+use gpureel_format::op::Parameter;
+use object::LittleEndian;
+use object::elf::{FileHeader64, PT_NOTE};
+use object::read::elf::{FileHeader, ProgramHeader};
+use rmpv::Value;
+
+const NT_AMDGPU_METADATA: u32 = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Description {
+    pub name: String,
+    /// Those that the program passes. The runtime fills in the hidden ones, and does so again in a replay.
+    pub parameters: Vec<Parameter>,
+    pub registers: u32,
+    pub static_shared_bytes: u32,
+}
+
+/// Each kernel, by the name of its descriptor's symbol.
+pub fn kernels(image: &[u8]) -> Option<HashMap<String, Description>> {
+    let header = FileHeader64::<LittleEndian>::parse(image).ok()?;
+    let mut kernels = HashMap::new();
+    for segment in header
+        .program_headers(LittleEndian, image)
+        .ok()?
+        .iter()
+        .filter(|it| it.p_type(LittleEndian) == PT_NOTE)
+    {
+        for note in segment.notes(LittleEndian, image).ok()??.map_while(Result::ok) {
+            if note.name() == b"AMDGPU" && note.n_type(LittleEndian) == NT_AMDGPU_METADATA {
+                let root = rmpv::decode::read_value(&mut note.desc()).ok()?;
+                kernels.extend(root["amdhsa.kernels"].as_array()?.iter().filter_map(describe));
+            }
+        }
+    }
+    Some(kernels)
+}
+
+fn describe(kernel: &Value) -> Option<(String, Description)> {
+    let number = |value: &Value| value.as_u64().unwrap_or(0) as u32;
+    let arguments = kernel[".args"].as_array().map_or(&[][..], Vec::as_slice).iter();
+    let explicit =
+        arguments.filter(|it| !it[".value_kind"].as_str().unwrap_or_default().starts_with("hidden_"));
+    let description = Description {
+        name: kernel[".name"].as_str()?.to_owned(),
+        parameters: explicit
+            .map(|it| Parameter { offset: number(&it[".offset"]), bytes: number(&it[".size"]) })
+            .collect(),
+        registers: number(&kernel[".vgpr_count"]),
+        static_shared_bytes: number(&kernel[".group_segment_fixed_size"]),
+    };
+    Some((kernel[".symbol"].as_str()?.to_owned(), description))
+}

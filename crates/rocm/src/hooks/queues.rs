@@ -1,0 +1,267 @@
+//! The packets that are put in a GPU's queues. This is the launch path.
+
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+
+use arrayvec::ArrayVec;
+use gpureel_format::event::{Barrier, Call, Kernel, Role};
+use gpureel_format::op::Launch;
+use gpureel_format::{DeviceId, Dim3, Text, Time};
+use gpureel_tracker::{Obstacle, Outcome, Stream};
+
+use super::calls::with_current;
+use super::code::{self, RUNTIME_KERNEL};
+use super::completions::{Submitted, Work};
+use super::transfers::Transfer;
+use super::{Tracer, hook};
+use crate::api::Raw;
+
+/// The most bytes of arguments that a capture takes, which is as many as HIP allows.
+const MOST_ARGUMENT_BYTES: usize = 4096;
+
+/// Types of packet. AMD's own has a format too, of which one waits for a signal to reach a value.
+const VENDOR: u8 = 0;
+const DISPATCH: u8 = 2;
+const BARRIER_AND: u8 = 3;
+const BARRIER_OR: u8 = 5;
+const VENDOR_BARRIER: u8 = 2;
+
+/// An AQL packet, with a dispatch's names for its fields. Every type has its signal last.
+#[repr(C, align(64))]
+#[derive(Clone, Copy)]
+pub struct Packet {
+    header: u16,
+    setup: u16,
+    workgroup: [u16; 4],
+    grid: Dim3,
+    private_bytes: u32,
+    group_bytes: u32,
+    kernel: u64,
+    arguments: *const u8,
+    reserved: u64,
+    signal: Raw,
+}
+
+/// One of the runtime's queues, which several streams may share.
+pub struct Queue {
+    pub agent: Raw,
+    pub device: DeviceId,
+    /// What events call it, when no stream is known.
+    pub number: OnceLock<u64>,
+}
+
+/// Where some work comes from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub device: DeviceId,
+    pub stream: u64,
+    pub call: u64,
+    pub enqueued: Time,
+}
+
+/// A kernel that a call has dispatched, kept until the call returns.
+#[derive(Default)]
+pub struct Dispatched {
+    pub device: DeviceId,
+    pub name: Text,
+    kernel: Option<Arc<code::Kernel>>,
+    threads: Dim3,
+    block: Dim3,
+    shared_bytes: u32,
+    arguments: ArrayVec<u8, MOST_ARGUMENT_BYTES>,
+}
+
+/// HSA's callback for the packets of one queue.
+///
+/// # Safety
+/// These are HSA's arguments, and `queue` is a [`Queue`].
+pub unsafe extern "C" fn intercept(
+    packets: *const Packet,
+    count: u64,
+    _: u64,
+    queue: *mut c_void,
+    write: unsafe extern "C" fn(*const Packet, u64),
+) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        for index in 0..count as usize {
+            let mut packet = packets.add(index).read_unaligned();
+            hook(|tracer| tracer.follow(&*queue.cast(), &mut packet));
+            write(&packet, 1);
+        }
+    }
+}
+
+impl Tracer {
+    /// Ties work to the call in progress. `queue` stands in for its stream, if that is not known.
+    pub(super) fn origin(&self, device: DeviceId, queue: u64, role: Role, kernel: Text) -> Origin {
+        let origin = Origin { device, stream: queue, call: 0, enqueued: gpureel_probe::now() };
+        match with_current(|current| current.map(|it| (it.stream, it.id))) {
+            Some((0, call)) => Origin { call, ..origin },
+            Some((stream, call)) => Origin { stream, call, ..origin },
+            None => self.with_own_call(origin, role, kernel),
+        }
+    }
+
+    /// Gives work that no call to HIP accounts for a call of its own.
+    fn with_own_call(&self, origin: Origin, role: Role, kernel: Text) -> Origin {
+        static NAMES: OnceLock<[Text; 3]> = OnceLock::new();
+        let names = || {
+            ["submit_dispatch", "submit_copy", "submit_packet"].map(|it| self.session.intern(it.as_bytes()))
+        };
+        let name = NAMES.get_or_init(names)
+            [[Role::Launch, Role::Copy].iter().position(|&it| it == role).unwrap_or(2)];
+        let (id, launches) = (self.next_call(), u32::from(role == Role::Launch));
+        let launch = if launches > 0 { self.session.next_launches(launches) } else { 0 };
+        let Origin { device, stream, enqueued: start, .. } = origin;
+        self.session.call(Call {
+            start,
+            id,
+            name,
+            role,
+            launch,
+            launches,
+            kernel,
+            device: Some(device),
+            stream,
+            ..Call::default()
+        });
+        if role != Role::Other {
+            self.session
+                .obstacle("work was submitted outside any call to HIP, as AMD_DIRECT_DISPATCH=0 has it done");
+        }
+        Origin { call: id, ..origin }
+    }
+
+    /// # Safety
+    /// The packet is about to be submitted.
+    unsafe fn follow(&self, queue: &Queue, packet: &mut Packet) {
+        let Some(hsa) = self.tracker.runtime.hsa() else { return };
+        let origin = |role, kernel| {
+            let has_stream = with_current(|current| current.is_some_and(|it| it.stream != 0));
+            let number = if has_stream {
+                0
+            } else {
+                *queue.number.get_or_init(|| self.tracker.runtime.new_stream_number())
+            };
+            self.origin(queue.device, number, role, kernel)
+        };
+        let barrier = |signals: usize| {
+            // SAFETY: a packet is eight words, of which a barrier's signals follow the first.
+            let words = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*packet) };
+            let (Origin { device, stream, call, enqueued }, awaited) =
+                (origin(Role::Other, Text::NONE), words[1..=signals].iter());
+            let signals = awaited.filter(|&&signal| signal != 0).count() as u32;
+            Work::Barrier(Barrier { device, stream, call, enqueued, signals, ..Barrier::default() })
+        };
+        let work = match (packet.header as u8, packet.setup as u8) {
+            // SAFETY: as the caller promises.
+            (DISPATCH, _) => unsafe { self.dispatch(packet, origin) },
+            (BARRIER_AND | BARRIER_OR, _) => barrier(5),
+            (VENDOR, VENDOR_BARRIER) => barrier(1),
+            _ => return,
+        };
+
+        // SAFETY: the packet is about to use this signal.
+        let borrowed_at =
+            (packet.signal != 0).then(|| unsafe { hsa.hsa_signal_load_scacquire(packet.signal) });
+        if borrowed_at.is_none() {
+            let Some(signal) = self.completions.signal(hsa) else {
+                return self.session.lost("HSA had no signal to time it with", 1);
+            };
+            packet.signal = signal;
+        }
+        self.completions.expect(Submitted {
+            work,
+            agent: Some(queue.agent),
+            signal: packet.signal,
+            borrowed_at,
+        });
+    }
+
+    /// # Safety
+    /// The packet is a dispatch that is about to be submitted.
+    unsafe fn dispatch(&self, packet: &Packet, origin: impl Fn(Role, Text) -> Origin) -> Work {
+        let kernel = self.kernel_at(packet.kernel);
+        let (name, description) = kernel.as_ref().map(|it| (self.name_of(it), &it.description)).unzip();
+        let (name, own) =
+            (name.unwrap_or_default(), description.and_then(|it| it.name.strip_prefix(RUNTIME_KERNEL)));
+        let origin = match own {
+            Some(own) if own.starts_with("copy") => {
+                return Transfer::part(None).copy(origin(Role::Copy, Text::NONE));
+            }
+            Some(own) if own.starts_with("fill") => {
+                return Transfer::part(None).fill(origin(Role::Fill, Text::NONE));
+            }
+            // The runtime's other kernels, such as the one that sets up a heap, take no launch number.
+            Some(_) => self.with_own_call(origin(Role::Other, name), Role::Other, name),
+            None => origin(Role::Launch, name),
+        };
+
+        let block = [0, 1, 2].map(|axis| u32::from(packet.workgroup[axis]).max(1));
+        let (registers, static_shared_bytes) =
+            description.map_or((0, 0), |it| (it.registers, it.static_shared_bytes));
+        let shared_bytes = packet.group_bytes.saturating_sub(static_shared_bytes);
+        let node = with_current(|current| {
+            let Some(current) = current.filter(|_| own.is_none()) else { return 0 };
+            current.dispatches.set(current.dispatches.get() + 1);
+            let mut last = current.last_dispatch.borrow_mut();
+            (last.device, last.name, last.threads, last.block, last.shared_bytes) =
+                (origin.device, name, packet.grid, block, shared_bytes);
+            last.kernel = kernel.clone().filter(|_| self.session.wants_ops());
+            let parameters = last.kernel.as_ref().map_or(&[][..], |it| &it.description.parameters);
+            if let Some(len) = parameters.iter().map(|it| it.range().end).max() {
+                last.arguments.clear();
+                // SAFETY: the runtime has just written the kernel's arguments there.
+                let _ = last
+                    .arguments
+                    .try_extend_from_slice(unsafe { std::slice::from_raw_parts(packet.arguments, len) });
+            }
+            if current.role == Role::GraphLaunch { current.dispatches.get() } else { 0 }
+        });
+        let Origin { device, stream, call, enqueued } = origin;
+        Work::Kernel(Kernel {
+            name,
+            grid: [0, 1, 2].map(|axis| packet.grid[axis].div_ceil(block[axis])),
+            block,
+            registers,
+            static_shared_bytes,
+            dynamic_shared_bytes: shared_bytes,
+            local_bytes: packet.private_bytes,
+            node,
+            ..Kernel { device, stream, call, enqueued, ..Kernel::default() }
+        })
+    }
+
+    pub(super) fn record_launch(&self, dispatched: &Dispatched, stream: Stream, launch: u64) -> Outcome {
+        let Dispatched { threads, block, shared_bytes, .. } = *dispatched;
+        let kernel = dispatched.kernel.as_ref().ok_or("its kernel was not seen to load")?;
+        let (name, parameters) = (&kernel.description.name, &kernel.description.parameters);
+        let record = || {
+            // Padding between parameters holds whatever was there before, and would not compress.
+            let mut arguments: ArrayVec<u8, MOST_ARGUMENT_BYTES> =
+                dispatched.arguments.iter().map(|_| 0).collect();
+            for range in parameters.iter().map(|parameter| parameter.range()) {
+                let value =
+                    dispatched.arguments.get(range.clone()).ok_or("has more than 4 KiB of parameters")?;
+                arguments[range].copy_from_slice(value);
+            }
+            let (grid, exact) =
+                ([0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis])), threads.map(u32::to_le_bytes));
+            let is_ragged = (0..3).any(|axis| threads[axis] % block[axis] != 0);
+            let launch = Launch {
+                order: 0,
+                launch,
+                stream: stream.handle,
+                function: self.function_of(kernel)?,
+                grid,
+                block,
+                shared_bytes,
+                attributes: if is_ragged { exact.as_flattened() } else { &[] },
+                arguments: &arguments,
+            };
+            self.tracker.launched(launch, parameters)
+        };
+        record().map_err(|Obstacle(what)| Obstacle(format!("{name} {what}")))
+    }
+}

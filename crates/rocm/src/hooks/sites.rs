@@ -1,0 +1,169 @@
+//! The functions that we stand in for, and how a program comes to call ours.
+//!
+//! A program that links to HIP finds our symbols first. One that asks `dlsym` or `hipGetProcAddress` is given a
+//! thunk of ours, and HSA's table is filled with them.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use gpureel_format::Text;
+use gpureel_probe::Session;
+
+use super::requests::{self, Treatment};
+use super::signature::{Place, Signature};
+use super::tables::{HIP, SITES};
+use crate::api::HIP_LIBRARY;
+use crate::library::{Dlsym, Library, look_up, real_dlsym};
+
+/// One function of HIP or HSA.
+pub struct Site {
+    symbol: &'static CStr,
+    pub name: &'static str,
+    pub signature: &'static str,
+    pub returns_status: bool,
+    /// The function that ours stands in for, or 0 until it is known.
+    pub real: AtomicUsize,
+    details: OnceLock<Details>,
+}
+
+/// What is worked out at a function's first call.
+pub struct Details {
+    pub name: Text,
+    pub signature: (Signature, Text),
+    pub treatment: Treatment,
+    pub per_thread: bool,
+    pub stream: Option<Place>,
+    pub stop_event: Option<Place>,
+}
+
+impl Site {
+    pub const fn new(
+        symbol: &'static CStr,
+        name: &'static str,
+        signature: &'static str,
+        returns_status: bool,
+    ) -> Site {
+        Site { symbol, name, signature, returns_status, real: AtomicUsize::new(0), details: OnceLock::new() }
+    }
+
+    #[inline]
+    pub fn details(&self, session: &Session) -> &Details {
+        self.details.get_or_init(|| {
+            let signature = Signature::parse(self.signature);
+            Details {
+                name: session.intern(requests::source_name(self.name).as_bytes()),
+                treatment: requests::treatment(self.name).unwrap_or(Treatment::TIMED),
+                per_thread: self.name.ends_with("_spt"),
+                stream: signature.find(&["stream", "hStream"]),
+                stop_event: signature.find(&["stopEvent"]),
+                signature: (signature, session.intern(self.signature.as_bytes())),
+            }
+        })
+    }
+
+    /// The function that ours stands in for: another tool's, if one is preloaded after us, or else HIP's.
+    #[inline]
+    pub fn real(&self) -> Option<usize> {
+        match self.real.load(Ordering::Acquire) {
+            0 => symbol_after_ours(self.symbol)
+                .or_else(|| Library::loaded(HIP_LIBRARY)?.symbol(self.symbol))
+                .inspect(|&found| self.real.store(found, Ordering::Release)),
+            known => Some(known),
+        }
+    }
+}
+
+/// The definition of a symbol that ours hides.
+pub fn symbol_after_ours(name: &CStr) -> Option<usize> {
+    look_up(libc::RTLD_NEXT, name)
+}
+
+const THUNK_BYTES: usize = 16;
+
+/// A thunk for each site, which passes the site's place to [`enter`](super::enter).
+#[unsafe(naked)]
+unsafe extern "C" fn thunks() {
+    std::arch::naked_asm!(
+        ".set .Lgpureel_place, 0",
+        ".rept {count}",
+        // Each is spelt out to be of one length: mov eax, place; movd xmm2, eax; jmp enter; two of padding.
+        ".byte 0xb8",
+        ".long .Lgpureel_place",
+        "movd xmm2, eax",
+        ".byte 0xe9",
+        ".long {enter} - . - 4",
+        ".byte 0xcc, 0xcc",
+        ".set .Lgpureel_place, .Lgpureel_place + 1",
+        ".endr",
+        count = const super::tables::HSA_AMD.end,
+        enter = sym super::enter,
+    )
+}
+
+pub fn thunk(place: usize) -> usize {
+    thunks as *const () as usize + place * THUNK_BYTES
+}
+
+/// Gives our thunk for a function of HIP's whose address the program has asked for. Newer releases give
+/// another function than the name says, by version and stream, so the address is what counts.
+pub fn in_place_of(name: &[u8], found: usize) -> usize {
+    let alike = |site: &Site| site.symbol.to_bytes().starts_with(name);
+    let in_hip = |site: &Site| Library::loaded(HIP_LIBRARY).and_then(|hip| hip.symbol(site.symbol));
+    let place = HIP.clone().find(|&place| {
+        let site = &SITES[place];
+        alike(site) && (site.real() == Some(found) || in_hip(site) == Some(found))
+    });
+    place.map_or(found, thunk)
+}
+
+/// Chooses what a call to `dlsym` is to jump to. Only a jump lets the C library see who is asking, which
+/// `RTLD_NEXT` and `RTLD_DEFAULT` depend on.
+///
+/// # Safety
+/// `name` is null or a C string.
+pub unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> Dlsym {
+    // No function is called before the name is known to be HIP's: a sanitizer may still be starting.
+    // SAFETY: reading stops at the first byte that differs, which the last of a string does.
+    let starts =
+        |start: &[u8]| start.iter().enumerate().all(|(at, &byte)| unsafe { *name.add(at) } as u8 == byte);
+    if handle != libc::RTLD_NEXT && !name.is_null() && (starts(b"hip") || starts(b"_Z24hip")) {
+        // SAFETY: as the caller promises.
+        let name = unsafe { CStr::from_ptr(name) };
+        if SITES[HIP].iter().any(|site| site.symbol == name) {
+            return dlsym_of_hip;
+        }
+    }
+    real_dlsym()
+}
+
+unsafe extern "C" fn dlsym_of_hip(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: these are the program's arguments, and the name is one of ours.
+    let (found, symbol) = unsafe { (real_dlsym()(handle, name), CStr::from_ptr(name)) };
+    if found.is_null() {
+        return found;
+    }
+    // A program that asks whether there is such a function is not to find ours when HIP has none.
+    match SITES[HIP].iter().find(|site| site.symbol == symbol).and_then(Site::real) {
+        Some(_) => in_place_of(symbol.to_bytes(), found as usize) as *mut c_void,
+        // SAFETY: the same name. This look fails, and leaves the error that the program expects.
+        None if is_ours(found) => unsafe { std::hint::black_box(real_dlsym()(libc::RTLD_NEXT, name)) },
+        None => found,
+    }
+}
+
+fn is_ours(address: *const c_void) -> bool {
+    let base = |address| {
+        let mut place = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: the output is a local, for which zeros are valid.
+        unsafe {
+            libc::dladdr(address, place.as_mut_ptr());
+            place.assume_init().dli_fbase
+        }
+    };
+    base(address) == base(thunks as *const c_void)
+}
+
+pub fn is_thunk(address: usize) -> bool {
+    (thunk(0)..thunk(SITES.len())).contains(&address)
+}

@@ -1,0 +1,338 @@
+//! HIP as a [`Backend`] for replays.
+//!
+//! ROCm 5 cannot map memory at an address, so each recorded range becomes one allocation, steered there by
+//! the library `gpureel-steer`, when it is first mapped. It then stays for the rest of the replay.
+//!
+//! Every handle in here came from HIP and is consumed by the call that ends it. No number from a file is used
+//! as a host pointer. Unless a block says more, that is why its calls are sound.
+
+mod locate;
+
+use std::ops::Range;
+
+use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
+use gpureel_replay::{Arguments, Backend, BackendError, Gpu, Ordinal, aligned, c_name};
+
+pub use self::locate::find_hip;
+use crate::agents::{self, Agent};
+use crate::api::{self, HSA_LIBRARY, Hip, Hsa, Raw, Status, checked, output};
+use crate::library::{Library, look_up};
+
+type Result<T = ()> = std::result::Result<T, BackendError>;
+
+/// What a worker's environment needs: each allocation is to get addresses of its own, aligned to a huge page.
+pub const WORKER_VARIABLES: [(&str, &str); 3] =
+    [("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1"), ("HSA_MAX_VA_ALIGN", "9"), ("HSA_SVM_GUARD_PAGES", "1")];
+
+const PAGE_BYTES: u64 = 2 << 20;
+const HOST_PORTABLE: u32 = 1;
+const COPY_BY_ADDRESS: u32 = 4;
+/// `hipErrorIllegalAddress`, `hipErrorAssert` and `hipErrorLaunchFailure`.
+const FAULTS: [Status; 3] = [700, 710, 719];
+
+/// A handle, and the GPU that it is of.
+pub struct Owned(Raw, Ordinal);
+
+/// HIP, in a process that has the recorded addresses. It is meant to last as long as the process.
+pub struct Rocm {
+    hip: Hip,
+    steer: extern "C" fn(u64, u64),
+    gpus: Vec<Gpu>,
+    /// The recorded ranges that are reserved, and not yet allocated.
+    reserved: Vec<Range<u64>>,
+    staging: (usize, usize),
+    arguments: Arguments,
+}
+
+impl Rocm {
+    /// Reserves `used`, the rising ranges of a [`Plan`](gpureel_replay::Plan), and starts HIP: the copy at the
+    /// `recorded` path, if there is one. Nothing else in the process may have used it.
+    pub fn open(used: &[Range<u64>], recorded: &[u8]) -> Result<Rocm> {
+        let reserved = aligned(used, PAGE_BYTES, false);
+        for range in &reserved {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: without `MAP_FIXED` the address is a hint, so nothing is replaced.
+            let got = unsafe {
+                libc::mmap(
+                    range.start as _,
+                    (range.end - range.start) as usize,
+                    libc::PROT_NONE,
+                    flags,
+                    -1,
+                    0,
+                )
+            };
+            if got as u64 != range.start {
+                return Err(BackendError::address_taken(range));
+            }
+        }
+        let steer = look_up(libc::RTLD_DEFAULT, c"gpureel_steer")
+            .ok_or_else(|| refused("the worker lacks its library"))?;
+        let hip = locate::load(recorded).map_err(BackendError::Refused)?;
+        // SAFETY: the only argument is the output.
+        if let Err(status) = output(|it| unsafe { hip.hipGetDeviceCount(it) }) {
+            let name = hip.error_name(status);
+            return Err(refused(format!(
+                "no AMD GPU can be used here ({name}); check rocminfo, or replay with --sim"
+            )));
+        }
+
+        let hsa = Library::loaded(HSA_LIBRARY)
+            .map(Hsa::of)
+            .ok_or_else(|| refused("HSA's library was not found"))?;
+        let all = Agent::all(&hsa);
+        let describe = |it: &Agent<'_>| Gpu {
+            name: it.text(agents::PRODUCT_NAME),
+            architecture: it.text(agents::NAME),
+            uuid: it.uuid(),
+        };
+        let gpus = agents::of_hip_devices(&hip, &all)
+            .into_iter()
+            .filter_map(|place| all.get(place).map(describe))
+            .collect();
+        // SAFETY: it is the function of that name.
+        let steer = unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64)>(steer) };
+        Ok(Rocm { hip, steer, gpus, reserved, staging: (0, 0), arguments: Arguments::default() })
+    }
+
+    fn explain<T>(&self, call: &str, result: std::result::Result<T, Status>) -> Result<T> {
+        result.map_err(|status| match self.hip.error_name(status) {
+            name if FAULTS.contains(&status) => BackendError::Fault(name),
+            name => refused(format!("{call} gave {name} ({status})")),
+        })
+    }
+
+    fn staged(&self, part: &Range<usize>) -> usize {
+        assert!(
+            part.start <= part.end && part.end <= self.staging.1,
+            "a copy lies outside the staging buffer"
+        );
+        self.staging.0 + part.start
+    }
+}
+
+fn refused(why: impl Into<String>) -> BackendError {
+    BackendError::Refused(why.into())
+}
+
+/// Calls HIP on a GPU. An argument written `_` at the front is the call's output.
+macro_rules! on {
+    ($rocm:ident, $gpu:expr, $function:ident(_ $(, $argument:expr)*)) => {
+        on!(@ $rocm, $gpu, $function, output(|it| $rocm.hip.$function(it $(, $argument)*)))
+    };
+    ($rocm:ident, $gpu:expr, $function:ident($($argument:expr),*)) => {
+        on!(@ $rocm, $gpu, $function, checked($rocm.hip.$function($($argument),*)))
+    };
+    (@ $rocm:ident, $gpu:expr, $function:ident, $call:expr) => {{
+        let Ordinal(device) = $gpu;
+        // SAFETY: see the module's comment.
+        let result = unsafe { checked($rocm.hip.hipSetDevice(device as i32)).and_then(|()| $call) };
+        $rocm.explain(stringify!($function), result)
+    }};
+}
+
+impl Backend for Rocm {
+    type Backing = Ordinal;
+    type Module = Owned;
+    type Function = (Owned, Vec<Parameter>);
+    type Stream = Owned;
+    type Event = Owned;
+
+    fn gpus(&self) -> &[Gpu] {
+        &self.gpus
+    }
+
+    fn prepare(&mut self, gpus: &[Ordinal], staging_bytes: usize) -> Result {
+        for &gpu in gpus {
+            // Whatever a GPU's first allocation sets up is not to be steered.
+            on!(self, gpu, hipMalloc(_, 1))?;
+            for peer in gpus.iter().filter(|&&peer| peer != gpu) {
+                // Where this fails, the program could not have done it either.
+                let _ = on!(self, gpu, hipDeviceEnablePeerAccess(peer.0 as i32, 0));
+            }
+        }
+        if let Some(&gpu) = gpus.first() {
+            self.staging = (on!(self, gpu, hipHostMalloc(_, staging_bytes, HOST_PORTABLE))?, staging_bytes);
+        }
+        Ok(())
+    }
+
+    fn free_bytes(&mut self, gpu: Ordinal) -> Result<u64> {
+        on!(self, gpu, hipMemGetInfo(_, &mut 0))
+    }
+
+    fn set_limit(&mut self, gpu: Ordinal, limit: u32, value: u64) -> Result {
+        on!(self, gpu, hipDeviceSetLimit(limit, value))
+    }
+
+    fn page_bytes(&mut self, _: Ordinal) -> Result<u64> {
+        Ok(PAGE_BYTES)
+    }
+
+    fn create_backing(&mut self, gpu: Ordinal, _: u64) -> Result<Ordinal> {
+        Ok(gpu)
+    }
+
+    fn release_backing(&mut self, _: Ordinal) -> Result {
+        Ok(())
+    }
+
+    fn map(&mut self, wanted: Range<u64>, &gpu: &Ordinal, _: u64) -> Result {
+        for range in
+            Vec::from_iter(self.reserved.extract_if(.., |it| it.start < wanted.end && wanted.start < it.end))
+        {
+            (self.steer)(range.start, range.end - range.start);
+            let got = on!(self, gpu, hipMalloc(_, range.end - range.start));
+            (self.steer)(0, 0);
+            if got? != range.start {
+                return Err(refused("this release of ROCm would not allocate at a recorded address"));
+            }
+        }
+        Ok(())
+    }
+
+    fn unmap(&mut self, _: Range<u64>) -> Result {
+        Ok(())
+    }
+
+    fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Owned> {
+        // HIP takes no length, and goes on reading the image for as long as the module is loaded.
+        if !image.starts_with(b"\x7fELF") {
+            return Err(refused("a module in the file is not a code object"));
+        }
+        let image = image.to_vec().leak();
+        Ok(Owned(on!(self, gpu, hipModuleLoadData(_, image.as_ptr()))?, gpu))
+    }
+
+    fn unload_module(&mut self, Owned(module, gpu): Owned) -> Result {
+        on!(self, gpu, hipModuleUnload(module))
+    }
+
+    fn function(
+        &mut self,
+        &Owned(module, gpu): &Owned,
+        name: &[u8],
+        parameters: Vec<Parameter>,
+    ) -> Result<Self::Function> {
+        let c_name = c_name(name)?;
+        let function =
+            on!(self, gpu, hipModuleGetFunction(_, module, c_name.as_ptr())).map_err(|it| it.naming(name))?;
+        Ok((Owned(function, gpu), parameters))
+    }
+
+    fn set_attribute(&mut self, _: &Self::Function, attribute: u32, _: i64) -> Result {
+        Err(refused(format!("a kernel has attribute {attribute}, which this gpureel does not know on AMD")))
+    }
+
+    fn variable(&mut self, &Owned(module, gpu): &Owned, name: &[u8]) -> Result<Range<u64>> {
+        let (c_name, mut bytes) = (c_name(name)?, 0);
+        let address = on!(self, gpu, hipModuleGetGlobal(_, &raw mut bytes, module, c_name.as_ptr()))
+            .map_err(|it| it.naming(name))?;
+        Ok(address..address + bytes)
+    }
+
+    fn create_stream(&mut self, gpu: Ordinal, kind: StreamKind, priority: i64) -> Result<Owned> {
+        let flags = match kind {
+            StreamKind::Default => return Ok(Owned(0, gpu)),
+            StreamKind::Blocking => 0,
+            StreamKind::NonBlocking => api::STREAM_NON_BLOCKING,
+        };
+        Ok(Owned(on!(self, gpu, hipStreamCreateWithPriority(_, flags, priority as i32))?, gpu))
+    }
+
+    fn destroy_stream(&mut self, Owned(stream, gpu): Owned) -> Result {
+        if stream == 0 { Ok(()) } else { on!(self, gpu, hipStreamDestroy(stream)) }
+    }
+
+    fn create_event(&mut self, gpu: Ordinal) -> Result<Owned> {
+        Ok(Owned(on!(self, gpu, hipEventCreateWithFlags(_, api::EVENT_DISABLE_TIMING))?, gpu))
+    }
+
+    fn destroy_event(&mut self, Owned(event, gpu): Owned) -> Result {
+        on!(self, gpu, hipEventDestroy(event))
+    }
+
+    fn record_event(&mut self, &Owned(stream, gpu): &Owned, &Owned(event, _): &Owned) -> Result {
+        on!(self, gpu, hipEventRecord(event, stream))
+    }
+
+    fn stream_wait(&mut self, &Owned(stream, gpu): &Owned, &Owned(event, _): &Owned) -> Result {
+        on!(self, gpu, hipStreamWaitEvent(stream, event, 0))
+    }
+
+    fn wait_for_stream(&mut self, &Owned(stream, gpu): &Owned) -> Result {
+        on!(self, gpu, hipStreamSynchronize(stream))
+    }
+
+    fn wait_for_event(&mut self, &Owned(event, gpu): &Owned) -> Result {
+        on!(self, gpu, hipEventSynchronize(event))
+    }
+
+    fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result {
+        on!(self, gpu, hipDeviceSynchronize())
+    }
+
+    fn staging(&mut self, part: Range<usize>) -> &mut [u8] {
+        // SAFETY: the part lies within the pinned buffer, which is never freed, and no copy is using it.
+        unsafe { std::slice::from_raw_parts_mut(self.staged(&part) as *mut u8, part.len()) }
+    }
+
+    fn upload(&mut self, stream: &Owned, to: u64, from: Range<usize>) -> Result {
+        self.copy(stream, to, self.staged(&from) as u64, from.len() as u64)
+    }
+
+    fn download(&mut self, stream: &Owned, to: Range<usize>, from: u64) -> Result {
+        self.copy(stream, self.staged(&to) as u64, from, to.len() as u64)
+    }
+
+    fn copy(&mut self, &Owned(stream, gpu): &Owned, to: u64, from: u64, bytes: u64) -> Result {
+        on!(self, gpu, hipMemcpyAsync(to, from, bytes, COPY_BY_ADDRESS, stream))
+    }
+
+    fn fill(
+        &mut self,
+        &Owned(stream, gpu): &Owned,
+        &Fill { address, value, width, count, .. }: &Fill,
+    ) -> Result {
+        match width {
+            4 => on!(self, gpu, hipMemsetD32Async(address, value, count, stream)),
+            2 => on!(self, gpu, hipMemsetD16Async(address, value as u16, count, stream)),
+            _ => on!(self, gpu, hipMemsetD8Async(address, value as u8, count, stream)),
+        }
+    }
+
+    fn launch(
+        &mut self,
+        &Owned(stream, gpu): &Owned,
+        (Owned(kernel, _), parameters): &Self::Function,
+        launch: &Launch<'_>,
+    ) -> Result {
+        let ([width, height, depth], shared_bytes) = (launch.block, launch.shared_bytes.into());
+        let [x, y, z] = match launch.attributes.as_chunks() {
+            ([], []) => [0, 1, 2].map(|axis| launch.grid[axis].saturating_mul(launch.block[axis])),
+            (&[x, y, z], []) => [x, y, z].map(u32::from_le_bytes),
+            _ => return Err(refused("a launch has an attribute that this gpureel does not know")),
+        };
+        let pointers = self.arguments.point_at(launch.arguments, parameters);
+        on!(
+            self,
+            gpu,
+            hipExtModuleLaunchKernel(
+                *kernel,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared_bytes,
+                stream,
+                pointers,
+                0,
+                0,
+                0,
+                0
+            )
+        )
+    }
+}
