@@ -19,6 +19,6 @@ pub struct Dispatch {
     pub workgroup: [u16; 3],
     /// Bytes of LDS for each workgroup, static and dynamic together.
     pub group_segment_bytes: u32,
-    /// Bytes of scratch for each work-item.
+    /// Bytes of scratch for each work-item. A stack may outgrow them.
     pub private_segment_bytes: u32,
 }

@@ -84,7 +84,7 @@ impl<'a> Launch<'a> {
         wave.pc = dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset());
         wave.scc = false;
         wave.mode = Mode(descriptor.mode());
-        wave.scratch.reset(dispatch.private_segment_bytes);
+        wave.scratch.clear();
         wave.clear_rows();
 
         wave.sgprs = self.sgprs;

@@ -7,13 +7,12 @@ use crate::stop::Exception;
 
 /// A wave's scratch, interleaved by dwords as on the hardware.
 ///
-/// There an overflow lands in another wave's scratch. Here it is a fault, at its flat address.
+/// It grows as it is used, whatever the dispatch asked for. A runtime only guesses at the stack of a kernel
+/// that makes indirect calls, and on the hardware going past the guess seldom does harm. Going past the most
+/// that the hardware can give is a fault, at the flat address.
 #[derive(Default)]
 pub struct Scratch {
-    /// As many as have been reached: a kernel that may recurse asks for far more than it uses.
     rows: Vec<Row>,
-    /// How many dwords each lane may have.
-    limit: usize,
 }
 
 impl Scratch {
@@ -26,9 +25,8 @@ impl Scratch {
     /// A buffer at [`Self::BASE`], of unlimited size and swizzled by lane.
     pub const RESOURCE: [u32; 4] = [0, 1 << 31 | (Self::BASE >> 32) as u32, u32::MAX, 0x00ea_4fac];
 
-    pub fn reset(&mut self, bytes: u32) {
+    pub fn clear(&mut self) {
         self.rows.clear();
-        self.limit = bytes.next_multiple_of(16) as usize / 4;
     }
 
     #[inline(always)]
@@ -42,11 +40,10 @@ impl Scratch {
 
     #[cold]
     fn grow(&mut self, address: u64, write: bool) -> Result<(), Exception> {
-        let row = address as usize / 4;
-        if row >= self.limit {
+        if address >= Self::MOST_BYTES.into() {
             return Err(Exception::Fault { address: SCRATCH_APERTURE.start.wrapping_add(address), write });
         }
-        self.rows.resize(row + 1, [0; LANES]);
+        self.rows.resize(address as usize / 4 + 1, [0; LANES]);
         Ok(())
     }
 }

@@ -10,9 +10,6 @@ use gpureel_compute::{Architecture, Dispatch, Memory, Processor, Span, Stop};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-/// Enough for the deepest recursion of the tests.
-const STACK_BYTES: u32 = 16 << 10;
-
 /// Each allocation starts at a multiple of this, and nothing is mapped between them.
 const SPACING: u64 = 1 << 32;
 
@@ -134,7 +131,7 @@ impl Device {
             grid,
             workgroup,
             group_segment_bytes: fixed(0),
-            private_segment_bytes: fixed(1) + STACK_BYTES,
+            private_segment_bytes: fixed(1),
         }
     }
 

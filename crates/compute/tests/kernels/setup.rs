@@ -74,7 +74,7 @@ fn scale(build: &Build, flags: &[&str], value: f32, [shift, divisor]: [u64; 2]) 
     f32::from_bits(device.results("scale", [1, 1], 1, &[device.upload([value.to_bits()]), shift, divisor])[0])
 }
 
-/// Division turns denormals on for a moment, so the last case needs the mode to be written as well as read.
+/// In the last case the division turns denormals on for a moment.
 #[test]
 fn denormals_are_flushed_where_the_descriptor_says() {
     for build in builds::some().filter(|build| build.level != "-O0") {

@@ -32,7 +32,8 @@ fn a_wild_address_is_a_fault(build: &Build) {
 
     let jump = device.try_launch("jump", [1, 1], &[long, 0x1230]);
     assert_eq!(jump, Err(Stop::MemoryFault { address: 0x1230, write: false, pc: 0x1230 }));
-    assert!(SCRATCH_APERTURE.contains(&fault(device.try_launch("overflow", [1, 1], &[long])).0));
+    let overflow = fault(device.try_launch("overflow", [1, 1], &[long])).0 - SCRATCH_APERTURE.start;
+    assert!((128 << 10..129 << 10).contains(&overflow), "{overflow}");
 }
 
 fn a_stop_says_why_and_only_when_reached(build: &Build) {
@@ -95,8 +96,7 @@ fn run_random_code(programs: usize) {
         }
         let device = Device::new(architecture);
         let mut dispatch = assembled(&device, &[&code[..], &[END; 65]].concat());
-        (dispatch.kernarg, dispatch.group_segment_bytes, dispatch.private_segment_bytes) =
-            (device.zeros(1024), 512, 64);
+        (dispatch.kernarg, dispatch.group_segment_bytes) = (device.zeros(1024), 512);
         device.words(dispatch.kernel_object, |words| {
             words[12..14]
                 .iter()
