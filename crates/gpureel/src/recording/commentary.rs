@@ -113,7 +113,7 @@ fn why_no_calls(simulated: bool) -> String {
             "the program never touched a GPU; check that it is set to use one, and keeps its environment"
                 .into()
         }
-        Err(why) => why,
+        Err(why) => format!("{why}; for a HIP program there is also --sim"),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::terminal::plain;
 use crate::{json, recording, units};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if every verb can be used here, 3 if not.")]
+#[command(after_help = "Exit status: 0 if programs can be captured on a real GPU here, 3 if not.")]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
@@ -24,6 +24,8 @@ struct Diagnosis {
     can_trace: bool,
     can_capture: bool,
     can_replay: bool,
+    /// Whether those verbs work with `--sim`.
+    can_simulate: bool,
     checks: Vec<Check>,
 }
 
@@ -33,6 +35,14 @@ struct Check {
     ok: bool,
     /// What was found, or what is wrong and what to do.
     detail: String,
+}
+
+/// What one vendor's GPUs allow here.
+#[derive(Default)]
+struct Abilities {
+    trace: bool,
+    capture: bool,
+    replay: bool,
 }
 
 impl Diagnosis {
@@ -51,20 +61,37 @@ impl Diagnosis {
         let mut it = Diagnosis { version: env!("CARGO_PKG_VERSION"), ..Diagnosis::default() };
         let library = recording::library().map_err(|error| error.0);
         let injects = it.check("injection", library, |path| path.display().to_string()).is_some();
-        let Some(driver) =
-            it.check("nvidia driver", Driver::load(), |it| format!("for CUDA {}", it.version()))
-        else {
-            return it;
-        };
+        let (nvidia, amd) = (it.check_nvidia(), it.check_amd());
+        it.can_replay = nvidia.replay || amd.replay;
+        it.can_trace = injects && (nvidia.trace || amd.trace);
+        it.can_capture = injects && (nvidia.capture || amd.capture);
+        it.can_simulate &= injects;
+        it
+    }
 
+    fn check_amd(&mut self) -> Abilities {
+        let driver = gpureel_rocm::has_driver()
+            .then_some(())
+            .ok_or_else(|| "there is no /dev/kfd; --sim gives a program a simulated GPU".to_owned());
+        let driver = self.check("amd driver", driver, |()| "/dev/kfd".to_owned()).is_some();
+        self.can_simulate = self.check("hip", gpureel_rocm::find_hip(), String::clone).is_some();
+        Abilities { trace: driver, capture: driver, replay: driver && self.can_simulate }
+    }
+
+    fn check_nvidia(&mut self) -> Abilities {
+        let Some(driver) =
+            self.check("nvidia driver", Driver::load(), |it| format!("for CUDA {}", it.version()))
+        else {
+            return Abilities::default();
+        };
         let cards = driver.initialise().and_then(|()| driver.cards().map_err(|error| error.to_string()));
-        let cards = it.check("nvidia gpus", cards, |cards| {
+        let cards = self.check("nvidia gpus", cards, |cards| {
             let each = cards
                 .iter()
                 .map(|it| format!("{} ({}, {})", it.name, it.architecture, units::bytes(it.memory_bytes)));
             each.collect::<Vec<_>>().join(", ")
         });
-        let cupti = it.check("cupti", Cupti::find(driver.version()), |cupti| {
+        let cupti = self.check("cupti", Cupti::find(driver.version()), |cupti| {
             format!(
                 "{} at {}; a program that brings its own uses that",
                 cupti.version(),
@@ -74,20 +101,23 @@ impl Diagnosis {
         let recent = driver.version() >= CAPTURE_NEEDS;
         if !recent {
             let detail = format!("it needs a driver for CUDA {CAPTURE_NEEDS} or later; upgrade the driver");
-            it.checks.push(Check { name: "capture", ok: false, detail });
+            self.checks.push(Check { name: "capture", ok: false, detail });
         }
-        it.can_replay = cards.is_some();
-        it.can_trace = it.can_replay && injects && cupti.is_some();
-        it.can_capture = it.can_trace && recent;
-        it
+        let trace = cards.is_some() && cupti.is_some();
+        Abilities { trace, capture: trace && recent, replay: cards.is_some() }
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "gpureel {}\n", self.version)?;
         for Check { name, ok, detail } in &self.checks {
-            writeln!(out, "{:<8} {name:<14} {}", if *ok { "ok" } else { "PROBLEM" }, plain(detail))?;
+            writeln!(out, "{:<8} {name:<14} {}", if *ok { "ok" } else { "missing" }, plain(detail))?;
         }
-        let verbs = [("trace", self.can_trace), ("capture", self.can_capture), ("replay", self.can_replay)];
+        let verbs = [
+            ("trace", self.can_trace),
+            ("capture", self.can_capture),
+            ("replay", self.can_replay),
+            ("--sim", self.can_simulate),
+        ];
         let those = |can| verbs.iter().filter(move |verb| verb.1 == can).map(|verb| verb.0);
         let working: Vec<_> = those(true).chain(["info", "summary", "view", "replay --dry-run"]).collect();
         writeln!(out, "\nworks here: {}", working.join(", "))?;
