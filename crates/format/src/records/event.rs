@@ -1,4 +1,5 @@
-//! Events: what took time, on the host or on a GPU. Each begins with its start, by which it is sorted.
+//! Events: what took time, on the host or on a GPU. Each begins with its start, by which it is sorted, and
+//! its duration.
 
 use crate::{DeviceId, Dim3, Handle, Text, Time, Words};
 
@@ -155,6 +156,8 @@ family! {
     37 => Arguments {
         /// Just before the call's, so that a reader has them when the call comes.
         start: Time,
+        /// Zero.
+        duration: u64,
         call: u64,
         /// The call's name.
         name: Text,
@@ -173,7 +176,7 @@ impl Event {
             Event::Memcpy(it) => (it.start, it.duration),
             Event::Memset(it) => (it.start, it.duration),
             Event::Barrier(it) => (it.start, it.duration),
-            Event::Arguments(it) => (it.start, 0),
+            Event::Arguments(it) => (it.start, it.duration),
         };
         (start, start.after(duration))
     }

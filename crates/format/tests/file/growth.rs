@@ -36,7 +36,7 @@ fn missing_fields_read_as_zero() {
 
 #[test]
 fn further_fields_flags_codes_and_descriptors_are_ignored() {
-    let rows = constant_rows(2, &[5, 0, 0, 0, 0, 0, 0, 99, 8, 77, 78], &[b"new"]);
+    let rows = constant_rows(2, &[5, 0, 0, 0, 0, 0, 0, 99, 8, 0, 77, 78], &[b"new"]);
     let body = table(MEMSET, 0b110, &[&rows, &b"more"[..]].concat());
     let reel = open(&[chunk(DEVICE, &[wide_bounds(), vec![1, 2, 3]].concat(), &body)]);
     let expected = Memset { start: Time(5), memory: Memory::Unknown, graph: 8, ..Memset::default() };

@@ -109,6 +109,7 @@ impl Tracer {
             let start = Time(gpureel_probe::now().0.saturating_sub(1));
             self.session.arguments(Arguments {
                 start,
+                duration: 0,
                 call: id,
                 name: details.name,
                 signature: *text,
