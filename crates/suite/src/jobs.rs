@@ -6,24 +6,32 @@ use serde_json::{Value, json};
 use crate::rig::{Rig, Skip, has, number};
 use crate::{Tests, replays, traces};
 
-/// Each job, its steps, the modules that it needs, and whether two runs of it print one digest.
-const JOBS: &[(&str, u32, &str, bool)] = &[
-    ("compiled", 10, "torch triton", true),
-    ("transformer", 20, "torch", true),
-    ("word_lm", 10, "torch", true),
-    ("resnet", 10, "torch torchvision", false),
-    ("loader", 10, "torch", true),
-    ("cupy", 10, "cupy", true),
+/// Each program, the modules that it needs, and whether two runs of it print one digest.
+const PROGRAMS: &[(&str, &str, bool)] = &[
+    ("job compiled", "torch triton", true),
+    ("job transformer --steps 20", "torch", true),
+    ("job word_lm", "torch", true),
+    ("job resnet", "torch torchvision", false),
+    ("job loader", "torch", true),
+    ("job cupy", "cupy", true),
+    ("breadth cupy_kernels", "cupy", true),
+    ("breadth eager", "torch", true),
+    ("breadth generation", "torch transformers", true),
+    ("breadth solvers", "torch", true),
+    ("breadth sparse", "torch", true),
+    ("breadth tensor_maps", "torch triton", true),
+    ("breadth vision", "torch timm", true),
+    ("breadth workers", "torch", true),
 ];
 
 pub fn add(tests: &mut Tests) {
-    for &(job, steps, modules, deterministic) in JOBS {
-        tests.add(format!("job {job}"), move |rig| {
-            let (rig, program) = (needing(rig, modules)?, format!("job {job} --steps {steps}"));
-            let captured = rig.record("capture", &program)?.exited(0)?;
+    for &(program, modules, deterministic) in PROGRAMS {
+        tests.add(program, move |rig| {
+            let rig = needing(rig, modules)?;
+            let captured = rig.record("capture", program)?.exited(0)?;
             let report = replays::replays_as(&rig, "identical")?;
             if deterministic {
-                let alone = rig.run(&rig.program(&program))?.exited(0)?;
+                let alone = rig.run(&rig.program(program))?.exited(0)?;
                 ensure!(
                     alone.word("digest")? == captured.word("digest")?,
                     "{} then {}",

@@ -95,11 +95,12 @@ impl Rig {
         Rig { variables: self.variables[1..].to_vec(), ..self.clone() }
     }
 
-    /// A command line: one of the suite's programs or `job`, then its arguments.
+    /// A command line: one of the suite's programs, `job` or `breadth`, then its arguments.
     pub fn program(&self, words: &str) -> Vec<OsString> {
         let mut words = words.split(' ');
         let start = match words.next().unwrap_or_default() {
             "job" => vec!["python3".into(), self.home.join("jobs.py").into()],
+            "breadth" => vec!["python3".into(), self.home.join("breadth.py").into()],
             name => vec![self.home.join("bin").join(name).into()],
         };
         start.into_iter().chain(words.map(OsString::from)).collect()

@@ -21,6 +21,7 @@ pub fn build(output: &Path) -> Result<()> {
         (release.join("gpureel"), output.join("gpureel")),
         (release.join("gpureel-suite"), output.join("run")),
         (sources.join("workloads/jobs.py"), output.join("jobs.py")),
+        (sources.join("workloads/breadth.py"), output.join("breadth.py")),
         (toolkit.join("lib/libcudart.so.13"), lib.join("libcudart.so.13")),
         (nvidia::cupti("13.0.85")?.join("lib/libcupti.so.13"), lib.join("libcupti.so.13")),
         (nvidia::cupti("12.8.90")?.join("lib/libcupti.so.12"), lib.join("libcupti.so.12")),
