@@ -23,6 +23,15 @@ int main() {
   OK(DRIVER(cuMemCreate)(&b, PAGE, &properties, 0));
   map(0, a);
   int *seam = map(1, b) - N / 2;
+  // The first of c's mappings is made usable only after the second has been written.
+  CUmemGenericAllocationHandle c;
+  OK(DRIVER(cuMemCreate)(&c, PAGE, &properties, 0));
+  OK(DRIVER(cuMemMap)(base + 50 * PAGE, PAGE, 0, c, 0));
+  OK(cudaMemset(map(51, c), 1, BYTES));
+  OK(cudaDeviceSynchronize());
+  OK(DRIVER(cuMemSetAccess)(base + 50 * PAGE, PAGE, &access, 1));
+  EXPECT(holds((int *)(base + 50 * PAGE), 0x01010101));
+
   OK(DRIVER(cuMemRelease)(a));
   OK(cudaMemset(seam, 0, BYTES));
   OK(cudaMemset(seam + N, 0, BYTES));

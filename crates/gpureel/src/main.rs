@@ -47,7 +47,11 @@ enum Verb {
     /// Run a capture's GPU work again, without the program, and compare the results
     Replay(verbs::replay::Args),
     #[command(hide = true)]
-    ReplayWorker { file: PathBuf },
+    ReplayWorker {
+        file: PathBuf,
+        #[arg(long)]
+        poison: bool,
+    },
     /// Run a HIP program on the simulated GPU, with no recording
     Run(verbs::run::Args),
     /// Say what this machine can do, and what it lacks
@@ -65,7 +69,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Summary(args) => verbs::summary::run(args),
         Verb::View(args) => verbs::view::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
-        Verb::ReplayWorker { file } => worker::serve(&file),
+        Verb::ReplayWorker { file, poison } => worker::serve(&file, gpureel_replay::Options { poison }),
         Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
         Verb::Library => verbs::library::run(),

@@ -13,7 +13,7 @@ use std::process::{Command, ExitCode};
 use anyhow::anyhow;
 use gpureel_format::Reel;
 use gpureel_format::fact::Vendor;
-use gpureel_replay::{BackendError, Error, Plan, Report};
+use gpureel_replay::{BackendError, Error, Options, Plan, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::injected::{self, Environment};
@@ -73,19 +73,19 @@ pub fn plan(file: &Path) -> Result<(Reel, Plan), Failure> {
 }
 
 /// Replays a capture in a worker.
-pub fn replay(file: &Path, simulated: bool) -> anyhow::Result<Report> {
+pub fn replay(file: &Path, options: Options, simulated: bool) -> anyhow::Result<Report> {
     let environment = environment(file, simulated)?;
-    let mut outcome = attempt(file, &environment)?;
+    let mut outcome = attempt(file, options, &environment)?;
     for _ in 1..ATTEMPTS {
         let Err(Failure::AddressTaken(_)) = outcome else { break };
-        outcome = attempt(file, &environment)?;
+        outcome = attempt(file, options, &environment)?;
     }
     Ok(outcome?)
 }
 
 /// What a worker needs for this file's GPUs. A simulated machine is given the same ones.
 fn environment(file: &Path, simulated: bool) -> anyhow::Result<Environment> {
-    let reel = Reel::open(file)?;
+    let (reel, _) = plan(file)?;
     let devices = &reel.facts().devices;
     let mut environment = Environment::new();
     if let Some(device) = devices.first().filter(|_| simulated) {
@@ -102,11 +102,13 @@ fn environment(file: &Path, simulated: bool) -> anyhow::Result<Environment> {
     Ok(environment)
 }
 
-fn attempt(file: &Path, environment: &Environment) -> io::Result<Result<Report, Failure>> {
+fn attempt(file: &Path, options: Options, environment: &Environment) -> io::Result<Result<Report, Failure>> {
     // Kernels can print, so the answer comes back over stdin, and stdout is kept for the verdict.
     let (mut ours, theirs) = UnixStream::pair()?;
     let mut worker = Command::new(std::env::current_exe()?)
-        .args(["replay-worker", "--"])
+        .arg("replay-worker")
+        .args(options.poison.then_some("--poison"))
+        .arg("--")
         .arg(file)
         .envs(environment.iter().cloned())
         .stdin(OwnedFd::from(theirs))
@@ -117,18 +119,18 @@ fn attempt(file: &Path, environment: &Environment) -> io::Result<Result<Report, 
     let status = worker.wait()?;
     Ok(serde_json::from_slice(&answer).unwrap_or_else(|_| {
         Err(Failure::NotHere(format!(
-            "the replay crashed ({status}); the file's code may be damaged, so capture it again"
+            "the replay crashed ({status}); the driver's own message above may say why, as it does for a memory fault on AMD"
         )))
     }))
 }
 
 /// The worker's own part.
-pub fn serve(file: &Path) -> anyhow::Result<ExitCode> {
+pub fn serve(file: &Path, options: Options) -> anyhow::Result<ExitCode> {
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let outcome = plan(file).and_then(|(reel, plan)| match plan.vendor {
         Vendor::Nvidia => {
             let cuda = gpureel_cuda::Cuda::open(&plan.addresses).map_err(Error::Backend)?;
-            Ok(gpureel_replay::run(&reel, &plan, cuda)?)
+            Ok(gpureel_replay::run(&reel, &plan, options, cuda)?)
         }
         Vendor::Amd => {
             let library = reel.facts().libraries.iter().find(|library| reel.bytes(library.name) == b"HIP");
@@ -136,6 +138,7 @@ pub fn serve(file: &Path) -> anyhow::Result<ExitCode> {
             Ok(gpureel_replay::run(
                 &reel,
                 &plan,
+                options,
                 gpureel_rocm::Rocm::open(&plan.addresses, path).map_err(Error::Backend)?,
             )?)
         }

@@ -100,6 +100,7 @@ pub trait Backend {
     fn stream_wait(&mut self, stream: &Self::Stream, event: &Self::Event) -> Result;
     fn wait_for_stream(&mut self, stream: &Self::Stream) -> Result;
     fn wait_for_event(&mut self, event: &Self::Event) -> Result;
+    fn has_ended(&mut self, event: &Self::Event) -> Result<bool>;
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result;
 
     /// Part of the pinned memory. No copy that uses that part may be in flight.

@@ -13,8 +13,15 @@ use crate::relocation::Relocations;
 use crate::staging::{self, Staging};
 use crate::{Backend, BackendError, Difference, Error, Ordinal, Plan, Report, Result, Verdict, matching};
 
+/// How to replay.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Fill new memory with set bits, which are a NaN in every floating-point type, and not with zeros.
+    pub poison: bool,
+}
+
 /// Replays a capture. This runs the GPU code that the file holds.
-pub fn run<B: Backend>(reel: &Reel, plan: &Plan, mut backend: B) -> Result<Report> {
+pub fn run<B: Backend>(reel: &Reel, plan: &Plan, options: Options, mut backend: B) -> Result<Report> {
     let mut report = Report { executed: true, ..Report::of_plan(plan) };
     let ordinals = matching::assign(&plan.gpus, backend.gpus())?;
     backend.prepare(&ordinals, staging::BYTES)?;
@@ -42,9 +49,9 @@ pub fn run<B: Backend>(reel: &Reel, plan: &Plan, mut backend: B) -> Result<Repor
         );
     }
 
-    let mut engine = Engine::new(reel, backend, gpus);
+    let mut engine = Engine::new(reel, plan, options, backend, gpus);
     let started = Instant::now();
-    match engine.run_all(plan) {
+    match engine.run_all() {
         Ok(()) => {}
         Err(Error::Backend(BackendError::Fault(fault))) => report.fault = Some(fault),
         Err(Error::Backend(BackendError::Refused(why))) => {
@@ -59,31 +66,50 @@ pub fn run<B: Backend>(reel: &Reel, plan: &Plan, mut backend: B) -> Result<Repor
         (engine.launches, tally.checks, tally.differing);
     report.first_difference = tally.first_difference;
     report.verdict = report.earned();
-    if matches!(report.verdict, Verdict::Differs | Verdict::Faulted) && plan.launches_near_pinned > 0 {
-        report.notes.push(format!(
-            "the arguments of {} launches point into pinned host memory, which a replay does not recreate",
-            plan.launches_near_pinned
-        ));
+    if matches!(report.verdict, Verdict::Differs | Verdict::Faulted) {
+        report.notes.extend(suspects(reel, plan, options));
     }
     Ok(report)
+}
+
+/// What could explain a difference or a fault, other than the program itself.
+fn suspects(reel: &Reel, plan: &Plan, options: Options) -> impl Iterator<Item = String> {
+    let pinned = (plan.launches_near_pinned > 0).then(|| {
+        format!(
+            "the arguments of {} launches point into pinned host memory, which a replay does not recreate",
+            plan.launches_near_pinned
+        )
+    });
+    let unwritten = match (options.poison, reel.facts().recording.is_some_and(|it| it.zeroed)) {
+        (true, _) => {
+            Some("new memory was poisoned, so the program may read or copy out memory that it never wrote")
+        }
+        (false, false) => {
+            Some("it was captured with --no-zero, so memory that the program never wrote can differ")
+        }
+        (false, true) => None,
+    };
+    pinned.into_iter().chain(unwritten.map(String::from))
 }
 
 /// The GPU that stands in for a recorded one.
 struct Target<B: Backend> {
     ordinal: Ordinal,
     page_bytes: u64,
-    /// For zeroing new memory.
+    /// For initialising new memory.
     own_stream: B::Stream,
 }
 
 /// The backend's objects, by their recorded handles. [`Live`] vouches for each handle before it is used.
 struct Engine<'r, B: Backend> {
     reel: &'r Reel,
+    plan: &'r Plan,
+    options: Options,
     backend: B,
     live: Live,
     gpus: BTreeMap<DeviceId, Target<B>>,
     backings: HashMap<Handle, (B::Backing, DeviceId)>,
-    /// Those that have never been mapped, and so are still to be zeroed.
+    /// Those that have never been mapped, and so are still to be initialised.
     fresh_backings: HashSet<Handle>,
     pages: Pages,
     modules: HashMap<Handle, B::Module>,
@@ -99,9 +125,17 @@ struct Engine<'r, B: Backend> {
 }
 
 impl<'r, B: Backend> Engine<'r, B> {
-    fn new(reel: &'r Reel, backend: B, gpus: BTreeMap<DeviceId, Target<B>>) -> Self {
+    fn new(
+        reel: &'r Reel,
+        plan: &'r Plan,
+        options: Options,
+        backend: B,
+        gpus: BTreeMap<DeviceId, Target<B>>,
+    ) -> Self {
         Engine {
             reel,
+            plan,
+            options,
             backend,
             live: Live::default(),
             gpus,
@@ -121,8 +155,8 @@ impl<'r, B: Backend> Engine<'r, B> {
         }
     }
 
-    fn run_all(&mut self, plan: &Plan) -> Result<()> {
-        let mut ops = self.reel.ops(plan.process);
+    fn run_all(&mut self) -> Result<()> {
+        let mut ops = self.reel.ops(self.plan.process);
         while let Some(op) = ops.read()? {
             self.step(&op)?;
         }
@@ -180,7 +214,7 @@ impl<'r, B: Backend> Engine<'r, B> {
                     (it.address..it.address + it.bytes, &self.backings[&it.backing]);
                 self.backend.map(range.clone(), backing, it.offset)?;
                 if self.fresh_backings.remove(&it.backing) {
-                    self.zero(*device, range)?;
+                    self.initialise(*device, range)?;
                 }
             }
 
@@ -215,7 +249,7 @@ impl<'r, B: Backend> Engine<'r, B> {
                         self.reel.text(it.name)
                     )));
                 }
-                self.moved.add(it.module, it.address, now.start, it.bytes);
+                self.moved.add(it.module, it.address, now.start, it.bytes, &self.plan.addresses);
             }
 
             Op::CreateStream(it) => {
@@ -278,7 +312,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             self.backend.map(run, &backing, 0)?;
             self.backend.release_backing(backing)?;
         }
-        self.zero(device, range)
+        self.initialise(device, range)
     }
 
     /// A driver lets the GPU finish before it takes memory away, and programs rely on that.
@@ -291,8 +325,10 @@ impl<'r, B: Backend> Engine<'r, B> {
         Ok(runs.into_iter().try_for_each(|run| self.backend.unmap(run))?)
     }
 
-    fn zero(&mut self, device: DeviceId, range: Range<u64>) -> Result<()> {
-        let fill = Fill { address: range.start, width: 1, count: range.end - range.start, ..Fill::default() };
+    fn initialise(&mut self, device: DeviceId, range: Range<u64>) -> Result<()> {
+        let value = if self.options.poison { 0xff } else { 0 };
+        let fill =
+            Fill { address: range.start, value, width: 1, count: range.end - range.start, ..Fill::default() };
         let stream = &self.gpus[&device].own_stream;
         self.backend.fill(stream, &fill)?;
         Ok(self.backend.wait_for_stream(stream)?)

@@ -20,7 +20,7 @@ mod report;
 mod staging;
 
 pub use backend::{Backend, BackendError, Gpu, Ordinal};
-pub use engine::run;
+pub use engine::{Options, run};
 pub use error::{Error, Result};
 pub use foreign::{Arguments, aligned, c_name};
 pub use plan::{Needed, Plan};

@@ -58,8 +58,12 @@ pub struct Relocations {
 }
 
 impl Relocations {
-    pub fn add(&mut self, module: Handle, recorded: u64, now: u64, bytes: u64) {
+    /// The address just past a variable moves with it, as the end of a range, unless an allocation in `taken`
+    /// could be meant by it.
+    pub fn add(&mut self, module: Handle, recorded: u64, now: u64, bytes: u64, taken: &[Range<u64>]) {
         if bytes > 0 {
+            let is_free = |start: &u64| !taken.iter().any(|range| range.contains(&(start + bytes)));
+            let bytes = bytes + u64::from([recorded, now].iter().all(is_free));
             self.forward.insert(recorded, Moved { to: now, bytes, module });
             self.back.insert(now, Moved { to: recorded, bytes, module });
         }
@@ -83,12 +87,12 @@ mod tests {
     #[test]
     fn words_that_point_into_a_variable_move_and_come_back() {
         let mut relocations = Relocations::default();
-        relocations.add(Handle(1), 0x1000, 0x9000, 0x10);
-        relocations.add(Handle(2), 0x2000, 0x5000, 0x10);
-        let recorded = bytes(&[0xfff, 0x1000, 0x100f, 0x1010, 0x2008]);
+        relocations.add(Handle(1), 0x1000, 0x9000, 0x10, &[]);
+        relocations.add(Handle(2), 0x2000, 0x5000, 0x10, &[0..8, 0x2010..0x3000]);
+        let recorded = bytes(&[0xfff, 0x1000, 0x1010, 0x1011, 0x2008, 0x2010]);
         let mut data = recorded.clone();
         relocations.forward.words(&mut data, 0);
-        assert_eq!(data, bytes(&[0xfff, 0x9000, 0x900f, 0x1010, 0x5008]));
+        assert_eq!(data, bytes(&[0xfff, 0x9000, 0x9010, 0x1011, 0x5008, 0x2010]));
         relocations.back.words(&mut data, 0);
         assert_eq!(data, recorded);
 
@@ -99,7 +103,7 @@ mod tests {
     #[test]
     fn words_are_aligned_by_their_address_on_the_device() {
         let mut relocations = Relocations::default();
-        relocations.add(Handle(1), 0x1000, 0x9000, 8);
+        relocations.add(Handle(1), 0x1000, 0x9000, 8, &[]);
         let mut data = [&[7, 7, 7][..], &bytes(&[0x1000])].concat();
         relocations.forward.words(&mut data, 5);
         assert_eq!(data[3..], bytes(&[0x9000]));

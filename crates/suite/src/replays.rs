@@ -15,6 +15,7 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("cases nan", "identical", 1),
     ("cases race", "differs", 1),
     ("async_check", "identical", 7),
+    ("copies_past_a_wait", "identical", 1),
     ("device_reset", "identical", 2),
     ("fills", "identical", 3),
     ("large_copies", "identical", 2),
@@ -24,12 +25,13 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("no_check", "unverified", 0),
     ("overwritten_check", "identical", 1),
     ("pinned_source", "identical", 1),
+    ("rerecorded_event", "identical", 1),
     ("reused_memory", "identical", 5),
     ("same_names", "identical", 1),
     ("stream_order", "identical", 1),
     ("threads", "identical", 8),
     ("variable_pointer", "identical", 2),
-    ("virtual_memory", "identical", 3),
+    ("virtual_memory", "identical", 4),
 ];
 
 /// The examples that need one GPU.
@@ -83,6 +85,18 @@ pub fn add(tests: &mut Tests) {
             has(&rig.read("summary")?, json!({"memsets": 0, "lost_events": 0}))?;
         }
         Ok("and only a capture does".to_owned())
+    });
+    tests.add("replay poison", |rig| {
+        rig.record("capture", "reused_memory")?.exited(0)?;
+        has(
+            &rig.replay(&format!("--poison {FILE}"), "differs")?,
+            json!({"checks": 5, "checks_differing": 4}),
+        )?;
+        rig.record("capture --no-zero", "reused_memory")?.exited(0)?;
+        let notes = rig.replay(FILE, "differs")?["notes"].to_string();
+        ensure!(notes.contains("--no-zero"), "{notes}");
+        rig.record("capture", "cases chase")?.exited(0)?;
+        describe(rig, &rig.replay(&format!("--poison {FILE}"), "identical")?)
     });
     tests.add("capture stores data once", |rig| {
         rig.record("capture", "large_copies")?.exited(0)?;

@@ -1,9 +1,9 @@
 //! Copies to pinned memory that may still be on their way.
 //!
 //! Such a copy has to be hashed after it has ended and before the program changes the buffer, and the
-//! program must not be made to wait for it. So an event of ours follows it in its stream. A program can
-//! know that the copy has ended only through some later call, and before any such call returns, each
-//! copy whose event has ended is hashed.
+//! program must not be made to wait for it. So an event of ours follows it in its stream. A program learns
+//! that the copy has ended through some later call, and before any such call returns, each copy whose event
+//! has ended is hashed. One that instead watches the buffer, and then writes to it, is hashed too late.
 
 use std::ops::Range;
 use std::sync::Mutex;

@@ -15,7 +15,9 @@ impl<R: Runtime> Tracker<R> {
         self.settle_checks();
         self.abandon_checks(|host| overlap(host, &(copy.to..copy.to.saturating_add(copy.bytes))));
         if self.checks.is_filling(&(copy.from..copy.from.saturating_add(copy.bytes))) {
-            self.session.obstacle("a copy reads pinned memory that an earlier copy is still filling");
+            self.session.obstacle(
+                "a copy reads pinned memory that an asynchronous copy is still filling; wait between the two",
+            );
         }
         // A copy may block, and its place in its stream is where it began. A stream that is new has no
         // operation yet, which has to come first.

@@ -138,7 +138,8 @@ impl<R: Runtime> Tracker<R> {
 
     /// Comes last for every call that succeeds: it may be how the program learns that a copy has ended.
     pub fn returning(&self, role: Role) {
-        if matches!(role, Role::Wait | Role::Poll | Role::Copy | Role::Fill | Role::Free) {
+        // These never block. Many others do without saying so, as destroying a stream or a module can.
+        if !matches!(role, Role::Launch | Role::GraphLaunch | Role::RecordEvent | Role::StreamWait) {
             self.settle_checks();
         }
     }

@@ -9,6 +9,7 @@ use gpureel_format::event::{Call, Memory};
 use gpureel_format::op::*;
 use gpureel_format::{DeviceId, Handle};
 
+use crate::checks::overlap;
 use crate::{Access, Caller, Context, Location, MemoryRequest, Outcome, Runtime, Tracker, lock};
 
 #[derive(Default)]
@@ -17,8 +18,8 @@ pub struct Allocations {
     pinned: ArcSwap<Vec<Pinned>>,
     /// By the driver's handle.
     backings: Mutex<HashMap<u64, Backing>>,
-    /// First mappings of a backing. They cannot be zeroed until a GPU is given access.
-    unzeroed: Mutex<Vec<Range<u64>>>,
+    /// The mappings of backings that no GPU has yet been able to write. Until one can, they cannot be zeroed.
+    unzeroed: Mutex<Vec<(Handle, Range<u64>)>>,
 }
 
 #[derive(Clone)]
@@ -30,7 +31,7 @@ pub struct Pinned {
 struct Backing {
     handle: Handle,
     references: u32,
-    ever_mapped: bool,
+    ever_writable: bool,
 }
 
 fn containing(pinned: &[Pinned], address: u64) -> Option<&Pinned> {
@@ -48,7 +49,7 @@ impl<R: Runtime> Tracker<R> {
                 let freed = containing(&self.memory.pinned.load(), address).map(|it| it.range.clone());
                 if let Some(freed) = freed.filter(|range| range.start == address) {
                     self.settle_checks();
-                    self.abandon_checks(|host| crate::checks::overlap(host, &freed));
+                    self.abandon_checks(|host| overlap(host, &freed));
                     self.unpin(|pinned| pinned.range == freed);
                 }
             }
@@ -125,8 +126,8 @@ impl<R: Runtime> Tracker<R> {
             MemoryRequest::Map { backing, offset, .. } => {
                 let mut backings = lock(&self.memory.backings);
                 let backing = backings.get_mut(&backing).ok_or("its memory was not seen to be created")?;
-                if !std::mem::replace(&mut backing.ever_mapped, true) {
-                    lock(&self.memory.unzeroed).push(address..address + bytes);
+                if !backing.ever_writable {
+                    lock(&self.memory.unzeroed).push((backing.handle, address..address + bytes));
                 }
                 session.op(Map {
                     order: session.next_order(),
@@ -138,7 +139,7 @@ impl<R: Runtime> Tracker<R> {
             }
             MemoryRequest::Unmap { .. } => {
                 lock(&self.memory.unzeroed)
-                    .retain(|range| !(address..address + bytes).contains(&range.start));
+                    .retain(|(_, range)| !(address..address + bytes).contains(&range.start));
                 session.op(Unmap { order: self.entry_order(), address, bytes });
             }
             MemoryRequest::SetAccess { address, bytes, access, count } => {
@@ -175,21 +176,31 @@ impl<R: Runtime> Tracker<R> {
         let device = device_at(location).ok_or("its memory is on the host")?;
         let handle = self.session.next_handle();
         self.session.op(CreateBacking { order: self.session.next_order(), backing: handle, device, bytes });
-        lock(&self.memory.backings).insert(raw, Backing { handle, references: 1, ever_mapped: false });
+        lock(&self.memory.backings).insert(raw, Backing { handle, references: 1, ever_writable: false });
         Ok(())
     }
 
     fn access_granted(&self, range: Range<u64>, access: &[Access]) -> Outcome {
-        let writers = access.iter().filter(|it| it.flags == Access::READ_WRITE);
-        let Some(context) = writers
-            .filter_map(|it| device_at(&it.location))
-            .find_map(|it| self.contexts.find(|context| context.device == it))
-        else {
+        let writers = || access.iter().filter(|it| it.flags == Access::READ_WRITE);
+        if writers().next().is_none() {
+            return Ok(());
+        }
+        // From here on the program may write the backings, so none of their other mappings is ever zeroed.
+        let fresh = {
+            let (mut backings, mut unzeroed) = (lock(&self.memory.backings), lock(&self.memory.unzeroed));
+            let fresh = Vec::from_iter(unzeroed.extract_if(.., |(_, it)| overlap(it, &range)));
+            let is_fresh = |handle| fresh.iter().any(|&(other, _)| other == handle);
+            unzeroed.retain(|&(handle, _)| !is_fresh(handle));
+            backings.values_mut().for_each(|backing| backing.ever_writable |= is_fresh(backing.handle));
+            fresh
+        };
+        let mut devices = writers().filter_map(|it| device_at(&it.location));
+        let Some(context) = devices.find_map(|device| self.contexts.find(|it| it.device == device)) else {
             return Ok(());
         };
-        let within = |it: &mut Range<u64>| range.start <= it.start && it.end <= range.end;
-        let fresh: Vec<_> = lock(&self.memory.unzeroed).extract_if(.., within).collect();
-        fresh.into_iter().try_for_each(|range| self.zero(context, range))
+        fresh
+            .into_iter()
+            .try_for_each(|(_, it)| self.zero(context, it.start.max(range.start)..it.end.min(range.end)))
     }
 
     /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay.

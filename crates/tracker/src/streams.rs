@@ -1,6 +1,8 @@
 //! Streams and events, and the waits between them and the host.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpureel_format::Handle;
 use gpureel_format::event::Call;
@@ -17,14 +19,22 @@ pub const PER_THREAD: Raw = 2;
 #[derive(Default)]
 pub struct Streams {
     streams: Handles<Key, Stream>,
-    events: Handles<usize, (Handle, &'static Context)>,
+    events: Handles<Raw, Arc<Event>>,
 }
 
 impl Streams {
     pub fn forget_ended(&self) {
         self.streams.retain(|stream| !stream.context.has_ended());
-        self.events.retain(|(_, context)| !context.has_ended());
+        self.events.retain(|event| !event.context.has_ended());
     }
+}
+
+/// One generation of an event.
+struct Event {
+    handle: Handle,
+    context: &'static Context,
+    /// The handle of the stream that it was last recorded in.
+    stream: AtomicU64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -54,6 +64,8 @@ impl Stream {
 }
 
 thread_local! {
+    /// The stream that an event stood for when this thread began to wait for it.
+    static AWAITED_STREAM: Cell<u64> = const { Cell::new(0) };
     /// Tells this thread from every other, also after it has ended.
     static THREAD: Cell<Handle> = const { Cell::new(Handle(0)) };
 }
@@ -127,9 +139,13 @@ impl<R: Runtime> Tracker<R> {
                 }
             }
             StreamRequest::DestroyEvent(raw) => {
-                if let Some((event, _)) = self.streams.events.remove(raw) {
+                if let Some(event) = self.streams.events.remove(raw).map(|it| it.handle) {
                     session.op(DestroyEvent { order: session.next_order(), event });
                 }
+            }
+            StreamRequest::AwaitEvent(raw) => {
+                AWAITED_STREAM
+                    .set(self.streams.events.get(raw).map_or(0, |it| it.stream.load(Ordering::Relaxed)));
             }
             _ => {}
         }
@@ -145,29 +161,30 @@ impl<R: Runtime> Tracker<R> {
     ) -> Outcome {
         let (session, events) = (self.session, &self.streams.events);
         // An event that was never recorded stands for no work, so waiting for it is no operation.
-        let recorded = |raw: Raw, noted: &mut Call| {
-            let (event, _) = events.get(raw)?;
-            noted.event = event;
-            Some(event)
-        };
+        let recorded =
+            |raw: Raw, noted: &mut Call| events.get(raw).inspect(|event| noted.event = event.handle);
         // SAFETY: as the caller promises.
         let stream = |raw, noted: &mut Call| unsafe { self.stream(caller, raw, noted) };
         match request {
             StreamRequest::DestroyStream(_) | StreamRequest::DestroyEvent(_) => {}
             StreamRequest::RecordEvent { stream: raw_stream, event: raw } => {
                 let Stream { handle: stream, context, .. } = stream(raw_stream, noted)?;
-                let (event, _) = events.get(raw).unwrap_or_else(|| {
+                let event = events.get(raw).unwrap_or_else(|| {
                     let event = session.next_handle();
                     session.op(CreateEvent { order: session.next_order(), context: context.handle, event });
-                    events.get_or_insert(raw, (event, context))
+                    events.get_or_insert(
+                        raw,
+                        Arc::new(Event { handle: event, context, stream: AtomicU64::new(0) }),
+                    )
                 });
-                noted.event = event;
-                session.op(RecordEvent { order: session.next_order(), stream, event });
+                noted.event = event.handle;
+                event.stream.store(stream.0, Ordering::Relaxed);
+                session.op(RecordEvent { order: session.next_order(), stream, event: event.handle });
             }
             StreamRequest::StreamWait { stream: raw_stream, event: raw } => {
                 let stream = stream(raw_stream, noted)?.handle;
                 if let Some(event) = recorded(raw, noted) {
-                    session.op(StreamWait { order: session.next_order(), stream, event });
+                    session.op(StreamWait { order: session.next_order(), stream, event: event.handle });
                 }
             }
             StreamRequest::AwaitStream(raw) => {
@@ -176,7 +193,14 @@ impl<R: Runtime> Tracker<R> {
             }
             StreamRequest::AwaitEvent(raw) => {
                 if let Some(event) = recorded(raw, noted) {
-                    session.op(WaitForEvent { order: session.next_order(), event });
+                    session.op(WaitForEvent { order: session.next_order(), event: event.handle });
+                    // Another thread has meanwhile recorded it elsewhere, so it no longer covers what was awaited.
+                    if AWAITED_STREAM.get() != event.stream.load(Ordering::Relaxed) {
+                        session.op(WaitForContext {
+                            order: session.next_order(),
+                            context: event.context.handle,
+                        });
+                    }
                 }
             }
             StreamRequest::AwaitContext(raw) => {

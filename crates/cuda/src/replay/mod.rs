@@ -257,6 +257,13 @@ impl Backend for Cuda {
         Ok(on!(self, gpu, cuEventSynchronize(event))?)
     }
 
+    fn has_ended(&mut self, &Owned(event, gpu): &Self::Event) -> Result<bool> {
+        match on!(self, gpu, cuEventQuery(event)) {
+            Err(error) if error.code == CUDA_ERROR_NOT_READY => Ok(false),
+            answer => Ok(answer.map(|()| true)?),
+        }
+    }
+
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result {
         Ok(on!(self, gpu, cuCtxSynchronize())?)
     }

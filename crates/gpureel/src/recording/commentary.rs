@@ -62,7 +62,15 @@ impl<'p> Commentary<'p> {
                 Some(bytes) => self.summarise(outcome, bytes),
                 // The failure has been told, and is the reason.
                 None if outcome.failed => {}
-                None => say(format_args!("nothing was recorded: {}", why_no_calls(self.simulated))),
+                None => {
+                    let stale = std::fs::metadata(&self.plan.output).is_ok_and(|file| file.len() > 0);
+                    let stale = if stale {
+                        format!(", and {file} still holds what it held before")
+                    } else {
+                        String::new()
+                    };
+                    say(format_args!("nothing was recorded{stale}: {}", why_no_calls(self.simulated)));
+                }
             },
             Finished::RecorderDied { file_written: true } => {
                 say(format_args!(

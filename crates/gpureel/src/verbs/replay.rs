@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_replay::{Report, Verdict};
+use gpureel_replay::{Options, Report, Verdict};
 
 use crate::status::Status;
 use crate::terminal::plain;
@@ -15,7 +15,7 @@ use crate::{json, worker};
 #[derive(clap::Args)]
 #[command(
     after_help = "A replay runs the GPU code that the file holds. Replay only files that you trust.\n\n\
-    Exit status: 0 identical, 1 differs or faulted, 2 unreadable, 3 unverified or not possible here."
+    Exit status: 0 identical or a dry run, 1 differs or faulted, 2 unreadable, 3 unverified or not possible here."
 )]
 pub struct Args {
     /// A capture
@@ -26,6 +26,9 @@ pub struct Args {
     /// Run it on simulated AMD GPUs like those that it was captured on
     #[arg(long, conflicts_with = "dry_run")]
     sim: bool,
+    /// Fill new device memory with NaN and not with zeros, to expose reads of memory that was never written
+    #[arg(long, conflicts_with = "dry_run")]
+    poison: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -34,7 +37,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = match args.dry_run {
         true => worker::plan(&args.file).map(|(_, plan)| Report::of_plan(&plan)).map_err(Into::into),
-        false => worker::replay(&args.file, args.sim).map(|report| Report { simulated: args.sim, ..report }),
+        false => worker::replay(&args.file, Options { poison: args.poison }, args.sim)
+            .map(|report| Report { simulated: args.sim, ..report }),
     };
     let report = report.with_context(|| format!("cannot replay {}", args.file.display()))?;
     if args.json {
@@ -78,7 +82,7 @@ fn lines(report: &Report) -> Vec<String> {
             format!("unverified: no kernel ran, though {checks} matched")
         }
         Verdict::Unverified => {
-            format!("unverified: {ran}, but the program copied nothing to the host to compare")
+            format!("unverified: {ran}, but there was no copy to the host that could be checked")
         }
     }];
     lines.extend(report.first_difference.map(|first| {

@@ -67,7 +67,7 @@ fn a_program_that_makes_no_gpu_call_leaves_things_as_they_were() {
 
     fs::write(site.path(FILE), "precious").unwrap();
     let ended = run(&mut site.recording("capture --force", |session| _ = session.intern(b"attached")));
-    ended.expect_status(0).says_only(&[words]);
+    ended.expect_status(0).says_only(&[words, "still holds what it held before"]);
     assert_eq!(fs::read(site.path(FILE)).unwrap(), b"precious");
 }
 

@@ -268,6 +268,14 @@ impl Backend for Rocm {
         on!(self, gpu, hipEventSynchronize(event))
     }
 
+    fn has_ended(&mut self, &Owned(event, _): &Owned) -> Result<bool> {
+        // SAFETY: see the module's comment.
+        match unsafe { self.hip.hipEventQuery(event) } {
+            api::NOT_READY => Ok(false),
+            status => self.explain("hipEventQuery", checked(status)).map(|()| true),
+        }
+    }
+
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result {
         on!(self, gpu, hipDeviceSynchronize())
     }
