@@ -1,14 +1,13 @@
 //! Carries out a plan, one operation after another, in the recorded streams.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use gpureel_format::op::*;
 use gpureel_format::{BLOCK_BYTES, DeviceId, Handle, Payload, Reel};
 
 use crate::live::{Checked, Live, Region};
-use crate::pages::Pages;
+use crate::memory::Memory;
 use crate::relocation::Relocations;
 use crate::staging::{self, Staging};
 use crate::{Backend, BackendError, Difference, Error, Ordinal, Plan, Report, Result, Verdict, matching};
@@ -42,14 +41,11 @@ pub fn run<B: Backend>(reel: &Reel, plan: &Plan, options: Options, mut backend: 
                 needed.name
             ));
         }
-        let own_stream = backend.create_stream(ordinal, StreamKind::NonBlocking, 0)?;
-        gpus.insert(
-            DeviceId(needed.device),
-            Target { ordinal, page_bytes: backend.page_bytes(ordinal)?, own_stream },
-        );
+        gpus.insert(DeviceId(needed.device), ordinal);
     }
 
-    let mut engine = Engine::new(reel, plan, options, backend, gpus);
+    let memory = Memory::new(&mut backend, &gpus, options)?;
+    let mut engine = Engine::new(reel, plan, backend, gpus, memory);
     let started = Instant::now();
     match engine.run_all() {
         Ok(()) => {}
@@ -92,26 +88,15 @@ fn suspects(reel: &Reel, plan: &Plan, options: Options) -> impl Iterator<Item = 
     pinned.into_iter().chain(unwritten.map(String::from))
 }
 
-/// The GPU that stands in for a recorded one.
-struct Target<B: Backend> {
-    ordinal: Ordinal,
-    page_bytes: u64,
-    /// For initialising new memory.
-    own_stream: B::Stream,
-}
-
 /// The backend's objects, by their recorded handles. [`Live`] vouches for each handle before it is used.
 struct Engine<'r, B: Backend> {
     reel: &'r Reel,
     plan: &'r Plan,
-    options: Options,
     backend: B,
     live: Live,
-    gpus: BTreeMap<DeviceId, Target<B>>,
-    backings: HashMap<Handle, (B::Backing, DeviceId)>,
-    /// Those that have never been mapped, and so are still to be initialised.
-    fresh_backings: HashSet<Handle>,
-    pages: Pages,
+    /// The GPU that stands in for each recorded one.
+    gpus: BTreeMap<DeviceId, Ordinal>,
+    memory: Memory<B>,
     modules: HashMap<Handle, B::Module>,
     functions: HashMap<Handle, (B::Function, Handle)>,
     streams: HashMap<Handle, (B::Stream, Ordinal)>,
@@ -128,20 +113,17 @@ impl<'r, B: Backend> Engine<'r, B> {
     fn new(
         reel: &'r Reel,
         plan: &'r Plan,
-        options: Options,
         backend: B,
-        gpus: BTreeMap<DeviceId, Target<B>>,
+        gpus: BTreeMap<DeviceId, Ordinal>,
+        memory: Memory<B>,
     ) -> Self {
         Engine {
             reel,
             plan,
-            options,
             backend,
             live: Live::default(),
             gpus,
-            backings: HashMap::new(),
-            fresh_backings: HashSet::new(),
-            pages: Pages::default(),
+            memory,
             modules: HashMap::new(),
             functions: HashMap::new(),
             streams: HashMap::new(),
@@ -169,7 +151,7 @@ impl<'r, B: Backend> Engine<'r, B> {
 
     fn target(&self, context: Handle) -> Result<(DeviceId, Ordinal)> {
         let device = self.checked(self.live.device_of_context(context))?;
-        Ok((device, self.gpus[&device].ordinal))
+        Ok((device, self.gpus[&device]))
     }
 
     fn step(&mut self, op: &Op<'_>) -> Result<()> {
@@ -179,7 +161,9 @@ impl<'r, B: Backend> Engine<'r, B> {
                 self.live.teardown(it.context).iter().try_for_each(|op| self.step(op))?;
                 Vec::new()
             }
-            Op::Free(it) => self.live.regions(it.address..it.address.saturating_add(1)).copied().collect(),
+            Op::Free(Free { address, .. }) | Op::FreeInStream(FreeInStream { address, .. }) => {
+                self.live.regions(address..address.saturating_add(1)).copied().collect()
+            }
             Op::Unmap(it) => {
                 self.live.regions(it.address..it.address.saturating_add(it.bytes)).copied().collect()
             }
@@ -187,36 +171,34 @@ impl<'r, B: Backend> Engine<'r, B> {
         };
         let applied = self.live.apply(op);
         self.checked(applied)?;
-        ending.into_iter().try_for_each(|region| self.release(region))?;
+        ending.into_iter().try_for_each(|region| self.release(region, op))?;
 
         match *op {
             Op::CreateContext(_)
             | Op::DestroyContext(_)
             | Op::Free(_)
+            | Op::FreeInStream(_)
             | Op::Unmap(_)
             | Op::Pin(_)
             | Op::Unpin(_) => {}
             Op::SetLimit(it) => self.backend.set_limit(self.target(it.context)?.1, it.limit, it.value)?,
-            Op::Allocate(it) => self.allocate(it)?,
-            Op::CreateBacking(it) => {
-                let backing = self.backend.create_backing(self.gpus[&it.device].ordinal, it.bytes)?;
-                self.backings.insert(it.backing, (backing, it.device));
-                self.fresh_backings.insert(it.backing);
+            Op::Allocate(it) => {
+                let device = self.target(it.context)?.0;
+                self.memory.allocate(&mut self.backend, device, it.address..it.address + it.bytes, None)?;
             }
-            Op::ReleaseBacking(it) => {
-                self.backings
-                    .remove(&it.backing)
-                    .map(|(it, _)| self.backend.release_backing(it))
-                    .transpose()?;
+            Op::AllocateInStream(it) => {
+                let (device, stream) =
+                    (self.checked(self.live.device_of_stream(it.stream))?, &self.streams[&it.stream].0);
+                self.memory.allocate(
+                    &mut self.backend,
+                    device,
+                    it.address..it.address + it.bytes,
+                    Some(stream),
+                )?;
             }
-            Op::Map(it) => {
-                let (range, (backing, device)) =
-                    (it.address..it.address + it.bytes, &self.backings[&it.backing]);
-                self.backend.map(range.clone(), backing, it.offset)?;
-                if self.fresh_backings.remove(&it.backing) {
-                    self.initialise(*device, range)?;
-                }
-            }
+            Op::CreateBacking(it) => self.memory.create_backing(&mut self.backend, it)?,
+            Op::ReleaseBacking(it) => self.memory.release_backing(&mut self.backend, it.backing)?,
+            Op::Map(it) => self.memory.map(&mut self.backend, it)?,
 
             Op::LoadModule(it) => {
                 let module =
@@ -302,36 +284,20 @@ impl<'r, B: Backend> Engine<'r, B> {
 
     fn wait_for_all(&mut self) -> Result<()> {
         self.staging.finish(&mut self.backend, &self.moved)?;
-        Ok(self.gpus.values().try_for_each(|gpu| self.backend.wait_for_gpu(gpu.ordinal))?)
+        Ok(self.gpus.values().try_for_each(|&gpu| self.backend.wait_for_gpu(gpu))?)
     }
 
-    fn allocate(&mut self, op: Allocate) -> Result<()> {
-        let ((device, gpu), range) = (self.target(op.context)?, op.address..op.address + op.bytes);
-        for run in self.pages.occupy(range.clone(), self.gpus[&device].page_bytes) {
-            let backing = self.backend.create_backing(gpu, run.end - run.start)?;
-            self.backend.map(run, &backing, 0)?;
-            self.backend.release_backing(backing)?;
+    fn release(&mut self, region: Region, by: &Op<'_>) -> Result<()> {
+        if let Op::FreeInStream(it) = by {
+            let (stream, gpu) = &self.streams[&it.stream];
+            return Ok(self.memory.free_in_stream(&mut self.backend, region.range(), stream, *gpu)?);
         }
-        self.initialise(device, range)
-    }
-
-    /// A driver lets the GPU finish before it takes memory away, and programs rely on that.
-    fn release(&mut self, region: Region) -> Result<()> {
+        // A driver lets the GPU finish before it takes memory away, and programs rely on that.
         self.wait_for_all()?;
-        let runs = match region {
-            Region::Allocation(_) => self.pages.vacate(region.range()),
-            Region::Mapping(_) | Region::Variable(_) => vec![region.range()],
-        };
-        Ok(runs.into_iter().try_for_each(|run| self.backend.unmap(run))?)
-    }
-
-    fn initialise(&mut self, device: DeviceId, range: Range<u64>) -> Result<()> {
-        let value = if self.options.poison { 0xff } else { 0 };
-        let fill =
-            Fill { address: range.start, value, width: 1, count: range.end - range.start, ..Fill::default() };
-        let stream = &self.gpus[&device].own_stream;
-        self.backend.fill(stream, &fill)?;
-        Ok(self.backend.wait_for_stream(stream)?)
+        Ok(match region {
+            Region::Allocation(_) => self.memory.free(&mut self.backend, region.range()),
+            Region::Mapping(_) | Region::Variable(_) => self.backend.unmap(region.range()),
+        }?)
     }
 
     fn upload(&mut self, op: Upload<'_>) -> Result<()> {

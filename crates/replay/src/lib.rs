@@ -13,6 +13,7 @@ mod error;
 mod foreign;
 mod live;
 mod matching;
+mod memory;
 mod pages;
 mod plan;
 mod relocation;

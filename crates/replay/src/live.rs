@@ -132,6 +132,12 @@ impl Live {
                 }
                 _ => Err(format!("frees {:#x}, which is not allocated", it.address)),
             },
+            Op::AllocateInStream(AllocateInStream { order, stream, address, bytes }) => {
+                let context = *find(&self.streams, stream, "a stream")?;
+                self.apply(&Allocate { order, context, address, bytes }.into())
+            }
+            Op::FreeInStream(it) => stream(self, it.stream)
+                .and_then(|()| self.apply(&Free { order: it.order, address: it.address }.into())),
             Op::CreateBacking(made) => {
                 add(&mut self.backings, made.backing, Backing { made, released: false, mappings: 0 })?;
                 self.take_memory(made.device, made.bytes)

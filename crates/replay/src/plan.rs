@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gpureel_format::fact::Vendor;
-use gpureel_format::op::{Allocate, Map, Op};
+use gpureel_format::op::{Allocate, AllocateInStream, Map, Op};
 use gpureel_format::{DeviceId, Payload, ProcessId, Reel};
 
 use crate::live::Live;
@@ -59,7 +59,9 @@ impl Plan {
             live.apply(&op).map_err(inconsistent)?;
             match op {
                 Op::CreateContext(it) => drop(peaks.entry(it.device).or_insert(0)),
-                Op::Allocate(Allocate { address, bytes, .. }) | Op::Map(Map { address, bytes, .. }) => {
+                Op::Allocate(Allocate { address, bytes, .. })
+                | Op::AllocateInStream(AllocateInStream { address, bytes, .. })
+                | Op::Map(Map { address, bytes, .. }) => {
                     cover(&mut addresses, address..address + bytes);
                 }
                 Op::LoadModule(it) if it.image.size() > MOST_MODULE_BYTES => {
@@ -81,7 +83,7 @@ impl Plan {
                 }
                 _ => {}
             }
-            if matches!(op, Op::Allocate(_) | Op::CreateBacking(_)) {
+            if matches!(op, Op::Allocate(_) | Op::AllocateInStream(_) | Op::CreateBacking(_)) {
                 for (&device, &bytes) in &live.in_use {
                     peaks.entry(device).and_modify(|peak| *peak = bytes.max(*peak)).or_insert(bytes);
                 }

@@ -49,6 +49,12 @@ pub fn add(tests: &mut Tests) {
         ensure!(rig.events("call")?.iter().any(|call| call["name"] == "cuMemMap"), "nothing was mapped");
         replays::describe(&rig, &replays::replays_as(&rig, "identical")?)
     });
+    tests.add("job pool allocator", |rig| {
+        let rig = needing(rig, "torch")?.with("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync");
+        rig.record("capture", "job transformer")?.exited(0)?;
+        ensure!(rig.events("call")?.iter().any(|call| call["name"] == "cuMemAllocAsync"), "no pool was used");
+        replays::describe(&rig, &replays::replays_as(&rig, "identical")?)
+    });
     tests.add("job altered input", |rig| {
         let rig = needing(rig, "torch")?;
         rig.record("capture", "job loader --steps 2")?.exited(0)?;

@@ -10,7 +10,6 @@ use crate::rig::{FILE, has};
 /// Programs that cannot be replayed, and words of the reason.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("cases managed", "cuMemAllocManaged"),
-    ("cases pools", "cuMemAllocAsync"),
     ("cases zerocopy", "pinned host memory"),
     ("graphs", "cuGraphLaunch"),
     ("children", "5 processes"),

@@ -13,6 +13,7 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("cases globals", "identical", 1),
     ("cases handshake", "identical", 1),
     ("cases nan", "identical", 1),
+    ("cases pools", "identical", 4),
     ("cases race", "differs", 1),
     ("async_check", "identical", 7),
     ("copies_past_a_wait", "identical", 1),
@@ -25,6 +26,7 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("no_check", "unverified", 0),
     ("overwritten_check", "identical", 1),
     ("pinned_source", "identical", 1),
+    ("pool_reuse", "identical", 8),
     ("rerecorded_event", "identical", 1),
     ("reused_memory", "identical", 5),
     ("same_names", "identical", 1),
@@ -97,6 +99,11 @@ pub fn add(tests: &mut Tests) {
         ensure!(notes.contains("--no-zero"), "{notes}");
         rig.record("capture", "cases chase")?.exited(0)?;
         describe(rig, &rig.replay(&format!("--poison {FILE}"), "identical")?)
+    });
+    tests.add("capture hides its fills in a pool", |rig| {
+        rig.record("capture", "cases pools")?.exited(0)?;
+        has(&rig.read("summary")?, json!({"memsets": 200, "lost_events": 0}))?;
+        Ok("only the program's 200".to_owned())
     });
     tests.add("capture stores data once", |rig| {
         rig.record("capture", "large_copies")?.exited(0)?;

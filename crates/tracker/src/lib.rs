@@ -62,6 +62,9 @@ pub trait Runtime {
     fn memory_at(&self, address: u64) -> Outcome<Memory>;
     /// Zeroes device memory that is not yet in use, without waiting for any of the program's work.
     unsafe fn zero(&self, context: &Context, range: Range<u64>) -> Outcome;
+    /// Zeroes device memory in one of the program's streams, during the call with this id. That is not to
+    /// appear among the program's work.
+    unsafe fn zero_in_stream(&self, context: &Context, stream: Raw, range: Range<u64>, call: u64) -> Outcome;
     /// Records an event of our own in a stream, a `spare` one if there is one, and gives it.
     unsafe fn mark(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw>;
     /// Whether the work before such an event has ended.
@@ -107,7 +110,7 @@ impl<R: Runtime> Tracker<R> {
         ENTRY_ORDER.set(None);
         match request {
             Request::Copy(copy) => self.before_copy(caller, copy),
-            Request::Memory(request) => self.before_memory(request),
+            Request::Memory(request) => self.before_memory(caller, request),
             Request::Stream(request) => self.before_stream(request),
             Request::ReleaseContext => self.settle_checks(),
             Request::Fill(..) | Request::SetLimit { .. } => {}

@@ -1,16 +1,17 @@
-//! Allocations: plain, pinned and virtual.
+//! Allocations: plain, in streams, pinned and virtual.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
-use gpureel_format::event::{Call, Memory};
+use gpureel_format::event::{Call, Memory, Role};
 use gpureel_format::op::*;
 use gpureel_format::{DeviceId, Handle};
 
 use crate::checks::overlap;
-use crate::{Access, Caller, Context, Location, MemoryRequest, Outcome, Runtime, Tracker, lock};
+use crate::{Access, Caller, Context, Location, MemoryRequest, Outcome, Raw, Runtime, Stream, Tracker, lock};
 
 #[derive(Default)]
 pub struct Allocations {
@@ -34,12 +35,17 @@ struct Backing {
     ever_writable: bool,
 }
 
+thread_local! {
+    /// Whether the stream of the free in progress had an operation when the free took its order.
+    static STREAM_WAS_KNOWN: Cell<bool> = const { Cell::new(false) };
+}
+
 fn containing(pinned: &[Pinned], address: u64) -> Option<&Pinned> {
     pinned.get(pinned.partition_point(|it| it.range.end <= address)).filter(|it| it.range.contains(&address))
 }
 
 impl<R: Runtime> Tracker<R> {
-    pub(crate) fn before_memory(&self, request: MemoryRequest) {
+    pub(crate) fn before_memory(&self, caller: Caller, request: MemoryRequest) {
         if !self.session.wants_ops() {
             return;
         }
@@ -54,6 +60,10 @@ impl<R: Runtime> Tracker<R> {
                 }
             }
             MemoryRequest::Free { .. } | MemoryRequest::Unmap { .. } => self.order_by_entry(),
+            MemoryRequest::FreeInStream { stream, .. } => {
+                STREAM_WAS_KNOWN.set(self.knows_stream(caller, stream));
+                self.order_by_entry();
+            }
             MemoryRequest::Release { backing: raw } => {
                 let mut backings = lock(&self.memory.backings);
                 let Some(backing) = backings.get_mut(&raw) else { return };
@@ -83,6 +93,11 @@ impl<R: Runtime> Tracker<R> {
             MemoryRequest::Allocate { address, rows, pitch, memory } => unsafe {
                 (*address, rows * pitch.as_ref().map_or(1, |&pitch| pitch as u64), memory)
             },
+            MemoryRequest::AllocateInStream { address, bytes, .. } => {
+                // SAFETY: the call has written its output.
+                (unsafe { *address }, bytes, Memory::Device)
+            }
+            MemoryRequest::FreeInStream { address, .. } => (address, 0, Memory::Device),
             MemoryRequest::Register { address, bytes } => (address, bytes, Memory::Pinned),
             MemoryRequest::Free { address, memory } => (address, 0, memory),
             MemoryRequest::Map { address, bytes, .. } | MemoryRequest::Unmap { address, bytes } => {
@@ -91,6 +106,12 @@ impl<R: Runtime> Tracker<R> {
             _ => (0, 0, Memory::Unknown),
         };
         event.device = context().ok().map(|context| context.device);
+        if let MemoryRequest::AllocateInStream { stream, .. } | MemoryRequest::FreeInStream { stream, .. } =
+            request
+        {
+            // SAFETY: as the caller promises.
+            return unsafe { self.after_ordered(caller, stream, event) };
+        }
         let (session, Call { address, bytes, memory, .. }) = (self.session, *event);
         if !session.wants_ops() {
             return Ok(());
@@ -110,7 +131,10 @@ impl<R: Runtime> Tracker<R> {
             MemoryRequest::Free { memory: Memory::Device, .. } => {
                 session.op(Free { order: self.entry_order(), address })
             }
-            MemoryRequest::Free { .. } | MemoryRequest::Release { .. } => {}
+            MemoryRequest::Free { .. }
+            | MemoryRequest::Release { .. }
+            | MemoryRequest::AllocateInStream { .. }
+            | MemoryRequest::FreeInStream { .. } => {}
             MemoryRequest::Create { backing, bytes, location } => {
                 // SAFETY: the call has read the location and written its output.
                 unsafe { self.create_backing(*backing, bytes, &*location) }?
@@ -148,6 +172,37 @@ impl<R: Runtime> Tracker<R> {
                     std::slice::from_raw_parts(access, count)
                 })?;
             }
+        }
+        Ok(())
+    }
+
+    /// Follows an allocation or a free in a stream, which its event describes.
+    ///
+    /// # Safety
+    /// The call has just succeeded.
+    unsafe fn after_ordered(&self, caller: Caller, raw: Raw, event: &mut Call) -> Outcome {
+        // SAFETY: as the caller promises.
+        let Stream { handle: stream, context, .. } = unsafe { self.stream(caller, raw, event) }?;
+        let (session, Call { address, bytes, role, id, .. }) = (self.session, *event);
+        match role {
+            _ if address == 0 || !session.wants_ops() => {}
+            Role::Allocate if self.runtime.memory_at(address)? == Memory::Pinned => {
+                return Err("its pool is of host memory".into());
+            }
+            Role::Allocate => {
+                if session.zeroes_memory() {
+                    // SAFETY: the stream is live, and the program has not yet been able to use the range.
+                    unsafe {
+                        self.runtime.zero_in_stream(context, caller.stream(raw), address..address + bytes, id)
+                    }?;
+                }
+                session.op(AllocateInStream { order: session.next_order(), stream, address, bytes });
+            }
+            _ if STREAM_WAS_KNOWN.get() => {
+                session.op(FreeInStream { order: self.entry_order(), stream, address })
+            }
+            // A plain free waits for all that the other would have, and needs no stream.
+            _ => session.op(Free { order: self.entry_order(), address }),
         }
         Ok(())
     }

@@ -86,6 +86,15 @@ pub enum MemoryRequest {
         pitch: *const usize,
         memory: Memory,
     },
+    AllocateInStream {
+        address: *const u64,
+        bytes: u64,
+        stream: Raw,
+    },
+    FreeInStream {
+        address: u64,
+        stream: Raw,
+    },
     Register {
         address: u64,
         bytes: u64,

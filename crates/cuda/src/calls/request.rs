@@ -169,11 +169,14 @@ decoded! {
     Replayed Allocate "cuMemHostRegister_v2": cuMemHostRegister_v2_params |p| =>
         memory(MemoryRequest::Register { address: p.p as u64, bytes: p.bytesize as u64 });
     Unsupported Allocate "cuMemAllocManaged": cuMemAlloc_v2_params |p| => allocate(p.dptr, p.bytesize, Memory::Managed);
-    Unsupported Allocate "cuMemAllocAsync" | "cuMemAllocFromPoolAsync": cuMemAlloc_v2_params |p| =>
-        allocate(p.dptr, p.bytesize, Memory::Device);
+    Replayed Allocate "cuMemAllocAsync": cuMemAllocAsync_params |p| =>
+        memory(MemoryRequest::AllocateInStream { address: p.dptr, bytes: p.bytesize as u64, stream: p.hStream as Raw });
+    Replayed Allocate "cuMemAllocFromPoolAsync": cuMemAllocFromPoolAsync_params |p| =>
+        memory(MemoryRequest::AllocateInStream { address: p.dptr, bytes: p.bytesize as u64, stream: p.hStream as Raw });
     Replayed Free "cuMemFree_v2": cuMemFree_v2_params |p| => free(p.dptr, Memory::Device);
     Replayed Free "cuMemFreeHost" | "cuMemHostUnregister": cuMemFreeHost_params |p| => free(p.p as u64, Memory::Pinned);
-    Unsupported Free "cuMemFreeAsync": cuMemFree_v2_params |p| => free(p.dptr, Memory::Device);
+    Replayed Free "cuMemFreeAsync": cuMemFreeAsync_params |p| =>
+        memory(MemoryRequest::FreeInStream { address: p.dptr, stream: p.hStream as Raw });
 
     Replayed Other "cuMemCreate": cuMemCreate_params |p| =>
         memory(MemoryRequest::Create {

@@ -116,13 +116,16 @@ impl Tracer {
                 Activity::Memcpy(copy) => copy.into(),
                 Activity::Memset(fill) => fill.into(),
             };
+            let is_fill = matches!(event, Event::Memset(_));
             let (start, stream, call) = match &mut event {
                 Event::Kernel(it) => (&mut it.start, it.stream, &mut it.call),
                 Event::Memcpy(it) => (&mut it.start, it.stream, &mut it.call),
                 Event::Memset(it) => (&mut it.start, it.stream, &mut it.call),
                 _ => continue,
             };
-            if own_streams.contains(&stream) {
+            *call = activities.call_id(*call as u32);
+            if own_streams.contains(&stream) || is_fill && lock(&self.tracker.runtime.own_fills).remove(call)
+            {
                 continue;
             }
             if *start == Time(0) {
@@ -130,7 +133,6 @@ impl Tracer {
                 continue;
             }
             *start = Time(start.0.saturating_sub(CLOCK_OFFSET));
-            *call = activities.call_id(*call as u32);
             self.session.device_event(event);
         }
         if untimed > 0 {

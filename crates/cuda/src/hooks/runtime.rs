@@ -30,6 +30,8 @@ pub struct Nvidia {
     own_streams: Handles<Handle, Raw>,
     /// The numbers of those streams, whose work is not the program's.
     pub own_stream_numbers: Mutex<HashSet<u64>>,
+    /// The calls within which we have put a fill in a stream of the program's. CUPTI ties it to that call.
+    pub own_fills: Mutex<HashSet<u64>>,
 }
 
 impl Nvidia {
@@ -40,6 +42,7 @@ impl Nvidia {
             recording: AtomicU32::new(0),
             own_streams: Handles::default(),
             own_stream_numbers: Mutex::default(),
+            own_fills: Mutex::default(),
         }
     }
 
@@ -147,6 +150,14 @@ impl Runtime for Nvidia {
             cu!(self.driver, cuStreamSynchronize(stream))
         });
         Ok(zeroed?)
+    }
+
+    unsafe fn zero_in_stream(&self, context: &Context, stream: Raw, range: Range<u64>, call: u64) -> Outcome {
+        lock(&self.own_fills).insert(call);
+        let bytes = (range.end - range.start) as usize;
+        // SAFETY: the stream is live, and the range is device memory that is not in use.
+        let fill = || unsafe { cu!(self.driver, cuMemsetD8Async(range.start, 0, bytes, stream as CUstream)) };
+        Ok(self.within(context, fill)?)
     }
 
     unsafe fn mark(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {

@@ -71,6 +71,12 @@ pub struct CUgraphExec_st {
 pub type CUgraphExec = *mut CUgraphExec_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct CUmemPoolHandle_st {
+    _unused: [u8; 0],
+}
+pub type CUmemoryPool = *mut CUmemPoolHandle_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct CUgraphDeviceUpdatableNode_st {
     _unused: [u8; 0],
 }
@@ -1349,6 +1355,57 @@ impl Default for cuMemRetainAllocationHandle_params_st {
     }
 }
 pub type cuMemRetainAllocationHandle_params = cuMemRetainAllocationHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemAllocAsync_params_st {
+    pub dptr: *mut CUdeviceptr,
+    pub bytesize: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemAllocAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocAsync_params = cuMemAllocAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemFreeAsync_params_st {
+    pub dptr: CUdeviceptr,
+    pub hStream: CUstream,
+}
+impl Default for cuMemFreeAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemFreeAsync_params = cuMemFreeAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemAllocFromPoolAsync_params_st {
+    pub dptr: *mut CUdeviceptr,
+    pub bytesize: usize,
+    pub pool: CUmemoryPool,
+    pub hStream: CUstream,
+}
+impl Default for cuMemAllocFromPoolAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemAllocFromPoolAsync_params = cuMemAllocFromPoolAsync_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuGraphInstantiateWithFlags_params_st {

@@ -253,6 +253,22 @@ family! {
         /// The parameters' values, laid out as the kernel reads them.
         arguments: &'a [u8],
     }
+
+    /// Allocates device memory in a stream's order, on its GPU. It may be memory that earlier work in any
+    /// stream has freed in the same way, and then that work comes first.
+    94 => AllocateInStream {
+        order: u64,
+        stream: Handle,
+        address: u64,
+        bytes: u64,
+    }
+
+    /// Frees an allocation once a stream's work so far has ended. The host does not wait.
+    95 => FreeInStream {
+        order: u64,
+        stream: Handle,
+        address: u64,
+    }
 }
 
 impl<'a> Op<'a> {

@@ -90,6 +90,14 @@ fn allocate(address: u64, bytes: u64, memory: Memory) -> Request {
     Request::allocate(address as *const u64, bytes, memory)
 }
 
+fn allocate_in(stream: u64, address: u64, bytes: u64) -> Request {
+    Request::Memory(MemoryRequest::AllocateInStream {
+        address: address as *const u64,
+        bytes,
+        stream: stream as Raw,
+    })
+}
+
 decoded! {
     // Addresses tell a copy's direction, so neither a call's name nor its kind is trusted for it.
     Replayed Copy Memcpy | MemcpyHtoD | MemcpyDtoH | MemcpyDtoD [to, from, bytes] => copy(to, from, bytes, None);
@@ -120,10 +128,11 @@ decoded! {
     Replayed Allocate HostMalloc | HostAlloc | MallocHost | MemAllocHost [address, bytes] => allocate(address, bytes, Memory::Pinned);
     Replayed Allocate HostRegister [address, bytes] => Request::Memory(MemoryRequest::Register { address, bytes });
     Unsupported Allocate MallocManaged [address, bytes] => allocate(address, bytes, Memory::Managed);
-    Unsupported Allocate MallocAsync | MallocFromPoolAsync [address, bytes] => allocate(address, bytes, Memory::Device);
+    Replayed Allocate MallocAsync [address, bytes, stream] => allocate_in(stream, address, bytes);
+    Replayed Allocate MallocFromPoolAsync [address, bytes, _, stream] => allocate_in(stream, address, bytes);
     Replayed Free Free [address] => Request::free(address, Memory::Device);
     Replayed Free HostFree | FreeHost | HostUnregister [address] => Request::free(address, Memory::Pinned);
-    Unsupported Free FreeAsync [address] => Request::free(address, Memory::Device);
+    Replayed Free FreeAsync [address, stream] => Request::Memory(MemoryRequest::FreeInStream { address, stream: stream as Raw });
 
     Replayed Other StreamDestroy [stream] => StreamRequest::DestroyStream(stream as Raw);
     Replayed Other EventDestroy [event] => StreamRequest::DestroyEvent(event as Raw);

@@ -126,6 +126,7 @@ impl Amd {
             Request::Memory(MemoryRequest::Free { address, memory }) => {
                 *memory = self.forget_memory(*address).unwrap_or(*memory);
             }
+            Request::Memory(MemoryRequest::FreeInStream { address, .. }) => _ = self.forget_memory(*address),
             Request::Stream(StreamRequest::DestroyStream(stream)) => _ = self.stream_numbers.remove(*stream),
             _ => {}
         }
@@ -133,7 +134,12 @@ impl Amd {
 
     /// Notes what a call has allocated, from its completed event.
     pub fn after(&self, request: &Request, event: &Call) {
-        if let Request::Memory(MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. }) = request {
+        if let Request::Memory(
+            MemoryRequest::Allocate { .. }
+            | MemoryRequest::AllocateInStream { .. }
+            | MemoryRequest::Register { .. },
+        ) = request
+        {
             self.add_memory(event.address..event.address + event.bytes, event.memory, event.device);
         }
     }
@@ -156,6 +162,11 @@ impl Amd {
             _ => (Memory::Pageable, None),
         }
     }
+}
+
+/// ROCm 5 has no other name for the default stream than 0.
+fn for_hip(stream: Raw) -> Raw {
+    if stream == LEGACY { 0 } else { stream }
 }
 
 impl Runtime for Amd {
@@ -196,6 +207,13 @@ impl Runtime for Amd {
             .map_err(|status| Obstacle(format!("its memory could not be zeroed: {}", hsa.error_name(status))))
     }
 
+    unsafe fn zero_in_stream(&self, _: &Context, stream: Raw, range: Range<u64>, _: u64) -> Outcome {
+        self.ask(|hip| {
+            // SAFETY: the stream is live, and the range is device memory that is not in use.
+            checked(unsafe { hip.hipMemsetD8Async(range.start, 0, range.end - range.start, for_hip(stream)) })
+        })
+    }
+
     unsafe fn mark(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {
         let device =
             self.places.get().and_then(|places| places.iter().position(|place| place + 1 == context.raw));
@@ -206,9 +224,8 @@ impl Runtime for Amd {
             checked(hip.hipSetDevice(device))?;
             let event = spare
                 .map_or_else(|| output(|it| hip.hipEventCreateWithFlags(it, api::EVENT_DISABLE_TIMING)), Ok);
-            // ROCm 5 has no other name for the default stream than 0.
-            let stream = if stream == LEGACY { 0 } else { stream };
-            let marked = event.and_then(|event| checked(hip.hipEventRecord(event, stream)).map(|()| event));
+            let marked =
+                event.and_then(|event| checked(hip.hipEventRecord(event, for_hip(stream))).map(|()| event));
             checked(hip.hipSetDevice(own)).and(marked)
         })
     }
