@@ -68,6 +68,7 @@ api! {
         hipMemGetInfo(free: *mut u64, total: *mut u64);
         hipMalloc(address: *mut u64, bytes: u64);
         hipHostMalloc(address: *mut usize, bytes: usize, flags: u32);
+        hipHostGetDevicePointer(address: *mut u64, host: u64, flags: u32);
         hipGetSymbolAddress(address: *mut u64, symbol: u64);
         hipMemcpyAsync(to: u64, from: u64, bytes: u64, kind: u32, stream: Raw);
         hipMemsetD8Async(address: u64, value: u8, count: u64, stream: Raw);
@@ -86,6 +87,7 @@ api! {
         hipStreamDestroy(stream: Raw);
         hipStreamGetFlags(stream: Raw, flags: *mut u32);
         hipStreamGetPriority(stream: Raw, priority: *mut i32);
+        hipStreamIsCapturing(stream: Raw, status: *mut u32);
         hipStreamSynchronize(stream: Raw);
         hipStreamWaitEvent(stream: Raw, event: Raw, flags: u32);
         hipEventCreateWithFlags(event: *mut Raw, flags: u32);

@@ -1,12 +1,14 @@
 //! What happens around each call to HIP, and to HSA if the user asks.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::CStr;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 
 use gpureel_format::event::{Arguments, Call, Memory, Role};
 use gpureel_format::fact::Mode;
 use gpureel_format::{Text, Time};
-use gpureel_tracker::{Caller, Class, Obstacle, Outcome, Raw, Request, StreamRequest};
+use gpureel_tracker::{Caller, Class, Obstacle, Outcome, Raw, Request, StreamRequest, lock};
 
 use super::queues::Dispatched;
 use super::requests::{Asked, source_name};
@@ -14,22 +16,25 @@ use super::signature::{Frame, Stack};
 use super::sites::{self, Details, Site};
 use super::tables::{HIP, SITES};
 use super::transfers::Transfer;
-use super::{Tracer, hook, start};
+use super::{Tracer, hook, owners, start};
 
 /// `hipErrorSharedObjectSymbolNotFound`
 const NO_SUCH_FUNCTION: u64 = 302;
 
-/// The call to HIP that a thread is in, to which whatever it submits belongs.
+/// The call to HIP that a thread is in, to which whatever it submits belongs. Another thread may be
+/// the one to see its packets.
 #[derive(Default)]
 pub struct Current {
     pub id: u64,
     pub stream: u64,
     pub role: Role,
     /// What a copy or fill has yet to submit.
-    pub transfer: Cell<Transfer>,
-    /// How many of the program's kernels it has dispatched.
-    pub dispatches: Cell<u32>,
-    pub last_dispatch: RefCell<Dispatched>,
+    pub transfer: Mutex<Transfer>,
+    pub dispatched: Mutex<Dispatched>,
+    /// How many places it has reserved in queues, whose packets we have yet to see.
+    pub unshown: AtomicU64,
+    /// How many executables had been frozen when it began.
+    code_loads: u64,
 }
 
 thread_local! {
@@ -38,17 +43,25 @@ thread_local! {
 
 /// Gives `body` the call that this thread is in, if it is in one.
 pub fn with_current<T>(body: impl FnOnce(Option<&Current>) -> T) -> T {
-    // SAFETY: the pointer is set only while its target is further up this thread's stack.
+    // SAFETY: the pointer is set only by `as_part_of`, which borrows its target.
     body(unsafe { CURRENT.get().as_ref() })
 }
 
-/// Unsets [`CURRENT`], also when a cancelled thread unwinds.
-struct Leave;
+/// Does something as it is dropped, and so also when a cancelled thread unwinds.
+struct Finally<F: Fn()>(F);
 
-impl Drop for Leave {
+impl<F: Fn()> Drop for Finally<F> {
     fn drop(&mut self) {
-        CURRENT.set(std::ptr::null());
+        self.0();
     }
+}
+
+/// Runs `body` with this as the call that the thread is in.
+#[inline]
+pub fn as_part_of<T>(current: Option<&Current>, body: impl FnOnce() -> T) -> T {
+    let outer = CURRENT.replace(current.map_or(std::ptr::null(), std::ptr::from_ref));
+    let _restore = Finally(|| CURRENT.set(outer));
+    body()
 }
 
 /// Stands in for the function at `place` in the table, which a thunk has put in a register that none uses.
@@ -91,9 +104,8 @@ pub unsafe extern "C-unwind" fn enter(
         return call();
     };
     let result = {
-        CURRENT.set(&raw const current);
-        let _leave = Leave;
-        call()
+        let _settle = Finally(|| owners::settle(&current));
+        as_part_of(Some(&current), call)
     };
     // SAFETY: these are the arguments of the call that has just returned.
     hook(|tracer| unsafe {
@@ -155,13 +167,13 @@ impl Tracer {
         match &mut asked {
             Some(Asked::Common(request)) => {
                 runtime.before(request);
-                current.transfer.set(Transfer::of(runtime, request));
+                current.transfer = Mutex::new(Transfer::of(runtime, request));
                 self.tracker.before(caller(), *request);
             }
             Some(Asked::Symbol { copy, is_source, .. }) => {
                 let mut transfer = Transfer::of(runtime, &Request::Copy(*copy));
                 *if *is_source { &mut transfer.from.0 } else { &mut transfer.to.0 } = Memory::Device;
-                current.transfer.set(transfer);
+                (current.transfer, current.code_loads) = (Mutex::new(transfer), self.code.loads());
                 self.tracker.before(caller(), Request::Copy(*copy));
             }
             Some(Asked::Address { .. }) | None => {}
@@ -187,8 +199,8 @@ impl Tracer {
         mut event: Call,
     ) {
         let (details, name) = (site.details(self.session), source_name(site.name));
-        let dispatched = current.last_dispatch.borrow();
-        if let count @ 1.. = current.dispatches.get() {
+        let dispatched = lock(&current.dispatched);
+        if let count @ 1.. = dispatched.count {
             (event.launch, event.launches) = (self.session.next_launches(count), count);
             (event.device, event.stream) = (Some(dispatched.device), current.stream);
             event.kernel = if event.role == Role::Launch { dispatched.name } else { Text::NONE };
@@ -199,7 +211,7 @@ impl Tracer {
             }
             // SAFETY: the call has succeeded, so its handles and outputs are valid.
             let followed = || unsafe {
-                let outcome = self.succeeded(details, frame, asked, &dispatched, &mut event);
+                let outcome = self.succeeded(details, frame, asked, current, &dispatched, &mut event);
                 self.tracker.returning(event.role);
                 outcome
             };
@@ -219,6 +231,7 @@ impl Tracer {
         details: &Details,
         frame: &Frame,
         asked: Option<Asked>,
+        current: &Current,
         dispatched: &Dispatched,
         event: &mut Call,
     ) -> Outcome {
@@ -232,12 +245,22 @@ impl Tracer {
                     let caller = caller();
                     let outcome = tracker.after(caller, request, event);
                     runtime.after(&request, event);
+                    if let Request::Copy(copy) = request {
+                        self.copied_by_host(current, caller.stream(copy.stream), event);
+                    }
                     return outcome;
                 }
                 Some(Asked::Symbol { mut copy, symbol, offset, is_source }) => {
                     *if is_source { &mut copy.from } else { &mut copy.to } =
                         runtime.address_of(symbol)? + offset;
-                    return tracker.after(caller(), Request::Copy(copy), event);
+                    let caller = caller();
+                    // HIP loads code at its first use, and a copy to a variable has to come after its module.
+                    if self.code.loads() != current.code_loads {
+                        tracker.before(caller, Request::Copy(copy));
+                    }
+                    let outcome = tracker.after(caller, Request::Copy(copy), event);
+                    self.copied_by_host(current, caller.stream(copy.stream), event);
+                    return outcome;
                 }
                 Some(Asked::Address { name, address }) => {
                     *address = sites::in_place_of(CStr::from_ptr(name).to_bytes(), *address)

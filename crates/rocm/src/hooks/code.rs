@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use gpureel_format::event::Memory;
@@ -37,6 +38,14 @@ pub struct Code {
     executables: Mutex<HashMap<Raw, Vec<Module>>>,
     /// Kernels that have been dispatched, by their descriptors' addresses.
     dispatched: Handles<u64, Arc<Kernel>>,
+    loads: AtomicU64,
+}
+
+impl Code {
+    /// How many executables have been frozen.
+    pub fn loads(&self) -> u64 {
+        self.loads.load(Ordering::Acquire)
+    }
 }
 
 /// One code object of an executable.
@@ -146,6 +155,7 @@ impl Tracer {
             }
         }
         lock(&self.code.executables).insert(executable, modules);
+        self.code.loads.fetch_add(1, Ordering::Release);
         outcome
     }
 

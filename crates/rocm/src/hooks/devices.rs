@@ -69,8 +69,8 @@ impl Tracer {
         for (to, &owner) in (0..).map(DeviceId).zip(&all) {
             let Some((pool, _)) = pool(hsa, owner, GLOBAL) else { continue };
             for (from, agent) in (0..).map(DeviceId).zip(&all).filter(|&(from, _)| from != to) {
-                // SAFETY: each of these attributes is one 32-bit word.
                 let ask = |it| {
+                    // SAFETY: each of these attributes is one 32-bit word.
                     output::<u32>(|value| unsafe {
                         hsa.hsa_amd_agent_memory_pool_get_info(agent.raw, pool, it, value.cast())
                     })

@@ -1,12 +1,13 @@
 //! The ioctls on AMD's kernel driver.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_ulong};
 use std::sync::OnceLock;
 
 use gpureel_format::Text;
 use gpureel_format::event::Call;
 
-use super::{hook, start};
+use super::{Tracer, hook, shield, start};
 
 /// The driver's requests, from number 1 on, without `AMDKFD_IOC_`.
 const REQUESTS: &str = "
@@ -19,7 +20,21 @@ const REQUESTS: &str = "
 
 fn name(number: u8) -> String {
     let known = usize::from(number).checked_sub(1).and_then(|index| REQUESTS.split_whitespace().nth(index));
+    // Releases from before the debugger's request was in the mainline kernel give it this number.
+    let known = known.or((number == 0x82).then_some("DBG_TRAP"));
     known.map_or_else(|| format!("AMDKFD_IOC_{number:#04x}"), |name| format!("AMDKFD_IOC_{name}"))
+}
+
+thread_local! {
+    static IS_THE_PROGRAMS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Records the ioctls of a call that a hook makes on the program's behalf. A hook's own are left out.
+pub fn as_the_programs<T>(call: impl FnOnce() -> T) -> T {
+    IS_THE_PROGRAMS.set(true);
+    let result = call();
+    IS_THE_PROGRAMS.set(false);
+    result
 }
 
 /// Makes an ioctl, and records it if it is the driver's and the user has asked.
@@ -33,7 +48,7 @@ pub fn ioctl(request: c_ulong, make: impl FnOnce() -> c_int) -> c_int {
     let result = make();
     let (duration, error) =
         (gpureel_probe::now().since(began), (result < 0).then(std::io::Error::last_os_error));
-    hook(|tracer| {
+    let record = |tracer: &Tracer| {
         static NAMES: [OnceLock<Text>; 256] = [const { OnceLock::new() }; 256];
         let (session, number) = (tracer.session, request as u8);
         if session.settings().kfd {
@@ -47,7 +62,8 @@ pub fn ioctl(request: c_ulong, make: impl FnOnce() -> c_int) -> c_int {
                 ..Call::default()
             });
         }
-    });
+    };
+    let _ = if IS_THE_PROGRAMS.get() { shield(record) } else { hook(record) };
     result
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Calls to HIP arrive at the injected library's own symbols. Beneath them HSA loads that library as a tool,
 //! which shows each code object that is loaded and each packet and copy that is submitted. HIP submits on the
-//! calling thread, so a packet belongs to the call in progress there. A launch is read from its packet, which
+//! calling thread, so a packet belongs to the call that wrote it. A launch is read from its packet, which
 //! is the same whichever of HIP's many calls made it.
 
 mod calls;
@@ -12,6 +12,7 @@ mod devices;
 mod families;
 mod kfd;
 mod metadata;
+mod owners;
 mod queues;
 mod requests;
 mod runtime;
@@ -25,8 +26,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpureel_probe::{Flush, Session};
-use gpureel_tracker::Tracker;
+use gpureel_probe::{Flush, Handles, Session};
+use gpureel_tracker::{Raw, Tracker};
 
 pub use calls::enter;
 pub use kfd::ioctl;
@@ -42,6 +43,8 @@ struct Tracer {
     tracker: Tracker<runtime::Amd>,
     code: code::Code,
     completions: completions::Completions,
+    /// Who wrote the packets of each of HSA's queues.
+    queues: Handles<Raw, &'static owners::Owners>,
     calls: AtomicU64,
 }
 
@@ -65,6 +68,7 @@ fn start() {
                 tracker: Tracker::new(session, runtime::Amd::default()),
                 code: Default::default(),
                 completions: Default::default(),
+                queues: Default::default(),
                 calls: AtomicU64::new(0),
             });
             session.flush_with(COLLECTION_PERIOD, |_, flush| {

@@ -7,13 +7,14 @@ use arrayvec::ArrayVec;
 use gpureel_format::event::{Barrier, Call, Kernel, Role};
 use gpureel_format::op::Launch;
 use gpureel_format::{DeviceId, Dim3, Text, Time};
-use gpureel_tracker::{Obstacle, Outcome, Stream};
+use gpureel_tracker::{Obstacle, Outcome, Stream, lock};
 
+use super::Tracer;
 use super::calls::with_current;
 use super::code::{self, RUNTIME_KERNEL};
 use super::completions::{Submitted, Work};
+use super::owners::Owners;
 use super::transfers::Transfer;
-use super::{Tracer, hook};
 use crate::api::Raw;
 
 /// The most bytes of arguments that a capture takes, which is as many as HIP allows.
@@ -48,6 +49,7 @@ pub struct Queue {
     pub device: DeviceId,
     /// What events call it, when no stream is known.
     pub number: OnceLock<u64>,
+    pub owners: &'static Owners,
 }
 
 /// Where some work comes from.
@@ -59,9 +61,11 @@ pub struct Origin {
     pub enqueued: Time,
 }
 
-/// A kernel that a call has dispatched, kept until the call returns.
+/// The last of the program's kernels that a call has dispatched, kept until the call returns.
 #[derive(Default)]
 pub struct Dispatched {
+    /// How many there have been.
+    pub count: u32,
     pub device: DeviceId,
     pub name: Text,
     kernel: Option<Arc<code::Kernel>>,
@@ -78,15 +82,16 @@ pub struct Dispatched {
 pub unsafe extern "C" fn intercept(
     packets: *const Packet,
     count: u64,
-    _: u64,
+    first_place: u64,
     queue: *mut c_void,
     write: unsafe extern "C" fn(*const Packet, u64),
 ) {
     // SAFETY: as the caller promises.
     unsafe {
-        for index in 0..count as usize {
-            let mut packet = packets.add(index).read_unaligned();
-            hook(|tracer| tracer.follow(&*queue.cast(), &mut packet));
+        let queue = &*queue.cast::<Queue>();
+        for index in 0..count {
+            let mut packet = packets.add(index as usize).read_unaligned();
+            queue.owners.show(first_place + index, |tracer| tracer.follow(queue, &mut packet));
             write(&packet, 1);
         }
     }
@@ -204,8 +209,9 @@ impl Tracer {
         let shared_bytes = packet.group_bytes.saturating_sub(static_shared_bytes);
         let node = with_current(|current| {
             let Some(current) = current.filter(|_| own.is_none()) else { return 0 };
-            current.dispatches.set(current.dispatches.get() + 1);
-            let mut last = current.last_dispatch.borrow_mut();
+            let mut guard = lock(&current.dispatched);
+            let last = &mut *guard;
+            last.count += 1;
             (last.device, last.name, last.threads, last.block, last.shared_bytes) =
                 (origin.device, name, packet.grid, block, shared_bytes);
             last.kernel = kernel.clone().filter(|_| self.session.wants_ops());
@@ -217,7 +223,7 @@ impl Tracer {
                     .arguments
                     .try_extend_from_slice(unsafe { std::slice::from_raw_parts(packet.arguments, len) });
             }
-            if current.role == Role::GraphLaunch { current.dispatches.get() } else { 0 }
+            if current.role == Role::GraphLaunch { last.count } else { 0 }
         });
         let Origin { device, stream, call, enqueued } = origin;
         Work::Kernel(Kernel {
@@ -245,6 +251,10 @@ impl Tracer {
                 let value =
                     dispatched.arguments.get(range.clone()).ok_or("has more than 4 KiB of parameters")?;
                 arguments[range].copy_from_slice(value);
+            }
+            let words = arguments.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+            if self.tracker.runtime.any_is_alias(words) {
+                return Err("is passed registered host memory, whose contents a capture does not hold".into());
             }
             let (grid, exact) =
                 ([0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis])), threads.map(u32::to_le_bytes));

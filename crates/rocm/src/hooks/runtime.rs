@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use gpureel_format::DeviceId;
@@ -32,6 +32,10 @@ pub struct Amd {
     /// The end, kind and GPU of each allocation and variable, by its start. HIP could say, but it would leave
     /// an error behind for other memory, and it pins that for a while when it copies it.
     memory: Mutex<BTreeMap<u64, (u64, Side)>>,
+    /// Where GPUs see registered memory that has another address on the host, by the latter.
+    aliases: Mutex<BTreeMap<u64, Range<u64>>>,
+    /// Spares the launches of other programs that lock.
+    has_aliases: AtomicBool,
     stream_numbers: Handles<Raw, u64>,
     streams_numbered: AtomicU64,
 }
@@ -120,11 +124,20 @@ impl Amd {
         self.ask(|hip| output(|it| unsafe { hip.hipGetSymbolAddress(it, symbol) }))
     }
 
+    /// # Safety
+    /// The stream is live.
+    pub unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
+        // SAFETY: as the caller promises.
+        let status = || self.ask(|hip| output(|it| unsafe { hip.hipStreamIsCapturing(stream, it) }));
+        stream != LEGACY && status().is_ok_and(|status| status != 0)
+    }
+
     /// Forgets what a call is about to end. `hipFree` takes pinned memory too, so that is put right here.
     pub fn before(&self, request: &mut Request) {
         match request {
             Request::Memory(MemoryRequest::Free { address, memory }) => {
                 *memory = self.forget_memory(*address).unwrap_or(*memory);
+                lock(&self.aliases).remove(address);
             }
             Request::Memory(MemoryRequest::FreeInStream { address, .. }) => _ = self.forget_memory(*address),
             Request::Stream(StreamRequest::DestroyStream(stream)) => _ = self.stream_numbers.remove(*stream),
@@ -141,6 +154,22 @@ impl Amd {
         ) = request
         {
             self.add_memory(event.address..event.address + event.bytes, event.memory, event.device);
+        }
+        if let &Request::Memory(MemoryRequest::Register { address, bytes }) = request {
+            // SAFETY: the only pointer that is written is the output, and none is read.
+            let alias = self.ask(|hip| output(|it| unsafe { hip.hipHostGetDevicePointer(it, address, 0) }));
+            if let Some(alias) = alias.ok().filter(|&alias| alias != address) {
+                lock(&self.aliases).insert(address, alias..alias + bytes);
+                self.has_aliases.store(true, Ordering::Release);
+            }
+        }
+    }
+
+    /// Whether any of these is a GPU's own address for registered memory, which the host cannot read through it.
+    pub fn any_is_alias(&self, mut addresses: impl Iterator<Item = u64>) -> bool {
+        self.has_aliases.load(Ordering::Acquire) && {
+            let aliases = lock(&self.aliases);
+            addresses.any(|address| aliases.values().any(|alias| alias.contains(&address)))
         }
     }
 
@@ -193,6 +222,9 @@ impl Runtime for Amd {
     }
 
     fn memory_at(&self, address: u64) -> Outcome<Memory> {
+        if self.any_is_alias([address].into_iter()) {
+            return Err("it is passed a GPU's address for registered host memory".into());
+        }
         Ok(self.place_of(address).0)
     }
 

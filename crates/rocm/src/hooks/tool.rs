@@ -7,10 +7,11 @@ use std::sync::{Mutex, OnceLock};
 use gpureel_format::DeviceId;
 use gpureel_tracker::{Obstacle, Outcome, lock};
 
+use super::owners::Owners;
 use super::queues::{self, Queue};
 use super::tables::{HSA_AMD, HSA_CORE, SITES};
 use super::transfers::{HsaCopy, around_copy};
-use super::{Tracer, hook, shield, sites, start};
+use super::{Tracer, hook, kfd, shield, sites, start};
 use crate::agents::Agent;
 use crate::api::{Hsa, Raw, Status};
 
@@ -106,11 +107,27 @@ replacements! {
             let status = create(agent, size, kind, on_error, data, private, group, queue);
             CREATING.set(false);
             if status == 0 {
-                shield(|_| hsa.hsa_amd_profiling_set_profiler_enabled(*queue, 1));
-                register(*queue, queues::intercept as *const (), Box::leak(Box::new(Queue { agent, device, number: OnceLock::new() })));
+                let owners = Owners::for_new_queue();
+                shield(|tracer| {
+                    tracer.queues.insert(*queue, owners);
+                    hsa.hsa_amd_profiling_set_profiler_enabled(*queue, 1)
+                });
+                register(*queue, queues::intercept as *const (), Box::leak(Box::new(Queue { agent, device, number: OnceLock::new(), owners })));
             }
             status
         }
+    }
+
+    fn hsa_queue_destroy(queue: Raw) -> Status, real {
+        shield(|tracer| tracer.queues.remove(queue));
+        real()
+    }
+    fn hsa_queue_add_write_index_scacq_screl | hsa_queue_add_write_index_scacquire | hsa_queue_add_write_index_relaxed
+        | hsa_queue_add_write_index_screlease(queue: Raw, count: u64) -> u64, real {
+        let (first, is_hook) = (real(), hook(|_| ()).is_none());
+        let places = first..first.saturating_add(count);
+        shield(|tracer| tracer.queues.get(queue).filter(|_| count > 0).map(|owners| owners.reserve(places, is_hook)));
+        first
     }
 
     // Times stay on, whatever the runtime wants for itself.
@@ -131,7 +148,7 @@ replacements! {
         real()
     }
     fn hsa_shut_down() -> Status, real {
-        hook(|tracer| Some(tracer.around_shut_down(tracer.tracker.runtime.hsa()?, real))).flatten().unwrap_or_else(real)
+        hook(|tracer| Some(tracer.around_shut_down(tracer.tracker.runtime.hsa()?, || kfd::as_the_programs(real)))).flatten().unwrap_or_else(real)
     }
 
     fn hsa_amd_memory_async_copy(to: u64, to_agent: Raw, from: u64, from_agent: Raw, bytes: u64, count: u32, after: usize, signal: Raw) -> Status, real {
@@ -239,8 +256,8 @@ impl Tracer {
 /// `tables` is that function's first argument.
 pub unsafe fn on_load(tables: *mut c_void) {
     start();
-    // SAFETY: as the caller promises.
     shield(|tracer| {
+        // SAFETY: as the caller promises.
         unsafe { tracer.install(&*tables.cast()) }.unwrap_or_else(|message| tracer.session.fail(message))
     });
 }

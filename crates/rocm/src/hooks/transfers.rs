@@ -1,10 +1,12 @@
 //! Copies and fills, which HIP carries out with a DMA engine or with kernels of its own, often in parts.
 
-use gpureel_format::DeviceId;
-use gpureel_format::event::{Memcpy, Memory, Memset, Role};
-use gpureel_tracker::Request;
+use std::sync::LazyLock;
 
-use super::calls::with_current;
+use gpureel_format::DeviceId;
+use gpureel_format::event::{Call, Memcpy, Memory, Memset, Role};
+use gpureel_tracker::{Request, lock};
+
+use super::calls::{Current, with_current};
 use super::completions::{Submitted, Work};
 use super::queues::Origin;
 use super::runtime::Amd;
@@ -47,8 +49,9 @@ impl Transfer {
     /// Takes a part from the call in progress: of this size, or with none all that is left.
     pub fn part(bytes: Option<u64>) -> Transfer {
         let whole = with_current(|current| {
-            let (cell, whole) = current.map(|it| (&it.transfer, it.transfer.get()))?;
-            cell.set(Transfer { bytes: whole.bytes.saturating_sub(bytes.unwrap_or(whole.bytes)), ..whole });
+            let mut left = lock(&current?.transfer);
+            let whole = *left;
+            left.bytes = whole.bytes.saturating_sub(bytes.unwrap_or(whole.bytes));
             Some(whole)
         });
         let whole = whole.unwrap_or_default();
@@ -79,6 +82,30 @@ impl Transfer {
     }
 }
 
+impl Tracer {
+    /// Records what a call has copied without submitting anything. ROCm 5 makes small copies with the CPU, where
+    /// that can reach device memory. The call may have waited for other work too, so the copy has no duration.
+    ///
+    /// # Safety
+    /// The call has just succeeded with this stream.
+    pub(super) unsafe fn copied_by_host(&self, current: &Current, stream: Raw, event: &Call) {
+        static IS_DEFERRED: LazyLock<bool> =
+            LazyLock::new(|| std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|it| it == "0"));
+        let left = *lock(&current.transfer);
+        let Some(device) = event.device.filter(|_| left.bytes > 0) else { return };
+        let is_on_gpu = [left.from.0, left.to.0].contains(&Memory::Device);
+        // SAFETY: as the caller promises.
+        if is_on_gpu && !*IS_DEFERRED && !unsafe { self.tracker.runtime.is_recording_graph(stream) } {
+            let end = event.start.after(event.duration);
+            self.finished(
+                left.copy(Origin { device, stream: current.stream, call: current.id, enqueued: end }),
+                end,
+                0,
+            );
+        }
+    }
+}
+
 /// One of HSA's copies.
 pub struct HsaCopy {
     pub bytes: u64,
@@ -90,8 +117,8 @@ pub struct HsaCopy {
 
 /// Records the copy that `submit` makes.
 pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
-    // SAFETY: the copy is about to use this signal.
     let value = |tracer: &Tracer, signal| {
+        // SAFETY: the copy is about to use this signal.
         Some(unsafe { tracer.tracker.runtime.hsa()?.hsa_signal_load_scacquire(signal) })
     };
     let before = hook(|tracer| {
