@@ -37,6 +37,13 @@ impl Gpu {
         !self.stack.name.starts_with("5.")
     }
 
+    pub fn hiprtc_program(self) -> PathBuf {
+        // Up to ROCm 5.2, hiprtc is part of HIP's own library.
+        let apart = self.stack.libraries.join("libhiprtc.so").exists();
+        let flags = ["--cuda-host-only", if apart { "-lhiprtc" } else { "-lamdhip64" }];
+        self.stack.compile(include_str!("programs/hiprtc.hip"), "gfx90a", &flags)
+    }
+
     pub fn hip_program(self) -> PathBuf {
         self.stack.compile(include_str!("programs/hip.hip"), self.architecture, &[])
     }
@@ -63,17 +70,21 @@ impl Gpu {
 
     pub fn run(self, program: &Path, arguments: &[&str]) -> Run {
         let flags = format!("run --sim={} --sim-devices {} --", self.architecture, self.devices);
-        let mut run = Run::of(gpureel(&flags).arg(program).args(arguments));
-        run.command = format!("ROCm {}: {}", self.stack.name, run.command);
-        run
+        Run::of(gpureel(&flags).arg(program).args(arguments)).on(self)
     }
+}
+
+/// A program, under a time limit.
+pub fn limited(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["--signal=KILL", HANG_SECONDS]).arg(program.as_ref());
+    command
 }
 
 /// gpureel, with arguments that are separated by spaces, under a time limit.
 pub fn gpureel(arguments: &str) -> Command {
-    let mut command = Command::new("timeout");
-    command.args(["--signal=KILL", HANG_SECONDS, env!("CARGO_BIN_EXE_gpureel")]).args(arguments.split(' '));
-    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    let mut command = limited(env!("CARGO_BIN_EXE_gpureel"));
+    command.args(arguments.split(' ')).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 
@@ -98,6 +109,11 @@ impl Run {
             stderr: String::from_utf8_lossy(&output.stderr).into(),
             log: fs::read_to_string(folder.path().join("log")).unwrap_or_default(),
         }
+    }
+
+    /// Names the stack in the messages of failures.
+    pub fn on(self, gpu: Gpu) -> Run {
+        Run { command: format!("ROCm {}: {}", gpu.stack.name, self.command), ..self }
     }
 
     #[track_caller]

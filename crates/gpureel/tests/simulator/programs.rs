@@ -47,11 +47,7 @@ fn the_workloads_print_their_sums() {
 #[test]
 fn a_kernel_compiled_at_run_time_runs() {
     for gpu in Gpu::all() {
-        // Up to ROCm 5.2, hiprtc is part of HIP's own library.
-        let apart = gpu.stack.libraries.join("libhiprtc.so").exists();
-        let flags = ["--cuda-host-only", if apart { "-lhiprtc" } else { "-lamdhip64" }];
-        let program = gpu.stack.compile(include_str!("programs/hiprtc.hip"), "gfx90a", &flags);
-        gpu.run(&program, &[]).prints("hiprtc: all 4 values are right\n");
+        gpu.run(&gpu.hiprtc_program(), &[]).prints("hiprtc: all 4 values are right\n");
     }
 }
 

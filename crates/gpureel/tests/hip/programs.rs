@@ -1,0 +1,66 @@
+//! The programs that are recorded.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gpureel_testbed::{root, to_hip};
+
+use crate::harness::Gpu;
+
+/// Those of `suite/programs` that need nothing of NVIDIA's.
+const PORTABLE: &str = "async_check children killed late_calls overwritten_check pinned_source reused_memory \
+                        stream_order threads variable_pointer";
+
+impl Gpu {
+    /// Builds `programs/known.hip`.
+    pub fn known(self, flags: &[&str]) -> PathBuf {
+        self.stack.compile(include_str!("programs/known.hip"), self.architecture, flags)
+    }
+
+    pub fn module(self) -> String {
+        // ROCm 6 refuses a ragged grid for a kernel that was built without this.
+        let flags: &[&str] = if self.has_rocm_6() { &["-fno-offload-uniform-block"] } else { &[] };
+        let path = self.stack.code_object(include_str!("programs/module.hip"), self.architecture, flags);
+        path.to_str().unwrap().into()
+    }
+
+    pub fn cases(self) -> PathBuf {
+        self.stack.workload("cases", self.architecture)
+    }
+
+    /// Builds all the portable programs as one, which runs the one that its file is named after.
+    pub fn portable(self) -> PathBuf {
+        let read = |name: &str| fs::read_to_string(root().join("suite/programs").join(name)).unwrap();
+        let mut source = read("support.h").replace("#pragma once", "#include <cstring>");
+        let mut choices = String::new();
+        for name in PORTABLE.split_whitespace() {
+            let text = read(&format!("{name}.cu")).replace("#include \"support.h\"", "");
+            let (includes, body): (Vec<_>, Vec<_>) = text.lines().partition(|it| it.starts_with("#include"));
+            // Each ends with its `main`, which alone may leave out its `return`.
+            let (includes, body) = (includes.join("\n"), body.join("\n"));
+            let body = body.strip_suffix('}').unwrap();
+            writeln!(source, "{includes}\nnamespace {name} {{\n{body}return 0; }} }}").unwrap();
+            let arguments = if body.contains("main()") { "" } else { "argc, argv" };
+            writeln!(choices, "if (!strcmp(basename(*argv), {name:?})) return {name}::main({arguments});")
+                .unwrap();
+        }
+        writeln!(source, "int main(int argc, char **argv) {{ {choices} return 2; }}").unwrap();
+        self.stack.compile(&to_hip(&source), self.architecture, &[])
+    }
+}
+
+/// Builds `programs/host.c` and the library that it links to.
+pub fn host_without_hip(folder: &Path) -> PathBuf {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hip/programs");
+    let (wrapper, host) = (folder.join("libwrapper.so"), folder.join("host"));
+    let cc = |source: &str, output: &Path, flags: &[&str]| {
+        let mut command = Command::new("cc");
+        command.arg(sources.join(source)).arg("-o").arg(output).args(flags).arg("-ldl");
+        assert!(command.status().unwrap().success());
+    };
+    cc("wrapper.c", &wrapper, &["-shared", "-fPIC"]);
+    cc("host.c", &host, &["-Wl,--no-as-needed", wrapper.to_str().unwrap()]);
+    host
+}

@@ -1,0 +1,118 @@
+//! Records a program, and reads and replays its file.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{Gpu, Run, gpureel};
+
+/// A file, and the run that made it.
+pub struct Recording {
+    pub run: Run,
+    pub file: PathBuf,
+    pub folder: TempDir,
+}
+
+impl Gpu {
+    /// `verb` has its flags, separated by spaces.
+    pub fn record(self, verb: &str, program: &Path, arguments: &[&str]) -> Recording {
+        self.record_as(verb, program, "program", arguments)
+    }
+
+    /// Runs the program by a link of this name, which is gone when this returns.
+    pub fn record_as(self, verb: &str, program: &Path, name: &str, arguments: &[&str]) -> Recording {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let (copy, file) = (folder.path().join(name), folder.path().join("run.reel"));
+        // A file that this process wrote could still be open in another thread's child, and so not run.
+        fs::hard_link(program, &copy).unwrap();
+        let flags = format!("{verb} --sim={} --sim-devices {} -o", self.architecture, self.devices);
+        let run = Run::of(gpureel(&flags).arg(&file).arg(&copy).args(arguments));
+        fs::remove_file(copy).unwrap();
+        Recording { run: run.on(self), file, folder }
+    }
+}
+
+impl Recording {
+    #[track_caller]
+    pub fn prints(self, stdout: &str) -> Recording {
+        Recording { run: self.run.prints(stdout), ..self }
+    }
+
+    #[track_caller]
+    pub fn passes(self) -> Recording {
+        self.prints("ok\n")
+    }
+
+    /// Runs a verb on the file.
+    pub fn then(&self, verb: &str) -> Run {
+        Run::of(gpureel(verb).arg(&self.file))
+    }
+
+    #[track_caller]
+    pub fn json(&self, verb: &str) -> Value {
+        let run = self.then(&format!("{verb} --json"));
+        serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run}\nafter {self}"))
+    }
+
+    /// The events of some kinds, with commas between them.
+    pub fn events(&self, kinds: &str) -> Vec<Value> {
+        serde_json::from_value(self.json(&format!("view --limit 0 --kind {kinds}"))["events"].take()).unwrap()
+    }
+
+    /// The calls whose names start so.
+    pub fn calls(&self, start: &str) -> Vec<Value> {
+        self.events("call").into_iter().filter(|call| text(&call["name"]).starts_with(start)).collect()
+    }
+
+    #[track_caller]
+    pub fn has(&self, found: &Value, expected: Value) {
+        for (key, value) in expected.as_object().unwrap() {
+            assert!(found.get(key) == Some(value), "expected {key} to be {value} in {found}\nafter {self}");
+        }
+    }
+
+    /// Checks that the file is whole, and gives its `info`.
+    #[track_caller]
+    pub fn whole(&self) -> Value {
+        let info = self.json("info");
+        // HIP's own kernel that sets up a heap is no launch.
+        let kernels = self.events("kernel").into_iter().filter(|it| it["name"] != "__amd_rocclr_initHeap");
+        self.has(&info, json!({"complete": true, "lost_events": 0, "launches": kernels.count()}));
+        info
+    }
+
+    /// Checks that the replay has this verdict and runs each kernel that was traced, and gives its report.
+    #[track_caller]
+    pub fn replays_as(&self, verdict: &str) -> Value {
+        assert!(self.run.status.success(), "{self}");
+        let (info, run) = (self.whole(), self.then("replay --sim --json"));
+        self.has(&info, json!({"not_replayable_because": []}));
+        assert!(run.status.code() == Some((verdict != "identical").into()), "{run}\nafter {self}");
+        let report = serde_json::from_str(&run.stdout).unwrap();
+        self.has(&report, json!({"verdict": verdict, "launches": info["launches"]}));
+        report
+    }
+}
+
+impl fmt::Display for Recording {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.run.fmt(formatter)
+    }
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap()
+}
+
+/// One field of each event.
+pub fn column(events: &[Value], key: &str) -> Value {
+    events.iter().map(|event| event[key].clone()).collect()
+}

@@ -1,0 +1,83 @@
+//! What cannot be replayed is said to be so.
+
+use gpureel_testbed::root;
+use serde_json::json;
+
+use crate::harness::{Gpu, Run, gpureel};
+use crate::recording::{Recording, column};
+
+#[track_caller]
+fn refuses(run: Run, words: &str) {
+    let one_message = run.stdout.is_empty() && run.stderr.lines().count() == 1;
+    assert!(run.status.code() == Some(3) && one_message && run.stderr.contains(words), "{run}");
+}
+
+#[track_caller]
+fn is_marked(capture: &Recording, name: &str) {
+    let info = capture.whole();
+    capture.has(&info, json!({"replayable": false}));
+    assert!(info["not_replayable_because"].to_string().contains(name), "{info}\nafter {capture}");
+    let run = capture.then("replay --sim");
+    assert!(run.status.code() == Some(3) && run.stderr.contains(name), "{run}");
+}
+
+#[test]
+fn memory_that_is_not_followed_marks_the_capture() {
+    let pools = "sum=13404160\n".repeat(4);
+    for gpu in Gpu::of_each_stack() {
+        for (case, stdout, name) in [
+            ("managed", "sum=10881015\n", "hipMallocManaged"),
+            ("pools", &pools, "hipMallocAsync"),
+            ("zerocopy", "sum=10881015\n", "host memory"),
+        ] {
+            is_marked(&gpu.record("capture", &gpu.cases(), &[case]).prints(stdout), name);
+        }
+    }
+}
+
+#[test]
+fn a_gpus_own_address_for_registered_memory_marks_the_capture() {
+    for gpu in Gpu::of_each_stack() {
+        is_marked(&gpu.record("capture", &gpu.hip_program(), &["registered"]).passes(), "hipLaunchKernel");
+        is_marked(&gpu.record("capture", &gpu.known(&[]), &["alias"]).passes(), "hipMemcpy");
+    }
+}
+
+#[test]
+fn work_that_hips_own_thread_submits_marks_the_capture() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.known(&[]), &["deferred"]).passes();
+        is_marked(&capture, "AMD_DIRECT_DISPATCH=0");
+        assert_eq!(column(&capture.events("kernel"), "launch"), json!([1, 2]), "{capture}");
+        assert_eq!(column(&capture.events("memcpy"), "bytes"), json!([4096]), "{capture}");
+    }
+}
+
+#[test]
+fn a_graph_marks_the_capture_and_its_kernels_are_numbered() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.known(&[]), &["graph"]).passes();
+        is_marked(&capture, "hipGraphLaunch");
+        let kernels = capture.events("kernel");
+        assert_eq!(column(&kernels, "launch"), json!([1, 2, 3, 4, 5, 6]), "{capture}");
+        assert_eq!(column(&kernels, "grid"), json!([4, 2, 3, 2, 3, 1].map(|blocks| [blocks, 1, 1])));
+        assert_eq!(column(&capture.calls("hipGraphLaunch"), "launches"), json!([2, 2]));
+    }
+}
+
+#[test]
+fn a_simulated_capture_needs_the_flag() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.cases(), &["chase"]);
+        // A real GPU, if there is one, is hidden.
+        refuses(Run::of(gpureel("replay").arg(&capture.file).env("ROCR_VISIBLE_DEVICES", "-1")), "--sim");
+    }
+}
+
+#[test]
+fn an_nvidia_capture_cannot_be_simulated() {
+    refuses(
+        Run::of(gpureel("replay --sim").arg(root().join("testdata/h200/chase.reel"))),
+        "sm_90, which cannot be simulated",
+    );
+}

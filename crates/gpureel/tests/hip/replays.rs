@@ -1,0 +1,132 @@
+//! Captures replay bit for bit, with their programs gone.
+
+use gpureel_testbed::EXAMPLES;
+use serde_json::json;
+
+use crate::alter::{self, Change};
+use crate::harness::Gpu;
+use crate::recording::{Recording, column};
+
+pub fn capture_example(gpu: Gpu, name: &str) -> Recording {
+    let gpu = gpu.times(if name == "pipeline" { 2 } else { 1 });
+    let capture = gpu.record_as("capture", &gpu.stack.example(name, gpu.architecture), name, &[]);
+    assert!(capture.run.stdout.starts_with(&format!("{name}: all ")), "{capture}");
+    capture
+}
+
+#[test]
+fn every_example_is_identical() {
+    for gpu in Gpu::all() {
+        for name in EXAMPLES {
+            let capture = capture_example(gpu, name);
+            let (report, bytes) = (capture.replays_as("identical"), capture.file.metadata().unwrap().len());
+            let (stack, launches) = (&gpu.stack.name, &report["launches"]);
+            println!("ROCm {stack} {} {name}: {bytes} bytes, {launches} launches", gpu.architecture);
+        }
+    }
+}
+
+#[test]
+fn pointers_in_memory_and_variables_are_identical() {
+    for gpu in Gpu::all() {
+        for (case, sum) in [("chase", "sum=75479040\n"), ("globals", "sum=33546240\n")] {
+            gpu.record("capture", &gpu.cases(), &[case]).prints(sum).replays_as("identical");
+        }
+    }
+}
+
+/// Declares a test for each of `suite/programs`, with its output and its number of checks.
+macro_rules! portable {
+    ($($name:ident $stdout:literal $checks:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            for gpu in Gpu::of_each_stack() {
+                let capture = gpu.record_as("capture", &gpu.portable(), stringify!($name), &[]).prints($stdout);
+                capture.has(&capture.replays_as("identical"), json!({"checks": $checks}));
+            }
+        }
+    )*};
+}
+
+portable! {
+    async_check "" 7,
+    overwritten_check "" 1,
+    pinned_source "" 1,
+    reused_memory "zeros=4\n" 5,
+    stream_order "" 1,
+    threads "" 8,
+    variable_pointer "" 2,
+}
+
+/// ROCm 6.3 corrupts its own heap in this program, with or without a recording.
+#[test]
+fn late_calls() {
+    for gpu in Gpu::of_each_stack().filter(|gpu| !gpu.has_rocm_6()) {
+        let capture = gpu.record_as("capture", &gpu.portable(), "late_calls", &[]);
+        capture.has(&capture.replays_as("identical"), json!({"checks": 3}));
+    }
+}
+
+#[test]
+fn every_kind_of_copy_and_fill_is_identical() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.known(&[]), &["work"]).passes();
+        capture.has(&capture.replays_as("identical"), json!({"checks": 11}));
+    }
+}
+
+#[test]
+fn hidden_arguments_are_filled_in_again() {
+    for gpu in Gpu::of_each_stack() {
+        for flags in [&[][..], &["-O0"]] {
+            gpu.record("capture", &gpu.known(flags), &["calls"]).passes().replays_as("identical");
+        }
+    }
+}
+
+#[test]
+fn a_compressed_fat_binary_is_identical() {
+    for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
+        let program = gpu.known(&["--offload-compress"]);
+        assert!(std::fs::read(&program).unwrap().windows(4).any(|it| it == b"CCOB"));
+        gpu.record("capture", &program, &["calls"]).passes().replays_as("identical");
+    }
+}
+
+#[test]
+fn a_reloaded_module_and_a_ragged_grid_are_identical() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.known(&[]), &["modules", &gpu.module()]).passes();
+        capture.replays_as("identical");
+        assert_eq!(column(&capture.events("kernel"), "grid"), json!([[4, 1, 1], [4, 1, 1], [2, 1, 1]]));
+        assert_eq!(column(&capture.calls("hipExtModuleLaunchKernel"), "launch"), json!([3]));
+    }
+}
+
+#[test]
+fn a_kernel_compiled_at_run_time_is_identical() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.hiprtc_program(), &[]);
+        capture.prints("hiprtc: all 4 values are right\n").replays_as("identical");
+    }
+}
+
+#[test]
+fn an_altered_input_differs() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.cases(), &["chase"]);
+        let file = capture.folder.path().join("altered.reel");
+        alter::copy(&capture.file, &file, Change::Input).unwrap();
+        let altered = Recording { file, ..capture };
+        let run = altered.then("replay --sim");
+        assert!(run.status.code() == Some(1) && run.stdout.starts_with("differs: "), "{run}");
+    }
+}
+
+#[test]
+fn a_kernel_that_reads_the_clock_differs() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.known(&[]), &["clock"]).passes();
+        capture.has(&capture.replays_as("differs"), json!({"checks": 1, "checks_differing": 1}));
+    }
+}

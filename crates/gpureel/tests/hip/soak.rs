@@ -1,0 +1,31 @@
+//! A race between a hook and the runtime shows only now and then.
+
+use gpureel_testbed::EXAMPLES;
+
+use crate::harness::Gpu;
+use crate::replays::capture_example;
+
+/// Goes round the programs, those with most threads and queues first, and round the stacks.
+fn capture_and_replay_in_a_row(runs: usize) {
+    let names =
+        ["threads", "async_check", "stream_order"].into_iter().chain(EXAMPLES.into_iter().rev()).cycle();
+    let each = names.take(runs).flat_map(|name| Gpu::of_each_stack().map(move |gpu| (name, gpu)));
+    for (name, gpu) in each.take(runs) {
+        let capture = match EXAMPLES.contains(&name) {
+            true => capture_example(gpu, name),
+            false => gpu.record_as("capture", &gpu.portable(), name, &[]),
+        };
+        capture.replays_as("identical");
+    }
+}
+
+#[test]
+fn a_few_captures_and_replays_neither_hang_nor_fail() {
+    capture_and_replay_in_a_row(8);
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask soak"]
+fn two_hundred_captures_and_replays_neither_hang_nor_fail() {
+    capture_and_replay_in_a_row(200);
+}
