@@ -3,6 +3,8 @@
 
 int main() {
   int *keeps_the_page = filled(0), zeros = 0;
+  add<<<ALL>>>(keeps_the_page, 1);
+  EXPECT(holds(keeps_the_page, 1));
   for (int round = 0; round < 4; round++) {
     int *x = filled(7), *large;
     OK(cudaMalloc(&large, size_t(round + 1) << 22));
@@ -13,6 +15,5 @@ int main() {
     zeros += holds(x, 0);
     OK(cudaFree(x));
   }
-  EXPECT(holds(keeps_the_page, 0));
   printf("zeros=%d\n", zeros);
 }

@@ -47,11 +47,7 @@ enum Verb {
     /// Run a capture's GPU work again, without the program, and compare the results
     Replay(verbs::replay::Args),
     #[command(hide = true)]
-    ReplayWorker {
-        file: PathBuf,
-        #[arg(long)]
-        poison: bool,
-    },
+    ReplayWorker { options: String, file: PathBuf },
     /// Run a HIP program on the simulated GPU, with no recording
     Run(verbs::run::Args),
     /// Say what this machine can do, and what it lacks
@@ -69,7 +65,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Summary(args) => verbs::summary::run(args),
         Verb::View(args) => verbs::view::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
-        Verb::ReplayWorker { file, poison } => worker::serve(&file, gpureel_replay::Options { poison }),
+        Verb::ReplayWorker { options, file } => worker::serve(&file, &options),
         Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
         Verb::Library => verbs::library::run(),

@@ -106,9 +106,7 @@ fn attempt(file: &Path, options: Options, environment: &Environment) -> io::Resu
     // Kernels can print, so the answer comes back over stdin, and stdout is kept for the verdict.
     let (mut ours, theirs) = UnixStream::pair()?;
     let mut worker = Command::new(std::env::current_exe()?)
-        .arg("replay-worker")
-        .args(options.poison.then_some("--poison"))
-        .arg("--")
+        .args(["replay-worker", "--", &serde_json::to_string(&options)?])
         .arg(file)
         .envs(environment.iter().cloned())
         .stdin(OwnedFd::from(theirs))
@@ -125,7 +123,8 @@ fn attempt(file: &Path, options: Options, environment: &Environment) -> io::Resu
 }
 
 /// The worker's own part.
-pub fn serve(file: &Path, options: Options) -> anyhow::Result<ExitCode> {
+pub fn serve(file: &Path, options: &str) -> anyhow::Result<ExitCode> {
+    let options: Options = serde_json::from_str(options)?;
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let outcome = plan(file).and_then(|(reel, plan)| match plan.vendor {
         Vendor::Nvidia => {

@@ -13,8 +13,10 @@ use crate::staging::{self, Staging};
 use crate::{Backend, BackendError, Difference, Error, Ordinal, Plan, Report, Result, Verdict, matching};
 
 /// How to replay.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Options {
+    /// Let each operation end before the next begins.
+    pub serial: bool,
     /// Fill new memory with set bits, which are a NaN in every floating-point type, and not with zeros.
     pub poison: bool,
 }
@@ -47,7 +49,7 @@ pub fn run<B: Backend>(reel: &Reel, plan: &Plan, options: Options, mut backend: 
     let memory = Memory::new(&mut backend, &gpus, options)?;
     let mut engine = Engine::new(reel, plan, backend, gpus, memory);
     let started = Instant::now();
-    match engine.run_all() {
+    match engine.run_all(options) {
         Ok(()) => {}
         Err(Error::Backend(BackendError::Fault(fault))) => report.fault = Some(fault),
         Err(Error::Backend(BackendError::Refused(why))) => {
@@ -85,7 +87,8 @@ fn suspects(reel: &Reel, plan: &Plan, options: Options) -> impl Iterator<Item = 
         }
         (false, true) => None,
     };
-    pinned.into_iter().chain(unwritten.map(String::from))
+    let serial = options.serial.then_some("kernels that wait for each other cannot finish under --serial");
+    pinned.into_iter().chain(unwritten.into_iter().chain(serial).map(String::from))
 }
 
 /// The backend's objects, by their recorded handles. [`Live`] vouches for each handle before it is used.
@@ -107,6 +110,8 @@ struct Engine<'r, B: Backend> {
     launches: u64,
     last_launch: u64,
     checks_issued: u64,
+    /// The last launch before the last check.
+    last_checked_launch: u64,
 }
 
 impl<'r, B: Backend> Engine<'r, B> {
@@ -134,13 +139,17 @@ impl<'r, B: Backend> Engine<'r, B> {
             launches: 0,
             last_launch: 0,
             checks_issued: 0,
+            last_checked_launch: 0,
         }
     }
 
-    fn run_all(&mut self) -> Result<()> {
+    fn run_all(&mut self, options: Options) -> Result<()> {
         let mut ops = self.reel.ops(self.plan.process);
         while let Some(op) = ops.read()? {
             self.step(&op)?;
+            if options.serial {
+                self.wait_for_all()?;
+            }
         }
         self.wait_for_all()
     }
@@ -317,12 +326,16 @@ impl<'r, B: Backend> Engine<'r, B> {
 
     fn download(&mut self, op: Download<'_>) -> Result<()> {
         let (stream, gpu) = &self.streams[&op.stream];
-        self.checks_issued += u64::from(op.expected != Payload::Absent);
+        if op.expected == Payload::Absent {
+            return Ok(());
+        }
+        self.checks_issued += 1;
         let mut place = Difference {
             check: self.checks_issued,
             address: op.address,
             bytes: op.bytes,
             offset: 0,
+            since_launch: std::mem::replace(&mut self.last_checked_launch, self.last_launch),
             after_launch: self.last_launch,
         };
         for expected in staging::expected_blocks(op.expected).into_iter().filter(|block| block.len > 0) {

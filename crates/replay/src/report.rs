@@ -29,6 +29,8 @@ pub struct Difference {
     pub bytes: u64,
     /// Where in the copy the first piece that differs begins.
     pub offset: u64,
+    /// The last launch before the previous check, which matched, or 0.
+    pub since_launch: u64,
     /// The last launch before the copy, or 0.
     pub after_launch: u64,
 }

@@ -204,7 +204,14 @@ mod tests {
 
     #[test]
     fn pieces_count_alike_in_any_order() {
-        let piece = |check, offset| Difference { check, address: 0, bytes: 8, offset, after_launch: 0 };
+        let piece = |check, offset| Difference {
+            check,
+            address: 0,
+            bytes: 8,
+            offset,
+            since_launch: 0,
+            after_launch: 0,
+        };
         let mut tally = Tally::default();
         for (check, offset, differs) in
             [(3, 4, true), (2, 4, true), (1, 0, false), (2, 0, true), (1, 4, false), (3, 0, false)]

@@ -29,6 +29,9 @@ pub struct Args {
     /// Fill new device memory with NaN and not with zeros, to expose reads of memory that was never written
     #[arg(long, conflicts_with = "dry_run")]
     poison: bool,
+    /// Let each operation end before the next begins
+    #[arg(long, conflicts_with = "dry_run")]
+    serial: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -37,7 +40,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = match args.dry_run {
         true => worker::plan(&args.file).map(|(_, plan)| Report::of_plan(&plan)).map_err(Into::into),
-        false => worker::replay(&args.file, Options { poison: args.poison }, args.sim)
+        false => worker::replay(&args.file, Options { poison: args.poison, serial: args.serial }, args.sim)
             .map(|report| Report { simulated: args.sim, ..report }),
     };
     let report = report.with_context(|| format!("cannot replay {}", args.file.display()))?;
@@ -95,6 +98,14 @@ fn lines(report: &Report) -> Vec<String> {
             first.offset
         )
     }));
+    lines.extend(report.first_difference.filter(|first| first.since_launch < first.after_launch).map(
+        |first| {
+            let range = format!("{}..{}", first.since_launch + 1, first.after_launch);
+            format!(
+                "since the last good check: launches {range}, which `gpureel view --launch {range}` lists"
+            )
+        },
+    ));
     if !report.executed {
         lines.extend(report.gpus.iter().map(|gpu| {
             format!(

@@ -9,6 +9,7 @@ mod harness;
 
 mod calls;
 mod guest;
+mod options;
 mod packets;
 mod programs;
 mod recording;
