@@ -88,12 +88,17 @@ pub fn add(tests: &mut Tests) {
         }
         Ok("and only a capture does".to_owned())
     });
+    tests.add("replay serial", |rig| {
+        rig.record("capture", "stream_order")?.exited(0)?;
+        rig.replay(&format!("--serial {FILE}"), "identical")?;
+        rig.record("capture", "cases handshake")?.exited(0)?;
+        describe(rig, &rig.replay(&format!("--serial {FILE}"), "differs")?)
+    });
     tests.add("replay poison", |rig| {
         rig.record("capture", "reused_memory")?.exited(0)?;
-        has(
-            &rig.replay(&format!("--poison {FILE}"), "differs")?,
-            json!({"checks": 5, "checks_differing": 4}),
-        )?;
+        let report = rig.replay(&format!("--poison {FILE}"), "differs")?;
+        has(&report, json!({"checks": 5, "checks_differing": 4}))?;
+        has(&report["first_difference"], json!({"check": 2, "since_launch": 1, "after_launch": 2}))?;
         rig.record("capture --no-zero", "reused_memory")?.exited(0)?;
         let notes = rig.replay(FILE, "differs")?["notes"].to_string();
         ensure!(notes.contains("--no-zero"), "{notes}");
