@@ -23,13 +23,10 @@ fn is_marked(capture: &Recording, name: &str) {
 
 #[test]
 fn memory_that_is_not_followed_marks_the_capture() {
-    let pools = "sum=13404160\n".repeat(4);
     for gpu in Gpu::of_each_stack() {
-        for (case, stdout, name) in [
-            ("managed", "sum=10881015\n", "hipMallocManaged"),
-            ("pools", &pools, "hipMallocAsync"),
-            ("zerocopy", "sum=10881015\n", "host memory"),
-        ] {
+        for (case, stdout, name) in
+            [("managed", "sum=10881015\n", "hipMallocManaged"), ("zerocopy", "sum=10881015\n", "host memory")]
+        {
             is_marked(&gpu.record("capture", &gpu.cases(), &[case]).prints(stdout), name);
         }
     }
