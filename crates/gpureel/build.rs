@@ -27,7 +27,6 @@ const SOURCES: &[&str] = &[
     "crates/sim",
     "crates/steer",
     "crates/tracker",
-    "crates/tracker",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -40,6 +39,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Beside the profiles' directories, so that debug, release and clippy builds share one.
     let profile = out.ancestors().find(|it| it.ends_with("build")).and_then(|it| it.parent());
     let target_dir = profile.and_then(|it| it.parent()).unwrap_or(&out).join("inject");
+    // The launch path spans four crates, so it is optimised as one unless the build has to be quick.
+    println!("cargo::rerun-if-env-changed=GPUREEL_QUICK_BUILD");
+    let settings: &[(&str, &str)] = match env::var_os("GPUREEL_QUICK_BUILD") {
+        Some(_) => &[("CARGO_PROFILE_RELEASE_INCREMENTAL", "true")],
+        None => &[("CARGO_PROFILE_RELEASE_LTO", "fat"), ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")],
+    };
     for name in LIBRARIES {
         let package = format!("gpureel-{name}");
         let built = Command::new(env::var("CARGO")?)
@@ -50,9 +55,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             .env("CARGO_BUILD_BUILD_DIR", &target_dir)
             // A panic must be caught, never abort the program.
             .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
-            // The launch path spans four crates.
-            .env("CARGO_PROFILE_RELEASE_LTO", "fat")
-            .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
+            .envs(settings.iter().copied())
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
             .env_remove("CLIPPY_ARGS")
             .status()?;
