@@ -79,6 +79,19 @@ pub struct DeviceId(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle(pub u64);
 
+/// A place in a program's code. Frames are numbered from 1, in the order of their facts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FrameId(pub u32);
+
+/// A call stack. Stacks are numbered from 1, in the order of their facts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    /// The empty stack, which stands for "not recorded" too.
+    pub const NONE: StackId = StackId(0);
+}
+
 /// The x, y and z extents of a grid, block or cluster.
 pub type Dim3 = [u32; 3];
 
@@ -110,6 +123,8 @@ number_fields! {
     bool: |value| value.into(), |number, _| number != 0;
     Time: |time| time.0, |number, _| Time(number);
     Handle: |handle| handle.0, |number, _| Handle(number);
+    FrameId: |id| id.0.into(), |number, _| FrameId(number as u32);
+    StackId: |id| id.0.into(), |number, _| StackId(number as u32);
     Text: |text| text.0.into(), |number, source| source.map_text(Text(number as u32));
     ProcessId: |id| id.0.into(), |number, source| source.map_process(ProcessId(number as u32));
     DeviceId: |id| id.0.into(), |number, source| source.map_device(DeviceId(number as u32));

@@ -27,7 +27,7 @@ mod file;
 mod payload;
 mod records;
 
-pub use field::{DeviceId, Dim3, Handle, ProcessId, Sink, Source, Text, Time, Words};
+pub use field::{DeviceId, Dim3, FrameId, Handle, ProcessId, Sink, Source, StackId, Text, Time, Words};
 #[cfg(feature = "file")]
 pub use file::*;
 pub use payload::{BLOCK_BYTES, BlockHash, BlockList, BlockRef, Payload};

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::counts::failed;
 use crate::transfer::bandwidth;
-use crate::{Argument, Direction, Labels, PendingArguments};
+use crate::{Argument, Direction, FrameInfo, Labels, PendingArguments};
 
 /// An event with its strings, and with `None` wherever the file has a zero that means "none".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -34,6 +34,7 @@ pub enum Detail<'a> {
     Memcpy(MemcpyEntry),
     Memset(MemsetEntry),
     Barrier(BarrierEntry),
+    Range(RangeEntry<'a>),
 }
 
 /// The rest of a [`Call`].
@@ -59,6 +60,18 @@ pub struct CallEntry<'a> {
     pub memory: Option<&'static str>,
     /// `None` unless they were recorded.
     pub arguments: Option<Vec<Argument>>,
+    /// The innermost frame first, or `None` unless it was recorded.
+    pub stack: Option<Vec<FrameInfo<'a>>>,
+}
+
+/// The rest of a [`Range`](gpureel_format::event::Range).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RangeEntry<'a> {
+    pub thread: u32,
+    pub name: Cow<'a, str>,
+    pub range_kind: &'static str,
+    pub domain: Option<Cow<'a, str>>,
+    pub detail: Option<Cow<'a, str>>,
 }
 
 /// Where some work ran.
@@ -87,6 +100,8 @@ pub struct KernelEntry<'a> {
     pub static_shared_bytes: u32,
     pub dynamic_shared_bytes: u32,
     pub local_bytes: u32,
+    /// The call that recorded it into its graph.
+    pub origin_call_id: Option<u64>,
 }
 
 /// The rest of a [`Memcpy`].
@@ -149,6 +164,16 @@ impl<'a> Entry<'a> {
                 let place = place(it.device, it.stream, 0, it.enqueued);
                 (it.duration, it.call, Detail::Barrier(BarrierEntry { place, signals: it.signals }))
             }
+            Event::Range(it) => {
+                let range = RangeEntry {
+                    thread: it.thread,
+                    name: labels.reel().text(it.name),
+                    range_kind: it.kind.label(),
+                    domain: labels.optional(it.domain),
+                    detail: labels.optional(it.detail),
+                };
+                (it.duration, 0, Detail::Range(range))
+            }
             Event::Arguments(it) => {
                 pending.keep(process, *it);
                 return None;
@@ -185,6 +210,7 @@ fn call<'a>(labels: &'a Labels<'a>, call: &Call, arguments: Option<Vec<Argument>
         bytes: unless_zero(call.bytes),
         memory: unless_zero(call.memory).map(Memory::label),
         arguments,
+        stack: unless_zero(call.stack).map(|stack| FrameInfo::of_stack(labels.reel(), stack)),
     })
 }
 
@@ -202,6 +228,7 @@ fn kernel<'a>(labels: &'a Labels<'a>, kernel: &Kernel) -> Detail<'a> {
         static_shared_bytes: kernel.static_shared_bytes,
         dynamic_shared_bytes: kernel.dynamic_shared_bytes,
         local_bytes: kernel.local_bytes,
+        origin_call_id: unless_zero(kernel.origin),
     })
 }
 

@@ -18,6 +18,7 @@ pub enum Kind {
     Memcpy,
     Memset,
     Barrier,
+    Range,
 }
 
 /// Which events to keep. An event must meet every condition that is set, and one that lacks a field
@@ -26,7 +27,7 @@ pub enum Kind {
 pub struct Filter {
     /// Any of these kinds, or any at all if this is empty.
     pub kinds: Vec<Kind>,
-    /// Part of a call's name, or of the mangled or demangled name of a kernel that ran or was launched.
+    /// Part of a call's or a range's name, or of the mangled or demangled name of a kernel that ran or was launched.
     pub name: Option<String>,
     /// The system's id of the process.
     pub pid: Option<u32>,
@@ -84,15 +85,17 @@ impl Filter {
                 && self.name.as_ref().is_none_or(|wanted| match event {
                     Event::Call(call) => has_name(wanted, call.name) || has_name(wanted, call.kernel),
                     Event::Kernel(kernel) => has_name(wanted, kernel.name),
+                    Event::Range(range) => has_name(wanted, range.name),
                     _ => false,
                 })
         })
     }
 
     fn class(&self) -> Option<Class> {
-        if self.failed || self.thread.is_some() || self.kinds == [Kind::Call] {
+        let on_host = self.kinds.iter().filter(|kind| matches!(kind, Kind::Call | Kind::Range)).count();
+        if self.failed || self.thread.is_some() || on_host > 0 && on_host == self.kinds.len() {
             Some(Class::Host)
-        } else if !self.kinds.is_empty() && !self.kinds.contains(&Kind::Call) {
+        } else if !self.kinds.is_empty() && on_host == 0 {
             Some(Class::Device)
         } else {
             None
@@ -107,11 +110,13 @@ impl Filter {
             Event::Memcpy(it) => (Kind::Memcpy, Some(it.device), Some(it.stream), it.call),
             Event::Barrier(it) => (Kind::Barrier, Some(it.device), Some(it.stream), it.call),
             Event::Arguments(_) => return false,
+            Event::Range(_) => (Kind::Range, None, None, 0),
             Event::Memset(it) => (Kind::Memset, Some(it.device), Some(it.stream), it.call),
         };
         let call = if let Event::Call(call) = event { Some(call) } else { None };
+        let thread = if let Event::Range(it) = event { Some(it.thread) } else { call.map(|it| it.thread) };
         (self.kinds.is_empty() || self.kinds.contains(&kind))
-            && self.thread.is_none_or(|wanted| call.is_some_and(|call| call.thread == wanted))
+            && self.thread.is_none_or(|wanted| thread == Some(wanted))
             && (!self.failed || call.is_some_and(failed))
             && self.device.is_none_or(|wanted| device == Some(DeviceId(wanted)))
             && self.stream.is_none_or(|wanted| stream == Some(wanted))

@@ -29,6 +29,7 @@ mod counts;
 mod coverage;
 mod entry;
 mod filter;
+mod frames;
 mod labels;
 mod machine;
 pub mod names;
@@ -42,8 +43,11 @@ mod transfer;
 pub use arguments::{Argument, PendingArguments};
 pub use counts::Counts;
 pub use coverage::{Coverage, LossByCause};
-pub use entry::{BarrierEntry, CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place};
+pub use entry::{
+    BarrierEntry, CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place, RangeEntry,
+};
 pub use filter::{Filter, Kind};
+pub use frames::FrameInfo;
 pub use labels::Labels;
 pub use machine::{DeviceInfo, HostInfo, LinkInfo};
 pub use occupancy::Occupancy;

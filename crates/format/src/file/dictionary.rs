@@ -5,13 +5,15 @@ use std::collections::VecDeque;
 use super::error::{Error, Malformed, Result};
 use super::table::RawTable;
 use crate::fact::*;
-use crate::{DeviceId, Family, ProcessId, Sink, Source, Text};
+use crate::{DeviceId, Family, ProcessId, Sink, Source, StackId, Text};
 
 /// The most memory that a file's facts and strings may take.
 const MAX_BYTES: usize = 512 << 20;
 /// The most text that a file's facts may refer to, counting a string each time. Reports spell every fact
 /// out, and a small file could otherwise name one huge string a million times.
 const MAX_REFERRED_BYTES: usize = 128 << 20;
+/// The most frames that are read of one stack.
+const MAX_STACK_FRAMES: usize = 1024;
 
 /// Every fact in a file but its strings, in the order in which they were written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +31,10 @@ pub struct Facts {
     pub obstacles: Vec<Obstacle>,
     pub failures: Vec<Failure>,
     pub end: Option<End>,
+    pub frames: Vec<Frame>,
+    pub stacks: Vec<Stack>,
+    pub clock_corrections: Vec<ClockCorrection>,
+    pub streams: Vec<Stream>,
 }
 
 impl Facts {
@@ -40,6 +46,18 @@ impl Facts {
     /// The process with this id.
     pub fn process(&self, id: ProcessId) -> Option<&Process> {
         self.processes.iter().find(|process| process.id == id)
+    }
+
+    /// A stack's frames, the innermost first. It ends at anything that the file does not define.
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+        let (mut next, mut bound) = (stack.0, u32::MAX);
+        std::iter::from_fn(move || {
+            // A caller comes earlier, so no file can make this go round in a circle.
+            let stack = self.stacks.get(next.checked_sub(1).filter(|_| next < bound)? as usize)?;
+            bound = std::mem::replace(&mut next, stack.caller.0);
+            self.frames.get(stack.frame.0.checked_sub(1)? as usize)
+        })
+        .take(MAX_STACK_FRAMES)
     }
 
     /// Every fact, for writing into another file.
@@ -59,6 +77,10 @@ impl Facts {
             .chain(facts(&self.obstacles))
             .chain(facts(&self.failures))
             .chain(facts(self.end.as_slice()))
+            .chain(facts(&self.frames))
+            .chain(facts(&self.stacks))
+            .chain(facts(&self.clock_corrections))
+            .chain(facts(&self.streams))
     }
 }
 
@@ -123,6 +145,10 @@ impl Dictionary {
             Fact::Obstacle(it) => facts.obstacles.push(it),
             Fact::Failure(it) => facts.failures.push(it),
             Fact::End(it) => facts.end = Some(it),
+            Fact::Frame(it) => facts.frames.push(it),
+            Fact::Stack(it) => facts.stacks.push(it),
+            Fact::ClockCorrection(it) => facts.clock_corrections.push(it),
+            Fact::Stream(it) => facts.streams.push(it),
         }
         Ok(())
     }

@@ -7,9 +7,9 @@ use super::chunk::{Bounds, Class, Contents, Packed, PackedBlock};
 use super::table::TableBuilder;
 use super::{FORMAT_VERSION, MAGIC, index};
 use crate::event::Event;
-use crate::fact::{Fact, Name};
+use crate::fact::{Fact, Frame, FrameKind, Name, Stack};
 use crate::op::Op;
-use crate::{BLOCK_BYTES, BlockHash, BlockRef, Family, ProcessId, Text};
+use crate::{BLOCK_BYTES, BlockHash, BlockRef, Family, FrameId, ProcessId, StackId, Text};
 
 /// A chunk is written once it has this many records, or this many bytes of byte strings.
 const CHUNK_RECORDS: u64 = 1 << 15;
@@ -65,6 +65,10 @@ pub struct Writer<W> {
     out: W,
     written: u64,
     strings: HashMap<Box<[u8]>, Text>,
+    frames: HashMap<(FrameKind, [Text; 3], u32, u64), FrameId>,
+    stacks: HashMap<(StackId, FrameId), StackId>,
+    /// How many frames and stacks there are, with any that came as plain facts.
+    numbered: (u32, u32),
     blocks: HashSet<BlockHash>,
     /// Dictionary chunks to be, all full but the last.
     facts: Vec<Pending>,
@@ -80,6 +84,9 @@ impl<W: Write> Writer<W> {
             out,
             written: 0,
             strings: HashMap::new(),
+            frames: HashMap::new(),
+            stacks: HashMap::new(),
+            numbered: (0, 0),
             blocks: HashSet::new(),
             facts: Vec::new(),
             records: BTreeMap::new(),
@@ -107,8 +114,30 @@ impl<W: Write> Writer<W> {
         Text(id)
     }
 
+    /// Gives a frame its id.
+    pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
+        let key = (frame.kind, [frame.function, frame.file, frame.module], frame.line, frame.address);
+        if let Some(&id) = self.frames.get(&key) {
+            return id;
+        }
+        self.fact(&frame.into());
+        *self.frames.entry(key).or_insert(FrameId(self.numbered.0))
+    }
+
+    /// Gives its id to the stack that has `frame` on top of `caller`. An outermost frame's caller is
+    /// [`StackId::NONE`].
+    pub fn intern_stack(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        if let Some(&id) = self.stacks.get(&(caller, frame)) {
+            return id;
+        }
+        self.fact(&Stack { caller, frame }.into());
+        *self.stacks.entry((caller, frame)).or_insert(StackId(self.numbered.1))
+    }
+
     /// Adds a fact. Strings come from [`Writer::intern`] instead.
     pub fn fact(&mut self, fact: &Fact<'_>) {
+        self.numbered.0 += u32::from(matches!(fact, Fact::Frame(_)));
+        self.numbered.1 += u32::from(matches!(fact, Fact::Stack(_)));
         if self.facts.last().is_none_or(Pending::is_full) {
             self.facts.push(Pending::default());
         }
@@ -119,8 +148,10 @@ impl<W: Write> Writer<W> {
 
     /// Adds an event.
     pub fn event(&mut self, process: ProcessId, event: &Event) -> io::Result<()> {
-        let class =
-            if matches!(event, Event::Call(_) | Event::Arguments(_)) { Class::Host } else { Class::Device };
+        let class = match event {
+            Event::Call(_) | Event::Arguments(_) | Event::Range(_) => Class::Host,
+            _ => Class::Device,
+        };
         self.record(process, class, |pending| pending.push(event, Some(event.span().1.0), event.launches()))
     }
 

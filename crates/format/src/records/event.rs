@@ -1,7 +1,7 @@
 //! Events: what took time, on the host or on a GPU. Each begins with its start, by which it is sorted, and
 //! its duration.
 
-use crate::{DeviceId, Dim3, Handle, Text, Time, Words};
+use crate::{DeviceId, Dim3, Handle, StackId, Text, Time, Words};
 
 code! {
     /// What a call is for, in words that fit every vendor.
@@ -39,6 +39,20 @@ code! {
     }
 }
 
+code! {
+    /// How a range was made.
+    enum RangeKind {
+        /// Pushed and popped on one thread.
+        Nested = 0 "nested",
+        /// Started and ended. It may overlap others, and end on another thread.
+        Spanning = 1 "spanning",
+        /// An instant.
+        Mark = 2 "mark",
+        /// A framework's operator.
+        Operator = 3 "operator",
+    }
+}
+
 family! {
     /// Something that took time.
     enum Event;
@@ -73,6 +87,8 @@ family! {
         bytes: u64,
         /// What kind of memory was allocated or freed.
         memory: Memory,
+        /// Where the program made it.
+        stack: StackId,
     }
 
     /// A kernel's execution.
@@ -103,6 +119,8 @@ family! {
         node: u32,
         /// When the host put it in the GPU's queue, or 0 if the vendor does not say.
         enqueued: Time,
+        /// The id of the call that recorded it into its graph, or 0.
+        origin: u64,
     }
 
     /// A copy's execution.
@@ -165,6 +183,19 @@ family! {
         signature: Text,
         values: Words,
     }
+
+    /// A stretch of the host's time that the program, or its framework, has named.
+    38 => Range {
+        start: Time,
+        duration: u64,
+        /// The system's id of the thread on which it began.
+        thread: u32,
+        name: Text,
+        kind: RangeKind,
+        domain: Text,
+        /// For an operator, the shapes of its inputs.
+        detail: Text,
+    }
 }
 
 impl Event {
@@ -177,6 +208,7 @@ impl Event {
             Event::Memset(it) => (it.start, it.duration),
             Event::Barrier(it) => (it.start, it.duration),
             Event::Arguments(it) => (it.start, it.duration),
+            Event::Range(it) => (it.start, it.duration),
         };
         (start, start.after(duration))
     }

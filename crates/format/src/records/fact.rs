@@ -1,6 +1,7 @@
 //! Facts: the few records that describe a recording. A reader keeps all of them in memory.
 
-use crate::{DeviceId, ProcessId, Text, Time};
+use crate::op::StreamKind;
+use crate::{DeviceId, FrameId, ProcessId, StackId, Text, Time};
 
 code! {
     /// What a recording holds.
@@ -28,6 +29,16 @@ code! {
         Unknown = 0 "unknown",
         Exited = 1 "exited",
         Signalled = 2 "signalled",
+    }
+}
+
+code! {
+    /// What kind of code a frame is in.
+    enum FrameKind {
+        Native = 0 "native",
+        /// A native function that the compiler merged into its caller.
+        Inlined = 1 "inlined",
+        Python = 2 "python",
     }
 }
 
@@ -158,5 +169,46 @@ family! {
         ending: Ending,
         /// The command's exit status, or the signal's number.
         status: u32,
+    }
+
+    /// A place in a program's code. Whatever is not known of it is zero.
+    20 => Frame {
+        kind: FrameKind,
+        /// Demangled.
+        function: Text,
+        file: Text,
+        line: u32,
+        /// The path of the executable or library.
+        module: Text,
+        /// The address within that module, if `function` is not known.
+        address: u64,
+    }
+
+    /// A call stack: its innermost frame, and the stack that called it.
+    21 => Stack {
+        /// An earlier stack, or none.
+        caller: StackId,
+        frame: FrameId,
+    }
+
+    /// The recorder has moved some of a GPU's events later, so that none starts before its call.
+    22 => ClockCorrection {
+        process: ProcessId,
+        device: DeviceId,
+        /// How many started before their calls, by the vendor's clock.
+        early_events: u64,
+        /// How many were moved.
+        moved_events: u64,
+        /// The furthest that one was moved.
+        largest_ns: u64,
+    }
+
+    /// How a stream is ordered against its GPU's default stream.
+    23 => Stream {
+        process: ProcessId,
+        device: DeviceId,
+        /// The vendor's number for it, as in events.
+        stream: u64,
+        kind: StreamKind,
     }
 }

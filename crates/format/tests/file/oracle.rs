@@ -198,6 +198,8 @@ fn show<'a>(
             "process" => format!("ProcessId({})", number()),
             "device" => format!("DeviceId({})", number()),
             "device?" => number().checked_sub(1).map_or("None".into(), |id| format!("Some(DeviceId({id}))")),
+            "frame" => format!("FrameId({})", number()),
+            "stack" => format!("StackId({})", number()),
             "handle" => format!("Handle({})", number()),
             "words" => format!("{:?}", [(); 16].map(|()| number())),
             "dim3" => format!("{:?}", [number(), number(), number()]),

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpureel_format::Family;
-use gpureel_format::event::{Event, Memory, Role};
-use gpureel_format::fact::{Ending, Fact, Mode, Vendor};
+use gpureel_format::event::{Event, Memory, RangeKind, Role};
+use gpureel_format::fact::{Ending, Fact, FrameKind, Mode, Vendor};
 use gpureel_format::op::{Op, StreamKind};
 use proptest::prelude::*;
 
@@ -20,6 +20,8 @@ fn type_name(rust: &'static str) -> &'static str {
         "ProcessId" => "process",
         "DeviceId" => "device",
         "Option<DeviceId>" => "device?",
+        "FrameId" => "frame",
+        "StackId" => "stack",
         "Handle" => "handle",
         "Dim3" => "dim3",
         "Words" => "words",
@@ -47,7 +49,7 @@ fn it_has_every_code() {
             Vec::from_iter($code::ALL.iter().map(|&value| format!("{} {}", value as u64, value.label()))).join(", "),
         )),*]};
     }
-    let expected = listed!(Mode, Vendor, Ending, Role, Memory, StreamKind);
+    let expected = listed!(Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, StreamKind);
     let expected = BTreeMap::from_iter(expected.iter().map(|(code, values)| (*code, values.as_str())));
     assert_eq!(oracle::described_codes(), expected);
 }

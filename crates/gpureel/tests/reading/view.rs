@@ -1,9 +1,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use gpureel_format::event::Kernel;
-use gpureel_format::fact::Mode;
-use gpureel_format::{Class, Reel, Time};
+use gpureel_format::event::{Call, Kernel, Range, RangeKind};
+use gpureel_format::fact::{Frame, FrameKind, Mode, Stack};
+use gpureel_format::{Class, Reel, StackId, Time};
 use serde_json::json;
 
 use crate::file::{File, assert_has, gpureel};
@@ -141,4 +141,39 @@ fn a_closed_pipe_is_quiet() {
         let output = child.wait_with_output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
+}
+
+#[test]
+fn ranges_are_listed_and_chosen_like_calls() {
+    let mut writer = sample::recording(Mode::Trace);
+    let (name, detail) = (writer.intern(b"aten::mm"), writer.intern(b"[[2, 3], [3, 4]]"));
+    let range = Range { start: Time(0), duration: 5, thread: 77, name, detail, ..Range::default() };
+    writer.event(MAIN, &Range { kind: RangeKind::Operator, ..range }.into()).unwrap();
+    let file = File::of(writer);
+    for flags in ["--kind range", "--thread 77", "--name aten::", "--kind range,kernel --to 1us"] {
+        assert_eq!(starts(&file, flags), [0], "{flags}");
+    }
+    let expected = json!({"kind": "range", "name": "aten::mm", "range_kind": "operator", "domain": null});
+    assert_has(&file.json("view")["events"][0], expected);
+    assert!(file.text("view").contains("range    aten::mm  [operator, [[2, 3], [3, 4]]]"));
+}
+
+#[test]
+fn a_stack_is_shown_from_the_inside_out_and_a_circular_one_ends() {
+    let mut writer = sample::empty(Mode::Trace);
+    let [function, file, module] = ["step", "train.py", "libfoo.so"].map(|it| writer.intern(it.as_bytes()));
+    let outer = Frame { kind: FrameKind::Python, function, file, line: 40, ..Frame::default() };
+    let frames =
+        [outer, Frame { module, address: 0x1a2b, ..Frame::default() }].map(|it| writer.intern_frame(it));
+    writer.fact(&Stack { caller: StackId(1), frame: frames[0] }.into());
+    let mut intern =
+        || frames.iter().fold(StackId::NONE, |caller, &frame| writer.intern_stack(caller, frame));
+    let (stack, again) = (intern(), intern());
+    assert_eq!((stack, again), (StackId(3), StackId(3)));
+    writer.event(MAIN, &Call { stack, ..Call::default() }.into()).unwrap();
+    writer.event(MAIN, &Call { start: Time(1), stack: StackId(1), ..Call::default() }.into()).unwrap();
+
+    let text = File::of(writer).text("view --stacks");
+    let frames = Vec::from_iter(text.lines().filter_map(|line| line.trim().strip_prefix("from ")));
+    assert_eq!(frames, ["0x1a2b (libfoo.so)", "step (train.py:40)", "step (train.py:40)"]);
 }

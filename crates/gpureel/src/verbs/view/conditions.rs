@@ -10,13 +10,13 @@ pub struct Conditions {
     /// Events of these kinds, with commas between them
     #[arg(long, value_delimiter = ',', value_parser = kind_parser())]
     kind: Vec<Kind>,
-    /// Calls and kernels with this in their name, mangled or demangled, and calls that launch such kernels
+    /// Calls, ranges and kernels with this in their name, mangled or demangled, and calls that launch such kernels
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
     /// Events of this process
     #[arg(long)]
     pid: Option<u32>,
-    /// Calls made by this thread
+    /// Calls and ranges of this thread
     #[arg(long, value_name = "TID")]
     thread: Option<u32>,
     /// Work on this GPU, and calls that name it
@@ -62,12 +62,13 @@ impl Conditions {
 }
 
 fn kind_parser() -> impl TypedValueParser<Value = Kind> {
-    PossibleValuesParser::new(["call", "kernel", "memcpy", "memset", "barrier"]).map(|kind| {
+    PossibleValuesParser::new(["call", "kernel", "memcpy", "memset", "barrier", "range"]).map(|kind| {
         match kind.as_str() {
             "call" => Kind::Call,
             "kernel" => Kind::Kernel,
             "memcpy" => Kind::Memcpy,
             "memset" => Kind::Memset,
+            "range" => Kind::Range,
             _ => Kind::Barrier,
         }
     })

@@ -15,13 +15,14 @@ pub struct Lines {
     short_names: Option<HashMap<String, String>>,
     /// Whether there are several processes to tell apart.
     with_pids: bool,
+    with_stacks: bool,
     headed: bool,
 }
 
 impl Lines {
-    pub fn new(reel: &Reel, full_names: bool) -> Lines {
+    pub fn new(reel: &Reel, full_names: bool, with_stacks: bool) -> Lines {
         let with_pids = reel.facts().processes.len() > 1;
-        Lines { short_names: (!full_names).then(HashMap::new), with_pids, headed: false }
+        Lines { short_names: (!full_names).then(HashMap::new), with_pids, with_stacks, headed: false }
     }
 
     pub fn write(&mut self, out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
@@ -37,6 +38,11 @@ impl Lines {
                 let what = format!("waits for {}", units::counted(it.signals.into(), "signal", "signals"));
                 ("barrier", on_gpu(it.place), String::new(), what)
             }
+            Detail::Range(it) => {
+                let details = [Some(it.range_kind), it.domain.as_deref(), it.detail.as_deref()];
+                let what = join(it.name.to_string(), details.map(|detail| detail.map(String::from)));
+                ("range", format!("thread {}", it.thread), String::new(), what)
+            }
             Detail::Memset(it) => {
                 let fill = format!("{} of {} memory with {:#x}", units::bytes(it.bytes), it.memory, it.value);
                 ("memset", on_gpu(it.place), String::new(), join(fill, [graph(it.place)]))
@@ -44,7 +50,15 @@ impl Lines {
         };
         let (start, duration) = (units::seconds(entry.start_ns), units::duration(entry.duration_ns));
         let (pid, call, what) = (shown(entry.pid), shown(entry.call_id), terminal::plain(&what));
-        self.line(out, [&start, &duration, &pid, &place, &call, &launches, kind, &what])
+        self.line(out, [&start, &duration, &pid, &place, &call, &launches, kind, &what])?;
+        if let Detail::Call(CallEntry { stack: Some(frames), .. }) = &entry.detail
+            && self.with_stacks
+        {
+            for frame in frames {
+                writeln!(out, "{:15}from {}", "", terminal::plain(&frame.to_string()))?;
+            }
+        }
+        Ok(())
     }
 
     fn line(&self, out: &mut impl Write, cells: [&str; 8]) -> io::Result<()> {
@@ -99,6 +113,7 @@ impl Lines {
             (kernel.local_bytes > 0).then(|| format!("{} local", units::bytes(kernel.local_bytes.into()))),
             graph(kernel.place),
             kernel.node.map(|node| format!("node {node}")),
+            kernel.origin_call_id.map(|call| format!("recorded by call {call}")),
         ];
         join(self.name(kernel.name), details)
     }

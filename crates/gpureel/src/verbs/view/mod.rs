@@ -26,6 +26,9 @@ pub struct Args {
     /// Show kernels' names in full, however long
     #[arg(long)]
     full_names: bool,
+    /// Show each call's stack beneath it
+    #[arg(long)]
+    stacks: bool,
     /// Print JSON, with every field
     #[arg(long)]
     json: bool,
@@ -54,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut pending = next()?;
 
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut lines = Lines::new(&reel, args.full_names);
+    let mut lines = Lines::new(&reel, args.full_names, args.stacks);
     if args.json {
         write!(out, "{{\"events\":[")?;
     } else {
