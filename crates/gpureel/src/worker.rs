@@ -60,7 +60,7 @@ impl From<Failure> for anyhow::Error {
 
 /// Opens a capture, and checks all of it.
 pub fn plan(file: &Path) -> Result<(Reel, Plan), Failure> {
-    let reel = Reel::open(file).map_err(Error::File)?;
+    let reel = gpureel_interop::import::open(file).map_err(|error| Failure::BadFile(error.to_string()))?.reel;
     let process = gpureel_timeline::replayable_process(&reel).map_err(Error::File)?;
     let planned = process.map(|process| Plan::new(&reel, process));
     let reasons = gpureel_timeline::not_replayable_because(&reel);

@@ -37,7 +37,7 @@ impl Counts {
             Event::Kernel(_) => self.kernels += 1,
             Event::Memcpy(_) => self.memcpys += 1,
             Event::Memset(_) => self.memsets += 1,
-            Event::Barrier(_) | Event::Arguments(_) | Event::Range(_) => {}
+            Event::Barrier(_) | Event::Arguments(_) | Event::Range(_) | Event::Counter(_) => {}
         }
     }
 }

@@ -74,6 +74,8 @@ pub(crate) fn gaps(reel: &Reel) -> Vec<String> {
             bytes => format!(" (its last {bytes} bytes cannot be read)"),
         };
         reasons.push(format!("the file was cut short, or is still being written{unread}"));
+    } else if facts.import.is_some_and(|import| import.cut_short) {
+        reasons.push("the imported file was cut short".into());
     } else if facts.end.is_none() {
         reasons.push("the recording has no end".into());
     }

@@ -109,7 +109,7 @@ impl Filter {
             Event::Kernel(it) => (Kind::Kernel, Some(it.device), Some(it.stream), it.call),
             Event::Memcpy(it) => (Kind::Memcpy, Some(it.device), Some(it.stream), it.call),
             Event::Barrier(it) => (Kind::Barrier, Some(it.device), Some(it.stream), it.call),
-            Event::Arguments(_) => return false,
+            Event::Arguments(_) | Event::Counter(_) => return false,
             Event::Range(_) => (Kind::Range, None, None, 0),
             Event::Memset(it) => (Kind::Memset, Some(it.device), Some(it.stream), it.call),
         };

@@ -129,7 +129,7 @@ impl Tally {
                 tally.failures += u64::from(failed(call));
                 return;
             }
-            Event::Barrier(_) | Event::Arguments(_) | Event::Range(_) => return,
+            Event::Barrier(_) | Event::Arguments(_) | Event::Range(_) | Event::Counter(_) => return,
             Event::Kernel(kernel) => {
                 self.kernels.get_mut(kernel.name).add(kernel.duration);
                 kernel.device

@@ -25,13 +25,13 @@ pub enum Direction {
 
 impl Direction {
     pub(crate) fn of(copy: &Memcpy) -> Direction {
-        use Memory::{Array, Device, Pageable, Pinned};
+        use Memory::{Array, Device, Host, Pageable, Pinned};
         match (copy.from, copy.to) {
             _ if copy.from_device != copy.to_device => Direction::PeerToPeer,
-            (Pageable | Pinned, Device | Array) => Direction::HostToDevice,
-            (Device | Array, Pageable | Pinned) => Direction::DeviceToHost,
+            (Pageable | Pinned | Host, Device | Array) => Direction::HostToDevice,
+            (Device | Array, Pageable | Pinned | Host) => Direction::DeviceToHost,
             (Device | Array, Device | Array) => Direction::DeviceToDevice,
-            (Pageable | Pinned, Pageable | Pinned) => Direction::HostToHost,
+            (Pageable | Pinned | Host, Pageable | Pinned | Host) => Direction::HostToHost,
             _ => Direction::Unknown,
         }
     }
@@ -53,7 +53,7 @@ impl Direction {
         let direction = self.label().replace('_', " ");
         match (from, to) {
             _ if self == Direction::Unknown => format!("{from} to {to}"),
-            ("device", "device") => direction,
+            ("device" | "host", "device" | "host") => direction,
             ("device", other) | (other, "device") => format!("{direction} ({other})"),
             _ => format!("{direction} ({from} to {to})"),
         }

@@ -31,6 +31,8 @@ pub struct Facts {
     pub obstacles: Vec<Obstacle>,
     pub failures: Vec<Failure>,
     pub end: Option<End>,
+    pub ranks: Vec<Rank>,
+    pub import: Option<Import>,
     pub frames: Vec<Frame>,
     pub stacks: Vec<Stack>,
     pub clock_corrections: Vec<ClockCorrection>,
@@ -77,6 +79,8 @@ impl Facts {
             .chain(facts(&self.obstacles))
             .chain(facts(&self.failures))
             .chain(facts(self.end.as_slice()))
+            .chain(facts(&self.ranks))
+            .chain(facts(self.import.as_slice()))
             .chain(facts(&self.frames))
             .chain(facts(&self.stacks))
             .chain(facts(&self.clock_corrections))
@@ -145,6 +149,8 @@ impl Dictionary {
             Fact::Obstacle(it) => facts.obstacles.push(it),
             Fact::Failure(it) => facts.failures.push(it),
             Fact::End(it) => facts.end = Some(it),
+            Fact::Rank(it) => facts.ranks.push(it),
+            Fact::Import(it) => facts.import = Some(it),
             Fact::Frame(it) => facts.frames.push(it),
             Fact::Stack(it) => facts.stacks.push(it),
             Fact::ClockCorrection(it) => facts.clock_corrections.push(it),

@@ -48,6 +48,11 @@ impl Storage {
         Ok(bytes)
     }
 
+    pub fn copy_to(&mut self, out: &mut impl std::io::Write) -> std::io::Result<()> {
+        self.input.rewind()?;
+        std::io::copy(&mut (&mut self.input).take(self.len), out).map(drop)
+    }
+
     /// Reads a chunk's body, as it is stored.
     pub fn stored(&mut self, chunk: &Chunk) -> Result<Vec<u8>> {
         self.read(chunk.offset + u64::from(chunk.header_bytes), chunk.stored_bytes.into())

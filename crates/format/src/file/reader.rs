@@ -62,6 +62,11 @@ impl Reel {
         Reel::new(Box::new(File::open(path)?))
     }
 
+    /// Reads a file that is already open.
+    pub fn from_file(file: File) -> Result<Reel> {
+        Reel::new(Box::new(file))
+    }
+
     /// Opens a file that is in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Reel> {
         Reel::new(Box::new(Cursor::new(bytes)))
@@ -145,8 +150,20 @@ impl Reel {
 
     /// Reads events in the order of their starts.
     pub fn events(&self, select: Select) -> Events<'_> {
-        let chunks = self.record_chunks(|class, bounds| select.admits(class, bounds));
+        self.events_after(0, select)
+    }
+
+    /// Reads the events that a growing file has gained since it had this many chunks.
+    pub fn events_after(&self, earlier_chunks: usize, select: Select) -> Events<'_> {
+        let first = self.listing.chunks.get(earlier_chunks).map_or(u64::MAX, |chunk| chunk.offset);
+        let mut chunks = self.record_chunks(|class, bounds| select.admits(class, bounds));
+        chunks.retain(|(chunk, _)| chunk.offset >= first);
         Events(Merge::new(self, chunks, |table| Ok(table.is_in::<Event>())))
+    }
+
+    /// Copies the whole file, as it was when it was opened.
+    pub fn copy_to(&self, out: &mut impl io::Write) -> Result<()> {
+        Ok(self.storage.lock().unwrap_or_else(PoisonError::into_inner).copy_to(out)?)
     }
 
     /// Reads one process's operations in order.

@@ -36,6 +36,8 @@ code! {
         Device = 3 "device",
         Array = 4 "array",
         Managed = 5 "managed",
+        /// Pageable or pinned: an imported trace does not say which.
+        Host = 6 "host",
     }
 }
 
@@ -196,6 +198,20 @@ family! {
         /// For an operator, the shapes of its inputs.
         detail: Text,
     }
+
+    /// A measured value: a sample, or what a hardware counter counted over a kernel.
+    48 => Counter {
+        start: Time,
+        /// Zero for a sample, which holds until the next.
+        duration: u64,
+        /// None, if it is of the host.
+        device: Option<DeviceId>,
+        name: Text,
+        /// The bits of an IEEE 754 double.
+        value: u64,
+        /// The name of the kernel that it was counted over.
+        kernel: Text,
+    }
 }
 
 impl Event {
@@ -209,6 +225,7 @@ impl Event {
             Event::Barrier(it) => (it.start, it.duration),
             Event::Arguments(it) => (it.start, it.duration),
             Event::Range(it) => (it.start, it.duration),
+            Event::Counter(it) => (it.start, it.duration),
         };
         (start, start.after(duration))
     }

@@ -171,6 +171,24 @@ family! {
         status: u32,
     }
 
+    /// A process's place in a distributed job.
+    14 => Rank {
+        process: ProcessId,
+        rank: u32,
+        /// How many ranks there are, or 0 if that is not known.
+        world_size: u32,
+    }
+
+    /// The file was converted from another tool's.
+    15 => Import {
+        /// That file's format, in words.
+        format: Text,
+        /// What that file's clock read at [`Time`] zero.
+        zero_ns: i64,
+        /// Whether that file ended too soon.
+        cut_short: bool,
+    }
+
     /// A place in a program's code. Whatever is not known of it is zero.
     20 => Frame {
         kind: FrameKind,

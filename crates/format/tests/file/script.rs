@@ -122,7 +122,9 @@ impl Records {
 
     /// Keeps only the last of each fact that a file has one of.
     pub fn without_superseded(mut self) -> Records {
-        for schema in Fact::SCHEMAS.iter().filter(|it| ["Recording", "Host", "End"].contains(&it.name)) {
+        for schema in
+            Fact::SCHEMAS.iter().filter(|it| ["Recording", "Host", "End", "Import"].contains(&it.name))
+        {
             self.0.entry((schema.kind, 0)).and_modify(|facts| *facts = facts.split_off(facts.len() - 1));
         }
         self

@@ -16,9 +16,13 @@ use std::path::Path;
 use anyhow::Context;
 use gpureel_format::Reel;
 
-/// Opens a file that the user named.
+/// Opens a trace that the user named, whatever its format.
 fn open(path: &Path) -> anyhow::Result<Reel> {
-    Reel::open(path).with_context(|| cannot_read(path))
+    let opened = gpureel_interop::import::open(path).with_context(|| cannot_read(path))?;
+    for warning in opened.warnings {
+        crate::terminal::say(format_args!("{}: {warning}", path.display()));
+    }
+    Ok(opened.reel)
 }
 
 /// The context of any error from a file.

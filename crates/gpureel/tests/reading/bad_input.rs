@@ -24,7 +24,7 @@ fn good_bytes() -> Vec<u8> {
 
 #[test]
 fn not_a_reel() {
-    assert_refused(&File::with_bytes(br#"{"traceEvents": []}"#).path, "not a .reel file");
+    assert_refused(&File::with_bytes(br#"{"events": []}"#).path, "not a .reel file");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn a_replay_that_cannot_be_done_says_why() {
         assert_refused(real("events-trace").run(verb), 3, "record with `gpureel capture`");
         assert_refused(real("managed").run(verb), 3, ": cuMemAllocManaged cannot be replayed\n");
         assert_refused(File::with_bytes(&whole[..whole.len() - 20]).run(verb), 3, "incomplete");
-        assert_refused(File::with_bytes(b"{\"traceEvents\": []}").run(verb), 2, "not a .reel file");
+        assert_refused(File::with_bytes(b"{\"events\": []}").run(verb), 2, "not a .reel file");
         assert_refused(File::with_bytes(&newer).run(verb), 2, "upgrade gpureel");
     }
     assert_refused(

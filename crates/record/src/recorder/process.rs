@@ -123,7 +123,11 @@ impl Process {
                 self.write_kernels(reel)?;
             }
             Event::Memcpy(_) => reel.outcome.copies += 1,
-            Event::Memset(_) | Event::Barrier(_) | Event::Arguments(_) | Event::Range(_) => {}
+            Event::Memset(_)
+            | Event::Barrier(_)
+            | Event::Arguments(_)
+            | Event::Range(_)
+            | Event::Counter(_) => {}
         }
         if let Event::Call(Call { name, .. }) | Event::Arguments(Arguments { name, .. }) = event
             && !reel.sieve.passes(name, || self.strings.spell(name))

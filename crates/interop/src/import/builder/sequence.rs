@@ -1,0 +1,150 @@
+//! Writes events in the order of their starts, giving launches their numbers and calls their stacks.
+
+use std::io::Write;
+
+use foldhash::HashMap;
+use gpureel_format::event::{Call, Event, Role};
+use gpureel_format::{FrameId, ProcessId, StackId, Time, Writer};
+
+use super::ANY_PROCESS;
+use crate::Result;
+use crate::sorter::Key;
+
+pub const MAX_FRAMES: usize = 1024;
+
+/// What a spooled record is for. Of two with one start and duration, the earlier here comes first.
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// A copy of a call, which takes its launch numbers early.
+    Numbers,
+    /// A range whose name is a frame's id.
+    Frame,
+    /// A range whose name is a stack's id.
+    Stack,
+    Event,
+}
+
+impl Step {
+    /// What encloses comes before what it encloses.
+    pub fn key(self, event: &Event) -> Key {
+        let (start, end) = event.span();
+        [start.0, !end.0, self as u64]
+    }
+}
+
+/// A frame or a whole stack that a thread is within. Only those with a call in them are written.
+struct Scope {
+    end: Time,
+    frame: FrameId,
+    stack: Option<StackId>,
+}
+
+#[derive(Default)]
+struct Thread {
+    scopes: Vec<Scope>,
+    is_used: bool,
+}
+
+pub struct Sequence<'w, W> {
+    writer: &'w mut Writer<W>,
+    zero: Time,
+    /// Without any tie between calls and kernels, each launch is taken to have issued one.
+    any_tied: bool,
+    launches: HashMap<ProcessId, u64>,
+    /// For each call in flight, its first launch number, and how many of it and its kernels are to come.
+    numbered: HashMap<(ProcessId, u64), (u64, u64)>,
+    threads: HashMap<(ProcessId, u32), Thread>,
+}
+
+impl<'w, W: Write> Sequence<'w, W> {
+    pub fn new(writer: &'w mut Writer<W>, zero: Time, any_tied: bool) -> Self {
+        let (launches, numbered, threads) = Default::default();
+        Sequence { writer, zero, any_tied, launches, numbered, threads }
+    }
+
+    pub fn take(&mut self, [_, not_end, step]: Key, process: ProcessId, mut event: Event) -> Result<()> {
+        let process = if process == ANY_PROCESS { ProcessId(1) } else { process };
+        let rebase = |time: &mut Time, zero| *time = Time(time.since(zero));
+        match &mut event {
+            Event::Call(call) if step == Step::Numbers as u64 => {
+                self.reserve(process, call);
+                return Ok(());
+            }
+            Event::Range(range) if step != Step::Event as u64 => {
+                let scopes = &mut self.threads.entry((process, range.thread)).or_default().scopes;
+                while scopes.pop_if(|scope| scope.end <= range.start).is_some() {}
+                if scopes.len() < MAX_FRAMES {
+                    // It may have begun before the first event, and so have had its start moved.
+                    let end = Time(Time(!not_end).since(self.zero));
+                    let stack = (step == Step::Stack as u64).then_some(StackId(range.name.0));
+                    scopes.push(Scope { end, frame: FrameId(range.name.0), stack });
+                }
+                return Ok(());
+            }
+            Event::Range(range) => self.threads.entry((process, range.thread)).or_default().is_used = true,
+            Event::Call(call) => {
+                self.number_call(process, call);
+                let stack = self.stack(process, call);
+                call.stack = if call.stack == StackId::NONE { stack } else { call.stack };
+            }
+            Event::Kernel(kernel) => {
+                if kernel.launch != 0 {
+                    kernel.launch += self.first_launch(process, kernel.call).saturating_sub(1);
+                }
+                rebase(&mut kernel.enqueued, self.zero);
+            }
+            Event::Barrier(barrier) => rebase(&mut barrier.enqueued, self.zero),
+            _ => {}
+        }
+        Ok(self.writer.event(process, &event)?)
+    }
+
+    /// Gives the threads that have events.
+    pub fn finish(self) -> Vec<(ProcessId, u32)> {
+        let mut used =
+            Vec::from_iter(self.threads.into_iter().filter(|(_, it)| it.is_used).map(|(key, _)| key));
+        used.sort();
+        used
+    }
+
+    fn number_call(&mut self, process: ProcessId, call: &mut Call) {
+        if call.launches > 0 {
+            self.reserve(process, call);
+            call.launch = self.first_launch(process, call.id);
+        } else if !self.any_tied && call.role == Role::Launch && call.result == 0 {
+            let last = self.launches.entry(process).or_default();
+            *last += 1;
+            (call.launch, call.launches) = (*last, 1);
+        }
+    }
+
+    fn reserve(&mut self, process: ProcessId, call: &Call) {
+        self.numbered.entry((process, call.id)).or_insert_with(|| {
+            let (last, count) = (self.launches.entry(process).or_default(), u64::from(call.launches));
+            *last += count;
+            (*last - count + 1, count + 1)
+        });
+    }
+
+    fn first_launch(&mut self, process: ProcessId, call: u64) -> u64 {
+        let Some((first, to_come)) = self.numbered.get_mut(&(process, call)) else { return 0 };
+        *to_come -= 1;
+        let first = *first;
+        if *to_come == 0 {
+            self.numbered.remove(&(process, call));
+        }
+        first
+    }
+
+    fn stack(&mut self, process: ProcessId, call: &Call) -> StackId {
+        let thread = self.threads.entry((process, call.thread)).or_default();
+        thread.is_used = true;
+        let has_ended =
+            |scope: &mut Scope| scope.end < call.start || scope.end == call.start && call.duration > 0;
+        while thread.scopes.pop_if(has_ended).is_some() {}
+        let known = thread.scopes.iter().rposition(|scope| scope.stack.is_some()).unwrap_or(0);
+        thread.scopes.iter_mut().skip(known).fold(StackId::NONE, |caller, scope| {
+            *scope.stack.get_or_insert_with(|| self.writer.intern_stack(caller, scope.frame))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! An SQLite file from anywhere. Only its tables are read, each from end to end, so none of its views,
+//! triggers or indexes can make a query run long.
+
+use std::cell::Cell as Flag;
+use std::fmt::Write;
+use std::hash::Hash;
+use std::io;
+use std::path::Path;
+
+use foldhash::HashMap;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tempfile::NamedTempFile;
+
+use super::input::Input;
+use super::row::{Cell, Columns, Row};
+use crate::Result;
+
+/// The first bytes of every SQLite file.
+pub const MAGIC: &[u8] = b"SQLite format 3\0";
+const MAX_CELL_BYTES: i32 = 512 << 20;
+
+/// Opens a file so that nothing in it or beside it is changed.
+pub fn open_untrusted(path: &Path) -> Result<Connection> {
+    let path = path.canonicalize()?;
+    let mut uri = String::from("file:");
+    for byte in path.as_os_str().as_encoded_bytes() {
+        let _ = if *byte == b'/' { write!(uri, "/") } else { write!(uri, "%{byte:02x}") };
+    }
+    // The newest rows may be in a log beside the file, which an immutable one would go without.
+    let mut log = path.into_os_string();
+    log.push("-wal");
+    if !std::fs::metadata(log).is_ok_and(|log| log.len() > 0) {
+        uri.push_str("?immutable=1");
+    }
+    let connection =
+        Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_CELL_BYTES)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    connection.pragma_update(None, "cell_size_check", true)?;
+    Ok(connection)
+}
+
+pub struct Database {
+    connection: Connection,
+    tables: Vec<String>,
+    cut_short: Flag<bool>,
+    _unpacked: Option<NamedTempFile>,
+}
+
+impl Database {
+    pub fn open(path: &Path, mut input: Input) -> Result<Database> {
+        let mut unpacked = input.is_gzipped().then(NamedTempFile::new).transpose()?;
+        if let Some(file) = &mut unpacked {
+            io::copy(&mut input, file)?;
+        }
+        let path = unpacked.as_ref().map_or(path, NamedTempFile::path);
+        let connection = open_untrusted(path)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+        // This has SQLite read a file that is shorter than its header says. It is still read-only.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
+        let cut_short =
+            Flag::new(input.is_cut_short() || stated_bytes(input.head()) > path.metadata()?.len());
+
+        let mut database = Database { connection, tables: Vec::new(), cut_short, _unpacked: unpacked };
+        let mut tables = Vec::new();
+        // A virtual table has no root page.
+        database.select("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0", |row| {
+            tables.push(String::from_utf8_lossy(row.get("name").text()).into_owned());
+            Ok(())
+        })?;
+        database.tables = tables;
+        Ok(database)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &str> {
+        self.tables.iter().map(String::as_str)
+    }
+
+    pub fn has(&self, table: &str) -> bool {
+        self.tables().any(|name| name.eq_ignore_ascii_case(table))
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.cut_short.get()
+    }
+
+    /// Gives each row of a table, if there is one. Generated columns, which could be any work, are left out.
+    pub fn rows(&self, table: &str, each: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+        if !self.has(table) {
+            return Ok(());
+        }
+        let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
+        let mut columns = Vec::new();
+        self.select(&format!("PRAGMA table_info({})", quoted(table)), |column| {
+            columns.push(quoted(&String::from_utf8_lossy(column.get("name").text())));
+            Ok(())
+        })?;
+        if columns.is_empty() {
+            return Ok(());
+        }
+        self.select(&format!("SELECT {} FROM {} NOT INDEXED", columns.join(", "), quoted(table)), each)
+    }
+
+    /// A table as a map.
+    pub fn map<K: Hash + Eq, V>(
+        &self,
+        table: &str,
+        mut entry: impl FnMut(&Row<'_>) -> (K, V),
+    ) -> Result<HashMap<K, V>> {
+        let mut map = HashMap::default();
+        self.rows(table, |row| {
+            map.extend([entry(row)]);
+            Ok(())
+        })?;
+        Ok(map)
+    }
+
+    /// A table of strings, by their `id`.
+    pub fn strings(&self, table: &str, column: &str) -> Result<Strings> {
+        self.map(table, |row| (row.get("id").integer(), row.get(column).text().into())).map(Strings)
+    }
+
+    fn select(&self, sql: &str, mut each: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+        let mut run = || -> Result<()> {
+            let mut statement = self.connection.prepare(sql)?;
+            let columns = Columns::new(statement.column_names().into_iter().map(str::as_bytes));
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                let cells = (0..columns.keys.len()).map(|place| match row.get_ref(place) {
+                    Ok(ValueRef::Integer(number)) => Cell::Integer(number),
+                    Ok(ValueRef::Real(number)) => Cell::Real(number),
+                    Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => Cell::Text(bytes.into()),
+                    _ => Cell::Null,
+                });
+                each(&Row { columns: &columns, cells: cells.collect() })?;
+            }
+            Ok(())
+        };
+        match run() {
+            // The rest of this table is in pages that are missing, and other tables may still be whole.
+            Err(crate::Error::Sqlite(error))
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) =>
+            {
+                self.cut_short.set(true);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// The file's length, as its header has it.
+fn stated_bytes(head: &[u8]) -> u64 {
+    let number = |range: std::ops::Range<usize>| {
+        head.get(range).unwrap_or_default().iter().fold(0, |sum, &it| sum << 8 | u64::from(it))
+    };
+    let page_bytes = if number(16..18) == 1 { 1 << 16 } else { number(16..18) };
+    page_bytes * number(28..32)
+}
+
+pub struct Strings(HashMap<Option<i64>, Box<[u8]>>);
+
+impl Strings {
+    /// The string that a cell has the id of, or an empty one.
+    pub fn get(&self, id: &Cell<'_>) -> &[u8] {
+        self.0.get(&id.integer()).map_or(&[], |bytes| bytes)
+    }
+}

@@ -1,0 +1,193 @@
+//! Opens a trace of any format, which is known by its content.
+
+mod builder;
+mod chrome;
+mod database;
+mod hiptracer;
+mod input;
+mod json;
+mod nsys;
+mod number;
+mod pytorch;
+mod rocpd;
+mod rocprof;
+mod rocprof_json;
+mod roles;
+mod row;
+mod rpd;
+mod rtg;
+mod sbt;
+mod text;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gpureel_format::Reel;
+
+use self::builder::Builder;
+use self::database::Database;
+pub use self::hiptracer::CAPTURE_TABLE;
+pub use self::input::Input;
+use crate::error::invalid;
+use crate::{Error, Result};
+
+const REEL_MAGIC: &[u8] = b"\x89REEL";
+const NSYS_REPORT_MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
+const UNKNOWN: &str = "it is not a .reel file, nor a trace from the PyTorch profiler, Nsight Systems (SQLite), \
+                       rocprof, rocmProfileData, rtg_tracer, HIPTracer or TraceSmith";
+
+/// A trace, and what the user should know of its conversion.
+pub struct Opened {
+    /// The file itself, or its conversion in an unnamed temporary file.
+    pub reel: Reel,
+    /// What was wrong with the file, if it could be read all the same.
+    pub warnings: Vec<String>,
+}
+
+/// Opens a file, or a directory of rocprofv3's CSV files or of rtg_tracer's, as one reel.
+pub fn open(path: &Path) -> Result<Opened> {
+    let kind = fs::metadata(path)?.file_type();
+    let parts = if kind.is_dir() { parts(path)? } else { Vec::new() };
+    if !parts.is_empty() {
+        return convert(|builder| read_text(&parts, builder));
+    }
+    let as_it_is = |reel| Ok(Opened { reel, warnings: Vec::new() });
+    if !kind.is_file() {
+        return as_it_is(Reel::open(path)?);
+    }
+    let input = Input::open(path)?;
+    let head = input.head();
+    if head.starts_with(REEL_MAGIC) || REEL_MAGIC.starts_with(head) {
+        as_it_is(Reel::from_file(seekable(path, input)?)?)
+    } else if head.starts_with(database::MAGIC) {
+        let database = Database::open(path, input)?;
+        if database.has(CAPTURE_TABLE) {
+            return as_it_is(Reel::from_file(hiptracer::capture(&database)?)?);
+        }
+        convert(|builder| read_database(&database, builder))
+    } else if head.starts_with(crate::sbt::MAGIC) {
+        convert(|builder| {
+            builder.format = "SBT";
+            sbt::read(seekable(path, input)?, builder)
+        })
+    } else if head.starts_with(NSYS_REPORT_MAGIC)
+        || path.extension().is_some_and(|it| it == "nsys-rep" || it == "qdrep") && head.contains(&0)
+    {
+        invalid(format!(
+            "it is a report of Nsight Systems, which only Nsight Systems can read; convert it with \
+             `nsys export --type sqlite {}`, and name the .sqlite file",
+            path.display()
+        ))
+    } else if head.iter().take(64).any(|&byte| byte == 0) {
+        invalid(UNKNOWN)
+    } else {
+        convert(|builder| {
+            // A log may begin with a bracket too.
+            let is_json = matches!(input.head().trim_ascii_start(), [b'{' | b'[', ..] | [])
+                && read_json(input, builder)?;
+            if is_json { Ok(()) } else { read_text(&[path.into()], builder) }
+        })
+    }
+}
+
+/// A file's bytes, unpacked if they are gzipped, in a file that can be read at any place.
+pub fn seekable(path: &Path, mut input: Input) -> Result<File> {
+    if !input.is_gzipped() {
+        return Ok(File::open(path)?);
+    }
+    let mut file = temporary()?;
+    io::copy(&mut input, &mut file)?;
+    Ok(file)
+}
+
+/// A file that only this process can reach, and that goes when it is closed.
+fn temporary() -> Result<File> {
+    tempfile::tempfile().or_else(|error| {
+        invalid(format!("cannot make a temporary file: {error}; set TMPDIR to a directory of your own"))
+    })
+}
+
+fn convert(read: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Opened> {
+    let mut builder = Builder::new()?;
+    match read(&mut builder) {
+        Err(Error::CutShort) => builder.cut_short = true,
+        outcome => outcome?,
+    }
+    match builder.format {
+        _ if !builder.is_empty() => {}
+        _ if builder.cut_short => return Err(Error::CutShort),
+        "" => return invalid(UNKNOWN),
+        format => {
+            return invalid(format!(
+                "it is {format} with no events; check that the profiler was on while the program ran"
+            ));
+        }
+    }
+    let mut warnings = std::mem::take(&mut builder.warnings);
+    if builder.cut_short {
+        warnings.push("it is cut short; this is what it holds".into());
+    }
+    Ok(Opened { reel: Reel::from_file(builder.finish()?)?, warnings })
+}
+
+fn read_json(mut input: Input, builder: &mut Builder) -> Result<bool> {
+    let is_trace = chrome::read(&mut input, builder)?;
+    if is_trace && builder.format.is_empty() {
+        builder.format = "Chrome JSON";
+    }
+    Ok(is_trace)
+}
+
+fn read_text(files: &[PathBuf], builder: &mut Builder) -> Result<()> {
+    let mut reader = text::Reader::default();
+    files.iter().try_for_each(|file| reader.read(&mut Input::open(file)?, builder))?;
+    reader.finish(builder)
+}
+
+fn read_database(database: &Database, builder: &mut Builder) -> Result<()> {
+    type Read = fn(&Database, &mut Builder) -> Result<()>;
+    let starts = |prefix| database.tables().any(|table| table.starts_with(prefix));
+    let (format, read): (_, Read) = if database.has("StringIds") || starts("CUPTI_ACTIVITY_KIND_") {
+        ("Nsight Systems SQLite", nsys::read)
+    } else if starts(rocpd::PROCESSES) {
+        ("rocprofv3 rocpd", rocpd::read)
+    } else if database.has("rocpd_op") || database.has("rocpd_api") {
+        ("rocmProfileData SQLite", rpd::read)
+    } else if database.has("Events") && (database.has("EventLaunch") || database.has("EventMalloc")) {
+        ("HIPTracer SQLite", hiptracer::read)
+    } else if ["HIP", "HSA", "OPS", "KERN", "A"].iter().any(|table| database.has(table)) {
+        ("rocprof SQLite", rocprof::database)
+    } else if database.is_cut_short() {
+        return Err(Error::CutShort);
+    } else if database.has("raw_kernels") {
+        return invalid(
+            "it is gpureel's SQLite export, which only `gpureel query` reads; name the trace that it was made from",
+        );
+    } else {
+        return invalid(
+            "it is an SQLite database with none of the tables of Nsight Systems, rocprof, rocmProfileData or HIPTracer",
+        );
+    };
+    builder.format = format;
+    read(database, builder)?;
+    builder.cut_short |= database.is_cut_short();
+    Ok(())
+}
+
+/// The files of a trace that is a directory. Calls come first, since only their rows name processes, and
+/// counters last, since they repeat kernels.
+fn parts(directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut parts = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let name = name.strip_suffix(".gz").unwrap_or(&name);
+        let order = ["api_trace.csv", "_trace.csv", "agent_info.csv", "counter_collection.csv", ".txt"]
+            .iter()
+            .position(|end| name.ends_with(end));
+        parts.extend(order.filter(|_| path.is_file()).map(|order| (order, path)));
+    }
+    parts.sort();
+    Ok(parts.into_iter().map(|(_, path)| path).collect())
+}

@@ -1,0 +1,77 @@
+//! Numbers in text, read exactly. A double cannot hold the nanoseconds of a time since 1970.
+
+/// A decimal times ten to the power of `scale`, rounded to the nearest integer.
+pub fn scaled(text: &[u8], scale: i32) -> Option<i128> {
+    let (negative, text) = match text.trim_ascii() {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        rest => (false, rest),
+    };
+    let (mut value, mut exponent, mut digits, mut in_fraction) = (0_i128, scale, 0, false);
+    for (at, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' if value < 10_i128.pow(30) => {
+                value = value * 10 + i128::from(byte - b'0');
+                exponent -= i32::from(in_fraction);
+                digits += 1;
+            }
+            b'0'..=b'9' if in_fraction => {}
+            b'.' if !in_fraction => in_fraction = true,
+            b'e' | b'E' => {
+                exponent += i32::from(str::from_utf8(&text[at + 1..]).ok()?.parse::<i16>().ok()?);
+                break;
+            }
+            _ => return None,
+        }
+    }
+    let magnitude = match exponent {
+        _ if digits == 0 => return None,
+        0 => value,
+        1.. => value.checked_mul(10_i128.checked_pow(exponent as u32)?)?,
+        _ => 10_i128.checked_pow(exponent.unsigned_abs()).map_or(0, |unit| (value + unit / 2) / unit),
+    };
+    Some(if negative { -magnitude } else { magnitude })
+}
+
+/// A decimal or hexadecimal integer. One past the largest `i64` wraps, so that handles keep their bits.
+pub fn integer(text: &[u8]) -> Option<i64> {
+    match text.trim_ascii() {
+        [b'0', b'x', digits @ ..] => Some(u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()? as i64),
+        text => {
+            scaled(text, 0).filter(|it| (i64::MIN.into()..=u64::MAX.into()).contains(it)).map(|it| it as i64)
+        }
+    }
+}
+
+/// The number at the end of a label such as `stream 7`.
+pub fn last_integer(text: &[u8]) -> Option<i64> {
+    integer(text.trim_ascii().rsplit(|&byte| byte == b' ').next()?)
+}
+
+/// A finite number of any kind.
+pub fn real(text: &[u8]) -> Option<f64> {
+    str::from_utf8(text).ok()?.trim().parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn microseconds_keep_every_nanosecond() {
+        for (text, nanoseconds) in [
+            ("1712195495520871.123", 1712195495520871123),
+            ("1712195495520871.0", 1712195495520871000),
+            ("1.712195495520871123E15", 1712195495520871123),
+            ("-2.5", -2500),
+            ("1e-3", 1),
+            ("0.0299999999999999988897769753748434595763683319091796875", 30),
+            ("7", 7000),
+        ] {
+            assert_eq!(scaled(text.as_bytes(), 3), Some(nanoseconds), "{text}");
+        }
+        for text in ["", "-", ".", "e5", "1.2.3", "NaN", "1e99", "1,5"] {
+            assert_eq!(scaled(text.as_bytes(), 3), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The PyTorch profiler's events, in the categories of every release since 1.8.
+
+use foldhash::HashMap;
+use gpureel_format::event::{Barrier, Call, Counter, Kernel, Memcpy, Memory, Memset, Range, RangeKind};
+use gpureel_format::fact::{Device, Vendor};
+use gpureel_format::{DeviceId, Handle, ProcessId};
+
+use super::builder::{ANY_PROCESS, Builder, at};
+use super::chrome::Item;
+use super::json::Value;
+use super::{number, roles};
+use crate::Result;
+
+#[derive(Default)]
+pub struct Reader {
+    /// What each name of a copy says, since there are few and working it out is slow.
+    sides: HashMap<Box<[u8]>, (Memory, Memory)>,
+}
+
+impl Reader {
+    /// Takes an event that has a duration.
+    pub fn span(&mut self, builder: &mut Builder, item: &Item<'_>, start: i64, duration: u64) -> Result<()> {
+        let (start, args, name) = (at(start), item.args, item.name.text());
+        let range = Range { start, duration, ..Range::default() };
+        match item.category.raw() {
+            b"kernel" | b"Kernel" | b"gpu_kernel" => {
+                let (device, stream, call) = place(item);
+                let name = builder.kernel_name(&name);
+                builder
+                    .event(ANY_PROCESS, Kernel { start, duration, device, stream, call, name, ..shape(args) })
+            }
+            b"gpu_memcpy" | b"Memcpy" => {
+                let (device, stream, call) = place(item);
+                let (from, to) = self.sides(&name);
+                let peer = |key| Some(DeviceId(args.get(key).integer()? as u32));
+                let copy = Memcpy {
+                    from_device: peer("fromDevice"),
+                    to_device: peer("toDevice"),
+                    ..Memcpy::default()
+                };
+                let (bytes, graph) = (args.get("bytes").count(), args.get("graph id").small());
+                builder.event(
+                    ANY_PROCESS,
+                    Memcpy { start, duration, device, stream, call, bytes, from, to, graph, ..copy },
+                )
+            }
+            b"gpu_memset" | b"Memset" => {
+                let (device, stream, call) = place(item);
+                let (bytes, memory) = (args.get("bytes").count(), roles::memory(&name));
+                let fill = Memset {
+                    value: args.get("value").small(),
+                    graph: args.get("graph id").small(),
+                    ..Memset::default()
+                };
+                builder.event(
+                    ANY_PROCESS,
+                    Memset { start, duration, device, stream, call, bytes, memory, ..fill },
+                )
+            }
+            b"cuda_runtime" | b"cuda_driver" | b"Runtime" | b"xpu_runtime" | b"privateuse1_runtime" => {
+                let call = Call { start, duration, ..builder.named_call(&name) };
+                self::call(builder, item, &name, call)
+            }
+            b"cuda_sync" | b"gpu_barrier" => {
+                wait(builder, item, Barrier { start, duration, ..Barrier::default() })
+            }
+            b"python_function" => {
+                // The profiler gives the frames of other threads, at its start, to process 0.
+                if item.pid.count() == 0 {
+                    return Ok(());
+                }
+                let (process, thread) = item.thread(builder);
+                builder.python_frame(process, Range { thread, ..range }, &name)
+            }
+            b"cuda_profiler_range" => {
+                let (device, kernel) = (Some(DeviceId(item.pid.small())), builder.text(&name));
+                args.members().try_for_each(|(key, value)| {
+                    let counter =
+                        Counter { start, duration, device, kernel, name: builder.text(key), value: 0 };
+                    builder.counter(ANY_PROCESS, counter, value.real())
+                })
+            }
+            // The first is the profiler's own span, and the second follows from the host's ranges.
+            b"Trace" | b"gpu_user_annotation" => Ok(()),
+            category => {
+                let (kind, domain) = match category {
+                    b"cpu_op" | b"Operator" if !name.starts_with(b"ProfilerStep#") => {
+                        (RangeKind::Operator, None)
+                    }
+                    b"cpu_op" | b"Operator" | b"user_annotation" => (RangeKind::Nested, None),
+                    other => (RangeKind::Nested, Some(other)),
+                };
+                let kind = if args.get("spanning").exists() { RangeKind::Spanning } else { kind };
+                let domain = builder.text(domain.unwrap_or(&args.get("domain").text()));
+                let (name, (process, thread)) = (builder.text(&name), item.thread(builder));
+                let detail = builder.text(&shapes(args.get("Input Dims")));
+                let range = Range { thread, name, kind, domain, detail, ..range };
+                match args.get("Call stack").text() {
+                    frames if frames.is_empty() => {}
+                    frames => builder.python_stack(process, range, &frames)?,
+                }
+                builder.event(process, range)
+            }
+        }
+    }
+
+    fn sides(&mut self, name: &[u8]) -> (Memory, Memory) {
+        if self.sides.len() > 1000 {
+            self.sides.clear();
+        }
+        self.sides
+            .get(name)
+            .copied()
+            .unwrap_or_else(|| *self.sides.entry(name.into()).or_insert(roles::sides(name)))
+    }
+}
+
+/// Takes an event that has none.
+pub fn instant(builder: &mut Builder, item: &Item<'_>, time: i64) -> Result<()> {
+    let (start, args) = (at(time), item.args);
+    // The profiler's own marks are in processes with names.
+    if item.pid.integer().is_none() {
+        return Ok(());
+    }
+    let (process, thread) = item.thread(builder);
+    if item.name.raw() != b"[memory]" {
+        let (name, domain) = (builder.text(&item.name.text()), builder.text(&args.get("domain").text()));
+        return builder.event(
+            process,
+            Range { start, thread, name, domain, kind: RangeKind::Mark, ..Range::default() },
+        );
+    }
+    let device = args.get("Device Id").integer().and_then(|id| id.try_into().ok()).map(DeviceId);
+    for (key, name) in [("Total Allocated", "allocated_bytes"), ("Total Reserved", "reserved_bytes")] {
+        let counter = Counter { start, device, name: builder.text(name.as_bytes()), ..Counter::default() };
+        builder.counter(process, counter, args.get(key).real())?;
+    }
+    Ok(())
+}
+
+/// Takes a member of the outermost object, if it is one that [`is_header`] knows.
+pub fn header(builder: &mut Builder, key: &[u8], value: Value<'_>) {
+    match key {
+        b"baseTimeNanoseconds" => builder.machine.epoch_unix_ns = value.integer(),
+        b"host_name" => builder.machine.host = builder.text(&value.text()),
+        b"distributedInfo" if value.get("rank").integer().is_some_and(|rank| rank >= 0) => {
+            builder.machine.rank = Some((value.get("rank").small(), value.get("world_size").small()));
+        }
+        b"deviceProperties" => value.items().for_each(|it| device(builder, it)),
+        _ => {}
+    }
+}
+
+pub fn is_header(key: &[u8]) -> bool {
+    matches!(key, b"baseTimeNanoseconds" | b"host_name" | b"distributedInfo" | b"deviceProperties")
+}
+
+fn device(builder: &mut Builder, it: Value<'_>) {
+    let (major, minor, warp_size) =
+        (it.get("computeMajor").small(), it.get("computeMinor").small(), it.get("warpSize").small());
+    let name = it.get("name").text();
+    let (vendor, architecture) = match (major, minor) {
+        (0, _) => (Vendor::Unknown, String::new()),
+        // The version does not tell one of AMD's architectures from the next.
+        _ if warp_size == 64 || name.starts_with(b"AMD") || name.starts_with(b"Radeon") => {
+            (Vendor::Amd, String::new())
+        }
+        _ => (Vendor::Nvidia, format!("sm_{major}{minor}")),
+    };
+    let device = Device {
+        id: DeviceId(it.get("id").small()),
+        vendor,
+        name: builder.text(&name),
+        architecture: builder.text(architecture.as_bytes()),
+        simulated: it.get("simulated").raw() == b"true",
+        memory_bytes: it.get("totalGlobalMem").count(),
+        multiprocessors: it.get("numSms").small(),
+        warp_size,
+        threads_per_multiprocessor: it.get("maxThreadsPerMultiprocessor").small(),
+        registers_per_multiprocessor: it.get("regsPerMultiprocessor").small(),
+        shared_bytes_per_multiprocessor: it.get("sharedMemPerMultiprocessor").small(),
+        ..Device::default()
+    };
+    builder.machine.describe(device);
+}
+
+/// Some work's GPU, stream and call.
+fn place(item: &Item<'_>) -> (DeviceId, u64, u64) {
+    let either = |key, lane: Value<'_>| {
+        item.args.get(key).integer().or_else(|| number::last_integer(lane.raw())).unwrap_or(0)
+    };
+    (
+        DeviceId(either("device", item.pid) as u32),
+        either("stream", item.tid) as u64,
+        item.args.get("correlation").count(),
+    )
+}
+
+fn shape(args: Value<'_>) -> Kernel {
+    let mut kernel = Kernel::default();
+    for (key, value) in args.members() {
+        match key {
+            b"grid" => kernel.grid = value.extents(),
+            b"block" => kernel.block = value.extents(),
+            b"registers per thread" => kernel.registers = value.small(),
+            // The profiler gives one sum of static and dynamic.
+            b"shared memory" => kernel.dynamic_shared_bytes = value.small(),
+            b"graph id" => kernel.graph = value.small(),
+            _ => {}
+        }
+    }
+    kernel
+}
+
+fn call(builder: &mut Builder, item: &Item<'_>, name: &[u8], mut call: Call) -> Result<()> {
+    let process: ProcessId;
+    (process, call.thread) = item.thread(builder);
+    for (key, value) in item.args.members() {
+        match key {
+            b"correlation" => call.id = value.count(),
+            b"bytes" | b"size" => call.bytes = value.count(),
+            b"ptr" => call.address = value.count(),
+            b"result" => call.result = value.small(),
+            _ => {}
+        }
+    }
+    match name {
+        [b'h', b'i', b'p', ..] => builder.machine.vendor = Vendor::Amd,
+        [b'c', b'u', ..] => builder.machine.vendor = Vendor::Nvidia,
+        _ => {}
+    }
+    // On AMD a kernel's shape is in its call's record.
+    if item.args.get("grid").exists() {
+        let mut shape = shape(item.args);
+        if matches!(name, b"hipExtModuleLaunchKernel" | b"hipHccModuleLaunchKernel") {
+            shape.grid = roles::blocks(shape.grid, shape.block);
+        }
+        builder.hint(process, call.id, shape)?;
+    }
+    builder.event(process, call)
+}
+
+/// The device's record of a wait, which is the only one to name its stream and its event. An event goes by
+/// the id of the call that recorded it, so each recording is an event of its own.
+fn wait(builder: &mut Builder, item: &Item<'_>, barrier: Barrier) -> Result<()> {
+    let (device, stream, call) = place(item);
+    let known = |number: u64| (number < u32::MAX.into()).then_some(number);
+    let record = known(item.args.get("wait_on_cuda_event_record_corr_id").count()).unwrap_or(0);
+    let hint = Call { device: Some(device), event: Handle(record), ..Call::default() };
+    builder.hint(ANY_PROCESS, call, hint)?;
+    let recorded_in = known(item.args.get("wait_on_stream").count()).unwrap_or(0);
+    builder.hint(ANY_PROCESS, record, Call { stream: recorded_in, ..hint })?;
+    let stream = item.args.get("queue").integer().map(|it| it as u64).or(known(stream));
+    stream.map_or(Ok(()), |stream| builder.event(ANY_PROCESS, Barrier { device, stream, call, ..barrier }))
+}
+
+/// An operator's input shapes, spelt alike however the file is laid out: `[[8, 512], []]`.
+fn shapes(dims: Value<'_>) -> Vec<u8> {
+    if dims.items().next().is_none() {
+        return if dims.raw().starts_with(b"[") && dims.raw().len() == 2 {
+            Vec::new()
+        } else {
+            dims.text().into()
+        };
+    }
+    let mut text = Vec::with_capacity(dims.raw().len());
+    for &byte in dims.raw().iter().filter(|byte| !byte.is_ascii_whitespace()) {
+        text.extend_from_slice(if byte == b',' { b", " } else { std::slice::from_ref(&byte) });
+    }
+    text
+}

@@ -1,0 +1,184 @@
+//! rocprofv3's JSON. Its tables of names come before the records that use them.
+
+use std::io::Read;
+
+use foldhash::HashMap;
+use gpureel_format::event::{Counter, Kernel};
+use gpureel_format::fact::{Device, Vendor};
+use gpureel_format::{DeviceId, ProcessId, Text, Time};
+
+use super::builder::{Builder, between};
+use super::json::{Stream, Value};
+use super::{rocprof, roles};
+use crate::Result;
+use crate::error::invalid;
+
+#[derive(Default)]
+struct Tables {
+    process: ProcessId,
+    agents: HashMap<u64, DeviceId>,
+    /// The names of the operations of each kind of record.
+    operations: Vec<Vec<Vec<u8>>>,
+    /// By correlation id.
+    markers: HashMap<u64, Vec<u8>>,
+    /// Each kernel's name and registers.
+    kernels: HashMap<u64, (Text, u32)>,
+    counters: HashMap<u64, Text>,
+    /// The kernels that have counters, which are all that there is if kernels were not traced too.
+    counted: Vec<Kernel>,
+}
+
+/// Reads one process's object.
+pub fn process(stream: &mut Stream<impl Read>, builder: &mut Builder) -> Result<()> {
+    (builder.format, builder.machine.vendor) = ("rocprofv3 JSON", Vendor::Amd);
+    let mut tables = Tables::default();
+    stream.members(|stream, key| match key {
+        b"metadata" => {
+            stream.value().map(|it| tables.process = builder.machine.process(it.get("pid").small()))
+        }
+        b"agents" => stream.objects(|agent| {
+            tables.agent(builder, agent);
+            Ok(())
+        }),
+        b"counters" => stream.objects(|it| {
+            tables.counters.insert(handle(it.get("id")), builder.text(&it.get("name").text()));
+            Ok(())
+        }),
+        b"kernel_symbols" => stream.objects(|it| {
+            let names = ["formatted_kernel_name", "kernel_name"].map(|key| it.get(key).text());
+            let name = builder.kernel_name(if names[0].is_empty() { &names[1] } else { &names[0] });
+            tables.kernels.insert(it.get("kernel_id").count(), (name, it.get("arch_vgpr_count").small()));
+            Ok(())
+        }),
+        b"strings" => stream.members(|stream, key| match key {
+            b"buffer_records" => stream.objects(|kind| {
+                tables.operations.push(kind.get("operations").items().map(|it| it.text().into()).collect());
+                Ok(())
+            }),
+            b"marker_api" => stream.objects(|it| {
+                tables.markers.insert(it.get("key").count(), it.get("value").text().into());
+                Ok(())
+            }),
+            _ => stream.skip(),
+        }),
+        b"callback_records" => stream.members(|stream, key| match key {
+            b"counter_collection" => stream.objects(|record| tables.counted(builder, record)),
+            _ => stream.skip(),
+        }),
+        b"buffer_records" if tables.operations.is_empty() => {
+            invalid("its records come before the names that they use; use the file as rocprofv3 wrote it")
+        }
+        b"buffer_records" => {
+            stream.members(|stream, key| stream.objects(|record| tables.record(builder, key, record)))
+        }
+        _ => stream.skip(),
+    })?;
+    tables.counted.into_iter().try_for_each(|kernel| builder.event(tables.process, kernel))
+}
+
+fn handle(id: Value<'_>) -> u64 {
+    id.get("handle").integer().unwrap_or(0) as u64
+}
+
+fn span(record: Value<'_>) -> Option<(Time, u64)> {
+    Some(between(record.get("start_timestamp").integer()?, record.get("end_timestamp").integer()?))
+}
+
+impl Tables {
+    fn agent(&mut self, builder: &mut Builder, agent: Value<'_>) {
+        const GPU: u64 = 2;
+        let id = DeviceId(
+            agent.get("logical_node_id").integer().or(agent.get("node_id").integer()).unwrap_or(0) as u32,
+        );
+        self.agents.insert(handle(agent.get("id")), id);
+        if agent.get("type").count() == GPU {
+            let (name, architecture) =
+                (builder.text(&agent.get("product_name").text()), builder.text(&agent.get("name").text()));
+            let (multiprocessors, warp_size) =
+                (agent.get("cu_count").small(), agent.get("wave_front_size").small());
+            builder.machine.describe(Device {
+                id,
+                name,
+                architecture,
+                multiprocessors,
+                warp_size,
+                ..Device::default()
+            });
+        }
+    }
+
+    fn work(&self, record: Value<'_>, (start, duration): (Time, u64)) -> Kernel {
+        let dispatch = record.get("dispatch_info");
+        let (name, registers) =
+            self.kernels.get(&dispatch.get("kernel_id").count()).copied().unwrap_or_default();
+        let (block, stream) = (dispatch.get("workgroup_size").extents(), record.get("stream_id"));
+        Kernel {
+            start,
+            duration,
+            device: self.agents.get(&handle(dispatch.get("agent_id"))).copied().unwrap_or_default(),
+            stream: handle(if stream.exists() { stream } else { dispatch.get("queue_id") }),
+            call: record.get("correlation_id").get("internal").count(),
+            name,
+            grid: roles::blocks(dispatch.get("grid_size").extents(), block),
+            block,
+            registers,
+            static_shared_bytes: dispatch.get("group_segment_size").small(),
+            local_bytes: dispatch.get("private_segment_size").small(),
+            ..Kernel::default()
+        }
+    }
+
+    fn record(&mut self, builder: &mut Builder, table: &[u8], record: Value<'_>) -> Result<()> {
+        if !(table.ends_with(b"_api") || matches!(table, b"kernel_dispatch" | b"memory_copy")) {
+            return Ok(());
+        }
+        let Some(span) = span(record) else { return builder.machine.unreadable() };
+        let work = self.work(record, span);
+        let operation = (self.operations.get(record.get("kind").count() as usize))
+            .and_then(|names| names.get(record.get("operation").count() as usize))
+            .map_or(&[][..], |name| name);
+        let event = match table {
+            b"kernel_dispatch" => {
+                self.counted = Vec::new();
+                work.into()
+            }
+            b"memory_copy" => {
+                let agent = |key| self.agents.get(&handle(record.get(key))).copied();
+                rocprof::between_agents(
+                    operation,
+                    (agent("src_agent_id"), agent("dst_agent_id")),
+                    work,
+                    record.get("bytes").count(),
+                )
+                .into()
+            }
+            _ => {
+                let is_marker = table == b"marker_api";
+                let name = self.markers.get(&work.call).filter(|_| is_marker).map_or(operation, |name| name);
+                let thread = builder.machine.thread(record.get("thread_id").integer().unwrap_or(0));
+                rocprof::host(builder, name, is_marker, span, thread, work.call, b"")
+            }
+        };
+        builder.event(self.process, event)
+    }
+
+    /// A counter has a value for each unit of the GPU, and rocprofv3's own reports add them up.
+    fn counted(&mut self, builder: &mut Builder, record: Value<'_>) -> Result<()> {
+        let dispatch = record.get("dispatch_data");
+        let kernel = self.work(dispatch, span(dispatch).unwrap_or_else(|| (builder.tick(), 0)));
+        let mut sums = std::collections::BTreeMap::<Text, f64>::new();
+        for value in record.get("records").items() {
+            let name = self.counters.get(&handle(value.get("counter_id"))).copied().unwrap_or_default();
+            *sums.entry(name).or_default() += value.get("value").real().unwrap_or(0.0);
+        }
+        self.counted.push(kernel);
+        let Kernel { start, duration, device, name: kernel, .. } = kernel;
+        sums.into_iter().try_for_each(|(name, sum)| {
+            builder.counter(
+                self.process,
+                Counter { start, duration, device: Some(device), kernel, name, value: 0 },
+                Some(sum),
+            )
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! Other tools' formats, in and out. `docs/import.md` and `docs/export.md` describe each.
+//!
+//! Internal to gpureel. An import is converted into a temporary reel, so that whatever reads a reel reads
+//! every format. Both directions stream: memory grows with a file's distinct names, not with its events.
+#![forbid(unsafe_code)]
+
+mod error;
+pub mod import;
+pub mod rtg;
+pub mod sbt;
+mod sorter;
+
+pub use error::{Error, Result};
