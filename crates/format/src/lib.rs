@@ -24,11 +24,13 @@
 mod field;
 #[cfg(feature = "file")]
 mod file;
+mod held;
 mod payload;
 mod records;
 
 pub use field::{DeviceId, Dim3, FrameId, Handle, ProcessId, Sink, Source, StackId, Text, Time, Words};
 #[cfg(feature = "file")]
 pub use file::*;
+pub use held::HeldOp;
 pub use payload::{BLOCK_BYTES, BlockHash, BlockList, BlockRef, Payload};
 pub use records::{Family, Schema, event, fact, op};

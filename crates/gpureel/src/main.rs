@@ -47,7 +47,9 @@ enum Verb {
     /// Run a capture's GPU work again, without the program, and compare the results
     Replay(verbs::replay::Args),
     #[command(hide = true)]
-    ReplayWorker { options: String, file: PathBuf },
+    ReplayWorker { job: String, file: PathBuf, answer: PathBuf },
+    /// Copy a capture without the data that the program copied
+    Strip(verbs::strip::Args),
     /// Run a HIP program on the simulated GPU, with no recording
     Run(verbs::run::Args),
     /// Say what this machine can do, and what it lacks
@@ -65,7 +67,8 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Summary(args) => verbs::summary::run(args),
         Verb::View(args) => verbs::view::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
-        Verb::ReplayWorker { options, file } => worker::serve(&file, &options),
+        Verb::ReplayWorker { job, file, answer } => worker::serve(&job, &file, &answer),
+        Verb::Strip(args) => verbs::strip::run(args),
         Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
         Verb::Library => verbs::library::run(),

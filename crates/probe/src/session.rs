@@ -171,6 +171,13 @@ impl Session {
             return;
         }
         let mut op = op.into();
+        if let Op::Download(check) = &mut op {
+            check.kept = self.settings().keep_outputs && check.expected != Payload::Absent;
+        }
+        if self.settings().no_data {
+            let Some(rest) = op.without_data() else { return };
+            op = rest;
+        }
         if let Some((payload, keep)) = op.payload_mut()
             && let Payload::Inline(bytes) = *payload
             && bytes.len() > INLINE_BYTES

@@ -19,6 +19,10 @@ pub struct Plan {
     pub capture: bool,
     /// Whether to zero new device memory.
     pub zero: bool,
+    /// Whether to keep what each check brought, and not just its hashes.
+    pub keep_outputs: bool,
+    /// Whether to leave out the program's data.
+    pub no_data: bool,
     /// Whether to record calls to HSA as well as to HIP.
     pub hsa: bool,
     /// Whether to record ioctls on AMD's kernel driver.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
+use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
 
 /// A GPU of this machine, by its place in [`Backend::gpus`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +50,18 @@ impl BackendError {
         }
     }
 }
+
+/// Where one side of a copy of rows begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// At this address.
+    Device(u64),
+    /// This far into the pinned memory.
+    Staging(usize),
+}
+
+/// One side of a copy of rows, and its pitch.
+pub type Side = (End, u64);
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
@@ -108,6 +120,11 @@ pub trait Backend {
     fn upload(&mut self, stream: &Self::Stream, to: u64, from: Range<usize>) -> Result;
     fn download(&mut self, stream: &Self::Stream, to: Range<usize>, from: u64) -> Result;
     fn copy(&mut self, stream: &Self::Stream, to: u64, from: u64, bytes: u64) -> Result;
+    fn copy_rows(&mut self, stream: &Self::Stream, to: Side, from: Side, row_bytes: u64, rows: u64)
+    -> Result;
+    /// Fills memory that lies together.
     fn fill(&mut self, stream: &Self::Stream, fill: &Fill) -> Result;
+    fn fill_rows(&mut self, stream: &Self::Stream, fill: &Fill, rows: u64) -> Result;
+    fn wait_for_value(&mut self, stream: &Self::Stream, wait: &WaitForValue) -> Result;
     fn launch(&mut self, stream: &Self::Stream, function: &Self::Function, launch: &Launch<'_>) -> Result;
 }

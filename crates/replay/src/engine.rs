@@ -1,102 +1,44 @@
-//! Carries out a plan, one operation after another, in the recorded streams.
+//! Carries out operations on a backend, in the recorded streams.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::ops::Range;
+use std::sync::Arc;
 
 use gpureel_format::op::*;
 use gpureel_format::{BLOCK_BYTES, DeviceId, Handle, Payload, Reel};
 
+use crate::extent::{self, Extent};
 use crate::live::{Checked, Live, Region};
 use crate::memory::Memory;
+use crate::progress::Follower;
 use crate::relocation::Relocations;
-use crate::staging::{self, Staging};
-use crate::{Backend, BackendError, Difference, Error, Ordinal, Plan, Report, Result, Verdict, matching};
+use crate::staging::Staging;
+use crate::tally::{Expected, Tally};
+use crate::{Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, matching};
 
-/// How to replay.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Options {
-    /// Let each operation end before the next begins.
-    pub serial: bool,
-    /// Fill new memory with set bits, which are a NaN in every floating-point type, and not with zeros.
-    pub poison: bool,
+/// Where an operation lies in the recorded order.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// The last launch up to it, or 0.
+    pub launch: u64,
+    /// If it is a check to compare: its number, and the last launch before the previous check.
+    pub check: Option<(u64, u64)>,
 }
 
-/// Replays a capture. This runs the GPU code that the file holds.
-pub fn run<B: Backend>(reel: &Reel, plan: &Plan, options: Options, mut backend: B) -> Result<Report> {
-    let mut report = Report { executed: true, ..Report::of_plan(plan) };
-    let ordinals = matching::assign(&plan.gpus, backend.gpus())?;
-    backend.prepare(&ordinals, staging::BYTES)?;
-
-    let mut gpus = BTreeMap::new();
-    for (needed, &ordinal) in plan.gpus.iter().zip(&ordinals) {
-        let (free, name) = (backend.free_bytes(ordinal)?, &backend.gpus()[ordinal.0].name);
-        if free < needed.memory_bytes {
-            let [needed, free] = [needed.memory_bytes, free].map(|bytes| bytes.div_ceil(1 << 20));
-            let message = format!(
-                "it needs {needed} MiB on the {name}, which has {free} MiB free; free some, or use a larger GPU"
-            );
-            return Err(Error::WrongMachine(message));
-        }
-        if *name != needed.name {
-            report.notes.push(format!(
-                "it was captured on a GPU of another model, the {}, and ran on the {name}",
-                needed.name
-            ));
-        }
-        gpus.insert(DeviceId(needed.device), ordinal);
-    }
-
-    let memory = Memory::new(&mut backend, &gpus, options)?;
-    let mut engine = Engine::new(reel, plan, backend, gpus, memory);
-    let started = Instant::now();
-    match engine.run_all(options) {
-        Ok(()) => {}
-        Err(Error::Backend(BackendError::Fault(fault))) => report.fault = Some(fault),
-        Err(Error::Backend(BackendError::Refused(why))) => {
-            return Err(BackendError::Refused(format!("after launch {}, {why}", engine.last_launch)).into());
-        }
-        Err(other) => return Err(other),
-    }
-    report.elapsed_ns = started.elapsed().as_nanos() as u64;
-
-    let tally = engine.staging.tally;
-    (report.launches, report.checks, report.checks_differing) =
-        (engine.launches, tally.checks, tally.differing);
-    report.first_difference = tally.first_difference;
-    report.verdict = report.earned();
-    if matches!(report.verdict, Verdict::Differs | Verdict::Faulted) {
-        report.notes.extend(suspects(reel, plan, options));
-    }
-    Ok(report)
-}
-
-/// What could explain a difference or a fault, other than the program itself.
-fn suspects(reel: &Reel, plan: &Plan, options: Options) -> impl Iterator<Item = String> {
-    let pinned = (plan.launches_near_pinned > 0).then(|| {
-        format!(
-            "the arguments of {} launches point into pinned host memory, which a replay does not recreate",
-            plan.launches_near_pinned
-        )
-    });
-    let unwritten = match (options.poison, reel.facts().recording.is_some_and(|it| it.zeroed)) {
-        (true, _) => {
-            Some("new memory was poisoned, so the program may read or copy out memory that it never wrote")
-        }
-        (false, false) => {
-            Some("it was captured with --no-zero, so memory that the program never wrote can differ")
-        }
-        (false, true) => None,
-    };
-    let serial = options.serial.then_some("kernels that wait for each other cannot finish under --serial");
-    pinned.into_iter().chain(unwritten.into_iter().chain(serial).map(String::from))
+/// The stream that an upload goes in.
+enum Via {
+    Recorded(Handle),
+    Own(DeviceId),
 }
 
 /// The backend's objects, by their recorded handles. [`Live`] vouches for each handle before it is used.
-struct Engine<'r, B: Backend> {
+pub struct Engine<'r, B: Backend> {
     reel: &'r Reel,
     plan: &'r Plan,
     backend: B,
-    live: Live,
+    pub live: Live,
+    pub progress: Arc<Progress>,
+    follower: Option<Follower<B>>,
     /// The GPU that stands in for each recorded one.
     gpus: BTreeMap<DeviceId, Ordinal>,
     memory: Memory<B>,
@@ -105,57 +47,56 @@ struct Engine<'r, B: Backend> {
     streams: HashMap<Handle, (B::Stream, Ordinal)>,
     events: HashMap<Handle, B::Event>,
     moved: Relocations,
-    staging: Staging<B>,
+    staging: Staging<'r, B>,
     arguments: Vec<u8>,
-    launches: u64,
-    last_launch: u64,
-    checks_issued: u64,
-    /// The last launch before the last check.
-    last_checked_launch: u64,
+    position: Position,
+    /// The GPU whose own stream has writes that have not been waited for.
+    writing: Option<DeviceId>,
 }
 
 impl<'r, B: Backend> Engine<'r, B> {
-    fn new(
+    pub fn new(
         reel: &'r Reel,
         plan: &'r Plan,
-        backend: B,
-        gpus: BTreeMap<DeviceId, Ordinal>,
-        memory: Memory<B>,
-    ) -> Self {
-        Engine {
+        options: &Options,
+        mut backend: B,
+        progress: Arc<Progress>,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let gpus = matching::prepare(&plan.gpus, &mut backend, notes)?;
+        Ok(Engine {
+            memory: Memory::new(&mut backend, &gpus, options.poison)?,
             reel,
             plan,
             backend,
             live: Live::default(),
+            follower: options.follow.then(|| Follower::new(progress.clone())),
+            progress,
             gpus,
-            memory,
             modules: HashMap::new(),
             functions: HashMap::new(),
             streams: HashMap::new(),
             events: HashMap::new(),
             moved: Relocations::default(),
-            staging: Staging::new(),
+            staging: Staging::new(reel, Tally::new(options.tolerance)),
             arguments: Vec::new(),
-            launches: 0,
-            last_launch: 0,
-            checks_issued: 0,
-            last_checked_launch: 0,
-        }
+            position: Position::default(),
+            writing: None,
+        })
     }
 
-    fn run_all(&mut self, options: Options) -> Result<()> {
-        let mut ops = self.reel.ops(self.plan.process);
-        while let Some(op) = ops.read()? {
-            self.step(&op)?;
-            if options.serial {
-                self.wait_for_all()?;
-            }
-        }
-        self.wait_for_all()
+    pub fn tally(&self) -> &Tally {
+        &self.staging.tally
+    }
+
+    /// Issues an operation, and lets it end.
+    pub fn run_alone(&mut self, op: &Op<'_>, position: Position) -> Result<()> {
+        self.step(op, position)?;
+        if op.stream().is_some() || self.writing.is_some() { self.wait_for_all() } else { Ok(()) }
     }
 
     fn checked<T>(&self, outcome: Checked<T>) -> Result<T> {
-        outcome.map_err(|what| Error::Inconsistent { launch: self.last_launch, what })
+        outcome.map_err(|what| Error::Inconsistent { launch: self.position.launch, what })
     }
 
     fn target(&self, context: Handle) -> Result<(DeviceId, Ordinal)> {
@@ -163,11 +104,16 @@ impl<'r, B: Backend> Engine<'r, B> {
         Ok((device, self.gpus[&device]))
     }
 
-    fn step(&mut self, op: &Op<'_>) -> Result<()> {
+    pub fn step(&mut self, op: &Op<'_>, position: Position) -> Result<()> {
+        self.position = position;
+        self.progress.step();
+        if !matches!(op, Op::Write(_)) {
+            self.end_writes()?;
+        }
         // What an operation ends has to be looked up while it is still in the table.
         let ending: Vec<Region> = match *op {
             Op::DestroyContext(it) => {
-                self.live.teardown(it.context).iter().try_for_each(|op| self.step(op))?;
+                self.live.teardown(it.context).iter().try_for_each(|op| self.step(op, position))?;
                 Vec::new()
             }
             Op::Free(Free { address, .. }) | Op::FreeInStream(FreeInStream { address, .. }) => {
@@ -189,11 +135,17 @@ impl<'r, B: Backend> Engine<'r, B> {
             | Op::FreeInStream(_)
             | Op::Unmap(_)
             | Op::Pin(_)
-            | Op::Unpin(_) => {}
+            | Op::Unpin(_)
+            | Op::Fault(_)
+            | Op::Doubt(_) => {}
             Op::SetLimit(it) => self.backend.set_limit(self.target(it.context)?.1, it.limit, it.value)?,
             Op::Allocate(it) => {
                 let device = self.target(it.context)?.0;
                 self.memory.allocate(&mut self.backend, device, it.address..it.address + it.bytes, None)?;
+            }
+            Op::Share(it) => {
+                let device = self.target(it.context)?.0;
+                self.memory.share(&mut self.backend, device, it.address..it.address + it.bytes)?;
             }
             Op::AllocateInStream(it) => {
                 let (device, stream) =
@@ -266,34 +218,75 @@ impl<'r, B: Backend> Engine<'r, B> {
             Op::StreamWait(it) => {
                 self.backend.stream_wait(&self.streams[&it.stream].0, &self.events[&it.event])?
             }
-            Op::WaitForStream(it) => self.backend.wait_for_stream(&self.streams[&it.stream].0)?,
-            Op::WaitForEvent(it) => self.backend.wait_for_event(&self.events[&it.event])?,
-            Op::WaitForContext(it) => self.backend.wait_for_gpu(self.target(it.context)?.1)?,
+            Op::WaitForValue(it) => {
+                let wait = WaitForValue { address: self.moved.forward.address(it.address), ..it };
+                self.backend.wait_for_value(&self.streams[&it.stream].0, &wait)?;
+            }
+            Op::WaitForStream(it) => match (&mut self.follower, &self.streams[&it.stream]) {
+                (Some(follower), (stream, gpu)) => {
+                    follower.wait_for_stream(&mut self.backend, (stream, *gpu))?
+                }
+                (None, (stream, _)) => self.backend.wait_for_stream(stream)?,
+            },
+            Op::WaitForEvent(it) => match &mut self.follower {
+                Some(follower) => follower.wait_for_event(&mut self.backend, &self.events[&it.event])?,
+                None => self.backend.wait_for_event(&self.events[&it.event])?,
+            },
+            Op::WaitForContext(it) => {
+                self.follower.iter_mut().try_for_each(|it| it.wait_for_all(&mut self.backend))?;
+                self.backend.wait_for_gpu(self.target(it.context)?.1)?;
+            }
 
-            Op::Upload(it) => self.upload(it)?,
+            Op::Write(it) => {
+                let device = self.checked(self.live.device_at(it.address))?;
+                if self.writing != Some(device) {
+                    self.end_writes()?;
+                }
+                self.writing = Some(device);
+                self.upload(
+                    Via::Own(device),
+                    Extent::linear(it.address, it.data.size().max(it.omitted)),
+                    it.data,
+                )?;
+            }
+            Op::Upload(it) => self.upload(Via::Recorded(it.stream), Extent::of_upload(&it), it.data)?,
             Op::Download(it) => self.download(it)?,
             Op::Move(it) => {
-                let [to, from] = [it.to, it.from].map(|address| self.moved.forward.address(address));
-                self.backend.copy(&self.streams[&it.stream].0, to, from, it.bytes)?;
+                let sides = Extent::of_move(&it);
+                let [to, from] =
+                    sides.map(|it| (End::Device(self.moved.forward.address(it.address)), it.pitch));
+                for block in sides[0].blocks(0..it.bytes) {
+                    extent::copy(&mut self.backend, &self.streams[&it.stream].0, to, from, block)?;
+                }
             }
             Op::Fill(it) => {
                 let fill = Fill { address: self.moved.forward.address(it.address), ..it };
-                self.backend.fill(&self.streams[&it.stream].0, &fill)?;
+                extent::fill(&mut self.backend, &self.streams[&it.stream].0, &fill)?;
             }
             Op::Launch(it) => {
                 it.arguments.clone_into(&mut self.arguments);
                 self.moved.forward.words(&mut self.arguments, 0);
-                let launch = Launch { arguments: &self.arguments, ..it };
-                self.backend.launch(&self.streams[&it.stream].0, &self.functions[&it.function].0, &launch)?;
-                (self.launches, self.last_launch) = (self.launches + 1, it.launch);
+                let (launch, (stream, gpu)) =
+                    (Launch { arguments: &self.arguments, ..it }, &self.streams[&it.stream]);
+                self.progress.launching();
+                self.backend.launch(stream, &self.functions[&it.function].0, &launch)?;
+                if let Some(follower) = &mut self.follower {
+                    follower.launched(&mut self.backend, (stream, *gpu), it.launch)?;
+                }
             }
         }
         Ok(())
     }
 
-    fn wait_for_all(&mut self) -> Result<()> {
+    pub fn wait_for_all(&mut self) -> Result<()> {
+        self.follower.iter_mut().try_for_each(|it| it.wait_for_all(&mut self.backend))?;
         self.staging.finish(&mut self.backend, &self.moved)?;
         Ok(self.gpus.values().try_for_each(|&gpu| self.backend.wait_for_gpu(gpu))?)
+    }
+
+    fn end_writes(&mut self) -> Result<()> {
+        let Some(device) = self.writing.take() else { return Ok(()) };
+        Ok(self.backend.wait_for_stream(self.memory.own_lane(device).0)?)
     }
 
     fn release(&mut self, region: Region, by: &Op<'_>) -> Result<()> {
@@ -304,44 +297,74 @@ impl<'r, B: Backend> Engine<'r, B> {
         // A driver lets the GPU finish before it takes memory away, and programs rely on that.
         self.wait_for_all()?;
         Ok(match region {
-            Region::Allocation(_) => self.memory.free(&mut self.backend, region.range()),
+            Region::Allocation(_) | Region::Shared(_) => self.memory.free(&mut self.backend, region.range()),
             Region::Mapping(_) | Region::Variable(_) => self.backend.unmap(region.range()),
         }?)
     }
 
-    fn upload(&mut self, op: Upload<'_>) -> Result<()> {
-        let ((stream, gpu), mut address) = (&self.streams[&op.stream], op.address);
+    /// Zeros stand in for data that was left out.
+    fn upload(&mut self, via: Via, to: Extent, data: Payload<'_>) -> Result<()> {
+        let lane = match via {
+            Via::Recorded(stream) => (&self.streams[&stream].0, self.streams[&stream].1),
+            Via::Own(device) => self.memory.own_lane(device),
+        };
+        let mut offset = 0;
         let mut send = |data: &[u8]| {
             data.chunks(BLOCK_BYTES).try_for_each(|piece| {
-                let to = address;
-                address += piece.len() as u64;
-                self.staging.upload(&mut self.backend, &self.moved, (stream, *gpu), to, piece)
+                self.progress.step();
+                offset += piece.len() as u64;
+                self.staging.upload(
+                    &mut self.backend,
+                    &self.moved,
+                    lane,
+                    (to, offset - piece.len() as u64),
+                    piece,
+                )
             })
         };
-        match op.data {
-            Payload::Blocks(list) => list.iter().try_for_each(|block| Ok(send(&self.reel.block(block)?)?)),
-            other => Ok(send(&self.reel.payload(other)?)?),
+        match data {
+            Payload::Blocks(list) => list.iter().try_for_each(|block| send(&self.reel.block(block)?)),
+            Payload::Inline(bytes) => send(bytes),
+            Payload::Absent => {
+                let zeros = vec![0; BLOCK_BYTES.min(to.bytes as usize)];
+                pieces(0..to.bytes).try_for_each(|piece| send(&zeros[..(piece.end - piece.start) as usize]))
+            }
         }
     }
 
     fn download(&mut self, op: Download<'_>) -> Result<()> {
-        let (stream, gpu) = &self.streams[&op.stream];
-        if op.expected == Payload::Absent {
+        let Position { launch: after_launch, check: Some((check, since_launch)) } = self.position else {
             return Ok(());
-        }
-        self.checks_issued += 1;
-        let mut place = Difference {
-            check: self.checks_issued,
-            address: op.address,
-            bytes: op.bytes,
-            offset: 0,
-            since_launch: std::mem::replace(&mut self.last_checked_launch, self.last_launch),
-            after_launch: self.last_launch,
         };
-        for expected in staging::expected_blocks(op.expected).into_iter().filter(|block| block.len > 0) {
-            self.staging.download(&mut self.backend, &self.moved, (stream, *gpu), expected, place)?;
-            place.offset += u64::from(expected.len);
+        let ((stream, gpu), from) = (&self.streams[&op.stream], Extent::of_download(&op));
+        let mut place =
+            Difference { check, address: op.address, bytes: op.bytes, offset: 0, since_launch, after_launch };
+        for expected in Expected::pieces(op.expected, op.kept) {
+            let len = u64::from(expected.block.len);
+            self.progress.step();
+            self.staging.download(&mut self.backend, &self.moved, (stream, *gpu), from, (expected, place))?;
+            place.offset += len;
         }
         Ok(())
     }
+
+    pub fn read(&mut self, range: Range<u64>, mut take: impl FnMut(&[u8])) -> Result<()> {
+        let outside = |_| {
+            Error::NotInFile(format!(
+                "{:#x}..{:#x} is not all in memory that exists now",
+                range.start, range.end
+            ))
+        };
+        self.live
+            .covers(Extent::linear(range.start, range.end.saturating_sub(range.start)))
+            .map_err(outside)?;
+        pieces(range.clone()).try_for_each(|piece| {
+            let stream = self.memory.own_lane(self.live.device_at(piece.start).map_err(outside)?).0;
+            self.staging.read(&mut self.backend, &self.moved, stream, piece).map(&mut take)
+        })
+    }
+}
+
+fn pieces(Range { start, end }: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    (start..end).step_by(BLOCK_BYTES).map(move |start| start..end.min(start + BLOCK_BYTES as u64))
 }

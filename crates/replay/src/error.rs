@@ -20,6 +20,9 @@ pub enum Error {
     /// This machine's GPUs will not do. The message says why, and what would.
     #[error("{0}")]
     WrongMachine(String),
+    /// The user has asked for something that the capture does not have.
+    #[error("{0}")]
+    NotInFile(String),
     /// The driver refused.
     #[error(transparent)]
     Backend(#[from] BackendError),

@@ -1,28 +1,43 @@
 //! Runs a capture's GPU work again, and compares what comes back with what was recorded.
 //!
 //! Internal to gpureel. Nothing here knows a vendor: a [`Plan`] checks the whole capture without a GPU,
-//! and [`run`] then carries it out on a [`Backend`].
+//! and a [`Replay`] then carries it out on a [`Backend`].
 //!
 //! Memory is given the addresses that the program had. Kernel arguments are then opaque bytes, and
 //! pointers inside structures or device memory need no understanding.
 #![forbid(unsafe_code)]
 
 mod backend;
+mod element;
 mod engine;
 mod error;
+mod extent;
 mod foreign;
 mod live;
 mod matching;
 mod memory;
+mod order;
 mod pages;
+mod part;
 mod plan;
+mod progress;
+mod recorded;
 mod relocation;
+mod replay;
 mod report;
+mod shuffle;
 mod staging;
+mod tally;
 
-pub use backend::{Backend, BackendError, Gpu, Ordinal};
-pub use engine::{Options, run};
+pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
+pub use element::Element;
 pub use error::{Error, Result};
 pub use foreign::{Arguments, aligned, c_name};
+pub use live::Buffer;
+pub use part::Part;
 pub use plan::{Needed, Plan};
-pub use report::{Difference, Report, Verdict};
+pub use progress::Progress;
+pub use recorded::Recorded;
+pub use replay::{Options, Replay};
+pub use report::{Difference, LargestError, Report, Verdict};
+pub use tally::Tolerance;

@@ -9,6 +9,8 @@ use std::ops::Range;
 use gpureel_format::op::*;
 use gpureel_format::{DeviceId, Handle};
 
+use crate::extent::Extent;
+
 /// What is wrong with an operation, as words that follow "it".
 pub type Checked<T = ()> = Result<T, String>;
 
@@ -21,6 +23,7 @@ pub const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy)]
 pub enum Region {
     Allocation(Allocate),
+    Shared(Allocate),
     Mapping(Map),
     Variable(Variable),
 }
@@ -28,10 +31,22 @@ pub enum Region {
 impl Region {
     pub fn range(&self) -> Range<u64> {
         let (Region::Allocation(Allocate { address, bytes, .. })
+        | Region::Shared(Allocate { address, bytes, .. })
         | Region::Mapping(Map { address, bytes, .. })
         | Region::Variable(Variable { address, bytes, .. })) = *self;
         address..address.saturating_add(bytes)
     }
+}
+
+/// Memory that exists at some point of a replay.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// Its recorded addresses.
+    pub range: Range<u64>,
+    /// What kind it is.
+    pub kind: &'static str,
+    /// Its name, if it is a variable.
+    pub name: gpureel_format::Text,
 }
 
 struct Backing {
@@ -85,8 +100,35 @@ impl Live {
         self.regions.range(range).map(|(_, region)| region)
     }
 
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        self.regions.values().map(|region| {
+            let (kind, name) = match region {
+                Region::Allocation(_) => ("allocation", Default::default()),
+                Region::Shared(_) => ("host-visible", Default::default()),
+                Region::Mapping(_) => ("mapping", Default::default()),
+                Region::Variable(it) => ("variable", it.name),
+            };
+            Buffer { range: region.range(), kind, name }
+        })
+    }
+
+    pub fn region_at(&self, address: u64) -> Option<&Region> {
+        self.regions.range(..=address).next_back().map(|it| it.1).filter(|it| it.range().contains(&address))
+    }
+
+    /// The GPU that has the memory at an address.
+    pub fn device_at(&self, address: u64) -> Checked<DeviceId> {
+        match self.region_at(address).ok_or("writes outside any recorded allocation")? {
+            Region::Allocation(it) | Region::Shared(it) => self.device_of_context(it.context),
+            Region::Mapping(it) => Ok(find(&self.backings, it.backing, "memory")?.made.device),
+            Region::Variable(it) => self.device_of_context(*find(&self.modules, it.module, "a module")?),
+        }
+    }
+
+    /// Whether an address is in pinned memory that a replay does not have.
     pub fn is_pinned(&self, address: u64) -> bool {
         self.pinned.range(..=address).next_back().is_some_and(|(start, bytes)| address - start < *bytes)
+            && self.region_at(address).is_none()
     }
 
     /// The operations that end, one by one, all that a context takes with it.
@@ -95,7 +137,7 @@ impl Live {
             table.iter().filter(|&(_, &owner)| owner == context).map(|(&handle, _)| handle).collect()
         };
         let frees = self.regions.values().filter_map(|region| match region {
-            Region::Allocation(it) if it.context == context => {
+            Region::Allocation(it) | Region::Shared(it) if it.context == context => {
                 Some(Free { order: 0, address: it.address }.into())
             }
             _ => None,
@@ -125,8 +167,12 @@ impl Live {
                 self.add_region(Region::Allocation(it))?;
                 self.take_memory(self.device_of_context(it.context)?, it.bytes)
             }
+            Op::Share(Share { order, context, address, bytes }) => {
+                self.add_region(Region::Shared(Allocate { order, context, address, bytes }))?;
+                self.take_memory(self.device_of_context(context)?, bytes)
+            }
             Op::Free(it) => match self.regions.remove(&it.address) {
-                Some(Region::Allocation(freed)) => {
+                Some(Region::Allocation(freed) | Region::Shared(freed)) => {
                     self.return_memory(self.device_of_context(freed.context)?, freed.bytes);
                     Ok(())
                 }
@@ -203,17 +249,25 @@ impl Live {
             Op::WaitForStream(it) => stream(self, it.stream),
             Op::WaitForEvent(it) => event(self, it.event),
 
-            Op::Upload(it) => stream(self, it.stream).and(self.covers(it.address, it.data.size())),
-            Op::Download(it) => stream(self, it.stream).and(self.covers(it.address, it.bytes)),
-            Op::Move(it) => {
-                stream(self, it.stream).and(self.covers(it.to, it.bytes)).and(self.covers(it.from, it.bytes))
+            Op::WaitForValue(it) if ![4, 8].contains(&it.width) => {
+                Err(format!("waits for a word of {} bytes", it.width))
             }
-            Op::Fill(it) if ![1, 2, 4].contains(&it.width) => {
+            Op::WaitForValue(it) => {
+                stream(self, it.stream).and(self.covers(Extent::linear(it.address, it.width.into())))
+            }
+            Op::Fault(_) | Op::Doubt(_) => Ok(()),
+
+            Op::Write(it) => self.covers(Extent::linear(it.address, it.data.size().max(it.omitted).max(1))),
+            Op::Upload(it) => stream(self, it.stream).and(self.covers(Extent::of_upload(&it))),
+            Op::Download(it) => stream(self, it.stream).and(self.covers(Extent::of_download(&it))),
+            Op::Move(it) => {
+                stream(self, it.stream)?;
+                Extent::of_move(&it).into_iter().try_for_each(|side| self.covers(side))
+            }
+            Op::Fill(it) if ![1, 2, 4].contains(&it.width) || it.row_bytes % u64::from(it.width) != 0 => {
                 Err(format!("fills with values of {} bytes", it.width))
             }
-            Op::Fill(it) => {
-                stream(self, it.stream).and(self.covers(it.address, it.count.saturating_mul(it.width.into())))
-            }
+            Op::Fill(it) => stream(self, it.stream).and(self.covers(Extent::of_fill(&it))),
             Op::Launch(it) => {
                 stream(self, it.stream)?;
                 let fits =
@@ -237,14 +291,13 @@ impl Live {
     }
 
     /// Checks that every byte is device memory. A copy may run on from one mapping into the next.
-    fn covers(&self, address: u64, bytes: u64) -> Checked {
+    pub fn covers(&self, extent: Extent) -> Checked {
+        let (address, bytes) = (extent.address, extent.span().ok_or("has rows that are ragged or overlap")?);
         let (mut at, end) = (address, address.saturating_add(bytes));
         while at < end {
-            at = (self.regions.range(..=at).next_back().map(|(_, region)| region.range().end))
-                .filter(|&reached| reached > at)
-                .ok_or_else(|| {
-                    format!("touches {bytes} bytes at {address:#x}, outside any recorded allocation")
-                })?;
+            at = self.region_at(at).map(|region| region.range().end).ok_or_else(|| {
+                format!("touches {bytes} bytes at {address:#x}, outside any recorded allocation")
+            })?;
         }
         Ok(())
     }

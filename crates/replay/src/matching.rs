@@ -1,10 +1,40 @@
 //! Chooses which of this machine's GPUs stands in for each recorded one.
 
-use crate::{Error, Gpu, Needed, Ordinal, Result};
+use std::collections::BTreeMap;
+
+use gpureel_format::DeviceId;
+
+use crate::{Backend, Error, Gpu, Needed, Ordinal, Result, staging};
+
+/// Readies a GPU with enough memory for each that is needed.
+pub fn prepare(
+    needed: &[Needed],
+    backend: &mut impl Backend,
+    notes: &mut Vec<String>,
+) -> Result<BTreeMap<DeviceId, Ordinal>> {
+    let ordinals = assign(needed, backend.gpus())?;
+    backend.prepare(&ordinals, staging::BYTES)?;
+    for (needed, &ordinal) in needed.iter().zip(&ordinals) {
+        let (free, name) = (backend.free_bytes(ordinal)?, &backend.gpus()[ordinal.0].name);
+        if free < needed.memory_bytes {
+            let [needed, free] = [needed.memory_bytes, free].map(|bytes| bytes.div_ceil(1 << 20));
+            return Err(Error::WrongMachine(format!(
+                "it needs {needed} MiB on the {name}, which has {free} MiB free; free some, or use a larger GPU"
+            )));
+        }
+        if *name != needed.name {
+            let model = &needed.name;
+            notes.push(format!(
+                "it was captured on a GPU of another model, the {model}, and ran on the {name}"
+            ));
+        }
+    }
+    Ok(needed.iter().map(|it| DeviceId(it.device)).zip(ordinals).collect())
+}
 
 /// Gives a different GPU for each that is needed: the same card if it is here, else the same model, else
 /// any of the same architecture.
-pub fn assign(needed: &[Needed], here: &[Gpu]) -> Result<Vec<Ordinal>> {
+fn assign(needed: &[Needed], here: &[Gpu]) -> Result<Vec<Ordinal>> {
     let preferences: [fn(&Needed, &Gpu) -> bool; 3] =
         [|a, b| a.uuid == b.uuid, |a, b| a.name == b.name, |_, _| true];
     let mut chosen = vec![None; needed.len()];
@@ -28,7 +58,7 @@ pub fn assign(needed: &[Needed], here: &[Gpu]) -> Result<Vec<Ordinal>> {
 }
 
 fn list<'a>(gpus: impl Iterator<Item = (&'a String, &'a String)>) -> String {
-    let mut counts = std::collections::BTreeMap::new();
+    let mut counts = BTreeMap::new();
     gpus.for_each(|gpu| *counts.entry(gpu).or_insert(0) += 1);
     let parts = counts.iter().map(|((architecture, name), &count)| {
         format!("{count} {architecture} GPU{} ({name})", if count == 1 { "" } else { "s" })

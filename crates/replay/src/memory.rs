@@ -7,7 +7,7 @@ use gpureel_format::op::{CreateBacking, Fill, Map, StreamKind};
 use gpureel_format::{DeviceId, Handle};
 
 use crate::pages::Pages;
-use crate::{Backend, BackendError, Options, Ordinal};
+use crate::{Backend, BackendError, Ordinal};
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
@@ -18,7 +18,7 @@ const MOST_DEFERRED: usize = 1024;
 struct Target<B: Backend> {
     ordinal: Ordinal,
     page_bytes: u64,
-    /// For initialising new memory.
+    /// For what is in no stream's order.
     own_stream: B::Stream,
 }
 
@@ -40,18 +40,31 @@ pub struct Memory<B: Backend> {
 }
 
 impl<B: Backend> Memory<B> {
-    pub fn new(backend: &mut B, gpus: &BTreeMap<DeviceId, Ordinal>, options: Options) -> Result<Self> {
+    pub fn new(backend: &mut B, gpus: &BTreeMap<DeviceId, Ordinal>, poison: bool) -> Result<Self> {
         let target = |(&device, &ordinal)| {
             let own_stream = backend.create_stream(ordinal, StreamKind::NonBlocking, 0)?;
             Ok((device, Target { ordinal, page_bytes: backend.page_bytes(ordinal)?, own_stream }))
         };
         Ok(Memory {
             gpus: gpus.iter().map(target).collect::<Result<_>>()?,
-            filler: if options.poison { 0xff } else { 0 },
+            filler: if poison { 0xff } else { 0 },
             pages: Pages::default(),
             backings: HashMap::new(),
             deferred: Vec::new(),
         })
+    }
+
+    /// The stream for what is in no recorded stream's order.
+    pub fn own_lane(&self, device: DeviceId) -> (&B::Stream, Ordinal) {
+        (&self.gpus[&device].own_stream, self.gpus[&device].ordinal)
+    }
+
+    /// Allocates what was the host's memory. It begins as zeros, since only changes to those were recorded.
+    pub fn share(&mut self, backend: &mut B, device: DeviceId, range: Range<u64>) -> Result {
+        let filler = std::mem::take(&mut self.filler);
+        let outcome = self.allocate(backend, device, range, None);
+        self.filler = filler;
+        outcome
     }
 
     /// Allocates in a stream's order or, with none, at once.

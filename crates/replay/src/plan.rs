@@ -1,17 +1,20 @@
 //! A first pass over a capture, which checks all of it and works out what a replay needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use gpureel_format::fact::Vendor;
-use gpureel_format::op::{Allocate, AllocateInStream, Map, Op};
-use gpureel_format::{DeviceId, Payload, ProcessId, Reel};
+use gpureel_format::op::{Allocate, AllocateInStream, Map, Op, Share, Upload, Write};
+use gpureel_format::{BlockHash, DeviceId, Payload, ProcessId, Reel};
 
 use crate::live::Live;
+use crate::tally::Expected;
 use crate::{Error, Result};
 
 /// The most that one module may hold. It is read into memory whole.
 const MOST_MODULE_BYTES: u64 = 4 << 30;
+
+const MOST_DOUBTS: usize = 32;
 
 /// A GPU that a replay needs.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -31,7 +34,10 @@ pub struct Needed {
 /// What one process of a capture does, found to be consistent.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    pub(crate) process: ProcessId,
+    /// The process.
+    pub process: ProcessId,
+    /// The system's id of it.
+    pub pid: u32,
     /// Whose GPUs it used.
     pub vendor: Vendor,
     /// The GPUs that it used.
@@ -46,12 +52,25 @@ pub struct Plan {
     pub unseen_copies: u64,
     /// How many launches have a word in their arguments that points into pinned host memory.
     pub(crate) launches_near_pinned: u64,
+    /// The numbers of its first launch and its last.
+    pub(crate) numbers: Option<(u64, u64)>,
+    /// Whether the program's data was left out.
+    pub(crate) stripped: bool,
+    /// Whether the file holds the output of any check.
+    pub kept_outputs: bool,
+    /// How the GPU faulted while it was recorded.
+    pub fault: Option<String>,
+    /// What may not have been recorded in full.
+    pub(crate) doubts: Vec<String>,
 }
 
 impl Plan {
     /// Reads all of a process's operations. No GPU is needed, and none of the file's code is run.
     pub fn new(reel: &Reel, process: ProcessId) -> Result<Plan> {
-        let mut plan = Plan { process, ..Plan::default() };
+        let pid = reel.facts().process(process).map_or(0, |it| it.pid);
+        let mut plan = Plan { process, pid, ..Plan::default() };
+        let mut sound = HashSet::new();
+        let mut held = |payload: Payload<'_>| held(reel, payload, &mut sound);
         let (mut live, mut addresses, mut peaks) = (Live::default(), BTreeMap::new(), BTreeMap::new());
         let (mut ops, mut launch) = (reel.ops(process), 0);
         while let Some(op) = ops.read()? {
@@ -61,17 +80,25 @@ impl Plan {
                 Op::CreateContext(it) => drop(peaks.entry(it.device).or_insert(0)),
                 Op::Allocate(Allocate { address, bytes, .. })
                 | Op::AllocateInStream(AllocateInStream { address, bytes, .. })
+                | Op::Share(Share { address, bytes, .. })
                 | Op::Map(Map { address, bytes, .. }) => {
                     cover(&mut addresses, address..address + bytes);
                 }
                 Op::LoadModule(it) if it.image.size() > MOST_MODULE_BYTES => {
                     return Err(gpureel_format::Error::Limit("a module is larger than 4 GiB").into());
                 }
-                Op::LoadModule(it) => held(reel, it.image)?,
-                Op::Upload(it) => held(reel, it.data)?,
+                Op::LoadModule(it) => held(it.image)?,
+                Op::Upload(Upload { data: Payload::Absent, omitted: 1.., .. })
+                | Op::Write(Write { data: Payload::Absent, omitted: 1.., .. }) => plan.stripped = true,
+                Op::Upload(Upload { data, .. }) | Op::Write(Write { data, .. }) => held(data)?,
+                Op::Fault(it) => drop(plan.fault.get_or_insert_with(|| reel.text(it.what).into())),
+                Op::Doubt(it) if plan.doubts.len() < MOST_DOUBTS => {
+                    plan.doubts.push(reel.text(it.reason).into())
+                }
                 Op::Download(it) if it.expected == Payload::Absent => plan.unseen_copies += 1,
                 Op::Download(it) if it.expected.size() == it.bytes && fits_staging(it.expected) => {
-                    plan.checks += 1
+                    (plan.checks, plan.kept_outputs) = (plan.checks + 1, plan.kept_outputs || it.kept);
+                    it.kept.then(|| held(it.expected)).transpose()?;
                 }
                 Op::Download(_) => {
                     return Err(inconsistent("has a check that does not match its copy".to_owned()));
@@ -80,10 +107,12 @@ impl Plan {
                     let mut words = it.arguments.as_chunks().0.iter().copied().map(u64::from_le_bytes);
                     plan.launches_near_pinned += u64::from(words.any(|word| live.is_pinned(word)));
                     (plan.launches, launch) = (plan.launches + 1, it.launch);
+                    let (first, last) = plan.numbers.unwrap_or((launch, launch));
+                    plan.numbers = Some((first.min(launch), last.max(launch)));
                 }
                 _ => {}
             }
-            if matches!(op, Op::Allocate(_) | Op::AllocateInStream(_) | Op::CreateBacking(_)) {
+            if matches!(op, Op::Allocate(_) | Op::AllocateInStream(_) | Op::CreateBacking(_) | Op::Share(_)) {
                 for (&device, &bytes) in &live.in_use {
                     peaks.entry(device).and_modify(|peak| *peak = bytes.max(*peak)).or_insert(bytes);
                 }
@@ -106,18 +135,19 @@ impl Plan {
     }
 }
 
-/// Checks that the file holds all of a payload.
-fn held(reel: &Reel, payload: Payload<'_>) -> gpureel_format::Result<()> {
-    let whole = match payload {
-        Payload::Absent => false,
-        Payload::Inline(_) => true,
-        Payload::Blocks(list) => list.iter().all(|block| reel.has_block(block)),
-    };
-    whole.then_some(()).ok_or(gpureel_format::Error::MissingBlock)
+/// Checks that the file holds all of a payload, undamaged. Blocks in `sound` have been checked already.
+fn held(reel: &Reel, payload: Payload<'_>, sound: &mut HashSet<BlockHash>) -> gpureel_format::Result<()> {
+    match payload {
+        Payload::Absent => Err(gpureel_format::Error::MissingBlock),
+        Payload::Inline(_) => Ok(()),
+        Payload::Blocks(list) => {
+            list.iter().filter(|block| sound.insert(block.hash)).try_for_each(|block| reel.check_block(block))
+        }
+    }
 }
 
 fn fits_staging(expected: Payload<'_>) -> bool {
-    crate::staging::expected_blocks(expected).iter().all(|block| block.len as usize <= crate::staging::BYTES)
+    Expected::pieces(expected, false).iter().all(|it| it.block.len as usize <= crate::staging::BYTES)
 }
 
 /// Adds a range to a set of them, which maps each start to its end.

@@ -9,25 +9,18 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use gpureel_format::{BLOCK_BYTES, BlockRef, Payload};
+use gpureel_format::Reel;
 
+use crate::extent::{self, Block, Extent};
 use crate::relocation::Relocations;
-use crate::{Backend, BackendError, Difference, Ordinal};
+use crate::tally::{Expected, Tally};
+use crate::{Backend, Difference, End, Ordinal};
 
 pub const BYTES: usize = 64 << 20;
 const MOST_IN_FLIGHT: usize = 4096;
 const NAP: Duration = Duration::from_micros(20);
 
-type Result<T = ()> = std::result::Result<T, BackendError>;
-
-/// The pieces of a check.
-pub fn expected_blocks(expected: Payload<'_>) -> Vec<BlockRef> {
-    match expected {
-        Payload::Absent => Vec::new(),
-        Payload::Inline(bytes) => bytes.chunks(BLOCK_BYTES).map(BlockRef::of).collect(),
-        Payload::Blocks(list) => list.iter().collect(),
-    }
-}
+type Result<T = ()> = crate::Result<T>;
 
 /// A stream, and the GPU that it is on.
 pub type Lane<'a, B> = (&'a <B as Backend>::Stream, Ordinal);
@@ -36,39 +29,11 @@ struct Transfer<B: Backend> {
     end: usize,
     done: (B::Event, Ordinal),
     /// What a download should bring, and what to report if it does not.
-    check: Option<(BlockRef, Difference)>,
+    check: Option<(Expected, Difference)>,
 }
 
-/// The checks that have been compared in full. Their pieces may come in any order.
-#[derive(Default)]
-pub struct Tally {
-    pub checks: u64,
-    pub differing: u64,
-    pub first_difference: Option<Difference>,
-    /// The bytes so far of each check that has more to come, and whether any differed.
-    partial: BTreeMap<u64, (u64, bool)>,
-}
-
-impl Tally {
-    fn add(&mut self, place: Difference, len: u32, differs: bool) {
-        let (seen, differed) = self.partial.remove(&place.check).unwrap_or_default();
-        let (seen, differed) = (seen + u64::from(len), differed || differs);
-        if seen < place.bytes {
-            self.partial.insert(place.check, (seen, differed));
-        } else {
-            (self.checks, self.differing) = (self.checks + 1, self.differing + u64::from(differed));
-        }
-        if differs
-            && self
-                .first_difference
-                .is_none_or(|first| (place.check, place.offset) < (first.check, first.offset))
-        {
-            self.first_difference = Some(place);
-        }
-    }
-}
-
-pub struct Staging<B: Backend> {
+pub struct Staging<'r, B: Backend> {
+    reel: &'r Reel,
     /// By where their parts start. No part is empty.
     in_flight: BTreeMap<usize, Transfer<B>>,
     /// Where the newest part ends.
@@ -77,52 +42,80 @@ pub struct Staging<B: Backend> {
     pub tally: Tally,
 }
 
-impl<B: Backend> Staging<B> {
-    pub fn new() -> Self {
-        Staging {
-            in_flight: BTreeMap::new(),
-            next: 0,
-            spare_events: BTreeMap::new(),
-            tally: Tally::default(),
-        }
+/// The two sides of each block of a copy, of which `part` holds the bytes from `offset` on.
+fn sides(
+    moved: &Relocations,
+    extent: Extent,
+    offset: u64,
+    part: &Range<usize>,
+) -> impl Iterator<Item = ([crate::Side; 2], Block)> {
+    extent.blocks(offset..offset + part.len() as u64).map(move |block| {
+        let device = (End::Device(moved.forward.address(extent.at(block.offset))), extent.pitch);
+        ([device, (End::Staging(part.start + (block.offset - offset) as usize), block.row_bytes)], block)
+    })
+}
+
+impl<'r, B: Backend> Staging<'r, B> {
+    pub fn new(reel: &'r Reel, tally: Tally) -> Self {
+        Staging { reel, in_flight: BTreeMap::new(), next: 0, spare_events: BTreeMap::new(), tally }
     }
 
-    /// Uploads at most [`BYTES`] to a recorded address.
+    /// Uploads at most [`BYTES`], from `offset` into a copy.
     pub fn upload(
         &mut self,
         backend: &mut B,
         moved: &Relocations,
         lane: Lane<'_, B>,
-        to: u64,
+        (to, offset): (Extent, u64),
         data: &[u8],
     ) -> Result {
         let part = self.reserve(backend, moved, data.len())?;
         let staged = backend.staging(part.clone());
         staged.copy_from_slice(data);
-        moved.forward.words(staged, to);
-        backend.upload(lane.0, moved.forward.address(to), part.clone())?;
+        moved.forward.words(staged, to.address + offset);
+        for ([device, staged], block) in sides(moved, to, offset, &part) {
+            extent::copy(backend, lane.0, device, staged, block)?;
+        }
         self.follow(backend, lane, part, None)
     }
 
-    /// Downloads one piece of a check: `expected`, at the offset that `place` gives.
+    /// Downloads one piece of a check, at the offset that `place` gives.
     pub fn download(
         &mut self,
         backend: &mut B,
         moved: &Relocations,
         lane: Lane<'_, B>,
-        expected: BlockRef,
-        place: Difference,
+        from: Extent,
+        (expected, place): (Expected, Difference),
     ) -> Result {
-        let part = self.reserve(backend, moved, expected.len as usize)?;
-        backend.download(lane.0, part.clone(), moved.forward.address(place.address + place.offset))?;
+        let part = self.reserve(backend, moved, expected.block.len as usize)?;
+        for ([device, staged], block) in sides(moved, from, place.offset, &part) {
+            extent::copy(backend, lane.0, staged, device, block)?;
+        }
         self.follow(backend, lane, part, Some((expected, place)))
+    }
+
+    /// Reads at most [`BYTES`] at once.
+    pub fn read<'b>(
+        &mut self,
+        backend: &'b mut B,
+        moved: &Relocations,
+        stream: &B::Stream,
+        from: Range<u64>,
+    ) -> Result<&'b [u8]> {
+        let part = self.reserve(backend, moved, (from.end - from.start) as usize)?;
+        backend.download(stream, part.clone(), moved.forward.address(from.start))?;
+        backend.wait_for_stream(stream)?;
+        let arrived = backend.staging(part);
+        moved.back.words(arrived, from.start);
+        Ok(arrived)
     }
 
     /// Waits for every copy, and compares every download.
     pub fn finish(&mut self, backend: &mut B, moved: &Relocations) -> Result {
         while let Some((start, transfer)) = self.in_flight.pop_first() {
             backend.wait_for_event(&transfer.done.0)?;
-            self.retire(backend, moved, start, transfer);
+            self.retire(backend, moved, start, transfer)?;
         }
         Ok(())
     }
@@ -141,7 +134,7 @@ impl<B: Backend> Staging<B> {
             for (start, transfer) in std::mem::take(&mut self.in_flight) {
                 if backend.has_ended(&transfer.done.0)? {
                     any_ended = true;
-                    self.retire(backend, moved, start, transfer);
+                    self.retire(backend, moved, start, transfer)?;
                 } else {
                     self.in_flight.insert(start, transfer);
                 }
@@ -157,7 +150,7 @@ impl<B: Backend> Staging<B> {
         backend: &mut B,
         (stream, gpu): Lane<'_, B>,
         part: Range<usize>,
-        check: Option<(BlockRef, Difference)>,
+        check: Option<(Expected, Difference)>,
     ) -> Result {
         let event =
             self.spare_events.entry(gpu).or_default().pop().map_or_else(|| backend.create_event(gpu), Ok)?;
@@ -166,14 +159,21 @@ impl<B: Backend> Staging<B> {
         Ok(())
     }
 
-    fn retire(&mut self, backend: &mut B, moved: &Relocations, start: usize, transfer: Transfer<B>) {
+    fn retire(
+        &mut self,
+        backend: &mut B,
+        moved: &Relocations,
+        start: usize,
+        transfer: Transfer<B>,
+    ) -> Result {
         let Transfer { end, done: (event, gpu), check } = transfer;
         self.spare_events.entry(gpu).or_default().push(event);
         if let Some((expected, place)) = check {
             let arrived = backend.staging(start..end);
             moved.back.words(arrived, place.address + place.offset);
-            self.tally.add(place, expected.len, BlockRef::of(arrived) != expected);
+            self.tally.compare(self.reel, expected, place, arrived)?;
         }
+        Ok(())
     }
 }
 
@@ -200,24 +200,5 @@ mod tests {
             [Some(10), Some(20), Some(BYTES - 12), None]
         );
         assert_eq!(room(0, std::iter::empty(), BYTES), Some(0));
-    }
-
-    #[test]
-    fn pieces_count_alike_in_any_order() {
-        let piece = |check, offset| Difference {
-            check,
-            address: 0,
-            bytes: 8,
-            offset,
-            since_launch: 0,
-            after_launch: 0,
-        };
-        let mut tally = Tally::default();
-        for (check, offset, differs) in
-            [(3, 4, true), (2, 4, true), (1, 0, false), (2, 0, true), (1, 4, false), (3, 0, false)]
-        {
-            tally.add(piece(check, offset), 4, differs);
-        }
-        assert_eq!((tally.checks, tally.differing, tally.first_difference), (3, 2, Some(piece(2, 0))));
     }
 }

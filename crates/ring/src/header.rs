@@ -25,6 +25,10 @@ pub struct Settings {
     pub capture: bool,
     /// Whether to zero new device memory.
     pub zero: bool,
+    /// Whether to keep what each check brought, and not just its hashes.
+    pub keep_outputs: bool,
+    /// Whether to leave out the program's data.
+    pub no_data: bool,
     /// Whether to record calls to HSA as well as to HIP.
     pub hsa: bool,
     /// Whether to record ioctls on AMD's kernel driver.
@@ -56,7 +60,7 @@ pub enum Flag {
 #[repr(C)]
 pub struct Header {
     magic: AtomicU64,
-    switches: [AtomicU8; 5],
+    switches: [AtomicU8; 7],
     origin: AtomicU64,
     ring_bytes: AtomicU64,
     flags: AtomicU32,
@@ -72,8 +76,10 @@ pub struct Header {
 
 impl Header {
     pub(crate) fn initialise(&self, settings: Settings) {
-        let Settings { capture, zero, hsa, kfd, arguments, .. } = settings;
-        for (switch, on) in self.switches.iter().zip([capture, zero, hsa, kfd, arguments]) {
+        let Settings { capture, zero, keep_outputs, no_data, hsa, kfd, arguments, .. } = settings;
+        for (switch, on) in
+            self.switches.iter().zip([capture, zero, keep_outputs, no_data, hsa, kfd, arguments])
+        {
             switch.store(on.into(), Relaxed);
         }
         self.origin.store(settings.origin, Relaxed);
@@ -83,10 +89,13 @@ impl Header {
 
     pub(crate) fn settings(&self) -> Option<Settings> {
         let intact = self.magic.load(Acquire) == MAGIC;
-        let [capture, zero, hsa, kfd, arguments] = self.switches.each_ref().map(|it| it.load(Relaxed) != 0);
+        let [capture, zero, keep_outputs, no_data, hsa, kfd, arguments] =
+            self.switches.each_ref().map(|it| it.load(Relaxed) != 0);
         intact.then(|| Settings {
             capture,
             zero,
+            keep_outputs,
+            no_data,
             hsa,
             kfd,
             arguments,

@@ -74,6 +74,10 @@ api! {
         hipMemsetD8Async(address: u64, value: u8, count: u64, stream: Raw);
         hipMemsetD16Async(address: u64, value: u16, count: u64, stream: Raw);
         hipMemsetD32Async(address: u64, value: u32, count: u64, stream: Raw);
+        hipMemcpy2DAsync(to: u64, to_pitch: u64, from: u64, from_pitch: u64, row_bytes: u64, rows: u64, kind: u32, stream: Raw);
+        hipMemset2DAsync(address: u64, pitch: u64, value: u32, row_bytes: u64, rows: u64, stream: Raw);
+        hipStreamWaitValue32(stream: Raw, address: u64, value: u32, flags: u32, mask: u32);
+        hipStreamWaitValue64(stream: Raw, address: u64, value: u64, flags: u32, mask: u64);
         hipModuleLoadData(module: *mut Raw, image: *const u8);
         hipModuleUnload(module: Raw);
         hipModuleGetFunction(function: *mut Raw, module: Raw, name: *const c_char);
@@ -118,6 +122,7 @@ api! {
         hsa_amd_agent_iterate_memory_pools(agent: Raw, visit: Visit, data: *mut c_void);
         hsa_amd_memory_pool_get_info(pool: Raw, attribute: u32, value: *mut c_void);
         hsa_amd_agent_memory_pool_get_info(agent: Raw, pool: Raw, attribute: u32, value: *mut c_void);
+        hsa_amd_register_system_event_handler(handler: unsafe extern "C" fn(*const [u64; 3], *mut c_void) -> Status, data: *mut c_void);
         hsa_amd_memory_fill(address: u64, value: u32, count: u64);
         hsa_amd_signal_create(value: i64, consumers: u32, agents: *const Raw, attributes: u64, signal: *mut Raw);
         hsa_signal_load_scacquire(signal: Raw) -> i64 = 0;
@@ -133,6 +138,24 @@ api! {
 }
 
 impl Hsa {
+    /// Has `tell` called, on a thread of HSA's, when a GPU has a memory fault. If it returns, HSA goes on to
+    /// end the process.
+    pub fn on_fault(&self, tell: Box<dyn Fn(&str) + Send + Sync>) {
+        type Tell = Box<dyn Fn(&str) + Send + Sync>;
+        unsafe extern "C" fn handle(event: *const [u64; 3], tell: *mut c_void) -> Status {
+            const MEMORY_FAULT: u32 = 0;
+            const NOT_HANDLED: Status = 0x1000;
+            // SAFETY: every event has at least these words, and `tell` is the box below.
+            let ([kind, _agent, address], tell) = unsafe { (*event, &*tell.cast::<Tell>()) };
+            if kind as u32 == MEMORY_FAULT {
+                tell(&format!("a memory access fault in the page at {address:#x}"));
+            }
+            NOT_HANDLED
+        }
+        // SAFETY: the handler has the declared type, and its data is never freed.
+        unsafe { self.hsa_amd_register_system_event_handler(handle, Box::into_raw(Box::new(tell)).cast()) };
+    }
+
     pub fn error_name(&self, status: Status) -> String {
         let mut sentence = std::ptr::null();
         // SAFETY: HSA leaves the output null, or points it at a static string that begins with the name.

@@ -25,6 +25,7 @@ pub fn real_dlsym() -> Dlsym {
 pub struct Library {
     handle: usize,
     pub path: CString,
+    dlsym: Dlsym,
 }
 
 impl Library {
@@ -36,7 +37,7 @@ impl Library {
                 0 => Err(libc::dlerror()
                     .as_ref()
                     .map_or_else(String::new, |it| CStr::from_ptr(it).to_string_lossy().into())),
-                handle => Ok(Library { handle, path: path.to_owned() }),
+                handle => Ok(Library { handle, path: path.to_owned(), dlsym: real_dlsym() }),
             }
         }
     }
@@ -59,17 +60,27 @@ impl Library {
         Library::open(&search.1?, libc::RTLD_NOLOAD).ok()
     }
 
+    /// The same library as any program sees it, so that a recording of this process sees the calls to it.
+    #[cfg(feature = "replay")]
+    pub fn recordable(self) -> Library {
+        Library { dlsym: libc::dlsym, ..self }
+    }
+
     /// A symbol's address.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
-        look_up(self.handle as *mut c_void, name)
+        look_up_with(self.dlsym, self.handle as *mut c_void, name)
     }
 }
 
 /// Looks in a library or in one of the loader's scopes, and leaves no error for the program to find.
 pub fn look_up(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    look_up_with(real_dlsym(), handle, name)
+}
+
+fn look_up_with(dlsym: Dlsym, handle: *mut c_void, name: &CStr) -> Option<usize> {
     // SAFETY: the handle is the loader's, and the name is a C string.
     unsafe {
-        let address = real_dlsym()(handle, name.as_ptr()) as usize;
+        let address = dlsym(handle, name.as_ptr()) as usize;
         if address == 0 {
             libc::dlerror();
         }

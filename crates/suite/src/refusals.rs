@@ -12,7 +12,6 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("cases managed", "cuMemAllocManaged"),
     ("cases zerocopy", "pinned host memory"),
     ("graphs", "cuGraphLaunch"),
-    ("children", "5 processes"),
 ];
 
 pub fn add(tests: &mut Tests) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use gpureel_format::Reel;
+use gpureel_format::{ProcessId, Reel};
 use serde::Serialize;
 
 use crate::Labels;
@@ -45,8 +45,8 @@ impl Coverage {
             .collect();
         losses.sort_by_key(|loss| std::cmp::Reverse(loss.events));
 
-        let mut incomplete_because = gaps(reel);
-        incomplete_because.extend(failures(reel));
+        let mut incomplete_because = gaps(reel, |_| true);
+        incomplete_because.extend(failures(reel, |_| true));
         let mut coverage = Coverage {
             complete: reel.is_complete(),
             incomplete_because,
@@ -64,8 +64,8 @@ impl Coverage {
     }
 }
 
-/// Why a file is incomplete, apart from its failures.
-pub(crate) fn gaps(reel: &Reel) -> Vec<String> {
+/// Why a file is incomplete for the processes that matter, apart from its failures.
+pub(crate) fn gaps(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<String> {
     let (facts, labels) = (reel.facts(), Labels::new(reel));
     let mut reasons = Vec::new();
     if !reel.is_closed() {
@@ -82,6 +82,7 @@ pub(crate) fn gaps(reel: &Reel) -> Vec<String> {
 
     // A failure says more about its process than this could.
     let mut explained: HashSet<_> = facts.failures.iter().map(|failure| failure.process).collect();
+    explained.extend(facts.processes.iter().map(|process| process.id).filter(|&id| !matters(id)));
     for end in &facts.process_ends {
         if explained.insert(end.process) && !end.complete {
             let process = labels.process(end.process);
@@ -97,9 +98,9 @@ pub(crate) fn gaps(reel: &Reel) -> Vec<String> {
 }
 
 /// Why recording stopped, in each process where it did.
-pub(crate) fn failures(reel: &Reel) -> Vec<String> {
+pub(crate) fn failures(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<String> {
     let labels = Labels::new(reel);
-    let failures = reel.facts().failures.iter();
+    let failures = reel.facts().failures.iter().filter(|it| matters(it.process));
     failures
         .map(|it| format!("recording failed in {}: {}", labels.process(it.process), reel.text(it.message)))
         .collect()

@@ -22,7 +22,8 @@ impl<'r> Labels<'r> {
         Labels { reel, demangled: PerText::new(reel), pids }
     }
 
-    pub(crate) fn reel(&self) -> &'r Reel {
+    /// The file.
+    pub fn reel(&self) -> &'r Reel {
         self.reel
     }
 
@@ -32,7 +33,7 @@ impl<'r> Labels<'r> {
     }
 
     /// A kernel's name, demangled.
-    pub(crate) fn demangled(&self, name: Text) -> &str {
+    pub fn demangled(&self, name: Text) -> &str {
         self.demangled.get(name).get_or_init(|| names::demangle(&self.reel.text(name)).into())
     }
 

@@ -52,7 +52,7 @@ pub use labels::Labels;
 pub use machine::{DeviceInfo, HostInfo, LinkInfo};
 pub use occupancy::Occupancy;
 pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
-pub use replayable::{not_replayable_because, replayable_process};
+pub use replayable::{not_replayable_because, working_processes};
 pub use summary::{CallRow, DeviceRow, KernelRow, Summary};
 pub use timing::Timing;
 pub use transfer::{CopyRow, Direction, FillRow, Traffic};

@@ -145,7 +145,7 @@ impl Overview {
 
         let facts = reel.facts();
         let (recording, end) = (facts.recording, facts.end);
-        let not_replayable_because = not_replayable_because(reel);
+        let not_replayable_because = not_replayable_because(reel, None);
         Ok(Overview {
             format_version: reel.version(),
             writer: recording.map(|it| reel.text(it.writer).into()),

@@ -6,52 +6,49 @@ use gpureel_format::fact::Mode;
 use gpureel_format::op::Op;
 use gpureel_format::{Class, Contents, Error, Payload, ProcessId, Reel, Result};
 
-use crate::{Labels, coverage};
+use crate::coverage;
 
-/// Every reason why a file cannot be replayed. It can be if there is none.
+/// Every reason why a file cannot be replayed, or one process of it. It can be if there is none.
 ///
 /// This reads all of the operations, so that a replay does not stop half way at one that is damaged or
 /// unknown, or at a missing payload. It does not read the payloads.
-pub fn not_replayable_because(reel: &Reel) -> Vec<String> {
-    let (facts, labels) = (reel.facts(), Labels::new(reel));
+pub fn not_replayable_because(reel: &Reel, only: Option<ProcessId>) -> Vec<String> {
+    let facts = reel.facts();
     if facts.recording.is_some_and(|recording| recording.mode == Mode::Trace) {
         return vec!["it is a trace, which holds no code or data; record with `gpureel capture`".into()];
     }
 
-    let mut reasons =
-        Vec::from_iter(coverage::gaps(reel).iter().map(|gap| format!("it is incomplete: {gap}")));
-    reasons.extend(coverage::failures(reel));
-    let mut seen = HashSet::new();
-    let obstacles = facts.obstacles.iter().filter(|obstacle| seen.insert(obstacle.reason));
-    reasons.extend(obstacles.map(|obstacle| reel.text(obstacle.reason).into()));
-
-    match working_processes(reel).as_deref() {
-        // A capture stops recording operations at its first obstacle, which may come before any work.
-        Ok([]) if !facts.obstacles.is_empty() => {}
-        Ok([]) => reasons.push("it holds no operations that launch, copy or fill".into()),
-        Ok(&[process]) => reasons.extend(check_operations(reel, process).err().map(|it| it.to_string())),
-        Ok(several) => {
-            let names = Vec::from_iter(several.iter().map(|&process| labels.process(process))).join(", ");
-            reasons.push(format!(
-                "{} processes issued GPU work ({names}), and only one can be replayed; capture each on its own",
-                several.len()
-            ));
+    let matters = |process| only.is_none_or(|only| only == process);
+    let mut faulted = HashSet::new();
+    let working = working_processes(reel).and_then(|mut working| {
+        working.retain(|&process| matters(process));
+        for &process in &working {
+            faulted.extend(check_operations(reel, process)?.then_some(process));
         }
+        Ok(working)
+    });
+
+    // A runtime may end a process at a fault. Its last times are then lost, and none of its operations.
+    let gaps = coverage::gaps(reel, |process| matters(process) && !faulted.contains(&process));
+    let mut reasons = Vec::from_iter(gaps.iter().map(|gap| format!("it is incomplete: {gap}")));
+    reasons.extend(coverage::failures(reel, matters));
+    let mut seen = HashSet::new();
+    let obstacles = facts.obstacles.iter().filter(|it| matters(it.process) && seen.insert(it.reason));
+    reasons.extend(obstacles.map(|obstacle| reel.text(obstacle.reason).into()));
+    match working {
+        // A capture stops recording operations at its first obstacle, which may come before any work.
+        Ok(working) if working.is_empty() && seen.is_empty() => {
+            reasons.push("it holds no operations that launch, copy or fill".into())
+        }
+        Ok(_) => {}
         Err(error) => reasons.push(error.to_string()),
     }
     reasons
 }
 
-/// The process that a replay runs: the one that issued GPU work. `None` if none did, or several.
-pub fn replayable_process(reel: &Reel) -> Result<Option<ProcessId>> {
-    Ok(match working_processes(reel)?[..] {
-        [process] => Some(process),
-        _ => None,
-    })
-}
-
-/// A process that only looks at a GPU, as a launcher or a data loader does, is not among these.
-fn working_processes(reel: &Reel) -> Result<Vec<ProcessId>> {
+/// The processes that a replay runs: those that issued GPU work. One that only looks at a GPU, as a launcher
+/// or a data loader does, is not among them.
+pub fn working_processes(reel: &Reel) -> Result<Vec<ProcessId>> {
     let candidates = BTreeSet::from_iter(reel.chunks().iter().filter_map(|chunk| match chunk.contents {
         Contents::Records(bounds) if chunk.class == Some(Class::Operations) => Some(bounds.process),
         _ => None,
@@ -60,7 +57,7 @@ fn working_processes(reel: &Reel) -> Result<Vec<ProcessId>> {
     for process in candidates {
         let mut ops = reel.ops(process);
         while let Some(op) = ops.read()? {
-            if matches!(op, Op::Launch(_) | Op::Upload(_) | Op::Download(_) | Op::Move(_) | Op::Fill(_)) {
+            if op.is_work() {
                 working.push(process);
                 break;
             }
@@ -69,14 +66,16 @@ fn working_processes(reel: &Reel) -> Result<Vec<ProcessId>> {
     Ok(working)
 }
 
-fn check_operations(reel: &Reel, process: ProcessId) -> Result<()> {
-    let mut ops = reel.ops(process);
+/// Gives whether the GPU faulted.
+fn check_operations(reel: &Reel, process: ProcessId) -> Result<bool> {
+    let (mut ops, mut faulted) = (reel.ops(process), false);
     while let Some(mut op) = ops.read()? {
+        faulted |= matches!(op, Op::Fault(_));
         if let Some((Payload::Blocks(list), true)) = op.payload_mut()
             && !list.iter().all(|block| reel.has_block(block))
         {
             return Err(Error::MissingBlock);
         }
     }
-    Ok(())
+    Ok(faulted)
 }

@@ -46,14 +46,14 @@ impl<R: Runtime> Tracker<R> {
             // alone until the call returns.
             Payload::Inline(unsafe { std::slice::from_raw_parts(address as *const u8, bytes as usize) })
         };
-        let download = Download { order, stream, address: from, bytes, expected: Payload::Absent };
+        let download = Download { order, stream, address: from, bytes, ..Download::default() };
         let waited = match (self.runtime.memory_at(from)?, self.runtime.memory_at(to)?) {
             (Memory::Device, Memory::Device) => {
-                session.op(Move { order, stream, to, from, bytes });
+                session.op(Move { order, stream, to, from, bytes, ..Move::default() });
                 false
             }
             (_, Memory::Device) => {
-                session.op(Upload { order, stream, address: to, data: host(from) });
+                session.op(Upload { order, stream, address: to, data: host(from), ..Upload::default() });
                 copy.blocking
             }
             (Memory::Device, Memory::Pinned) if !copy.blocking => {

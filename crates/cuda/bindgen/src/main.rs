@@ -9,7 +9,7 @@ const DRIVER_FUNCTIONS: &str = "
     cuDevice(GetCount|GetName|GetUuid_v2|GetPCIBusId|GetAttribute|TotalMem_v2|CanAccessPeer|GetP2PAttribute)
     cuDevicePrimaryCtxRetain cuCtx(SetCurrent|PushCurrent_v2|PopCurrent_v2|Synchronize|SetLimit)
     cuMem(AddressReserve|Create|Release|Map|Unmap|SetAccess|HostAlloc|GetInfo_v2|GetAllocationGranularity)
-    cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemsetD(8|16|32)Async
+    cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemcpy2DAsync_v2 cuMemsetD(2D)?(8|16|32)Async cuStreamWaitValue(32|64)_v2
     cuModule(LoadData|Unload|GetFunction|GetGlobal_v2|GetFunctionCount|EnumerateFunctions) cuLibraryGetModule
     cuKernelGetFunction cuFunc(GetModule|GetName|GetParamInfo|GetAttribute|SetAttribute) cuLaunchKernelEx
     cuStream(CreateWithPriority|Destroy_v2|GetCtx|GetFlags|GetPriority|IsCapturing|Synchronize|WaitEvent)

@@ -8,8 +8,8 @@ mod addresses;
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
-use gpureel_replay::{Arguments, Backend, BackendError, Gpu, Ordinal, aligned, c_name};
+use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
+use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
 use crate::driver::{cu, device_location};
 use crate::sys::driver::*;
@@ -88,6 +88,13 @@ impl Cuda {
             "a copy lies outside the staging buffer"
         );
         self.staging.0.wrapping_add(part.start)
+    }
+
+    fn address_of(&self, (end, pitch): Side, rows: u64) -> u64 {
+        match end {
+            End::Device(address) => address,
+            End::Staging(start) => self.staged(&(start..start + (pitch * rows) as usize)) as u64,
+        }
     }
 }
 
@@ -293,6 +300,48 @@ impl Backend for Cuda {
             4 => on!(self, gpu, cuMemsetD32Async(address, value, count, stream)),
             2 => on!(self, gpu, cuMemsetD16Async(address, value as u16, count, stream)),
             _ => on!(self, gpu, cuMemsetD8Async(address, value as u8, count, stream)),
+        }?)
+    }
+
+    fn copy_rows(
+        &mut self,
+        &Owned(stream, gpu): &Self::Stream,
+        to: Side,
+        from: Side,
+        row_bytes: u64,
+        rows: u64,
+    ) -> Result {
+        let copy = CUDA_MEMCPY2D {
+            srcMemoryType: CU_MEMORYTYPE_UNIFIED,
+            srcDevice: self.address_of(from, rows),
+            srcPitch: from.1 as usize,
+            dstMemoryType: CU_MEMORYTYPE_UNIFIED,
+            dstDevice: self.address_of(to, rows),
+            dstPitch: to.1 as usize,
+            WidthInBytes: row_bytes as usize,
+            Height: rows as usize,
+            ..Default::default()
+        };
+        Ok(on!(self, gpu, cuMemcpy2DAsync_v2(&copy, stream))?)
+    }
+
+    fn fill_rows(&mut self, &Owned(stream, gpu): &Self::Stream, fill: &Fill, rows: u64) -> Result {
+        let Fill { address, value, width, .. } = *fill;
+        let [pitch, count, rows] =
+            [fill.pitch, fill.row_bytes / u64::from(width), rows].map(|it| it as usize);
+        Ok(match width {
+            4 => on!(self, gpu, cuMemsetD2D32Async(address, pitch, value, count, rows, stream)),
+            2 => on!(self, gpu, cuMemsetD2D16Async(address, pitch, value as u16, count, rows, stream)),
+            _ => on!(self, gpu, cuMemsetD2D8Async(address, pitch, value as u8, count, rows, stream)),
+        }?)
+    }
+
+    /// CUDA's waits have no mask.
+    fn wait_for_value(&mut self, &Owned(stream, gpu): &Self::Stream, wait: &WaitForValue) -> Result {
+        let WaitForValue { address, condition, value, .. } = *wait;
+        Ok(match wait.width {
+            4 => on!(self, gpu, cuStreamWaitValue32_v2(stream, address, value as u32, condition as u32)),
+            _ => on!(self, gpu, cuStreamWaitValue64_v2(stream, address, value, condition as u32)),
         }?)
     }
 

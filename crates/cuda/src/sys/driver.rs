@@ -5,6 +5,8 @@ pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
 pub const CU_LAUNCH_PARAM_END_AS_INT: u32 = 0;
 pub const CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: u32 = 1;
 pub const CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: u32 = 2;
+pub type cuuint32_t = u32;
+pub type cuuint64_t = u64;
 pub type CUdeviceptr_v2 = ffi::c_ulonglong;
 pub type CUdeviceptr = CUdeviceptr_v2;
 pub type CUdevice_v1 = ffi::c_int;
@@ -39,6 +41,12 @@ pub struct CUkern_st {
     _unused: [u8; 0],
 }
 pub type CUkernel = *mut CUkern_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUarray_st {
+    _unused: [u8; 0],
+}
+pub type CUarray = *mut CUarray_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUevent_st {
@@ -701,6 +709,37 @@ pub const CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED: CUdevice_P2PAttri
 pub const CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED: CUdevice_P2PAttribute_enum = 5;
 pub type CUdevice_P2PAttribute_enum = ffi::c_uint;
 pub use self::CUdevice_P2PAttribute_enum as CUdevice_P2PAttribute;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMCPY2D_st {
+    pub srcXInBytes: usize,
+    pub srcY: usize,
+    pub srcMemoryType: CUmemorytype,
+    pub srcHost: *const ffi::c_void,
+    pub srcDevice: CUdeviceptr,
+    pub srcArray: CUarray,
+    pub srcPitch: usize,
+    pub dstXInBytes: usize,
+    pub dstY: usize,
+    pub dstMemoryType: CUmemorytype,
+    pub dstHost: *mut ffi::c_void,
+    pub dstDevice: CUdeviceptr,
+    pub dstArray: CUarray,
+    pub dstPitch: usize,
+    pub WidthInBytes: usize,
+    pub Height: usize,
+}
+impl Default for CUDA_MEMCPY2D_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMCPY2D_v2 = CUDA_MEMCPY2D_st;
+pub type CUDA_MEMCPY2D = CUDA_MEMCPY2D_v2;
 pub type CUmemGenericAllocationHandle_v1 = ffi::c_ulonglong;
 pub type CUmemGenericAllocationHandle = CUmemGenericAllocationHandle_v1;
 pub const CU_MEM_HANDLE_TYPE_NONE: CUmemAllocationHandleType_enum = 0;
@@ -1631,6 +1670,10 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemcpy2DAsync_v2: Result<
+        unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY2D, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemsetD8Async: Result<
         unsafe extern "C" fn(
             dstDevice: CUdeviceptr,
@@ -1654,6 +1697,39 @@ pub struct Driver {
             dstDevice: CUdeviceptr,
             ui: ffi::c_uint,
             N: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemsetD2D8Async: Result<
+        unsafe extern "C" fn(
+            dstDevice: CUdeviceptr,
+            dstPitch: usize,
+            uc: ffi::c_uchar,
+            Width: usize,
+            Height: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemsetD2D16Async: Result<
+        unsafe extern "C" fn(
+            dstDevice: CUdeviceptr,
+            dstPitch: usize,
+            us: ffi::c_ushort,
+            Width: usize,
+            Height: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemsetD2D32Async: Result<
+        unsafe extern "C" fn(
+            dstDevice: CUdeviceptr,
+            dstPitch: usize,
+            ui: ffi::c_uint,
+            Width: usize,
+            Height: usize,
             hStream: CUstream,
         ) -> CUresult,
         ::libloading::Error,
@@ -1754,6 +1830,24 @@ pub struct Driver {
     pub cuEventQuery: Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
     pub cuEventSynchronize: Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
     pub cuEventDestroy_v2: Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
+    pub cuStreamWaitValue32_v2: Result<
+        unsafe extern "C" fn(
+            stream: CUstream,
+            addr: CUdeviceptr,
+            value: cuuint32_t,
+            flags: ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamWaitValue64_v2: Result<
+        unsafe extern "C" fn(
+            stream: CUstream,
+            addr: CUdeviceptr,
+            value: cuuint64_t,
+            flags: ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuFuncGetAttribute: Result<
         unsafe extern "C" fn(
             pi: *mut ffi::c_int,
@@ -1870,9 +1964,13 @@ impl Driver {
         let cuMemcpyHtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoHAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoHAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoDAsync_v2\0") }.map(|sym| *sym);
+        let cuMemcpy2DAsync_v2 = unsafe { __library.get(b"cuMemcpy2DAsync_v2\0") }.map(|sym| *sym);
         let cuMemsetD8Async = unsafe { __library.get(b"cuMemsetD8Async\0") }.map(|sym| *sym);
         let cuMemsetD16Async = unsafe { __library.get(b"cuMemsetD16Async\0") }.map(|sym| *sym);
         let cuMemsetD32Async = unsafe { __library.get(b"cuMemsetD32Async\0") }.map(|sym| *sym);
+        let cuMemsetD2D8Async = unsafe { __library.get(b"cuMemsetD2D8Async\0") }.map(|sym| *sym);
+        let cuMemsetD2D16Async = unsafe { __library.get(b"cuMemsetD2D16Async\0") }.map(|sym| *sym);
+        let cuMemsetD2D32Async = unsafe { __library.get(b"cuMemsetD2D32Async\0") }.map(|sym| *sym);
         let cuMemAddressReserve = unsafe { __library.get(b"cuMemAddressReserve\0") }.map(|sym| *sym);
         let cuMemCreate = unsafe { __library.get(b"cuMemCreate\0") }.map(|sym| *sym);
         let cuMemRelease = unsafe { __library.get(b"cuMemRelease\0") }.map(|sym| *sym);
@@ -1898,6 +1996,8 @@ impl Driver {
         let cuEventQuery = unsafe { __library.get(b"cuEventQuery\0") }.map(|sym| *sym);
         let cuEventSynchronize = unsafe { __library.get(b"cuEventSynchronize\0") }.map(|sym| *sym);
         let cuEventDestroy_v2 = unsafe { __library.get(b"cuEventDestroy_v2\0") }.map(|sym| *sym);
+        let cuStreamWaitValue32_v2 = unsafe { __library.get(b"cuStreamWaitValue32_v2\0") }.map(|sym| *sym);
+        let cuStreamWaitValue64_v2 = unsafe { __library.get(b"cuStreamWaitValue64_v2\0") }.map(|sym| *sym);
         let cuFuncGetAttribute = unsafe { __library.get(b"cuFuncGetAttribute\0") }.map(|sym| *sym);
         let cuFuncSetAttribute = unsafe { __library.get(b"cuFuncSetAttribute\0") }.map(|sym| *sym);
         let cuFuncGetModule = unsafe { __library.get(b"cuFuncGetModule\0") }.map(|sym| *sym);
@@ -1941,9 +2041,13 @@ impl Driver {
             cuMemcpyHtoDAsync_v2,
             cuMemcpyDtoHAsync_v2,
             cuMemcpyDtoDAsync_v2,
+            cuMemcpy2DAsync_v2,
             cuMemsetD8Async,
             cuMemsetD16Async,
             cuMemsetD32Async,
+            cuMemsetD2D8Async,
+            cuMemsetD2D16Async,
+            cuMemsetD2D32Async,
             cuMemAddressReserve,
             cuMemCreate,
             cuMemRelease,
@@ -1966,6 +2070,8 @@ impl Driver {
             cuEventQuery,
             cuEventSynchronize,
             cuEventDestroy_v2,
+            cuStreamWaitValue32_v2,
+            cuStreamWaitValue64_v2,
             cuFuncGetAttribute,
             cuFuncSetAttribute,
             cuFuncGetModule,
@@ -2143,6 +2249,9 @@ impl Driver {
             )
         }
     }
+    pub unsafe fn cuMemcpy2DAsync_v2(&self, pCopy: *const CUDA_MEMCPY2D, hStream: CUstream) -> CUresult {
+        unsafe { (self.cuMemcpy2DAsync_v2.as_ref().expect("Expected function, got error."))(pCopy, hStream) }
+    }
     pub unsafe fn cuMemsetD8Async(
         &self,
         dstDevice: CUdeviceptr,
@@ -2177,6 +2286,51 @@ impl Driver {
         unsafe {
             (self.cuMemsetD32Async.as_ref().expect("Expected function, got error."))(
                 dstDevice, ui, N, hStream,
+            )
+        }
+    }
+    pub unsafe fn cuMemsetD2D8Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstPitch: usize,
+        uc: ffi::c_uchar,
+        Width: usize,
+        Height: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemsetD2D8Async.as_ref().expect("Expected function, got error."))(
+                dstDevice, dstPitch, uc, Width, Height, hStream,
+            )
+        }
+    }
+    pub unsafe fn cuMemsetD2D16Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstPitch: usize,
+        us: ffi::c_ushort,
+        Width: usize,
+        Height: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemsetD2D16Async.as_ref().expect("Expected function, got error."))(
+                dstDevice, dstPitch, us, Width, Height, hStream,
+            )
+        }
+    }
+    pub unsafe fn cuMemsetD2D32Async(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstPitch: usize,
+        ui: ffi::c_uint,
+        Width: usize,
+        Height: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemsetD2D32Async.as_ref().expect("Expected function, got error."))(
+                dstDevice, dstPitch, ui, Width, Height, hStream,
             )
         }
     }
@@ -2334,6 +2488,32 @@ impl Driver {
     }
     pub unsafe fn cuEventDestroy_v2(&self, hEvent: CUevent) -> CUresult {
         unsafe { (self.cuEventDestroy_v2.as_ref().expect("Expected function, got error."))(hEvent) }
+    }
+    pub unsafe fn cuStreamWaitValue32_v2(
+        &self,
+        stream: CUstream,
+        addr: CUdeviceptr,
+        value: cuuint32_t,
+        flags: ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuStreamWaitValue32_v2.as_ref().expect("Expected function, got error."))(
+                stream, addr, value, flags,
+            )
+        }
+    }
+    pub unsafe fn cuStreamWaitValue64_v2(
+        &self,
+        stream: CUstream,
+        addr: CUdeviceptr,
+        value: cuuint64_t,
+        flags: ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuStreamWaitValue64_v2.as_ref().expect("Expected function, got error."))(
+                stream, addr, value, flags,
+            )
+        }
     }
     pub unsafe fn cuFuncGetAttribute(
         &self,

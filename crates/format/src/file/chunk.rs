@@ -138,9 +138,7 @@ impl Chunk {
 
     /// Checks and decompresses this chunk's body.
     pub(super) fn unpack(&self, stored: Vec<u8>) -> Parsed<Vec<u8>> {
-        if crc32fast::hash(&stored) != self.body_checksum {
-            return Err(Malformed("a chunk fails its checksum"));
-        }
+        self.check(&stored)?;
         let raw = match self.compression {
             STORED => stored,
             ZSTD => zstd::bulk::decompress(&stored, self.raw_bytes as usize)
@@ -151,6 +149,12 @@ impl Chunk {
             return Err(Malformed("a chunk is not as long as its header says"));
         }
         Ok(raw)
+    }
+
+    pub(super) fn check(&self, stored: &[u8]) -> Parsed<()> {
+        (crc32fast::hash(stored) == self.body_checksum)
+            .then_some(())
+            .ok_or(Malformed("a chunk fails its checksum"))
     }
 }
 

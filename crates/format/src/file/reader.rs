@@ -191,6 +191,13 @@ impl Reel {
         Ok(contents)
     }
 
+    /// Checks that the file holds a block and that it is undamaged, which is quicker than reading it.
+    pub fn check_block(&self, block: BlockRef) -> Result<()> {
+        let chunk = self.block_chunk(block).ok_or(Error::MissingBlock)?;
+        let stored = self.storage.lock().unwrap_or_else(PoisonError::into_inner).stored(chunk)?;
+        chunk.check(&stored).map_err(|it| it.at(chunk.offset))
+    }
+
     /// Reads a whole payload.
     pub fn payload(&self, payload: Payload<'_>) -> Result<Vec<u8>> {
         match payload {

@@ -16,6 +16,19 @@ code! {
     }
 }
 
+code! {
+    /// What a word of memory has to satisfy, under its mask.
+    enum Condition {
+        /// Its difference from the value, taken as signed, is not negative.
+        AtLeast = 0 "at_least",
+        Equal = 1 "equal",
+        /// It has a set bit in common with the value.
+        And = 2 "and",
+        /// It has a clear bit in common with the value.
+        Nor = 3 "nor",
+    }
+}
+
 family! {
     /// A step of a replay.
     enum Op<'a>;
@@ -207,6 +220,12 @@ family! {
         stream: Handle,
         address: u64,
         data: Payload<'a>,
+        /// The length of each row, or 0 if the bytes lie together.
+        row_bytes: u64,
+        /// From the start of one row to the start of the next.
+        pitch: u64,
+        /// The length of the data, if that was left out of the file.
+        omitted: u64,
     }
 
     /// Copies from the device to the host. This is a check.
@@ -217,6 +236,12 @@ family! {
         bytes: u64,
         /// The hashes of what arrived. Absent if the program never could have read it.
         expected: Payload<'a>,
+        /// The length of each row, or 0 if the bytes lie together.
+        row_bytes: u64,
+        /// From the start of one row to the start of the next.
+        pitch: u64,
+        /// Whether the file holds what arrived, and not just its hashes.
+        kept: bool,
     }
 
     /// Copies within device memory.
@@ -226,6 +251,10 @@ family! {
         to: u64,
         from: u64,
         bytes: u64,
+        /// The length of each row, or 0 if the bytes lie together.
+        row_bytes: u64,
+        to_pitch: u64,
+        from_pitch: u64,
     }
 
     /// Writes `count` copies of a value of `width` bytes: 1, 2 or 4.
@@ -236,6 +265,10 @@ family! {
         value: u32,
         width: u32,
         count: u64,
+        /// The length of each row, or 0 if the bytes lie together.
+        row_bytes: u64,
+        /// From the start of one row to the start of the next.
+        pitch: u64,
     }
 
     /// Launches a kernel.
@@ -269,18 +302,94 @@ family! {
         stream: Handle,
         address: u64,
     }
+
+    /// The GPU comes to use pinned or managed memory, which the host can read and write with no call. It is
+    /// an allocation that begins as zeros, and that [`Free`] ends.
+    96 => Share {
+        order: u64,
+        context: Handle,
+        address: u64,
+        bytes: u64,
+    }
+
+    /// Memory changes at once, in no stream's order.
+    97 => Write<'a> {
+        order: u64,
+        address: u64,
+        data: Payload<'a>,
+        /// The length of the data, if that was left out of the file.
+        omitted: u64,
+    }
+
+    /// A stream's later work waits for a word of `width` bytes: 4 or 8.
+    98 => WaitForValue {
+        order: u64,
+        stream: Handle,
+        address: u64,
+        width: u32,
+        condition: Condition,
+        value: u64,
+        mask: u64,
+    }
+
+    /// The program has learnt that the GPU faulted.
+    99 => Fault {
+        order: u64,
+        what: Text,
+    }
+
+    /// Something has happened that may not have been recorded in full, and so can make a replay differ.
+    100 => Doubt {
+        order: u64,
+        reason: Text,
+    }
 }
 
 impl<'a> Op<'a> {
-    /// The code or data that this operation carries, and whether a replay needs its contents (`true`)
-    /// or only its hashes.
+    /// The code or data that this operation carries, and whether a file holds its contents (`true`) or only
+    /// its hashes.
     pub fn payload_mut(&mut self) -> Option<(&mut Payload<'a>, bool)> {
         match self {
-            Op::LoadModule(op) => Some((&mut op.image, true)),
-            Op::Upload(op) => Some((&mut op.data, true)),
-            Op::Download(op) => Some((&mut op.expected, false)),
+            Op::LoadModule(LoadModule { image: data, .. })
+            | Op::Upload(Upload { data, .. })
+            | Op::Write(Write { data, .. }) => Some((data, true)),
+            Op::Download(op) => Some((&mut op.expected, op.kept)),
             _ => None,
         }
+    }
+
+    /// What remains of it when the program's data is left out. A check goes, since the hash of a few bytes
+    /// gives them away.
+    pub fn without_data(self) -> Option<Op<'a>> {
+        let data = Payload::Absent;
+        match self {
+            Op::Upload(it) => Some(Upload { data, omitted: it.omitted.max(it.data.size()), ..it }.into()),
+            Op::Write(it) => Some(Write { data, omitted: it.omitted.max(it.data.size()), ..it }.into()),
+            Op::Download(_) => None,
+            other => Some(other),
+        }
+    }
+
+    /// The stream that it is put in.
+    pub fn stream(&self) -> Option<Handle> {
+        match *self {
+            Op::RecordEvent(RecordEvent { stream, .. })
+            | Op::StreamWait(StreamWait { stream, .. })
+            | Op::Upload(Upload { stream, .. })
+            | Op::Download(Download { stream, .. })
+            | Op::Move(Move { stream, .. })
+            | Op::Fill(Fill { stream, .. })
+            | Op::Launch(Launch { stream, .. })
+            | Op::AllocateInStream(AllocateInStream { stream, .. })
+            | Op::FreeInStream(FreeInStream { stream, .. })
+            | Op::WaitForValue(WaitForValue { stream, .. }) => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// Whether it launches, copies or fills.
+    pub fn is_work(&self) -> bool {
+        matches!(self, Op::Launch(_) | Op::Upload(_) | Op::Download(_) | Op::Move(_) | Op::Fill(_))
     }
 }
 

@@ -30,7 +30,8 @@ fn missing_fields_read_as_zero() {
     let upload = table(UPLOAD, NEEDED, &constant_rows(1, &[1, 2, 3, 1], &[]));
     let reel = open(&[chunk(DEVICE, &wide_bounds(), &memset), chunk(OPERATIONS, &wide_bounds(), &upload)]);
     assert_eq!(events(&reel), [expected]);
-    let expected = Upload { order: 1, stream: Handle(2), address: 3, data: Payload::Inline(b"") };
+    let expected =
+        Upload { order: 1, stream: Handle(2), address: 3, data: Payload::Inline(b""), ..Upload::default() };
     assert_eq!(reel.ops(ProcessId(1)).read().unwrap(), Some(expected.into()));
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpureel_format::Family;
 use gpureel_format::event::{Event, Memory, RangeKind, Role};
 use gpureel_format::fact::{Ending, Fact, FrameKind, Mode, Vendor};
-use gpureel_format::op::{Op, StreamKind};
+use gpureel_format::op::{Condition, Op, StreamKind};
 use proptest::prelude::*;
 
 use crate::oracle::{self, Described};
@@ -49,7 +49,7 @@ fn it_has_every_code() {
             Vec::from_iter($code::ALL.iter().map(|&value| format!("{} {}", value as u64, value.label()))).join(", "),
         )),*]};
     }
-    let expected = listed!(Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, StreamKind);
+    let expected = listed!(Condition, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, StreamKind);
     let expected = BTreeMap::from_iter(expected.iter().map(|(code, values)| (*code, values.as_str())));
     assert_eq!(oracle::described_codes(), expected);
 }

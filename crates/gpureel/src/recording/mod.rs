@@ -58,13 +58,23 @@ enum Layer {
     Kfd,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Trace,
-    Capture { zero: bool },
+/// What a capture holds.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Contents {
+    /// Leave new device memory as it is. Zeroing keeps padding from making a replay differ, but can hide
+    /// a read of memory that was never written
+    #[arg(long)]
+    no_zero: bool,
+    /// Keep what each copy to the host brought, and not just its hash, so that a replay can measure its error
+    #[arg(long)]
+    keep_outputs: bool,
+    /// Leave out the data that the program copies. A replay then runs on zeros, and compares nothing
+    #[arg(long, conflicts_with = "keep_outputs")]
+    no_host_data: bool,
 }
 
-pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
+/// Records a capture with these contents, or with none a trace.
+pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
     let program = Path::new(&args.command[0]).to_owned();
     let output = args.output.unwrap_or_else(|| {
         let mut name = program.file_name().unwrap_or("run".as_ref()).to_owned();
@@ -75,8 +85,10 @@ pub fn run(args: Args, kind: Kind) -> anyhow::Result<ExitCode> {
         command: args.command,
         output: output.clone().into(),
         overwrite: args.force,
-        capture: kind != Kind::Trace,
-        zero: kind == Kind::Capture { zero: true },
+        capture: capture.is_some(),
+        zero: capture.is_some_and(|it| !it.no_zero),
+        keep_outputs: capture.is_some_and(|it| it.keep_outputs),
+        no_data: capture.is_some_and(|it| it.no_host_data),
         hsa: args.api.contains(&Layer::Hsa),
         kfd: args.api.contains(&Layer::Kfd),
         arguments: args.arguments,

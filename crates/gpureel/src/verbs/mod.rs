@@ -7,6 +7,7 @@ pub mod library;
 pub mod recorder;
 pub mod replay;
 pub mod run;
+pub mod strip;
 pub mod summary;
 pub mod trace;
 pub mod view;

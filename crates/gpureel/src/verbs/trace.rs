@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::recording::{self, Kind};
+use crate::recording;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,5 +11,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    recording::run(args.recording, Kind::Trace)
+    recording::run(args.recording, None)
 }

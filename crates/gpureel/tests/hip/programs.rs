@@ -8,10 +8,12 @@ use std::process::Command;
 use gpureel_testbed::{root, to_hip};
 
 use crate::harness::Gpu;
+use crate::recording::Recording;
 
 /// Those of `suite/programs` that need nothing of NVIDIA's.
-const PORTABLE: &str = "async_check children killed late_calls overwritten_check pinned_source reused_memory \
-                        stream_order threads variable_pointer";
+const PORTABLE: &str = "
+    async_check children killed late_calls missing_wait noisy_output overwritten_check parts pinned_source
+    reused_memory stream_order threads variable_pointer";
 
 impl Gpu {
     /// Builds `programs/known.hip`.
@@ -28,6 +30,11 @@ impl Gpu {
 
     pub fn cases(self) -> PathBuf {
         self.stack.workload("cases", self.architecture)
+    }
+
+    /// Captures one of the portable programs.
+    pub fn capture(self, flags: &str, name: &str, arguments: &[&str]) -> Recording {
+        self.record_as(format!("capture {flags}").trim_end(), &self.portable(), name, arguments)
     }
 
     /// Builds all the portable programs as one, which runs the one that its file is named after.

@@ -83,15 +83,36 @@ impl Recording {
         info
     }
 
+    /// Replays it with some flags, and checks the verdict and its status.
+    #[track_caller]
+    pub fn replay(&self, flags: &str, verdict: &str) -> Value {
+        let run = self.then(format!("replay --sim --json {flags}").trim_end());
+        let status =
+            ["identical", "differs faulted", "", "unverified"].iter().position(|it| it.contains(verdict));
+        assert!(run.status.code() == status.map(|it| it as i32), "{run}\nafter {self}");
+        let report = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run}\nafter {self}"));
+        self.has(&report, json!({"verdict": verdict}));
+        report
+    }
+
+    /// Checks that a verb fails with this status and these words, and prints no result.
+    #[track_caller]
+    pub fn refuses(&self, verb: &str, status: i32, words: &str) {
+        let run = self.then(verb);
+        assert!(
+            run.status.code() == Some(status) && run.stdout.is_empty() && run.stderr.contains(words),
+            "{run}"
+        );
+    }
+
     /// Checks that the replay has this verdict and runs each kernel that was traced, and gives its report.
     #[track_caller]
     pub fn replays_as(&self, verdict: &str) -> Value {
         assert!(self.run.status.success(), "{self}");
-        let (info, run) = (self.whole(), self.then("replay --sim --json"));
+        let info = self.whole();
         self.has(&info, json!({"not_replayable_because": []}));
-        assert!(run.status.code() == Some((verdict != "identical").into()), "{run}\nafter {self}");
-        let report = serde_json::from_str(&run.stdout).unwrap();
-        self.has(&report, json!({"verdict": verdict, "launches": info["launches"]}));
+        let report = self.replay("", verdict);
+        self.has(&report, json!({"launches": info["launches"]}));
         report
     }
 }

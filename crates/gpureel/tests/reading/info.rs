@@ -60,10 +60,10 @@ fn a_process_that_issued_no_work_does_not_stop_a_replay() {
 }
 
 #[test]
-fn two_processes_that_issued_work_do() {
+fn nor_do_two_that_did() {
     let mut writer = sample::recording(Mode::Capture);
     writer.op(CHILD, &op::Fill { order: 2, ..Default::default() }.into()).unwrap();
-    assert!(reasons(writer)[0].starts_with("2 processes issued GPU work (process 500, process 600)"));
+    assert_eq!(reasons(writer), [""; 0]);
 }
 
 #[test]

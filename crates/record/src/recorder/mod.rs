@@ -78,6 +78,8 @@ pub fn serve() -> io::Result<()> {
     let settings = Settings {
         capture: plan.capture,
         zero: plan.zero,
+        keep_outputs: plan.keep_outputs,
+        no_data: plan.no_data,
         hsa: plan.hsa,
         kfd: plan.kfd,
         arguments: plan.arguments,

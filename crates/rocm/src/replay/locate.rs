@@ -13,6 +13,7 @@ const OVERRIDE: &str = "GPUREEL_HIP";
 pub fn load(recorded: &[u8]) -> Result<Hip, String> {
     let open = |path: Vec<u8>| {
         Library::open(&CString::new(path).map_err(|error| error.to_string())?, libc::RTLD_GLOBAL)
+            .map(Library::recordable)
     };
     if let Some(path) = std::env::var_os(OVERRIDE).filter(|path| !path.is_empty()) {
         return open(path.into_vec())

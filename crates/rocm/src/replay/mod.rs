@@ -10,8 +10,8 @@ mod locate;
 
 use std::ops::Range;
 
-use gpureel_format::op::{Fill, Launch, Parameter, StreamKind};
-use gpureel_replay::{Arguments, Backend, BackendError, Gpu, Ordinal, aligned, c_name};
+use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
+use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
 pub use self::locate::find_hip;
 use crate::agents::{self, Agent};
@@ -47,7 +47,13 @@ pub struct Rocm {
 impl Rocm {
     /// Reserves `used`, the rising ranges of a [`Plan`](gpureel_replay::Plan), and starts HIP: the copy at the
     /// `recorded` path, if there is one. Nothing else in the process may have used it.
-    pub fn open(used: &[Range<u64>], recorded: &[u8]) -> Result<Rocm> {
+    ///
+    /// HSA ends the process at a memory fault, where no call could report it. So `on_fault` is called first.
+    pub fn open(
+        used: &[Range<u64>],
+        recorded: &[u8],
+        on_fault: Box<dyn Fn(&str) + Send + Sync>,
+    ) -> Result<Rocm> {
         let reserved = aligned(used, PAGE_BYTES, false);
         for range in &reserved {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
@@ -80,6 +86,7 @@ impl Rocm {
         let hsa = Library::loaded(HSA_LIBRARY)
             .map(Hsa::of)
             .ok_or_else(|| refused("HSA's library was not found"))?;
+        hsa.on_fault(on_fault);
         let all = Agent::all(&hsa);
         let describe = |it: &Agent<'_>| Gpu {
             name: it.text(agents::PRODUCT_NAME),
@@ -108,6 +115,13 @@ impl Rocm {
             "a copy lies outside the staging buffer"
         );
         self.staging.0 + part.start
+    }
+
+    fn address_of(&self, (end, pitch): Side, rows: u64) -> u64 {
+        match end {
+            End::Device(address) => address,
+            End::Staging(start) => self.staged(&(start..start + (pitch * rows) as usize)) as u64,
+        }
     }
 }
 
@@ -306,6 +320,45 @@ impl Backend for Rocm {
             4 => on!(self, gpu, hipMemsetD32Async(address, value, count, stream)),
             2 => on!(self, gpu, hipMemsetD16Async(address, value as u16, count, stream)),
             _ => on!(self, gpu, hipMemsetD8Async(address, value as u8, count, stream)),
+        }
+    }
+
+    fn copy_rows(
+        &mut self,
+        &Owned(stream, gpu): &Owned,
+        to: Side,
+        from: Side,
+        row_bytes: u64,
+        rows: u64,
+    ) -> Result {
+        let [target, source] = [to, from].map(|side| self.address_of(side, rows));
+        on!(
+            self,
+            gpu,
+            hipMemcpy2DAsync(target, to.1, source, from.1, row_bytes, rows, COPY_BY_ADDRESS, stream)
+        )
+    }
+
+    fn fill_rows(&mut self, &Owned(stream, gpu): &Owned, fill: &Fill, rows: u64) -> Result {
+        match fill.width {
+            1 => on!(
+                self,
+                gpu,
+                hipMemset2DAsync(fill.address, fill.pitch, fill.value, fill.row_bytes, rows, stream)
+            ),
+            _ => Err(refused("HIP fills rows only with bytes")),
+        }
+    }
+
+    fn wait_for_value(&mut self, &Owned(stream, gpu): &Owned, wait: &WaitForValue) -> Result {
+        let WaitForValue { address, condition, value, mask, .. } = *wait;
+        match wait.width {
+            4 => on!(
+                self,
+                gpu,
+                hipStreamWaitValue32(stream, address, value as u32, condition as u32, mask as u32)
+            ),
+            _ => on!(self, gpu, hipStreamWaitValue64(stream, address, value, condition as u32, mask)),
         }
     }
 

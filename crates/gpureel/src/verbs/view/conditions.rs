@@ -74,7 +74,7 @@ fn kind_parser() -> impl TypedValueParser<Value = Kind> {
     })
 }
 
-fn launches(text: &str) -> Result<(u64, u64), &'static str> {
+pub fn launches(text: &str) -> Result<(u64, u64), &'static str> {
     let number = |text: &str| text.parse().map_err(|_| "give a number or a range, such as 7 or 7..20");
     let end = |text: &str, open| if text.is_empty() { Ok(open) } else { number(text) };
     let (first, last) = match text.split_once("..") {
@@ -88,7 +88,7 @@ fn launches(text: &str) -> Result<(u64, u64), &'static str> {
     }
 }
 
-fn time(text: &str) -> Result<Time, &'static str> {
+pub fn time(text: &str) -> Result<Time, &'static str> {
     let nanoseconds = humantime::parse_duration(text).ok().and_then(|time| time.as_nanos().try_into().ok());
     nanoseconds
         .map(Time)

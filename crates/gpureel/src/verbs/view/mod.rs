@@ -1,6 +1,6 @@
 //! `gpureel view`: the events themselves.
 
-mod conditions;
+pub mod conditions;
 mod lines;
 
 use std::io::{self, BufWriter, Write};

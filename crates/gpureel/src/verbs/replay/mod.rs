@@ -1,0 +1,265 @@
+//! `gpureel replay`
+
+mod lines;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use gpureel_format::{ProcessId, Reel, Time};
+use gpureel_replay::{Element, Error, Options, Part, Plan, Recorded, Report, Tolerance, Verdict};
+use serde::Serialize;
+
+use super::view::conditions::{launches, time};
+use crate::json;
+use crate::status::{NotHere, Status};
+use crate::terminal::plain;
+use crate::worker::{Failure, Job, Workers};
+
+/// The watchdog waits this long, and this many times the longest recorded kernel.
+const PATIENCE: (Duration, u32) = (Duration::from_secs(10), 10);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "A replay runs the GPU code that the file holds. Replay only files that you trust.\n\n\
+    Exit status: 0 identical or a dry run, 1 differs or faulted, 2 unreadable, 3 unverified or not possible here."
+)]
+pub struct Args {
+    /// A capture
+    file: PathBuf,
+    /// Check the whole capture and say what it needs, without a GPU and without running its code
+    #[arg(long, conflicts_with_all = ["sim", "poison", "serial", "shuffle", "paced", "repeat", "step", "record"])]
+    dry_run: bool,
+    /// Run it on simulated AMD GPUs like those that it was captured on
+    #[arg(long)]
+    sim: bool,
+    /// Fill new device memory with NaN and not with zeros, to expose reads of memory that was never written
+    #[arg(long)]
+    poison: bool,
+    /// Let each value of a kept output be off by this fraction, such as 1e-5
+    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
+    tolerance: Option<f64>,
+    /// Read kept outputs as f16, bf16, f32 or f64 [default: what each looks like]
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<Element>,
+    /// Write a trace of the replay to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
+    record: Option<PathBuf>,
+    /// Overwrite that file if it exists
+    #[arg(long, requires = "record")]
+    force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Let each operation end before the next begins
+    #[arg(long, help_heading = "Scheduling")]
+    serial: bool,
+    /// Do the same in another legal order, which exposes a missing wait between streams
+    #[arg(long, value_name = "SEED", help_heading = "Scheduling", conflicts_with_all = ["serial", "paced", "repeat"])]
+    shuffle: Option<u64>,
+    /// Issue each launch at its recorded time
+    #[arg(long, help_heading = "Scheduling")]
+    paced: bool,
+    /// Run it N times, and show how long the launches took beside the recorded time
+    #[arg(long, value_name = "N", help_heading = "Scheduling", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
+    /// Name the stuck launch when nothing ends for this long, or with 0s never [default: 10s, and ten times the longest recorded kernel]
+    #[arg(long, value_name = "TIME", help_heading = "Scheduling", value_parser = time)]
+    watchdog: Option<Time>,
+    /// Go one operation at a time, on commands from stdin that can print or save any buffer
+    #[arg(long, help_heading = "Scheduling", conflicts_with_all = ["shuffle", "paced", "repeat", "watchdog", "json"])]
+    step: bool,
+
+    /// Replay this process alone [default: each in turn]
+    #[arg(long, help_heading = "Parts")]
+    pid: Option<u32>,
+    /// These launches, after all that comes before them: N, N..M (with both), N.. or ..M
+    #[arg(long, value_name = "N[..M]", help_heading = "Parts", value_parser = launches)]
+    launch: Option<(u64, u64)>,
+    /// The launches that end at this recorded time or later, such as 1.5s
+    #[arg(long, value_name = "TIME", help_heading = "Parts", value_parser = time)]
+    from: Option<Time>,
+    /// The launches that start at this time or earlier
+    #[arg(long, value_name = "TIME", help_heading = "Parts", value_parser = time)]
+    to: Option<Time>,
+    /// This stream's work, and what it waits for
+    #[arg(long, value_name = "N", help_heading = "Parts")]
+    stream: Option<u64>,
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it| (0.0..1.0).contains(it))
+        .ok_or("give a fraction from 0 up to 1, such as 1e-5")
+}
+
+/// The report of the process with the worst verdict, with the counts of all.
+#[derive(Serialize)]
+struct Whole<'a> {
+    #[serde(flatten)]
+    worst: Report,
+    processes: &'a [Report],
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (reports, lines) = replay(&args).with_context(|| format!("cannot replay {}", args.file.display()))?;
+    let whole = Whole { worst: combined(&reports).context("no process was replayed")?, processes: &reports };
+    if args.json {
+        json::print(&whole)?;
+    } else {
+        let mut out = io::stdout().lock();
+        lines.iter().try_for_each(|line| writeln!(out, "{}", plain(line)))?;
+    }
+    Ok(match whole.worst.verdict {
+        Verdict::Differs | Verdict::Faulted => Status::Finding,
+        Verdict::Unverified if whole.worst.executed => Status::NotHere,
+        Verdict::Identical | Verdict::Unverified => Status::Fine,
+    }
+    .into())
+}
+
+fn worst(reports: &[Report]) -> Option<&Report> {
+    const WORST_FIRST: [Verdict; 4] =
+        [Verdict::Faulted, Verdict::Differs, Verdict::Unverified, Verdict::Identical];
+    WORST_FIRST.iter().find_map(|&verdict| reports.iter().find(|report| report.verdict == verdict))
+}
+
+fn combined(reports: &[Report]) -> Option<Report> {
+    let sum = |field: fn(&Report) -> u64| reports.iter().map(field).sum();
+    Some(Report {
+        launches: sum(|it| it.launches),
+        checks: sum(|it| it.checks),
+        checks_within_tolerance: sum(|it| it.checks_within_tolerance),
+        checks_differing: sum(|it| it.checks_differing),
+        elapsed_ns: sum(|it| it.elapsed_ns),
+        ..worst(reports)?.clone()
+    })
+}
+
+fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
+    let reel = gpureel_interop::import::open(&args.file)?.reel;
+    let plans = plans(&reel, args.pid)?;
+    let is_part = args.launch.is_some() || args.from.or(args.to).is_some() || args.stream.is_some();
+    if plans.len() > 1 && (is_part || args.step || args.record.is_some()) {
+        bail!("that needs one process; choose it with --pid, from {}", pids(plans.iter().map(|it| it.pid)));
+    }
+    ensure!(
+        args.tolerance.is_none() || plans.iter().any(|plan| plan.kept_outputs),
+        "it holds only the hashes of its outputs, which have no tolerance; capture with --keep-outputs"
+    );
+    if let Some(trace) = args.record.as_ref().filter(|trace| trace.exists()) {
+        ensure!(args.force, "{} exists; overwrite it with --force", trace.display());
+        ensure!(
+            trace.canonicalize()? != args.file.canonicalize()?,
+            "its trace would overwrite it; name another file"
+        );
+    }
+    let workers = (!args.dry_run)
+        .then(|| Workers::new(&args.file, &reel, args.sim, args.record.clone()))
+        .transpose()?;
+
+    let (mut reports, mut lines) = (Vec::new(), Vec::new());
+    for plan in &plans {
+        let part = part(&reel, plan.process, args)?;
+        let planned = Report::of_plan(&reel, plan, part).map_err(Failure::from)?;
+        let report = match &workers {
+            Some(workers) => Report { simulated: args.sim, ..runs(workers, &reel, plan, part, args)? },
+            None => planned,
+        };
+        let start = if plans.len() > 1 { format!("pid {}: ", plan.pid) } else { String::new() };
+        lines.extend(lines::of(&reel, plan, &report).into_iter().map(|line| format!("{start}{line}")));
+        reports.push(report);
+    }
+    Ok((reports, lines))
+}
+
+fn pids(pids: impl Iterator<Item = u32>) -> String {
+    Vec::from_iter(pids.map(|pid| pid.to_string())).join(", ")
+}
+
+/// Checks all of each process that is to run. A pid stands for several if its process called `exec`.
+fn plans(reel: &Reel, pid: Option<u32>) -> anyhow::Result<Vec<Plan>> {
+    let (working, facts) = (gpureel_timeline::working_processes(reel)?, reel.facts());
+    let named = Vec::from_iter(facts.processes.iter().filter(|it| pid == Some(it.pid)).map(|it| it.id));
+    if let Some(pid) = pid.filter(|_| named.is_empty()) {
+        bail!("it has no process {pid}; it has {}", pids(facts.processes.iter().map(|it| it.pid)));
+    }
+    let chosen = Vec::from_iter(working.iter().copied().filter(|it| pid.is_none() || named.contains(it)));
+    let planned: Result<Vec<_>, _> = chosen.iter().map(|&process| Plan::new(reel, process)).collect();
+    let mut reasons = match (pid, &chosen[..]) {
+        (None, _) => gpureel_timeline::not_replayable_because(reel, None),
+        (Some(_), []) => gpureel_timeline::not_replayable_because(reel, named.last().copied()),
+        (Some(_), _) => {
+            chosen.iter().flat_map(|&it| gpureel_timeline::not_replayable_because(reel, Some(it))).collect()
+        }
+    };
+    match planned {
+        // Damage comes first, and then the reasons, which explain any inconsistency.
+        Err(Error::File(damage)) => Err(damage.into()),
+        planned if reasons.is_empty() => Ok(planned.map_err(Failure::from)?),
+        _ => {
+            let can = |it: &&ProcessId| {
+                pid.is_none() && gpureel_timeline::not_replayable_because(reel, Some(**it)).is_empty()
+            };
+            let able = pids(working.iter().filter(can).filter_map(|&it| Some(facts.process(it)?.pid)));
+            reasons.extend((!able.is_empty()).then(|| format!("with --pid, these can be replayed: {able}")));
+            Err(NotHere(reasons.join("; ")).into())
+        }
+    }
+}
+
+fn part(reel: &Reel, process: ProcessId, args: &Args) -> anyhow::Result<Part> {
+    let (first_launch, last_launch) = args.launch.unwrap_or((1, u64::MAX));
+    let part = Part { first_launch, last_launch, stream: args.stream };
+    if args.from.or(args.to).is_none() {
+        return Ok(part);
+    }
+    let time = (args.from.unwrap_or(Time(0)), args.to.unwrap_or(Time(u64::MAX)));
+    ensure!(time.0 <= time.1, "--from is later than --to; swap them");
+    let launches = Recorded::of(reel, process, part, Some(time))?.launches;
+    let (first_launch, last_launch) =
+        launches.context("no kernel ran in that time; `gpureel view` shows when they did")?;
+    Ok(Part { first_launch, last_launch, ..part })
+}
+
+/// Replays a process as often as was asked, and gives the worst report, with the times of all.
+fn runs(workers: &Workers, reel: &Reel, plan: &Plan, part: Part, args: &Args) -> anyhow::Result<Report> {
+    let longest = || Recorded::of(reel, plan.process, Part::default(), None).map(|it| it.longest_ns);
+    let patience = match args.watchdog {
+        _ if args.step => Duration::ZERO,
+        Some(Time(nanoseconds)) => Duration::from_nanos(nanoseconds),
+        None => PATIENCE.0 + Duration::from_nanos(longest()?) * PATIENCE.1,
+    };
+    let options = Options {
+        serial: args.serial || args.step,
+        shuffle: args.shuffle,
+        paced: args.paced,
+        timed: args.repeat.is_some(),
+        follow: false,
+        poison: args.poison,
+        part,
+        tolerance: Tolerance { relative: args.tolerance, element: args.dtype },
+    };
+    let job = Job {
+        process: plan.process.0,
+        options,
+        patience: Some(patience).filter(|it| !it.is_zero()),
+        step: args.step,
+    };
+    let mut reports = Vec::<Report>::new();
+    while reports.len() < args.repeat.unwrap_or(1) as usize
+        && reports.last().is_none_or(|it| it.fault.is_none())
+    {
+        reports.push(workers.run(job)?);
+    }
+    let recorded = args.repeat.map(|_| Recorded::of(reel, plan.process, part, None)).transpose()?;
+    Ok(Report {
+        times_ns: reports.iter().flat_map(|it| it.times_ns.clone()).collect(),
+        recorded_ns: recorded.filter(|it| it.launches.is_some()).map(|it| it.span_ns),
+        ..worst(&reports).context("it was not run")?.clone()
+    })
+}
