@@ -4,6 +4,7 @@
 mod caveats;
 mod injected;
 mod json;
+mod page;
 mod program;
 mod recording;
 mod simulation;
@@ -40,10 +41,16 @@ enum Verb {
     Recorder,
     /// Say what a file is a recording of, and whether it is complete and replayable
     Info(verbs::info::Args),
-    /// Show where the time went: by GPU, kernel, copy and call
+    /// Show where the time went, why the GPU idled, and what to change
     Summary(verbs::summary::Args),
     /// List events in the order of their starts
     View(verbs::view::Args),
+    /// Draw a row for each stream, in the terminal
+    Timeline(verbs::timeline::Args),
+    /// Show the critical path, or print the dependency graph
+    Deps(verbs::deps::Args),
+    /// Show what got slower or faster between two runs
+    Diff(verbs::diff::Args),
     /// Run a capture's GPU work again, without the program, and compare the results
     Replay(verbs::replay::Args),
     #[command(hide = true)]
@@ -66,6 +73,9 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Info(args) => verbs::info::run(args),
         Verb::Summary(args) => verbs::summary::run(args),
         Verb::View(args) => verbs::view::run(args),
+        Verb::Timeline(args) => verbs::timeline::run(args),
+        Verb::Deps(args) => verbs::deps::run(args),
+        Verb::Diff(args) => verbs::diff::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
         Verb::ReplayWorker { job, file, answer } => worker::serve(&job, &file, &answer),
         Verb::Strip(args) => verbs::strip::run(args),

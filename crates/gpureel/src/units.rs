@@ -22,6 +22,11 @@ pub fn duration(ns: u64) -> String {
     scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
+/// A change in a duration, such as `+1.25 ms`.
+pub fn change(ns: i64) -> String {
+    format!("{}{}", if ns < 0 { '-' } else { '+' }, duration(ns.unsigned_abs()))
+}
+
 /// A time in a recording, to the nanosecond, such as `1.250000000`.
 pub fn seconds(ns: u64) -> String {
     format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)

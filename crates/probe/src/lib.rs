@@ -5,8 +5,9 @@
 //!
 //! This code is a guest. It never writes a file, keeps a descriptor, handles a signal or lets a panic
 //! out. After a thread's first call, [`Session::call`] and a small [`Session::op`] take no lock,
-//! allocate nothing and make no system call while the thread's ring has room. When anything goes wrong,
-//! recording stops, the user is told once, and the program runs on.
+//! allocate nothing and make no system call while the thread's ring has room, and its stack, if that is
+//! wanted, is one that it has had before. When anything goes wrong, recording stops, the user is told once, and
+//! the program runs on.
 //!
 //! ```
 //! use gpureel_format::event::{Call, Role};
@@ -26,6 +27,7 @@ mod guard;
 mod handles;
 mod outlet;
 mod session;
+mod stacks;
 mod standalone;
 mod thread;
 

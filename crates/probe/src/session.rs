@@ -15,6 +15,7 @@ use gpureel_ring::{Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
 use crate::outlet::{Outlet, lock};
+use crate::stacks::{self, Stacks};
 use crate::thread::{self, WhenFull};
 
 /// The largest payload that travels, and is stored, within its operation.
@@ -41,6 +42,7 @@ pub struct Session {
     pub(crate) pid: u32,
     pub(crate) thread_key: Option<libc::pthread_key_t>,
     pub(crate) flusher: Flusher,
+    pub(crate) stacks: Stacks,
     replayable: AtomicBool,
     orders: Counter,
     launches: Counter,
@@ -56,6 +58,7 @@ impl Session {
             pid: std::process::id(),
             thread_key: thread::create_key(),
             flusher: Flusher::default(),
+            stacks: Stacks::default(),
             replayable: AtomicBool::new(region.settings().capture),
             orders: Counter::default(),
             launches: Counter::default(),
@@ -129,11 +132,14 @@ impl Session {
         self.outlet.send(&Record(fact.into()));
     }
 
-    /// Records a call that this thread has made, filling in `thread`. When the ring is full, a trace
-    /// counts the call as lost and a capture waits.
+    /// Records a call that this thread has made, filling in `thread` and `stack`. When the ring is full, a
+    /// trace counts the call as lost and a capture waits.
     #[inline]
-    pub fn call(&self, call: Call) {
+    pub fn call(&self, mut call: Call) {
         if self.outlet.is_open() {
+            if self.settings().stacks && stacks::is_wanted(call.role) {
+                call.stack = stacks::capture(self);
+            }
             thread::send(
                 self,
                 &Record(Event::Call(Call { thread: thread::id(self), ..call })),

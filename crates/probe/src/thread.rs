@@ -8,8 +8,8 @@ use gpureel_format::fact::Thread;
 use gpureel_ring::wire::Message;
 use gpureel_ring::{Lane, Producer};
 
-use crate::Session;
 use crate::attachment::own_session;
+use crate::{Session, stacks};
 
 /// What a thread does when its ring is full.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,12 +86,13 @@ fn claim_ring(session: &Session) -> Claim {
     Claim { session, ring: region.header().claim_ring().map(|ring| (ring, Producer::new(region.ring(ring)))) }
 }
 
-/// Makes the key whose destructor gives a thread's ring back.
+/// Makes the key whose destructor gives a thread's ring, and its walker of stacks, back.
 ///
 /// Such destructors run after those of thread-local variables, where programs do free GPU memory. A
 /// call that comes later still claims a ring again, and the C library then runs the destructor again.
 pub fn create_key() -> Option<libc::pthread_key_t> {
     extern "C" fn release(_: *mut c_void) {
+        own_session().into_iter().for_each(stacks::release);
         let claim = CLAIM.with(|claim| {
             let mut claim = claim.try_borrow_mut().ok()?;
             Some(std::mem::replace(&mut *claim, Claim { session: ptr::null(), ring: None }))

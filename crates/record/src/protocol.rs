@@ -29,6 +29,8 @@ pub struct Plan {
     pub kfd: bool,
     /// Whether to record calls' arguments.
     pub arguments: bool,
+    /// Whether to record calls' stacks.
+    pub stacks: bool,
     /// Patterns of the only calls to keep, unless there are none.
     pub keep_calls: Vec<String>,
     /// Patterns of calls to drop.

@@ -35,6 +35,8 @@ pub struct Settings {
     pub kfd: bool,
     /// Whether to record calls' arguments.
     pub arguments: bool,
+    /// Whether to record calls' stacks.
+    pub stacks: bool,
     /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
     pub origin: u64,
     /// The size of each thread's ring, a power of two.
@@ -62,6 +64,7 @@ pub struct Header {
     magic: AtomicU64,
     switches: [AtomicU8; 7],
     origin: AtomicU64,
+    stacks: AtomicU8,
     ring_bytes: AtomicU64,
     flags: AtomicU32,
     /// One more than the highest ring ever claimed.
@@ -83,6 +86,7 @@ impl Header {
             switch.store(on.into(), Relaxed);
         }
         self.origin.store(settings.origin, Relaxed);
+        self.stacks.store(settings.stacks.into(), Relaxed);
         self.ring_bytes.store(settings.ring_bytes as u64, Relaxed);
         self.magic.store(MAGIC, Release);
     }
@@ -99,6 +103,7 @@ impl Header {
             hsa,
             kfd,
             arguments,
+            stacks: self.stacks.load(Relaxed) != 0,
             origin: self.origin.load(Relaxed),
             ring_bytes: self.ring_bytes.load(Relaxed) as usize,
         })

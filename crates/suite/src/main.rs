@@ -8,6 +8,7 @@ mod jobs;
 mod refusals;
 mod replays;
 mod rig;
+mod stacks;
 mod traces;
 
 use std::path::PathBuf;
@@ -61,7 +62,7 @@ fn main() -> Result<ExitCode> {
 
     // The slow ones start first.
     let mut tests = Tests::default();
-    for add in [jobs::add, replays::add, traces::add, refusals::add] {
+    for add in [jobs::add, stacks::add, replays::add, traces::add, refusals::add] {
         add(&mut tests);
     }
     tests.0.retain(|(name, _)| args.names.is_empty() || args.names.iter().any(|part| name.contains(part)));

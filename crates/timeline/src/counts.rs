@@ -24,16 +24,19 @@ pub struct Counts {
 
 impl Counts {
     #[inline]
+    pub(crate) fn add_call(&mut self, call: &Call) {
+        self.calls += 1;
+        self.failed_calls += u64::from(failed(call));
+        if matches!(call.role, Role::Launch | Role::GraphLaunch) && call.launches > 0 {
+            self.launch_calls += 1;
+            self.launches = self.launches.saturating_add(call.launches.into());
+        }
+    }
+
+    #[inline]
     pub(crate) fn add(&mut self, event: &Event) {
         match event {
-            Event::Call(call) => {
-                self.calls += 1;
-                self.failed_calls += u64::from(failed(call));
-                if matches!(call.role, Role::Launch | Role::GraphLaunch) && call.launches > 0 {
-                    self.launch_calls += 1;
-                    self.launches = self.launches.saturating_add(call.launches.into());
-                }
-            }
+            Event::Call(call) => self.add_call(call),
             Event::Kernel(_) => self.kernels += 1,
             Event::Memcpy(_) => self.memcpys += 1,
             Event::Memset(_) => self.memsets += 1,

@@ -13,13 +13,15 @@ pub struct Labels<'r> {
     reel: &'r Reel,
     demangled: PerText<OnceCell<Box<str>>>,
     pids: HashMap<ProcessId, u32>,
+    ranks: HashMap<ProcessId, u32>,
 }
 
 impl<'r> Labels<'r> {
     /// The labels of one file.
     pub fn new(reel: &'r Reel) -> Self {
         let pids = reel.facts().processes.iter().map(|process| (process.id, process.pid)).collect();
-        Labels { reel, demangled: PerText::new(reel), pids }
+        let ranks = reel.facts().ranks.iter().map(|it| (it.process, it.rank)).collect();
+        Labels { reel, demangled: PerText::new(reel), pids, ranks }
     }
 
     /// The file.
@@ -40,6 +42,11 @@ impl<'r> Labels<'r> {
     /// The system's id of a process, if the file describes it.
     pub(crate) fn pid(&self, process: ProcessId) -> Option<u32> {
         self.pids.get(&process).copied()
+    }
+
+    /// A process's rank in a distributed job, if the file gives one.
+    pub(crate) fn rank(&self, process: ProcessId) -> Option<u32> {
+        self.ranks.get(&process).copied()
     }
 
     /// A process, as a sentence names it.

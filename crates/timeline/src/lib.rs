@@ -1,10 +1,10 @@
-//! The analyses of a recording. `docs/reading.md` defines each figure.
+//! The analyses of a recording. `docs/analysis.md` defines each figure.
 //!
 //! Internal to gpureel: the JSON that these reports serialise to is a contract, this API is not.
 //!
-//! An analysis passes once over the events, in the order of their starts, and keeps none of them. A
-//! file may hold any numbers, so sums saturate. Text is given as the file has it: a caller that prints
-//! it must escape it.
+//! An analysis observes the [`model`], which passes over the events in the order of their starts and keeps
+//! only those in flight. A file may hold any numbers, so sums saturate. Text is given as the file has it: a
+//! caller that prints it must escape it.
 //!
 //! ```
 //! use gpureel_format::event::Kernel;
@@ -24,35 +24,54 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod advice;
 mod arguments;
+mod clocks;
 mod counts;
 mod coverage;
+mod deps;
+mod diff;
 mod entry;
 mod filter;
 mod frames;
+mod job;
 mod labels;
 mod machine;
+mod memory;
+pub mod model;
 pub mod names;
 mod occupancy;
 mod overview;
 mod replayable;
+mod strips;
 mod summary;
+mod tally;
 mod timing;
 mod transfer;
 
+pub use advice::{Fault, Finding, Occurrences};
 pub use arguments::{Argument, PendingArguments};
+pub use clocks::ClockRow;
 pub use counts::Counts;
 pub use coverage::{Coverage, LossByCause};
+pub use deps::{Bound, BoundRow, Contribution, CriticalPath, Dependencies, EdgeInfo, NodeInfo, Step};
+pub use diff::{Change, Diff, Gate, Trend};
 pub use entry::{
     BarrierEntry, CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place, RangeEntry,
 };
 pub use filter::{Filter, Kind};
 pub use frames::FrameInfo;
+pub use job::{Alignment, Basis, Job, RankRow, Ranks};
 pub use labels::Labels;
 pub use machine::{DeviceInfo, HostInfo, LinkInfo};
-pub use occupancy::Occupancy;
+pub use memory::{Ledger, MemoryRow, Unfreed};
+pub use occupancy::{Occupancy, Split};
 pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
 pub use replayable::{not_replayable_because, working_processes};
-pub use summary::{CallRow, DeviceRow, KernelRow, Summary};
+pub use strips::{Column, Strip, Strips};
+pub use summary::{
+    Activity, CallRow, CauseRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, OperatorRow, ProcessRow,
+    RangeRow, StreamRow, Summary,
+};
 pub use timing::Timing;
 pub use transfer::{CopyRow, Direction, FillRow, Traffic};

@@ -1,7 +1,9 @@
-//! How much of a stretch of time is covered by work.
+//! How much of a stretch of time is covered by work, and by what kind.
 
 use gpureel_format::Time;
 use serde::Serialize;
+
+use crate::model::Purpose;
 
 /// Busy and idle time. Work that overlaps counts once, so busy time never exceeds the span.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -14,25 +16,72 @@ pub struct Occupancy {
     pub span_ns: u64,
 }
 
+/// Busy time, by purpose. The first three add up to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Split {
+    /// The time during which some computation ran.
+    pub compute_ns: u64,
+    /// That during which communication ran, and no computation.
+    pub exposed_communication_ns: u64,
+    /// That during which only copies ran.
+    pub exposed_copy_ns: u64,
+    /// That during which communication ran, hidden or not.
+    pub communication_ns: u64,
+}
+
 /// The union of intervals that come in the order of their starts. In that order, all that a new one can
 /// overlap is the covered time up to the latest end, so nothing else has to be kept.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Union {
-    first_start: Option<Time>,
     latest_end: Time,
-    busy_ns: u64,
+    pub covered_ns: u64,
 }
 
 impl Union {
     #[inline]
     pub fn add(&mut self, (start, end): (Time, Time)) {
-        self.first_start.get_or_insert(start);
-        self.busy_ns += end.since(start.max(self.latest_end));
+        self.covered_ns += end.since(start.max(self.latest_end));
         self.latest_end = self.latest_end.max(end);
+    }
+}
+
+/// Exposed time is a difference of unions, so it needs no sweep over the ends.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Unions {
+    has_begun: bool,
+    span: Union,
+    all: Union,
+    compute: Union,
+    communication: Union,
+    not_copies: Union,
+}
+
+impl Unions {
+    /// Adds work. If it `is_first` of a stretch, the gap before it is outside the span.
+    #[inline]
+    pub fn add(&mut self, span: (Time, Time), purpose: Purpose, is_first: bool) {
+        let continues = std::mem::replace(&mut self.has_begun, true) && !is_first;
+        self.span.add(if continues { (Time(0), span.1) } else { span });
+        self.all.add(span);
+        match purpose {
+            Purpose::Compute => self.compute.add(span),
+            Purpose::Communication => self.communication.add(span),
+            Purpose::Copy => return,
+        }
+        self.not_copies.add(span);
     }
 
     pub fn occupancy(&self) -> Occupancy {
-        let span_ns = self.first_start.map_or(0, |start| self.latest_end.since(start));
-        Occupancy { busy_ns: self.busy_ns, idle_ns: span_ns.saturating_sub(self.busy_ns), span_ns }
+        let (busy_ns, span_ns) = (self.all.covered_ns, self.span.covered_ns);
+        Occupancy { busy_ns, idle_ns: span_ns - busy_ns, span_ns }
+    }
+
+    pub fn split(&self) -> Split {
+        Split {
+            compute_ns: self.compute.covered_ns,
+            exposed_communication_ns: self.not_copies.covered_ns - self.compute.covered_ns,
+            exposed_copy_ns: self.all.covered_ns - self.not_copies.covered_ns,
+            communication_ns: self.communication.covered_ns,
+        }
     }
 }

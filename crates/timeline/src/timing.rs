@@ -24,6 +24,13 @@ impl Timing {
         self.calls += 1;
     }
 
+    pub(crate) fn merge(&mut self, other: Timing) {
+        self.min_ns = if self.calls == 0 { other.min_ns } else { self.min_ns.min(other.min_ns) };
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.calls += other.calls;
+    }
+
     /// The mean, rounded down.
     pub fn mean_ns(&self) -> u64 {
         self.total_ns.checked_div(self.calls).unwrap_or(0)

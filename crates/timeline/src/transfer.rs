@@ -126,13 +126,13 @@ pub(crate) struct Transfers {
 }
 
 impl Transfers {
-    pub fn add_copy(&mut self, copy: &Memcpy) {
+    pub fn add_copy(&mut self, copy: &Memcpy, duration: u64) {
         let group = (Direction::of(copy), copy.from, copy.to);
-        self.copies.entry(group).or_default().add(copy.bytes, copy.duration);
+        self.copies.entry(group).or_default().add(copy.bytes, duration);
     }
 
-    pub fn add_fill(&mut self, fill: &Memset) {
-        self.fills.entry(fill.memory).or_default().add(fill.bytes, fill.duration);
+    pub fn add_fill(&mut self, fill: &Memset, duration: u64) {
+        self.fills.entry(fill.memory).or_default().add(fill.bytes, duration);
     }
 
     /// The longest first.

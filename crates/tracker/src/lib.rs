@@ -58,6 +58,8 @@ pub trait Runtime {
     unsafe fn stream_number(&self, context: &Context, stream: Raw) -> u64;
     /// The kind and priority of a stream that the program made.
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)>;
+    /// The kind of a stream that the program made, unless asking could spoil a graph that it is recording.
+    unsafe fn stream_kind(&self, stream: Raw) -> Option<StreamKind>;
     /// Device, pinned or pageable.
     fn memory_at(&self, address: u64) -> Outcome<Memory>;
     /// Zeroes device memory that is not yet in use, without waiting for any of the program's work.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpureel_format::Handle;
 use gpureel_format::event::Call;
+use gpureel_format::fact;
 use gpureel_format::op::*;
 use gpureel_probe::Handles;
 
@@ -117,6 +118,19 @@ impl<R: Runtime> Tracker<R> {
             let context =
                 self.context(if raw <= PER_THREAD { current } else { runtime.context_of(raw, current)? })?;
             let (stream, number) = (session.next_handle(), runtime.stream_number(context, raw));
+            let kind = match raw {
+                LEGACY => Some(StreamKind::Default),
+                PER_THREAD => Some(StreamKind::Blocking),
+                _ => runtime.stream_kind(raw),
+            };
+            if let Some(kind) = kind {
+                session.fact(fact::Stream {
+                    device: context.device,
+                    stream: number,
+                    kind,
+                    ..Default::default()
+                });
+            }
             if session.wants_ops() {
                 let (kind, priority) = match raw {
                     LEGACY => (StreamKind::Default, 0),

@@ -103,6 +103,14 @@ impl Runtime for Nvidia {
         number.into()
     }
 
+    unsafe fn stream_kind(&self, stream: Raw) -> Option<StreamKind> {
+        // SAFETY: the stream is live.
+        unsafe {
+            let capture = cu!(self.driver, cuStreamIsCapturing(stream as CUstream) -> _).ok()?;
+            (capture == CU_STREAM_CAPTURE_STATUS_NONE).then(|| Some(self.stream_traits(stream).ok()?.0))?
+        }
+    }
+
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)> {
         let stream = stream as CUstream;
         // SAFETY: the stream is live.

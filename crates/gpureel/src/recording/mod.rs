@@ -25,6 +25,9 @@ pub struct Args {
     /// Overwrite the file if it exists
     #[arg(long)]
     force: bool,
+    /// Record where each launch, copy, allocation and wait was made, in native code and in Python
+    #[arg(long)]
+    stacks: bool,
     /// The size of each thread's buffer, from 4K to 1G, rounded up to a power of two
     #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = ring_bytes)]
     ring_size: usize,
@@ -92,6 +95,7 @@ pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
         hsa: args.api.contains(&Layer::Hsa),
         kfd: args.api.contains(&Layer::Kfd),
         arguments: args.arguments,
+        stacks: args.stacks,
         keep_calls: args.keep_calls,
         drop_calls: args.drop_calls,
         ring_bytes: args.ring_size,

@@ -1,14 +1,18 @@
 //! One module for each verb.
 
 pub mod capture;
+pub mod deps;
+pub mod diff;
 pub mod doctor;
 pub mod info;
 pub mod library;
 pub mod recorder;
 pub mod replay;
 pub mod run;
+mod scope;
 pub mod strip;
 pub mod summary;
+pub mod timeline;
 pub mod trace;
 pub mod view;
 

@@ -7,6 +7,7 @@ mod alter;
 #[path = "../simulator/harness.rs"]
 mod harness;
 
+mod analyses;
 mod calls;
 mod guest;
 mod options;
@@ -19,4 +20,5 @@ mod refusals;
 mod replays;
 mod scheduling;
 mod soak;
+mod stacks;
 mod standalone;

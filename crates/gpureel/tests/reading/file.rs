@@ -8,6 +8,16 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const VERBS: [&str; 3] = ["info", "summary", "view"];
+/// The other verbs and forms that read one file.
+pub const ANALYSES: [&str; 7] = [
+    "deps",
+    "deps --dot",
+    "timeline",
+    "summary --csv",
+    "summary --by range,line,stream,process,gap",
+    "summary --range *",
+    "timeline --from 1ns",
+];
 
 pub struct File {
     pub path: PathBuf,

@@ -5,7 +5,7 @@ use gpureel_format::fact::Fact;
 use gpureel_format::{DeviceId, Family, ProcessId, Source, Text, Writer};
 use serde_json::json;
 
-use crate::file::{File, VERBS, assert_has};
+use crate::file::{ANALYSES, File, VERBS, assert_has};
 
 /// Gives every field of a record the same number, and every string field the same string.
 struct Uniform(u64, Text);
@@ -66,6 +66,21 @@ fn the_largest_numbers_saturate() {
         &file.json("summary"),
         json!({"kernel_time_ns": u64::MAX, "span_ns": u64::MAX, "busy_ns": busy_ns}),
     );
+}
+
+#[test]
+fn analyses_bear_any_text_and_any_number() {
+    let mut writer = Writer::new(Vec::new());
+    let text = writer.intern("=a\x1b[2J\r\n\u{9b}\u{202e}".as_bytes());
+    let file = uniform(writer, &[0, 1, 2, 3, 7, 1 << 63, u64::MAX], text);
+    let twice = ["diff", "summary", "deps", "timeline"].map(|verb| format!("{verb} {}", file.path.display()));
+    for words in ANALYSES.into_iter().chain(twice.iter().map(String::as_str)) {
+        let text = file.text(words);
+        assert!(
+            !text.is_empty() && !text.contains(|c: char| c != '\n' && c.is_control() || c == '\u{202e}'),
+            "{words}"
+        );
+    }
 }
 
 #[test]

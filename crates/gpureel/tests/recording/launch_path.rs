@@ -53,6 +53,22 @@ fn a_launch_allocates_nothing_even_when_its_ring_is_full() {
 }
 
 #[test]
+fn a_stack_that_a_thread_has_had_before_allocates_nothing_and_is_stored_once() {
+    let (reel, _) = record("trace --stacks", |session| {
+        let mut after_each = [0; 100];
+        for count in std::hint::black_box(&mut after_each[..]) {
+            launch_call(session);
+            *count = ALLOCATIONS.get();
+        }
+        assert!(after_each[0] > 0 && after_each == [after_each[0]; 100]);
+    });
+    let stacks = std::collections::BTreeSet::from_iter(calls(&reel).iter().map(|call| call.stack));
+    let frames = stacks.iter().flat_map(|&stack| reel.facts().frames_of(stack));
+    let own = frames.filter(|frame| reel.text(frame.function) == "recording::guest::launch_call");
+    assert_eq!((stacks.len(), own.count()), (1, 1));
+}
+
+#[test]
 fn a_hook_leaves_errno_as_it_was() {
     record("trace", |_| {
         let errno_after = |path| std::fs::read(path).unwrap_err().raw_os_error();

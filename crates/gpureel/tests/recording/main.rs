@@ -4,6 +4,7 @@
 mod bad_input;
 mod children;
 mod contents;
+mod drift;
 /// The injected library's own interposers. Defined here, they reach this binary's copy of the probe.
 #[path = "../../../inject/src/ending.rs"]
 mod ending;

@@ -21,6 +21,7 @@ const WAIT_NS: u64 = 5_000_000_000;
 #[derive(Clone, Copy, Default)]
 struct Issuer {
     id: u64,
+    start: Time,
     launch: u64,
     launches: u32,
     /// How many of its kernels have not come.
@@ -42,14 +43,15 @@ impl Issuer {
             Role::GraphLaunch if kernel.node != 0 => self.launch.saturating_add(u64::from(kernel.node) - 1),
             _ => 0,
         };
-        Joined { kernel: Kernel { launch, ..kernel }, has_call: true }
+        Joined { kernel: Kernel { launch, ..kernel }, called: Some(self.start) }
     }
 }
 
 /// A kernel that is ready to be written.
 pub struct Joined {
     pub kernel: Kernel,
-    pub has_call: bool,
+    /// When its call began, if that is in the file.
+    pub called: Option<Time>,
 }
 
 /// One process's calls and kernels, in bounded memory.
@@ -75,8 +77,8 @@ impl Join {
         if call.id == 0 {
             return;
         }
-        let Call { id, launch, launches, role, .. } = *call;
-        let mut issuer = Issuer { id, launch, launches, awaited: launches, role };
+        let Call { id, start, launch, launches, role, .. } = *call;
+        let mut issuer = Issuer { id, start, launch, launches, awaited: launches, role };
         if !self.early.is_empty() {
             for kernel in self.early.remove(&id).into_iter().flatten() {
                 self.early_count -= 1;
@@ -127,6 +129,11 @@ impl Join {
         }
     }
 
+    /// When a recent call began.
+    pub fn start_of(&self, id: u64) -> Option<Time> {
+        self.recent.get(id as usize % RECENT_CALLS).filter(|it| it.id == id).map(|it| it.start)
+    }
+
     /// Stops waiting for the calls that are too late by now, or too many.
     pub fn expire(&mut self, now: Time) {
         self.now = now;
@@ -157,7 +164,7 @@ impl Join {
 
     fn orphan(&mut self, kernel: Kernel) {
         self.orphans += 1;
-        self.ready.push(Joined { kernel: Kernel { launch: 0, ..kernel }, has_call: false });
+        self.ready.push(Joined { kernel: Kernel { launch: 0, ..kernel }, called: None });
     }
 }
 
@@ -174,7 +181,7 @@ mod tests {
     }
 
     fn ready(join: &mut Join) -> Vec<(u64, bool)> {
-        join.take_ready().map(|it| (it.kernel.launch, it.has_call)).collect()
+        join.take_ready().map(|it| (it.kernel.launch, it.called.is_some())).collect()
     }
 
     #[test]

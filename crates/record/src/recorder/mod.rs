@@ -12,6 +12,7 @@ mod backlog;
 mod collector;
 mod devices;
 mod door;
+mod drift;
 mod host;
 mod join;
 mod names;
@@ -20,6 +21,8 @@ mod payloads;
 mod process;
 mod procfs;
 mod sieve;
+mod stacks;
+mod symbols;
 mod transcriber;
 
 use std::io::{self, BufRead, BufReader};
@@ -83,6 +86,7 @@ pub fn serve() -> io::Result<()> {
         hsa: plan.hsa,
         kfd: plan.kfd,
         arguments: plan.arguments,
+        stacks: plan.stacks,
         origin: clock.origin,
         ring_bytes: plan.ring_bytes,
     };

@@ -5,16 +5,18 @@ use std::io;
 use std::sync::Arc;
 
 use gpureel_format::event::{Arguments, Call, Event, Role};
-use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, ProcessEnd};
+use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, ProcessEnd, Stream};
 use gpureel_format::op::Op;
 use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Payload, ProcessId, Text, Time};
 use gpureel_ring::wire::AFTER_PIECES;
 use gpureel_ring::{Corrupt, Flag, Messages, Region};
 
 use super::devices::Ordinals;
+use super::drift::Drift;
 use super::join::{Join, Joined};
 use super::names::{Names, Strings};
 use super::payloads;
+use super::stacks::Stacks;
 use super::transcriber::Reel;
 
 const MAX_ORPHAN_NAMES: usize = 32;
@@ -51,7 +53,9 @@ pub struct Process {
     region: Option<Arc<Region>>,
     strings: Strings,
     ordinals: Ordinals,
+    stacks: Stacks,
     join: Join,
+    drift: Drift,
     /// The pieces since the last operation that had any, as a block list.
     pieces: Vec<u8>,
     issued_work: bool,
@@ -88,7 +92,10 @@ impl Process {
 
         for message in messages {
             let (tag, body) = message?;
-            if let Some(event) = self.names(reel).decode(tag, body)? {
+            if let Some(mut event) = self.names(reel).decode(tag, body)? {
+                if let Event::Call(call) = &mut event {
+                    call.stack = self.stacks.in_file(call.stack)?;
+                }
                 self.event(event, reel)?;
             } else if let Some(op) = self.names(reel).decode(tag & !AFTER_PIECES, body)? {
                 self.op(op, tag & AFTER_PIECES != 0, reel)?;
@@ -129,6 +136,9 @@ impl Process {
             | Event::Range(_)
             | Event::Counter(_) => {}
         }
+        if let Event::Memcpy(_) | Event::Memset(_) | Event::Barrier(_) = event {
+            return if self.drift.hold(event, None) { self.write_held(reel) } else { Ok(()) };
+        }
         if let Event::Call(Call { name, .. }) | Event::Arguments(Arguments { name, .. }) = event
             && !reel.sieve.passes(name, || self.strings.spell(name))
         {
@@ -139,8 +149,9 @@ impl Process {
 
     #[inline]
     fn write_kernels(&mut self, reel: &mut Reel<'_>) -> io::Result<()> {
-        for Joined { kernel, has_call } in self.join.take_ready() {
-            if !has_call
+        let mut is_due = false;
+        for Joined { kernel, called } in self.join.take_ready() {
+            if called.is_none()
                 && reel.capture
                 && self.orphan_names.len() < MAX_ORPHAN_NAMES
                 && self.orphan_names.insert(kernel.name)
@@ -149,9 +160,13 @@ impl Process {
                 obstruct(self.id, format!("the kernel {name} ran, but its launch was not recorded"), reel);
             }
             reel.outcome.kernels += 1;
-            reel.writer.event(self.id, &kernel.into())?;
+            is_due |= self.drift.hold(kernel.into(), called);
         }
-        Ok(())
+        if is_due { self.write_held(reel) } else { Ok(()) }
+    }
+
+    fn write_held(&mut self, reel: &mut Reel<'_>) -> io::Result<()> {
+        self.drift.release(|call| self.join.start_of(call)).try_for_each(|it| reel.writer.event(self.id, &it))
     }
 
     fn op(&mut self, op: Op<'_>, after_pieces: bool, reel: &mut Reel<'_>) -> io::Result<()> {
@@ -173,12 +188,20 @@ impl Process {
     }
 
     fn fact(&mut self, fact: Fact<'_>, reel: &mut Reel<'_>) -> Result<(), Corrupt> {
-        let Reel { devices, writer, .. } = reel;
+        let Reel { devices, modules, writer, .. } = reel;
         match fact {
             Fact::Name(name) => self.strings.define(name)?,
             Fact::Device(device) => self.ordinals.describe(device, devices, writer).ok_or(Corrupt)?,
             Fact::Link(link) => self.ordinals.link(link, devices, writer).ok_or(Corrupt)?,
             Fact::Library(_) | Fact::Thread(_) => writer.fact(&fact),
+            Fact::Stream(stream) => {
+                let device = self.ordinals.id(stream.device, devices).ok_or(Corrupt)?;
+                writer.fact(&Stream { device, ..stream }.into());
+            }
+            Fact::Frame(frame) => {
+                self.stacks.frame(frame, || self.strings.spell(frame.module), modules, writer)
+            }
+            Fact::Stack(stack) => self.stacks.stack(stack, writer)?,
             Fact::Loss(Loss { cause, events, .. }) => {
                 self.counted_lost = self.counted_lost.saturating_add(events);
                 self.lose(cause, events);
@@ -199,7 +222,8 @@ impl Process {
     pub fn tick(&mut self, now: Time, reel: &mut Reel<'_>) -> io::Result<()> {
         self.read_header(reel);
         self.join.expire(now);
-        self.write_kernels(reel)
+        self.write_kernels(reel)?;
+        self.write_held(reel)
     }
 
     fn read_header(&mut self, reel: &mut Reel<'_>) {
@@ -258,6 +282,8 @@ impl Process {
 
         let missing = self.join.finish().saturating_sub(self.counted_lost);
         self.write_kernels(reel)?;
+        self.write_held(reel)?;
+        self.drift.corrections(self.id).for_each(|correction| reel.writer.fact(&correction.into()));
         // Without a last flush more than these may be missing, and any count would understate it.
         if flushed && missing > 0 {
             self.lose(reel.writer.intern(NO_KERNEL), missing);

@@ -12,6 +12,7 @@ use super::door::Arrival;
 use super::output::{Output, Writer};
 use super::process::Process;
 use super::sieve::Sieve;
+use super::stacks::Modules;
 use super::{Clock, announce, host};
 use crate::protocol::{Exit, News, Outcome, Plan};
 
@@ -22,6 +23,7 @@ const FLUSH_PERIOD_NS: u64 = 1_000_000_000;
 pub struct Reel<'o> {
     pub writer: Writer<'o>,
     pub devices: Devices,
+    pub modules: Modules,
     pub outcome: Outcome,
     pub capture: bool,
     pub sieve: Sieve,
@@ -45,6 +47,7 @@ pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backl
     let mut reel = Reel {
         writer: Writer::new(&mut output),
         devices: Devices::default(),
+        modules: Modules::default(),
         outcome: Outcome::default(),
         capture: plan.capture,
         sieve: Sieve::new(plan),

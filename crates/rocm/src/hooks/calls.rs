@@ -209,14 +209,16 @@ impl Tracer {
             if details.treatment.class == Class::Unsupported && self.session.mode() == Mode::Capture {
                 self.session.obstacle(&format!("{name} cannot be replayed"));
             }
+            let is_first_launch = self.tracker.runtime.is_first_launch(&event);
             // SAFETY: the call has succeeded, so its handles and outputs are valid.
             let followed = || unsafe {
                 let outcome = self.succeeded(details, frame, asked, current, &dispatched, &mut event);
                 self.tracker.returning(event.role);
                 outcome
             };
-            let involved =
-                asked.is_some() || details.treatment.role != Role::Other && self.session.wants_ops();
+            let involved = asked.is_some()
+                || details.treatment.role != Role::Other && self.session.wants_ops()
+                || is_first_launch;
             if involved && let Err(Obstacle(reason)) = self.tracker.runtime.keeping_last_error(followed) {
                 self.session.obstacle(&format!("{name}: {reason}"));
             }
@@ -267,12 +269,16 @@ impl Tracer {
                 }
                 None => {}
             }
-            if event.launches == 0 || !self.session.wants_ops() {
+            if event.launches == 0 {
                 return Ok(());
             }
             let (caller, raw) = (caller(), details.stream.map(|place| place.read(frame) as Raw));
             let stream = raw.ok_or("its stream is not known")?;
-            self.record_launch(dispatched, tracker.stream(caller, stream, event)?, event.launch)?;
+            let described = tracker.stream(caller, stream, event)?;
+            if !self.session.wants_ops() {
+                return Ok(());
+            }
+            self.record_launch(dispatched, described, event.launch)?;
             match details.stop_event.map_or(0, |place| place.read(frame) as Raw) {
                 0 => Ok(()),
                 stop => tracker.after(

@@ -38,6 +38,7 @@ pub struct Amd {
     has_aliases: AtomicBool,
     stream_numbers: Handles<Raw, u64>,
     streams_numbered: AtomicU64,
+    launched_in: Handles<(Option<DeviceId>, u64), ()>,
 }
 
 thread_local! {
@@ -99,6 +100,17 @@ impl Amd {
     /// A number for a stream, or for a queue that no stream is known to use.
     pub fn new_stream_number(&self) -> u64 {
         DEFAULT_STREAM + 1 + self.streams_numbered.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Whether this is the first call to have launched a kernel in its stream, which then has to be described.
+    #[inline]
+    pub fn is_first_launch(&self, event: &Call) -> bool {
+        let stream = (event.device, event.stream);
+        let is_first = event.launches > 0 && self.launched_in.get(stream).is_none();
+        if is_first {
+            self.launched_in.get_or_insert(stream, ());
+        }
+        is_first
     }
 
     /// What events call a stream. HIP is not asked, so the handle may be any.
@@ -210,6 +222,11 @@ impl Runtime for Amd {
 
     unsafe fn stream_number(&self, _: &Context, stream: Raw) -> u64 {
         self.number_of(stream)
+    }
+
+    unsafe fn stream_kind(&self, stream: Raw) -> Option<StreamKind> {
+        // SAFETY: the stream is live.
+        unsafe { (!self.is_recording_graph(stream)).then(|| Some(self.stream_traits(stream).ok()?.0))? }
     }
 
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)> {

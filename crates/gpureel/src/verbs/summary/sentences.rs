@@ -1,0 +1,114 @@
+//! The parts of a summary that are prose.
+
+use std::io;
+
+use gpureel_timeline::Summary;
+
+use super::By;
+use crate::page::{self, Page};
+use crate::units::{bytes, counted, duration, share};
+
+const PLACES_SHOWN: usize = 3;
+
+pub fn headline(page: &mut Page, summary: &Summary, is_all: bool) -> io::Result<()> {
+    let (counts, time, split) = (summary.counts, summary.occupancy, summary.split);
+    if summary.by_device.is_empty() {
+        let whole = if is_all { "file" } else { "selection" };
+        return page.sentence("", &format!("No kernel, copy or fill is in this {whole}."));
+    }
+    let work = [
+        (counts.kernels, "kernel", "kernels", summary.kernel_time_ns),
+        (counts.memcpys, "copy", "copies", summary.memcpy_time_ns),
+        (counts.memsets, "fill", "fills", summary.memset_time_ns),
+    ];
+    let work = work.into_iter().filter(|&(n, ..)| n > 0);
+    let work = work.map(|(n, one, many, ns)| format!("{} in {}", counted(n, one, many), duration(ns)));
+    page.sentence("", &format!("{}.", Vec::from_iter(work).join(", ")))?;
+
+    let part = |ns| format!("{} ({})", duration(ns), share(ns, time.span_ns));
+    let who = if summary.by_device.len() == 1 { "The GPU" } else { "Some GPU" };
+    let (busy, span) = (part(time.busy_ns), duration(time.span_ns));
+    page.sentence("", &format!("{who} was busy for {busy} of a span of {span}."))?;
+    let others = [
+        ("exposed communication", split.exposed_communication_ns),
+        ("exposed copies", split.exposed_copy_ns),
+        ("idle", time.idle_ns),
+    ];
+    let others = others.iter().filter(|it| it.1 > 0).map(|(what, ns)| format!(", {what} {}", part(*ns)));
+    page.sentence("", &format!("Compute {}{}.", part(split.compute_ns), String::from_iter(others)))
+}
+
+pub fn why_empty(by: By) -> &'static str {
+    match by {
+        By::Line => "No work has a source line; record with --stacks.",
+        By::Range => "There are no ranges; mark the program with NVTX or ROCTx.",
+        By::Operator => "There are no operators; a trace from PyTorch's profiler has them.",
+        By::Gap => "There are no gaps.",
+        By::Call => "There are no calls.",
+        By::Copy => "There are no copies or fills.",
+        By::Kernel => "There are no kernels.",
+        By::Stream | By::Device | By::Process => "There is no work to list.",
+    }
+}
+
+/// The straggler, memory and clocks.
+pub fn notes(page: &mut Page, summary: &Summary) -> io::Result<()> {
+    let mut notes = Vec::new();
+    if let Some(ranks) = &summary.ranks {
+        notes.push(match ranks.by_rank.iter().find(|row| Some(row.process) == ranks.straggler) {
+            Some(row) => format!(
+                "The straggler is {}: it arrived last at {} of {}, and held them up for {}.",
+                page::process(row.process, row.pid, row.rank),
+                row.arrived_last,
+                counted(ranks.collectives, "collective", "collectives"),
+                duration(row.delayed_ns),
+            ),
+            None => "No rank stands out as a straggler.".into(),
+        });
+    }
+    for row in summary.memory.iter().take(page.top) {
+        let unfreed = row.unfreed.first().map_or("all was freed".into(), |largest| {
+            let place = page.location(&largest.location);
+            format!("{} was not freed, {} of it from {place}", bytes(row.unfreed_bytes), bytes(largest.bytes))
+        });
+        notes.push(format!("Memory of GPU {} peaked at {}; {unfreed}.", row.device, bytes(row.peak_bytes)));
+    }
+    for row in summary.clocks.iter().take(page.top) {
+        let cases = [
+            (row.corrected_events, row.largest_correction_ns, "which the recorder corrected"),
+            (row.early_events, row.earliest_by_ns, "and they are shown as the file has them"),
+        ];
+        for (events, ns, outcome) in cases.into_iter().filter(|case| case.0 > 0) {
+            let (gpu, events, by) = (row.device, counted(events, "event", "events"), duration(ns));
+            notes.push(format!(
+                "The clock of GPU {gpu} put {events} up to {by} before their calls, {outcome}."
+            ));
+        }
+    }
+    if !notes.is_empty() {
+        page.blank()?;
+    }
+    notes.iter().try_for_each(|note| page.sentence("", note))
+}
+
+pub fn advice(page: &mut Page, summary: &Summary) -> io::Result<()> {
+    if summary.advice.is_empty() {
+        return Ok(());
+    }
+    page.blank()?;
+    page.sentence("", "Advice")?;
+    for (number, finding) in (1..).zip(&summary.advice) {
+        let (time, part) = (duration(finding.time_ns), share(finding.time_ns, summary.occupancy.span_ns));
+        let text = format!("{time} ({part} of the span). {} {}", finding.problem, finding.remedy);
+        page.sentence(&format!("{number}. "), &text)?;
+        for place in finding.places.iter().take(PLACES_SHOWN) {
+            let lead =
+                format!("   {:>8}  {:>12}  ", duration(place.time_ns), counted(place.count, "time", "times"));
+            page.sentence(&lead, &page.location(&place.location))?;
+        }
+    }
+    if summary.by_line.is_empty() {
+        page.sentence("", "Record with --stacks to see the source lines.")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Stacks, against the lines of the source and against Python's own account.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::analyses::{line, rows};
+use crate::harness::{Gpu, Run, gpureel};
+use crate::recording::{Recording, text};
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hip/programs").join(name)
+}
+
+fn succeed(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?}");
+}
+
+fn trace(gpu: Gpu, folder: TempDir, command: impl FnOnce(&mut Command) -> &mut Command) -> Recording {
+    let file = folder.path().join("run.reel");
+    let run = Run::of(command(gpureel(&format!("trace --stacks --sim={} -o", gpu.architecture)).arg(&file)));
+    assert!(run.status.success(), "{run}");
+    Recording { run: run.on(gpu), file, folder }
+}
+
+/// Runs the case `stacks`. With `split`, the program is stripped, and links to its debugging information.
+fn native(gpu: Gpu, split: bool) -> Recording {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let [relay, debug, mut program] =
+        ["librelay.so", "program.debug", "program"].map(|it| folder.path().join(it));
+    let flags = ["-O2", "-fomit-frame-pointer", "-shared", "-fPIC", "-s", "-o"];
+    succeed(Command::new("cc").args(flags).arg(&relay).arg(source("relay.c")));
+    if split {
+        succeed(Command::new("objcopy").arg("--only-keep-debug").args([&gpu.analysed(), &debug]));
+        succeed(Command::new("objcopy").args(["--strip-all", "--add-gnu-debuglink"]).args([
+            &debug,
+            &gpu.analysed(),
+            &program,
+        ]));
+    } else {
+        program = gpu.analysed();
+    }
+    let trace = trace(gpu, folder, |command| command.env("LD_PRELOAD", &relay).arg(program).arg("stacks"));
+    // The file stands alone.
+    [relay, debug].iter().for_each(|path| drop(fs::remove_file(path)));
+    trace
+}
+
+#[test]
+fn native_stacks_have_inlined_frames_and_lines_and_pass_through_a_stripped_library() {
+    for (gpu, split) in Gpu::of_each_stack().zip([false, true]) {
+        let trace = native(gpu, split);
+        let launches = trace.calls("hipLaunchKernel");
+        assert!(launches.len() == 3 && launches.iter().all(|call| call["stack"].is_array()), "{trace}");
+        let frames =
+            rows(&launches[0]["stack"]).filter(|it| !it["function"].to_string().contains("__device_stub__"));
+        assert_eq!(
+            Value::from_iter(frames.take(6).map(|it| json!([it["kind"], it["function"], it["line"]]))),
+            json!([
+                ["inlined", "inlined", line("inlined")],
+                ["native", "app::called_back", line("called_back")],
+                ["native", null, null],
+                ["native", "relay", null],
+                ["native", "stacks", line("stacks")],
+                ["native", "main", line("main")],
+            ]),
+            "{}",
+            trace.then("view --stacks")
+        );
+
+        let summary = trace.json("summary");
+        let mut lines = Vec::from_iter(rows(&summary["by_line"]).map(|it| json!([it["line"], it["calls"]])));
+        lines.sort_by_key(|it| it[0].as_u64());
+        assert_eq!(lines[lines.len() - 1], json!([line("thread"), 2]));
+        assert_eq!(lines[0][0], line("inlined"));
+    }
+}
+
+#[test]
+fn there_are_no_stacks_unless_they_are_asked_for() {
+    for gpu in Gpu::of_each_stack().take(1) {
+        let calls = gpu.record("trace", &gpu.analysed(), &["small_grid"]).passes().events("call");
+        assert!(!calls.is_empty() && calls.iter().all(|call| call["stack"].is_null()));
+    }
+}
+
+/// The interpreter of one version, from pyenv or the search path.
+fn python(version: &str) -> Option<PathBuf> {
+    let pyenv =
+        env::var_os("PYENV_ROOT").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".pyenv")));
+    let versions = pyenv.into_iter().flat_map(|root| root.join("versions").read_dir()).flatten().flatten();
+    let folders = versions.map(|it| it.path().join("bin")).chain([PathBuf::new()]);
+    let works = |path: &PathBuf| {
+        Command::new(path).args(["-c", "import ctypes"]).output().is_ok_and(|it| it.status.success())
+    };
+    let found = folders.map(|folder| folder.join(format!("python{version}"))).find(works);
+    if found.is_none() {
+        // Not `eprintln`, which the test harness hides when a test passes.
+        let _ = writeln!(std::io::stderr(), "skipping the stacks of Python {version}: it is not installed");
+    }
+    found
+}
+
+#[test]
+fn python_frames_are_those_that_python_sees() {
+    let pythons = ["3.10", "3.11", "3.12", "3.13"].into_iter().filter_map(python);
+    for (python, gpu) in pythons.filter_map(|python| Some((python, Gpu::of_each_stack().next()?))) {
+        let hip = gpu.stack.libraries.join("libamdhip64.so");
+        let trace = trace(gpu, TempDir::new().unwrap(), |it| it.args([&python, &source("stacks.py"), &hip]));
+        let (seen, calls) =
+            (serde_json::from_str::<Value>(&trace.run.stdout).unwrap(), trace.calls("hipMalloc"));
+        assert_eq!(calls.len(), seen.as_object().unwrap().len(), "{trace}");
+        for call in &calls {
+            let frames = rows(&call["stack"]).filter(|frame| frame["kind"] == "python");
+            let frames = Value::from_iter(frames.map(|it| json!([it["function"], it["file"], it["line"]])));
+            assert_eq!(frames, seen[call["bytes"].to_string()], "{}", python.display());
+        }
+
+        // The first was made under the C library's `qsort`, which lies between Python's frames.
+        let mut runs = Vec::from_iter(rows(&calls[0]["stack"]).map(|frame| match text(&frame["kind"]) {
+            "python" => text(&frame["function"]),
+            _ => "native",
+        }));
+        runs.dedup();
+        let expected =
+            ["native", "allocate", "compare", "native", "through_native_code", "<module>", "native"];
+        assert_eq!(runs, expected, "{}", python.display());
+    }
+}

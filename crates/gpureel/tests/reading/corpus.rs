@@ -1,0 +1,123 @@
+//! Other people's real traces, against the answers of other tools. `GPUREEL_CORPUS` names their folder.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::file::{assert_has, gpureel, stdout};
+
+fn corpus() -> Option<PathBuf> {
+    let folder = std::env::var_os("GPUREEL_CORPUS").map(PathBuf::from);
+    if folder.is_none() {
+        // Not `eprintln`, which the test harness hides when a test passes.
+        let _ = writeln!(std::io::stderr(), "skipping a test of the analyses: GPUREEL_CORPUS is not set");
+    }
+    folder
+}
+
+fn read(path: PathBuf) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+fn report(words: &str, path: &Path) -> Value {
+    serde_json::from_str(&stdout(&mut gpureel(&format!("{words} --json"), path))).unwrap()
+}
+
+fn rows(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+#[test]
+fn counts_busy_time_and_span_are_exact() {
+    let Some(corpus) = corpus() else { return };
+    let expected = read(corpus.join("expected.json"));
+    let keys = "kernels memcpys memsets kernel_time_ns memcpy_time_ns memset_time_ns busy_ns span_ns";
+    assert!(!expected.as_object().unwrap().is_empty());
+    for (file, expected) in expected.as_object().unwrap() {
+        let mut found = report("summary", &corpus.join(file));
+        for (key, list) in
+            [("devices", "by_device"), ("streams", "by_stream"), ("distinct_kernels", "by_kernel")]
+        {
+            found[key] = rows(&found[list]).count().into();
+        }
+        for key in keys.split(' ').chain(["devices", "streams", "distinct_kernels"]) {
+            assert!(
+                expected.get(key).is_none_or(|value| *value == found[key]),
+                "{file}: {key} is {}",
+                found[key]
+            );
+        }
+    }
+}
+
+#[test]
+fn the_split_of_time_is_that_of_tracelens() {
+    let Some(corpus) = corpus() else { return };
+    let notes = std::fs::read_to_string(corpus.join("README.md")).unwrap();
+    let table = Vec::from_iter(notes.lines().filter(|line| line.starts_with("| tl_")));
+    assert!(!table.is_empty());
+    for row in table {
+        let cells = Vec::from_iter(row.split('|').map(str::trim).filter(|cell| !cell.is_empty()));
+        let found = report("summary", &corpus.join(format!("kineto/{}.json.gz", cells[0])));
+        let keys =
+            ["compute_ns", "exposed_communication_ns", "exposed_copy_ns", "busy_ns", "idle_ns", "span_ns"];
+        for (key, milliseconds) in keys.into_iter().zip(&cells[1..]) {
+            let error = found[key].as_f64().unwrap() / 1e6 - milliseconds.parse::<f64>().unwrap();
+            assert!(error.abs() <= 0.0001, "{}: {key} is {}", cells[0], found[key]);
+        }
+    }
+}
+
+/// Holistic Trace Analysis leaves out the last of several steps, which here leaves one.
+#[test]
+fn one_step_has_the_breakdown_of_holistic_trace_analysis() {
+    let Some(corpus) = corpus() else { return };
+    let theirs = read(corpus.join("reference-output/hta-run.json"));
+    for file in ["kineto/hta_2rank/rank-0.json.gz", "kineto/hta_2rank/rank-1.json.gz"] {
+        let (found, theirs) = (report("summary --range ProfilerStep#551", &corpus.join(file)), &theirs[file]);
+        let ns = |key: &str| theirs["temporal_breakdown"][key].as_f64().unwrap() as u64 * 1000;
+        let times = json!({"span_ns": ns("kernel_time(us)"), "idle_ns": ns("idle_time(us)")});
+        assert_has(&found, times);
+        let count = |key: &str| found[key].as_u64().unwrap();
+        assert_eq!(theirs["device_events_kept"], count("kernels") + count("memcpys") + count("memsets"));
+        // It takes fills for copies.
+        assert!(count("compute_ns") - ns("compute_time(us)") <= count("memset_time_ns"));
+    }
+}
+
+#[test]
+fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
+    let Some(corpus) = corpus() else { return };
+    let (file, theirs) = ("kineto/hta_alexnet.json.gz", read(corpus.join("reference-output/hta-run.json")));
+    let path = &report("deps --range *measure|forward]", &corpus.join(file))["critical_path"];
+    for (bound, key) in [("compute", "gpu_compute_bound"), ("launch", "gpu_kernel_launch_overhead")] {
+        let found = rows(&path["by_bound"]).find(|row| row["bound"] == bound).unwrap()["total_ns"].as_f64();
+        assert_eq!(found, theirs[file]["critical_path"]["us_by_bound"][key].as_f64().map(|us| us * 1000.0));
+    }
+
+    let graph = report("deps", &corpus.join("kineto/hta_event_sync_multi_stream.json.gz"));
+    let stream = |id: &Value| rows(&graph["nodes"]).find(|node| node["id"] == *id).unwrap()["stream"].clone();
+    let events = rows(&graph["edges"]).filter(|edge| edge["kind"] == "event");
+    assert_eq!(
+        Value::from_iter(events.map(|it| json!([stream(&it["from"]), stream(&it["to"])]))),
+        json!([[20, 24]])
+    );
+}
+
+#[test]
+fn a_diff_is_that_of_nsys_ai() {
+    let Some(corpus) = corpus() else { return };
+    let [before, after] = ["before", "after"].map(|it| corpus.join(format!("nsys/mfu_2gpu_{it}.sqlite.gz")));
+    let diff: Value = serde_json::from_str(&stdout(gpureel("diff --json", &before).arg(after))).unwrap();
+    for (name, calls, hundredths_of_ms) in
+        [("ncclDevKernel_SendRecv", [66, 62], 834), ("flash_fwd_kernel", [68, 60], -3156)]
+    {
+        let named = Vec::from_iter(
+            rows(&diff["by_kernel"]).filter(|row| row["name"].as_str().unwrap().contains(name)),
+        );
+        let sum = |key: &str| named.iter().map(|row| row[key].as_i64().unwrap()).sum::<i64>();
+        assert_eq!([sum("before_calls"), sum("after_calls")], calls);
+        assert_eq!((sum("change_ns") as f64 / 1e4).round() as i64, hundredths_of_ms);
+    }
+}

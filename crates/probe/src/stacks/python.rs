@@ -1,0 +1,196 @@
+//! The frames of CPython 3.10 to 3.13, read from the interpreter's own structures.
+//!
+//! A thread's frames change only while that thread runs Python, and they keep their code and its names alive.
+//! So the thread may read them in the middle of a call, whether or not it holds the interpreter's lock. The
+//! functions that are used here only read, and take no lock.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+/// The frame is no Python code, but marks where the interpreter was entered. It lies on the native stack.
+const OWNED_BY_NATIVE_STACK: u8 = 3;
+const MAX_NAME_CHARACTERS: isize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Version {
+    V10,
+    V11,
+    V12,
+    V13,
+}
+
+pub struct Python {
+    version: Version,
+    /// Where a code object has its file's name, its own name, and its first line.
+    fields: [usize; 3],
+    is_initialised: unsafe extern "C" fn() -> c_int,
+    this_thread: unsafe extern "C" fn() -> usize,
+    line_at: unsafe extern "C" fn(usize, c_int) -> c_int,
+    length: unsafe extern "C" fn(usize) -> isize,
+    character: unsafe extern "C" fn(usize, isize) -> u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct PythonFrame {
+    /// Its code, its place in that, and the code's file, name and first line. The last three tell it from
+    /// code that was at the same address before.
+    pub identity: [usize; 5],
+    /// An address in the native frame that runs it.
+    pub anchor: u64,
+}
+
+/// # Safety
+/// A live structure at `base` has a `T` at this offset.
+#[inline]
+unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
+    // SAFETY: as the caller promises.
+    unsafe { *((base + offset) as *const T) }
+}
+
+/// # Safety
+/// `F` is the type of a pointer to this function.
+unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+    // SAFETY: the name is a C string, and the rest is as the caller promises.
+    unsafe {
+        let address: *mut c_void = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() {
+            // The program is not to find our error.
+            libc::dlerror();
+        }
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}
+
+impl Python {
+    /// The process's interpreter, if it has one whose layout is known.
+    pub fn find() -> Option<Python> {
+        // SAFETY: the types are those of CPython's headers, and its version is a static string.
+        unsafe {
+            let version = function::<unsafe extern "C" fn() -> *const c_char>(c"Py_GetVersion")?;
+            let (version, fields) = match CStr::from_ptr(version()).to_bytes().get(..5)? {
+                b"3.10." => (Version::V10, [104, 112, 40]),
+                b"3.11." => (Version::V11, [112, 128, 72]),
+                b"3.12." => (Version::V12, [112, 128, 68]),
+                b"3.13." => (Version::V13, [112, 128, 68]),
+                _ => return None,
+            };
+            // Free-threaded builds, and those that trace references, begin each object differently.
+            if [c"_Py_DecRefShared", c"_Py_ForgetReference"].iter().any(|it| function::<usize>(it).is_some())
+            {
+                return None;
+            }
+            Some(Python {
+                version,
+                fields,
+                is_initialised: function(c"Py_IsInitialized")?,
+                this_thread: function(c"PyGILState_GetThisThreadState")?,
+                line_at: function(c"PyCode_Addr2Line")?,
+                length: function(c"PyUnicode_GetLength")?,
+                character: function(c"PyUnicode_ReadChar")?,
+            })
+        }
+    }
+
+    /// Adds this thread's frames, the innermost first, for as long as there is capacity.
+    #[inline]
+    pub fn walk(&self, frames: &mut Vec<PythonFrame>) {
+        // SAFETY: both may be called at any time. A finalising interpreter frees other threads' states, but
+        // first says that it is no longer initialised.
+        let thread = unsafe { if (self.is_initialised)() == 0 { 0 } else { (self.this_thread)() } };
+        if thread == 0 {
+            return;
+        }
+        // SAFETY: the state is this thread's, and the offsets are those of this version's headers.
+        unsafe {
+            match self.version {
+                Version::V10 | Version::V11 => self.walk_with_activations(thread, frames),
+                Version::V12 => self.walk_with_shims(field(field(thread, 56), 0), 192, frames),
+                Version::V13 => self.walk_with_shims(field(thread, 72), 200, frames),
+            }
+        }
+    }
+
+    /// Up to 3.11, each entry into the interpreter has a `CFrame` on the native stack, in a list of its own.
+    ///
+    /// # Safety
+    /// `thread` is this thread's state.
+    unsafe fn walk_with_activations(&self, thread: usize, frames: &mut Vec<PythonFrame>) {
+        let is_old = self.version == Version::V10;
+        // SAFETY: the offsets are those of `PyThreadState`, `CFrame` and the frame in each version.
+        unsafe {
+            let mut activation: usize = field(thread, if is_old { 48 } else { 56 });
+            let mut frame: usize = if is_old { field(thread, 24) } else { field(activation, 8) };
+            while frame != 0 && frames.len() < frames.capacity() {
+                let code: usize = field(frame, 32);
+                let (offset, is_entry) = match is_old {
+                    true => ((field::<i32>(frame, 96) * 2) as usize, true),
+                    false => {
+                        (field::<usize>(frame, 56).wrapping_sub(code + 184), field::<u8>(frame, 68) != 0)
+                    }
+                };
+                frames.push(self.frame(
+                    code,
+                    offset,
+                    if activation == 0 { u64::MAX } else { activation as u64 },
+                ));
+                if is_entry && activation != 0 {
+                    activation = field(activation, if is_old { 8 } else { 16 });
+                }
+                frame = field(frame, if is_old { 24 } else { 48 });
+            }
+        }
+    }
+
+    /// From 3.12, an entry is marked in the list of frames itself. A code object's instructions begin at
+    /// the offset `instructions`.
+    ///
+    /// # Safety
+    /// `frame` is this thread's innermost, or 0.
+    unsafe fn walk_with_shims(&self, mut frame: usize, instructions: usize, frames: &mut Vec<PythonFrame>) {
+        let mut anchored = 0;
+        while frame != 0 && frames.len() < frames.capacity() {
+            // SAFETY: the offsets are those of `_PyInterpreterFrame` in both versions.
+            unsafe {
+                if field::<u8>(frame, 70) == OWNED_BY_NATIVE_STACK {
+                    frames[anchored..].iter_mut().for_each(|it| it.anchor = frame as u64);
+                    anchored = frames.len();
+                } else {
+                    let code: usize = field(frame, 0);
+                    let offset = field::<usize>(frame, 56).wrapping_sub(code + instructions);
+                    frames.push(self.frame(code, offset, u64::MAX));
+                }
+                frame = field(frame, 8);
+            }
+        }
+    }
+
+    /// # Safety
+    /// `code` is a live code object.
+    #[inline]
+    unsafe fn frame(&self, code: usize, offset: usize, anchor: u64) -> PythonFrame {
+        let [file, name, first_line] = self.fields;
+        // SAFETY: as the caller promises.
+        let identity = unsafe {
+            [code, offset, field(code, file), field(code, name), field::<u32>(code, first_line) as usize]
+        };
+        PythonFrame { identity, anchor }
+    }
+
+    /// A frame's function, file and line, unless it is one of the interpreter's that has no line.
+    ///
+    /// # Safety
+    /// This thread has run no Python since it found the frame.
+    pub unsafe fn describe(&self, frame: &PythonFrame) -> Option<(String, String, u32)> {
+        let [code, offset, file, name, _] = frame.identity;
+        // SAFETY: the frame keeps all three objects alive. With a string and an index within it, neither
+        // function can raise an exception.
+        unsafe {
+            let text = |string| {
+                let length = (self.length)(string).min(MAX_NAME_CHARACTERS);
+                let characters = (0..length).map(|index| char::from_u32((self.character)(string, index)));
+                characters.map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+            };
+            let line = u32::try_from((self.line_at)(code, offset as c_int)).ok()?;
+            Some((text(name), text(file), line))
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What depends on what, and the chain that decides how long it all takes.
+
+mod critical;
+mod graph;
+
+pub use self::critical::{Bound, BoundRow, Contribution, CriticalPath, Step};
+pub use self::graph::{Dependencies, EdgeInfo, NodeInfo};

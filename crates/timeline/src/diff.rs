@@ -1,0 +1,153 @@
+//! What changed between two runs.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::tally::add;
+use crate::{Coverage, Summary};
+
+/// What became of something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Trend {
+    Slower,
+    Faster,
+    Same,
+    Appeared,
+    Gone,
+}
+
+/// One figure, or the things with one name, in both runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[allow(missing_docs, reason = "a field has a comment where its name is not enough")]
+pub struct Change {
+    pub name: String,
+    pub trend: Trend,
+    pub before_ns: u64,
+    pub after_ns: u64,
+    /// After less before.
+    pub change_ns: i64,
+    /// `None` for a figure that counts nothing.
+    pub before_calls: Option<u64>,
+    pub after_calls: Option<u64>,
+}
+
+impl Change {
+    fn new(name: String, [before_ns, after_ns]: [u64; 2], calls: Option<[u64; 2]>) -> Change {
+        let trend = match calls {
+            Some([0, (1..)]) => Trend::Appeared,
+            Some([(1..), 0]) => Trend::Gone,
+            _ if after_ns > before_ns => Trend::Slower,
+            _ if after_ns < before_ns => Trend::Faster,
+            _ => Trend::Same,
+        };
+        let change =
+            (i128::from(after_ns) - i128::from(before_ns)).clamp((-i64::MAX).into(), i64::MAX.into());
+        let [before_calls, after_calls] = [0, 1].map(|side| calls.map(|calls| calls[side]));
+        Change { name, trend, before_ns, after_ns, change_ns: change as i64, before_calls, after_calls }
+    }
+}
+
+/// What a regression is judged by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the rest are a summary's figures")]
+pub enum Gate {
+    KernelTime,
+    Busy,
+    Span,
+    /// Each kernel that has a hundredth of the later run's kernel time. Lesser ones are mostly noise.
+    AnyKernel,
+}
+
+/// What changed between two runs. Each list of names has the largest change first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Diff {
+    /// What the first file lacks.
+    pub before: Coverage,
+    /// What the second lacks.
+    pub after: Coverage,
+    /// The summary's headline figures, by their keys.
+    pub totals: Vec<Change>,
+    /// Kernels, by demangled name, which is all that some tools record.
+    pub by_kernel: Vec<Change>,
+    /// Copies, by direction and kinds of memory.
+    pub by_memcpy: Vec<Change>,
+    /// The GPU time of ranges. Their occurrences count as calls.
+    pub by_range: Vec<Change>,
+    /// Calls on the host.
+    pub by_call: Vec<Change>,
+}
+
+/// Each row is a name, a time and a count.
+fn compare(runs: [&Summary; 2], rows: fn(&Summary) -> Vec<(String, u64, u64)>) -> Vec<Change> {
+    let mut names = BTreeMap::<String, ([u64; 2], [u64; 2])>::new();
+    for (side, run) in runs.into_iter().enumerate() {
+        for (name, time_ns, calls) in rows(run) {
+            let tally = names.entry(name).or_default();
+            add(&mut tally.0[side], time_ns);
+            add(&mut tally.1[side], calls);
+        }
+    }
+    let mut changes = Vec::from_iter(names.into_iter().map(|(name, it)| Change::new(name, it.0, Some(it.1))));
+    changes.sort_by_key(|change| Reverse(change.change_ns.abs()));
+    changes
+}
+
+impl Diff {
+    /// Compares two runs.
+    pub fn of(before: &Summary, after: &Summary) -> Diff {
+        let runs = [before, after];
+        let total = |key: &str, figure: fn(&Summary) -> u64| Change::new(key.into(), runs.map(figure), None);
+        let (kernel_time_ns, kernels) = (runs.map(|it| it.kernel_time_ns), runs.map(|it| it.counts.kernels));
+        Diff {
+            before: before.coverage.clone(),
+            after: after.coverage.clone(),
+            totals: vec![
+                Change::new("kernel_time_ns".into(), kernel_time_ns, Some(kernels)),
+                total("span_ns", |it| it.occupancy.span_ns),
+                total("busy_ns", |it| it.occupancy.busy_ns),
+                total("compute_ns", |it| it.split.compute_ns),
+                total("exposed_communication_ns", |it| it.split.exposed_communication_ns),
+                total("exposed_copy_ns", |it| it.split.exposed_copy_ns),
+                total("idle_ns", |it| it.occupancy.idle_ns),
+            ],
+            by_kernel: compare(runs, |run| {
+                run.by_kernel
+                    .iter()
+                    .map(|it| (it.name.clone(), it.timing.total_ns, it.timing.calls))
+                    .collect()
+            }),
+            by_memcpy: compare(runs, |run| {
+                let rows =
+                    run.by_memcpy.iter().map(|it| (it.direction.describe(it.from, it.to), it.traffic.timing));
+                rows.map(|(name, timing)| (name, timing.total_ns, timing.calls)).collect()
+            }),
+            by_range: compare(runs, |run| {
+                let rows = run.by_range.iter().filter(|it| it.work > 0);
+                rows.map(|it| (it.name.clone(), it.gpu_ns, it.occurrences.max(1))).collect()
+            }),
+            by_call: compare(runs, |run| {
+                run.by_call.iter().map(|it| (it.name.clone(), it.timing.total_ns, it.timing.calls)).collect()
+            }),
+        }
+    }
+
+    /// What a gate judges, if it grew by more than this many hundredths of what it was.
+    pub fn regressions(&self, gate: Gate, percent: f64) -> Vec<&Change> {
+        let total = |key: &str| Vec::from_iter(self.totals.iter().filter(|change| change.name == key));
+        let mut judged = match gate {
+            Gate::KernelTime => total("kernel_time_ns"),
+            Gate::Busy => total("busy_ns"),
+            Gate::Span => total("span_ns"),
+            Gate::AnyKernel => {
+                let least_ns: u64 = total("kernel_time_ns").iter().map(|all| all.after_ns / 100).sum();
+                self.by_kernel.iter().filter(|change| change.after_ns >= least_ns).collect()
+            }
+        };
+        judged.retain(|change| change.change_ns as f64 * 100.0 > change.before_ns as f64 * percent);
+        judged
+    }
+}

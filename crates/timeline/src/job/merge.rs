@@ -1,0 +1,186 @@
+//! Rewrites many files as one, in memory and compressed, so that every analysis reads a job as it reads a file.
+
+use std::collections::{BTreeMap, HashMap};
+
+use gpureel_format::event::Event;
+use gpureel_format::fact::{End, Fact, Frame, Mode, Recording};
+use gpureel_format::{
+    DeviceId, Family, FrameId, ProcessId, Reel, Result, Select, Sink, Source, StackId, Text, Time, Writer,
+};
+
+use super::alignment::{Alignment, align};
+
+/// A reader has a chunk or two of each file open at once. Together they are to hold about this many events.
+const OPEN_EVENTS: usize = 1 << 19;
+
+/// Several files, as one.
+pub struct Job {
+    /// Their facts and events, on one clock. It holds nothing that a replay needs.
+    pub reel: Reel,
+    /// Where each went.
+    pub files: Vec<Alignment>,
+}
+
+/// The ids that the files have taken so far.
+#[derive(Default)]
+struct Taken {
+    processes: u32,
+    devices: u32,
+    /// Ranks on one machine may each describe all of its GPUs.
+    by_uuid: HashMap<Text, DeviceId>,
+}
+
+/// Turns one file's ids into the job's, by lowering a record and raising it again.
+struct Renumbering<'t> {
+    taken: &'t mut Taken,
+    texts: Vec<Text>,
+    processes: BTreeMap<ProcessId, ProcessId>,
+    devices: HashMap<DeviceId, DeviceId>,
+    numbers: Vec<u64>,
+    next: usize,
+}
+
+impl Sink for Renumbering<'_> {
+    fn number(&mut self, value: u64) {
+        self.numbers.push(value);
+    }
+
+    fn bytes(&mut self, _: &[u8]) {}
+}
+
+impl Source<'static> for Renumbering<'_> {
+    fn number(&mut self) -> u64 {
+        self.next += 1;
+        self.numbers.get(self.next - 1).copied().unwrap_or(0)
+    }
+
+    fn bytes(&mut self) -> &'static [u8] {
+        &[]
+    }
+
+    fn map_text(&mut self, text: Text) -> Text {
+        by_id(&self.texts, text.0)
+    }
+
+    fn map_device(&mut self, device: DeviceId) -> DeviceId {
+        *self.devices.entry(device).or_insert_with(|| {
+            self.taken.devices += 1;
+            DeviceId(self.taken.devices - 1)
+        })
+    }
+
+    fn map_process(&mut self, process: ProcessId) -> ProcessId {
+        *self.processes.entry(process).or_insert_with(|| {
+            self.taken.processes += 1;
+            ProcessId(self.taken.processes)
+        })
+    }
+}
+
+fn by_id<T: Copy + Default>(items: &[T], id: u32) -> T {
+    items.get((id as usize).wrapping_sub(1)).copied().unwrap_or_default()
+}
+
+impl Renumbering<'_> {
+    /// `shift` is added to the record's first number, which is an event's start.
+    fn apply<F: Family<'static>>(&mut self, record: F, shift: u64) -> F {
+        self.numbers.clear();
+        record.put(self);
+        (self.numbers[0], self.next) = (self.numbers[0].saturating_add(shift), 0);
+        F::take(record.kind(), self).unwrap_or(record)
+    }
+
+    fn copy_facts(&mut self, reel: &Reel, shift: u64, writer: &mut Writer<Vec<u8>>) {
+        for mut fact in reel.facts().iter() {
+            match &mut fact {
+                Fact::Recording(_)
+                | Fact::Import(_)
+                | Fact::End(_)
+                | Fact::Link(_)
+                | Fact::Frame(_)
+                | Fact::Stack(_) => {
+                    continue;
+                }
+                Fact::Process(it) => it.attached = it.attached.after(shift),
+                Fact::ProcessEnd(it) => it.time = it.time.after(shift),
+                Fact::Device(it) if it.uuid != Text::NONE && !it.simulated => {
+                    let uuid = self.map_text(it.uuid);
+                    if let Some(&known) = self.taken.by_uuid.get(&uuid) {
+                        self.devices.insert(it.id, known);
+                        continue;
+                    }
+                    let id = self.map_device(it.id);
+                    self.taken.by_uuid.insert(uuid, id);
+                }
+                _ => {}
+            }
+            writer.fact(&self.apply(fact, 0));
+        }
+    }
+
+    fn copy_stacks(&mut self, reel: &Reel, writer: &mut Writer<Vec<u8>>) -> Vec<StackId> {
+        let frames: Vec<FrameId> = Vec::from_iter(reel.facts().frames.iter().map(|it| {
+            let [function, file, module] = [it.function, it.file, it.module].map(|text| self.map_text(text));
+            writer.intern_frame(Frame { function, file, module, ..*it })
+        }));
+        let mut stacks = Vec::new();
+        for stack in &reel.facts().stacks {
+            stacks.push(writer.intern_stack(by_id(&stacks, stack.caller.0), by_id(&frames, stack.frame.0)));
+        }
+        stacks
+    }
+}
+
+impl Job {
+    /// Aligns and merges files, each of which is given with its name.
+    pub fn of(files: &[(String, Reel)]) -> Result<Job> {
+        let (mut alignments, mut writer, mut taken) =
+            (align(files)?, Writer::new(Vec::new()), Taken::default());
+        let (chunk_events, mut end) = ((OPEN_EVENTS / files.len().max(1)).max(256), Some(Time(0)));
+        for ((_, reel), alignment) in files.iter().zip(&mut alignments) {
+            let (facts, shift) = (reel.facts(), alignment.shift_ns);
+            let mut ids = Renumbering {
+                taken: &mut taken,
+                texts: reel.strings().map(|bytes| writer.intern(bytes)).collect(),
+                processes: BTreeMap::new(),
+                devices: HashMap::new(),
+                numbers: Vec::new(),
+                next: 0,
+            };
+            if let Some(recording) = facts.recording.filter(|_| shift == 0) {
+                writer.fact(&ids.apply(Fact::from(Recording { mode: Mode::Trace, ..recording }), 0));
+            }
+            ids.copy_facts(reel, shift, &mut writer);
+            let stacks = ids.copy_stacks(reel, &mut writer);
+
+            for (count, item) in (1..).zip(reel.events(Select::default())) {
+                let (process, event) = item?;
+                let mut event = ids.apply(event, shift);
+                let later =
+                    |time: &mut Time| *time = if *time == Time(0) { *time } else { time.after(shift) };
+                match &mut event {
+                    Event::Call(it) => it.stack = by_id(&stacks, it.stack.0),
+                    Event::Kernel(it) => later(&mut it.enqueued),
+                    Event::Memcpy(it) => later(&mut it.enqueued),
+                    Event::Memset(it) => later(&mut it.enqueued),
+                    Event::Barrier(it) => later(&mut it.enqueued),
+                    _ => {}
+                }
+                writer.event(ids.map_process(process), &event)?;
+                if count % chunk_events == 0 {
+                    writer.flush()?;
+                }
+            }
+            writer.flush()?;
+            alignment.processes = ids.processes.values().map(|process| process.0).collect();
+            // A job is complete only if every file is.
+            let own_end =
+                facts.end.filter(|_| reel.is_closed() && !facts.import.is_some_and(|it| it.cut_short));
+            end = end.zip(own_end).map(|(end, own)| end.max(own.time.after(shift)));
+        }
+        if let Some(time) = end {
+            writer.fact(&End { time, ..End::default() }.into());
+        }
+        Ok(Job { reel: Reel::from_bytes(writer.finish()?)?, files: alignments })
+    }
+}

@@ -1,0 +1,85 @@
+//! One class of a file's events, decoded on a thread of its own.
+
+use std::cmp::Reverse;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::Scope;
+
+use gpureel_format::event::Event;
+use gpureel_format::{Class, Events, ProcessId, Reel, Result, Select, Time};
+
+/// Small enough to stay in a processor's cache on its way between the threads.
+const BATCH_EVENTS: usize = 1024;
+const BATCHES_AHEAD: usize = 16;
+
+type Batch = Vec<(ProcessId, Event)>;
+
+pub struct Feed {
+    batch: Batch,
+    next: usize,
+    filled: Receiver<Result<Batch>>,
+    emptied: Sender<Batch>,
+}
+
+impl Feed {
+    pub fn start<'s>(scope: &'s Scope<'s, '_>, reel: &'s Reel, class: Class) -> Result<Feed> {
+        let ((fill, filled), (emptied, spare)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
+        std::thread::Builder::new().spawn_scoped(scope, move || {
+            let mut events = reel.events(Select { class: Some(class), ..Select::default() });
+            let mut held = None;
+            loop {
+                let batch = read(&mut events, &mut held, spare.try_recv().unwrap_or_default());
+                let is_last = !matches!(&batch, Ok(batch) if !batch.is_empty());
+                if fill.send(batch).is_err() || is_last {
+                    return;
+                }
+            }
+        })?;
+        Ok(Feed { batch: Batch::new(), next: 0, filled, emptied })
+    }
+
+    /// When the next event starts.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Option<Time>> {
+        if self.next == self.batch.len() {
+            let Ok(batch) = self.filled.recv() else { return Ok(None) };
+            // The decoder has no use for a spare batch once it has ended.
+            let _ = self.emptied.send(std::mem::replace(&mut self.batch, batch?));
+            self.next = 0;
+        }
+        Ok(self.batch.get(self.next).map(|(_, event)| event.span().0))
+    }
+
+    /// The event that [`Feed::peek`] has just found.
+    #[inline]
+    pub fn take(&mut self) -> &(ProcessId, Event) {
+        self.next += 1;
+        &self.batch[self.next - 1]
+    }
+}
+
+/// Traces with coarse clocks have many events that start together. Among those, the longest range is the
+/// outermost, and calls lie within the ranges. So a batch does not end between them if it can help it.
+fn read(events: &mut Events<'_>, held: &mut Option<(ProcessId, Event)>, mut batch: Batch) -> Result<Batch> {
+    batch.clear();
+    batch.extend(held.take());
+    let mut has_ranges = matches!(batch[..], [(_, Event::Range(_))]);
+    while let Some(item) = events.read()? {
+        if batch.len() >= BATCH_EVENTS
+            && (batch.len() >= 2 * BATCH_EVENTS || batch[batch.len() - 1].1.span().0 != item.1.span().0)
+        {
+            *held = Some(item);
+            break;
+        }
+        has_ranges |= matches!(item.1, Event::Range(_));
+        batch.push(item);
+    }
+    if has_ranges {
+        for together in batch.chunk_by_mut(|a, b| a.1.span().0 == b.1.span().0) {
+            together.sort_by_key(|(_, event)| match event {
+                Event::Range(range) => (0, Reverse(range.duration)),
+                _ => (1, Reverse(0)),
+            });
+        }
+    }
+    Ok(batch)
+}

@@ -1,0 +1,9 @@
+//! The analyses, on recordings whose answers are planted or can be worked out by hand.
+
+mod advice;
+mod dependencies;
+mod jobs;
+mod occupancy;
+mod origins;
+mod script;
+mod streams;
