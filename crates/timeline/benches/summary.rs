@@ -1,7 +1,8 @@
 //! The time and memory that a summary takes, as files grow: `cargo bench -p gpureel-timeline`.
 //!
 //! Each file is a training loop: every kernel has its call and a stack, and each step of 400 has nested ranges, an
-//! upload, a collective in a second stream behind an event, and a wait.
+//! upload, a collective in a second stream behind an event, and a wait. With `-- --write PATH KERNELS`, it only
+//! writes one.
 
 use std::error::Error;
 use std::fs::File;
@@ -106,11 +107,16 @@ fn measure(path: &str) -> Result<()> {
 }
 
 fn main() -> Result<ExitCode> {
-    if let [_, flag, path] = &Vec::from_iter(std::env::args())[..]
-        && flag == "--measure"
-    {
-        return measure(path).map(|()| ExitCode::SUCCESS);
+    match Vec::from_iter(std::env::args()).iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [_, "--measure", path] => measure(path).map(|()| ExitCode::SUCCESS),
+        [_, "--write", path, kernels, ..] => {
+            write(Path::new(path), kernels.parse()?).map(|()| ExitCode::SUCCESS)
+        }
+        _ => compare(),
     }
+}
+
+fn compare() -> Result<ExitCode> {
     let (file, mut results) = (tempfile::NamedTempFile::new()?, Vec::new());
     println!("   Kernels  Seconds: median (least, most)  ns a kernel  Peak MB");
     for kernels in SIZES {

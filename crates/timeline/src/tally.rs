@@ -8,24 +8,40 @@ use foldhash::HashMap;
 const MAX_KEYS: usize = 1 << 18;
 
 /// A value for each key. Keys beyond a limit share the default key's.
-pub(crate) struct Tallies<K, V>(HashMap<K, V>);
+pub(crate) struct Tallies<K, V> {
+    rows: Vec<(K, V)>,
+    places: HashMap<K, usize>,
+    /// The row that was asked for last, which is often the next.
+    latest: usize,
+}
 
 impl<K, V> Default for Tallies<K, V> {
     fn default() -> Self {
-        Tallies(HashMap::default())
+        Tallies { rows: Vec::new(), places: HashMap::default(), latest: 0 }
     }
 }
 
 impl<K: Copy + Default + Hash + Ord, V: Default> Tallies<K, V> {
     #[inline]
     pub fn of(&mut self, key: K) -> &mut V {
-        let has_room = self.0.len() < MAX_KEYS || self.0.contains_key(&key);
-        self.0.entry(if has_room { key } else { K::default() }).or_default()
+        if self.rows.get(self.latest).is_none_or(|row| row.0 != key) {
+            self.latest = self.places.get(&key).copied().unwrap_or_else(|| self.add(key));
+        }
+        &mut self.rows[self.latest].1
+    }
+
+    #[cold]
+    fn add(&mut self, key: K) -> usize {
+        let key = if self.rows.len() < MAX_KEYS { key } else { K::default() };
+        *self.places.entry(key).or_insert_with(|| {
+            self.rows.push((key, V::default()));
+            self.rows.len() - 1
+        })
     }
 
     /// The heaviest first, and equals in the order of their keys.
     pub fn heaviest(&self, weight: impl Fn(&V) -> u64) -> Vec<(K, &V)> {
-        let mut rows = Vec::from_iter(self.0.iter().map(|(&key, value)| (key, value)));
+        let mut rows = Vec::from_iter(self.rows.iter().map(|(key, value)| (*key, value)));
         rows.sort_by_key(|&(key, value)| (std::cmp::Reverse(weight(value)), key));
         rows
     }

@@ -81,10 +81,12 @@ impl Numbers {
 
 pub fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Numbers> {
     fn each(input: &mut Input<'_>, rows: usize, mut raise: impl FnMut(u64) -> u64) -> Parsed<Numbers> {
-        let mut values = Vec::with_capacity(rows.min(input.0.len()));
-        for _ in 0..rows {
-            values.push(raise(input.number()?));
+        // A copy of the input stays in registers.
+        let (mut values, mut rest) = (vec![0; rows.min(input.0.len() + 1)], Input(input.0));
+        for value in &mut values {
+            *value = raise(rest.number()?);
         }
+        *input = rest;
         Ok(Numbers::Each(values))
     }
 

@@ -101,7 +101,7 @@ impl<'r> Merge<'r> {
             if table.rows == 0 {
                 continue;
             }
-            if table.key(0) < bounds.keys.0 || !(0..table.rows).map(|row| table.key(row)).is_sorted() {
+            if table.key(0) < bounds.keys.0 || !table.is_sorted() {
                 return Err(damaged(Malformed("a chunk's records are out of order")));
             }
             self.open_bytes += table.heap_bytes();

@@ -238,6 +238,17 @@ impl Events<'_> {
     pub fn read(&mut self) -> Result<Option<(ProcessId, Event)>> {
         Ok(self.0.read()?.and_then(|(process, table, row)| Some((process, table.record(row)?))))
     }
+
+    /// Appends up to `count` events. It is quicker than reading them one by one.
+    pub fn read_into(&mut self, events: &mut Vec<(ProcessId, Event)>, count: usize) -> Result<()> {
+        for _ in 0..count {
+            let Some((process, table, row)) = self.0.read()? else { break };
+            if let Some(event) = table.record(row) {
+                events.push((process, event));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Iterator for Events<'_> {

@@ -158,6 +158,10 @@ impl Table {
         self.numbers.first().map_or(0, |column| column.get(row))
     }
 
+    pub fn is_sorted(&self) -> bool {
+        !matches!(self.numbers.first(), Some(Numbers::Each(keys)) if !keys.is_sorted())
+    }
+
     /// A row's record, if the table is of this family.
     #[inline]
     pub fn record<'a, F: Family<'a>>(&'a self, row: usize) -> Option<F> {

@@ -22,6 +22,17 @@ pub struct Input<'a>(pub &'a [u8]);
 impl<'a> Input<'a> {
     #[inline]
     pub fn number(&mut self) -> Parsed<u64> {
+        match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                return Ok(low.into());
+            }
+            [low, high @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                return Ok(u64::from(low & 0x7f) | u64::from(high) << 7);
+            }
+            _ => {}
+        }
         let mut value = 0;
         for (index, &byte) in self.0.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);

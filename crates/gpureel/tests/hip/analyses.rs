@@ -30,7 +30,8 @@ fn trace(gpu: Gpu, arguments: &[&str]) -> Recording {
 
 #[test]
 fn each_piece_of_advice_names_its_line_and_is_silent_once_that_is_mended() {
-    let faults = "launch_bound wait_in_loop pageable_async_copy tiny_copies allocation_in_loop small_grid";
+    let faults = "launch_bound host_stall wait_in_loop pageable_async_copy tiny_copies allocation_in_loop \
+                  small_grid";
     for gpu in Gpu::of_each_stack().take(1) {
         for fault in faults.split(' ') {
             let advised_line = |trace: &Recording| {

@@ -96,6 +96,13 @@ fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
         assert_eq!(found, theirs[file]["critical_path"]["us_by_bound"][key].as_f64().map(|us| us * 1000.0));
     }
 
+    // It drops the last of five steps, and keeps the work of the others, whose backward passes have a thread.
+    let file = "kineto/hta_ns_resolution.json.gz";
+    let ranges = &report("summary", &corpus.join(file))["by_range"];
+    let kept = rows(ranges)
+        .filter(|it| ("ProfilerStep#101".."ProfilerStep#105").contains(&it["name"].as_str().unwrap()));
+    assert_eq!(theirs[file]["device_events_kept"], kept.map(|it| it["work"].as_u64().unwrap()).sum::<u64>());
+
     let graph = report("deps", &corpus.join("kineto/hta_event_sync_multi_stream.json.gz"));
     let stream = |id: &Value| rows(&graph["nodes"]).find(|node| node["id"] == *id).unwrap()["stream"].clone();
     let events = rows(&graph["edges"]).filter(|edge| edge["kind"] == "event");

@@ -65,7 +65,13 @@ pub fn capture(session: &Session) -> StackId {
         walker.adopt_thread();
         walker
     });
-    let python = stacks.python.get_or_init(Python::find).as_ref();
+    // Finding it takes the loader's lock, whose holder may be about to come here, so no thread waits for another's
+    // search.
+    let python = stacks.python.get().unwrap_or_else(|| {
+        let found = Python::find();
+        stacks.python.get_or_init(|| found)
+    });
+    let python = python.as_ref();
 
     let mut walks = 0;
     let id = loop {

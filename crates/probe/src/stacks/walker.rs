@@ -16,7 +16,7 @@ use super::python::{Python, PythonFrame};
 /// Of each kind. The outermost frames of a deeper stack are left out.
 const MAX_FRAMES: usize = 256;
 /// One of framehop's caches has 509 places, and a step of PyTorch passes through thousands of addresses.
-const CACHES: usize = 32;
+const CACHES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct NativeFrame {

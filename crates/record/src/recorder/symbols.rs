@@ -54,6 +54,8 @@ fn separate_file(module: &object::File<'_>, path: &Path) -> Option<PathBuf> {
 }
 
 fn demangle(symbol: &str) -> String {
+    // A library's symbol can end in its version.
+    let symbol = symbol.split('@').next().unwrap_or_default();
     let options = DemangleOptions::new().no_params().no_return_type();
     let as_cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok();
     let name = match rustc_demangle::try_demangle(symbol) {

@@ -10,6 +10,7 @@ use crate::model::Location;
 #[allow(missing_docs, reason = "each is described by its `problem`")]
 pub enum Fault {
     LaunchBound,
+    HostStall,
     WaitInLoop,
     PageableAsyncCopy,
     TinyCopies,
@@ -18,8 +19,9 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub(super) const ALL: [Fault; 6] = [
+    pub(super) const ALL: [Fault; 7] = [
         Fault::LaunchBound,
+        Fault::HostStall,
         Fault::WaitInLoop,
         Fault::PageableAsyncCopy,
         Fault::TinyCopies,
@@ -31,6 +33,7 @@ impl Fault {
     pub(super) fn least_count(self) -> u64 {
         match self {
             Fault::LaunchBound | Fault::PageableAsyncCopy | Fault::SmallGrid => 1,
+            Fault::HostStall => 5,
             Fault::WaitInLoop | Fault::AllocationInLoop => 10,
             Fault::TinyCopies => 32,
         }
@@ -39,6 +42,7 @@ impl Fault {
     pub(super) fn problem(self) -> &'static str {
         match self {
             Fault::LaunchBound => "The GPU finishes work faster than the host issues it.",
+            Fault::HostStall => "The GPU is left idle again and again while the host does other work.",
             Fault::WaitInLoop => "The host waits for the GPU in a loop, and the GPU then idles.",
             Fault::PageableAsyncCopy => "Asynchronous copies use pageable memory, so they hold up the host.",
             Fault::TinyCopies => "Many copies are so small that their overhead is all of their cost.",
@@ -50,6 +54,7 @@ impl Fault {
     pub(super) fn remedy(self) -> &'static str {
         match self {
             Fault::LaunchBound => "Capture the launches in a graph, fuse the kernels, or use larger batches.",
+            Fault::HostStall => "Move what comes before this line, such as loading data, to another thread.",
             Fault::WaitInLoop => "Wait once after the loop, or keep the value on the GPU (.item() waits).",
             Fault::PageableAsyncCopy => "Pin the host's buffer (cudaMallocHost, hipHostMalloc, pin_memory).",
             Fault::TinyCopies => "Gather them into one copy, or keep the data on the GPU.",

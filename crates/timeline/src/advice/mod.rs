@@ -15,8 +15,8 @@ use crate::{Direction, Labels};
 
 /// Launch-bound stretches are judged this much work at a time.
 const STRETCH: u32 = 32;
-/// After a longer gap, the host was doing something other than launching.
-const LAUNCH_GAP_NS: u64 = 1_000_000;
+/// A host that is this late was doing something other than launching.
+const STALL_NS: u64 = 1_000_000;
 const TINY_COPY_BYTES: u64 = 16 << 10;
 /// Drivers send a smaller copy with the command itself, so pinning gains nothing.
 const STAGED_COPY_BYTES: u64 = 64 << 10;
@@ -104,12 +104,8 @@ impl Adviser {
 
     #[inline]
     pub fn work(&mut self, work: &Work<'_>, duration: u64, is_alone: bool) {
-        let mut late = work.idle_since.filter(|&since| work.cause(since) == Cause::HostLate);
-        if let Some(wait) = work.issue.and_then(|issue| issue.after_wait)
-            && let Some(since) = late.take()
-        {
-            self.cost(Fault::WaitInLoop, wait).add(since, work.start.since(since), 1);
-        }
+        let late = work.idle_since.filter(|&since| work.cause(since) == Cause::HostLate);
+        let late = late.and_then(|since| self.host_late(work, since));
         self.stretch(work, duration, late);
         match work.event {
             Event::Kernel(kernel) if is_alone && duration >= SMALL_GRID_NS => {
@@ -120,12 +116,29 @@ impl Adviser {
         }
     }
 
+    /// Blames a gap for which the host was late, or gives it back if it may be part of a launch-bound stretch.
+    #[inline]
+    fn host_late(&mut self, work: &Work<'_>, since: Time) -> Option<Time> {
+        let (issued, after_wait) = (work.issued?, work.issue.and_then(|it| it.after_wait));
+        let mut late_ns = issued.since(since);
+        if let Some((wait, waited_ns)) = after_wait {
+            // Without the wait, the host would have been only that much further on.
+            let blamed = late_ns.min(waited_ns);
+            self.cost(Fault::WaitInLoop, wait).add(since, blamed + work.start.since(issued), 1);
+            late_ns -= blamed;
+        }
+        if late_ns >= STALL_NS {
+            self.cost(Fault::HostStall, work.site).add(since, late_ns, 1);
+        }
+        (after_wait.is_none() && late_ns < STALL_NS).then_some(since)
+    }
+
     #[inline]
     fn stretch(&mut self, work: &Work<'_>, duration: u64, late: Option<Time>) {
         let stretch = grown(&mut self.stretches, work.stream.gpu);
         stretch.work += 1;
         add(&mut stretch.busy_ns, duration);
-        if let Some(since) = late.filter(|&since| work.start.since(since) < LAUNCH_GAP_NS) {
+        if let Some(since) = late {
             stretch.late.push((work.site, since, work.start.since(since)));
         }
         if stretch.work == STRETCH {

@@ -7,9 +7,9 @@ use std::thread::Scope;
 use gpureel_format::event::Event;
 use gpureel_format::{Class, Events, ProcessId, Reel, Result, Select, Time};
 
-/// Small enough to stay in a processor's cache on its way between the threads.
-const BATCH_EVENTS: usize = 1024;
-const BATCHES_AHEAD: usize = 16;
+/// Enough that the threads seldom have to wake each other.
+const BATCH_EVENTS: usize = 4096;
+const BATCHES_AHEAD: usize = 4;
 
 type Batch = Vec<(ProcessId, Event)>;
 
@@ -62,19 +62,17 @@ impl Feed {
 fn read(events: &mut Events<'_>, held: &mut Option<(ProcessId, Event)>, mut batch: Batch) -> Result<Batch> {
     batch.clear();
     batch.extend(held.take());
-    let mut has_ranges = matches!(batch[..], [(_, Event::Range(_))]);
+    events.read_into(&mut batch, BATCH_EVENTS)?;
+    let last_start = batch.last().map(|(_, event)| event.span().0);
     while let Some(item) = events.read()? {
-        if batch.len() >= BATCH_EVENTS
-            && (batch.len() >= 2 * BATCH_EVENTS || batch[batch.len() - 1].1.span().0 != item.1.span().0)
-        {
+        if batch.len() >= 2 * BATCH_EVENTS || Some(item.1.span().0) != last_start {
             *held = Some(item);
             break;
         }
-        has_ranges |= matches!(item.1, Event::Range(_));
         batch.push(item);
     }
-    if has_ranges {
-        for together in batch.chunk_by_mut(|a, b| a.1.span().0 == b.1.span().0) {
+    if batch.iter().any(|(_, event)| matches!(event, Event::Range(_))) {
+        for together in batch.chunk_by_mut(|a, b| a.1.span().0 == b.1.span().0).filter(|it| it.len() > 1) {
             together.sort_by_key(|(_, event)| match event {
                 Event::Range(range) => (0, Reverse(range.duration)),
                 _ => (1, Reverse(0)),

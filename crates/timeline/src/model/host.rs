@@ -149,7 +149,7 @@ impl<O: Observer> Model<'_, O> {
             },
         };
         let done = Done { node: self.next_node(), end: issue.end, lane: usize::MAX, order: issue.order };
-        self.threads.waited(thread, done, issue.site, awaited.iter().any(|it| it.end > issue.start));
+        self.threads.waited(thread, done, &issue, awaited.iter().any(|it| it.end > issue.start));
         self.observer.wait(&Wait { node: done.node, process, issue: &issue, awaited: &awaited });
     }
 }

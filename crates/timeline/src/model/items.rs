@@ -124,8 +124,8 @@ pub struct Issue {
     pub asynchronous: bool,
     /// Whether the selection holds it.
     pub selected: bool,
-    /// Where its thread waited, if this is the first work that it has issued since.
-    pub after_wait: Option<Site>,
+    /// Where its thread waited, and for how long, if this is the first work that it has issued since.
+    pub after_wait: Option<(Site, u64)>,
     pub(super) order: u64,
     pub(super) context: Rc<Context>,
     /// For a graph's launch, the stream that it names.

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use gpureel_format::event::{Range, RangeKind};
 use gpureel_format::{Error, ProcessId, Reel, Result, Time};
 
-use super::{Done, Node, Site};
+use super::{Done, Issue, Node, Site};
 
 /// Ranges that are nested deeper are left out.
 const MAX_DEPTH: usize = 128;
@@ -48,7 +48,7 @@ pub(super) struct Thread {
     last_wait: Option<Node>,
     woken: Option<Done>,
     /// The wait since which it has issued no work.
-    pub after_wait: Option<Site>,
+    pub after_wait: Option<(Site, u64)>,
     context: Rc<Context>,
     /// The context holds until this time, and for this version of its process.
     holds: (Time, u64),
@@ -122,10 +122,11 @@ impl Threads {
     }
 
     /// Notes that a wait has returned, and whether it had blocked.
-    pub fn waited(&mut self, place: usize, wait: Done, site: Site, blocked: bool) {
+    pub fn waited(&mut self, place: usize, wait: Done, issue: &Issue, blocked: bool) {
         let thread = &mut self.threads[place];
         let process = &mut self.processes[thread.process];
-        (thread.last_wait, thread.after_wait) = (Some(wait.node), Some(site));
+        (thread.last_wait, thread.after_wait) =
+            (Some(wait.node), Some((issue.site, issue.end.since(issue.start))));
         if blocked {
             (thread.woken, process.woken) = (Some(wait), Some(wait));
         }

@@ -27,7 +27,18 @@ fn launch_bound() {
     assert_eq!(found, [(Fault::LaunchBound, 63 * 90, 63, 1)]);
     assert_eq!(findings(busy), []);
     assert_eq!(findings(|script, at| script.launch("k", at, 1, (at + 5, at + 95))), []);
-    assert_eq!(findings(|script, at| script.launch("k", at * 50, 1, (at * 50 + 5, at * 50 + 15))), []);
+}
+
+#[test]
+fn a_host_that_stalls() {
+    let step = |script: &mut Script, at| script.launch("k", at, 1, (at + 5, at + 15));
+    assert_eq!(findings(|script, at| step(script, at * 50)), [(Fault::HostStall, 63 * 4985, 63, 1)]);
+    // A wait is blamed only for as long as it lasted.
+    let found = findings(|script, at| {
+        step(script, at * 50);
+        script.order(Role::Wait, (at * 50 + 1, at * 50 + 16), 1, 0);
+    });
+    assert_eq!(found, [(Fault::HostStall, 63 * 4970, 63, 1)]);
 }
 
 #[test]

@@ -69,7 +69,8 @@ pub fn notes(page: &mut Page, summary: &Summary) -> io::Result<()> {
     for row in summary.memory.iter().take(page.top) {
         let unfreed = row.unfreed.first().map_or("all was freed".into(), |largest| {
             let place = page.location(&largest.location);
-            format!("{} was not freed, {} of it from {place}", bytes(row.unfreed_bytes), bytes(largest.bytes))
+            let part = if largest.bytes == row.unfreed_bytes { "all".into() } else { bytes(largest.bytes) };
+            format!("{} was not freed, {part} of it from {place}", bytes(row.unfreed_bytes))
         });
         notes.push(format!("Memory of GPU {} peaked at {}; {unfreed}.", row.device, bytes(row.peak_bytes)));
     }

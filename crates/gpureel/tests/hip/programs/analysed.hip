@@ -26,7 +26,17 @@ extern "C" __global__ void spin(long long ticks) {
 
 static void launch_bound() {
   if (mended) return spin<<<WIDE, 1>>>(ROUNDS * 1000);
-  for (int i = 0; i < 5 * ROUNDS; i++, usleep(200)) tick<<<1, 1>>>(data);  // @launch_bound
+  // The simulated GPU competes with the host for a processor, so the host makes sure of being the slower.
+  volatile int *ticks = (int *)pinned;
+  for (int i = *ticks = 0; i < ROUNDS; i++, usleep(200)) {
+    tick<<<1, 1>>>((int *)pinned);  // @launch_bound
+    while (*ticks == i) usleep(50);
+  }
+}
+
+static void host_stall() {
+  if (mended) return usleep(200000), spin<<<WIDE, 1>>>(20 * 1000);
+  for (int i = 0; i < 20; i++, usleep(10000)) spin<<<1, 1>>>(1000);  // @host_stall
 }
 
 static void wait_in_loop() {
@@ -107,7 +117,7 @@ int main(int argc, char **argv) {
 #define CASE(name) {#name, name}
   std::map<std::string, void (*)()> cases = {
       CASE(launch_bound), CASE(wait_in_loop), CASE(pageable_async_copy), CASE(tiny_copies), CASE(allocation_in_loop),
-      CASE(small_grid),   CASE(dependencies), CASE(changes),             CASE(stacks)};
+      CASE(small_grid),   CASE(dependencies), CASE(changes),             CASE(stacks),      CASE(host_stall)};
   mended = argc > 2;
   CHECK(hipMalloc(&data, BYTES));  // @leak
   CHECK(hipHostMalloc(&pinned, BYTES));
