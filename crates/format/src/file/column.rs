@@ -79,10 +79,41 @@ impl Numbers {
     }
 }
 
-pub fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Numbers> {
-    fn each(input: &mut Input<'_>, rows: usize, mut raise: impl FnMut(u64) -> u64) -> Parsed<Numbers> {
+/// The memory of columns that have been read. Giving it back to the system and faulting it in again would take
+/// a tenth of the time of reading a file.
+#[derive(Default)]
+pub struct Spare(Vec<Vec<u64>>);
+
+impl Spare {
+    /// A table has few columns that are not constant.
+    const MOST: usize = 64;
+
+    pub fn keep(&mut self, column: Numbers) {
+        if let Numbers::Each(values) = column {
+            if self.0.len() == Self::MOST {
+                self.0.remove(0);
+            }
+            self.0.push(values);
+        }
+    }
+
+    /// Room for this many values, and for no more than twice as many.
+    fn take(&mut self, len: usize) -> Vec<u64> {
+        let fitting = self.0.iter().rposition(|values| (len..=2 * len).contains(&values.capacity()));
+        let mut values = fitting.map_or_else(|| Vec::with_capacity(len + len / 8), |it| self.0.remove(it));
+        values.resize(len, 0);
+        values
+    }
+}
+
+pub fn decode(input: &mut Input<'_>, rows: usize, spare: &mut Spare) -> Parsed<Numbers> {
+    fn each(
+        input: &mut Input<'_>,
+        mut values: Vec<u64>,
+        mut raise: impl FnMut(u64) -> u64,
+    ) -> Parsed<Numbers> {
         // A copy of the input stays in registers.
-        let (mut values, mut rest) = (vec![0; rows.min(input.0.len() + 1)], Input(input.0));
+        let mut rest = Input(input.0);
         for value in &mut values {
             *value = raise(rest.number()?);
         }
@@ -95,11 +126,14 @@ pub fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Numbers> {
         last = last.wrapping_add_signed(unzigzag(code));
         last
     };
+    // A column that claims more rows than it has bytes fails at its end.
+    let most_rows = rows.min(input.0.len());
+    let mut room = || spare.take(most_rows);
     match input.number()? {
         CONSTANT => input.number().map(Numbers::Constant),
-        PLAIN => each(input, rows, |value| value),
-        DELTA => each(input, rows, advance),
-        SPARSE_DELTA => each(input, rows, |code| code.checked_sub(1).map_or(0, &mut advance)),
+        PLAIN => each(input, room(), |value| value),
+        DELTA => each(input, room(), advance),
+        SPARSE_DELTA => each(input, room(), |code| code.checked_sub(1).map_or(0, &mut advance)),
         _ => Err(Malformed("a column has an unknown encoding")),
     }
 }
@@ -112,7 +146,7 @@ mod tests {
         let mut out = Vec::new();
         encode(values, &mut out);
         let mut input = Input(&out);
-        let column = decode(&mut input, values.len()).unwrap();
+        let column = decode(&mut input, values.len(), &mut Spare::default()).unwrap();
         assert!(input.0.is_empty());
         assert_eq!((0..values.len()).map(|row| column.get(row)).collect::<Vec<_>>(), values);
         out[0].into()

@@ -105,7 +105,7 @@ impl Dictionary {
     pub fn add(&mut self, body: &[u8], offset: u64) -> Result<()> {
         for raw in RawTable::split(body).map_err(|it| it.at(offset))?.iter().filter(|raw| raw.is_in::<Fact>())
         {
-            let table = raw.decode().map_err(|it| it.at(offset))?;
+            let table = raw.decode(&mut Default::default()).map_err(|it| it.at(offset))?;
             self.bytes += table.heap_bytes() + table.rows * size_of::<Fact>();
             if self.bytes > MAX_BYTES {
                 return Err(Error::Limit("its names and facts take more than 512 MiB"));

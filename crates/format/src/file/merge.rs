@@ -9,6 +9,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use super::chunk::{Bounds, Chunk};
+use super::column::Spare;
 use super::error::{Error, Malformed, Result};
 use super::reader::Reel;
 use super::table::{RawTable, Table};
@@ -58,6 +59,7 @@ pub struct Merge<'r> {
     open: BinaryHeap<Cursor>,
     open_bytes: usize,
     opened: u64,
+    spare: Spare,
     /// Whether the row at the top of the heap has been given out.
     given: bool,
 }
@@ -65,7 +67,16 @@ pub struct Merge<'r> {
 impl<'r> Merge<'r> {
     pub fn new(reel: &'r Reel, mut chunks: Vec<(&'r Chunk, &'r Bounds)>, admit: Admit) -> Self {
         chunks.sort_by_key(|(chunk, bounds)| std::cmp::Reverse((bounds.keys.0, chunk.offset)));
-        Merge { reel, admit, closed: chunks, open: BinaryHeap::new(), open_bytes: 0, opened: 0, given: false }
+        Merge {
+            reel,
+            admit,
+            closed: chunks,
+            open: BinaryHeap::new(),
+            open_bytes: 0,
+            opened: 0,
+            spare: Spare::default(),
+            given: false,
+        }
     }
 
     /// The next row, with its table and process.
@@ -78,7 +89,9 @@ impl<'r> Merge<'r> {
             if top.row < top.table.rows {
                 top.key = top.table.key(top.row);
             } else {
-                self.open_bytes -= PeekMut::pop(top).table.heap_bytes();
+                let table = PeekMut::pop(top).table;
+                self.open_bytes -= table.heap_bytes();
+                table.recycle(&mut self.spare);
             }
         }
         while let Some((chunk, bounds)) =
@@ -97,7 +110,7 @@ impl<'r> Merge<'r> {
             if !(self.admit)(&raw)? {
                 continue;
             }
-            let table = Box::new(raw.decode().map_err(damaged)?);
+            let table = Box::new(raw.decode(&mut self.spare).map_err(damaged)?);
             if table.rows == 0 {
                 continue;
             }

@@ -2,7 +2,7 @@
 //!
 //! A record's numbers and its byte strings form two separate lists of columns, so either can grow.
 
-use super::column::{self, Numbers};
+use super::column::{self, Numbers, Spare};
 use super::error::{Malformed, Parsed};
 use super::varint::{self, Input};
 use crate::{Family, Sink, Source};
@@ -101,14 +101,14 @@ impl<'a> RawTable<'a> {
         F::SCHEMAS.iter().any(|schema| u64::from(schema.kind) == self.kind)
     }
 
-    pub fn decode(&self) -> Parsed<Table> {
+    pub fn decode(&self, spare: &mut Spare) -> Parsed<Table> {
         let mut input = Input(self.body);
         let (rows, numbers, strings) = (input.number()?, input.number()?, input.number()?);
         if rows > MAX_ROWS || numbers > MAX_COLUMNS || strings > MAX_COLUMNS {
             return Err(Malformed("a table is larger than the format allows"));
         }
         let rows = rows as usize;
-        let numbers = (0..numbers).map(|_| column::decode(&mut input, rows)).collect::<Parsed<_>>()?;
+        let numbers = (0..numbers).map(|_| column::decode(&mut input, rows, spare)).collect::<Parsed<_>>()?;
         let strings = (0..strings).map(|_| Strings::decode(&mut input, rows)).collect::<Parsed<_>>()?;
         Ok(Table { kind: self.kind as u16, rows, numbers, strings })
     }
@@ -123,7 +123,7 @@ struct Strings {
 
 impl Strings {
     fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Self> {
-        let mut ends = column::decode(input, rows)?;
+        let mut ends = column::decode(input, rows, &mut Spare::default())?;
         let total = match &mut ends {
             Numbers::Constant(len) => len.saturating_mul(rows as u64),
             Numbers::Each(lengths) => lengths.iter_mut().fold(0, |start: u64, len| {
@@ -156,6 +156,10 @@ impl Table {
     #[inline]
     pub fn key(&self, row: usize) -> u64 {
         self.numbers.first().map_or(0, |column| column.get(row))
+    }
+
+    pub fn recycle(self, spare: &mut Spare) {
+        self.numbers.into_iter().for_each(|column| spare.keep(column));
     }
 
     pub fn is_sorted(&self) -> bool {

@@ -48,37 +48,56 @@ pub struct GapBin {
     pub total_ns: u64,
 }
 
+/// The gaps with one cause and place.
+#[derive(Default)]
+struct Gaps {
+    timing: Timing,
+    /// The longest one's cause and start, and the site of the work that ended it.
+    longest: Option<(Cause, Time, Site)>,
+}
+
 #[derive(Default)]
 pub(super) struct GapTally {
-    /// With the start of the longest, and the work that ended it.
-    sites: Tallies<(Option<Cause>, Site), (Timing, Time, Text)>,
+    sites: Tallies<u64, Gaps>,
     bins: [(u64, u64); BINS],
+}
+
+/// One word, since nearly every kernel follows a gap. A name stands in for a place only where none is known.
+#[inline]
+fn key(cause: Cause, site: Site) -> u64 {
+    let (kind, id) = match site {
+        Site { frame: FrameId(0), range: Text::NONE, name } => (1, name.0),
+        Site { frame: FrameId(0), range, .. } => (2, range.0),
+        Site { frame, .. } => (3, frame.0),
+    };
+    (cause as u64) << 34 | kind << 32 | u64::from(id)
 }
 
 impl GapTally {
     #[inline]
     pub fn add(&mut self, work: &Work<'_>) {
         let Some(since) = work.idle_since else { return };
-        let (length, site) = (work.start.since(since), work.site);
+        let (length, cause) = (work.start.since(since), work.cause(since));
         let bin = &mut self.bins[((length / 100).max(1).ilog10() as usize).min(BINS - 1)];
         bin.0 += 1;
         add(&mut bin.1, length);
 
-        // A kernel's name stands in for a place only where nothing better is known.
-        let is_placed = site.frame != FrameId(0) || site.range != Text::NONE;
-        let place = if is_placed { Site { name: Text::NONE, ..site } } else { site };
-        let tally = self.sites.of((Some(work.cause(since)), place));
-        if length > tally.0.max_ns {
-            (tally.1, tally.2) = (since, site.name);
+        let gaps = self.sites.of(key(cause, work.site));
+        if length > gaps.timing.max_ns {
+            gaps.longest = Some((cause, since, work.site));
         }
-        tally.0.add(length);
+        gaps.timing.add(length);
+    }
+
+    fn rows(&self) -> impl Iterator<Item = ((Cause, Time, Site), Timing)> {
+        let rows = self.sites.heaviest(|gaps| gaps.timing.total_ns).into_iter();
+        rows.filter_map(|(_, gaps)| Some((gaps.longest?, gaps.timing)))
     }
 
     pub fn by_site(&self, labels: &Labels<'_>) -> Vec<GapRow> {
-        let rows = self.sites.heaviest(|tally| tally.0.total_ns).into_iter();
-        Vec::from_iter(rows.map(|((cause, site), &(timing, at, name))| GapRow {
-            cause: cause.unwrap_or(Cause::Unknown),
-            location: Location::of(labels, Site { name, ..site }),
+        Vec::from_iter(self.rows().map(|((cause, at, site), timing)| GapRow {
+            cause,
+            location: Location::of(labels, site),
             timing,
             longest_at_ns: at.0,
         }))
@@ -86,9 +105,7 @@ impl GapTally {
 
     pub fn by_cause(&self) -> Vec<CauseRow> {
         let mut causes = BTreeMap::<Cause, Timing>::new();
-        for ((cause, _), tally) in self.sites.heaviest(|_| 0) {
-            causes.entry(cause.unwrap_or(Cause::Unknown)).or_default().merge(tally.0);
-        }
+        self.rows().for_each(|((cause, ..), timing)| causes.entry(cause).or_default().merge(timing));
         let mut rows = Vec::from_iter(causes.into_iter().map(|(cause, timing)| CauseRow { cause, timing }));
         rows.sort_by_key(|row| Reverse(row.timing.total_ns));
         rows
