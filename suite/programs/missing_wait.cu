@@ -3,8 +3,6 @@
 
 #include "support.h"
 
-__global__ void take(int *x, const int *from) { x[I] += from[I]; }
-
 int main(int argc, char **argv) {
   int *made = filled(0), *used = filled(0);
   cudaStream_t producer = stream(), consumer = stream();
@@ -12,7 +10,7 @@ int main(int argc, char **argv) {
   cudaEvent_t ready = event_after(producer);
   usleep(500000);
   if (argc > 1) OK(cudaStreamWaitEvent(consumer, ready, 0));
-  take<<<ALL, 0, consumer>>>(used, made);
+  add_from<<<ALL, 0, consumer>>>(used, made);
   OK(cudaDeviceSynchronize());
   EXPECT(holds(used, 7));
 }

@@ -2,8 +2,6 @@
 // third does work that neither needs. So launches 1, 4, 7... are the first's.
 #include "support.h"
 
-__global__ void gather(int *x, const int *from) { x[I] += from[I]; }
-
 int main() {
   int *made[5], *sum = filled(0), *apart = filled(0), host[N];
   for (int *&x : made) x = filled(0);
@@ -11,7 +9,7 @@ int main() {
   for (int round = 0; round < 5; round++) {
     add<<<ALL, 0, first>>>(made[round], round + 1);
     OK(cudaStreamWaitEvent(second, event_after(first), 0));
-    gather<<<ALL, 0, second>>>(sum, made[round]);
+    add_from<<<ALL, 0, second>>>(sum, made[round]);
     OK(cudaMemcpyAsync(host, sum, BYTES, cudaMemcpyDeviceToHost, second));
     OK(cudaStreamSynchronize(second));
     EXPECT(host[0] == (round + 1) * (round + 2) / 2);

@@ -7,6 +7,23 @@
 #include <cstdlib>
 #include <vector>
 
+#ifdef __HIP__
+#define IS_ROCM_5 (HIP_VERSION_MAJOR == 5)
+// A program that links to no ROCTx finds these only when it is being recorded.
+extern "C" __attribute__((weak)) int roctxRangePushA(const char *), roctxRangePop();
+inline void push_range(const char *name) { if (roctxRangePushA) roctxRangePushA(name); }
+inline void pop_range() { if (roctxRangePushA) roctxRangePop(); }
+#define PROFILER(verb) (void)cudaProfiler##verb()
+#else
+#include <cuda.h>
+#include <nvtx3/nvToolsExt.h>
+#define IS_ROCM_5 0
+inline void push_range(const char *name) { nvtxRangePushA(name); }
+inline void pop_range() { nvtxRangePop(); }
+extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+#define PROFILER(verb) OK(cudaProfiler##verb())
+#endif
+
 #define EXPECT(condition) \
   if (!(condition)) printf("line %d: not %s\n", __LINE__, #condition), exit(1)
 #define OK(call) \
@@ -23,6 +40,8 @@ constexpr size_t BYTES = N * sizeof(int);
 #define ALL N / 256, 256
 
 __global__ void add(int *x, int by) { x[I] += by; }
+
+__global__ void add_from(int *x, const int *from) { x[I] += from[I]; }
 
 // Takes a few tens of milliseconds, so that whatever fails to wait for it sees old values.
 __global__ void add_slowly(int *x, int by) {
@@ -43,6 +62,16 @@ inline bool holds(const int *device, int value) {
   std::vector<int> host(N);
   OK(cudaMemcpy(host.data(), device, BYTES, cudaMemcpyDeviceToHost));
   return host == std::vector<int>(N, value);
+}
+
+inline void set(int *host, int value, int count = N) {
+  for (int i = 0; i < count; i++) host[i] = value;
+}
+
+inline cudaGraphExec_t instantiate(cudaGraph_t graph) {
+  cudaGraphExec_t made;
+  OK(cudaGraphInstantiateWithFlags(&made, graph, 0));
+  return made;
 }
 
 inline int *pinned() {

@@ -26,6 +26,46 @@ def generation():
     return [model.generate(torch.randint(3, 1000, (2, 16)).cuda(), max_new_tokens=20, do_sample=False)]
 
 
+def fine_tuning():
+    """Training steps of one of transformers' models, under autocast."""
+    torch = _torch()
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(vocab_size=1000, n_embd=128, n_layer=2, n_head=4, attn_implementation="eager")
+    model, tokens = GPT2LMHeadModel(config).cuda(), torch.randint(1000, (4, 32)).cuda()
+    optimiser, losses = torch.optim.AdamW(model.parameters(), fused=True), []
+    for _ in range(3):
+        with torch.autocast("cuda", torch.bfloat16):
+            losses.append(model(tokens, labels=tokens).loss)
+        losses[-1].backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return losses
+
+
+def compiled_graphs():
+    """torch.compile with graphs, which it records into a pool of their own."""
+    torch = _torch()
+    layers = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.GELU(), torch.nn.LayerNorm(256)).cuda()
+    model = torch.compile(layers, mode="reduce-overhead")
+    with torch.no_grad():
+        return [model(torch.randn(32, 256).cuda()).clone() for _ in range(5)]
+
+
+def collectives():
+    """NCCL with one rank."""
+    torch = _torch()
+    import torch.distributed as dist
+
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+    x, gathered = torch.randn(1024).cuda(), torch.empty(1024).cuda()
+    dist.all_reduce(x, dist.ReduceOp.AVG)
+    dist.all_gather_into_tensor(gathered, x * 2)
+    torch.cuda.synchronize()
+    dist.destroy_process_group()
+    return [gathered]
+
+
 def vision():
     """Inference in half precision with two of timm's models."""
     torch = _torch()

@@ -38,6 +38,19 @@ impl fmt::Display for DriverError {
 
 impl std::error::Error for DriverError {}
 
+/// Whether a result says that work on the GPU has faulted.
+#[cfg(any(feature = "hooks", feature = "replay"))]
+pub(crate) fn is_fault(code: CUresult) -> bool {
+    matches!(
+        code,
+        CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUDA_ERROR_LAUNCH_TIMEOUT
+            | CUDA_ERROR_ASSERT
+            | CUDA_ERROR_HARDWARE_STACK_ERROR
+            ..=CUDA_ERROR_LAUNCH_FAILED | CUDA_ERROR_TENSOR_MEMORY_LEAK
+    )
+}
+
 pub(crate) type Result<T> = std::result::Result<T, DriverError>;
 
 /// Calls the driver, and gives a [`Result`]. `f(_, a)` gives the output that `f` takes first, and

@@ -21,6 +21,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod extent;
 mod field;
 #[cfg(feature = "file")]
 mod file;
@@ -28,6 +29,7 @@ mod held;
 mod payload;
 mod records;
 
+pub use extent::{Extent, Rows};
 pub use field::{DeviceId, Dim3, FrameId, Handle, ProcessId, Sink, Source, StackId, Text, Time, Words};
 #[cfg(feature = "file")]
 pub use file::*;

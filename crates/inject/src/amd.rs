@@ -23,6 +23,18 @@ macro_rules! export {
 
 gpureel_rocm::with_hip_symbols!(export);
 
+macro_rules! export_roctx {
+    ($($symbol:ident $function:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $symbol() {
+            naked_asm!("jmp {}", sym hooks::roctx::$function)
+        }
+    )*};
+}
+
+export_roctx!(roctxRangePushA push roctxRangePop pop roctxRangeStartA begin roctxRangeStop end roctxMarkA mark);
+
 /// Jumps to the function that [`hooks::choose_dlsym`] gives, with the arguments and the return address as they were.
 #[unsafe(no_mangle)]
 #[unsafe(naked)]

@@ -23,3 +23,10 @@ extern "C" fn InitializeInjection() -> libc::c_int {
     gpureel_cuda::start();
     1
 }
+
+/// The entry point that each library with NVTX in it calls, at its first use of NVTX.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtx2(get_table: *const libc::c_void) -> libc::c_int {
+    // SAFETY: this is NVTX's argument.
+    unsafe { gpureel_cuda::start_nvtx(get_table) }.into()
+}

@@ -52,6 +52,10 @@ impl Flusher {
             for (_, flush) in self.flushes.iter().filter_map(OnceLock::get) {
                 flush(session, why);
             }
+            if why == Flush::Last {
+                session.end_ranges();
+                session.explain_missed_window();
+            }
             if why == Flush::Last && session.outlet.is_open() {
                 session.outlet.header().raise(Flag::Flushed);
             }

@@ -72,6 +72,11 @@ impl<K: Copy + Eq + Hash, V: Clone> Handles<K, V> {
         }
     }
 
+    /// Every value.
+    pub fn values(&self) -> Vec<V> {
+        self.0.iter().flat_map(|shard| Vec::from_iter(shard.load().values().cloned())).collect()
+    }
+
     /// Any value that is wanted.
     pub fn find(&self, wanted: impl Fn(&V) -> bool) -> Option<V> {
         self.0.iter().find_map(|shard| shard.load().values().find(|value| wanted(value)).cloned())

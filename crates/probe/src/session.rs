@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use gpureel_format::event::{Arguments, Call, Event};
 use gpureel_format::fact::{Fact, Loss, Mode, Name, Obstacle};
-use gpureel_format::op::Op;
+use gpureel_format::op::{Doubt, Fault, Op};
 use gpureel_format::{BLOCK_BYTES, Handle, Payload, Text};
 use gpureel_ring::wire::{AfterPieces, Piece, Record};
 use gpureel_ring::{Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
 use crate::outlet::{Outlet, lock};
+use crate::ranges::Ranges;
 use crate::stacks::{self, Stacks};
 use crate::thread::{self, WhenFull};
+use crate::window::Window;
 
 /// The largest payload that travels, and is stored, within its operation.
 const INLINE_BYTES: usize = 4 << 10;
@@ -43,12 +45,16 @@ pub struct Session {
     pub(crate) thread_key: Option<libc::pthread_key_t>,
     pub(crate) flusher: Flusher,
     pub(crate) stacks: Stacks,
+    pub(crate) window: Window,
+    pub(crate) ranges: Ranges,
     replayable: AtomicBool,
+    faulted: AtomicBool,
     orders: Counter,
     launches: Counter,
     handles: Counter,
     strings: Mutex<HashMap<Box<[u8]>, Text>>,
     obstacles: Mutex<Vec<String>>,
+    doubts: Mutex<Vec<&'static str>>,
 }
 
 impl Session {
@@ -60,11 +66,15 @@ impl Session {
             flusher: Flusher::default(),
             stacks: Stacks::default(),
             replayable: AtomicBool::new(region.settings().capture),
+            faulted: AtomicBool::new(false),
+            window: Window::from_environment(),
+            ranges: Ranges::default(),
             orders: Counter::default(),
             launches: Counter::default(),
             handles: Counter::default(),
             strings: Mutex::default(),
             obstacles: Mutex::default(),
+            doubts: Mutex::default(),
         }
     }
 
@@ -74,10 +84,10 @@ impl Session {
         if self.outlet.region.settings().capture { Mode::Capture } else { Mode::Trace }
     }
 
-    /// Whether this is a capture that has met no obstacle.
+    /// Whether this is a capture that has met no obstacle, and whose window is not over.
     #[inline]
     pub fn wants_ops(&self) -> bool {
-        self.replayable.load(Relaxed) && self.outlet.is_open()
+        self.replayable.load(Relaxed) && self.outlet.is_open() && !self.window.is_over()
     }
 
     /// Whether new device memory is to be zeroed.
@@ -95,6 +105,16 @@ impl Session {
     #[inline]
     pub fn next_order(&self) -> u64 {
         self.orders.take(1)
+    }
+
+    /// The first of `count` such places.
+    #[inline]
+    pub fn next_orders(&self, count: u64) -> u64 {
+        self.orders.take(count)
+    }
+
+    pub(crate) fn launches_so_far(&self) -> u64 {
+        self.launches.0.load(Relaxed)
     }
 
     /// The first of `count` new launch numbers, from 1.
@@ -136,7 +156,7 @@ impl Session {
     /// trace counts the call as lost and a capture waits.
     #[inline]
     pub fn call(&self, mut call: Call) {
-        if self.outlet.is_open() {
+        if self.outlet.is_open() && self.window.admits(call.id) {
             if self.settings().stacks && stacks::is_wanted(call.role) {
                 call.stack = stacks::capture(self);
             }
@@ -150,8 +170,14 @@ impl Session {
 
     /// Records a call's arguments, in the same way.
     pub fn arguments(&self, arguments: Arguments) {
+        if self.window.admits(arguments.call) {
+            self.host_event(Event::Arguments(arguments));
+        }
+    }
+
+    pub(crate) fn host_event(&self, event: Event) {
         if self.outlet.is_open() {
-            thread::send(self, &Record(Event::Arguments(arguments)), self.when_full());
+            thread::send(self, &Record(event), self.when_full());
         }
     }
 
@@ -164,8 +190,16 @@ impl Session {
     /// events is not one that the program waits for.
     #[inline]
     pub fn device_event(&self, event: impl Into<Event>) {
-        if self.outlet.is_open() {
-            thread::send(self, &Record(event.into()), WhenFull::Wait);
+        let event = event.into();
+        let call = match event {
+            Event::Kernel(it) => it.call,
+            Event::Memcpy(it) => it.call,
+            Event::Memset(it) => it.call,
+            Event::Barrier(it) => it.call,
+            _ => 0,
+        };
+        if self.outlet.is_open() && self.window.admits(call) {
+            thread::send(self, &Record(event), WhenFull::Wait);
         }
     }
 
@@ -173,10 +207,14 @@ impl Session {
     /// of any size, and has been copied when this returns.
     #[inline]
     pub fn op<'a>(&self, op: impl Into<Op<'a>>) {
-        if !self.wants_ops() {
-            return;
+        let op = op.into();
+        if self.wants_ops() && self.window.passes(&op) {
+            self.write_op(op);
         }
-        let mut op = op.into();
+    }
+
+    #[inline]
+    pub(crate) fn write_op(&self, mut op: Op<'_>) {
         if let Op::Download(check) = &mut op {
             check.kept = self.settings().keep_outputs && check.expected != Payload::Absent;
         }
@@ -209,9 +247,27 @@ impl Session {
         }
     }
 
+    /// Says, once, what may not have been recorded in full. A replay that goes wrong shows it.
+    #[cold]
+    pub fn doubt(&self, reason: &'static str) {
+        let mut doubts = lock(&self.doubts);
+        if self.wants_ops() && !doubts.contains(&reason) {
+            doubts.push(reason);
+            self.op(Doubt { order: self.next_order(), reason: self.intern(reason.as_bytes()) });
+        }
+    }
+
+    /// Says, once, that the GPU has faulted.
+    #[cold]
+    pub fn fault(&self, what: &str) {
+        if self.wants_ops() && !self.faulted.swap(true, Relaxed) {
+            self.op(Fault { order: self.next_order(), what: self.intern(what.as_bytes()) });
+        }
+    }
+
     /// Says why a capture cannot be replayed. From then on it records timing alone.
     pub fn obstacle(&self, reason: &str) {
-        if self.mode() != Mode::Capture || !self.outlet.is_open() {
+        if self.mode() != Mode::Capture || !self.outlet.is_open() || self.window.is_over() {
             return;
         }
         let mut obstacles = lock(&self.obstacles);

@@ -37,6 +37,8 @@ pub struct Plan {
     pub drop_calls: Vec<String>,
     /// The size of each thread's ring, a power of two.
     pub ring_bytes: usize,
+    /// Whether a signal starts the window, and whether one stops it.
+    pub signalled: [bool; 2],
 }
 
 /// The recorder's first line.
@@ -76,6 +78,10 @@ pub enum Order {
         pid: u32,
     },
     Ended(Exit),
+    /// The user has signalled for the window to start, or else to stop.
+    Signal {
+        to_start: bool,
+    },
     /// Wait for no child.
     Finish,
 }
@@ -94,6 +100,11 @@ pub enum Report {
 pub enum News {
     /// Recording has stopped in a process. No message comes twice.
     Failure(String),
+    /// The next SIGUSR1 moves the window on.
+    AwaitingSignal {
+        /// Whether it starts it, or else stops it.
+        to_start: bool,
+    },
     /// Writing has failed, so recording has stopped everywhere.
     WriteFailed(String),
     /// The program has ended, and these children of it have not.
@@ -119,6 +130,8 @@ pub struct Outcome {
     pub incomplete: bool,
     /// Whether recording or writing failed anywhere. The user has been told why.
     pub failed: bool,
+    /// Whether a capture has seen the GPU fault.
+    pub faulted: bool,
     /// Why a capture cannot be replayed.
     pub obstacles: Vec<String>,
 }

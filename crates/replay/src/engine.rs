@@ -5,16 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gpureel_format::op::*;
-use gpureel_format::{BLOCK_BYTES, DeviceId, Handle, Payload, Reel};
+use gpureel_format::{BLOCK_BYTES, DeviceId, Extent, Handle, Payload, Reel};
 
-use crate::extent::{self, Extent};
 use crate::live::{Checked, Live, Region};
 use crate::memory::Memory;
 use crate::progress::Follower;
 use crate::relocation::Relocations;
 use crate::staging::Staging;
 use crate::tally::{Expected, Tally};
-use crate::{Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, matching};
+use crate::{Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, matching, rows};
 
 /// Where an operation lies in the recorded order.
 #[derive(Clone, Copy, Default)]
@@ -256,12 +255,12 @@ impl<'r, B: Backend> Engine<'r, B> {
                 let [to, from] =
                     sides.map(|it| (End::Device(self.moved.forward.address(it.address)), it.pitch));
                 for block in sides[0].blocks(0..it.bytes) {
-                    extent::copy(&mut self.backend, &self.streams[&it.stream].0, to, from, block)?;
+                    rows::copy(&mut self.backend, &self.streams[&it.stream].0, to, from, block)?;
                 }
             }
             Op::Fill(it) => {
                 let fill = Fill { address: self.moved.forward.address(it.address), ..it };
-                extent::fill(&mut self.backend, &self.streams[&it.stream].0, &fill)?;
+                rows::fill(&mut self.backend, &self.streams[&it.stream].0, &fill)?;
             }
             Op::Launch(it) => {
                 it.arguments.clone_into(&mut self.arguments);

@@ -11,7 +11,7 @@ mod backend;
 mod element;
 mod engine;
 mod error;
-mod extent;
+
 mod foreign;
 mod live;
 mod matching;
@@ -25,6 +25,7 @@ mod recorded;
 mod relocation;
 mod replay;
 mod report;
+mod rows;
 mod shuffle;
 mod staging;
 mod tally;

@@ -7,9 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gpureel_format::op::*;
-use gpureel_format::{DeviceId, Handle};
-
-use crate::extent::Extent;
+use gpureel_format::{DeviceId, Extent, Handle};
 
 /// What is wrong with an operation, as words that follow "it".
 pub type Checked<T = ()> = Result<T, String>;

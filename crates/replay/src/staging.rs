@@ -9,12 +9,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use gpureel_format::Reel;
+use gpureel_format::{Extent, Reel, Rows};
 
-use crate::extent::{self, Block, Extent};
 use crate::relocation::Relocations;
 use crate::tally::{Expected, Tally};
-use crate::{Backend, Difference, End, Ordinal};
+use crate::{Backend, Difference, End, Ordinal, Side, rows};
 
 pub const BYTES: usize = 64 << 20;
 const MOST_IN_FLIGHT: usize = 4096;
@@ -48,7 +47,7 @@ fn sides(
     extent: Extent,
     offset: u64,
     part: &Range<usize>,
-) -> impl Iterator<Item = ([crate::Side; 2], Block)> {
+) -> impl Iterator<Item = ([Side; 2], Rows)> {
     extent.blocks(offset..offset + part.len() as u64).map(move |block| {
         let device = (End::Device(moved.forward.address(extent.at(block.offset))), extent.pitch);
         ([device, (End::Staging(part.start + (block.offset - offset) as usize), block.row_bytes)], block)
@@ -74,7 +73,7 @@ impl<'r, B: Backend> Staging<'r, B> {
         staged.copy_from_slice(data);
         moved.forward.words(staged, to.address + offset);
         for ([device, staged], block) in sides(moved, to, offset, &part) {
-            extent::copy(backend, lane.0, device, staged, block)?;
+            rows::copy(backend, lane.0, device, staged, block)?;
         }
         self.follow(backend, lane, part, None)
     }
@@ -90,7 +89,7 @@ impl<'r, B: Backend> Staging<'r, B> {
     ) -> Result {
         let part = self.reserve(backend, moved, expected.block.len as usize)?;
         for ([device, staged], block) in sides(moved, from, place.offset, &part) {
-            extent::copy(backend, lane.0, staged, device, block)?;
+            rows::copy(backend, lane.0, staged, device, block)?;
         }
         self.follow(backend, lane, part, Some((expected, place)))
     }

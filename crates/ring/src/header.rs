@@ -56,6 +56,10 @@ pub enum Flag {
     GaveUp = 8,
     /// The recorder wants no more from it.
     Dismissed = 16,
+    /// The user has signalled for the window to start.
+    Start = 32,
+    /// The user has signalled for it to stop.
+    Stop = 64,
 }
 
 /// The start of a region. All zeros is a valid header, and so is any other pattern.

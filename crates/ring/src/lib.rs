@@ -29,9 +29,11 @@ mod lane;
 mod model;
 mod region;
 mod ring;
+mod trigger;
 pub mod wire;
 
 pub use header::{Flag, HEARTBEAT, Header, PATIENCE, Settings};
 pub use lane::Lane;
 pub use region::{MAX_RING_BYTES, MIN_RING_BYTES, Region};
 pub use ring::{Consumer, Corrupt, Cursor, Memory, Messages, Producer, Slot, WORD};
+pub use trigger::{TRIGGER_VARIABLES, Trigger};

@@ -94,6 +94,24 @@ api! {
         hipStreamIsCapturing(stream: Raw, status: *mut u32);
         hipStreamSynchronize(stream: Raw);
         hipStreamWaitEvent(stream: Raw, event: Raw, flags: u32);
+        hipStreamGetCaptureInfo_v2(
+            stream: Raw, status: *mut u32, id: *mut u64, graph: *mut Raw, nodes: *mut *const Raw, count: *mut usize);
+        hipThreadExchangeStreamCaptureMode(mode: *mut u32);
+        hipKernelNameRef(function: Raw) -> *const c_char = std::ptr::null();
+        hipKernelNameRefByPtr(stub: Raw, stream: Raw) -> *const c_char = std::ptr::null();
+        hipGraphCreate(graph: *mut Raw, flags: u32);
+        hipGraphDestroy(graph: Raw);
+        hipGraphAddEmptyNode(node: *mut Raw, graph: Raw, after: *const Raw, count: usize);
+        hipGraphGetNodes(graph: Raw, nodes: *mut Raw, count: *mut usize);
+        hipGraphGetEdges(graph: Raw, from: *mut Raw, to: *mut Raw, count: *mut usize);
+        hipGraphNodeGetType(node: Raw, kind: *mut u32);
+        hipGraphKernelNodeGetParams(node: Raw, parameters: *mut c_void);
+        hipGraphMemsetNodeGetParams(node: Raw, parameters: *mut c_void);
+        hipGraphMemAllocNodeGetParams(node: Raw, parameters: *mut c_void);
+        hipGraphMemFreeNodeGetParams(node: Raw, address: *mut u64);
+        hipGraphChildGraphNodeGetGraph(node: Raw, graph: *mut Raw);
+        hipGraphEventRecordNodeGetEvent(node: Raw, event: *mut Raw);
+        hipGraphEventWaitNodeGetEvent(node: Raw, event: *mut Raw);
         hipEventCreateWithFlags(event: *mut Raw, flags: u32);
         hipEventDestroy(event: Raw);
         hipEventRecord(event: Raw, stream: Raw);
@@ -123,6 +141,7 @@ api! {
         hsa_amd_memory_pool_get_info(pool: Raw, attribute: u32, value: *mut c_void);
         hsa_amd_agent_memory_pool_get_info(agent: Raw, pool: Raw, attribute: u32, value: *mut c_void);
         hsa_amd_register_system_event_handler(handler: unsafe extern "C" fn(*const [u64; 3], *mut c_void) -> Status, data: *mut c_void);
+        hsa_memory_copy(to: *mut u8, from: u64, bytes: usize);
         hsa_amd_memory_fill(address: u64, value: u32, count: u64);
         hsa_amd_signal_create(value: i64, consumers: u32, agents: *const Raw, attributes: u64, signal: *mut Raw);
         hsa_signal_load_scacquire(signal: Raw) -> i64 = 0;
@@ -169,7 +188,7 @@ impl Hsa {
 
 /// # Safety
 /// `pointer` is null or a C string.
-unsafe fn text(pointer: *const c_char) -> String {
+pub unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: as the caller promises.
     unsafe { pointer.as_ref().map_or_else(String::new, |it| CStr::from_ptr(it).to_string_lossy().into()) }
 }

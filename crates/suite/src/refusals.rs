@@ -8,11 +8,7 @@ use crate::alter::{self, Change};
 use crate::rig::{FILE, has};
 
 /// Programs that cannot be replayed, and words of the reason.
-const UNSUPPORTED: &[(&str, &str)] = &[
-    ("cases managed", "cuMemAllocManaged"),
-    ("cases zerocopy", "pinned host memory"),
-    ("graphs", "cuGraphLaunch"),
-];
+const UNSUPPORTED: &[(&str, &str)] = &[("shared_memory_handle", "another process")];
 
 pub fn add(tests: &mut Tests) {
     for &(program, reason) in UNSUPPORTED {

@@ -12,25 +12,38 @@ const PROGRAMS: &[(&str, &str, u64)] = &[
     ("cases chase", "identical", 1),
     ("cases globals", "identical", 1),
     ("cases handshake", "identical", 1),
+    ("cases managed", "identical", 1),
+    ("cases zerocopy", "identical", 1),
     ("cases nan", "identical", 1),
     ("cases pools", "identical", 4),
     ("cases race", "differs", 1),
     ("async_check", "identical", 7),
+    ("batched_copies", "identical", 2),
     ("copies_past_a_wait", "identical", 1),
     ("device_reset", "identical", 2),
     ("fills", "identical", 3),
+    ("graph_allocation", "identical", 1),
+    ("graph_host_node", "identical", 1),
+    ("graph_update", "identical", 6),
+    ("graphs", "unverified", 0),
+    ("host_callback", "identical", 4),
     ("large_copies", "identical", 2),
     ("late_calls", "identical", 3),
     ("launch_forms", "identical", 1),
+    ("managed_memory", "identical", 5),
+    ("mapped_memory", "identical", 8),
     ("no_added_wait", "identical", 1),
     ("no_check", "unverified", 0),
     ("overwritten_check", "identical", 1),
     ("pinned_source", "identical", 1),
+    ("pitched_copies", "identical", 3),
     ("pool_reuse", "identical", 8),
+    ("registered_memory", "identical", 1),
     ("rerecorded_event", "identical", 1),
     ("reused_memory", "identical", 5),
     ("same_names", "identical", 1),
     ("stream_order", "identical", 1),
+    ("stream_values", "identical", 1),
     ("threads", "identical", 8),
     ("variable_pointer", "identical", 2),
     ("virtual_memory", "identical", 4),
@@ -62,7 +75,9 @@ pub fn add(tests: &mut Tests) {
     }
     tests.add("replay cases fault", |rig| {
         rig.record("capture", "cases fault")?.exited(1)?;
-        describe(rig, &rig.replay(FILE, "faulted")?)
+        let report = rig.replay(FILE, "faulted")?;
+        has(&report, json!({"recorded_fault": "CUDA_ERROR_ILLEGAL_ADDRESS"}))?;
+        describe(rig, &report)
     });
     tests.add("replay altered input", |rig| {
         rig.record("capture", "cases chase")?.exited(0)?;

@@ -118,8 +118,9 @@ impl Rig {
         Ok(Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
 
+    /// `~` is a space within a word.
     pub fn gpureel(&self, words: &str, rest: &[OsString]) -> Result<Ran> {
-        let words = words.split(' ').map(OsString::from);
+        let words = words.split(' ').map(|word| word.replace('~', " ").into());
         self.run(&Vec::from_iter(
             [self.home.join("gpureel").into()].into_iter().chain(words).chain(rest.to_vec()),
         ))

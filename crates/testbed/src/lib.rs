@@ -12,11 +12,13 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod generated;
 mod listing;
 mod places;
 mod sources;
 mod stack;
 
+pub use crate::generated::check_generated;
 pub use crate::listing::{disassemble, disassemble_bare};
 pub use crate::places::{conda_prefix, hip_7_include, root, target};
 pub use crate::sources::{EXAMPLES, to_hip};

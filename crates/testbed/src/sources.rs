@@ -12,9 +12,12 @@ pub const HEADER: &str = "examples/gpu.h";
 
 /// The HIP form of one of the CUDA programs in `suite/workloads`.
 pub fn to_hip(cuda: &str) -> String {
-    let body = (cuda.replace("cudaHostAlloc", "hipHostMalloc").replace("cuda", "hip"))
-        .replace("(gain,", "(HIP_SYMBOL(gain),")
-        .replace("address, table)", "address, HIP_SYMBOL(table))");
+    let body = (cuda
+        .replace("cudaHostAlloc", "hipHostMalloc")
+        .replace("cudaFreeHost", "hipHostFree")
+        .replace("cuda", "hip"))
+    .replace("(gain,", "(HIP_SYMBOL(gain),")
+    .replace("address, table)", "address, HIP_SYMBOL(table))");
     format!("#include <hip/hip_runtime.h>\n{body}")
 }
 

@@ -16,6 +16,21 @@ pub enum Class {
     Replayed,
     /// It is an event, and it makes a capture not replayable.
     Unsupported,
+    /// The same, since it brings in data or signals from outside the process.
+    External,
+}
+
+impl Class {
+    /// Why a capture with a call of this class cannot be replayed, if it cannot.
+    pub fn obstacle(self, call: &str) -> Option<String> {
+        match self {
+            Class::Unsupported => Some(format!("{call} cannot be replayed")),
+            Class::External => Some(format!(
+                "{call} shares memory or signals with another process or API, whose data is not in the capture"
+            )),
+            _ => None,
+        }
+    }
 }
 
 /// Classes by family: each with a role, and names separated by white space. `*` stands for any text, and
@@ -29,5 +44,23 @@ impl Families {
             |pattern: &str| pattern == name || pattern.contains('*') && WildMatch::new(pattern).matches(name);
         let &(class, role, _) = self.0.iter().find(|family| family.2.split_whitespace().any(matches))?;
         Some((class, role))
+    }
+
+    /// The rows of the manual's table of what replays, from these families and the calls that are `decoded`.
+    pub fn coverage<'a>(&self, decoded: impl Iterator<Item = (Class, &'a str)> + Clone) -> String {
+        let row = |(class, title): (Class, &str)| {
+            let patterns = self.0.iter().filter(|it| it.0 == class).flat_map(|it| it.2.split_whitespace());
+            let mut names = Vec::from_iter(decoded.clone().filter(|it| it.0 == class).map(|it| it.1));
+            names.extend(patterns.map(|it| -> &str { it }));
+            let names =
+                std::collections::BTreeSet::from_iter(names.into_iter().map(|name| format!("`{name}`")));
+            format!("| {title} | {} |\n", Vec::from_iter(names).join(" "))
+        };
+        let classes = [
+            (Class::Replayed, "Replayed"),
+            (Class::External, "External"),
+            (Class::Unsupported, "Unsupported"),
+        ];
+        classes.map(row).concat()
     }
 }

@@ -1,9 +1,9 @@
 //! Contexts.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
-use gpureel_format::op::{CreateContext, DestroyContext};
+use gpureel_format::op::{CreateContext, CreateStream, DestroyContext, StreamKind};
 use gpureel_format::{DeviceId, Handle};
 
 use crate::{Outcome, Raw, Runtime, Tracker};
@@ -19,6 +19,7 @@ pub struct Context {
     ended: AtomicBool,
     /// Events of our own that are not in use.
     pub(crate) spare_marks: Mutex<Vec<Raw>>,
+    own_stream: OnceLock<Handle>,
 }
 
 impl Context {
@@ -45,9 +46,32 @@ impl<R: Runtime> Tracker<R> {
         // The operation takes its order before any thread can find the context. If two threads get here
         // together, one of their operations is never referred to. So it is with every kind of handle.
         self.session.op(CreateContext { order: self.session.next_order(), context: handle, device });
-        let context =
-            Context { handle, device, raw, ended: AtomicBool::new(false), spare_marks: Mutex::default() };
+        let context = Context {
+            handle,
+            device,
+            raw,
+            ended: AtomicBool::new(false),
+            spare_marks: Mutex::default(),
+            own_stream: OnceLock::new(),
+        };
         Ok(self.contexts.get_or_insert(raw, Box::leak(Box::new(context))))
+    }
+
+    /// A stream that exists only in a replay, for checks that are not the program's copies.
+    pub(crate) fn own_stream(&self, context: &Context) -> Handle {
+        *context.own_stream.get_or_init(|| {
+            let (order, stream, kind) =
+                (self.session.next_order(), self.session.next_handle(), StreamKind::NonBlocking);
+            self.session.op(CreateStream {
+                order,
+                context: context.handle,
+                stream,
+                kind,
+                priority: 0,
+                number: 0,
+            });
+            stream
+        })
     }
 
     /// Forgets a context that is being destroyed, and all that it holds. The runtime is asked nothing.
@@ -55,7 +79,7 @@ impl<R: Runtime> Tracker<R> {
         let Some(context) = self.contexts.remove(raw) else { return };
         context.ended.store(true, Ordering::Release);
         self.streams.forget_ended();
-        self.unpin(|pinned| pinned.context.is_some_and(Context::has_ended));
+        self.unpin_ended();
         self.session.op(DestroyContext { order: self.session.next_order(), context: context.handle });
     }
 }

@@ -3,29 +3,40 @@
 //!
 //! Internal to gpureel. It knows no vendor. A vendor's hooks decode each call into a [`Request`], show it to
 //! the [`Tracker`] before and after the call, and answer its questions as a [`Runtime`]. Code and launches
-//! differ too much between vendors to be here, beyond [`Tracker::launched`].
+//! differ too much between vendors to be here, beyond [`Tracker::launched`] and what surrounds it.
 //!
 //! A handle reaches the runtime only after the program's own call has succeeded with it.
 
+mod arguments;
 mod checks;
 mod class;
 mod contexts;
 mod copies;
+mod executables;
+mod graph;
+mod host;
+mod lanes;
 mod memory;
+mod reach;
 mod request;
+mod snapshot;
 mod streams;
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use gpureel_format::DeviceId;
 use gpureel_format::event::{Call, Memory, Role};
-use gpureel_format::op::{SetLimit, StreamKind};
+use gpureel_format::op::{Launch, SetLimit, StreamKind};
+use gpureel_format::{DeviceId, Extent};
 use gpureel_probe::{Handles, Session};
 
+pub use arguments::{Passed, slice};
 pub use class::{Class, Families};
 pub use contexts::Context;
+pub use graph::{Graph, GraphReader, KernelStep, Step, predecessors, topological_order};
+pub use reach::{Reach, Running};
 pub use request::*;
 pub use streams::{LEGACY, PER_THREAD, Stream};
 
@@ -41,6 +52,22 @@ impl From<&str> for Obstacle {
     }
 }
 
+impl Obstacle {
+    /// Completes one that reads on from a name.
+    pub fn following(self, name: &str) -> Obstacle {
+        Obstacle(format!("{name} {}", self.0))
+    }
+}
+
+/// Refuses a kernel that is known to get data from outside its process. The obstacle reads on from its name.
+pub fn check_kernel_name(name: &[u8]) -> Outcome {
+    let has = |part: &[u8]| name.windows(part.len()).any(|it| it == part);
+    match [&b"ncclDevKernel"[..], b"ncclKernel", b"rccl_main_kernel", b"mscclKernel"].into_iter().any(has) {
+        true => Err("is a collective, whose data comes from other ranks and is not in the capture".into()),
+        false => Ok(()),
+    }
+}
+
 /// The result of following a call.
 pub type Outcome<T = ()> = Result<T, Obstacle>;
 
@@ -50,6 +77,19 @@ pub type Outcome<T = ()> = Result<T, Obstacle>;
 /// Every `unsafe` method takes handles that are live. No method may change what the program sees.
 #[allow(clippy::missing_safety_doc, reason = "the trait's comment covers its methods")]
 pub trait Runtime {
+    /// What a window's start cannot save, if there is any such thing.
+    const UNSAVED: Option<&'static str>;
+
+    /// Whether any stream may be recording a graph. The runtime is not asked.
+    fn any_graph_recording(&self) -> bool;
+    /// Whether one that the program made, or a thread's own, is.
+    unsafe fn is_recording_graph(&self, stream: Raw) -> bool;
+    /// Where GPUs see pinned or managed memory that has just been made. It fails if the host may not read it at will.
+    fn address_on_device(&self, context: Option<&Context>, host: u64, memory: Memory) -> Outcome<u64>;
+    /// Waits for all of a context's work.
+    unsafe fn wait_for(&self, context: &Context) -> Outcome;
+    /// Reads device memory that no work is using. That is not to appear among the program's work.
+    unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome;
     /// The GPU of a context.
     unsafe fn device_of(&self, context: Raw) -> Outcome<DeviceId>;
     /// The context of a stream that the program made, or else the `current` one.
@@ -58,8 +98,6 @@ pub trait Runtime {
     unsafe fn stream_number(&self, context: &Context, stream: Raw) -> u64;
     /// The kind and priority of a stream that the program made.
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)>;
-    /// The kind of a stream that the program made, unless asking could spoil a graph that it is recording.
-    unsafe fn stream_kind(&self, stream: Raw) -> Option<StreamKind>;
     /// Device, pinned or pageable.
     fn memory_at(&self, address: u64) -> Outcome<Memory>;
     /// Zeroes device memory that is not yet in use, without waiting for any of the program's work.
@@ -80,6 +118,9 @@ pub struct Tracker<R> {
     session: &'static Session,
     contexts: Handles<Raw, &'static Context>,
     checks: checks::Checks,
+    gate: snapshot::Gate,
+    graphs: executables::Executables,
+    host: host::Host,
     memory: memory::Allocations,
     streams: streams::Streams,
 }
@@ -102,20 +143,44 @@ impl<R: Runtime> Tracker<R> {
             session,
             contexts: Default::default(),
             checks: Default::default(),
+            gate: Default::default(),
+            graphs: Default::default(),
+            host: Default::default(),
             memory: Default::default(),
             streams: Default::default(),
         }
     }
 
     /// Does what cannot wait until the call has returned, when another thread may reuse what it freed.
-    pub fn before(&self, caller: Caller, request: Request) {
+    ///
+    /// # Safety
+    /// The call is about to be made.
+    pub unsafe fn before(&self, caller: Caller, request: Request) {
         ENTRY_ORDER.set(None);
+        // SAFETY: as the caller promises.
+        let is_recording = |stream| unsafe { self.is_recording_graph(caller, stream) };
+        if self.session.wants_ops() && request.stream().is_some_and(is_recording) {
+            return;
+        }
+        if let Err(Obstacle(reason)) = self.publish_awaited() {
+            self.session.obstacle(&reason);
+        }
         match request {
             Request::Copy(copy) => self.before_copy(caller, copy),
+            Request::Fill(_, fill) if self.session.wants_ops() => {
+                self.settle_checks();
+                self.before_writing(Extent::of_fill(&fill).hull());
+            }
             Request::Memory(request) => self.before_memory(caller, request),
-            Request::Stream(request) => self.before_stream(request),
+            Request::Stream(request) => self.before_stream(caller, request),
             Request::ReleaseContext => self.settle_checks(),
-            Request::Fill(..) | Request::SetLimit { .. } => {}
+            Request::Profiler(edge) => self.session.profiler_called(edge),
+            // SAFETY: the call is about to read these same parameters.
+            Request::Several { count, parameters, get } if self.session.wants_ops() => unsafe {
+                (0..count).for_each(|index| self.before(caller, get(parameters, index)));
+                ENTRY_ORDER.set(None);
+            },
+            _ => {}
         }
     }
 
@@ -126,6 +191,10 @@ impl<R: Runtime> Tracker<R> {
     pub unsafe fn after(&self, caller: Caller, request: Request, event: &mut Call) -> Outcome {
         // SAFETY: as the caller promises.
         unsafe {
+            // What goes into a graph is read from there, and happens when that is launched.
+            if let Some(stream) = request.stream().filter(|&it| self.is_recording_graph(caller, it)) {
+                return self.stream(caller, stream, event).map(drop);
+            }
             match request {
                 Request::Copy(copy) => self.after_copy(caller, copy, event),
                 Request::Fill(stream, fill) => self.after_fill(caller, stream, fill, event),
@@ -136,30 +205,43 @@ impl<R: Runtime> Tracker<R> {
                     self.session.op(SetLimit { order: self.session.next_order(), context, limit, value });
                     Ok(())
                 }
-                Request::ReleaseContext => Ok(()),
+                Request::Several { count, parameters, get } => {
+                    (0..count).try_for_each(|index| self.after(caller, get(parameters, index), event))
+                }
+                Request::Unsupported(what) => Err(what.into()),
+                Request::ReleaseContext | Request::Profiler(_) | Request::Nothing => Ok(()),
             }
         }
     }
 
-    /// Comes last for every call that succeeds: it may be how the program learns that a copy has ended.
+    /// Records a launch, which takes its order here.
+    #[inline]
+    pub fn launched(&self, launch: Launch<'_>) {
+        self.session.op(Launch { order: self.session.next_order(), ..launch });
+    }
+
+    /// Comes next to last for every call that succeeds: it may be how the program learns that a copy has ended.
     pub fn returning(&self, role: Role) {
         // These never block. Many others do without saying so, as destroying a stream or a module can.
         if !matches!(role, Role::Launch | Role::GraphLaunch | Role::RecordEvent | Role::StreamWait) {
             self.settle_checks();
         }
+        if matches!(role, Role::Wait | Role::Poll | Role::Copy) && self.host.any_used.load(Relaxed) {
+            self.host.waited.store(true, Relaxed);
+        }
     }
 
     /// Comes as the process ends.
     pub fn finish(&self) {
-        self.abandon_checks(|_| true);
+        self.forget_copies(&(0..u64::MAX));
     }
 
-    /// The order that the call in progress took on entry, or else a new one.
-    fn entry_order(&self) -> u64 {
-        ENTRY_ORDER.take().unwrap_or_else(|| self.session.next_order())
+    /// The first of the orders that the call in progress took on entry, or else of `count` new ones.
+    fn entry_order(&self, count: u64) -> u64 {
+        ENTRY_ORDER.take().unwrap_or_else(|| self.session.next_orders(count))
     }
 
-    fn order_by_entry(&self) {
-        ENTRY_ORDER.set(Some(self.session.next_order()));
+    fn order_by_entry(&self, count: u64) {
+        ENTRY_ORDER.set(Some(self.session.next_orders(count)));
     }
 }

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use gpureel_format::event::{Call, Memory, Role};
 use gpureel_format::op::*;
@@ -15,18 +14,10 @@ use crate::{Access, Caller, Context, Location, MemoryRequest, Outcome, Raw, Runt
 
 #[derive(Default)]
 pub struct Allocations {
-    /// In the order of their addresses.
-    pinned: ArcSwap<Vec<Pinned>>,
     /// By the driver's handle.
     backings: Mutex<HashMap<u64, Backing>>,
     /// The mappings of backings that no GPU has yet been able to write. Until one can, they cannot be zeroed.
     unzeroed: Mutex<Vec<(Handle, Range<u64>)>>,
-}
-
-#[derive(Clone)]
-pub struct Pinned {
-    range: Range<u64>,
-    pub context: Option<&'static Context>,
 }
 
 struct Backing {
@@ -38,10 +29,8 @@ struct Backing {
 thread_local! {
     /// Whether the stream of the free in progress had an operation when the free took its order.
     static STREAM_WAS_KNOWN: Cell<bool> = const { Cell::new(false) };
-}
-
-fn containing(pinned: &[Pinned], address: u64) -> Option<&Pinned> {
-    pinned.get(pinned.partition_point(|it| it.range.end <= address)).filter(|it| it.range.contains(&address))
+    /// Whether the free in progress is of the host's memory, which managed memory's call does not say.
+    static FREES_HOST_MEMORY: Cell<bool> = const { Cell::new(false) };
 }
 
 impl<R: Runtime> Tracker<R> {
@@ -50,19 +39,22 @@ impl<R: Runtime> Tracker<R> {
             return;
         }
         match request {
-            MemoryRequest::Free { address, memory: Memory::Pinned } => {
+            MemoryRequest::Free { address, .. } => {
+                let landmarks = self.host.landmarks.load_full();
+                let freed = landmarks.buffer_at(address).filter(|(buffer, host)| *host == buffer.host.start);
+                FREES_HOST_MEMORY.set(freed.is_some());
                 // Once the call has returned, the memory can no longer be read.
-                let freed = containing(&self.memory.pinned.load(), address).map(|it| it.range.clone());
-                if let Some(freed) = freed.filter(|range| range.start == address) {
+                if let Some((freed, _)) = freed {
                     self.settle_checks();
-                    self.abandon_checks(|host| overlap(host, &freed));
-                    self.unpin(|pinned| pinned.range == freed);
+                    self.forget_copies(&freed.host);
+                    self.unpin(|buffer| buffer.host == freed.host);
                 }
+                self.order_by_entry(1);
             }
-            MemoryRequest::Free { .. } | MemoryRequest::Unmap { .. } => self.order_by_entry(),
+            MemoryRequest::Unmap { .. } => self.order_by_entry(1),
             MemoryRequest::FreeInStream { stream, .. } => {
                 STREAM_WAS_KNOWN.set(self.knows_stream(caller, stream));
-                self.order_by_entry();
+                self.order_by_entry(1);
             }
             MemoryRequest::Release { backing: raw } => {
                 let mut backings = lock(&self.memory.backings);
@@ -126,10 +118,14 @@ impl<R: Runtime> Tracker<R> {
                 session.op(Allocate { order: session.next_order(), context: context.handle, address, bytes });
             }
             MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. } => {
-                self.pin(Pinned { range: address..address + bytes, context: context().ok() });
+                let (host, is_managed) = (address..address + bytes, memory == Memory::Managed);
+                let device = self.runtime.address_on_device(context().ok(), address, memory)?;
+                self.graphs.forget_memory(&host);
+                self.pin(host, device, is_managed, context().ok());
             }
-            MemoryRequest::Free { memory: Memory::Device, .. } => {
-                session.op(Free { order: self.entry_order(), address })
+            MemoryRequest::Free { memory: Memory::Device, .. } if !FREES_HOST_MEMORY.get() => {
+                self.graphs.set_allocated(address, false);
+                session.op(Free { order: self.entry_order(1), address })
             }
             MemoryRequest::Free { .. }
             | MemoryRequest::Release { .. }
@@ -164,7 +160,7 @@ impl<R: Runtime> Tracker<R> {
             MemoryRequest::Unmap { .. } => {
                 lock(&self.memory.unzeroed)
                     .retain(|(_, range)| !(address..address + bytes).contains(&range.start));
-                session.op(Unmap { order: self.entry_order(), address, bytes });
+                session.op(Unmap { order: self.entry_order(1), address, bytes });
             }
             MemoryRequest::SetAccess { address, bytes, access, count } => {
                 // SAFETY: the call has read this array.
@@ -184,6 +180,9 @@ impl<R: Runtime> Tracker<R> {
         // SAFETY: as the caller promises.
         let Stream { handle: stream, context, .. } = unsafe { self.stream(caller, raw, event) }?;
         let (session, Call { address, bytes, role, id, .. }) = (self.session, *event);
+        if role == Role::Free && session.wants_ops() {
+            self.graphs.set_allocated(address, false);
+        }
         match role {
             _ if address == 0 || !session.wants_ops() => {}
             Role::Allocate if self.runtime.memory_at(address)? == Memory::Pinned => {
@@ -199,32 +198,12 @@ impl<R: Runtime> Tracker<R> {
                 session.op(AllocateInStream { order: session.next_order(), stream, address, bytes });
             }
             _ if STREAM_WAS_KNOWN.get() => {
-                session.op(FreeInStream { order: self.entry_order(), stream, address })
+                session.op(FreeInStream { order: self.entry_order(1), stream, address })
             }
             // A plain free waits for all that the other would have, and needs no stream.
-            _ => session.op(Free { order: self.entry_order(), address }),
+            _ => session.op(Free { order: self.entry_order(1), address }),
         }
         Ok(())
-    }
-
-    fn pin(&self, new: Pinned) {
-        let (address, bytes) = (new.range.start, new.range.end - new.range.start);
-        self.session.op(Pin { order: self.session.next_order(), address, bytes });
-        self.memory.pinned.rcu(|pinned| {
-            let mut pinned = Vec::clone(pinned);
-            pinned.insert(pinned.partition_point(|it| it.range.start < address), new.clone());
-            pinned
-        });
-    }
-
-    pub(crate) fn unpin(&self, gone: impl Fn(&Pinned) -> bool) {
-        let before = self
-            .memory
-            .pinned
-            .rcu(|pinned| pinned.iter().filter(|it| !gone(it)).cloned().collect::<Vec<_>>());
-        for pinned in before.iter().filter(|it| gone(it)) {
-            self.session.op(Unpin { order: self.session.next_order(), address: pinned.range.start });
-        }
     }
 
     fn create_backing(&self, raw: u64, bytes: u64, location: &Location) -> Outcome {
@@ -262,20 +241,6 @@ impl<R: Runtime> Tracker<R> {
     fn zero(&self, context: &Context, range: Range<u64>) -> Outcome {
         // SAFETY: the program has not yet been able to use the range.
         if self.session.zeroes_memory() { unsafe { self.runtime.zero(context, range) } } else { Ok(()) }
-    }
-
-    /// Records a launch, which takes its order here. An obstacle reads on from the kernel's name.
-    #[inline]
-    pub fn launched(&self, launch: Launch<'_>, parameters: &[Parameter]) -> Outcome {
-        // Words inside structures are let through: cuDNN passes a flag there that it seldom touches.
-        let pinned = self.memory.pinned.load();
-        let mut pointers = parameters.iter().filter_map(|it| launch.arguments[it.range()].try_into().ok());
-        if !pinned.is_empty() && pointers.any(|word| containing(&pinned, u64::from_le_bytes(word)).is_some())
-        {
-            return Err("is passed pinned host memory, whose contents a capture does not hold".into());
-        }
-        self.session.op(Launch { order: self.session.next_order(), ..launch });
-        Ok(())
     }
 }
 

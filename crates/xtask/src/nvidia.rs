@@ -10,14 +10,22 @@ use crate::{shell, wheels};
 const CUPTI_RELEASES: [&str; 9] =
     ["12.0.146", "12.6.80", "12.8.90", "13.0.85", "13.1.115", "13.2.86", "13.3.75", "13.4.92", "13.5.76"];
 
+const NVTX: &str = "nvidia-nvtx==13.0.85";
+
 /// Fetches one wheel, and gives the folder that has its `include` and `lib`. It lies under the short `name`.
 fn component(name: &str, package: &str, version: &str) -> Result<PathBuf> {
     let (suffix, inner) = match version.starts_with("12.") {
         true => ("-cu12", format!("nvidia/cuda_{package}")),
         false => ("", "nvidia/cu13".to_owned()),
     };
-    let folder =
-        wheels::install(&format!("nvidia/{name}"), &[&format!("nvidia-cuda-{package}{suffix}=={version}")])?;
+    with_include(
+        wheels::install(&format!("nvidia/{name}"), &[&format!("nvidia-cuda-{package}{suffix}=={version}")])?,
+        &inner,
+    )
+}
+
+/// Links a wheel's headers from its top, and gives the `inner` folder that has them.
+fn with_include(folder: PathBuf, inner: &str) -> Result<PathBuf> {
     let include = folder.join("include");
     if !include.exists() {
         std::os::unix::fs::symlink(format!("{inner}/include"), include)?;
@@ -42,6 +50,7 @@ pub fn newest_headers() -> Result<[PathBuf; 3]> {
 pub fn headers() -> Result<PathBuf> {
     newest_headers()?;
     component("runtime-12", "runtime", "12.9.79")?;
+    with_include(wheels::install("nvidia/nvtx", &[NVTX])?, "nvidia/cu13")?;
     CUPTI_RELEASES.into_iter().try_for_each(|version| cupti(version).map(drop))?;
     Ok(shell::target().join("fetched/nvidia"))
 }
@@ -54,6 +63,7 @@ pub fn toolkit() -> Result<PathBuf> {
         "nvidia-cuda-crt==13.0.88",
         "nvidia-cuda-runtime==13.0.96",
         "nvidia-cuda-cccl==13.0.85",
+        NVTX,
     ];
     Ok(wheels::install("toolkit", &parts)?.join("nvidia/cu13"))
 }

@@ -11,10 +11,11 @@ const DRIVER_FUNCTIONS: &str = "
     cuMem(AddressReserve|Create|Release|Map|Unmap|SetAccess|HostAlloc|GetInfo_v2|GetAllocationGranularity)
     cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemcpy2DAsync_v2 cuMemsetD(2D)?(8|16|32)Async cuStreamWaitValue(32|64)_v2
     cuModule(LoadData|Unload|GetFunction|GetGlobal_v2|GetFunctionCount|EnumerateFunctions) cuLibraryGetModule
-    cuKernelGetFunction cuFunc(GetModule|GetName|GetParamInfo|GetAttribute|SetAttribute) cuLaunchKernelEx
+    cuKernel(GetFunction|GetParamInfo) cuFunc(GetModule|GetName|GetParamInfo|GetAttribute|SetAttribute) cuLaunchKernelEx
     cuStream(CreateWithPriority|Destroy_v2|GetCtx|GetFlags|GetPriority|IsCapturing|Synchronize|WaitEvent)
     cuEvent(Create|Destroy_v2|Record|Query|Synchronize)
-    cuGraph(GetNodes|GetEdges_v2|NodeGetType|ChildGraphNodeGetGraph)";
+    cuGraph(GetNodes|GetEdges_v2|NodeGetType|ChildGraphNodeGetGraph|KernelNodeGet(Params_v2|Attribute))
+    cuGraph(Memcpy|Memset|MemAlloc|MemFree)NodeGetParams cuGraphEvent(Record|Wait)NodeGetEvent";
 const DRIVER_TYPES: &str = "CUmemorytype CUstream_flags CUevent_flags CUkernel CUlibrary CUgraphExec";
 
 const CUPTI_FUNCTIONS: &str = "
@@ -55,7 +56,7 @@ fn main() -> anyhow::Result<()> {
         .allowlist_function(any_of(DRIVER_FUNCTIONS))
         .allowlist_type(any_of(DRIVER_TYPES))
         .allowlist_type(parameters.collect::<Vec<_>>().join("|"))
-        .allowlist_var("CU_MEMHOSTALLOC_PORTABLE|CU_LAUNCH_PARAM_.*_AS_INT");
+        .allowlist_var("CU_MEMHOSTALLOC_PORTABLE");
     let cupti = base()
         .dynamic_library_name("Cupti")
         .raw_line("use super::driver::*;")

@@ -9,8 +9,7 @@ use gpureel_tracker::Families;
 
 #[rustfmt::skip]
 pub const FAMILIES: Families = Families(&[
-    // Memory or signals shared with something outside the capture.
-    (Unsupported, Role::Other, "
+    (External, Role::Other, "
         Ipc* Graphics* GL* WGL* EGL* D3D* VDPAU* NVN* EventCreateFrom* Multicast* LogicalEndpoint*
         *ExternalMemory *ExternalSemaphore ExternalMemoryGet* SignalExternalSemaphoresAsync
         WaitExternalSemaphoresAsync MemExportToShareableHandle MemImportFromShareableHandle
@@ -43,20 +42,18 @@ pub const FAMILIES: Families = Families(&[
     (Timed, Role::Other, "
         CtxCreate DevicePrimaryCtxRetain StreamCreate StreamCreateWithPriority EventCreate LibraryUnload
         ModuleUnload MemAddressReserve MemAddressFree CtxEnablePeerAccess CtxDisablePeerAccess
-        CtxResetPersistingL2Cache Profiler* MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolSetAccess
-        MemSetMemPool DeviceSetMemPool DeviceGraphMemTrim"),
+        CtxResetPersistingL2Cache ProfilerInitialize MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolSetAccess
+        MemSetMemPool DeviceSetMemPool DeviceGraphMemTrim StreamAttachMemAsync MemAdvise MemPrefetch*"),
     (Timed, Role::Load, "FuncLoad Link*"),
-    // Building a graph does nothing to the device until it is launched.
+    (Unsupported, Role::Other, "GraphExecBatchMemOpNodeSetParams "),
+    // A graph is read when it is instantiated.
     (Timed, Role::Other, "Graph* StreamUpdateCaptureDependencies"),
 
     (Unsupported, Role::Copy, "
-        Memcpy2D* Memcpy3D* MemcpyAto* MemcpyDtoA MemcpyHtoA* MemcpyBatchAsync MemcpyWithAttributesAsync
-        MemBatchDecompressAsync"),
-    (Unsupported, Role::Fill, "MemsetD2D*"),
+        MemcpyAto* MemcpyDtoA MemcpyHtoA* MemBatchDecompressAsync"),
     (Unsupported, Role::Launch, "Launch LaunchGrid LaunchGridAsync"),
     (Unsupported, Role::Other, "
-        LaunchCooperativeKernelMultiDevice LaunchHostFunc StreamAddCallback FuncSetBlockShape
-        FuncSetSharedSize ParamSet* StreamWaitValue* StreamWriteValue* StreamBatchMemOp StreamAttachMemAsync
-        StreamBeginCaptureToCig StreamEndCaptureToCig MemAdvise MemPrefetch* MemDiscard* MemMapArrayAsync
+        LaunchCooperativeKernelMultiDevice FuncSetBlockShape FuncSetSharedSize ParamSet*
+        StreamBeginCaptureToCig StreamEndCaptureToCig MemDiscard* MemMapArrayAsync
         Array* MipmappedArray* Tex* Surf* GreenCtx* CtxFromGreenCtx CtxRecordEvent CtxWaitEvent"),
 ]);

@@ -8,6 +8,7 @@
 
 mod families;
 pub mod request;
+pub mod shapes;
 
 use gpureel_format::event::Role;
 
@@ -60,12 +61,12 @@ mod tests {
             ("cuLaunchKernel_ptsz", Class::Replayed, Role::Launch),
             ("cuMemcpyHtoD_v2_ptds", Class::Replayed, Role::Copy),
             ("cuMemcpyHtoD", Class::Unsupported, Role::Copy),
-            ("cuMemcpy2DAsync_v2", Class::Unsupported, Role::Copy),
+            ("cuMemcpy2DAsync_v2", Class::Replayed, Role::Copy),
             ("cuMemAlloc_v9", Class::Unsupported, Role::Allocate),
-            ("cuMemAllocManaged", Class::Unsupported, Role::Allocate),
-            ("cuGraphLaunch", Class::Unsupported, Role::GraphLaunch),
-            ("cuGraphicsMapResources", Class::Unsupported, Role::Other),
-            ("cuIpcGetMemHandle", Class::Unsupported, Role::Other),
+            ("cuMemcpyHtoA_v2", Class::Unsupported, Role::Copy),
+            ("cuGraphLaunch", Class::Replayed, Role::GraphLaunch),
+            ("cuGraphicsMapResources", Class::External, Role::Other),
+            ("cuIpcGetMemHandle", Class::External, Role::Other),
             ("cuGraphAddNode_v2", Class::Timed, Role::Other),
             ("cuGraphGetNodes", Class::Ignored, Role::Other),
             ("cuCtxGetDevice_v2", Class::Ignored, Role::Other),
@@ -75,5 +76,11 @@ mod tests {
             assert_eq!((found.class, found.role), (class, role), "{name}");
         }
         assert!(treatment("cuMemTeleport").is_none());
+    }
+
+    #[test]
+    fn the_manual_has_the_classes() {
+        let decoded = request::DECODED.iter().map(|it| (it.2, &source_name(it.0)[2..]));
+        gpureel_testbed::check_generated("docs/replay.md", "CUDA", &families::FAMILIES.coverage(decoded));
     }
 }

@@ -7,8 +7,10 @@ use std::ptr::null_mut;
 
 use gpureel_format::Dim3;
 use gpureel_format::event::{Memory, Role};
-use gpureel_tracker::{self as tracker, Access, Class, Location, MemoryRequest, Raw, StreamRequest};
+use gpureel_probe::Edge;
+use gpureel_tracker::{self as tracker, Access, Class, Location, MemoryRequest, Passed, Raw, StreamRequest};
 
+use super::shapes;
 use crate::sys::driver::*;
 
 /// What a call asks for, whichever of the API's many spellings it uses.
@@ -31,8 +33,7 @@ const _: () = assert!(
 pub struct Launch {
     pub function: CUfunction,
     pub shape: Shape,
-    pub parameters: *mut *mut c_void,
-    pub extra: *mut *mut c_void,
+    pub arguments: Passed,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +68,25 @@ pub enum GraphRequest {
     Instantiate { executable: *const CUgraphExec, graph: CUgraph },
     Destroy(CUgraphExec),
     Launch(CUstream, CUgraphExec),
+    Update(CUgraphExec, CUgraph),
+    Change(CUgraphExec, CUgraphNode, NodeChange),
+}
+
+/// A change to a node of an executable graph.
+#[derive(Clone, Copy)]
+pub enum NodeChange {
+    /// Only the fields of its first version are there, unless it `has_kernel`.
+    Kernel {
+        node: *const CUDA_KERNEL_NODE_PARAMS,
+        has_kernel: bool,
+    },
+    Copy(*const CUDA_MEMCPY3D),
+    Fill(*const CUDA_MEMSET_NODE_PARAMS),
+    Child(CUgraph),
+    Record(CUevent),
+    Wait(CUevent),
+    Enable(bool),
+    Any(*const CUgraphNodeParams),
 }
 
 /// Reads the structure in which CUPTI passes one call's parameters.
@@ -105,8 +125,7 @@ macro_rules! plain_launch {
                 shared_bytes: $p.sharedMemBytes,
                 cooperative: $cooperative,
             },
-            parameters: $p.kernelParams,
-            extra: $extra,
+            arguments: Passed { parameters: $p.kernelParams, extra: $extra },
         })
     };
 }
@@ -131,6 +150,43 @@ fn memory(request: MemoryRequest) -> Request {
     Request::Common(tracker::Request::Memory(request))
 }
 
+fn fill_rows(
+    address: u64,
+    pitch: usize,
+    value: impl Into<u32>,
+    extent: [usize; 2],
+    stream: CUstream,
+) -> Request {
+    Request::Common(tracker::Request::fill_rows(
+        address,
+        pitch as u64,
+        value,
+        extent.map(|it| it as u64),
+        stream as Raw,
+    ))
+}
+
+fn batch(to: *mut u64, from: *mut u64, sizes: *mut usize, count: usize, stream: CUstream) -> Request {
+    Request::Common(tracker::Request::batch(
+        [to, from, sizes.cast()].map(|it| it.cast_const()),
+        count,
+        stream as Raw,
+    ))
+}
+
+fn pitched<T>(
+    read: unsafe fn(*const T, Option<CUstream>) -> tracker::Request,
+    copy: *const T,
+    stream: Option<CUstream>,
+) -> Request {
+    // SAFETY: the program is passing it to the driver.
+    Request::Common(unsafe { read(copy, stream) })
+}
+
+fn change(executable: CUgraphExec, node: CUgraphNode, change: NodeChange) -> Request {
+    Request::Graph(GraphRequest::Change(executable, node, change))
+}
+
 fn stream(request: StreamRequest) -> Request {
     Request::Common(tracker::Request::Stream(request))
 }
@@ -140,7 +196,7 @@ decoded! {
     Replayed Launch "cuLaunchCooperativeKernel": cuLaunchCooperativeKernel_params |p| =>
         plain_launch!(p, cooperative: true, extra: null_mut());
     Replayed Launch "cuLaunchKernelEx": cuLaunchKernelEx_params |p| => Request::Launch(Launch {
-        function: p.f, shape: Shape::Config(p.config), parameters: p.kernelParams, extra: p.extra,
+        function: p.f, shape: Shape::Config(p.config), arguments: Passed { parameters: p.kernelParams, extra: p.extra },
     });
 
     // Addresses tell a copy's direction, so a call's name is not trusted for it.
@@ -153,6 +209,25 @@ decoded! {
     // It also orders itself against all work in two contexts.
     Unsupported Copy "cuMemcpyPeer": cuMemcpyPeer_params |p| => copy(p.dstDevice, p.srcDevice, p.ByteCount, None);
 
+    Replayed Copy "cuMemcpyWithAttributesAsync": cuMemcpyWithAttributesAsync_params |p| => copy(p.dst, p.src, p.size, Some(p.hStream));
+    Replayed Copy "cuMemcpy2D_v2" | "cuMemcpy2DUnaligned_v2": cuMemcpy2D_v2_params |p| => pitched(shapes::copy_2d, p.pCopy, None);
+    Replayed Copy "cuMemcpy2DAsync_v2": cuMemcpy2DAsync_v2_params |p| => pitched(shapes::copy_2d, p.pCopy, Some(p.hStream));
+    Replayed Copy "cuMemcpy3D_v2": cuMemcpy3D_v2_params |p| => pitched(shapes::copy_3d, p.pCopy, None);
+    Replayed Copy "cuMemcpy3DAsync_v2": cuMemcpy3DAsync_v2_params |p| => pitched(shapes::copy_3d, p.pCopy, Some(p.hStream));
+    Unsupported Copy "cuMemcpy3DPeer": cuMemcpy3DPeer_params |p| => pitched(shapes::copy_3d_peer, p.pCopy, None);
+    Replayed Copy "cuMemcpy3DPeerAsync": cuMemcpy3DPeerAsync_params |p| => pitched(shapes::copy_3d_peer, p.pCopy, Some(p.hStream));
+    Replayed Copy "cuMemcpyBatchAsync": cuMemcpyBatchAsync_params |p| => batch(p.dsts, p.srcs, p.sizes, p.count, p.hStream);
+    Replayed Copy "cuMemcpyBatchAsync_v2": cuMemcpyBatchAsync_v2_params |p| => batch(p.dsts, p.srcs, p.sizes, p.count, p.hStream);
+    Replayed Copy "cuMemcpy3DBatchAsync": cuMemcpy3DBatchAsync_params |p| => Request::Common(shapes::batch_3d(p.opList, p.numOps, p.hStream));
+    Replayed Copy "cuMemcpy3DBatchAsync_v2": cuMemcpy3DBatchAsync_v2_params |p| => Request::Common(shapes::batch_3d(p.opList, p.numOps, p.hStream));
+    Replayed Copy "cuMemcpy3DWithAttributesAsync": cuMemcpy3DWithAttributesAsync_params |p| => Request::Common(shapes::batch_3d(p.op, 1, p.hStream));
+
+    Replayed Fill "cuMemsetD2D8_v2": cuMemsetD2D8_v2_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.uc, [p.Width, p.Height], null_mut());
+    Replayed Fill "cuMemsetD2D8Async": cuMemsetD2D8Async_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.uc, [p.Width, p.Height], p.hStream);
+    Replayed Fill "cuMemsetD2D16_v2": cuMemsetD2D16_v2_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.us, [p.Width, p.Height], null_mut());
+    Replayed Fill "cuMemsetD2D16Async": cuMemsetD2D16Async_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.us, [p.Width, p.Height], p.hStream);
+    Replayed Fill "cuMemsetD2D32_v2": cuMemsetD2D32_v2_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.ui, [p.Width, p.Height], null_mut());
+    Replayed Fill "cuMemsetD2D32Async": cuMemsetD2D32Async_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.ui, [p.Width, p.Height], p.hStream);
     Replayed Fill "cuMemsetD8_v2": cuMemsetD8_v2_params |p| => fill(p.dstDevice, p.uc, p.N, null_mut());
     Replayed Fill "cuMemsetD16_v2": cuMemsetD16_v2_params |p| => fill(p.dstDevice, p.us, p.N, null_mut());
     Replayed Fill "cuMemsetD32_v2": cuMemsetD32_v2_params |p| => fill(p.dstDevice, p.ui, p.N, null_mut());
@@ -168,7 +243,7 @@ decoded! {
         allocate(p.pp, p.bytesize, Memory::Pinned);
     Replayed Allocate "cuMemHostRegister_v2": cuMemHostRegister_v2_params |p| =>
         memory(MemoryRequest::Register { address: p.p as u64, bytes: p.bytesize as u64 });
-    Unsupported Allocate "cuMemAllocManaged": cuMemAlloc_v2_params |p| => allocate(p.dptr, p.bytesize, Memory::Managed);
+    Replayed Allocate "cuMemAllocManaged": cuMemAlloc_v2_params |p| => allocate(p.dptr, p.bytesize, Memory::Managed);
     Replayed Allocate "cuMemAllocAsync": cuMemAllocAsync_params |p| =>
         memory(MemoryRequest::AllocateInStream { address: p.dptr, bytes: p.bytesize as u64, stream: p.hStream as Raw });
     Replayed Allocate "cuMemAllocFromPoolAsync": cuMemAllocFromPoolAsync_params |p| =>
@@ -209,6 +284,21 @@ decoded! {
     Replayed Wait "cuCtxSynchronize" => stream(StreamRequest::AwaitContext(0));
     Replayed Wait "cuCtxSynchronize_v2": cuCtxSynchronize_v2_params |p| => stream(StreamRequest::AwaitContext(p.ctx as Raw));
 
+    Replayed Other "cuLaunchHostFunc" | "cuLaunchHostFunc_v2" | "cuStreamAddCallback": cuStreamQuery_params |p| =>
+        stream(StreamRequest::Callback(p.hStream as Raw));
+    Replayed Other "cuStreamWaitValue32" | "cuStreamWaitValue32_v2": cuStreamWaitValue32_params |p| =>
+        Request::Common(shapes::wait_value(p.stream, p.addr, p.value.into(), 4, p.flags));
+    Replayed Other "cuStreamWaitValue64" | "cuStreamWaitValue64_v2": cuStreamWaitValue64_params |p| =>
+        Request::Common(shapes::wait_value(p.stream, p.addr, p.value, 8, p.flags));
+    Replayed Other "cuStreamWriteValue32" | "cuStreamWriteValue32_v2": cuStreamWriteValue32_params |p| =>
+        Request::Common(shapes::write_value(p.stream, p.addr, p.value.into(), 4));
+    Replayed Other "cuStreamWriteValue64" | "cuStreamWriteValue64_v2": cuStreamWriteValue64_params |p| =>
+        Request::Common(shapes::write_value(p.stream, p.addr, p.value, 8));
+    Replayed Other "cuStreamBatchMemOp" | "cuStreamBatchMemOp_v2": cuStreamBatchMemOp_params |p| =>
+        Request::Common(shapes::word_operations(p.paramArray, p.count, p.stream));
+
+    Timed Other "cuProfilerStart" => Request::Common(tracker::Request::Profiler(Edge::Start));
+    Timed Other "cuProfilerStop" => Request::Common(tracker::Request::Profiler(Edge::Stop));
     Replayed Other "cuCtxSetLimit": cuCtxSetLimit_params |p| =>
         Request::Common(tracker::Request::SetLimit { limit: p.limit, value: p.value as u64 });
     Replayed Other "cuCtxDestroy" | "cuCtxDestroy_v2" | "cuCtxDetach" | "cuDevicePrimaryCtxRelease"
@@ -230,11 +320,32 @@ decoded! {
     Observed Other "cuKernelSetAttribute": cuKernelSetAttribute_params |p| =>
         Request::Code(CodeRequest::SetAttribute { function: p.kernel.cast(), attribute: p.attrib, value: p.val });
 
-    Unsupported Other "cuStreamBeginCapture" | "cuStreamBeginCapture_v2" | "cuStreamBeginCaptureToGraph"
-        | "cuStreamBeginRecaptureToGraph" => Request::Graph(GraphRequest::BeginRecording);
-    Timed Other "cuStreamEndCapture" => Request::Graph(GraphRequest::EndRecording);
-    Timed Other "cuGraphInstantiate" | "cuGraphInstantiate_v2" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams":
+    Replayed Other "cuStreamBeginCapture" | "cuStreamBeginCapture_v2" | "cuStreamBeginCaptureToGraph" =>
+        Request::Graph(GraphRequest::BeginRecording);
+    Unsupported Other "cuStreamBeginRecaptureToGraph" => Request::Graph(GraphRequest::BeginRecording);
+    Replayed Other "cuStreamEndCapture" => Request::Graph(GraphRequest::EndRecording);
+    Replayed Other "cuGraphInstantiate" | "cuGraphInstantiate_v2" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams":
         cuGraphInstantiateWithFlags_params |p| => Request::Graph(GraphRequest::Instantiate { executable: p.phGraphExec, graph: p.hGraph });
-    Timed Other "cuGraphExecDestroy": cuGraphExecDestroy_params |p| => Request::Graph(GraphRequest::Destroy(p.hGraphExec));
-    Unsupported GraphLaunch "cuGraphLaunch": cuGraphLaunch_params |p| => Request::Graph(GraphRequest::Launch(p.hStream, p.hGraph));
+    Replayed Other "cuGraphExecDestroy": cuGraphExecDestroy_params |p| => Request::Graph(GraphRequest::Destroy(p.hGraphExec));
+    Replayed GraphLaunch "cuGraphLaunch": cuGraphLaunch_params |p| => Request::Graph(GraphRequest::Launch(p.hStream, p.hGraph));
+    Replayed Other "cuGraphExecUpdate" | "cuGraphExecUpdate_v2": cuGraphExecUpdate_v2_params |p| =>
+        Request::Graph(GraphRequest::Update(p.hGraphExec, p.hGraph));
+    Replayed Other "cuGraphExecKernelNodeSetParams": cuGraphExecKernelNodeSetParams_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Kernel { node: p.nodeParams.cast(), has_kernel: false });
+    Replayed Other "cuGraphExecKernelNodeSetParams_v2": cuGraphExecKernelNodeSetParams_v2_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Kernel { node: p.nodeParams, has_kernel: true });
+    Replayed Other "cuGraphExecMemcpyNodeSetParams": cuGraphExecMemcpyNodeSetParams_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Copy(p.copyParams));
+    Replayed Other "cuGraphExecMemsetNodeSetParams": cuGraphExecMemsetNodeSetParams_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Fill(p.memsetParams));
+    Replayed Other "cuGraphExecChildGraphNodeSetParams": cuGraphExecChildGraphNodeSetParams_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Child(p.childGraph));
+    Replayed Other "cuGraphExecEventRecordNodeSetEvent": cuGraphExecEventRecordNodeSetEvent_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Record(p.event));
+    Replayed Other "cuGraphExecEventWaitNodeSetEvent": cuGraphExecEventWaitNodeSetEvent_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Wait(p.event));
+    Replayed Other "cuGraphNodeSetEnabled": cuGraphNodeSetEnabled_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Enable(p.isEnabled != 0));
+    Replayed Other "cuGraphExecNodeSetParams": cuGraphExecNodeSetParams_params |p| =>
+        change(p.hGraphExec, p.hNode, NodeChange::Any(p.nodeParams));
 }

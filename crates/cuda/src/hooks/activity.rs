@@ -110,7 +110,7 @@ impl Tracer {
                 Activity::Kernel { mut kernel, name, node_id } => {
                     // SAFETY: CUPTI keeps a record's name at least as long as its buffer.
                     kernel.name = self.kernel_name(unsafe { c_bytes(name) });
-                    kernel.node = self.graphs.place_of(node_id);
+                    (kernel.node, kernel.origin) = self.graphs.place_of(node_id);
                     Event::Kernel(kernel)
                 }
                 Activity::Memcpy(copy) => copy.into(),

@@ -6,13 +6,14 @@ use gpureel_format::event::{Call, Role};
 use gpureel_format::fact::Mode;
 use gpureel_format::{Text, Time};
 use gpureel_probe::Session;
-use gpureel_tracker::{self as tracker, Caller, Class, Raw, StreamRequest};
+use gpureel_tracker::{self as tracker, Caller, Class, Raw, Running, StreamRequest};
 
+use super::launches::swap_running;
 use super::{Obstacle, Outcome, Tracer, hook, recent, shield};
 use crate::Cupti;
 use crate::calls::request::Request;
 use crate::calls::{self, Treatment};
-use crate::driver::c_bytes;
+use crate::driver::{c_bytes, is_fault};
 use crate::sys::cupti::*;
 use crate::sys::driver::*;
 
@@ -46,7 +47,7 @@ impl Sites {
             let wanted = match treatment.class {
                 Class::Ignored => false,
                 Class::Observed => session.mode() == Mode::Capture,
-                Class::Timed | Class::Replayed | Class::Unsupported => true,
+                Class::Timed | Class::Replayed | Class::Unsupported | Class::External => true,
             };
             let source = calls::source_name(name);
             wanted.then(|| Site {
@@ -74,6 +75,7 @@ impl Tracer {
         let mut resources = vec![
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
             CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
             CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
         ];
         resources.extend(self.session.wants_ops().then_some(CUPTI_CBID_RESOURCE_MODULE_LOADED));
@@ -114,9 +116,12 @@ impl Tracer {
         unsafe {
             let request = || decode.map(|decode| decode(data.functionParams));
             if data.callbackSite == CUPTI_API_ENTER {
+                if self.session.has_edge_ahead() {
+                    self.tracker.entering(self.activity.call_id(data.correlationId), role);
+                }
                 self.forget_recent_loads();
-                if role != Role::Launch {
-                    self.enter(&call, request());
+                if role != Role::Launch || self.tracker.has_host_buffers() {
+                    self.enter(&call, request()).unwrap_or_else(|obstacle| self.obstructed(site, obstacle));
                 }
                 return *data.correlationData = gpureel_probe::now().0;
             }
@@ -143,6 +148,7 @@ impl Tracer {
             if site.treatment.class != Class::Observed {
                 self.session.call(event);
             }
+            self.tracker.leaving();
         }
     }
 
@@ -152,19 +158,27 @@ impl Tracer {
     }
 
     /// Does what cannot wait until the call has returned, when another thread may reuse what it freed.
+    ///
+    /// # Safety
+    /// `request` is from the call that is about to be made.
     #[inline(never)]
-    fn enter(&self, call: &Invocation<'_>, request: Option<Request>) {
+    unsafe fn enter(&self, call: &Invocation<'_>, request: Option<Request>) -> Outcome {
         self.describe_devices();
-        match request {
-            Some(Request::Common(request)) => {
-                self.tracker.before(call.caller, request);
-                if let tracker::Request::Stream(StreamRequest::DestroyStream(_)) = request {
-                    recent::forget();
+        // SAFETY: as the caller promises.
+        unsafe {
+            match request {
+                Some(Request::Common(request)) => {
+                    self.tracker.before(call.caller, request);
+                    if let tracker::Request::Stream(StreamRequest::DestroyStream(_)) = request {
+                        recent::forget();
+                    }
                 }
+                Some(Request::Launch(launch)) => self.before_launch(call, &launch)?,
+                Some(Request::Graph(request)) => self.before_graph(call, request)?,
+                _ => {}
             }
-            Some(Request::Graph(request)) => self.before_graph(request),
-            _ => {}
         }
+        Ok(())
     }
 
     /// # Safety
@@ -174,14 +188,19 @@ impl Tracer {
         let Site { name, treatment, .. } = call.site;
         let mut outcome = Ok(());
         if event.result == CUDA_SUCCESS {
-            if treatment.class == Class::Unsupported && self.session.mode() == Mode::Capture {
-                self.session.obstacle(&format!("{name} cannot be replayed"));
-            }
+            treatment.class.obstacle(name).inspect(|reason| self.session.obstacle(reason));
             // SAFETY: the call succeeded, so its handles and outputs are valid.
             outcome = unsafe { self.succeeded(call, request, event) };
             self.tracker.returning(treatment.role);
         } else {
-            event.error = self.session.intern(self.driver.error_name(event.result).as_bytes());
+            let error = self.driver.error_name(event.result);
+            event.error = self.session.intern(error.as_bytes());
+            if is_fault(event.result) {
+                self.session.fault(error);
+            }
+            if matches!(treatment.role, Role::Launch | Role::GraphLaunch) {
+                drop(swap_running(Running::default()));
+            }
             if let Some(Request::Graph(request)) = request {
                 self.after_failed_graph(request, event.result);
             }
@@ -228,6 +247,9 @@ impl Tracer {
                     return self.module_unloading(data.context, module());
                 }
                 CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => return self.context_ending(data.context),
+                CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => {
+                    return self.node_created(&*data.resourceDescriptor.cast());
+                }
                 CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => {
                     return self.node_cloned(&*data.resourceDescriptor.cast());
                 }

@@ -61,6 +61,12 @@ impl Functions {
         super::recent::forget();
     }
 
+    /// What a capture knows of a kernel that has been launched in a context.
+    #[inline]
+    pub fn code_of(&self, context: &Context, raw: CUfunction) -> Option<&'static Code> {
+        self.known.get((context.handle, raw as usize))?.code
+    }
+
     /// Libraries set the same value again before each launch, which is no change.
     pub fn attribute_set(&self, function: CUfunction, attribute: CUfunction_attribute, value: i32) {
         let (last_set, key) = (&self.last_set, (function as usize, attribute));
@@ -109,6 +115,32 @@ impl Tracer {
     }
 
     /// # Safety
+    /// The program is passing `raw` to the driver as a function or a kernel.
+    #[cold]
+    pub(super) unsafe fn parameters_of(&self, raw: CUfunction) -> Result<Vec<Parameter>> {
+        // SAFETY: as the caller promises. The driver tells the two apart, and refuses the wrong one.
+        unsafe {
+            let is_function = cu!(self.driver, cuFuncGetName(_, raw)).is_ok();
+            // Asking for one too many is the only way to count them.
+            let parameters = (0..).map_while(|index| {
+                let (mut offset, mut bytes) = (0, 0);
+                let asked = match is_function {
+                    true => cu!(self.driver, cuFuncGetParamInfo(raw, index, &raw mut offset, &raw mut bytes)),
+                    false => cu!(
+                        self.driver,
+                        cuKernelGetParamInfo(raw.cast(), index, &raw mut offset, &raw mut bytes)
+                    ),
+                };
+                match asked {
+                    Err(error) if error.code == CUDA_ERROR_INVALID_VALUE => None,
+                    asked => Some(asked.map(|()| Parameter { offset: offset as u32, bytes: bytes as u32 })),
+                }
+            });
+            parameters.collect()
+        }
+    }
+
+    /// # Safety
     /// `raw` is a live function or kernel.
     #[cold]
     unsafe fn describe_code(&self, context: &Context, raw: CUfunction) -> Outcome<Code> {
@@ -117,16 +149,10 @@ impl Tracer {
             let function = self.tracker.runtime.within(context, || self.as_function(raw))?;
             let name = c_bytes(cu!(self.driver, cuFuncGetName(_, function))?);
             let module = self.module(context, cu!(self.driver, cuFuncGetModule(_, function))?, name)?;
-            // Asking for one too many is the only way to count them.
-            let parameters = (0..).map_while(|index| {
-                let (mut offset, mut bytes) = (0, 0);
-                match cu!(self.driver, cuFuncGetParamInfo(function, index, &raw mut offset, &raw mut bytes)) {
-                    Err(error) if error.code == CUDA_ERROR_INVALID_VALUE => None,
-                    asked => Some(asked.map(|()| Parameter { offset: offset as u32, bytes: bytes as u32 })),
-                }
-            });
-            (function, name, module, parameters.collect::<Result<Vec<_>>>()?)
+            (function, name, module, self.parameters_of(function)?)
         };
+        gpureel_tracker::check_kernel_name(name)
+            .map_err(|it| it.following(&String::from_utf8_lossy(name)))?;
         let handle = self.session.next_handle();
         self.session.op(op::Function {
             order: self.session.next_order(),

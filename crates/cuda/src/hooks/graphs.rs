@@ -3,31 +3,40 @@
 //! A graph's kernels are numbered in topological order, with ties going to the node that was made first.
 //! A child graph's kernels stand where its node does.
 
-use std::cell::RefCell;
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use gpureel_format::event::Call;
-use gpureel_tracker::{LEGACY, Raw};
+use gpureel_tracker::{Graph, GraphReader, Raw, Running, Runtime, predecessors, topological_order};
 
 use super::dispatch::Invocation;
+use super::launches::swap_running;
+use super::nodes::Nodes;
 use super::{Handles, Outcome, Tracer, lock};
 use crate::calls::request::GraphRequest;
-use crate::driver::{Result, cu};
+use crate::driver::cu;
 use crate::sys::cupti::CUpti_GraphData;
 use crate::sys::driver::*;
 
 /// How many destroyed graphs stay known, for the records that are still to come.
 const RETIRED_KEPT: usize = 4096;
 
+/// Past this many nodes, the calls that recorded them are forgotten. Graphs that are instantiated keep theirs.
+const ORIGINS_KEPT: usize = 1 << 20;
+
+/// A kernel's place in its graph, from 1, and the call that recorded it there.
+type Place = (u32, u64);
+
 #[derive(Default)]
 pub struct Graphs {
     executables: Handles<usize, Executable>,
-    /// Each kernel's place, from 1, by its graph's id and its own.
-    places: Handles<u32, Arc<HashMap<u64, u32>>>,
+    /// By each kernel's graph's id and its own.
+    places: Handles<u32, Arc<HashMap<u64, Place>>>,
+    /// The call that recorded each node into its graph, by the node's id.
+    origins: Mutex<HashMap<u64, u64>>,
     retired: Mutex<VecDeque<u32>>,
 }
 
@@ -43,13 +52,36 @@ fn graph_of(node_id: u64) -> u32 {
 }
 
 impl Graphs {
-    /// A kernel's place in its graph, or 0 if it has none or ran in the body of a conditional node.
-    pub fn place_of(&self, node_id: u64) -> u32 {
-        self.places.get(graph_of(node_id)).and_then(|places| places.get(&node_id).copied()).unwrap_or(0)
+    /// Zeros if the kernel has no graph, or ran in the body of a conditional node.
+    pub fn place_of(&self, node_id: u64) -> Place {
+        self.places
+            .get(graph_of(node_id))
+            .and_then(|places| places.get(&node_id).copied())
+            .unwrap_or_default()
+    }
+
+    /// Ties a launch into a stream that is recording a graph to the node that it has made.
+    #[cold]
+    pub fn note_recorded(&self, call: u64) {
+        CREATED.take().inspect(|&node| self.set_origin(node, call));
+    }
+
+    fn set_origin(&self, node: u64, call: u64) {
+        let mut origins = lock(&self.origins);
+        if origins.len() >= ORIGINS_KEPT {
+            origins.clear();
+        }
+        origins.insert(node, call);
+    }
+
+    fn origin_of(&self, node: u64) -> Option<u64> {
+        lock(&self.origins).get(&node).copied()
     }
 }
 
 thread_local! {
+    /// The id of the node that this thread last made while a graph was being recorded.
+    static CREATED: Cell<Option<u64>> = const { Cell::new(None) };
     /// The ids of each original node and its clone, while this thread instantiates a graph.
     static CLONES: RefCell<Option<Vec<(u64, u64)>>> = const { RefCell::new(None) };
 }
@@ -59,27 +91,25 @@ fn replace_clones(new: Option<Vec<(u64, u64)>>) -> Vec<(u64, u64)> {
 }
 
 impl Tracer {
-    /// Whether work that is put in this stream goes into a graph, and does not run.
-    ///
     /// # Safety
-    /// `stream` is live, and is not stream 0.
-    #[inline]
-    pub(super) unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
-        self.tracker.runtime.any_graph_recording()
-            && stream != LEGACY
+    /// These are the data of CUPTI's callback.
+    pub(super) unsafe fn node_created(&self, data: &CUpti_GraphData) {
+        if self.tracker.runtime.any_graph_recording() {
             // SAFETY: as the caller promises.
-            && unsafe { cu!(self.driver, cuStreamIsCapturing(stream as CUstream) -> _) }.is_ok_and(|it| it != CU_STREAM_CAPTURE_STATUS_NONE)
+            CREATED.set(Some(unsafe { self.node_id(data.node) }));
+        }
     }
 
     /// # Safety
     /// These are the data of CUPTI's callback.
     pub(super) unsafe fn node_cloned(&self, data: &CUpti_GraphData) {
-        let _ = CLONES.try_with(|clones| {
-            if let Some(clones) = clones.borrow_mut().as_mut() {
-                // SAFETY: as the caller promises.
-                clones.push(unsafe { (self.node_id(data.originalNode), self.node_id(data.node)) });
-            }
-        });
+        // SAFETY: as the caller promises.
+        let (original, clone) = unsafe { (self.node_id(data.originalNode), self.node_id(data.node)) };
+        let noted =
+            CLONES.try_with(|clones| clones.borrow_mut().as_mut().map(|it| it.push((original, clone))));
+        if let (Ok(None), Some(call)) = (noted, self.graphs.origin_of(original)) {
+            self.graphs.set_origin(clone, call);
+        }
     }
 
     fn recording_ended(&self) {
@@ -87,10 +117,19 @@ impl Tracer {
         let _ = self.tracker.runtime.recording.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_fewer);
     }
 
-    pub(super) fn before_graph(&self, request: GraphRequest) {
+    /// # Safety
+    /// The call is about to be made.
+    pub(super) unsafe fn before_graph(&self, call: &Invocation<'_>, request: GraphRequest) -> Outcome {
         match request {
+            GraphRequest::Launch(stream, raw) if self.session.wants_ops() => {
+                // SAFETY: as the caller promises.
+                swap_running(unsafe {
+                    self.tracker.before_graph_launch(call.caller, (raw as Raw, stream as Raw))
+                }?);
+            }
             GraphRequest::Instantiate { .. } => drop(replace_clones(Some(Vec::new()))),
             GraphRequest::Destroy(raw) => {
+                self.tracker.end_graph(raw as Raw);
                 let mut retired = lock(&self.graphs.retired);
                 retired.extend(self.graphs.executables.remove(raw as usize).map(|it| it.id));
                 if retired.len() > RETIRED_KEPT
@@ -101,6 +140,7 @@ impl Tracer {
             }
             _ => {}
         }
+        Ok(())
     }
 
     pub(super) fn after_failed_graph(&self, request: GraphRequest, result: CUresult) {
@@ -119,6 +159,7 @@ impl Tracer {
         request: GraphRequest,
         event: &mut Call,
     ) -> Outcome {
+        let (tracker, nodes) = (&self.tracker, Nodes { tracer: self, context: call.caller.context });
         // SAFETY: the call has accepted its handles, and written its output.
         unsafe {
             match request {
@@ -126,15 +167,36 @@ impl Tracer {
                     _ = self.tracker.runtime.recording.fetch_add(1, Ordering::AcqRel)
                 }
                 GraphRequest::EndRecording => self.recording_ended(),
-                GraphRequest::Instantiate { executable, graph } => self.instantiated(*executable, graph)?,
-                GraphRequest::Destroy(_) => {}
-                GraphRequest::Launch(stream, raw) => {
-                    let kernels = self.graphs.executables.get(raw as usize).map_or(0, |it| it.kernels);
-                    if !self.is_recording_graph(call.caller.stream(stream as Raw)) {
-                        self.number_launches(event, kernels);
+                GraphRequest::Instantiate { executable, graph } => {
+                    self.number_kernels(&nodes, *executable, graph)?;
+                    if self.session.wants_ops() {
+                        tracker.instantiated(*executable as Raw, Graph::read(&nodes, graph as Raw)?);
                     }
-                    self.tracker.stream(call.caller, stream as Raw, event)?;
                 }
+                GraphRequest::Launch(stream, raw) => {
+                    if !tracker.is_recording_graph(call.caller, stream as Raw) {
+                        self.number_launches(
+                            event,
+                            self.graphs.executables.get(raw as Raw).map_or(0, |it| it.kernels),
+                        );
+                    }
+                    let running = swap_running(Running::default());
+                    tracker.after_graph_launch(
+                        call.caller,
+                        (raw as Raw, stream as Raw),
+                        running,
+                        None,
+                        event,
+                    )?;
+                }
+                GraphRequest::Update(raw, graph) if self.session.wants_ops() => {
+                    let new = Graph::read(&nodes, graph as Raw)?;
+                    tracker.change_graph(raw as Raw, |graph| graph.update(new))?;
+                }
+                GraphRequest::Change(raw, node, change) if self.session.wants_ops() => {
+                    nodes.change(raw, node, change)?
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -142,13 +204,14 @@ impl Tracer {
 
     /// # Safety
     /// `graph` is live.
-    unsafe fn instantiated(&self, executable: CUgraphExec, graph: CUgraph) -> Result<()> {
+    unsafe fn number_kernels(&self, nodes: &Nodes<'_>, executable: CUgraphExec, graph: CUgraph) -> Outcome {
         let (id, ids) = executable_ids(&replace_clones(None));
         let mut kernels = Vec::new();
         // SAFETY: as the caller promises.
-        unsafe { self.list_kernels(graph, &mut kernels) }?;
-        let places =
-            kernels.iter().zip(1..).filter_map(|(original, place)| Some((*ids.get(original)?, place)));
+        unsafe { self.list_kernels(nodes, graph, &mut kernels) }?;
+        let places = kernels.iter().zip(1..).filter_map(|(original, place)| {
+            Some((*ids.get(original)?, (place, self.graphs.origin_of(*original).unwrap_or(0))))
+        });
         self.graphs.places.insert(id, Arc::new(places.collect()));
         self.graphs.executables.insert(executable as usize, Executable { id, kernels: kernels.len() as u32 });
         Ok(())
@@ -158,47 +221,22 @@ impl Tracer {
     ///
     /// # Safety
     /// `graph` is live.
-    unsafe fn list_kernels(&self, graph: CUgraph, kernels: &mut Vec<u64>) -> Result<()> {
-        use std::ptr::null_mut;
-        // SAFETY: as the caller promises. Each array has the length that is passed with it.
+    unsafe fn list_kernels(&self, reader: &Nodes<'_>, graph: CUgraph, kernels: &mut Vec<u64>) -> Outcome {
+        // SAFETY: as the caller promises.
         unsafe {
-            let mut count = cu!(self.driver, cuGraphGetNodes(graph, null_mut()) -> _)?;
-            let mut nodes = vec![null_mut(); count];
-            if count > 0 {
-                cu!(self.driver, cuGraphGetNodes(graph, nodes.as_mut_ptr(), &raw mut count))?;
-            }
-            nodes.sort_by_cached_key(|&node| self.node_id(node));
-
-            // A driver before CUDA 12.3 lacks this call, and nodes then keep the order of their making.
-            count = cu!(self.driver, cuGraphGetEdges_v2(graph, null_mut(), null_mut(), null_mut()) -> _)
-                .unwrap_or(0);
-            let (mut from, mut to) = (vec![null_mut(); count], vec![null_mut(); count]);
-            if count > 0 {
-                let mut data = vec![CUgraphEdgeData::default(); count];
-                cu!(
-                    self.driver,
-                    cuGraphGetEdges_v2(
-                        graph,
-                        from.as_mut_ptr(),
-                        to.as_mut_ptr(),
-                        data.as_mut_ptr(),
-                        &raw mut count
-                    )
-                )?;
-            }
-            let index: HashMap<CUgraphNode, usize> = nodes.iter().copied().zip(0..).collect();
-            let edges =
-                from.iter().zip(&to).filter_map(|(from, to)| Some((*index.get(from)?, *index.get(to)?)));
-
-            for node in topological_order(nodes.len(), edges).into_iter().map(|index| nodes[index]) {
+            let nodes = reader.nodes(graph as Raw)?;
+            let after = predecessors(&nodes, &reader.edges(graph as Raw)?);
+            for node in topological_order(nodes.len(), |it| &after[it], |_| 0)
+                .into_iter()
+                .map(|it| nodes[it] as CUgraphNode)
+            {
                 match cu!(self.driver, cuGraphNodeGetType(node) -> _)? {
                     CU_GRAPH_NODE_TYPE_KERNEL => kernels.push(self.node_id(node)),
-                    CU_GRAPH_NODE_TYPE_GRAPH => {
-                        self.list_kernels(
-                            cu!(self.driver, cuGraphChildGraphNodeGetGraph(node) -> _)?,
-                            kernels,
-                        )?;
-                    }
+                    CU_GRAPH_NODE_TYPE_GRAPH => self.list_kernels(
+                        reader,
+                        cu!(self.driver, cuGraphChildGraphNodeGetGraph(node) -> _)?,
+                        kernels,
+                    )?,
                     _ => {}
                 }
             }
@@ -208,7 +246,7 @@ impl Tracer {
 
     /// # Safety
     /// `node` is live.
-    unsafe fn node_id(&self, node: CUgraphNode) -> u64 {
+    pub(super) unsafe fn node_id(&self, node: CUgraphNode) -> u64 {
         let mut id = 0;
         // SAFETY: as the caller promises.
         unsafe { self.cupti.api.cuptiGetGraphNodeId(node, &raw mut id) };
@@ -229,33 +267,9 @@ fn executable_ids(clones: &[(u64, u64)]) -> (u32, HashMap<u64, u64>) {
     (outermost, own.into_iter().chain(moved.into_iter().map(|(original, _)| original).zip(next..)).collect())
 }
 
-/// Orders `count` nodes so that every edge leads forwards, always taking the least node that is ready.
-fn topological_order(count: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<usize> {
-    let (mut awaited, mut followers) = (vec![0; count], vec![Vec::new(); count]);
-    for (from, to) in edges {
-        awaited[to] += 1;
-        followers[from].push(to);
-    }
-    let mut ready: BinaryHeap<_> = (0..count).filter(|&node| awaited[node] == 0).map(Reverse).collect();
-    let mut order = Vec::with_capacity(count);
-    while let Some(Reverse(node)) = ready.pop() {
-        order.push(node);
-        for &follower in &followers[node] {
-            awaited[follower] -= 1;
-            ready.extend((awaited[follower] == 0).then_some(Reverse(follower)));
-        }
-    }
-    order
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn dependencies_outrank_age() {
-        assert_eq!(topological_order(5, [(3, 0), (0, 2), (4, 2)].into_iter()), [1, 3, 0, 4, 2]);
-    }
 
     /// The ids are those that an H200's driver gave for two kernels and a child graph of two more.
     #[test]

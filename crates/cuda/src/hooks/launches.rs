@@ -1,11 +1,12 @@
 //! The launch path.
 
-use std::ffi::c_void;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
 
 use arrayvec::ArrayVec;
 use gpureel_format::event::Call;
-use gpureel_format::op;
-use gpureel_tracker::{Raw, Stream};
+use gpureel_format::op::{self, Parameter};
+use gpureel_tracker::{Raw, Reach, Running, Stream, slice};
 
 use super::dispatch::Invocation;
 use super::functions::{Code, Function};
@@ -19,7 +20,71 @@ use crate::sys::driver::*;
 const USUAL_ARGUMENT_BYTES: usize = 2048;
 const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 
+thread_local! {
+    /// What the launch in progress can reach of the host's memory. It has no destructor, so it lasts through exit.
+    static RUNNING: Cell<ManuallyDrop<Running>> = Cell::default();
+}
+
+/// Keeps what a launch's entry has found, and gives what was kept before.
+pub fn swap_running(running: Running) -> Running {
+    ManuallyDrop::into_inner(RUNNING.replace(ManuallyDrop::new(running)))
+}
+
+impl Launch {
+    /// # Safety
+    /// The program is passing it to the driver.
+    #[inline]
+    unsafe fn stream(&self) -> Raw {
+        match self.shape {
+            Shape::Plain { stream, .. } => stream as Raw,
+            // SAFETY: as the caller promises.
+            Shape::Config(config) => unsafe { config.as_ref() }.map_or(0, |it| it.hStream as Raw),
+        }
+    }
+}
+
+fn of_kernel(call: &Invocation<'_>) -> impl Fn(Obstacle) -> Obstacle {
+    // SAFETY: CUPTI's name of the kernel lasts as long as the callback.
+    |obstacle| obstacle.following(&String::from_utf8_lossy(unsafe { c_bytes(call.symbol) }))
+}
+
 impl Tracer {
+    /// Records what the host has written that a kernel could read, before the kernel can change it.
+    ///
+    /// # Safety
+    /// The call is about to be made.
+    #[inline(never)]
+    pub(super) unsafe fn before_launch(&self, call: &Invocation<'_>, launch: &Launch) -> Outcome {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if call.caller.context == 0 || self.tracker.is_recording_graph(call.caller, launch.stream()) {
+                return Ok(());
+            }
+            let (context, mut reach) = (self.tracker.context(call.caller.context)?, Reach::default());
+            let mut search = |parameters: &[Parameter]| {
+                let len = parameters.iter().map(|it| it.range().end).max().unwrap_or(0);
+                let (mut small, mut large) = (ArrayVec::<u8, USUAL_ARGUMENT_BYTES>::new(), Vec::new());
+                let arguments = if len <= USUAL_ARGUMENT_BYTES {
+                    small.extend(std::iter::repeat_n(0, len));
+                    &mut small[..]
+                } else {
+                    large.resize(len, 0);
+                    &mut large[..]
+                };
+                launch.arguments.read(parameters, arguments)?;
+                self.tracker.search_arguments(&mut reach, arguments, parameters)
+            };
+            match self.functions.code_of(context, launch.function) {
+                Some(code) => search(&code.parameters),
+                // If the driver knows no such kernel, the launch is about to fail.
+                None => self.parameters_of(launch.function).map_or(Ok(()), |parameters| search(&parameters)),
+            }
+            .map_err(of_kernel(call))?;
+            drop(swap_running(self.tracker.before_launch(|| Ok(context), reach)?));
+        }
+        Ok(())
+    }
+
     #[inline]
     pub(super) fn number_launches(&self, event: &mut Call, count: u32) {
         if count > 0 {
@@ -38,11 +103,15 @@ impl Tracer {
     ) -> Outcome {
         // SAFETY: the driver has just read the configuration, the handles and the arguments.
         unsafe {
-            let raw_stream = call.caller.stream(match launch.shape {
-                Shape::Plain { stream, .. } => stream,
-                Shape::Config(config) => (*config).hStream,
-            } as Raw);
-            self.number_launches(event, u32::from(!self.is_recording_graph(raw_stream)));
+            let raw_stream = call.caller.stream(launch.stream());
+            if self.tracker.is_recording_graph(call.caller, raw_stream) {
+                let (stream, function) = self.look_up_launch(call, raw_stream, launch.function)?;
+                stream.note_in(event);
+                event.kernel = function.name;
+                self.graphs.note_recorded(event.id);
+                return Ok(());
+            }
+            self.number_launches(event, 1);
             let key = [call.caller.context, raw_stream, launch.function as usize];
             let (stream, function) =
                 recent::get(key, || self.look_up_launch(call, raw_stream, launch.function))?;
@@ -93,9 +162,12 @@ impl Tracer {
                 ..=USUAL_ARGUMENT_BYTES => self.record_launch::<USUAL_ARGUMENT_BYTES>(launch, code, op),
                 _ => self.record_launch::<MOST_ARGUMENT_BYTES>(launch, code, op),
             };
-            recorded.map_err(|Obstacle(what)| {
-                Obstacle(format!("{} {what}", String::from_utf8_lossy(c_bytes(call.symbol))))
-            })
+            recorded.map_err(of_kernel(call))?;
+            self.tracker.after_launch(
+                swap_running(Running::default()),
+                stream,
+                call.caller.stream(launch.stream()),
+            )
         }
     }
 
@@ -135,50 +207,8 @@ impl Tracer {
         }
         let mut arguments: ArrayVec<u8, ROOM> = std::iter::repeat_n(0, code.argument_bytes).collect();
         // SAFETY: the driver has just read each parameter, or the buffer that holds them all.
-        unsafe {
-            if launch.parameters.is_null() {
-                let packed = packed_arguments(launch.extra)?;
-                let len = packed.len().min(arguments.len());
-                arguments[..len].copy_from_slice(&packed[..len]);
-            } else {
-                for (parameter, &value) in
-                    code.parameters.iter().zip(slice(launch.parameters, code.parameters.len()))
-                {
-                    arguments[parameter.range()]
-                        .copy_from_slice(slice(value.cast(), parameter.bytes as usize));
-                }
-            }
-        }
-
-        self.tracker
-            .launched(op::Launch { attributes: &encoded, arguments: &arguments, ..op }, &code.parameters)
+        unsafe { launch.arguments.read(&code.parameters, &mut arguments) }?;
+        self.tracker.launched(op::Launch { attributes: &encoded, arguments: &arguments, ..op });
+        Ok(())
     }
-}
-
-/// The buffer of arguments that a launch's `extra` list names.
-///
-/// # Safety
-/// `extra` is null, or a list that the driver has just accepted.
-unsafe fn packed_arguments<'a>(mut extra: *mut *mut c_void) -> Outcome<&'a [u8]> {
-    let (mut buffer, mut len) = (std::ptr::null(), 0);
-    // SAFETY: the list is pairs of a key and a value, up to a key that ends it.
-    unsafe {
-        while !extra.is_null() && *extra as usize != CU_LAUNCH_PARAM_END_AS_INT as usize {
-            match (*extra as usize).try_into() {
-                Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = (*extra.add(1)).cast_const().cast(),
-                Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => len = *(*extra.add(1)).cast::<usize>(),
-                _ => return Err(Obstacle(format!("has the unknown extra option {:?}", *extra))),
-            }
-            extra = extra.add(2);
-        }
-        Ok(slice(buffer, len))
-    }
-}
-
-/// # Safety
-/// `start` is null, or points at `len` values that last for `'a`.
-#[inline]
-unsafe fn slice<'a, T>(start: *const T, len: usize) -> &'a [T] {
-    // SAFETY: as the caller promises.
-    if start.is_null() || len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } }
 }

@@ -17,6 +17,8 @@ mod functions;
 mod graphs;
 mod launches;
 mod modules;
+mod nodes;
+mod nvtx;
 mod recent;
 mod runtime;
 
@@ -26,6 +28,7 @@ use gpureel_format::fact::{Library, Mode};
 use gpureel_probe::{Flush, Handles, Session};
 use gpureel_tracker::{Context, Obstacle, Outcome, Tracker, lock};
 
+pub use self::nvtx::start_nvtx;
 use crate::{CAPTURE_NEEDS, Cupti, Driver};
 
 /// Everything that recording keeps in one process. Each module adds the methods for its part.

@@ -26,7 +26,7 @@ pub struct Nvidia {
     cupti: &'static Cupti,
     /// At least the number of graphs that streams are recording.
     pub recording: AtomicU32,
-    /// The stream in which a capture zeroes each context's new memory.
+    /// The stream in which a capture zeroes and reads each context's memory.
     own_streams: Handles<Handle, Raw>,
     /// The numbers of those streams, whose work is not the program's.
     pub own_stream_numbers: Mutex<HashSet<u64>>,
@@ -46,9 +46,18 @@ impl Nvidia {
         }
     }
 
-    #[inline]
-    pub fn any_graph_recording(&self) -> bool {
-        self.recording.load(Ordering::Acquire) > 0
+    /// The stream of ours in a context, which is current. It blocks no other.
+    fn own_stream(&self, context: &Context) -> Result<CUstream> {
+        let make = || {
+            // SAFETY: the only pointer is the output, and the stream is then live.
+            let (made, number) = unsafe {
+                let made = cu!(self.driver, cuStreamCreateWithPriority(_, CU_STREAM_NON_BLOCKING, 0))? as Raw;
+                (made, self.stream_number(context, made))
+            };
+            lock(&self.own_stream_numbers).insert(number);
+            Ok(self.own_streams.get_or_insert(context.handle, made))
+        };
+        self.own_streams.get(context.handle).map_or_else(make, Ok).map(|it| it as CUstream)
     }
 
     /// Makes calls of our own in `context`, such that they cannot invalidate a graph that some thread is
@@ -69,6 +78,45 @@ impl Nvidia {
 }
 
 impl Runtime for Nvidia {
+    const UNSAVED: Option<&'static str> =
+        Some("a window saves only those of a module's variables whose addresses the program has asked for");
+
+    #[inline]
+    fn any_graph_recording(&self) -> bool {
+        self.recording.load(Ordering::Acquire) > 0
+    }
+
+    unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
+        // SAFETY: the stream is live.
+        let status = unsafe { cu!(self.driver, cuStreamIsCapturing(stream as CUstream) -> _) };
+        status.is_ok_and(|it| it != CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    fn address_on_device(&self, context: Option<&Context>, host: u64, memory: Memory) -> Outcome<u64> {
+        let is_concurrent = |it: &Context| {
+            self.driver.attribute(it.device.0 as CUdevice, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0
+        };
+        match memory != Memory::Managed || context.is_some_and(is_concurrent) {
+            true => Ok(host),
+            false => Err("on this system the host may not read managed memory while a kernel runs".into()),
+        }
+    }
+
+    unsafe fn wait_for(&self, context: &Context) -> Outcome {
+        // SAFETY: it takes no argument.
+        Ok(self.within(context, || unsafe { cu!(self.driver, cuCtxSynchronize()) })?)
+    }
+
+    unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome {
+        // SAFETY: both sides have that length, and the stream is ours.
+        let read = self.within(context, || unsafe {
+            let stream = self.own_stream(context)?;
+            cu!(self.driver, cuMemcpyDtoHAsync_v2(into.as_mut_ptr().cast(), address, into.len(), stream))?;
+            cu!(self.driver, cuStreamSynchronize(stream))
+        });
+        Ok(read?)
+    }
+
     /// This asks CUPTI and not the driver, so it may be in any callback.
     unsafe fn device_of(&self, context: Raw) -> Outcome<DeviceId> {
         let mut device = 0;
@@ -80,7 +128,7 @@ impl Runtime for Nvidia {
     }
 
     /// A question about a stream that is recording a graph can invalidate the graph, so the driver is asked
-    /// nothing while any is. A capture has stopped by then.
+    /// nothing while any is.
     unsafe fn context_of(&self, stream: Raw, current: Raw) -> Outcome<Raw> {
         if self.any_graph_recording() {
             return Ok(current);
@@ -101,14 +149,6 @@ impl Runtime for Nvidia {
             )
         };
         number.into()
-    }
-
-    unsafe fn stream_kind(&self, stream: Raw) -> Option<StreamKind> {
-        // SAFETY: the stream is live.
-        unsafe {
-            let capture = cu!(self.driver, cuStreamIsCapturing(stream as CUstream) -> _).ok()?;
-            (capture == CU_STREAM_CAPTURE_STATUS_NONE).then(|| Some(self.stream_traits(stream).ok()?.0))?
-        }
     }
 
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)> {
@@ -134,7 +174,10 @@ impl Runtime for Nvidia {
             cu!(self.driver, cuPointerGetAttributes(2, questions.as_mut_ptr(), answers.as_mut_ptr(), address))
         }?;
         match kind {
-            _ if managed != 0 => Err("it uses managed memory".into()),
+            _ if managed != 0 => Err(
+                "it uses managed memory that was not seen to be allocated, such as a __managed__ variable"
+                    .into(),
+            ),
             CU_MEMORYTYPE_DEVICE => Ok(Memory::Device),
             CU_MEMORYTYPE_HOST => Ok(Memory::Pinned),
             _ => Ok(Memory::Pageable),
@@ -144,16 +187,7 @@ impl Runtime for Nvidia {
     unsafe fn zero(&self, context: &Context, range: Range<u64>) -> Outcome {
         // SAFETY: the range is device memory that is not in use. The stream is ours, and blocks no other.
         let zeroed = self.within(context, || unsafe {
-            let stream = match self.own_streams.get(context.handle) {
-                Some(stream) => stream,
-                None => {
-                    let made =
-                        cu!(self.driver, cuStreamCreateWithPriority(_, CU_STREAM_NON_BLOCKING, 0))? as Raw;
-                    let number = self.stream_number(context, made);
-                    lock(&self.own_stream_numbers).insert(number);
-                    self.own_streams.get_or_insert(context.handle, made)
-                }
-            } as CUstream;
+            let stream = self.own_stream(context)?;
             cu!(self.driver, cuMemsetD8Async(range.start, 0, (range.end - range.start) as usize, stream))?;
             cu!(self.driver, cuStreamSynchronize(stream))
         });

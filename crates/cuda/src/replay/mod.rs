@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
 use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
-use crate::driver::{cu, device_location};
+use crate::driver::{cu, device_location, is_fault};
 use crate::sys::driver::*;
 use crate::{Driver, DriverError, attributes};
 
@@ -19,13 +19,9 @@ type Result<T = ()> = std::result::Result<T, BackendError>;
 
 impl From<DriverError> for BackendError {
     fn from(error: DriverError) -> Self {
-        match error.code {
-            CUDA_ERROR_ILLEGAL_ADDRESS
-            | CUDA_ERROR_LAUNCH_TIMEOUT
-            | CUDA_ERROR_ASSERT
-            | CUDA_ERROR_HARDWARE_STACK_ERROR..=CUDA_ERROR_LAUNCH_FAILED
-            | CUDA_ERROR_TENSOR_MEMORY_LEAK => BackendError::Fault(error.name.to_owned()),
-            _ => BackendError::Refused(error.to_string()),
+        match is_fault(error.code) {
+            true => BackendError::Fault(error.name.to_owned()),
+            false => BackendError::Refused(error.to_string()),
         }
     }
 }
@@ -370,6 +366,15 @@ impl Backend for Cuda {
 
         let Function(Owned(kernel, _), parameters) = function;
         let pointers = self.arguments.point_at(launch.arguments, parameters);
-        Ok(on!(self, gpu, cuLaunchKernelEx(&config, *kernel, pointers, null_mut()))?)
+        match on!(self, gpu, cuLaunchKernelEx(&config, *kernel, pointers, null_mut())) {
+            // A graph's node keeps its shared memory when the kernel's limit is lowered afterwards.
+            Err(error) if error.code == CUDA_ERROR_INVALID_VALUE && launch.shared_bytes > 0 => {
+                let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                on!(self, gpu, cuFuncSetAttribute(*kernel, limit, launch.shared_bytes as i32))
+                    .map_err(|_| error)?;
+                Ok(on!(self, gpu, cuLaunchKernelEx(&config, *kernel, pointers, null_mut()))?)
+            }
+            launched => Ok(launched?),
+        }
     }
 }

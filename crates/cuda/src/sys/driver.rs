@@ -2,9 +2,6 @@
 use core::ffi;
 
 pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
-pub const CU_LAUNCH_PARAM_END_AS_INT: u32 = 0;
-pub const CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: u32 = 1;
-pub const CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: u32 = 2;
 pub type cuuint32_t = u32;
 pub type cuuint64_t = u64;
 pub type CUdeviceptr_v2 = ffi::c_ulonglong;
@@ -61,6 +58,12 @@ pub struct CUstream_st {
 pub type CUstream = *mut CUstream_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct CUextSemaphore_st {
+    _unused: [u8; 0],
+}
+pub type CUexternalSemaphore = *mut CUextSemaphore_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct CUgraph_st {
     _unused: [u8; 0],
 }
@@ -83,12 +86,19 @@ pub struct CUmemPoolHandle_st {
     _unused: [u8; 0],
 }
 pub type CUmemoryPool = *mut CUmemPoolHandle_st;
+pub type CUgraphConditionalHandle = cuuint64_t;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUgraphDeviceUpdatableNode_st {
     _unused: [u8; 0],
 }
 pub type CUgraphDeviceNode = *mut CUgraphDeviceUpdatableNode_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUgreenCtx_st {
+    _unused: [u8; 0],
+}
+pub type CUgreenCtx = *mut CUgreenCtx_st;
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
 pub struct CUuuid_st {
@@ -105,6 +115,180 @@ pub const CU_EVENT_DISABLE_TIMING: CUevent_flags_enum = 2;
 pub const CU_EVENT_INTERPROCESS: CUevent_flags_enum = 4;
 pub type CUevent_flags_enum = ffi::c_uint;
 pub use self::CUevent_flags_enum as CUevent_flags;
+pub const CU_STREAM_MEM_OP_WAIT_VALUE_32: CUstreamBatchMemOpType_enum = 1;
+pub const CU_STREAM_MEM_OP_WRITE_VALUE_32: CUstreamBatchMemOpType_enum = 2;
+pub const CU_STREAM_MEM_OP_WAIT_VALUE_64: CUstreamBatchMemOpType_enum = 4;
+pub const CU_STREAM_MEM_OP_WRITE_VALUE_64: CUstreamBatchMemOpType_enum = 5;
+pub const CU_STREAM_MEM_OP_BARRIER: CUstreamBatchMemOpType_enum = 6;
+pub const CU_STREAM_MEM_OP_ATOMIC_REDUCTION: CUstreamBatchMemOpType_enum = 8;
+pub const CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES: CUstreamBatchMemOpType_enum = 3;
+pub type CUstreamBatchMemOpType_enum = ffi::c_uint;
+pub use self::CUstreamBatchMemOpType_enum as CUstreamBatchMemOpType;
+pub const CU_STREAM_ATOMIC_REDUCTION_OP_OR: CUstreamAtomicReductionOpType_enum = 6;
+pub const CU_STREAM_ATOMIC_REDUCTION_OP_AND: CUstreamAtomicReductionOpType_enum = 5;
+pub const CU_STREAM_ATOMIC_REDUCTION_OP_ADD: CUstreamAtomicReductionOpType_enum = 0;
+pub type CUstreamAtomicReductionOpType_enum = ffi::c_uint;
+pub use self::CUstreamAtomicReductionOpType_enum as CUstreamAtomicReductionOpType;
+pub const CU_STREAM_ATOMIC_REDUCTION_UNSIGNED_32: CUstreamAtomicReductionDataType_enum = 14;
+pub const CU_STREAM_ATOMIC_REDUCTION_UNSIGNED_64: CUstreamAtomicReductionDataType_enum = 22;
+pub type CUstreamAtomicReductionDataType_enum = ffi::c_uint;
+pub use self::CUstreamAtomicReductionDataType_enum as CUstreamAtomicReductionDataType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUstreamBatchMemOpParams_union {
+    pub operation: CUstreamBatchMemOpType,
+    pub waitValue: CUstreamBatchMemOpParams_union_CUstreamMemOpWaitValueParams_st,
+    pub writeValue: CUstreamBatchMemOpParams_union_CUstreamMemOpWriteValueParams_st,
+    pub flushRemoteWrites: CUstreamBatchMemOpParams_union_CUstreamMemOpFlushRemoteWritesParams_st,
+    pub memoryBarrier: CUstreamBatchMemOpParams_union_CUstreamMemOpMemoryBarrierParams_st,
+    pub atomicReduction: CUstreamBatchMemOpParams_union_CUstreamMemOpAtomicReductionParams_st,
+    pub pad: [cuuint64_t; 6usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUstreamBatchMemOpParams_union_CUstreamMemOpWaitValueParams_st {
+    pub operation: CUstreamBatchMemOpType,
+    pub address: CUdeviceptr,
+    pub __bindgen_anon_1: CUstreamBatchMemOpParams_union_CUstreamMemOpWaitValueParams_st__bindgen_ty_1,
+    pub flags: ffi::c_uint,
+    pub alias: CUdeviceptr,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUstreamBatchMemOpParams_union_CUstreamMemOpWaitValueParams_st__bindgen_ty_1 {
+    pub value: cuuint32_t,
+    pub value64: cuuint64_t,
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpWaitValueParams_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpWaitValueParams_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUstreamBatchMemOpParams_union_CUstreamMemOpWriteValueParams_st {
+    pub operation: CUstreamBatchMemOpType,
+    pub address: CUdeviceptr,
+    pub __bindgen_anon_1: CUstreamBatchMemOpParams_union_CUstreamMemOpWriteValueParams_st__bindgen_ty_1,
+    pub flags: ffi::c_uint,
+    pub alias: CUdeviceptr,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUstreamBatchMemOpParams_union_CUstreamMemOpWriteValueParams_st__bindgen_ty_1 {
+    pub value: cuuint32_t,
+    pub value64: cuuint64_t,
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpWriteValueParams_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpWriteValueParams_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUstreamBatchMemOpParams_union_CUstreamMemOpFlushRemoteWritesParams_st {
+    pub operation: CUstreamBatchMemOpType,
+    pub flags: ffi::c_uint,
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpFlushRemoteWritesParams_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUstreamBatchMemOpParams_union_CUstreamMemOpMemoryBarrierParams_st {
+    pub operation: CUstreamBatchMemOpType,
+    pub flags: ffi::c_uint,
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpMemoryBarrierParams_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUstreamBatchMemOpParams_union_CUstreamMemOpAtomicReductionParams_st {
+    pub operation: CUstreamBatchMemOpType,
+    pub flags: ffi::c_uint,
+    pub reductionOp: CUstreamAtomicReductionOpType,
+    pub dataType: CUstreamAtomicReductionDataType,
+    pub address: CUdeviceptr,
+    pub value: cuuint64_t,
+    pub alias: CUdeviceptr,
+}
+impl Default for CUstreamBatchMemOpParams_union_CUstreamMemOpAtomicReductionParams_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUstreamBatchMemOpParams_union {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUstreamBatchMemOpParams_v1 = CUstreamBatchMemOpParams_union;
+pub type CUstreamBatchMemOpParams = CUstreamBatchMemOpParams_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_BATCH_MEM_OP_NODE_PARAMS_v2_st {
+    pub ctx: CUcontext,
+    pub count: ffi::c_uint,
+    pub paramArray: *mut CUstreamBatchMemOpParams,
+    pub flags: ffi::c_uint,
+}
+impl Default for CUDA_BATCH_MEM_OP_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_BATCH_MEM_OP_NODE_PARAMS_v2 = CUDA_BATCH_MEM_OP_NODE_PARAMS_v2_st;
 pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUdevice_attribute_enum = 1;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: CUdevice_attribute_enum = 2;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: CUdevice_attribute_enum = 3;
@@ -341,6 +525,7 @@ pub const CU_LIMIT_PER_BLOCK_MEMORY_SIZE: CUlimit_enum = 10;
 pub const CU_LIMIT_MAX: CUlimit_enum = 11;
 pub type CUlimit_enum = ffi::c_uint;
 pub use self::CUlimit_enum as CUlimit;
+pub type CUhostFn = ::core::option::Option<unsafe extern "C" fn(userData: *mut ffi::c_void)>;
 pub const CU_ACCESS_PROPERTY_NORMAL: CUaccessProperty_enum = 0;
 pub const CU_ACCESS_PROPERTY_STREAMING: CUaccessProperty_enum = 1;
 pub const CU_ACCESS_PROPERTY_PERSISTING: CUaccessProperty_enum = 2;
@@ -366,6 +551,172 @@ impl Default for CUaccessPolicyWindow_st {
 }
 pub type CUaccessPolicyWindow_v1 = CUaccessPolicyWindow_st;
 pub type CUaccessPolicyWindow = CUaccessPolicyWindow_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_KERNEL_NODE_PARAMS_st {
+    pub func: CUfunction,
+    pub gridDimX: ffi::c_uint,
+    pub gridDimY: ffi::c_uint,
+    pub gridDimZ: ffi::c_uint,
+    pub blockDimX: ffi::c_uint,
+    pub blockDimY: ffi::c_uint,
+    pub blockDimZ: ffi::c_uint,
+    pub sharedMemBytes: ffi::c_uint,
+    pub kernelParams: *mut *mut ffi::c_void,
+    pub extra: *mut *mut ffi::c_void,
+}
+impl Default for CUDA_KERNEL_NODE_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_KERNEL_NODE_PARAMS_v1 = CUDA_KERNEL_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_KERNEL_NODE_PARAMS_v2_st {
+    pub func: CUfunction,
+    pub gridDimX: ffi::c_uint,
+    pub gridDimY: ffi::c_uint,
+    pub gridDimZ: ffi::c_uint,
+    pub blockDimX: ffi::c_uint,
+    pub blockDimY: ffi::c_uint,
+    pub blockDimZ: ffi::c_uint,
+    pub sharedMemBytes: ffi::c_uint,
+    pub kernelParams: *mut *mut ffi::c_void,
+    pub extra: *mut *mut ffi::c_void,
+    pub kern: CUkernel,
+    pub ctx: CUcontext,
+}
+impl Default for CUDA_KERNEL_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_KERNEL_NODE_PARAMS_v2 = CUDA_KERNEL_NODE_PARAMS_v2_st;
+pub type CUDA_KERNEL_NODE_PARAMS = CUDA_KERNEL_NODE_PARAMS_v2;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_KERNEL_NODE_PARAMS_v3_st {
+    pub func: CUfunction,
+    pub gridDimX: ffi::c_uint,
+    pub gridDimY: ffi::c_uint,
+    pub gridDimZ: ffi::c_uint,
+    pub blockDimX: ffi::c_uint,
+    pub blockDimY: ffi::c_uint,
+    pub blockDimZ: ffi::c_uint,
+    pub sharedMemBytes: ffi::c_uint,
+    pub kernelParams: *mut *mut ffi::c_void,
+    pub extra: *mut *mut ffi::c_void,
+    pub kern: CUkernel,
+    pub ctx: CUcontext,
+}
+impl Default for CUDA_KERNEL_NODE_PARAMS_v3_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_KERNEL_NODE_PARAMS_v3 = CUDA_KERNEL_NODE_PARAMS_v3_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_MEMSET_NODE_PARAMS_st {
+    pub dst: CUdeviceptr,
+    pub pitch: usize,
+    pub value: ffi::c_uint,
+    pub elementSize: ffi::c_uint,
+    pub width: usize,
+    pub height: usize,
+}
+pub type CUDA_MEMSET_NODE_PARAMS_v1 = CUDA_MEMSET_NODE_PARAMS_st;
+pub type CUDA_MEMSET_NODE_PARAMS = CUDA_MEMSET_NODE_PARAMS_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMSET_NODE_PARAMS_v2_st {
+    pub dst: CUdeviceptr,
+    pub pitch: usize,
+    pub value: ffi::c_uint,
+    pub elementSize: ffi::c_uint,
+    pub width: usize,
+    pub height: usize,
+    pub ctx: CUcontext,
+}
+impl Default for CUDA_MEMSET_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMSET_NODE_PARAMS_v2 = CUDA_MEMSET_NODE_PARAMS_v2_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_HOST_NODE_PARAMS_v2_st {
+    pub fn_: CUhostFn,
+    pub userData: *mut ffi::c_void,
+    pub syncMode: ffi::c_uint,
+    pub __bindgen_anon_1: CUDA_HOST_NODE_PARAMS_v2_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_HOST_NODE_PARAMS_v2_st__bindgen_ty_1 {
+    pub ctx: CUcontext,
+    pub gCtx: CUgreenCtx,
+}
+impl Default for CUDA_HOST_NODE_PARAMS_v2_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_HOST_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_HOST_NODE_PARAMS_v2 = CUDA_HOST_NODE_PARAMS_v2_st;
+pub const CU_GRAPH_COND_TYPE_IF: CUgraphConditionalNodeType_enum = 0;
+pub const CU_GRAPH_COND_TYPE_WHILE: CUgraphConditionalNodeType_enum = 1;
+pub const CU_GRAPH_COND_TYPE_SWITCH: CUgraphConditionalNodeType_enum = 2;
+pub type CUgraphConditionalNodeType_enum = ffi::c_uint;
+pub use self::CUgraphConditionalNodeType_enum as CUgraphConditionalNodeType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_CONDITIONAL_NODE_PARAMS {
+    pub handle: CUgraphConditionalHandle,
+    pub type_: CUgraphConditionalNodeType,
+    pub size: ffi::c_uint,
+    pub phGraph_out: *mut CUgraph,
+    pub ctx: CUcontext,
+}
+impl Default for CUDA_CONDITIONAL_NODE_PARAMS {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const CU_GRAPH_NODE_TYPE_KERNEL: CUgraphNodeType_enum = 0;
 pub const CU_GRAPH_NODE_TYPE_MEMCPY: CUgraphNodeType_enum = 1;
 pub const CU_GRAPH_NODE_TYPE_MEMSET: CUgraphNodeType_enum = 2;
@@ -583,6 +934,9 @@ impl Default for CUlaunchConfig_st {
     }
 }
 pub type CUlaunchConfig = CUlaunchConfig_st;
+pub use self::CUlaunchAttributeID as CUkernelNodeAttrID;
+pub type CUkernelNodeAttrValue_v1 = CUlaunchAttributeValue;
+pub type CUkernelNodeAttrValue = CUkernelNodeAttrValue_v1;
 pub const CU_STREAM_CAPTURE_STATUS_NONE: CUstreamCaptureStatus_enum = 0;
 pub const CU_STREAM_CAPTURE_STATUS_ACTIVE: CUstreamCaptureStatus_enum = 1;
 pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: CUstreamCaptureStatus_enum = 2;
@@ -740,6 +1094,291 @@ impl Default for CUDA_MEMCPY2D_st {
 }
 pub type CUDA_MEMCPY2D_v2 = CUDA_MEMCPY2D_st;
 pub type CUDA_MEMCPY2D = CUDA_MEMCPY2D_v2;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMCPY3D_st {
+    pub srcXInBytes: usize,
+    pub srcY: usize,
+    pub srcZ: usize,
+    pub srcLOD: usize,
+    pub srcMemoryType: CUmemorytype,
+    pub srcHost: *const ffi::c_void,
+    pub srcDevice: CUdeviceptr,
+    pub srcArray: CUarray,
+    pub reserved0: *mut ffi::c_void,
+    pub srcPitch: usize,
+    pub srcHeight: usize,
+    pub dstXInBytes: usize,
+    pub dstY: usize,
+    pub dstZ: usize,
+    pub dstLOD: usize,
+    pub dstMemoryType: CUmemorytype,
+    pub dstHost: *mut ffi::c_void,
+    pub dstDevice: CUdeviceptr,
+    pub dstArray: CUarray,
+    pub reserved1: *mut ffi::c_void,
+    pub dstPitch: usize,
+    pub dstHeight: usize,
+    pub WidthInBytes: usize,
+    pub Height: usize,
+    pub Depth: usize,
+}
+impl Default for CUDA_MEMCPY3D_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMCPY3D_v2 = CUDA_MEMCPY3D_st;
+pub type CUDA_MEMCPY3D = CUDA_MEMCPY3D_v2;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMCPY3D_PEER_st {
+    pub srcXInBytes: usize,
+    pub srcY: usize,
+    pub srcZ: usize,
+    pub srcLOD: usize,
+    pub srcMemoryType: CUmemorytype,
+    pub srcHost: *const ffi::c_void,
+    pub srcDevice: CUdeviceptr,
+    pub srcArray: CUarray,
+    pub srcContext: CUcontext,
+    pub srcPitch: usize,
+    pub srcHeight: usize,
+    pub dstXInBytes: usize,
+    pub dstY: usize,
+    pub dstZ: usize,
+    pub dstLOD: usize,
+    pub dstMemoryType: CUmemorytype,
+    pub dstHost: *mut ffi::c_void,
+    pub dstDevice: CUdeviceptr,
+    pub dstArray: CUarray,
+    pub dstContext: CUcontext,
+    pub dstPitch: usize,
+    pub dstHeight: usize,
+    pub WidthInBytes: usize,
+    pub Height: usize,
+    pub Depth: usize,
+}
+impl Default for CUDA_MEMCPY3D_PEER_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMCPY3D_PEER_v1 = CUDA_MEMCPY3D_PEER_st;
+pub type CUDA_MEMCPY3D_PEER = CUDA_MEMCPY3D_PEER_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMCPY_NODE_PARAMS_st {
+    pub flags: ffi::c_int,
+    pub reserved: ffi::c_int,
+    pub copyCtx: CUcontext,
+    pub copyParams: CUDA_MEMCPY3D,
+}
+impl Default for CUDA_MEMCPY_NODE_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMCPY_NODE_PARAMS = CUDA_MEMCPY_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st {
+    pub params: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1,
+    pub flags: ffi::c_uint,
+    pub reserved: [ffi::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1 {
+    pub fence: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciSync: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_2,
+    pub keyedMutex: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_3,
+    pub reserved: [ffi::c_uint; 12usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_1 {
+    pub value: ffi::c_ulonglong,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    pub fence: *mut ffi::c_void,
+    pub reserved: ffi::c_ulonglong,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_3 {
+    pub key: ffi::c_ulonglong,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_v1 = CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st;
+pub type CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS = CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st {
+    pub params: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1,
+    pub flags: ffi::c_uint,
+    pub reserved: [ffi::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1 {
+    pub fence: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciSync: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_2,
+    pub keyedMutex: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_3,
+    pub reserved: [ffi::c_uint; 10usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_1 {
+    pub value: ffi::c_ulonglong,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    pub fence: *mut ffi::c_void,
+    pub reserved: ffi::c_ulonglong,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_3 {
+    pub key: ffi::c_ulonglong,
+    pub timeoutMs: ffi::c_uint,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_v1 = CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st;
+pub type CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS = CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2_st {
+    pub extSemArray: *mut CUexternalSemaphore,
+    pub paramsArray: *const CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS,
+    pub numExtSems: ffi::c_uint,
+    pub __bindgen_anon_1: CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2_st__bindgen_ty_1 {
+    pub ctx: CUcontext,
+    pub gCtx: CUgreenCtx,
+}
+impl Default for CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2 = CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2_st {
+    pub extSemArray: *mut CUexternalSemaphore,
+    pub paramsArray: *const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS,
+    pub numExtSems: ffi::c_uint,
+    pub __bindgen_anon_1: CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2_st__bindgen_ty_1 {
+    pub ctx: CUcontext,
+    pub gCtx: CUgreenCtx,
+}
+impl Default for CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2 = CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2_st;
 pub type CUmemGenericAllocationHandle_v1 = ffi::c_ulonglong;
 pub type CUmemGenericAllocationHandle = CUmemGenericAllocationHandle_v1;
 pub const CU_MEM_HANDLE_TYPE_NONE: CUmemAllocationHandleType_enum = 0;
@@ -860,6 +1499,498 @@ impl Default for CUmemAccessDesc_st {
 }
 pub type CUmemAccessDesc_v1 = CUmemAccessDesc_st;
 pub type CUmemAccessDesc = CUmemAccessDesc_v1;
+pub const CU_GRAPH_EXEC_UPDATE_SUCCESS: CUgraphExecUpdateResult_enum = 0;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR: CUgraphExecUpdateResult_enum = 1;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED: CUgraphExecUpdateResult_enum = 2;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED: CUgraphExecUpdateResult_enum = 3;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_FUNCTION_CHANGED: CUgraphExecUpdateResult_enum = 4;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED: CUgraphExecUpdateResult_enum = 5;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED: CUgraphExecUpdateResult_enum = 6;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE: CUgraphExecUpdateResult_enum = 7;
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED: CUgraphExecUpdateResult_enum = 8;
+pub type CUgraphExecUpdateResult_enum = ffi::c_uint;
+pub use self::CUgraphExecUpdateResult_enum as CUgraphExecUpdateResult;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUgraphExecUpdateResultInfo_st {
+    pub result: CUgraphExecUpdateResult,
+    pub errorNode: CUgraphNode,
+    pub errorFromNode: CUgraphNode,
+}
+impl Default for CUgraphExecUpdateResultInfo_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUgraphExecUpdateResultInfo_v1 = CUgraphExecUpdateResultInfo_st;
+pub type CUgraphExecUpdateResultInfo = CUgraphExecUpdateResultInfo_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemPoolProps_st {
+    pub allocType: CUmemAllocationType,
+    pub handleTypes: CUmemAllocationHandleType,
+    pub location: CUmemLocation,
+    pub win32SecurityAttributes: *mut ffi::c_void,
+    pub maxSize: usize,
+    pub usage: ffi::c_ushort,
+    pub gpuDirectRDMACapable: ffi::c_uchar,
+    pub reserved: [ffi::c_uchar; 53usize],
+}
+impl Default for CUmemPoolProps_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemPoolProps_v1 = CUmemPoolProps_st;
+pub type CUmemPoolProps = CUmemPoolProps_v1;
+pub const CU_MEMCPY_SRC_ACCESS_ORDER_INVALID: CUmemcpySrcAccessOrder_enum = 0;
+pub const CU_MEMCPY_SRC_ACCESS_ORDER_STREAM: CUmemcpySrcAccessOrder_enum = 1;
+pub const CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL: CUmemcpySrcAccessOrder_enum = 2;
+pub const CU_MEMCPY_SRC_ACCESS_ORDER_ANY: CUmemcpySrcAccessOrder_enum = 3;
+pub const CU_MEMCPY_SRC_ACCESS_ORDER_MAX: CUmemcpySrcAccessOrder_enum = 2147483647;
+pub type CUmemcpySrcAccessOrder_enum = ffi::c_uint;
+pub use self::CUmemcpySrcAccessOrder_enum as CUmemcpySrcAccessOrder;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemcpyAttributes_st {
+    pub srcAccessOrder: CUmemcpySrcAccessOrder,
+    pub srcLocHint: CUmemLocation,
+    pub dstLocHint: CUmemLocation,
+    pub flags: ffi::c_uint,
+}
+impl Default for CUmemcpyAttributes_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemcpyAttributes_v1 = CUmemcpyAttributes_st;
+pub type CUmemcpyAttributes = CUmemcpyAttributes_v1;
+pub const CU_MEMCPY_OPERAND_TYPE_POINTER: CUmemcpy3DOperandType_enum = 1;
+pub const CU_MEMCPY_OPERAND_TYPE_ARRAY: CUmemcpy3DOperandType_enum = 2;
+pub const CU_MEMCPY_OPERAND_TYPE_MAX: CUmemcpy3DOperandType_enum = 2147483647;
+pub type CUmemcpy3DOperandType_enum = ffi::c_uint;
+pub use self::CUmemcpy3DOperandType_enum as CUmemcpy3DOperandType;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUoffset3D_st {
+    pub x: usize,
+    pub y: usize,
+    pub z: usize,
+}
+pub type CUoffset3D_v1 = CUoffset3D_st;
+pub type CUoffset3D = CUoffset3D_v1;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUextent3D_st {
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+}
+pub type CUextent3D_v1 = CUextent3D_st;
+pub type CUextent3D = CUextent3D_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemcpy3DOperand_st {
+    pub type_: CUmemcpy3DOperandType,
+    pub op: CUmemcpy3DOperand_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUmemcpy3DOperand_st__bindgen_ty_1 {
+    pub ptr: CUmemcpy3DOperand_st__bindgen_ty_1__bindgen_ty_1,
+    pub array: CUmemcpy3DOperand_st__bindgen_ty_1__bindgen_ty_2,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemcpy3DOperand_st__bindgen_ty_1__bindgen_ty_1 {
+    pub ptr: CUdeviceptr,
+    pub rowLength: usize,
+    pub layerHeight: usize,
+    pub locHint: CUmemLocation,
+}
+impl Default for CUmemcpy3DOperand_st__bindgen_ty_1__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemcpy3DOperand_st__bindgen_ty_1__bindgen_ty_2 {
+    pub array: CUarray,
+    pub offset: CUoffset3D,
+}
+impl Default for CUmemcpy3DOperand_st__bindgen_ty_1__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUmemcpy3DOperand_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUmemcpy3DOperand_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemcpy3DOperand_v1 = CUmemcpy3DOperand_st;
+pub type CUmemcpy3DOperand = CUmemcpy3DOperand_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMCPY3D_BATCH_OP_st {
+    pub src: CUmemcpy3DOperand,
+    pub dst: CUmemcpy3DOperand,
+    pub extent: CUextent3D,
+    pub srcAccessOrder: CUmemcpySrcAccessOrder,
+    pub flags: ffi::c_uint,
+}
+impl Default for CUDA_MEMCPY3D_BATCH_OP_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMCPY3D_BATCH_OP_v1 = CUDA_MEMCPY3D_BATCH_OP_st;
+pub type CUDA_MEMCPY3D_BATCH_OP = CUDA_MEMCPY3D_BATCH_OP_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEM_ALLOC_NODE_PARAMS_v1_st {
+    pub poolProps: CUmemPoolProps,
+    pub accessDescs: *const CUmemAccessDesc,
+    pub accessDescCount: usize,
+    pub bytesize: usize,
+    pub dptr: CUdeviceptr,
+}
+impl Default for CUDA_MEM_ALLOC_NODE_PARAMS_v1_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEM_ALLOC_NODE_PARAMS_v1 = CUDA_MEM_ALLOC_NODE_PARAMS_v1_st;
+pub type CUDA_MEM_ALLOC_NODE_PARAMS = CUDA_MEM_ALLOC_NODE_PARAMS_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEM_ALLOC_NODE_PARAMS_v2_st {
+    pub poolProps: CUmemPoolProps,
+    pub accessDescs: *const CUmemAccessDesc,
+    pub accessDescCount: usize,
+    pub bytesize: usize,
+    pub dptr: CUdeviceptr,
+}
+impl Default for CUDA_MEM_ALLOC_NODE_PARAMS_v2_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEM_ALLOC_NODE_PARAMS_v2 = CUDA_MEM_ALLOC_NODE_PARAMS_v2_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_MEM_FREE_NODE_PARAMS_st {
+    pub dptr: CUdeviceptr,
+}
+pub type CUDA_MEM_FREE_NODE_PARAMS = CUDA_MEM_FREE_NODE_PARAMS_st;
+pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE: CUgraphChildGraphNodeOwnership_enum = 0;
+pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE: CUgraphChildGraphNodeOwnership_enum = 1;
+pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_INVALID: CUgraphChildGraphNodeOwnership_enum = -1;
+pub type CUgraphChildGraphNodeOwnership_enum = ffi::c_int;
+pub use self::CUgraphChildGraphNodeOwnership_enum as CUgraphChildGraphNodeOwnership;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_CHILD_GRAPH_NODE_PARAMS_st {
+    pub graph: CUgraph,
+    pub ownership: CUgraphChildGraphNodeOwnership,
+}
+impl Default for CUDA_CHILD_GRAPH_NODE_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_CHILD_GRAPH_NODE_PARAMS = CUDA_CHILD_GRAPH_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EVENT_RECORD_NODE_PARAMS_st {
+    pub event: CUevent,
+    pub __bindgen_anon_1: CUDA_EVENT_RECORD_NODE_PARAMS_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EVENT_RECORD_NODE_PARAMS_st__bindgen_ty_1 {
+    pub ctx: CUcontext,
+    pub gCtx: CUgreenCtx,
+}
+impl Default for CUDA_EVENT_RECORD_NODE_PARAMS_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EVENT_RECORD_NODE_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EVENT_RECORD_NODE_PARAMS = CUDA_EVENT_RECORD_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EVENT_WAIT_NODE_PARAMS_st {
+    pub event: CUevent,
+}
+impl Default for CUDA_EVENT_WAIT_NODE_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EVENT_WAIT_NODE_PARAMS = CUDA_EVENT_WAIT_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st {
+    pub count: usize,
+    pub dsts: *mut CUdeviceptr,
+    pub srcs: *mut CUdeviceptr,
+    pub sizes: *mut usize,
+    pub attrs: *mut CUmemcpyAttributes,
+    pub attrsIdxs: *mut usize,
+    pub numAttrs: usize,
+    pub __bindgen_anon_1: CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st__bindgen_ty_1 {
+    pub ctx: CUcontext,
+    pub gCtx: CUgreenCtx,
+}
+impl Default for CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_MEMCPY_BATCH_NODE_PARAMS_V1 = CUDA_MEMCPY_BATCH_NODE_PARAMS_V1_st;
+pub type CUDA_FABRIC_COPY_BATCH_OP_v1 = CUDA_FABRIC_COPY_BATCH_OP_st;
+pub type CUDA_FABRIC_COPY_BATCH_OP = CUDA_FABRIC_COPY_BATCH_OP_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1_st {
+    pub numOps: usize,
+    pub opList: *mut CUDA_FABRIC_COPY_BATCH_OP,
+    pub flags: ffi::c_ulonglong,
+    pub __bindgen_anon_1: CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1_st__bindgen_ty_1 {
+    pub ctx: CUcontext,
+    pub gCtx: CUgreenCtx,
+}
+impl Default for CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1 = CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUgraphNodeParams_st {
+    pub type_: CUgraphNodeType,
+    pub reserved0: [ffi::c_int; 3usize],
+    pub __bindgen_anon_1: CUgraphNodeParams_st__bindgen_ty_1,
+    pub reserved2: ffi::c_longlong,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUgraphNodeParams_st__bindgen_ty_1 {
+    pub reserved1: [ffi::c_longlong; 29usize],
+    pub kernel: CUDA_KERNEL_NODE_PARAMS_v3,
+    pub memcpy: CUDA_MEMCPY_NODE_PARAMS,
+    pub memset: CUDA_MEMSET_NODE_PARAMS_v2,
+    pub host: CUDA_HOST_NODE_PARAMS_v2,
+    pub graph: CUDA_CHILD_GRAPH_NODE_PARAMS,
+    pub eventWait: CUDA_EVENT_WAIT_NODE_PARAMS,
+    pub eventRecord: CUDA_EVENT_RECORD_NODE_PARAMS,
+    pub extSemSignal: CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2,
+    pub extSemWait: CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2,
+    pub alloc: CUDA_MEM_ALLOC_NODE_PARAMS_v2,
+    pub free: CUDA_MEM_FREE_NODE_PARAMS,
+    pub memOp: CUDA_BATCH_MEM_OP_NODE_PARAMS_v2,
+    pub conditional: CUDA_CONDITIONAL_NODE_PARAMS,
+    pub memcpyBatch: CUDA_MEMCPY_BATCH_NODE_PARAMS_V1,
+    pub fabricCpyBatch: CUDA_FABRIC_CPY_BATCH_NODE_PARAMS_V1,
+    pub asBytes: [ffi::c_char; 232usize],
+}
+impl Default for CUgraphNodeParams_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUgraphNodeParams_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUgraphNodeParams = CUgraphNodeParams_st;
+pub type CUlogicalEndpointId = cuuint32_t;
+pub const CU_FABRIC_COPY_OPERAND_TYPE_POINTER: CUfabricCpyOperandType_enum = 1;
+pub const CU_FABRIC_COPY_OPERAND_TYPE_LOGICAL_ENDPOINT: CUfabricCpyOperandType_enum = 2;
+pub const CU_FABRIC_COPY_OPERAND_TYPE_MAX: CUfabricCpyOperandType_enum = 2147483647;
+pub type CUfabricCpyOperandType_enum = ffi::c_uint;
+pub use self::CUfabricCpyOperandType_enum as CUfabricCpyOperandType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUfabricCpyOperand_st {
+    pub type_: CUfabricCpyOperandType,
+    pub op: CUfabricCpyOperand_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUfabricCpyOperand_st__bindgen_ty_1 {
+    pub ptr: CUfabricCpyOperand_st__bindgen_ty_1__bindgen_ty_1,
+    pub le: CUfabricCpyOperand_st__bindgen_ty_1__bindgen_ty_2,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUfabricCpyOperand_st__bindgen_ty_1__bindgen_ty_1 {
+    pub ptr: CUdeviceptr,
+    pub locHint: CUmemLocation,
+}
+impl Default for CUfabricCpyOperand_st__bindgen_ty_1__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUfabricCpyOperand_st__bindgen_ty_1__bindgen_ty_2 {
+    pub id: CUlogicalEndpointId,
+    pub offset: cuuint64_t,
+}
+impl Default for CUfabricCpyOperand_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUfabricCpyOperand_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUfabricCpyOperand = CUfabricCpyOperand_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_FABRIC_COPY_BATCH_OP_st {
+    pub src: CUfabricCpyOperand,
+    pub dst: CUfabricCpyOperand,
+    pub size: usize,
+    pub flags: ffi::c_uint,
+}
+impl Default for CUDA_FABRIC_COPY_BATCH_OP_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuModuleLoad_params_st {
@@ -1026,6 +2157,66 @@ impl Default for cuMemsetD32Async_params_st {
 pub type cuMemsetD32Async_params = cuMemsetD32Async_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuMemsetD2D8Async_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstPitch: usize,
+    pub uc: ffi::c_uchar,
+    pub Width: usize,
+    pub Height: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemsetD2D8Async_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemsetD2D8Async_params = cuMemsetD2D8Async_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemsetD2D16Async_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstPitch: usize,
+    pub us: ffi::c_ushort,
+    pub Width: usize,
+    pub Height: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemsetD2D16Async_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemsetD2D16Async_params = cuMemsetD2D16Async_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemsetD2D32Async_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstPitch: usize,
+    pub ui: ffi::c_uint,
+    pub Width: usize,
+    pub Height: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemsetD2D32Async_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemsetD2D32Async_params = cuMemsetD2D32Async_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuModuleGetGlobal_v2_params_st {
     pub dptr: *mut CUdeviceptr,
     pub bytes: *mut usize,
@@ -1107,6 +2298,98 @@ pub struct cuMemsetD32_v2_params_st {
     pub N: usize,
 }
 pub type cuMemsetD32_v2_params = cuMemsetD32_v2_params_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct cuMemsetD2D8_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstPitch: usize,
+    pub uc: ffi::c_uchar,
+    pub Width: usize,
+    pub Height: usize,
+}
+pub type cuMemsetD2D8_v2_params = cuMemsetD2D8_v2_params_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct cuMemsetD2D16_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstPitch: usize,
+    pub us: ffi::c_ushort,
+    pub Width: usize,
+    pub Height: usize,
+}
+pub type cuMemsetD2D16_v2_params = cuMemsetD2D16_v2_params_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct cuMemsetD2D32_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub dstPitch: usize,
+    pub ui: ffi::c_uint,
+    pub Width: usize,
+    pub Height: usize,
+}
+pub type cuMemsetD2D32_v2_params = cuMemsetD2D32_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy2D_v2_params_st {
+    pub pCopy: *const CUDA_MEMCPY2D,
+}
+impl Default for cuMemcpy2D_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy2D_v2_params = cuMemcpy2D_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy2DAsync_v2_params_st {
+    pub pCopy: *const CUDA_MEMCPY2D,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpy2DAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy2DAsync_v2_params = cuMemcpy2DAsync_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy3D_v2_params_st {
+    pub pCopy: *const CUDA_MEMCPY3D,
+}
+impl Default for cuMemcpy3D_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3D_v2_params = cuMemcpy3D_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy3DAsync_v2_params_st {
+    pub pCopy: *const CUDA_MEMCPY3D,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpy3DAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3DAsync_v2_params = cuMemcpy3DAsync_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemAllocHost_v2_params_st {
@@ -1232,6 +2515,37 @@ impl Default for cuMemcpyPeerAsync_params_st {
 pub type cuMemcpyPeerAsync_params = cuMemcpyPeerAsync_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuMemcpy3DPeer_params_st {
+    pub pCopy: *const CUDA_MEMCPY3D_PEER,
+}
+impl Default for cuMemcpy3DPeer_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3DPeer_params = cuMemcpy3DPeer_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy3DPeerAsync_params_st {
+    pub pCopy: *const CUDA_MEMCPY3D_PEER,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpy3DPeerAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3DPeerAsync_params = cuMemcpy3DPeerAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuMemHostRegister_v2_params_st {
     pub p: *mut ffi::c_void,
     pub bytesize: usize,
@@ -1247,6 +2561,96 @@ impl Default for cuMemHostRegister_v2_params_st {
     }
 }
 pub type cuMemHostRegister_v2_params = cuMemHostRegister_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamWaitValue32_params_st {
+    pub stream: CUstream,
+    pub addr: CUdeviceptr,
+    pub value: cuuint32_t,
+    pub flags: ffi::c_uint,
+}
+impl Default for cuStreamWaitValue32_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuStreamWaitValue32_params = cuStreamWaitValue32_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamWriteValue32_params_st {
+    pub stream: CUstream,
+    pub addr: CUdeviceptr,
+    pub value: cuuint32_t,
+    pub flags: ffi::c_uint,
+}
+impl Default for cuStreamWriteValue32_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuStreamWriteValue32_params = cuStreamWriteValue32_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamBatchMemOp_params_st {
+    pub stream: CUstream,
+    pub count: ffi::c_uint,
+    pub paramArray: *mut CUstreamBatchMemOpParams,
+    pub flags: ffi::c_uint,
+}
+impl Default for cuStreamBatchMemOp_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuStreamBatchMemOp_params = cuStreamBatchMemOp_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamWaitValue64_params_st {
+    pub stream: CUstream,
+    pub addr: CUdeviceptr,
+    pub value: cuuint64_t,
+    pub flags: ffi::c_uint,
+}
+impl Default for cuStreamWaitValue64_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuStreamWaitValue64_params = cuStreamWaitValue64_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamWriteValue64_params_st {
+    pub stream: CUstream,
+    pub addr: CUdeviceptr,
+    pub value: cuuint64_t,
+    pub flags: ffi::c_uint,
+}
+impl Default for cuStreamWriteValue64_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuStreamWriteValue64_params = cuStreamWriteValue64_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuLaunchCooperativeKernel_params_st {
@@ -1321,6 +2725,23 @@ impl Default for cuGraphExecDestroy_params_st {
 pub type cuGraphExecDestroy_params = cuGraphExecDestroy_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuGraphExecKernelNodeSetParams_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub nodeParams: *const CUDA_KERNEL_NODE_PARAMS_v1,
+}
+impl Default for cuGraphExecKernelNodeSetParams_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecKernelNodeSetParams_params = cuGraphExecKernelNodeSetParams_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuMemCreate_params_st {
     pub handle: *mut CUmemGenericAllocationHandle,
     pub size: usize,
@@ -1380,6 +2801,42 @@ impl Default for cuMemSetAccess_params_st {
 pub type cuMemSetAccess_params = cuMemSetAccess_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuGraphExecMemcpyNodeSetParams_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub copyParams: *const CUDA_MEMCPY3D,
+    pub ctx: CUcontext,
+}
+impl Default for cuGraphExecMemcpyNodeSetParams_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecMemcpyNodeSetParams_params = cuGraphExecMemcpyNodeSetParams_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphExecMemsetNodeSetParams_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub memsetParams: *const CUDA_MEMSET_NODE_PARAMS,
+    pub ctx: CUcontext,
+}
+impl Default for cuGraphExecMemsetNodeSetParams_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecMemsetNodeSetParams_params = cuGraphExecMemsetNodeSetParams_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuMemRetainAllocationHandle_params_st {
     pub handle: *mut CUmemGenericAllocationHandle,
     pub addr: *mut ffi::c_void,
@@ -1394,6 +2851,57 @@ impl Default for cuMemRetainAllocationHandle_params_st {
     }
 }
 pub type cuMemRetainAllocationHandle_params = cuMemRetainAllocationHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphExecChildGraphNodeSetParams_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub childGraph: CUgraph,
+}
+impl Default for cuGraphExecChildGraphNodeSetParams_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecChildGraphNodeSetParams_params = cuGraphExecChildGraphNodeSetParams_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphExecEventRecordNodeSetEvent_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub event: CUevent,
+}
+impl Default for cuGraphExecEventRecordNodeSetEvent_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecEventRecordNodeSetEvent_params = cuGraphExecEventRecordNodeSetEvent_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphExecEventWaitNodeSetEvent_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub event: CUevent,
+}
+impl Default for cuGraphExecEventWaitNodeSetEvent_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecEventWaitNodeSetEvent_params = cuGraphExecEventWaitNodeSetEvent_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemAllocAsync_params_st {
@@ -1462,6 +2970,23 @@ impl Default for cuGraphInstantiateWithFlags_params_st {
     }
 }
 pub type cuGraphInstantiateWithFlags_params = cuGraphInstantiateWithFlags_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphNodeSetEnabled_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub isEnabled: ffi::c_uint,
+}
+impl Default for cuGraphNodeSetEnabled_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphNodeSetEnabled_params = cuGraphNodeSetEnabled_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuLaunchKernelEx_params_st {
@@ -1550,6 +3075,139 @@ impl Default for cuKernelSetAttribute_params_st {
 pub type cuKernelSetAttribute_params = cuKernelSetAttribute_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuGraphExecKernelNodeSetParams_v2_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub nodeParams: *const CUDA_KERNEL_NODE_PARAMS,
+}
+impl Default for cuGraphExecKernelNodeSetParams_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecKernelNodeSetParams_v2_params = cuGraphExecKernelNodeSetParams_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphExecUpdate_v2_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hGraph: CUgraph,
+    pub resultInfo: *mut CUgraphExecUpdateResultInfo,
+}
+impl Default for cuGraphExecUpdate_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecUpdate_v2_params = cuGraphExecUpdate_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphExecNodeSetParams_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub nodeParams: *mut CUgraphNodeParams,
+}
+impl Default for cuGraphExecNodeSetParams_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuGraphExecNodeSetParams_params = cuGraphExecNodeSetParams_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyBatchAsync_params_st {
+    pub dsts: *mut CUdeviceptr,
+    pub srcs: *mut CUdeviceptr,
+    pub sizes: *mut usize,
+    pub count: usize,
+    pub attrs: *mut CUmemcpyAttributes,
+    pub attrsIdxs: *mut usize,
+    pub numAttrs: usize,
+    pub failIdx: *mut usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyBatchAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyBatchAsync_params = cuMemcpyBatchAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy3DBatchAsync_params_st {
+    pub numOps: usize,
+    pub opList: *mut CUDA_MEMCPY3D_BATCH_OP,
+    pub failIdx: *mut usize,
+    pub flags: ffi::c_ulonglong,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpy3DBatchAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3DBatchAsync_params = cuMemcpy3DBatchAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyBatchAsync_v2_params_st {
+    pub dsts: *mut CUdeviceptr,
+    pub srcs: *mut CUdeviceptr,
+    pub sizes: *mut usize,
+    pub count: usize,
+    pub attrs: *mut CUmemcpyAttributes,
+    pub attrsIdxs: *mut usize,
+    pub numAttrs: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyBatchAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyBatchAsync_v2_params = cuMemcpyBatchAsync_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy3DBatchAsync_v2_params_st {
+    pub numOps: usize,
+    pub opList: *mut CUDA_MEMCPY3D_BATCH_OP,
+    pub flags: ffi::c_ulonglong,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpy3DBatchAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3DBatchAsync_v2_params = cuMemcpy3DBatchAsync_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuCtxSynchronize_v2_params_st {
     pub ctx: CUcontext,
 }
@@ -1563,6 +3221,42 @@ impl Default for cuCtxSynchronize_v2_params_st {
     }
 }
 pub type cuCtxSynchronize_v2_params = cuCtxSynchronize_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyWithAttributesAsync_params_st {
+    pub dst: CUdeviceptr,
+    pub src: CUdeviceptr,
+    pub size: usize,
+    pub attr: *mut CUmemcpyAttributes,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyWithAttributesAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyWithAttributesAsync_params = cuMemcpyWithAttributesAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpy3DWithAttributesAsync_params_st {
+    pub op: *mut CUDA_MEMCPY3D_BATCH_OP,
+    pub flags: ffi::c_ulonglong,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpy3DWithAttributesAsync_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpy3DWithAttributesAsync_params = cuMemcpy3DWithAttributesAsync_params_st;
 pub struct Driver {
     __library: ::libloading::Library,
     pub cuGetErrorName: Result<
@@ -1631,6 +3325,15 @@ pub struct Driver {
     >,
     pub cuKernelGetFunction: Result<
         unsafe extern "C" fn(pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuKernelGetParamInfo: Result<
+        unsafe extern "C" fn(
+            kernel: CUkernel,
+            paramIndex: usize,
+            paramOffset: *mut usize,
+            paramSize: *mut usize,
+        ) -> CUresult,
         ::libloading::Error,
     >,
     pub cuMemGetInfo_v2:
@@ -1884,8 +3587,36 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuGraphKernelNodeGetParams_v2: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, nodeParams: *mut CUDA_KERNEL_NODE_PARAMS) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphMemcpyNodeGetParams: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, nodeParams: *mut CUDA_MEMCPY3D) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphMemsetNodeGetParams: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, nodeParams: *mut CUDA_MEMSET_NODE_PARAMS) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuGraphChildGraphNodeGetGraph: Result<
         unsafe extern "C" fn(hNode: CUgraphNode, phGraph: *mut CUgraph) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphEventRecordNodeGetEvent: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, event_out: *mut CUevent) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphEventWaitNodeGetEvent: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, event_out: *mut CUevent) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphMemAllocNodeGetParams: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, params_out: *mut CUDA_MEM_ALLOC_NODE_PARAMS) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphMemFreeNodeGetParams: Result<
+        unsafe extern "C" fn(hNode: CUgraphNode, dptr_out: *mut CUdeviceptr) -> CUresult,
         ::libloading::Error,
     >,
     pub cuGraphNodeGetType: Result<
@@ -1903,6 +3634,14 @@ pub struct Driver {
             to: *mut CUgraphNode,
             edgeData: *mut CUgraphEdgeData,
             numEdges: *mut usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphKernelNodeGetAttribute: Result<
+        unsafe extern "C" fn(
+            hNode: CUgraphNode,
+            attr: CUkernelNodeAttrID,
+            value_out: *mut CUkernelNodeAttrValue,
         ) -> CUresult,
         ::libloading::Error,
     >,
@@ -1958,6 +3697,7 @@ impl Driver {
         let cuModuleGetGlobal_v2 = unsafe { __library.get(b"cuModuleGetGlobal_v2\0") }.map(|sym| *sym);
         let cuLibraryGetModule = unsafe { __library.get(b"cuLibraryGetModule\0") }.map(|sym| *sym);
         let cuKernelGetFunction = unsafe { __library.get(b"cuKernelGetFunction\0") }.map(|sym| *sym);
+        let cuKernelGetParamInfo = unsafe { __library.get(b"cuKernelGetParamInfo\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
         let cuDeviceGetPCIBusId = unsafe { __library.get(b"cuDeviceGetPCIBusId\0") }.map(|sym| *sym);
@@ -2004,11 +3744,27 @@ impl Driver {
         let cuFuncGetName = unsafe { __library.get(b"cuFuncGetName\0") }.map(|sym| *sym);
         let cuFuncGetParamInfo = unsafe { __library.get(b"cuFuncGetParamInfo\0") }.map(|sym| *sym);
         let cuLaunchKernelEx = unsafe { __library.get(b"cuLaunchKernelEx\0") }.map(|sym| *sym);
+        let cuGraphKernelNodeGetParams_v2 =
+            unsafe { __library.get(b"cuGraphKernelNodeGetParams_v2\0") }.map(|sym| *sym);
+        let cuGraphMemcpyNodeGetParams =
+            unsafe { __library.get(b"cuGraphMemcpyNodeGetParams\0") }.map(|sym| *sym);
+        let cuGraphMemsetNodeGetParams =
+            unsafe { __library.get(b"cuGraphMemsetNodeGetParams\0") }.map(|sym| *sym);
         let cuGraphChildGraphNodeGetGraph =
             unsafe { __library.get(b"cuGraphChildGraphNodeGetGraph\0") }.map(|sym| *sym);
+        let cuGraphEventRecordNodeGetEvent =
+            unsafe { __library.get(b"cuGraphEventRecordNodeGetEvent\0") }.map(|sym| *sym);
+        let cuGraphEventWaitNodeGetEvent =
+            unsafe { __library.get(b"cuGraphEventWaitNodeGetEvent\0") }.map(|sym| *sym);
+        let cuGraphMemAllocNodeGetParams =
+            unsafe { __library.get(b"cuGraphMemAllocNodeGetParams\0") }.map(|sym| *sym);
+        let cuGraphMemFreeNodeGetParams =
+            unsafe { __library.get(b"cuGraphMemFreeNodeGetParams\0") }.map(|sym| *sym);
         let cuGraphNodeGetType = unsafe { __library.get(b"cuGraphNodeGetType\0") }.map(|sym| *sym);
         let cuGraphGetNodes = unsafe { __library.get(b"cuGraphGetNodes\0") }.map(|sym| *sym);
         let cuGraphGetEdges_v2 = unsafe { __library.get(b"cuGraphGetEdges_v2\0") }.map(|sym| *sym);
+        let cuGraphKernelNodeGetAttribute =
+            unsafe { __library.get(b"cuGraphKernelNodeGetAttribute\0") }.map(|sym| *sym);
         let cuDeviceCanAccessPeer = unsafe { __library.get(b"cuDeviceCanAccessPeer\0") }.map(|sym| *sym);
         let cuDeviceGetP2PAttribute = unsafe { __library.get(b"cuDeviceGetP2PAttribute\0") }.map(|sym| *sym);
         Ok(Driver {
@@ -2035,6 +3791,7 @@ impl Driver {
             cuModuleGetGlobal_v2,
             cuLibraryGetModule,
             cuKernelGetFunction,
+            cuKernelGetParamInfo,
             cuMemGetInfo_v2,
             cuMemHostAlloc,
             cuDeviceGetPCIBusId,
@@ -2078,10 +3835,18 @@ impl Driver {
             cuFuncGetName,
             cuFuncGetParamInfo,
             cuLaunchKernelEx,
+            cuGraphKernelNodeGetParams_v2,
+            cuGraphMemcpyNodeGetParams,
+            cuGraphMemsetNodeGetParams,
             cuGraphChildGraphNodeGetGraph,
+            cuGraphEventRecordNodeGetEvent,
+            cuGraphEventWaitNodeGetEvent,
+            cuGraphMemAllocNodeGetParams,
+            cuGraphMemFreeNodeGetParams,
             cuGraphNodeGetType,
             cuGraphGetNodes,
             cuGraphGetEdges_v2,
+            cuGraphKernelNodeGetAttribute,
             cuDeviceCanAccessPeer,
             cuDeviceGetP2PAttribute,
         })
@@ -2188,6 +3953,22 @@ impl Driver {
     }
     pub unsafe fn cuKernelGetFunction(&self, pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult {
         unsafe { (self.cuKernelGetFunction.as_ref().expect("Expected function, got error."))(pFunc, kernel) }
+    }
+    pub unsafe fn cuKernelGetParamInfo(
+        &self,
+        kernel: CUkernel,
+        paramIndex: usize,
+        paramOffset: *mut usize,
+        paramSize: *mut usize,
+    ) -> CUresult {
+        unsafe {
+            (self.cuKernelGetParamInfo.as_ref().expect("Expected function, got error."))(
+                kernel,
+                paramIndex,
+                paramOffset,
+                paramSize,
+            )
+        }
     }
     pub unsafe fn cuMemGetInfo_v2(&self, free: *mut usize, total: *mut usize) -> CUresult {
         unsafe { (self.cuMemGetInfo_v2.as_ref().expect("Expected function, got error."))(free, total) }
@@ -2573,6 +4354,39 @@ impl Driver {
             )
         }
     }
+    pub unsafe fn cuGraphKernelNodeGetParams_v2(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUDA_KERNEL_NODE_PARAMS,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphKernelNodeGetParams_v2.as_ref().expect("Expected function, got error."))(
+                hNode, nodeParams,
+            )
+        }
+    }
+    pub unsafe fn cuGraphMemcpyNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUDA_MEMCPY3D,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphMemcpyNodeGetParams.as_ref().expect("Expected function, got error."))(
+                hNode, nodeParams,
+            )
+        }
+    }
+    pub unsafe fn cuGraphMemsetNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        nodeParams: *mut CUDA_MEMSET_NODE_PARAMS,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphMemsetNodeGetParams.as_ref().expect("Expected function, got error."))(
+                hNode, nodeParams,
+            )
+        }
+    }
     pub unsafe fn cuGraphChildGraphNodeGetGraph(
         &self,
         hNode: CUgraphNode,
@@ -2581,6 +4395,50 @@ impl Driver {
         unsafe {
             (self.cuGraphChildGraphNodeGetGraph.as_ref().expect("Expected function, got error."))(
                 hNode, phGraph,
+            )
+        }
+    }
+    pub unsafe fn cuGraphEventRecordNodeGetEvent(
+        &self,
+        hNode: CUgraphNode,
+        event_out: *mut CUevent,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphEventRecordNodeGetEvent.as_ref().expect("Expected function, got error."))(
+                hNode, event_out,
+            )
+        }
+    }
+    pub unsafe fn cuGraphEventWaitNodeGetEvent(
+        &self,
+        hNode: CUgraphNode,
+        event_out: *mut CUevent,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphEventWaitNodeGetEvent.as_ref().expect("Expected function, got error."))(
+                hNode, event_out,
+            )
+        }
+    }
+    pub unsafe fn cuGraphMemAllocNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        params_out: *mut CUDA_MEM_ALLOC_NODE_PARAMS,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphMemAllocNodeGetParams.as_ref().expect("Expected function, got error."))(
+                hNode, params_out,
+            )
+        }
+    }
+    pub unsafe fn cuGraphMemFreeNodeGetParams(
+        &self,
+        hNode: CUgraphNode,
+        dptr_out: *mut CUdeviceptr,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphMemFreeNodeGetParams.as_ref().expect("Expected function, got error."))(
+                hNode, dptr_out,
             )
         }
     }
@@ -2608,6 +4466,18 @@ impl Driver {
         unsafe {
             (self.cuGraphGetEdges_v2.as_ref().expect("Expected function, got error."))(
                 hGraph, from, to, edgeData, numEdges,
+            )
+        }
+    }
+    pub unsafe fn cuGraphKernelNodeGetAttribute(
+        &self,
+        hNode: CUgraphNode,
+        attr: CUkernelNodeAttrID,
+        value_out: *mut CUkernelNodeAttrValue,
+    ) -> CUresult {
+        unsafe {
+            (self.cuGraphKernelNodeGetAttribute.as_ref().expect("Expected function, got error."))(
+                hNode, attr, value_out,
             )
         }
     }

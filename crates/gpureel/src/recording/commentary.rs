@@ -24,6 +24,13 @@ impl<'p> Commentary<'p> {
             News::Backlog(0) => return self.clear_bar(),
             News::Backlog(bytes) => return self.show_backlog(bytes),
             News::Failure(message) => message,
+            News::AwaitingSignal { to_start } => {
+                format!(
+                    "to {} recording: kill -USR1 {}",
+                    if to_start { "start" } else { "stop" },
+                    std::process::id()
+                )
+            }
             News::WriteFailed(why) => format!(
                 "cannot write {file}: {why}; recording has stopped and the program runs on; \
                  make room, or name another file with -o"
@@ -105,7 +112,10 @@ impl<'p> Commentary<'p> {
         }
 
         let file = shell_word(&self.plan.output.to_string_lossy());
-        if self.plan.capture && !outcome.incomplete && outcome.obstacles.is_empty() {
+        if self.plan.capture
+            && (!outcome.incomplete || outcome.faulted && !outcome.failed)
+            && outcome.obstacles.is_empty()
+        {
             let flag = if self.simulated { " --sim" } else { "" };
             say(format_args!("next: `gpureel summary {file}` or `gpureel replay{flag} {file}`"));
         } else {

@@ -9,6 +9,8 @@ use crate::status::NotHere;
 /// NVIDIA's driver loads the one library that this names.
 const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
 
+const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
+
 /// The library to load into programs, if it can be.
 pub fn library() -> Result<PathBuf, NotHere> {
     if let Some(other) = env::var_os(CUDA_INJECTION).filter(|value| !value.is_empty()) {
@@ -25,6 +27,10 @@ pub fn library() -> Result<PathBuf, NotHere> {
 pub fn for_program(mut environment: Environment) -> Result<Environment, NotHere> {
     let library = library()?;
     injected::preload(&mut environment, &library);
+    // A tool that the user has named for ranges keeps them.
+    if env::var_os(NVTX_INJECTION).is_none_or(|value| value.is_empty()) {
+        environment.push((NVTX_INJECTION, library.clone().into()));
+    }
     environment.push((CUDA_INJECTION, library.into()));
     Ok(environment)
 }

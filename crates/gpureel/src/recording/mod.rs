@@ -2,6 +2,7 @@
 
 mod commentary;
 mod environment;
+mod window;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -47,6 +48,8 @@ pub struct Args {
     #[arg(long, value_name = "PID", hide = true)]
     adopt: Option<u32>,
     #[command(flatten)]
+    window: window::Args,
+    #[command(flatten)]
     simulation: simulation::Args,
     /// The program to run, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
@@ -84,6 +87,7 @@ pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
         name.push(args.adopt.map_or(".reel".to_owned(), |pid| format!(".{pid}.reel")));
         name.into()
     });
+    let triggers = args.window.triggers()?;
     let plan = Plan {
         command: args.command,
         output: output.clone().into(),
@@ -99,6 +103,7 @@ pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
         keep_calls: args.keep_calls,
         drop_calls: args.drop_calls,
         ring_bytes: args.ring_size,
+        signalled: triggers.each_ref().map(|it| *it == Some(gpureel_ring::Trigger::Signal)),
     };
     let mut recorder = Command::new(std::env::current_exe()?);
     recorder.arg("recorder");
@@ -110,7 +115,8 @@ pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
             Status::Fine.into()
         }),
         None => {
-            let environment = environment::for_program(args.simulation.for_program(&program)?)?;
+            let mut environment = environment::for_program(args.simulation.for_program(&program)?)?;
+            window::pass_on(&triggers, &mut environment);
             let mut commentary = Commentary::new(&plan, args.simulation.sim.is_some());
             let ran =
                 gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news));

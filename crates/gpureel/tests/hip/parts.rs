@@ -53,17 +53,17 @@ fn stepping_prints_and_saves_buffers() {
     let capture = capture();
     let (script, saved) = (capture.folder.path().join("script"), capture.folder.path().join("sum.npy"));
     let commands = format!(
-        "continue 4\nprint arg1 i32 2\nnext\nsave arg1 {} i32\nprint 0x10\nprint arg2 5000 i32\njump\nnext\nbuffers\nquit\nnext\n",
+        "continue 4\nprint arg1 i32 2\nnext\nsave arg1 {} i32\nprint 0x10\nprint arg2 5000 i32\njump\nnext\nbuffers\nprint window::total i32\nquit\nnext\n",
         saved.display()
     );
     fs::write(&script, commands).unwrap();
     let run =
         Run::of(gpureel("replay --sim --step").arg(&capture.file).stdin(fs::File::open(script).unwrap()));
-    let lines = Vec::from_iter(run.stdout.lines());
+    let lines = Vec::from_iter(run.stdout.lines().filter(|it| !it.contains("  variable  ")));
     assert!(run.status.success() && lines.len() == 14, "{run}");
     assert!(lines[0].starts_with("launch 4 in stream ") && lines[0].contains("add(int*, int)"), "{run}");
     assert!(
-        lines[1] == "[0] 2 2" && lines[2].contains("gather(") && lines[4].ends_with(", matches"),
+        lines[1] == "[0] 2 2" && lines[2].contains("add_from(") && lines[4].ends_with(", matches"),
         "{run}"
     );
     assert!(lines[5..12].iter().all(|it| it.contains("4.00 KiB  allocation")), "{run}");
@@ -71,7 +71,8 @@ fn stepping_prints_and_saves_buffers() {
         lines[13].starts_with("identical: 5 launches") && lines[13].ends_with("2 checks matched"),
         "{run}"
     );
-    for mistake in ["0x10 is in no buffer", "is not all in memory", "jump is no command"] {
+    assert_eq!(lines[12], "[0] 0");
+for mistake in ["0x10 is in no buffer", "is not all in memory", "jump is no command"] {
         assert!(run.stderr.contains(mistake), "{run}");
     }
 

@@ -77,8 +77,9 @@ impl Recording {
     #[track_caller]
     pub fn whole(&self) -> Value {
         let info = self.json("info");
-        // HIP's own kernel that sets up a heap is no launch.
-        let kernels = self.events("kernel").into_iter().filter(|it| it["name"] != "__amd_rocclr_initHeap");
+        // HIP's own kernels, which set up a heap or wait for a word, are no launches.
+        let kernels =
+            self.events("kernel").into_iter().filter(|it| !text(&it["name"]).starts_with("__amd_rocclr_"));
         self.has(&info, json!({"complete": true, "lost_events": 0, "launches": kernels.count()}));
         info
     }

@@ -22,21 +22,19 @@ fn is_marked(capture: &Recording, name: &str) {
 }
 
 #[test]
-fn memory_that_is_not_followed_marks_the_capture() {
+fn the_address_of_a_device_function_marks_the_capture() {
     for gpu in Gpu::of_each_stack() {
-        for (case, stdout, name) in
-            [("managed", "sum=10881015\n", "hipMallocManaged"), ("zerocopy", "sum=10881015\n", "host memory")]
-        {
-            is_marked(&gpu.record("capture", &gpu.cases(), &[case]).prints(stdout), name);
-        }
+        is_marked(&gpu.capture("", "function_pointer", &[]).prints(""), "the address of a device function");
     }
 }
 
 #[test]
-fn a_gpus_own_address_for_registered_memory_marks_the_capture() {
+fn data_from_outside_the_process_marks_the_capture() {
     for gpu in Gpu::of_each_stack() {
-        is_marked(&gpu.record("capture", &gpu.hip_program(), &["registered"]).passes(), "hipLaunchKernel");
-        is_marked(&gpu.record("capture", &gpu.known(&[]), &["alias"]).passes(), "hipMemcpy");
+        is_marked(
+            &gpu.record("capture", &gpu.known(&[]), &["collective"]).passes(),
+            "comes from other ranks",
+        );
     }
 }
 
@@ -47,18 +45,6 @@ fn work_that_hips_own_thread_submits_marks_the_capture() {
         is_marked(&capture, "AMD_DIRECT_DISPATCH=0");
         assert_eq!(column(&capture.events("kernel"), "launch"), json!([1, 2]), "{capture}");
         assert_eq!(column(&capture.events("memcpy"), "bytes"), json!([4096]), "{capture}");
-    }
-}
-
-#[test]
-fn a_graph_marks_the_capture_and_its_kernels_are_numbered() {
-    for gpu in Gpu::of_each_stack() {
-        let capture = gpu.record("capture", &gpu.known(&[]), &["graph"]).passes();
-        is_marked(&capture, "hipGraphLaunch");
-        let kernels = capture.events("kernel");
-        assert_eq!(column(&kernels, "launch"), json!([1, 2, 3, 4, 5, 6]), "{capture}");
-        assert_eq!(column(&kernels, "grid"), json!([4, 2, 3, 2, 3, 1].map(|blocks| [blocks, 1, 1])));
-        assert_eq!(column(&capture.calls("hipGraphLaunch"), "launches"), json!([2, 2]));
     }
 }
 

@@ -35,6 +35,31 @@ fn pointers_in_memory_and_variables_are_identical() {
     }
 }
 
+#[test]
+fn pools_and_threads_are_identical() {
+    for gpu in Gpu::of_each_stack() {
+        gpu.record("capture", &gpu.cases(), &["pools"])
+            .prints(&"sum=13404160\n".repeat(4))
+            .replays_as("identical");
+    }
+}
+
+#[test]
+fn a_crash_replays() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
+        assert!(!capture.run.status.success() && capture.run.stderr.contains("gpureel replay"), "{capture}");
+        let report = capture.replay("--serial", "faulted");
+        capture.has(&report, json!({"launches": 121, "fault": report["recorded_fault"]}));
+        let said = capture.then("replay --sim").stdout;
+        assert!(
+            said.starts_with("faulted: a memory access fault") && said.contains("the recording faulted too"),
+            "{said}"
+        );
+        capture.replay("--launch ..120", "unverified");
+    }
+}
+
 /// Declares a test for each of `suite/programs`, with its output and its number of checks.
 macro_rules! portable {
     ($($name:ident $stdout:literal $checks:literal,)*) => {$(
@@ -50,7 +75,10 @@ macro_rules! portable {
 
 portable! {
     async_check "" 7,
+        host_callback "" 4,
     overwritten_check "" 1,
+    pitched_copies "" 3,
+    stream_values "" 1,
     pinned_source "" 1,
     reused_memory "zeros=4\n" 5,
     stream_order "" 1,

@@ -81,10 +81,12 @@ pub fn limited(program: impl AsRef<Path>) -> Command {
     command
 }
 
-/// gpureel, with arguments that are separated by spaces, under a time limit.
+/// gpureel, with arguments that are separated by spaces, under a time limit. `~` is a space within one.
 pub fn gpureel(arguments: &str) -> Command {
     let mut command = limited(env!("CARGO_BIN_EXE_gpureel"));
-    command.args(arguments.split(' ')).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command
+        .args(arguments.split(' ').map(|it| it.replace('~', " ")))
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 

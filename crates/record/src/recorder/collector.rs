@@ -93,6 +93,8 @@ pub struct Collector<'b> {
     root_ended: Option<(Time, Exit)>,
     supervised: bool,
     wait_announced: bool,
+    /// What the user has signalled, which holds for guests that come later too.
+    signals: Vec<Flag>,
 }
 
 impl<'b> Collector<'b> {
@@ -106,6 +108,7 @@ impl<'b> Collector<'b> {
             root_ended: None,
             supervised: true,
             wait_announced: false,
+            signals: Vec::new(),
         }
     }
 
@@ -159,7 +162,13 @@ impl<'b> Collector<'b> {
                 self.end_guests(false, |guest| !guest.identity.is_running());
                 self.end_guests(true, |_| true);
             }
+            Notice::Order(Order::Signal { to_start }) => {
+                self.signals.push(if to_start { Flag::Start } else { Flag::Stop })
+            }
             Notice::SupervisorGone => self.supervised = false,
+        }
+        for region in self.guests.iter().filter_map(|guest| guest.region.as_ref()) {
+            self.signals.iter().for_each(|&flag| region.header().raise(flag));
         }
     }
 

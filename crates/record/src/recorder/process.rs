@@ -171,6 +171,7 @@ impl Process {
 
     fn op(&mut self, op: Op<'_>, after_pieces: bool, reel: &mut Reel<'_>) -> io::Result<()> {
         reel.has_records = true;
+        reel.outcome.faulted |= matches!(op, Op::Fault(_));
         let mut list = if after_pieces { std::mem::take(&mut self.pieces) } else { Vec::new() };
         // Bound again, so that it may borrow from the list.
         let mut op: Op<'_> = op;

@@ -63,7 +63,7 @@ pub fn supervise(
     on_news: impl FnMut(News),
 ) -> Result<(ExitStatus, Finished), Error> {
     let (happen, happenings) = mpsc::channel();
-    let mut caught = signals::catch()?;
+    let mut caught = signals::catch(plan.signalled.contains(&true))?;
     let mut recorder = Recorder::start(plan, recorder, happen.clone())?;
 
     let (name, arguments) =
@@ -90,7 +90,7 @@ pub fn supervise(
     });
     thread::spawn(move || caught.forever().try_for_each(|signal| happen.send(Happening::Signal(signal))));
 
-    let (status, finished) = watch(program, &mut recorder, &happenings, on_news)?;
+    let (status, finished) = watch(plan, program, &mut recorder, &happenings, on_news)?;
     if matches!(finished, Finished::RecorderDied { file_written: false })
         && recorder.ready.created
         && std::fs::metadata(&plan.output).is_ok_and(|file| file.len() == 0)
@@ -110,6 +110,7 @@ pub fn adopt(plan: &Plan, recorder: Command, pid: u32) -> Result<String, Error> 
 }
 
 fn watch(
+    plan: &Plan,
     mut program: Child,
     recorder: &mut Recorder,
     happenings: &Receiver<Happening>,
@@ -117,6 +118,9 @@ fn watch(
 ) -> io::Result<(ExitStatus, Finished)> {
     let mut ended: Option<(ExitStatus, Instant)> = None;
     let (mut recorder_died, mut asked_to_finish, mut file_written) = (false, false, false);
+    // For each signal that is to come, whether it starts the window.
+    let mut edges = [true, false].into_iter().zip(plan.signalled).filter(|it| it.1).map(|it| it.0).peekable();
+    edges.peek().inspect(|&&to_start| on_news(News::AwaitingSignal { to_start }));
     for happening in happenings {
         match (happening, ended) {
             (Happening::Report(Report::News(news)), _) => on_news(news),
@@ -134,6 +138,10 @@ fn watch(
                 }));
                 // A recorder that was stopped would never finish the file.
                 signal(&recorder.child, Signal::CONT);
+            }
+            (Happening::Signal(libc::SIGUSR1), _) => {
+                edges.next().inspect(|&to_start| recorder.order(Order::Signal { to_start }));
+                edges.peek().inspect(|&&to_start| on_news(News::AwaitingSignal { to_start }));
             }
             (Happening::Signal(libc::SIGTERM), None) => signal(&program, Signal::TERM),
             (Happening::Signal(libc::SIGHUP), None) => signal(&program, Signal::HUP),

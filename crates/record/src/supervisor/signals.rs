@@ -7,14 +7,14 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1};
 use rustix::process::DumpableBehavior;
 use signal_hook::iterator::Signals;
 
 /// The signals that would end the supervisor before its program.
 const CAUGHT: [c_int; 4] = [SIGINT, SIGQUIT, SIGTERM, SIGHUP];
 /// Those that the supervisor changes even if it was started with them ignored.
-const RESET: [c_int; 2] = [SIGPIPE, SIGCHLD];
+const RESET: [c_int; 3] = [SIGPIPE, SIGCHLD, SIGUSR1];
 
 /// A bit for each of those signals that this process was started with ignored.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
@@ -47,10 +47,12 @@ fn set_ignored(signal: c_int, ignored: bool) {
 }
 
 /// Catches the signals that are not ignored. Unlike an ignored one, a caught one is reset by `exec`.
-pub fn catch() -> io::Result<Signals> {
+pub fn catch(for_window: bool) -> io::Result<Signals> {
     // With SIGCHLD ignored, the program's exit status would be thrown away.
     set_ignored(SIGCHLD, false);
-    Signals::new(CAUGHT.into_iter().filter(|&signal| !was_ignored(signal)))
+    Signals::new(
+        CAUGHT.into_iter().filter(|&signal| !was_ignored(signal)).chain(for_window.then_some(SIGUSR1)),
+    )
 }
 
 /// Makes the program start with the dispositions that the supervisor started with.

@@ -6,12 +6,13 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
 use gpureel_format::event::{Arguments, Call, Memory, Role};
-use gpureel_format::fact::Mode;
-use gpureel_format::{Text, Time};
-use gpureel_tracker::{Caller, Class, Obstacle, Outcome, Raw, Request, StreamRequest, lock};
 
+use gpureel_format::{Text, Time};
+use gpureel_tracker::{Caller, Class, Obstacle, Outcome, Raw, Request, Runtime, StreamRequest, lock};
+
+use super::graphs::{GraphCall, Origins};
 use super::queues::Dispatched;
-use super::requests::{Asked, source_name};
+use super::requests::{Asked, SymbolCopy, source_name};
 use super::signature::{Frame, Stack};
 use super::sites::{self, Details, Site};
 use super::tables::{HIP, SITES};
@@ -20,6 +21,8 @@ use super::{Tracer, hook, owners, start};
 
 /// `hipErrorSharedObjectSymbolNotFound`
 const NO_SUCH_FUNCTION: u64 = 302;
+/// `hipErrorStreamCaptureInvalidated`
+const CAPTURE_INVALIDATED: u32 = 901;
 
 /// The call to HIP that a thread is in, to which whatever it submits belongs. Another thread may be
 /// the one to see its packets.
@@ -33,6 +36,8 @@ pub struct Current {
     pub dispatched: Mutex<Dispatched>,
     /// How many places it has reserved in queues, whose packets we have yet to see.
     pub unshown: AtomicU64,
+    /// Those of the graph that it launches.
+    pub origins: Option<Origins>,
     /// How many executables had been frozen when it began.
     code_loads: u64,
 }
@@ -89,7 +94,7 @@ pub unsafe extern "C-unwind" fn enter(
     let call = || unsafe { frame.call(real) };
 
     if !HIP.contains(&place) {
-        let begun = hook(|tracer| tracer.begin(site.details(tracer.session), &frame));
+        let begun = hook(|tracer| tracer.begin(tracer.next_call(), site.details(tracer.session), &frame));
         let result = call();
         begun.and_then(|event| hook(|tracer| tracer.session.call(tracer.end(site, event, result, false))));
         return result;
@@ -100,7 +105,9 @@ pub unsafe extern "C-unwind" fn enter(
     }
     start();
     let mut current = Current::default();
-    let Some(Some((event, asked))) = hook(|tracer| tracer.before(site, &frame, &mut current)) else {
+    // SAFETY: these are the arguments of the call that is about to be made.
+    let Some(Some((event, asked))) = hook(|tracer| unsafe { tracer.before(site, &frame, &mut current) })
+    else {
         return call();
     };
     let result = {
@@ -115,8 +122,8 @@ pub unsafe extern "C-unwind" fn enter(
 }
 
 impl Tracer {
-    fn begin(&self, details: &Details, frame: &Frame) -> Call {
-        let (id, (signature, text)) = (self.next_call(), &details.signature);
+    fn begin(&self, id: u64, details: &Details, frame: &Frame) -> Call {
+        let (signature, text) = &details.signature;
         if self.session.settings().arguments {
             let start = Time(gpureel_probe::now().0.saturating_sub(1));
             self.session.arguments(Arguments {
@@ -154,31 +161,63 @@ impl Tracer {
     }
 
     /// HIP is asked nothing here that could start it, or that could fail.
-    fn before(&self, site: &Site, frame: &Frame, current: &mut Current) -> Option<(Call, Option<Asked>)> {
+    ///
+    /// # Safety
+    /// The call is about to be made.
+    unsafe fn before(
+        &self,
+        site: &Site,
+        frame: &Frame,
+        current: &mut Current,
+    ) -> Option<(Call, Option<Asked>)> {
         let (details, runtime) = (site.details(self.session), &self.tracker.runtime);
         if details.treatment.class == Class::Ignored {
             return None;
         }
-        let mut asked = details.treatment.decode.map(|decode| decode(frame));
+        let (id, mut asked) = (self.next_call(), details.treatment.decode.map(|decode| decode(frame)));
+        if self.session.has_edge_ahead() {
+            runtime.before_call(|| self.tracker.entering(id, details.treatment.role));
+        }
         let caller = || Caller {
             context: if self.session.wants_ops() { runtime.known_context() } else { 0 },
             per_thread: details.per_thread,
         };
-        match &mut asked {
+        let request = match &mut asked {
             Some(Asked::Common(request)) => {
                 runtime.before(request);
                 current.transfer = Mutex::new(Transfer::of(runtime, request));
-                self.tracker.before(caller(), *request);
+                Some(*request)
             }
-            Some(Asked::Symbol { copy, is_source, .. }) => {
-                let mut transfer = Transfer::of(runtime, &Request::Copy(*copy));
-                *if *is_source { &mut transfer.from.0 } else { &mut transfer.to.0 } = Memory::Device;
+            &mut Some(Asked::Symbol(SymbolCopy { copy, is_source, .. })) => {
+                let mut transfer = Transfer::of(runtime, &Request::Copy(copy));
+                *if is_source { &mut transfer.from.0 } else { &mut transfer.to.0 } = Memory::Device;
                 (current.transfer, current.code_loads) = (Mutex::new(transfer), self.code.loads());
-                self.tracker.before(caller(), Request::Copy(*copy));
+                Some(Request::Copy(copy))
             }
-            Some(Asked::Address { .. }) | None => {}
-        }
-        let event = self.begin(details, frame);
+            &mut Some(Asked::Graph(GraphCall::Launch { executable, stream })) => {
+                current.origins = self.graphs.origins.get(executable);
+                if self.session.wants_ops() {
+                    // SAFETY: as the caller promises.
+                    let prepared = runtime.before_call(|| unsafe {
+                        self.tracker.before_graph_launch(caller(), (executable, stream))
+                    });
+                    let mut dispatched = lock(&current.dispatched);
+                    prepared
+                        .map(|running| dispatched.running = running)
+                        .unwrap_or_else(|it| dispatched.obstacle = Some(it));
+                }
+                None
+            }
+            &mut Some(Asked::Graph(GraphCall::Destroy(executable))) => {
+                self.graphs.origins.remove(executable);
+                self.tracker.end_graph(executable);
+                None
+            }
+            _ => None,
+        };
+        // SAFETY: as the caller promises.
+        request.inspect(|&request| runtime.before_call(|| unsafe { self.tracker.before(caller(), request) }));
+        let event = self.begin(id, details, frame);
         (current.id, current.role) = (event.id, event.role);
         if !matches!(event.role, Role::Other | Role::Load) {
             let raw = details.stream.map_or(0, |place| place.read(frame) as Raw);
@@ -199,31 +238,36 @@ impl Tracer {
         mut event: Call,
     ) {
         let (details, name) = (site.details(self.session), source_name(site.name));
-        let dispatched = lock(&current.dispatched);
+        let mut dispatched = lock(&current.dispatched);
         if let count @ 1.. = dispatched.count {
             (event.launch, event.launches) = (self.session.next_launches(count), count);
             (event.device, event.stream) = (Some(dispatched.device), current.stream);
             event.kernel = if event.role == Role::Launch { dispatched.name } else { Text::NONE };
         }
         if event.result == 0 {
-            if details.treatment.class == Class::Unsupported && self.session.mode() == Mode::Capture {
-                self.session.obstacle(&format!("{name} cannot be replayed"));
-            }
+            details.treatment.class.obstacle(name).inspect(|reason| self.session.obstacle(reason));
+            let role = event.role;
             let is_first_launch = self.tracker.runtime.is_first_launch(&event);
             // SAFETY: the call has succeeded, so its handles and outputs are valid.
             let followed = || unsafe {
-                let outcome = self.succeeded(details, frame, asked, current, &dispatched, &mut event);
+                let outcome = self.succeeded(details, frame, asked, current, &mut dispatched, &mut event);
                 self.tracker.returning(event.role);
                 outcome
             };
             let involved = asked.is_some()
-                || details.treatment.role != Role::Other && self.session.wants_ops()
-                || is_first_launch;
+                || is_first_launch
+                || role != Role::Other
+                    && (self.session.wants_ops() || self.tracker.runtime.any_graph_recording());
             if involved && let Err(Obstacle(reason)) = self.tracker.runtime.keeping_last_error(followed) {
                 self.session.obstacle(&format!("{name}: {reason}"));
             }
+        } else if let (Some(Asked::Graph(GraphCall::EndRecording)), CAPTURE_INVALIDATED) =
+            (asked, event.result)
+        {
+            self.recording_ended();
         }
         self.session.call(event);
+        self.tracker.leaving();
     }
 
     /// # Safety
@@ -234,51 +278,70 @@ impl Tracer {
         frame: &Frame,
         asked: Option<Asked>,
         current: &Current,
-        dispatched: &Dispatched,
+        dispatched: &mut Dispatched,
         event: &mut Call,
     ) -> Outcome {
         let (tracker, runtime) = (&self.tracker, &self.tracker.runtime);
         let caller =
             || Caller { context: runtime.current_context(self.session), per_thread: details.per_thread };
+        let (raw, running) =
+            (details.stream.map(|place| place.read(frame) as Raw), std::mem::take(&mut dispatched.running));
+        dispatched.obstacle.take().map_or(Ok(()), Err)?;
         // SAFETY: as the caller promises.
         unsafe {
-            match asked {
-                Some(Asked::Common(request)) => {
-                    let caller = caller();
-                    let outcome = tracker.after(caller, request, event);
-                    runtime.after(&request, event);
-                    if let Request::Copy(copy) = request {
-                        self.copied_by_host(current, caller.stream(copy.stream), event);
-                    }
-                    return outcome;
-                }
-                Some(Asked::Symbol { mut copy, symbol, offset, is_source }) => {
-                    *if is_source { &mut copy.from } else { &mut copy.to } =
-                        runtime.address_of(symbol)? + offset;
-                    let caller = caller();
+            let request = match asked {
+                Some(Asked::Common(request)) => Some(request),
+                Some(Asked::Symbol(symbol)) => {
+                    let request = Request::Copy(runtime.resolve(symbol)?);
                     // HIP loads code at its first use, and a copy to a variable has to come after its module.
                     if self.code.loads() != current.code_loads {
-                        tracker.before(caller, Request::Copy(copy));
+                        tracker.before(caller(), request);
                     }
-                    let outcome = tracker.after(caller, Request::Copy(copy), event);
-                    self.copied_by_host(current, caller.stream(copy.stream), event);
-                    return outcome;
+                    Some(request)
                 }
+                Some(Asked::Graph(GraphCall::Launch { executable, stream })) => {
+                    let ran = Some(&dispatched.in_graph[..]);
+                    return tracker.after_graph_launch(caller(), (executable, stream), running, ran, event);
+                }
+                Some(Asked::Graph(call)) => return self.after_graph(call, event.id),
                 Some(Asked::Address { name, address }) => {
-                    *address = sites::in_place_of(CStr::from_ptr(name).to_bytes(), *address)
+                    *address = sites::in_place_of(CStr::from_ptr(name).to_bytes(), *address);
+                    return Ok(());
                 }
-                None => {}
+                None => None,
+            };
+            let caller = caller();
+            let recording =
+                raw.filter(|&raw| tracker.is_recording_graph(caller, raw)).map(|raw| caller.stream(raw));
+            match (request, recording) {
+                (Some(Request::Copy(copy)), Some(stream)) if copy.bytes() > 0 => {
+                    self.note_recorded(stream, event.id, Some(copy))?
+                }
+                (None | Some(Request::Several { .. }), Some(stream))
+                    if matches!(event.role, Role::Launch | Role::Copy) =>
+                {
+                    self.note_recorded(stream, event.id, None)?
+                }
+                _ => {}
+            }
+            if let Some(request) = request {
+                let outcome = tracker.after(caller, request, event);
+                runtime.after(&request, event);
+                if event.role == Role::Copy && recording.is_none() {
+                    self.copied_by_host(current, event);
+                }
+                return outcome;
             }
             if event.launches == 0 {
                 return Ok(());
             }
-            let (caller, raw) = (caller(), details.stream.map(|place| place.read(frame) as Raw));
             let stream = raw.ok_or("its stream is not known")?;
-            let described = tracker.stream(caller, stream, event)?;
+            let found = tracker.stream(caller, stream, event)?;
             if !self.session.wants_ops() {
                 return Ok(());
             }
-            self.record_launch(dispatched, described, event.launch)?;
+            self.record_launch(dispatched, found, event.launch)?;
+            tracker.after_launch(running, found, caller.stream(stream))?;
             match details.stop_event.map_or(0, |place| place.read(frame) as Raw) {
                 0 => Ok(()),
                 stop => tracker.after(

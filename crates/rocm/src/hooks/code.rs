@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -58,6 +59,9 @@ struct Module {
     described: HashMap<String, Description>,
     kernels: HashMap<u64, Arc<Kernel>>,
     variables: Vec<u64>,
+    /// Where a capture's machine code lies: from one descriptor, and then in memory.
+    from_descriptor: Option<(String, Range<i64>)>,
+    code: Option<Range<u64>>,
 }
 
 pub struct Kernel {
@@ -100,8 +104,10 @@ impl Tracer {
             });
             handle = Some(module);
         }
+        let from_descriptor = handle.and(image).and_then(metadata::code_from_descriptor);
+        let (kernels, variables) = Default::default();
         let module =
-            Module { agent, device, handle, described, kernels: HashMap::new(), variables: Vec::new() };
+            Module { agent, device, handle, described, kernels, variables, from_descriptor, code: None };
         lock(&self.code.executables).entry(executable).or_default().push(module);
         Ok(())
     }
@@ -116,6 +122,10 @@ impl Tracer {
         for module in &mut modules {
             // SAFETY: as the caller promises.
             for (kind, name, address, bytes) in unsafe { symbols(hsa, executable, module.agent) } {
+                if let Some((_, code)) = module.from_descriptor.take_if(|it| it.0 == name) {
+                    let code = address.wrapping_add_signed(code.start)..address.wrapping_add_signed(code.end);
+                    self.tracker.code_lies_at(module.code.insert(code).clone());
+                }
                 if kind == KERNEL {
                     let undescribed = || Description {
                         name: name.trim_end_matches(".kd").to_owned(),
@@ -164,6 +174,7 @@ impl Tracer {
         self.code.dispatched.retain(|kernel| kernel.executable != executable);
         for module in modules.into_iter().flatten() {
             module.variables.iter().for_each(|&address| _ = self.tracker.runtime.forget_memory(address));
+            module.code.into_iter().for_each(|code| self.tracker.code_has_left(code));
             if let Some(module) = module.handle {
                 self.session.op(UnloadModule { order: self.session.next_order(), module });
             }
@@ -182,6 +193,19 @@ impl Tracer {
         })
     }
 
+    /// Some kernel of this name. Any two have the same parameters, unless the program is perverse.
+    pub(super) fn kernel_named(&self, name: &str) -> Option<Arc<Kernel>> {
+        let is_it = |kernel: &Arc<Kernel>| kernel.description.name == name;
+        self.code.dispatched.find(is_it).or_else(|| {
+            lock(&self.code.executables)
+                .values()
+                .flatten()
+                .flat_map(|it| it.kernels.values())
+                .find(|it| is_it(it))
+                .cloned()
+        })
+    }
+
     pub(super) fn name_of(&self, kernel: &Kernel) -> Text {
         *kernel.name.get_or_init(|| self.session.intern(kernel.description.name.as_bytes()))
     }
@@ -189,6 +213,9 @@ impl Tracer {
     /// What operations call a kernel.
     pub(super) fn function_of(&self, kernel: &Kernel) -> Outcome<Handle> {
         let module = kernel.module.ok_or("has code that was not seen to load")?;
+        if kernel.function.get().is_none() {
+            gpureel_tracker::check_kernel_name(kernel.description.name.as_bytes())?;
+        }
         Ok(*kernel.function.get_or_init(|| {
             let (function, name) = (self.session.next_handle(), self.name_of(kernel));
             let parameters = &Parameter::encode(&kernel.description.parameters);

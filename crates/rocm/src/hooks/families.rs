@@ -16,10 +16,9 @@ pub const FAMILIES: Families = Families(&[
     (Replayed, Role::Launch, "
         LaunchKernel ModuleLaunchKernel ExtLaunchKernel ExtModuleLaunchKernel HccModuleLaunchKernel"),
     (Unsupported, Role::Launch, "*LaunchCooperativeKernel LaunchByPtr LaunchKernelExC DrvLaunchKernelEx"),
-    (Unsupported, Role::GraphLaunch, "GraphLaunch *MultiDevice"),
+    (Unsupported, Role::GraphLaunch, "*MultiDevice"),
 
-    // Memory or signals shared with something outside the capture.
-    (Unsupported, Role::Other, "
+    (External, Role::Other, "
         Ipc* Graphics* GL* *ExternalMemory *ExternalSemaphore* ExternalMemoryGet* Mem*Export* Mem*Import*
         MemGetHandleForAddressRange"),
     (Unsupported, Role::Copy, "Memcpy* DrvMemcpy*"),
@@ -27,16 +26,15 @@ pub const FAMILIES: Families = Families(&[
     (Unsupported, Role::Allocate, "Malloc* MemMap MemCreate"),
     (Unsupported, Role::Free, "FreeArray FreeMipmappedArray MemUnmap"),
     (Unsupported, Role::Other, "
-        StreamBeginCapture* LaunchHostFunc StreamAddCallback StreamWaitValue* StreamWriteValue* StreamBatchMemOp
-        StreamAttachMemAsync MemAdvise* MemPrefetch* MemMapArrayAsync MemSetAccess MemRelease
+        StreamBatchMemOp GraphExecNodeSetParams DrvGraphExec* MemMapArrayAsync MemSetAccess MemRelease
         MemRetainAllocationHandle *BindTexture* UnbindTexture *TextureObject *SurfaceObject Tex* Array*
         MipmappedArray* ModuleGetTexRef CtxDestroy"),
 
     // A capture sees code when HSA loads it, and describes a stream or an event when it is used.
     (Timed, Role::Load, "ModuleLoad* LibraryLoad* Link*"),
     (Timed, Role::Other, "
-        Init Get* *Get* Set* Peek* Choose* Device* Ctx* Func* Pointer* *Occupancy* Profiler* Graph* DrvGraph*
-        UserObject* *StreamCreate* StreamEndCapture StreamIsCapturing StreamUpdateCaptureDependencies
+        Init Get* *Get* Set* Peek* Choose* Device* Ctx* Func* Pointer* *Occupancy* Graph* DrvGraph*
+        UserObject* *StreamCreate* StreamIsCapturing StreamUpdateCaptureDependencies
         StreamSetAttribute StreamCopyAttributes EventCreate* ModuleUnload Library* MemPool* MemAddress*
-        ConfigureCall ThreadExchangeStreamCaptureMode"),
+        StreamAttachMemAsync MemAdvise* MemPrefetch* ConfigureCall ThreadExchangeStreamCaptureMode"),
 ]);

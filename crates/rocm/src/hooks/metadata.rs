@@ -1,11 +1,12 @@
 //! What a code object says of its kernels, in the MessagePack note that versions 3 and later have.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use gpureel_format::op::Parameter;
-use object::LittleEndian;
 use object::elf::{FileHeader64, PT_NOTE};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rmpv::Value;
 
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -37,6 +38,16 @@ pub fn kernels(image: &[u8]) -> Option<HashMap<String, Description>> {
         }
     }
     Some(kernels)
+}
+
+/// A kernel descriptor's symbol, and where the machine code lies from that descriptor once both are loaded.
+pub fn code_from_descriptor(image: &[u8]) -> Option<(String, Range<i64>)> {
+    let file = ElfFile64::<LittleEndian>::parse(image).ok()?;
+    let descriptor =
+        file.dynamic_symbols().find(|symbol| symbol.name().is_ok_and(|name| name.ends_with(".kd")))?;
+    let text = file.section_by_name(".text")?;
+    let start = text.address().wrapping_sub(descriptor.address()) as i64;
+    Some((descriptor.name().ok()?.into(), start..start.checked_add_unsigned(text.size())?))
 }
 
 fn describe(kernel: &Value) -> Option<(String, Description)> {

@@ -10,12 +10,15 @@ mod code;
 mod completions;
 mod devices;
 mod families;
+mod graphs;
 mod kfd;
 mod metadata;
 mod owners;
 mod queues;
 mod requests;
+pub mod roctx;
 mod runtime;
+mod shapes;
 mod signature;
 mod sites;
 mod tables;
@@ -43,6 +46,7 @@ struct Tracer {
     tracker: Tracker<runtime::Amd>,
     code: code::Code,
     completions: completions::Completions,
+    graphs: graphs::Graphs,
     /// Who wrote the packets of each of HSA's queues.
     queues: Handles<Raw, &'static owners::Owners>,
     calls: AtomicU64,
@@ -68,6 +72,7 @@ fn start() {
                 tracker: Tracker::new(session, runtime::Amd::default()),
                 code: Default::default(),
                 completions: Default::default(),
+                graphs: Default::default(),
                 queues: Default::default(),
                 calls: AtomicU64::new(0),
             });

@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use gpureel_format::event::{Barrier, Call, Kernel, Role};
 use gpureel_format::op::Launch;
 use gpureel_format::{DeviceId, Dim3, Text, Time};
-use gpureel_tracker::{Obstacle, Outcome, Stream, lock};
+use gpureel_tracker::{KernelStep, Obstacle, Outcome, Reach, Running, Stream, lock};
 
 use super::Tracer;
 use super::calls::with_current;
@@ -73,6 +73,22 @@ pub struct Dispatched {
     block: Dim3,
     shared_bytes: u32,
     arguments: ArrayVec<u8, MOST_ARGUMENT_BYTES>,
+    /// In a capture: each kernel of a graph, what the launch can reach of the host's memory, and why it cannot be replayed.
+    pub in_graph: Vec<KernelStep>,
+    pub running: Running,
+    pub obstacle: Option<Obstacle>,
+}
+
+impl Dispatched {
+    fn grid(&self) -> Dim3 {
+        [0, 1, 2].map(|axis| self.threads[axis].div_ceil(self.block[axis]))
+    }
+
+    /// Its size in threads, if that is not whole blocks.
+    fn attributes(&self) -> ArrayVec<u8, 12> {
+        let is_ragged = (0..3).any(|axis| !self.threads[axis].is_multiple_of(self.block[axis]));
+        self.threads.into_iter().filter(|_| is_ragged).flat_map(u32::to_le_bytes).collect()
+    }
 }
 
 /// HSA's callback for the packets of one queue.
@@ -207,23 +223,25 @@ impl Tracer {
         let (registers, static_shared_bytes) =
             description.map_or((0, 0), |it| (it.registers, it.static_shared_bytes));
         let shared_bytes = packet.group_bytes.saturating_sub(static_shared_bytes);
-        let node = with_current(|current| {
-            let Some(current) = current.filter(|_| own.is_none()) else { return 0 };
+        let (node, made_by) = with_current(|current| {
+            let Some(current) = current.filter(|_| own.is_none()) else { return (0, 0) };
             let mut guard = lock(&current.dispatched);
             let last = &mut *guard;
             last.count += 1;
             (last.device, last.name, last.threads, last.block, last.shared_bytes) =
                 (origin.device, name, packet.grid, block, shared_bytes);
             last.kernel = kernel.clone().filter(|_| self.session.wants_ops());
-            let parameters = last.kernel.as_ref().map_or(&[][..], |it| &it.description.parameters);
-            if let Some(len) = parameters.iter().map(|it| it.range().end).max() {
-                last.arguments.clear();
-                // SAFETY: the runtime has just written the kernel's arguments there.
-                let _ = last
-                    .arguments
-                    .try_extend_from_slice(unsafe { std::slice::from_raw_parts(packet.arguments, len) });
+            if self.session.wants_ops() {
+                // SAFETY: as the caller promises.
+                let obstacle = unsafe { self.capture_packet(packet, last, current.role) }.err();
+                let name = description.map_or("a kernel", |it| &it.name);
+                last.obstacle = last.obstacle.take().or(obstacle.map(|it| it.following(name)));
             }
-            if current.role == Role::GraphLaunch { last.count } else { 0 }
+            // Branches may be dispatched in another order than they are listed in.
+            let origins = current.origins.as_deref().unwrap_or_default();
+            let found =
+                origins.get(last.count as usize - 1).into_iter().chain(origins).find(|it| it.0 == name);
+            if current.role == Role::GraphLaunch { (last.count, found.map_or(0, |it| it.1)) } else { (0, 0) }
         });
         let Origin { device, stream, call, enqueued } = origin;
         Work::Kernel(Kernel {
@@ -235,43 +253,72 @@ impl Tracer {
             dynamic_shared_bytes: shared_bytes,
             local_bytes: packet.private_bytes,
             node,
+            origin: made_by,
             ..Kernel { device, stream, call, enqueued, ..Kernel::default() }
         })
     }
 
-    pub(super) fn record_launch(&self, dispatched: &Dispatched, stream: Stream, launch: u64) -> Outcome {
-        let Dispatched { threads, block, shared_bytes, .. } = *dispatched;
-        let kernel = dispatched.kernel.as_ref().ok_or("its kernel was not seen to load")?;
-        let (name, parameters) = (&kernel.description.name, &kernel.description.parameters);
-        let record = || {
-            // Padding between parameters holds whatever was there before, and would not compress.
-            let mut arguments: ArrayVec<u8, MOST_ARGUMENT_BYTES> =
-                dispatched.arguments.iter().map(|_| 0).collect();
-            for range in parameters.iter().map(|parameter| parameter.range()) {
-                let value =
-                    dispatched.arguments.get(range.clone()).ok_or("has more than 4 KiB of parameters")?;
-                arguments[range].copy_from_slice(value);
-            }
-            let words = arguments.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-            if self.tracker.runtime.any_is_alias(words) {
-                return Err("is passed registered host memory, whose contents a capture does not hold".into());
-            }
-            let (grid, exact) =
-                ([0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis])), threads.map(u32::to_le_bytes));
-            let is_ragged = (0..3).any(|axis| threads[axis] % block[axis] != 0);
-            let launch = Launch {
-                order: 0,
-                launch,
-                stream: stream.handle,
-                function: self.function_of(kernel)?,
+    /// Reads a kernel's arguments, before it can start. An obstacle reads on from its name.
+    ///
+    /// # Safety
+    /// The packet is about to be submitted, and is the `last` that its call has dispatched.
+    unsafe fn capture_packet(&self, packet: &Packet, last: &mut Dispatched, role: Role) -> Outcome {
+        let kernel = last.kernel.as_ref().ok_or("was not seen to load")?;
+        let (parameters, function) = (&kernel.description.parameters, self.function_of(kernel)?);
+        let len = parameters.iter().map(|it| it.range().end).max().unwrap_or(0);
+        if len > MOST_ARGUMENT_BYTES {
+            return Err("has more than 4 KiB of parameters".into());
+        }
+        // SAFETY: the runtime has just written the kernel's arguments there.
+        let written = unsafe { gpureel_tracker::slice(packet.arguments, len) };
+        // Padding between parameters holds whatever was there before, and would not compress.
+        last.arguments.clear();
+        last.arguments.extend(std::iter::repeat_n(0, len));
+        parameters.iter().for_each(|it| last.arguments[it.range()].copy_from_slice(&written[it.range()]));
+
+        // SAFETY: a GPU's context is always live.
+        let context = || unsafe { self.tracker.context(last.device.0 as Raw + 1) };
+        if role == Role::GraphLaunch {
+            let Dispatched { name, block, shared_bytes, .. } = *last;
+            let (grid, attributes, arguments) =
+                (last.grid(), last.attributes().to_vec(), last.arguments.to_vec());
+            let context = Some(context()?);
+            let step = KernelStep {
+                name,
+                function,
+                context,
                 grid,
                 block,
                 shared_bytes,
-                attributes: if is_ragged { exact.as_flattened() } else { &[] },
-                arguments: &arguments,
+                attributes,
+                arguments,
+                ..KernelStep::default()
             };
-            self.tracker.launched(launch, parameters)
-        };
-        record().map_err(|Obstacle(what)| Obstacle(format!("{name} {what}")))
+            last.in_graph.push(step);
+        } else {
+            let mut reach = Reach::default();
+            self.tracker.search_arguments(&mut reach, &last.arguments, parameters)?;
+            last.running = self.tracker.before_launch(context, reach)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_launch(&self, dispatched: &Dispatched, stream: Stream, launch: u64) -> Outcome {
+        let Dispatched { block, shared_bytes, ref arguments, .. } = *dispatched;
+        let function =
+            self.function_of(dispatched.kernel.as_ref().ok_or("its kernel was not seen to load")?)?;
+        let (stream, grid, attributes) = (stream.handle, dispatched.grid(), &dispatched.attributes());
+        self.tracker.launched(Launch {
+            order: 0,
+            launch,
+            stream,
+            function,
+            grid,
+            block,
+            shared_bytes,
+            attributes,
+            arguments,
+        });
+        Ok(())
     }
 }

@@ -1,27 +1,34 @@
 //! The class of every call to HIP, and what those whose parameters matter ask for.
 
 use gpureel_format::event::{Memory, Role};
+use gpureel_probe::Edge;
 use gpureel_tracker::{Class, Copy, MemoryRequest, Raw, Request, StreamRequest};
 
 use super::families::FAMILIES;
+use super::graphs::{GraphCall, Target};
+use super::shapes;
 use super::signature::Frame;
 
 /// What a call asks for.
 #[derive(Clone, Copy)]
 pub enum Asked {
     Common(Request),
-    /// A copy that lacks its source or destination, which lies this far into a module's variable.
-    Symbol {
-        copy: Copy,
-        symbol: u64,
-        offset: u64,
-        is_source: bool,
-    },
+    Symbol(SymbolCopy),
+    Graph(GraphCall),
     /// Writes the address of the function of this name.
     Address {
         name: *const std::ffi::c_char,
         address: *mut usize,
     },
+}
+
+/// A copy that lacks its source or destination, which lies this far into a module's variable.
+#[derive(Clone, Copy)]
+pub struct SymbolCopy {
+    pub copy: Copy,
+    pub symbol: u64,
+    pub offset: u64,
+    pub is_source: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -42,13 +49,17 @@ pub fn source_name(name: &str) -> &str {
 }
 
 macro_rules! decoded {
-    ($($class:ident $role:ident $($name:ident)|+ [$($word:tt),*] => $asked:expr;)*) => {
+    ($($class:ident $role:ident $($name:ident)|+ [$($word:tt),*] $($frame:ident)? => $asked:expr;)*) => {
+        #[cfg(test)]
+        const DECODED: &[(Class, &str)] = &[$($((Class::$class, stringify!($name)),)+)*];
+
         /// Gives `None` for a call that the tables do not know.
         pub fn treatment(name: &str) -> Option<Treatment> {
             let name = source_name(name).strip_prefix("hip")?;
             let (class, role, decode): (_, _, Option<fn(&Frame) -> Asked>) = match name {
                 $($(stringify!($name))|+ => (Class::$class, Role::$role, Some(|frame| {
                     let [$($word),*] = std::array::from_fn(|index| -> u64 { frame.word(index) });
+                    $(let $frame = frame;)?
                     $asked.into()
                 })),)*
                 _ => FAMILIES.find(name).map(|(class, role)| (class, role, None))?,
@@ -70,20 +81,41 @@ impl From<StreamRequest> for Asked {
     }
 }
 
+impl From<GraphCall> for Asked {
+    fn from(call: GraphCall) -> Asked {
+        Asked::Graph(call)
+    }
+}
+
+impl From<SymbolCopy> for Asked {
+    fn from(copy: SymbolCopy) -> Asked {
+        Asked::Symbol(copy)
+    }
+}
+
+fn copy_3d(parameters: u64, stream: Option<u64>) -> Request {
+    // SAFETY: the program is passing it to a call that takes this structure.
+    unsafe { shapes::copy_3d(parameters, stream) }
+}
+
+fn write_value(stream: u64, address: u64, value: u64, width: u32) -> StreamRequest {
+    StreamRequest::WriteValue { stream: stream as Raw, address, value, width }
+}
+
 fn copy(to: u64, from: u64, bytes: u64, stream: Option<u64>) -> Request {
     Request::copy(to, from, bytes, stream.map(|stream| stream as Raw))
 }
 
 /// `to` or `from` is `None`, for the side that the symbol names.
-fn symbol(symbol: u64, offset: u64, [to, from]: [Option<u64>; 2], bytes: u64, stream: Option<u64>) -> Asked {
-    let copy = Copy {
-        stream: stream.unwrap_or(0) as Raw,
-        to: to.unwrap_or(0),
-        from: from.unwrap_or(0),
-        bytes,
-        blocking: stream.is_none(),
-    };
-    Asked::Symbol { copy, symbol, offset, is_source: from.is_none() }
+fn symbol(
+    symbol: u64,
+    offset: u64,
+    [to, from]: [Option<u64>; 2],
+    bytes: u64,
+    stream: Option<u64>,
+) -> SymbolCopy {
+    let copy = Copy::linear(to.unwrap_or(0), from.unwrap_or(0), bytes).in_stream(stream.map(|it| it as Raw));
+    SymbolCopy { copy, symbol, offset, is_source: from.is_none() }
 }
 
 fn allocate(address: u64, bytes: u64, memory: Memory) -> Request {
@@ -104,7 +136,7 @@ decoded! {
     Replayed Copy MemcpyHtoDAsync | MemcpyDtoHAsync | MemcpyDtoDAsync [to, from, bytes, stream] => copy(to, from, bytes, Some(stream));
     Replayed Copy MemcpyAsync [to, from, bytes, _, stream] => copy(to, from, bytes, Some(stream));
     Replayed Copy MemcpyWithStream [to, from, bytes, _, stream] =>
-        Request::Copy(Copy { stream: stream as Raw, to, from, bytes, blocking: true });
+        Request::Copy(Copy { stream: stream as Raw, blocking: true, ..Copy::linear(to, from, bytes) });
     Replayed Copy MemcpyPeer [to, _, from, _, bytes] => copy(to, from, bytes, None);
     Replayed Copy MemcpyPeerAsync [to, _, from, _, bytes, stream] => copy(to, from, bytes, Some(stream));
     Replayed Copy MemcpyToSymbol [name, from, bytes, offset] => symbol(name, offset, [None, Some(from)], bytes, None);
@@ -114,6 +146,18 @@ decoded! {
     Replayed Copy MemcpyFromSymbolAsync [to, name, bytes, offset, _, stream] =>
         symbol(name, offset, [Some(to), None], bytes, Some(stream));
 
+    Replayed Copy Memcpy2D [a, b, c, d, e, f] => shapes::copy_2d([a, b, c, d, e, f], None);
+    Replayed Copy Memcpy2DAsync [a, b, c, d, e, f, _, stream] => shapes::copy_2d([a, b, c, d, e, f], Some(stream));
+    Replayed Copy Memcpy3D [parameters] => copy_3d(parameters, None);
+    Replayed Copy Memcpy3DAsync [parameters, stream] => copy_3d(parameters, Some(stream));
+    Replayed Copy MemcpyBatchAsync [to, from, sizes, count, _, _, _, _, stream] =>
+        Request::batch([to, from, sizes].map(|it| it as *const u64), count as usize, stream as Raw);
+
+    Replayed Fill Memset2D [address, pitch, value, count, rows] => Request::fill_rows(address, pitch, value as u8, [count, rows], 0);
+    Replayed Fill Memset2DAsync [address, pitch, value, count, rows, stream] =>
+        Request::fill_rows(address, pitch, value as u8, [count, rows], stream as Raw);
+    Replayed Fill Memset3D [value] frame => shapes::fill_3d(&frame.stack.0, value, 0);
+    Replayed Fill Memset3DAsync [value, stream] frame => shapes::fill_3d(&frame.stack.0, value, stream);
     Replayed Fill Memset | MemsetD8 [address, value, count] => Request::fill(address, value as u8, count, 0);
     Replayed Fill MemsetD16 [address, value, count] => Request::fill(address, value as u16, count, 0);
     Replayed Fill MemsetD32 [address, value, count] => Request::fill(address, value as u32, count, 0);
@@ -127,7 +171,11 @@ decoded! {
     });
     Replayed Allocate HostMalloc | HostAlloc | MallocHost | MemAllocHost [address, bytes] => allocate(address, bytes, Memory::Pinned);
     Replayed Allocate HostRegister [address, bytes] => Request::Memory(MemoryRequest::Register { address, bytes });
-    Unsupported Allocate MallocManaged [address, bytes] => allocate(address, bytes, Memory::Managed);
+    Replayed Allocate Malloc3D [pointer] frame => Request::Memory(MemoryRequest::Allocate {
+        address: pointer as *const u64, rows: frame.stack.0[1].wrapping_mul(frame.stack.0[2]),
+        pitch: (pointer as *const usize).wrapping_add(1), memory: Memory::Device,
+    });
+    Replayed Allocate MallocManaged [address, bytes] => allocate(address, bytes, Memory::Managed);
     Replayed Allocate MallocAsync [address, bytes, stream] => allocate_in(stream, address, bytes);
     Replayed Allocate MallocFromPoolAsync [address, bytes, _, stream] => allocate_in(stream, address, bytes);
     Replayed Free Free [address] => Request::free(address, Memory::Device);
@@ -146,6 +194,55 @@ decoded! {
     Replayed Poll EventElapsedTime [_, _, stop] => StreamRequest::AwaitEvent(stop as Raw);
     Replayed Wait DeviceSynchronize | CtxSynchronize [] => StreamRequest::AwaitContext(0);
 
+    Replayed Other LaunchHostFunc | StreamAddCallback [stream] => StreamRequest::Callback(stream as Raw);
+    Replayed Other StreamWaitValue32 [stream, address, value, flags, mask] =>
+        Request::wait_for_value(stream as Raw, address, 4, [value, mask], flags as u32);
+    Replayed Other StreamWaitValue64 [stream, address, value, flags, mask] =>
+        Request::wait_for_value(stream as Raw, address, 8, [value, mask], flags as u32);
+    Replayed Other StreamWriteValue32 [stream, address, value] => write_value(stream, address, value, 4);
+    Replayed Other StreamWriteValue64 [stream, address, value] => write_value(stream, address, value, 8);
+
+    Replayed Other StreamBeginCapture | StreamBeginCaptureToGraph [] => GraphCall::BeginRecording;
+    Replayed Other StreamEndCapture [] => GraphCall::EndRecording;
+    Replayed Other GraphInstantiate | GraphInstantiateWithFlags | GraphInstantiateWithParams [executable, graph] =>
+        GraphCall::Instantiate { executable: executable as _, graph: graph as Raw };
+    Replayed GraphLaunch GraphLaunch [executable, stream] => GraphCall::Launch { executable: executable as Raw, stream: stream as Raw };
+    Replayed Other GraphExecDestroy [executable] => GraphCall::Destroy(executable as Raw);
+    Replayed Other GraphExecUpdate [executable, graph] => GraphCall::Update { executable: executable as Raw, graph: graph as Raw };
+    Replayed Other GraphClone [clone, graph] => GraphCall::Clone { clone: clone as _, graph: graph as Raw };
+    Replayed Other GraphAddKernelNode | GraphAddNode | DrvGraphAddMemcpyNode [node] => GraphCall::Unread(Target::new(node));
+    Replayed Other GraphNodeSetParams | DrvGraphMemcpyNodeSetParams [node] => GraphCall::Unread(Target::node(node));
+    Replayed Other GraphAddChildGraphNode [node, _, _, _, child] => GraphCall::Child(Target::new(node), child as Raw);
+    Replayed Other GraphExecChildGraphNodeSetParams [executable, node, child] => GraphCall::Child(Target::of(executable, node), child as Raw);
+    Replayed Other GraphExecKernelNodeSetParams [executable, node, kernel] => GraphCall::Kernel(Target::of(executable, node), kernel as _);
+    Replayed Other GraphExecMemsetNodeSetParams [executable, node, fill] => GraphCall::Fill(Target::of(executable, node), fill as _);
+    Replayed Other GraphExecEventRecordNodeSetEvent [executable, node, event] => GraphCall::Record(Target::of(executable, node), event as Raw);
+    Replayed Other GraphExecEventWaitNodeSetEvent [executable, node, event] => GraphCall::Wait(Target::of(executable, node), event as Raw);
+    Replayed Other GraphNodeSetEnabled [executable, node, on] =>
+        GraphCall::Enable { executable: executable as Raw, node: node as Raw, is_enabled: on as u32 != 0 };
+    Replayed Other GraphAddMemcpyNode [node, _, _, _, parameters] => GraphCall::Copy(Target::new(node), copy_3d(parameters, None));
+    Replayed Other GraphMemcpyNodeSetParams [node, parameters] => GraphCall::Copy(Target::node(node), copy_3d(parameters, None));
+    Replayed Other GraphExecMemcpyNodeSetParams [executable, node, parameters] =>
+        GraphCall::Copy(Target::of(executable, node), copy_3d(parameters, None));
+    Replayed Other GraphAddMemcpyNode1D [node, _, _, _, to, from, bytes] => GraphCall::Copy(Target::new(node), copy(to, from, bytes, None));
+    Replayed Other GraphMemcpyNodeSetParams1D [node, to, from, bytes] => GraphCall::Copy(Target::node(node), copy(to, from, bytes, None));
+    Replayed Other GraphExecMemcpyNodeSetParams1D [executable, node, to, from, bytes] =>
+        GraphCall::Copy(Target::of(executable, node), copy(to, from, bytes, None));
+    Replayed Other GraphAddMemcpyNodeToSymbol [node, _, _, _, name, from, bytes, offset] =>
+        GraphCall::Symbol(Target::new(node), symbol(name, offset, [None, Some(from)], bytes, None));
+    Replayed Other GraphAddMemcpyNodeFromSymbol [node, _, _, _, to, name, bytes, offset] =>
+        GraphCall::Symbol(Target::new(node), symbol(name, offset, [Some(to), None], bytes, None));
+    Replayed Other GraphMemcpyNodeSetParamsToSymbol [node, name, from, bytes, offset] =>
+        GraphCall::Symbol(Target::node(node), symbol(name, offset, [None, Some(from)], bytes, None));
+    Replayed Other GraphMemcpyNodeSetParamsFromSymbol [node, to, name, bytes, offset] =>
+        GraphCall::Symbol(Target::node(node), symbol(name, offset, [Some(to), None], bytes, None));
+    Replayed Other GraphExecMemcpyNodeSetParamsToSymbol [executable, node, name, from, bytes, offset] =>
+        GraphCall::Symbol(Target::of(executable, node), symbol(name, offset, [None, Some(from)], bytes, None));
+    Replayed Other GraphExecMemcpyNodeSetParamsFromSymbol [executable, node, to, name, bytes, offset] =>
+        GraphCall::Symbol(Target::of(executable, node), symbol(name, offset, [Some(to), None], bytes, None));
+
+    Timed Other ProfilerStart [] => Request::Profiler(Edge::Start);
+    Timed Other ProfilerStop [] => Request::Profiler(Edge::Stop);
     Replayed Other DeviceSetLimit [limit, value] => Request::SetLimit { limit: limit as u32, value };
     // It frees a device's memory but keeps its code, which no operation says.
     Unsupported Other DeviceReset [] => Request::ReleaseContext;
@@ -170,6 +267,15 @@ mod tests {
             let changes = ["Memcpy", "Memset", "Malloc", "Launch"].iter().any(|word| name.contains(word));
             assert!(!changes || treatment(name).unwrap().class != Class::Timed, "{name}");
         }
+    }
+
+    #[test]
+    fn the_manual_has_the_classes() {
+        gpureel_testbed::check_generated(
+            "docs/replay.md",
+            "HIP",
+            &FAMILIES.coverage(DECODED.iter().copied()),
+        );
     }
 
     #[test]

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use gpureel_format::DeviceId;
@@ -15,6 +15,7 @@ use gpureel_format::op::StreamKind;
 use gpureel_probe::{Handles, Session};
 use gpureel_tracker::*;
 
+use super::requests::SymbolCopy;
 use super::transfers::Side;
 use crate::agents::{self, Agent};
 use crate::api::{self, HIP_LIBRARY, HSA_LIBRARY, Hip, Hsa, Status, checked, output};
@@ -32,10 +33,8 @@ pub struct Amd {
     /// The end, kind and GPU of each allocation and variable, by its start. HIP could say, but it would leave
     /// an error behind for other memory, and it pins that for a while when it copies it.
     memory: Mutex<BTreeMap<u64, (u64, Side)>>,
-    /// Where GPUs see registered memory that has another address on the host, by the latter.
-    aliases: Mutex<BTreeMap<u64, Range<u64>>>,
-    /// Spares the launches of other programs that lock.
-    has_aliases: AtomicBool,
+    /// At least the number of graphs that streams are recording.
+    pub recording: AtomicU32,
     stream_numbers: Handles<Raw, u64>,
     streams_numbered: AtomicU64,
     launched_in: Handles<(Option<DeviceId>, u64), ()>,
@@ -55,7 +54,7 @@ impl Amd {
     }
 
     /// Makes calls to HIP, which has just served the program, and names the error of one that fails.
-    fn ask<T>(&self, calls: impl FnOnce(&Hip) -> Result<T, Status>) -> Outcome<T> {
+    pub fn ask<T>(&self, calls: impl FnOnce(&Hip) -> Result<T, Status>) -> Outcome<T> {
         let hip = self.hip().ok_or("HIP's library was not found")?;
         calls(hip)
             .map_err(|status| Obstacle(format!("HIP would not describe it: {}", hip.error_name(status))))
@@ -69,6 +68,11 @@ impl Amd {
         // SAFETY: as above.
         was_clear.map(|hip| unsafe { hip.hipGetLastError() });
         result
+    }
+
+    /// The same for what comes before a call. Until HIP is known to have started, the tracker asks it nothing.
+    pub fn before_call<T>(&self, calls: impl FnOnce() -> T) -> T {
+        if self.places.get().is_some() { self.keeping_last_error(calls) } else { calls() }
     }
 
     /// The thread's context. HIP has started.
@@ -131,17 +135,33 @@ impl Amd {
 
     /// # Safety
     /// A copy to or from this symbol has just succeeded.
-    pub unsafe fn address_of(&self, symbol: u64) -> Outcome<u64> {
+    pub unsafe fn resolve(
+        &self,
+        SymbolCopy { mut copy, symbol, offset, is_source }: SymbolCopy,
+    ) -> Outcome<Copy> {
         // SAFETY: as the caller promises.
-        self.ask(|hip| output(|it| unsafe { hip.hipGetSymbolAddress(it, symbol) }))
+        let address = self.ask(|hip| output(|it| unsafe { hip.hipGetSymbolAddress(it, symbol) }))?;
+        *if is_source { &mut copy.from } else { &mut copy.to } = address + offset;
+        Ok(copy)
     }
 
-    /// # Safety
-    /// The stream is live.
-    pub unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
-        // SAFETY: as the caller promises.
-        let status = || self.ask(|hip| output(|it| unsafe { hip.hipStreamIsCapturing(stream, it) }));
-        stream != LEGACY && status().is_ok_and(|status| status != 0)
+    /// Makes calls of our own on a context's GPU, such that they cannot spoil a graph that some thread is recording.
+    /// The thread's state is then put back as it was.
+    fn within<T>(&self, context: &Context, calls: impl FnOnce(&Hip) -> Result<T, Status>) -> Outcome<T> {
+        const RELAXED: u32 = 2;
+        let device =
+            self.places.get().and_then(|places| places.iter().position(|place| place + 1 == context.raw));
+        let (device, mut mode) = (device.ok_or("its GPU is not one of HIP's")? as i32, RELAXED);
+        // SAFETY: the only pointers are to locals.
+        self.ask(|hip| unsafe {
+            let own = output(|it| hip.hipGetDevice(it))?;
+            checked(hip.hipSetDevice(device))?;
+            let is_relaxed =
+                self.any_graph_recording() && hip.hipThreadExchangeStreamCaptureMode(&raw mut mode) == 0;
+            let result = calls(hip);
+            is_relaxed.then(|| hip.hipThreadExchangeStreamCaptureMode(&raw mut mode));
+            checked(hip.hipSetDevice(own)).and(result)
+        })
     }
 
     /// Forgets what a call is about to end. `hipFree` takes pinned memory too, so that is put right here.
@@ -149,7 +169,6 @@ impl Amd {
         match request {
             Request::Memory(MemoryRequest::Free { address, memory }) => {
                 *memory = self.forget_memory(*address).unwrap_or(*memory);
-                lock(&self.aliases).remove(address);
             }
             Request::Memory(MemoryRequest::FreeInStream { address, .. }) => _ = self.forget_memory(*address),
             Request::Stream(StreamRequest::DestroyStream(stream)) => _ = self.stream_numbers.remove(*stream),
@@ -166,22 +185,6 @@ impl Amd {
         ) = request
         {
             self.add_memory(event.address..event.address + event.bytes, event.memory, event.device);
-        }
-        if let &Request::Memory(MemoryRequest::Register { address, bytes }) = request {
-            // SAFETY: the only pointer that is written is the output, and none is read.
-            let alias = self.ask(|hip| output(|it| unsafe { hip.hipHostGetDevicePointer(it, address, 0) }));
-            if let Some(alias) = alias.ok().filter(|&alias| alias != address) {
-                lock(&self.aliases).insert(address, alias..alias + bytes);
-                self.has_aliases.store(true, Ordering::Release);
-            }
-        }
-    }
-
-    /// Whether any of these is a GPU's own address for registered memory, which the host cannot read through it.
-    pub fn any_is_alias(&self, mut addresses: impl Iterator<Item = u64>) -> bool {
-        self.has_aliases.load(Ordering::Acquire) && {
-            let aliases = lock(&self.aliases);
-            addresses.any(|address| aliases.values().any(|alias| alias.contains(&address)))
         }
     }
 
@@ -211,6 +214,36 @@ fn for_hip(stream: Raw) -> Raw {
 }
 
 impl Runtime for Amd {
+    const UNSAVED: Option<&'static str> = None;
+
+    #[inline]
+    fn any_graph_recording(&self) -> bool {
+        self.recording.load(Ordering::Acquire) > 0
+    }
+
+    unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
+        // SAFETY: the stream is live.
+        let status = || self.ask(|hip| output(|it| unsafe { hip.hipStreamIsCapturing(stream, it) }));
+        self.keeping_last_error(status).is_ok_and(|status| status != 0)
+    }
+
+    fn address_on_device(&self, _: Option<&Context>, host: u64, _: Memory) -> Outcome<u64> {
+        // SAFETY: the only pointer that is written is the output, and none is read.
+        Ok(self.ask(|hip| output(|it| unsafe { hip.hipHostGetDevicePointer(it, host, 0) })).unwrap_or(host))
+    }
+
+    unsafe fn wait_for(&self, context: &Context) -> Outcome {
+        // SAFETY: it takes no argument.
+        self.within(context, |hip| checked(unsafe { hip.hipDeviceSynchronize() }))
+    }
+
+    unsafe fn read(&self, _: &Context, address: u64, into: &mut [u8]) -> Outcome {
+        let hsa = self.hsa().ok_or("HSA's library was not found")?;
+        // SAFETY: both have that length.
+        checked(unsafe { hsa.hsa_memory_copy(into.as_mut_ptr(), address, into.len()) })
+            .map_err(|status| Obstacle(hsa.error_name(status)))
+    }
+
     unsafe fn device_of(&self, context: Raw) -> Outcome<DeviceId> {
         Ok(DeviceId(context as u32 - 1))
     }
@@ -224,11 +257,6 @@ impl Runtime for Amd {
         self.number_of(stream)
     }
 
-    unsafe fn stream_kind(&self, stream: Raw) -> Option<StreamKind> {
-        // SAFETY: the stream is live.
-        unsafe { (!self.is_recording_graph(stream)).then(|| Some(self.stream_traits(stream).ok()?.0))? }
-    }
-
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)> {
         // SAFETY: the stream is live.
         self.ask(|hip| unsafe {
@@ -239,9 +267,6 @@ impl Runtime for Amd {
     }
 
     fn memory_at(&self, address: u64) -> Outcome<Memory> {
-        if self.any_is_alias([address].into_iter()) {
-            return Err("it is passed a GPU's address for registered host memory".into());
-        }
         Ok(self.place_of(address).0)
     }
 
@@ -264,24 +289,19 @@ impl Runtime for Amd {
     }
 
     unsafe fn mark(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {
-        let device =
-            self.places.get().and_then(|places| places.iter().position(|place| place + 1 == context.raw));
-        let device = device.ok_or("its GPU is not one of HIP's")? as i32;
-        // SAFETY: the stream is live, and the event is ours and of the same GPU. The thread's own is put back.
-        self.ask(|hip| unsafe {
-            let own = output(|it| hip.hipGetDevice(it))?;
-            checked(hip.hipSetDevice(device))?;
-            let event = spare
-                .map_or_else(|| output(|it| hip.hipEventCreateWithFlags(it, api::EVENT_DISABLE_TIMING)), Ok);
-            let marked =
-                event.and_then(|event| checked(hip.hipEventRecord(event, for_hip(stream))).map(|()| event));
-            checked(hip.hipSetDevice(own)).and(marked)
+        // SAFETY: the stream is live, and the event is ours and of the same GPU.
+        self.within(context, |hip| unsafe {
+            let event = spare.map_or_else(
+                || output(|it| hip.hipEventCreateWithFlags(it, api::EVENT_DISABLE_TIMING)),
+                Ok,
+            )?;
+            checked(hip.hipEventRecord(event, for_hip(stream))).map(|()| event)
         })
     }
 
-    unsafe fn has_reached(&self, _: &Context, mark: Raw) -> Outcome<bool> {
+    unsafe fn has_reached(&self, context: &Context, mark: Raw) -> Outcome<bool> {
         // SAFETY: the event is ours.
-        self.ask(|hip| match unsafe { hip.hipEventQuery(mark) } {
+        self.within(context, |hip| match unsafe { hip.hipEventQuery(mark) } {
             api::NOT_READY => Ok(false),
             status => checked(status).map(|()| true),
         })

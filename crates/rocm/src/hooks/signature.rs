@@ -9,7 +9,7 @@ use gpureel_format::Words;
 /// only copied.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Stack([u64; 12]);
+pub struct Stack(pub [u64; 12]);
 
 /// The type as which every function is called.
 type Any = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, f64, f64, Stack) -> u64;

@@ -134,6 +134,9 @@ pub unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) 
             return dlsym_of_hip;
         }
     }
+    if handle != libc::RTLD_NEXT && !name.is_null() && starts(b"roctx") {
+        return dlsym_of_roctx;
+    }
     real_dlsym()
 }
 
@@ -150,6 +153,12 @@ unsafe extern "C" fn dlsym_of_hip(handle: *mut c_void, name: *const c_char) -> *
         None if is_ours(found) => unsafe { std::hint::black_box(real_dlsym()(libc::RTLD_NEXT, name)) },
         None => found,
     }
+}
+
+unsafe extern "C" fn dlsym_of_roctx(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: these are the program's arguments.
+    let (found, symbol) = unsafe { (real_dlsym()(handle, name), CStr::from_ptr(name)) };
+    super::roctx::stand_in(symbol).filter(|_| !found.is_null()).map_or(found, |ours| ours as *mut c_void)
 }
 
 fn is_ours(address: *const c_void) -> bool {

@@ -242,6 +242,13 @@ impl Tracer {
             }
             hsa.hsa_amd_profiling_async_copy_enable(true);
         }
+        if self.session.wants_ops() {
+            hsa.on_fault(Box::new(|what| {
+                shield(|tracer| tracer.session.fault(what));
+                // The process is about to end, perhaps before the call that made the faulting launch has returned.
+                std::thread::sleep(std::time::Duration::from_millis(200));
+            }));
+        }
         let agents = Vec::from_iter(Agent::all(hsa).iter().map(|agent| agent.raw));
         if std::mem::replace(&mut *lock(&AGENTS), agents).is_empty() {
             self.describe_devices(hsa);

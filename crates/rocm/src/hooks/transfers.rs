@@ -31,7 +31,7 @@ impl Transfer {
     pub fn of(runtime: &Amd, request: &Request) -> Transfer {
         match request {
             Request::Copy(copy) => Transfer {
-                bytes: copy.bytes,
+                bytes: copy.bytes(),
                 from: runtime.place_of(copy.from),
                 to: runtime.place_of(copy.to),
                 value: 0,
@@ -41,6 +41,13 @@ impl Transfer {
                 to: runtime.place_of(fill.address),
                 value: fill.value,
                 ..Transfer::default()
+            },
+            // SAFETY: the call is about to read these same parameters.
+            &Request::Several { count, parameters, get } => unsafe {
+                let parts = (0..count).map(|index| Transfer::of(runtime, &get(parameters, index)));
+                parts
+                    .reduce(|all, it| Transfer { bytes: all.bytes.saturating_add(it.bytes), ..all })
+                    .unwrap_or_default()
             },
             _ => Transfer::default(),
         }
@@ -85,17 +92,13 @@ impl Transfer {
 impl Tracer {
     /// Records what a call has copied without submitting anything. ROCm 5 makes small copies with the CPU, where
     /// that can reach device memory. The call may have waited for other work too, so the copy has no duration.
-    ///
-    /// # Safety
-    /// The call has just succeeded with this stream.
-    pub(super) unsafe fn copied_by_host(&self, current: &Current, stream: Raw, event: &Call) {
+    pub(super) fn copied_by_host(&self, current: &Current, event: &Call) {
         static IS_DEFERRED: LazyLock<bool> =
             LazyLock::new(|| std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|it| it == "0"));
         let left = *lock(&current.transfer);
         let Some(device) = event.device.filter(|_| left.bytes > 0) else { return };
         let is_on_gpu = [left.from.0, left.to.0].contains(&Memory::Device);
-        // SAFETY: as the caller promises.
-        if is_on_gpu && !*IS_DEFERRED && !unsafe { self.tracker.runtime.is_recording_graph(stream) } {
+        if is_on_gpu && !*IS_DEFERRED {
             let end = event.start.after(event.duration);
             self.finished(
                 left.copy(Origin { device, stream: current.stream, call: current.id, enqueued: end }),

@@ -230,10 +230,16 @@ static void graph() {
   EXPECT(download(x, 1)[0] == 1221);
 }
 
+extern "C" __global__ void ncclDevKernel_Generic() {}
+static void collective() {
+  ncclDevKernel_Generic<<<1, 1>>>();
+  CHECK(hipDeviceSynchronize());
+}
+
 int main(int argc, char **argv) {
   std::map<std::string, void (*)()> cases{{"calls", calls},     {"work", work},           {"found", found}, {"errors", errors},
                                           {"modules", modules}, {"clock", clock_reading}, {"graph", graph}, {"backlog", backlog},
-                                          {"alias", alias}, {"deferred", deferred}};
+                                          {"alias", alias}, {"deferred", deferred}, {"collective", collective}};
   module_path = argv[argc - 1];
   cases.at(argv[1])();
   return puts("ok"), 0;

@@ -1,0 +1,171 @@
+//! The structures in which the driver takes copies, fills and operations on words.
+
+use gpureel_format::op::Fill;
+use gpureel_tracker::{Copy, Pitched, Raw, Request, StreamRequest, fill_of_rows};
+
+use crate::sys::driver::*;
+
+const ARRAY: Request = Request::Unsupported("it copies to or from an array");
+
+/// Reads one of the structures that name each side's fields alike. `$rest` gives the two sides' slices and rows
+/// in a slice, and how many slices there are.
+macro_rules! pitched {
+    ($name:ident($structure:ty) |$it:ident| $rest:expr) => {
+        /// # Safety
+        /// `copy` is null, or has been passed to the driver.
+        pub unsafe fn $name(copy: *const $structure, stream: Option<CUstream>) -> Request {
+            // SAFETY: as the caller promises.
+            let Some($it) = (unsafe { copy.as_ref() }) else { return Request::Nothing };
+            let ([to, from], slices): ([[usize; 2]; 2], usize) = $rest;
+            let side = |kind,
+                        host: *const std::ffi::c_void,
+                        device,
+                        [x, y, pitch]: [usize; 3],
+                        [z, rows]: [usize; 2]| {
+                let base = if kind == CU_MEMORYTYPE_HOST { host as u64 } else { device };
+                let position = [x, y, z].map(|it| it as u64);
+                (kind != CU_MEMORYTYPE_ARRAY).then_some(Pitched {
+                    base,
+                    position,
+                    pitch: pitch as u64,
+                    rows_in_slice: rows as u64,
+                })
+            };
+            let to = side(
+                $it.dstMemoryType,
+                $it.dstHost,
+                $it.dstDevice,
+                [$it.dstXInBytes, $it.dstY, $it.dstPitch],
+                to,
+            );
+            let from = side(
+                $it.srcMemoryType,
+                $it.srcHost,
+                $it.srcDevice,
+                [$it.srcXInBytes, $it.srcY, $it.srcPitch],
+                from,
+            );
+            let (extent, stream) =
+                ([$it.WidthInBytes, $it.Height, slices].map(|it| it as u64), stream.map(|it| it as Raw));
+            to.zip(from)
+                .map_or(ARRAY, |sides| Request::Copy(Copy::pitched(sides.into(), extent).in_stream(stream)))
+        }
+    };
+}
+
+pitched!(copy_2d(CUDA_MEMCPY2D) | it | ([[0; 2]; 2], 1));
+pitched!(copy_3d(CUDA_MEMCPY3D) | it | ([[it.dstZ, it.dstHeight], [it.srcZ, it.srcHeight]], it.Depth));
+pitched!(
+    copy_3d_peer(CUDA_MEMCPY3D_PEER) | it | ([[it.dstZ, it.dstHeight], [it.srcZ, it.srcHeight]], it.Depth)
+);
+
+/// Later versions of the structure begin as this one does.
+pub fn fill_node(node: &CUDA_MEMSET_NODE_PARAMS) -> Fill {
+    fill_of_rows(
+        node.dst,
+        node.pitch as u64,
+        node.value,
+        node.elementSize,
+        [node.width as u64, node.height.max(1) as u64],
+    )
+}
+
+fn several<T>(
+    array: *const T,
+    count: usize,
+    stream: CUstream,
+    get: unsafe fn([usize; 4], usize) -> Request,
+) -> Request {
+    Request::Several {
+        count: if array.is_null() { 0 } else { count },
+        parameters: [array as usize, stream as usize, 0, 0],
+        get,
+    }
+}
+
+pub fn batch_3d(copies: *const CUDA_MEMCPY3D_BATCH_OP, count: usize, stream: CUstream) -> Request {
+    unsafe fn get([copies, stream, ..]: [usize; 4], index: usize) -> Request {
+        // SAFETY: this is the call's array, and the index is within it.
+        let copy = unsafe { &*(copies as *const CUDA_MEMCPY3D_BATCH_OP).add(index) };
+        let extent = [copy.extent.width, copy.extent.height, copy.extent.depth].map(|it| it as u64);
+        let side = |operand: &CUmemcpy3DOperand| {
+            // SAFETY: any bits will do for this member.
+            let it = unsafe { operand.op.ptr };
+            let or_packed = |given: usize, packed| if given == 0 { packed } else { given as u64 };
+            let (pitch, rows_in_slice) =
+                (or_packed(it.rowLength, extent[0]), or_packed(it.layerHeight, extent[1]));
+            (operand.type_ == CU_MEMCPY_OPERAND_TYPE_POINTER).then_some(Pitched {
+                base: it.ptr,
+                position: [0; 3],
+                pitch,
+                rows_in_slice,
+            })
+        };
+        let sides = side(&copy.dst).zip(side(&copy.src));
+        sides
+            .map_or(ARRAY, |sides| Request::Copy(Copy::pitched(sides.into(), extent).in_stream(Some(stream))))
+    }
+    several(copies, count, stream, get)
+}
+
+pub fn write_value(stream: CUstream, address: u64, value: u64, width: u32) -> Request {
+    Request::Stream(StreamRequest::WriteValue { stream: stream as Raw, address, value, width })
+}
+
+pub fn wait_value(stream: CUstream, address: u64, value: u64, width: u32, flags: u32) -> Request {
+    Request::wait_for_value(stream as Raw, address, width, [value, u64::MAX], flags)
+}
+
+pub fn word_operations(operations: *const CUstreamBatchMemOpParams, count: u32, stream: CUstream) -> Request {
+    unsafe fn get([operations, stream, ..]: [usize; 4], index: usize) -> Request {
+        // SAFETY: this is the call's array, and the index is within it. A write is laid out as a wait is, and a
+        // value of 32 bits lies in the low half of one of 64.
+        let (it, value) = unsafe {
+            let it = (*(operations as *const CUstreamBatchMemOpParams).add(index)).waitValue;
+            (it, it.__bindgen_anon_1.value64)
+        };
+        let stream = stream as CUstream;
+        match it.operation {
+            CU_STREAM_MEM_OP_WAIT_VALUE_32 => wait_value(stream, it.address, value, 4, it.flags),
+            CU_STREAM_MEM_OP_WAIT_VALUE_64 => wait_value(stream, it.address, value, 8, it.flags),
+            CU_STREAM_MEM_OP_WRITE_VALUE_32 => write_value(stream, it.address, value, 4),
+            CU_STREAM_MEM_OP_WRITE_VALUE_64 => write_value(stream, it.address, value, 8),
+            CU_STREAM_MEM_OP_BARRIER => Request::Nothing,
+            _ => Request::Unsupported("it has an operation other than a wait, a write or a barrier"),
+        }
+    }
+    several(operations, count as usize, stream, get)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_3d_copy_takes_each_side_by_its_type() {
+        let copy = CUDA_MEMCPY3D {
+            srcMemoryType: CU_MEMORYTYPE_HOST,
+            srcHost: 1000 as _,
+            srcDevice: 7,
+            srcXInBytes: 1,
+            srcY: 2,
+            srcZ: 3,
+            srcPitch: 10,
+            srcHeight: 6,
+            dstMemoryType: CU_MEMORYTYPE_UNIFIED,
+            dstDevice: 5000,
+            dstPitch: 8,
+            dstHeight: 4,
+            WidthInBytes: 5,
+            Height: 4,
+            Depth: 2,
+            ..Default::default()
+        };
+        // SAFETY: it is a local.
+        let [plain, array] = [copy, CUDA_MEMCPY3D { dstMemoryType: CU_MEMORYTYPE_ARRAY, ..copy }]
+            .map(|it| unsafe { copy_3d(&it, None) });
+        let Request::Copy(Copy { to, from, extent, pitches, blocking, .. }) = plain else { panic!() };
+        assert_eq!((to, from, extent, pitches, blocking), (5000, 1201, [5, 4, 2], [[8, 32], [10, 60]], true));
+        assert!(matches!(array, Request::Unsupported(_)));
+    }
+}

@@ -1,0 +1,54 @@
+//! Memory that the host reads and writes with no call.
+
+use gpureel_format::op::Op;
+use gpureel_format::{ProcessId, Reel};
+use serde_json::json;
+
+use crate::harness::Gpu;
+
+#[test]
+fn what_the_host_writes_for_kernels_is_identical() {
+    for gpu in Gpu::of_each_stack() {
+        for case in ["zerocopy", "managed"] {
+            gpu.record("capture", &gpu.cases(), &[case]).prints("sum=10881015\n").replays_as("identical");
+        }
+        for name in ["registered_memory", "managed_memory"] {
+            gpu.capture("", name, &[]).prints("").replays_as("identical");
+        }
+        gpu.record("capture", &gpu.hip_program(), &["registered"]).passes().replays_as("identical");
+    }
+}
+
+#[test]
+fn what_kernels_write_there_is_checked_and_only_changes_are_stored() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.capture("", "mapped_memory", &[]).prints("");
+        capture.has(&capture.replays_as("identical"), json!({"checks": 8}));
+        capture.replay("--poison", "identical");
+
+        let (reel, mut written) = (Reel::open(&capture.file).unwrap(), Vec::new());
+        let mut ops = reel.ops(ProcessId(1));
+        while let Some(op) = ops.read().unwrap() {
+            written.extend(if let Op::Write(it) = op { Some(it.data.size()) } else { None });
+        }
+        // The first 4 KiB begin as zeros, which a replay's memory has already.
+        assert_eq!(written, [&[(8 << 20) - 4096][..], &[4096; 7]].concat());
+    }
+}
+
+#[test]
+fn a_copy_from_pinned_memory_that_an_earlier_copy_fills_is_identical() {
+    for gpu in Gpu::of_each_stack() {
+        gpu.capture("", "staged_copies", &[]).prints("").replays_as("identical");
+    }
+}
+
+#[test]
+fn a_copy_by_a_gpus_own_address_for_registered_memory_is_recorded() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.known(&[]), &["alias"]).passes();
+        capture.has(&capture.whole(), json!({"replayable": true}));
+        let report = capture.json("replay --sim");
+        assert!(report["checks"] != 0 && report["checks_differing"] == 0, "{report}");
+    }
+}

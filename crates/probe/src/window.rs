@@ -1,0 +1,209 @@
+//! The part of a run that is recorded.
+//!
+//! A trigger only makes an edge due. The edge is crossed as the next call to the GPU begins, on that call's
+//! thread, so that a window is a run of whole calls: those with ids between two bounds, and their work.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+
+use gpureel_format::op::Op;
+use gpureel_ring::{Flag, TRIGGER_VARIABLES, Trigger};
+
+use crate::ledger::{Contents, Fate, Ledger};
+use crate::outlet::lock;
+use crate::{Session, now};
+
+const NAMES_SHOWN: usize = 20;
+
+/// One end of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    /// Where it begins.
+    Start,
+    /// Where it ends.
+    Stop,
+}
+
+/// The phases. In the first two, the edge of the same number is still to come.
+const BEFORE: u8 = Edge::Start as u8;
+const OPEN: u8 = Edge::Stop as u8;
+const OPEN_FOR_GOOD: u8 = 2;
+const AFTER: u8 = 3;
+
+pub struct Window {
+    triggers: [Option<Trigger>; 2],
+    phase: AtomicU8,
+    /// Whether the program has fired each trigger.
+    fired: [AtomicBool; 2],
+    /// The id of the first call within it, and of the first after it.
+    calls: [AtomicU64; 2],
+    /// When each edge was crossed.
+    times: [AtomicU64; 2],
+    ledger: Mutex<Ledger>,
+    /// The first names of ranges that came before it, and whether there were more.
+    names: Mutex<(BTreeSet<String>, bool)>,
+}
+
+impl Window {
+    pub fn from_environment() -> Window {
+        let triggers = TRIGGER_VARIABLES.map(|name| std::env::var(name).ok()?.parse().ok());
+        let (phase, first) = match &triggers {
+            [Some(_), _] => (BEFORE, u64::MAX),
+            [None, Some(_)] => (OPEN, 0),
+            [None, None] => (OPEN_FOR_GOOD, 0),
+        };
+        Window {
+            triggers,
+            phase: AtomicU8::new(phase),
+            fired: Default::default(),
+            calls: [first, u64::MAX].map(AtomicU64::new),
+            times: [first, u64::MAX].map(AtomicU64::new),
+            ledger: Mutex::default(),
+            names: Mutex::default(),
+        }
+    }
+
+    /// Whether a call, and the work that it issued, is recorded. 0 is no call.
+    #[inline]
+    pub fn admits(&self, call: u64) -> bool {
+        let [first, end] = self.calls.each_ref().map(|it| it.load(Relaxed));
+        if call == 0 { first != u64::MAX && end == u64::MAX } else { (first..end).contains(&call) }
+    }
+
+    /// Whether a range that began at this time and ends now is recorded.
+    pub fn admits_range(&self, start: u64) -> bool {
+        self.phase.load(Acquire) != BEFORE && start < self.times[1].load(Relaxed)
+    }
+
+    /// Whether an operation is written now.
+    #[inline]
+    pub fn passes(&self, op: &Op<'_>) -> bool {
+        match self.phase.load(Acquire) {
+            OPEN_FOR_GOOD => true,
+            AFTER => false,
+            phase if Ledger::ignores(op) => phase == OPEN,
+            _ => self.follow(op),
+        }
+    }
+
+    #[cold]
+    fn follow(&self, op: &Op<'_>) -> bool {
+        // The phase changes under this lock, so an operation is either held in time or written.
+        let mut ledger = lock(&self.ledger);
+        ledger.follow(op) == Fate::Written || self.phase.load(Acquire) != BEFORE
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.phase.load(Relaxed) == AFTER
+    }
+
+    /// Notes something that the program has done. Nothing stops a window that is not due to start.
+    pub fn fire(&self, edge: Edge, is_it: impl Fn(&Trigger) -> bool) {
+        let has_begun = self.phase.load(Acquire) != BEFORE || self.fired[0].load(Acquire);
+        if self.triggers[edge as usize].as_ref().is_some_and(is_it) && (edge == Edge::Start || has_begun) {
+            self.fired[edge as usize].store(true, Release);
+        }
+    }
+
+    pub fn range_passed(&self, edge: Edge, name: &[u8]) {
+        self.fire(edge, |it| matches!(it, Trigger::Range(wanted) if wanted.as_bytes() == name));
+        if edge == Edge::Start && self.phase.load(Relaxed) == BEFORE {
+            let (names, more) = &mut *lock(&self.names);
+            let name = String::from_utf8_lossy(&name[..name.len().min(60)]);
+            match names.len() {
+                ..NAMES_SHOWN => drop(names.insert(name.into())),
+                _ => *more |= !names.contains(&*name),
+            }
+        }
+    }
+}
+
+impl Session {
+    /// Whether an edge of the window is still to come.
+    #[inline]
+    pub fn has_edge_ahead(&self) -> bool {
+        self.window.phase.load(Relaxed) <= OPEN
+    }
+
+    /// Whether the window is yet to start.
+    #[inline]
+    pub fn is_before_window(&self) -> bool {
+        self.window.phase.load(Relaxed) == BEFORE
+    }
+
+    /// The edge to cross before a call that is beginning, if one is due.
+    pub fn due_edge(&self, call_launches: bool) -> Option<Edge> {
+        let window = &self.window;
+        let edge = *[Edge::Start, Edge::Stop].get(usize::from(window.phase.load(Acquire)))?;
+        let is_due = match (window.triggers[edge as usize].as_ref()?, edge) {
+            (&Trigger::Launch(number), Edge::Start) => call_launches && self.launches_so_far() + 1 >= number,
+            (&Trigger::Launch(number), Edge::Stop) => self.launches_so_far() >= number,
+            (&Trigger::Delay(delay), Edge::Start) => now().0 >= delay,
+            (&Trigger::Delay(delay), Edge::Stop) => {
+                now().0.saturating_sub(window.times[0].load(Relaxed)) >= delay
+            }
+            (Trigger::Signal, Edge::Start) => self.outlet.header().has(Flag::Start),
+            (Trigger::Signal, Edge::Stop) => self.outlet.header().has(Flag::Stop),
+            (Trigger::Range(_) | Trigger::Profiler, _) => window.fired[edge as usize].load(Acquire),
+        };
+        is_due.then_some(edge)
+    }
+
+    /// Crosses an edge, before the call with this id. One thread does this at a time.
+    pub fn cross(&self, edge: Edge, call: u64) {
+        let window = &self.window;
+        let ledger = lock(&window.ledger);
+        window.times[edge as usize].store(now().0, Relaxed);
+        window.calls[edge as usize].store(call, Relaxed);
+        let phase = match edge {
+            Edge::Start if window.triggers[1].is_some() => OPEN,
+            Edge::Start => OPEN_FOR_GOOD,
+            Edge::Stop => AFTER,
+        };
+        window.phase.store(phase, Release);
+        if edge == Edge::Start && self.wants_ops() {
+            ledger.held().for_each(|op| self.write_op(op));
+        }
+    }
+
+    /// The device memory that exists now, in a capture with a window.
+    pub fn device_contents(&self) -> Vec<Contents> {
+        lock(&self.window.ledger).contents()
+    }
+
+    /// The program has asked for profiling to start or to stop.
+    pub fn profiler_called(&self, edge: Edge) {
+        self.window.fire(edge, |it| *it == Trigger::Profiler);
+    }
+
+    /// Fails, as a process that has launched kernels ends, if its window never started.
+    pub(crate) fn explain_missed_window(&self) {
+        let (window, launches) = (&self.window, self.launches_so_far());
+        let Some(start) = window.triggers[0].as_ref().filter(|_| self.is_before_window() && launches > 0)
+        else {
+            return;
+        };
+        let why = match (start, &*lock(&window.names)) {
+            _ if window.fired[0].load(Acquire) => {
+                "the program made no call to the GPU after its start".into()
+            }
+            (Trigger::Range(name), (names, _)) if names.is_empty() => {
+                format!("no range is named {name:?}, and the program made no NVTX or ROCTx range at all")
+            }
+            (Trigger::Range(name), (names, more)) => {
+                let names = Vec::from_iter(names.iter().map(|it| format!("{it:?}"))).join(", ");
+                format!(
+                    "no range is named {name:?}; the names seen are {names}{}",
+                    if *more { " and more" } else { "" }
+                )
+            }
+            (Trigger::Launch(_), _) => format!("the program's last launch is number {launches}"),
+            (Trigger::Delay(_), _) => format!("the program ended after {} ms", now().0 / 1_000_000),
+            (Trigger::Profiler, _) => "the program never called cudaProfilerStart or hipProfilerStart".into(),
+            (Trigger::Signal, _) => "no signal came before the program's last call to the GPU".into(),
+        };
+        self.fail(&format!("the window never started: {why}"));
+    }
+}

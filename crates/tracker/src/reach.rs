@@ -1,0 +1,162 @@
+//! Kernels that can reach the host's memory.
+//!
+//! Such a kernel may write it, and so may the host as soon as the launch returns, and afterwards nothing tells
+//! the two apart. So the launch waits for the kernel, within a bound. What has changed then is the kernel's.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gpureel_format::Payload;
+use gpureel_format::op::{Download, Parameter, WaitForStream, Write};
+
+use crate::checks::Arrival;
+use crate::host::{HostBuffer, Mirror};
+use crate::{Context, Outcome, Raw, Runtime, Stream, Tracker, lock};
+
+const UNSEEN: &str = "kernels that could reach pinned or managed memory ran on after their launches, or side by side, \
+                      so what the host wrote there meanwhile may be missing";
+
+/// The buffers that a launch can reach, each with whether its changes are checks. A word within a structure may be
+/// stale padding, and a pinned buffer that it seems to point at may be another thread's to write.
+#[derive(Default)]
+pub struct Reach(Vec<(Arc<HostBuffer>, bool)>);
+
+impl Reach {
+    fn add(&mut self, buffer: &Arc<HostBuffer>, is_checked: bool) {
+        let is_checked = is_checked || buffer.is_managed;
+        match self.0.iter_mut().find(|it| Arc::ptr_eq(&it.0, buffer)) {
+            Some(known) => known.1 |= is_checked,
+            None => self.0.push((buffer.clone(), is_checked)),
+        }
+    }
+}
+
+/// A launch that has begun. It is counted in each of its buffers until it is dropped.
+#[derive(Default)]
+pub struct Running(Reach);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        for (buffer, _) in &self.0.0 {
+            lock(&buffer.mirror).iter_mut().for_each(|it| it.launches = it.launches.saturating_sub(1));
+        }
+    }
+}
+
+impl<R: Runtime> Tracker<R> {
+    /// Whether a launch needs [`Tracker::before_launch`].
+    #[inline]
+    pub fn has_host_buffers(&self) -> bool {
+        self.session.wants_ops() && self.host.landmarks.load().buffers().next().is_some()
+    }
+
+    /// Adds what a kernel's arguments point at. An obstacle reads on from the kernel's name.
+    #[inline]
+    pub fn search_arguments(&self, reach: &mut Reach, arguments: &[u8], parameters: &[Parameter]) -> Outcome {
+        self.host.landmarks.load().search(arguments, |offset, buffer| {
+            reach.add(buffer, parameters.iter().any(|it| it.range() == (offset..offset + 8)));
+        })
+    }
+
+    /// Records what the host has written that a launch could read. This comes before its kernels can start, and
+    /// makes no call to the runtime.
+    #[inline]
+    pub fn before_launch(
+        &self,
+        context: impl FnOnce() -> Outcome<&'static Context>,
+        reach: Reach,
+    ) -> Outcome<Running> {
+        let has_waited = self.host.waited.load(Relaxed);
+        if reach.0.is_empty() && !has_waited && !self.host.any_escaped.load(Relaxed)
+            || self.session.is_before_window()
+        {
+            return Ok(Running::default());
+        }
+        self.publish_for_launch(context()?, reach)
+    }
+
+    #[cold]
+    fn publish_for_launch(&self, context: &'static Context, mut reach: Reach) -> Outcome<Running> {
+        // A kernel can keep a pointer for a later one, and the host writes most often just after it has waited.
+        if self.host.waited.swap(false, Relaxed) {
+            self.publish_used(&reach)?;
+        }
+        let landmarks = self.host.landmarks.load_full();
+        landmarks.buffers().filter(|it| it.escaped.load(Relaxed)).for_each(|it| reach.add(it, false));
+
+        let mut running = Running::default();
+        while let Some((buffer, is_checked)) = reach.0.get(running.0.0.len()).cloned() {
+            self.share(&buffer, context)?;
+            self.publish(&buffer, &buffer.host)?.iter().for_each(|escaped| reach.add(escaped, false));
+            buffer.used.store(true, Relaxed);
+            self.host.any_used.store(true, Relaxed);
+            if let Some(mirror) = &mut *lock(&buffer.mirror) {
+                mirror.launches += 1;
+                (mirror.launches > 1).then(|| self.session.doubt(UNSEEN));
+            }
+            running.0.0.push((buffer, is_checked));
+        }
+        Ok(running)
+    }
+
+    /// Records what the host has written to the buffers that have been used, but for those in `later`.
+    fn publish_used(&self, later: &Reach) -> Outcome {
+        let landmarks = self.host.landmarks.load_full();
+        let is_due = |it: &&Arc<HostBuffer>| {
+            it.used.load(Relaxed) && !later.0.iter().any(|other| Arc::ptr_eq(&other.0, it))
+        };
+        landmarks.buffers().filter(is_due).try_for_each(|it| self.publish(it, &it.host).map(drop))
+    }
+
+    /// Follows a launch whose operations have been recorded.
+    ///
+    /// # Safety
+    /// It has just succeeded in `stream`, which the runtime calls `raw`.
+    #[inline]
+    pub unsafe fn after_launch(&self, running: Running, stream: Stream, raw: Raw) -> Outcome {
+        if running.0.0.is_empty() {
+            return Ok(());
+        }
+        let arrival = Arrival::Kernels { running, event: self.own_event(stream) };
+        // SAFETY: as the caller promises.
+        let id = unsafe { self.expect(stream, raw, arrival) }?;
+        if !self.await_arrival(id) {
+            self.session.doubt(UNSEEN);
+        }
+        Ok(())
+    }
+
+    /// Records what has changed in the buffers that no other launch still reaches. Copies are arriving in the `holes`.
+    pub(crate) fn kernels_ended(
+        &self,
+        running: &Running,
+        context: &'static Context,
+        holes: &[std::ops::Range<u64>],
+    ) {
+        let session = self.session;
+        for (buffer, is_checked) in &running.0.0 {
+            let Some(Mirror { shadow, launches: 1, .. }) = &mut *lock(&buffer.mirror) else { continue };
+            for part in buffer.outside(&buffer.host, holes) {
+                // SAFETY: it has a mirror.
+                let runs = unsafe { buffer.refresh(shadow, part) };
+                let Some((first, last)) = runs.first().zip(runs.last()) else { continue };
+                let (address, data) =
+                    (buffer.device + first.start as u64, Payload::Inline(&shadow[first.start..last.end]));
+                if *is_checked {
+                    let (stream, bytes) = (self.own_stream(context), data.size());
+                    session.op(Download {
+                        order: session.next_order(),
+                        stream,
+                        address,
+                        bytes,
+                        expected: data,
+                        ..Download::default()
+                    });
+                    session.op(WaitForStream { order: session.next_order(), stream });
+                } else {
+                    session.op(Write { order: session.next_order(), address, data, omitted: 0 });
+                }
+            }
+        }
+    }
+}
