@@ -9,6 +9,15 @@ use crate::{terminal, units};
 /// Writes a line for each thing that a file lacks, and one if its times are simulated. They are part of
 /// the result, so that they stay with a report that is saved or passed on.
 pub fn write(out: &mut impl Write, coverage: &Coverage) -> io::Result<()> {
+    let lines = lines(coverage);
+    for line in &lines {
+        writeln!(out, "{}", terminal::plain(line))?;
+    }
+    if lines.is_empty() { Ok(()) } else { writeln!(out) }
+}
+
+/// The same lines, for a result that has no place for them.
+pub fn lines(coverage: &Coverage) -> Vec<String> {
     let mut lines = Vec::new();
     if coverage.simulated {
         lines.push("SIMULATED: these times come from a simulated GPU, and say nothing about hardware".into());
@@ -17,8 +26,5 @@ pub fn write(out: &mut impl Write, coverage: &Coverage) -> io::Result<()> {
     for loss in &coverage.losses {
         lines.push(format!("LOST: {} ({})", units::counted(loss.events, "event", "events"), loss.cause));
     }
-    for line in &lines {
-        writeln!(out, "{}", terminal::plain(line))?;
-    }
-    if lines.is_empty() { Ok(()) } else { writeln!(out) }
+    lines
 }

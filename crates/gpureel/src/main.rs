@@ -57,6 +57,12 @@ enum Verb {
     ReplayWorker { job: String, file: PathBuf, answer: PathBuf },
     /// Copy a capture without the data that the program copied
     Strip(verbs::strip::Args),
+    /// Write a trace in another format, for a viewer, a database or a script
+    Export(verbs::export::Args),
+    /// Ask about a trace in SQL
+    Query(verbs::query::Args),
+    /// Stand in for an older tool: hiptracer, rtg_tracer, rpt, rocprof or tracesmith-cli
+    Compat(verbs::compat::Args),
     /// Run a HIP program on the simulated GPU, with no recording
     Run(verbs::run::Args),
     /// Say what this machine can do, and what it lacks
@@ -79,6 +85,9 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Replay(args) => verbs::replay::run(args),
         Verb::ReplayWorker { job, file, answer } => worker::serve(&job, &file, &answer),
         Verb::Strip(args) => verbs::strip::run(args),
+        Verb::Export(args) => verbs::export::run(args),
+        Verb::Query(args) => verbs::query::run(args),
+        Verb::Compat(args) => verbs::compat::run(args),
         Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
         Verb::Library => verbs::library::run(),
@@ -86,7 +95,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse().verb).unwrap_or_else(|error| {
+    run(Cli::parse_from(verbs::compat::arguments()).verb).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
             return Status::Fine.into();

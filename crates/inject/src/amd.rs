@@ -60,6 +60,12 @@ unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void)
 unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {
     // SAFETY: HSA passes its tables.
     unsafe { hooks::on_load(tables) };
+    // The tool that this copy stands in for sees HIP's calls without being preloaded.
+    if gpureel_probe::stands_in_for() == Some("rtg_tracer")
+        && !env::var("LD_PRELOAD").is_ok_and(|it| it.contains("rtg_tracer"))
+    {
+        hooks::rebind_hip();
+    }
     true
 }
 

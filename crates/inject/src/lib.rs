@@ -16,6 +16,16 @@ static LOADED: extern "C" fn() = {
     loaded
 };
 
+/// This runs after every `atexit` handler, and so after the last flush.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static UNLOADED: extern "C" fn() = {
+    extern "C" fn unloaded() {
+        gpureel_probe::wait_for_converter();
+    }
+    unloaded
+};
+
 /// The entry point that NVIDIA's driver calls, from the first `cuInit`. It always reports success: a
 /// program whose recording cannot start runs on without one.
 #[unsafe(no_mangle)]

@@ -11,6 +11,10 @@ pub enum Error {
     #[error("{0}")]
     Sqlite(rusqlite::Error),
     #[error("{0}")]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error("it exists; overwrite it with --force, or name another with -o")]
+    Exists,
+    #[error("{0}")]
     Invalid(String),
     #[error("it is past a limit of this reader: {0}")]
     Limit(&'static str),

@@ -4,10 +4,13 @@
 //! every format. Both directions stream: memory grows with a file's distinct names, not with its events.
 #![forbid(unsafe_code)]
 
+pub mod ctf;
 mod error;
+pub mod export;
 pub mod import;
 pub mod rtg;
 pub mod sbt;
 mod sorter;
+pub mod sql;
 
 pub use error::{Error, Result};

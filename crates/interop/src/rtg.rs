@@ -3,6 +3,9 @@
 
 use std::str::FromStr;
 
+/// Neither format has fills, so an export of ours gives them as kernels or copies by this name.
+pub const FILL: &str = "<fill>";
+
 /// Who wrote a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Caller {

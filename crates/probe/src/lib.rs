@@ -41,5 +41,5 @@ pub use guard::{hook, shield};
 pub use handles::Handles;
 pub use ledger::Contents;
 pub use session::Session;
-pub use standalone::allow_standalone;
+pub use standalone::{allow_standalone, stands_in_for, wait_for_converter};
 pub use window::Edge;

@@ -19,4 +19,4 @@ mod supervisor;
 pub use gpureel_ring::{MAX_RING_BYTES, MIN_RING_BYTES};
 pub use protocol::{News, Outcome, Plan, Refusal};
 pub use recorder::serve;
-pub use supervisor::{Error, Finished, adopt, exit_as, supervise};
+pub use supervisor::{Error, Finished, adopt, attend, exit_as, supervise};

@@ -15,11 +15,13 @@ mod cache;
 mod generated;
 mod listing;
 mod places;
+mod readers;
 mod sources;
 mod stack;
 
 pub use crate::generated::check_generated;
 pub use crate::listing::{disassemble, disassemble_bare};
-pub use crate::places::{conda_prefix, hip_7_include, root, target};
+pub use crate::places::{conda_prefix, hip_7_include, python_readers, root, target};
+pub use crate::readers::{corpus, has_reader};
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::Stack;

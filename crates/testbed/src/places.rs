@@ -20,6 +20,11 @@ pub fn conda_prefix() -> PathBuf {
     target().join("fetched/rocm-6.3")
 }
 
+/// Where the Python packages that read our exports are installed.
+pub fn python_readers() -> PathBuf {
+    target().join("fetched/readers")
+}
+
 /// Where the headers of HIP 7 and of its HSA are installed.
 pub fn hip_7_include() -> PathBuf {
     target().join("fetched/hip-7/include")

@@ -24,7 +24,8 @@ pub enum Direction {
 }
 
 impl Direction {
-    pub(crate) fn of(copy: &Memcpy) -> Direction {
+    /// The direction of a copy.
+    pub fn of(copy: &Memcpy) -> Direction {
         use Memory::{Array, Device, Host, Pageable, Pinned};
         match (copy.from, copy.to) {
             _ if copy.from_device != copy.to_device => Direction::PeerToPeer,

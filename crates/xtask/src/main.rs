@@ -6,6 +6,7 @@ mod apt;
 mod demo;
 mod gpu_suite;
 mod nvidia;
+mod readers;
 mod rocm;
 mod shell;
 mod wheels;
@@ -60,6 +61,7 @@ fn setup() -> Result<PathBuf> {
     rocm::system()?;
     rocm::headers()?;
     rocm::conda()?;
+    readers::install()?;
     nvidia::headers()
 }
 

@@ -9,13 +9,19 @@ use crate::units;
 pub struct Commentary<'p> {
     plan: &'p Plan,
     simulated: bool,
+    is_draft: bool,
     /// It draws itself only on a terminal.
     bar: Option<ProgressBar>,
 }
 
 impl<'p> Commentary<'p> {
     pub fn new(plan: &'p Plan, simulated: bool) -> Self {
-        Commentary { plan, simulated, bar: None }
+        Commentary { plan, simulated, is_draft: false, bar: None }
+    }
+
+    /// A file that is only there to be converted is not worth naming.
+    pub fn of_a_draft(self, is_draft: bool) -> Self {
+        Commentary { is_draft, ..self }
     }
 
     pub fn follow(&mut self, news: News) {
@@ -92,10 +98,10 @@ impl<'p> Commentary<'p> {
     }
 
     fn summarise(&self, outcome: &Outcome, bytes: u64) {
+        let wrote = format!("wrote {} ({}):", self.plan.output.display(), units::bytes(bytes));
         say(format_args!(
-            "wrote {} ({}): {}, {}",
-            self.plan.output.display(),
-            units::bytes(bytes),
+            "{} {}, {}",
+            if self.is_draft { "recorded" } else { &wrote },
             units::counted(outcome.kernels, "kernel", "kernels"),
             units::counted(outcome.copies, "copy", "copies"),
         ));
@@ -109,6 +115,9 @@ impl<'p> Commentary<'p> {
         }
         for reason in &outcome.obstacles {
             say(format_args!("not replayable: {reason}"));
+        }
+        if self.is_draft {
+            return;
         }
 
         let file = shell_word(&self.plan.output.to_string_lossy());

@@ -1,6 +1,7 @@
 //! What `trace` and `capture` share.
 
 mod commentary;
+pub mod converted;
 mod environment;
 mod window;
 
@@ -81,12 +82,24 @@ pub struct Contents {
 
 /// Records a capture with these contents, or with none a trace.
 pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
-    let program = Path::new(&args.command[0]).to_owned();
-    let output = args.output.unwrap_or_else(|| {
-        let mut name = program.file_name().unwrap_or("run".as_ref()).to_owned();
-        name.push(args.adopt.map_or(".reel".to_owned(), |pid| format!(".{pid}.reel")));
+    record(args, capture, None)
+}
+
+impl Args {
+    fn default_output(&self, ending: &str) -> PathBuf {
+        let mut name = Path::new(&self.command[0]).file_name().unwrap_or("run".as_ref()).to_owned();
+        name.push(self.adopt.map_or(format!(".{ending}"), |pid| format!(".{pid}.{ending}")));
         name.into()
-    });
+    }
+}
+
+fn record(
+    args: Args,
+    capture: Option<Contents>,
+    sequel: Option<converted::Sequel<'_>>,
+) -> anyhow::Result<ExitCode> {
+    let program = Path::new(&args.command[0]).to_owned();
+    let output = args.output.clone().unwrap_or_else(|| args.default_output("reel"));
     let triggers = args.window.triggers()?;
     let plan = Plan {
         command: args.command,
@@ -108,20 +121,23 @@ pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
     let mut recorder = Command::new(std::env::current_exe()?);
     recorder.arg("recorder");
 
-    let started = match args.adopt {
-        Some(pid) => gpureel_record::adopt(&plan, recorder, pid).map(|socket| {
+    let started = match (args.adopt, sequel) {
+        (Some(pid), Some(sequel)) => converted::attend(&plan, recorder, pid, sequel),
+        (Some(pid), None) => gpureel_record::adopt(&plan, recorder, pid).map(|socket| {
             say(format_args!("recording process {pid} into {}", output.display()));
             println!("{socket}");
             Status::Fine.into()
         }),
-        None => {
+        (None, sequel) => {
             let mut environment = environment::for_program(args.simulation.for_program(&program)?)?;
             window::pass_on(&triggers, &mut environment);
-            let mut commentary = Commentary::new(&plan, args.simulation.sim.is_some());
+            let mut commentary =
+                Commentary::new(&plan, args.simulation.sim.is_some()).of_a_draft(sequel.is_some());
             let ran =
                 gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news));
             ran.map(|(status, finished)| {
                 commentary.conclude(&finished);
+                sequel.into_iter().for_each(|sequel| sequel());
                 gpureel_record::exit_as(status)
             })
         }

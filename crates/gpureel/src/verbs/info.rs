@@ -18,7 +18,7 @@ const THREADS_SHOWN: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .reel file
+    /// A .reel file, or another tool's trace
     file: PathBuf,
     /// Print JSON
     #[arg(long)]

@@ -1,11 +1,14 @@
 //! One module for each verb.
 
 pub mod capture;
+pub mod compat;
 pub mod deps;
 pub mod diff;
 pub mod doctor;
+pub mod export;
 pub mod info;
 pub mod library;
+pub mod query;
 pub mod recorder;
 pub mod replay;
 pub mod run;

@@ -6,10 +6,24 @@ use crate::recording;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Format::Reel)]
+    format: Format,
     #[command(flatten)]
     recording: recording::Args,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One .reel file
+    Reel,
+    /// A directory of CTF 1.8, which can be read while the program runs
+    Ctf,
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    recording::run(args.recording, None)
+    match args.format {
+        Format::Reel => recording::run(args.recording, None),
+        Format::Ctf => recording::converted::ctf(args.recording),
+    }
 }

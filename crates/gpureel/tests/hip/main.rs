@@ -24,5 +24,6 @@ mod replays;
 mod scheduling;
 mod soak;
 mod stacks;
+mod stand_ins;
 mod standalone;
 mod windows;

@@ -27,6 +27,7 @@ use gpureel_format::Reel;
 
 use self::builder::Builder;
 use self::database::Database;
+pub(crate) use self::database::{MAGIC as SQLITE_MAGIC, open_untrusted};
 pub use self::hiptracer::CAPTURE_TABLE;
 pub use self::input::Input;
 use crate::error::invalid;

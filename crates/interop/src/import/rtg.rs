@@ -8,7 +8,7 @@ use gpureel_format::{DeviceId, ProcessId, Time};
 use super::builder::{ANY_PROCESS, Builder, at, between};
 use super::roles;
 use crate::Result;
-use crate::rtg::{Caller, Line, Profile};
+use crate::rtg::{Caller, FILL, Line, Profile};
 
 /// More packets than this cannot be waiting for one call to end.
 const MAX_UNCLAIMED: usize = 4096;
@@ -67,10 +67,10 @@ impl Reader {
                     id,
                     Kernel { grid: roles::blocks(grid, workgroup), block: workgroup, ..Kernel::default() },
                 )?;
-                let (name, role) = if packet.name.is_some() {
-                    ("submit_dispatch", Role::Launch)
-                } else {
-                    ("submit_packet", Role::Other)
+                let (name, role) = match packet.name {
+                    Some(FILL) => ("submit_dispatch", Role::Fill),
+                    Some(_) => ("submit_dispatch", Role::Launch),
+                    None => ("submit_packet", Role::Other),
                 };
                 let call =
                     Call { start: at(tick as i64), thread, id, role, ..builder.named_call(name.as_bytes()) };
@@ -86,6 +86,10 @@ impl Reader {
                 let (device, call) = (self.device(caller, packet.agent), call_id(packet.id));
                 let signals = packet.dependencies.iter().filter(|&&signal| signal != 0).count() as u32;
                 match packet.name.map(|name| builder.kernel_name(name.as_bytes())) {
+                    Some(_) if packet.name == Some(FILL) => builder.event(
+                        process,
+                        Memset { start, duration, device, stream, call, ..Memset::default() },
+                    ),
                     Some(name) => builder.event(
                         process,
                         Kernel { start, duration, device, stream, call, name, ..Kernel::default() },
@@ -142,8 +146,7 @@ fn profile(builder: &mut Builder, it: &Profile<'_>) -> Result<()> {
         "barrier" => {
             builder.event(ANY_PROCESS, Barrier { start, duration, device, stream, ..Barrier::default() })
         }
-        // The format has no fills, so an export of ours gives them as copies by this name.
-        _ if it.name == "Fill" => {
+        _ if it.name == FILL => {
             builder.event(ANY_PROCESS, Memset { start, duration, device, stream, bytes, ..Memset::default() })
         }
         _ => {

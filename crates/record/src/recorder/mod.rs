@@ -19,7 +19,7 @@ mod names;
 mod output;
 mod payloads;
 mod process;
-mod procfs;
+pub(crate) mod procfs;
 mod sieve;
 mod stacks;
 mod symbols;

@@ -15,7 +15,9 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 pub use self::signals::exit_as;
 use crate::protocol::{self, Answer, Exit, News, Order, Outcome, Plan, Ready, Refusal, Report};
+use crate::recorder::procfs::Identity;
 
+const EXIT_POLL: Duration = Duration::from_millis(20);
 /// A signal that arrives this soon after the program's end is taken for the one that ended it.
 const SAME_SIGNAL: Duration = Duration::from_millis(100);
 
@@ -107,6 +109,36 @@ pub fn adopt(plan: &Plan, recorder: Command, pid: u32) -> Result<String, Error> 
     let mut recorder = Recorder::start(plan, recorder, mpsc::channel().0)?;
     recorder.order(Order::Started { pid });
     Ok(recorder.ready.socket)
+}
+
+/// The same, but stays until the file is finished. `ready` is given the socket's name. The recording ends
+/// when the process does, or as soon as `is_exiting` says that it is about to.
+pub fn attend(
+    plan: &Plan,
+    recorder: Command,
+    pid: u32,
+    ready: impl FnOnce(&str) -> io::Result<()>,
+    mut is_exiting: impl FnMut() -> bool,
+    mut on_news: impl FnMut(News),
+) -> Result<Finished, Error> {
+    let ((happen, happenings), process) = (mpsc::channel(), Identity::of(pid));
+    let mut recorder = Recorder::start(plan, recorder, happen)?;
+    recorder.order(Order::Started { pid });
+    ready(&recorder.ready.socket)?;
+    let (mut has_ended, mut file_written) = (false, false);
+    loop {
+        match happenings.recv_timeout(EXIT_POLL) {
+            Ok(Happening::Report(Report::News(news))) => on_news(news),
+            Ok(Happening::Report(Report::Writing)) => file_written = true,
+            Ok(Happening::Report(Report::Done(outcome))) => return Ok(Finished::Recorded(outcome)),
+            Ok(_) => return Ok(Finished::RecorderDied { file_written }),
+            Err(_) => {}
+        }
+        if !has_ended && (is_exiting() || !process.is_running()) {
+            has_ended = true;
+            recorder.order(Order::Ended(Exit::Unknown));
+        }
+    }
 }
 
 fn watch(

@@ -15,6 +15,7 @@ mod kfd;
 mod metadata;
 mod owners;
 mod queues;
+mod rebind;
 mod requests;
 pub mod roctx;
 mod runtime;
@@ -34,6 +35,7 @@ use gpureel_tracker::{Raw, Tracker};
 
 pub use calls::enter;
 pub use kfd::ioctl;
+pub use rebind::rebind_hip;
 pub use sites::{choose_dlsym, symbol_after_ours};
 pub use tool::on_load;
 

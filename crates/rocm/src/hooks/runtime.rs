@@ -201,9 +201,10 @@ impl Amd {
 
     /// The kind of memory at an address, and its GPU.
     pub fn place_of(&self, address: u64) -> Side {
-        match lock(&self.memory).range(..=address).next_back() {
-            Some((_, &(end, side))) if address < end => side,
-            _ => (Memory::Pageable, None),
+        let nearest = lock(&self.memory).range(..=address).next_back().map(|(_, &found)| found);
+        match nearest {
+            Some((end, side)) if address < end => side,
+            _ => super::rebind::unseen_place(self.hsa(), address).unwrap_or((Memory::Pageable, None)),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::library::{Dlsym, Library, look_up, real_dlsym};
 
 /// One function of HIP or HSA.
 pub struct Site {
-    symbol: &'static CStr,
+    pub symbol: &'static CStr,
     pub name: &'static str,
     pub signature: &'static str,
     pub returns_status: bool,

@@ -18,7 +18,7 @@ use crate::{caveats, json, terminal, units};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .reel file
+    /// A .reel file, or another tool's trace
     file: PathBuf,
     /// Stop after this many events, or never with 0
     #[arg(long, value_name = "N", default_value_t = 100)]

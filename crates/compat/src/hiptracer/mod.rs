@@ -1,0 +1,89 @@
+//! `hiptracer`, and `libhiptracer.so`.
+
+mod database;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use gpureel_interop::export::output::Output;
+
+use crate::{Host, Program, switch, variable};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The database to write [default: HIPTRACER_EVENTDB, or ./tracer-default.db]
+    #[arg(short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Preload this library, and leave the capture to it
+    #[arg(short, value_name = "LIB")]
+    library: Option<PathBuf>,
+    /// What to do: capture [default: HIPTRACER_TOOL, or capture]
+    #[arg(short, short_alias = 'm', value_name = "TOOL")]
+    tool: Option<String>,
+    /// Leave out the data that the program copies, as HIPTRACER_SKIPHOSTDATA does
+    #[arg(short)]
+    skip_host_data: bool,
+    /// List each event on stderr, as HIPTRACER_DEBUG does
+    #[arg(short)]
+    debug: bool,
+    #[arg(short = 'p', hide = true)]
+    _no_progress_bar: bool,
+    #[command(flatten)]
+    program: Program,
+}
+
+pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
+    match args.tool.or_else(|| variable("HIPTRACER_TOOL")).as_deref() {
+        None | Some("capture") => {}
+        Some(tool @ ("memtrace" | "binint")) => {
+            return Err(host.not_here(format!(
+                "this gpureel cannot look inside kernels, as {tool} does; use -t capture"
+            )));
+        }
+        Some(tool) => bail!("there is no tool named {tool}; use -t capture"),
+    }
+    let output = args
+        .output
+        .or_else(|| variable("HIPTRACER_EVENTDB").map(PathBuf::from))
+        .unwrap_or("tracer-default.db".into());
+    let skip = args.skip_host_data || switch("HIPTRACER_SKIPHOSTDATA") == Some(true);
+    let debug = args.debug || switch("HIPTRACER_DEBUG") == Some(true);
+    let cannot_write = || format!("cannot write {}", output.display());
+    // Better now than after the program has run.
+    Output::new(&output, true, true).with_context(cannot_write)?;
+
+    if let Some(library) = &args.library {
+        return preload(library, &args.program, &output, skip, debug);
+    }
+    let flags = ["capture", "--arguments", "--no-host-data"];
+    host.record(&flags[..if skip { 3 } else { 2 }], args.program, &|reel| {
+        let tell = |line: &str| debug.then(|| host.say(line));
+        let write =
+            |file: &tempfile::NamedTempFile| database::write(reel, file.path(), &|line| _ = tell(line));
+        Output::new(&output, true, true).and_then(|it| it.file(write)).with_context(cannot_write)?;
+        host.say(&format!("CAPTURE COMPLETE: wrote {}", output.display()));
+        Ok(())
+    })
+}
+
+/// Becomes the program, with the variables that the original sets.
+fn preload(library: &Path, program: &Program, output: &Path, skip: bool, debug: bool) -> Result<ExitCode> {
+    ensure!(
+        library.is_file(),
+        "there is no library {}; leave out -l, or write one with `gpureel compat install`",
+        library.display()
+    );
+    let (name, arguments) = program.command.split_first().context("name a program to run")?;
+    let preloaded = [Some(std::path::absolute(library)?.into_os_string()), std::env::var_os("LD_PRELOAD")];
+    let error = Command::new(name)
+        .args(arguments)
+        .env("LD_PRELOAD", Vec::from_iter(preloaded.into_iter().flatten()).join(":".as_ref()))
+        .env("HIPTRACER_EVENTDB", std::path::absolute(output)?)
+        .env("HIPTRACER_TOOL", "capture")
+        .envs(skip.then_some(("HIPTRACER_SKIPHOSTDATA", "1")))
+        .envs(debug.then_some(("HIPTRACER_DEBUG", "1")))
+        .exec();
+    Err(error).with_context(|| format!("cannot run {}", name.display()))
+}

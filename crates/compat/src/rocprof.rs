@@ -1,0 +1,271 @@
+//! `rocprof --ctf-format`, with the streams and events of the CTF plugin for ROCm 4.2.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use gpureel_format::event::{Call, Event, Kernel};
+use gpureel_format::{DeviceId, Reel, Text};
+use gpureel_interop::ctf::{Class, Trace, Type, Value};
+use gpureel_interop::export::{Item, Name, Recent, Source, WHOLE, output};
+use gpureel_timeline::Direction;
+
+use crate::{Host, Program};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write CTF, which is the one format that this stands in for
+    #[arg(long, required = true)]
+    ctf_format: bool,
+    /// Trace calls to HSA, copies and kernels
+    #[arg(long)]
+    hsa_trace: bool,
+    /// Trace calls to HIP, and their work
+    #[arg(long)]
+    hip_trace: bool,
+    /// Trace the kernel driver's ioctls
+    #[arg(long)]
+    kfd_trace: bool,
+    /// Trace both HSA and HIP
+    #[arg(long)]
+    sys_trace: bool,
+    #[arg(long = "timestamp", hide = true)]
+    _timestamp: Option<String>,
+    /// Where to put the folder CTF_trace
+    #[arg(short, value_name = "DIR")]
+    directory: PathBuf,
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(Clone, Copy)]
+struct Layers {
+    hip: bool,
+    hsa: bool,
+    kfd: bool,
+}
+
+pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
+    let layers = Layers {
+        hip: args.hip_trace || args.sys_trace,
+        hsa: args.hsa_trace || args.sys_trace,
+        kfd: args.kfd_trace,
+    };
+    let folder = args.directory.join("CTF_trace");
+    let cannot_write = || format!("cannot write {}", folder.display());
+    std::fs::create_dir_all(&args.directory).with_context(cannot_write)?;
+    let apis = [(layers.hsa, "--api=hsa"), (layers.kfd, "--api=kfd"), (true, "--arguments")];
+    let flags =
+        ["trace"].into_iter().chain(apis.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag));
+    host.record(&Vec::from_iter(flags), args.program, &|reel| {
+        write(reel, &folder, layers).with_context(cannot_write)?;
+        host.say(&format!("wrote {}", folder.display()));
+        Ok(())
+    })
+}
+
+const HIP_ACTIVITY: usize = 0;
+const HIP_API: usize = 2;
+const HSA_ACTIVITY: usize = 5;
+const HSA_API: usize = 6;
+const KERNEL: usize = 9;
+const KFD_API: usize = 11;
+
+/// In the order of their ids. After a beginning comes its end, and then, for a call, its table of names.
+fn classes() -> Vec<Class> {
+    const CALL: &str = "cid pid tid args:s retval:s";
+    const FUNCTION: &str = "correlation_id:l name:s";
+    let classes = [
+        ("hip_activity_begin", "device_id queue_id:l name:s correlation_id:l pid"),
+        ("hip_activity_end", "correlation_id:l"),
+        ("hip_api_begin", "cid pid tid args:s"),
+        ("hip_api_end", "tid"),
+        ("hip_function_name", FUNCTION),
+        ("hsa_activity", "pid index:l"),
+        ("hsa_begin", CALL),
+        ("hsa_end", "tid"),
+        ("hsa_function_name", FUNCTION),
+        (
+            "kernel_event_begin",
+            "dispatch gpu_id queue_id queue_index:l pid tid grd wgr lds scr vgpr sgpr fbar sig:x obj:x kernel_name:s \
+             dispatch_time:l complete_time:l",
+        ),
+        ("kernel_event_end", "dispatch gpu_id"),
+        ("kfd_begin", CALL),
+        ("kfd_end", "tid"),
+        ("kfd_function_name", FUNCTION),
+    ];
+    let field = |field: &'static str| match field.split_once(':') {
+        None => (field, Type::U32),
+        Some((name, "l")) => (name, Type::U64),
+        Some((name, "x")) => (name, Type::Hex),
+        Some((name, _)) => (name, Type::String),
+    };
+    let class = |((name, fields), id): ((&str, &'static str), u64)| Class {
+        id,
+        name: name.into(),
+        fields: fields.split(' ').map(field).collect(),
+    };
+    classes.into_iter().zip(0..).map(class).collect()
+}
+
+fn numbers<const N: usize>(numbers: [u64; N]) -> Vec<Value<'static>> {
+    numbers.map(Value::Number).into()
+}
+
+fn string(text: impl ToString) -> Vec<Value<'static>> {
+    vec![Value::String(text.to_string().into())]
+}
+
+struct Writer<'a> {
+    source: &'a Source<'a>,
+    trace: Trace,
+    layers: Layers,
+    /// Each function's `cid`.
+    functions: HashMap<Text, u64>,
+    threads: Recent<u32>,
+    dispatches: u64,
+    copies: u64,
+    queue_indices: HashMap<(DeviceId, u64), u64>,
+}
+
+fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_interop::Result<()> {
+    output::directory(folder, true, |path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        path.is_file()
+            && ["metadata", "_stream", "_api_", "_activity_", "_kernel_events_"]
+                .iter()
+                .any(|part| name.contains(part))
+    })?;
+    let (source, trace) = (&Source::new(reel, WHOLE), Trace::new(folder, classes()));
+    trace.describe(
+        0,
+        &[
+            ("domain", "bare"),
+            ("tracer_name", "barectf"),
+            ("simulated", &source.coverage.simulated.to_string()),
+        ],
+    )?;
+    let (functions, threads, queue_indices) = Default::default();
+    let mut writer =
+        Writer { source, trace, layers, functions, threads, dispatches: 0, copies: 0, queue_indices };
+    source.each(|item| Ok(writer.item(item)?))?;
+    Ok(writer.trace.flush()?)
+}
+
+impl Writer<'_> {
+    fn span(
+        &mut self,
+        item: &Item,
+        stream: &str,
+        classes: (usize, usize),
+        begin: &[Value<'_>],
+        end: Vec<Value<'static>>,
+    ) -> io::Result<()> {
+        let (stream, (start, stop)) =
+            (format!("{}_{stream}_", self.source.pid(item.process)), item.event.span());
+        self.trace.event(&stream, start.0, classes.0, begin)?;
+        self.trace.later(&stream, stop.0, classes.1, end);
+        Ok(())
+    }
+
+    fn item(&mut self, item: &Item) -> io::Result<()> {
+        let (Layers { hip, hsa, kfd }, pid) = (self.layers, self.source.pid(item.process).into());
+        let (name, device, stream, call) = match item.event {
+            Event::Call(it) => return self.call(item, &it),
+            Event::Kernel(it) => {
+                // With nothing to trace, rocprof times kernels.
+                if hsa || !(hip || kfd) {
+                    self.kernel(item, &it)?;
+                }
+                ("KernelExecution", it.device, it.stream, it.call)
+            }
+            Event::Memcpy(it) => {
+                if hsa {
+                    let fields = numbers([pid, self.copies]);
+                    self.copies += 1;
+                    self.span(item, "hsa_activity", (HSA_ACTIVITY, HSA_ACTIVITY), &fields, fields.clone())?;
+                }
+                let name = match Direction::of(&it) {
+                    Direction::HostToDevice => "CopyHostToDevice",
+                    Direction::DeviceToHost => "CopyDeviceToHost",
+                    _ => "CopyDeviceToDevice",
+                };
+                (name, it.device, it.stream, it.call)
+            }
+            Event::Memset(it) => ("FillBuffer", it.device, it.stream, it.call),
+            _ => return Ok(()),
+        };
+        if !hip {
+            return Ok(());
+        }
+        let begin = [numbers([device.0.into(), stream]), string(name), numbers([call, pid])].concat();
+        self.span(item, "hip_activity", (HIP_ACTIVITY, HIP_ACTIVITY + 1), &begin, numbers([call]))
+    }
+
+    fn call(&mut self, item: &Item, call: &Call) -> io::Result<()> {
+        self.threads.keep(item.process, call.id, call.thread);
+        let name = self.source.spell(Name::Text(call.name));
+        let (class, stream) = match name.trim_start_matches('_').get(..3) {
+            Some("hip") if self.layers.hip => (HIP_API, "hip_api".into()),
+            Some("hsa") => (HSA_API, "hsa_api".into()),
+            Some("AMD") => (KFD_API, format!("kfd_api_{}", call.thread)),
+            _ => return Ok(()),
+        };
+        let next = self.functions.len() as u64;
+        let cid = *self.functions.entry(call.name).or_insert(next);
+        if cid == next {
+            // At time 0, so that a reader has every name before any call.
+            self.trace.event(
+                "strings_association_stream",
+                0,
+                class + 2,
+                &[numbers([cid]), string(name)].concat(),
+            )?;
+        }
+        let mut arguments = Vec::from_iter(item.arguments.iter().flatten().map(|it| it.value.clone()));
+        if class == HIP_API {
+            arguments.extend(
+                (call.kernel != Text::NONE).then(|| self.source.spell(Name::Kernel(call.kernel)).to_string()),
+            );
+            arguments.push(call.id.to_string());
+        }
+        let (pid, tid) = (self.source.pid(item.process).into(), call.thread.into());
+        // HIP's class has no field for the result, which is then left out.
+        let begin = [numbers([cid, pid, tid]), string(arguments.join(", ")), string(call.result)].concat();
+        self.span(item, &stream, (class, class + 1), &begin, numbers([tid]))
+    }
+
+    fn kernel(&mut self, item: &Item, kernel: &Kernel) -> io::Result<()> {
+        let (dispatch, gpu, pid) =
+            (self.dispatches, kernel.device.0.into(), self.source.pid(item.process).into());
+        self.dispatches += 1;
+        let index =
+            *self.queue_indices.entry((kernel.device, kernel.stream)).and_modify(|it| *it += 1).or_default();
+        let tid = self.threads.get(item.process, kernel.call).copied().unwrap_or(0).into();
+        let volume =
+            |extents: [u32; 3]| extents.iter().fold(1, |volume: u64, &it| volume.saturating_mul(it.into()));
+        let (group, lds) = (
+            volume(kernel.block),
+            u64::from(kernel.static_shared_bytes) + u64::from(kernel.dynamic_shared_bytes),
+        );
+        let begin = [
+            numbers([
+                dispatch,
+                gpu,
+                kernel.stream,
+                index,
+                pid,
+                tid,
+                volume(kernel.grid).saturating_mul(group),
+                group,
+            ]),
+            numbers([lds, kernel.local_bytes.into(), kernel.registers.into(), 0, 0, 0, 0]),
+            string(self.source.spell(Name::Kernel(kernel.name))),
+            numbers([kernel.enqueued.0, item.event.span().1.0]),
+        ];
+        self.span(item, "kernel_events", (KERNEL, KERNEL + 1), &begin.concat(), numbers([dispatch, gpu]))
+    }
+}

@@ -1,0 +1,169 @@
+//! `rtg_tracer.so`, which variables alone set up.
+
+use std::cell::RefCell;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use gpureel_format::Reel;
+use gpureel_interop::export::rtg::{self, Options};
+use gpureel_interop::export::{Source, WHOLE};
+use gpureel_interop::rtg::Caller;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::{Host, Program, switch, variable};
+
+/// Which of one layer's calls to keep, by parts of their names.
+struct Filter {
+    keep: String,
+    drop: String,
+}
+
+impl Filter {
+    fn new(name: &str, default: &str) -> Filter {
+        let drop = variable(&format!("{name}_OUT")).unwrap_or_default();
+        let keep = std::env::var(name).ok().filter(|keep| !keep.is_empty() || drop.is_empty());
+        Filter { keep: keep.unwrap_or_else(|| if drop.is_empty() { default } else { "all" }.into()), drop }
+    }
+
+    fn passes(&self, call: &str) -> bool {
+        let is_extension = call.starts_with("hsa_amd_") || call.starts_with("hsa_ext_");
+        let matches = |part: &str| match part.trim() {
+            "all" => true,
+            "core" if call.starts_with("hsa_") => !is_extension,
+            "ext" if call.starts_with("hsa_") => is_extension,
+            part => !part.is_empty() && call.contains(part),
+        };
+        self.keep.split(',').any(matches) && !self.drop.split(',').any(matches)
+    }
+}
+
+/// The names of the files. Releases differ, and each variable says which release a script was written for.
+enum Naming {
+    /// `NAME.PID`
+    Name(String),
+    /// `PREFIX.txt`
+    Prefix(String),
+    /// `PREFIX/PREFIX.TID.txt`
+    Threads(String),
+}
+
+impl Naming {
+    fn new(is_one_file: bool) -> Naming {
+        let (prefix, legacy) = (variable("RTG_FILE_PREFIX"), switch("RTG_LEGACY_PRINTF"));
+        match variable("RTG_FILENAME") {
+            Some(name) if prefix.is_none() => Naming::Name(name),
+            None if prefix.is_none() && legacy.is_none() => Naming::Name("rtg_trace.txt".into()),
+            _ if is_one_file || legacy == Some(true) => {
+                Naming::Prefix(prefix.unwrap_or("rtg_trace_%p".into()))
+            }
+            _ => Naming::Threads(prefix.unwrap_or("rtg_trace_%p".into())),
+        }
+    }
+
+    fn path(&self, Caller { pid, tid }: Caller) -> PathBuf {
+        let spell = |prefix: &str| prefix.replace("%p", &pid.to_string());
+        match self {
+            Naming::Name(name) => format!("{name}.{pid}").into(),
+            Naming::Prefix(prefix) => format!("{}.txt", spell(prefix)).into(),
+            Naming::Threads(prefix) => {
+                let folder = PathBuf::from(spell(prefix));
+                folder.join(format!("{}.{tid}.txt", folder.file_name().unwrap_or_default().display()))
+            }
+        }
+    }
+}
+
+pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
+    let (hsa, hip) = (Filter::new("RTG_HSA_API_FILTER", ""), Filter::new("RTG_HIP_API_FILTER", "all"));
+    let number = |name| variable(name).and_then(|value| value.trim().parse::<u32>().ok()).unwrap_or(0);
+    let (is_hcc, verbosity) = (number("HCC_PROFILE") != 0, number("RTG_VERBOSE"));
+    let switches = [
+        ("RTG_HIP_API_ARGS", false),
+        ("RTG_HSA_HOST_DISPATCH", false),
+        ("RTG_PROFILE", true),
+        ("RTG_PROFILE_COPY", true),
+        ("RTG_DEMANGLE", true),
+    ]
+    .map(|(name, default)| (name, switch(name).unwrap_or(default)));
+    if verbosity > 0 {
+        switches.iter().for_each(|(name, value)| host.say(&format!("{name}={value}")));
+        for (layer, filter) in [("HSA", &hsa), ("HIP", &hip)] {
+            host.say(&format!(
+                "RTG_{layer}_API_FILTER={} RTG_{layer}_API_FILTER_OUT={}",
+                filter.keep, filter.drop
+            ));
+        }
+        host.say(&format!("HCC_PROFILE={}", number("HCC_PROFILE")));
+    }
+
+    let [arguments, enqueues, packets, copies, demangle] = switches.map(|(_, value)| value);
+    let mut flags = vec!["trace"];
+    if !is_hcc && !hsa.keep.is_empty() {
+        flags.extend(["--api", "hsa", "--arguments"]);
+    } else if arguments {
+        flags.push("--arguments");
+    }
+    host.record(&flags, program, &|reel| {
+        let kept = RefCell::new(BTreeSet::new());
+        let keeps_call = &|name: &str| match name.starts_with("hsa_") {
+            true => hsa.passes(name),
+            false => {
+                hip.passes(name).then(|| verbosity > 1 && kept.borrow_mut().insert(name.to_owned())).is_some()
+            }
+        };
+        let options = Options {
+            zero_ns: monotonic_zero(reel),
+            keeps_call,
+            arguments,
+            enqueues,
+            packets,
+            copies,
+            demangle,
+        };
+        let files = write(&Source::new(reel, WHOLE), &options, is_hcc)?;
+        kept.take().iter().for_each(|name| host.say(&format!("kept {name}")));
+        files.iter().for_each(|file| host.say(&format!("wrote {}", file.display())));
+        Ok(())
+    })
+}
+
+/// Time zero on `CLOCK_MONOTONIC`, on which the files of several processes line up.
+fn monotonic_zero(reel: &Reel) -> u64 {
+    let now = |clock| {
+        Some(clock_gettime(clock)).map_or(0, |time| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    };
+    let started = reel.facts().recording.map_or(0, |it| it.started_unix_ns);
+    now(ClockId::Monotonic).saturating_sub(now(ClockId::Realtime).saturating_sub(started))
+}
+
+fn create(path: &Path) -> io::Result<BufWriter<File>> {
+    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
+    file.map(BufWriter::new)
+        .map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Gives the files that it wrote.
+fn write(source: &Source<'_>, options: &Options<'_>, is_hcc: bool) -> Result<Vec<PathBuf>> {
+    let naming = Naming::new(is_hcc);
+    let pid = source.reel.facts().processes.first().context("no process was recorded")?.pid;
+    // There is a file even if the variables leave nothing to put in it.
+    let first = naming.path(Caller { pid, tid: pid.into() });
+    let mut out = create(&first)?;
+    if is_hcc {
+        rtg::profile(source, options, &mut out)?;
+        out.flush()?;
+        return Ok(vec![first]);
+    }
+    let mut files = BTreeMap::from([(first, out)]);
+    rtg::lines(source, options, |caller, line| match files.entry(naming.path(caller)) {
+        Entry::Occupied(file) => file.into_mut().write_all(line),
+        Entry::Vacant(entry) => create(entry.key()).and_then(|file| entry.insert(file).write_all(line)),
+    })?;
+    files.values_mut().try_for_each(Write::flush)?;
+    Ok(files.into_keys().collect())
+}

@@ -1,0 +1,91 @@
+//! `gpureel export`
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gpureel_format::Time;
+use gpureel_interop::Error;
+use gpureel_interop::export::{self, Format, Source, WHOLE};
+
+use super::view::conditions::time;
+use crate::caveats;
+use crate::status::Status;
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace of any format. Parquet takes several, such as one for each rank
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What to write [default: what the output's name ends in]
+    #[arg(short, long, value_parser = format())]
+    format: Option<Format>,
+    /// The file, or for ctf and parquet the directory. - is stdout, and a name that ends in .gz is gzipped
+    /// [default: the trace's name, with the format's ending]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Overwrite the output if it exists
+    #[arg(long)]
+    force: bool,
+    /// Events that end at this time or later, such as 1.5s, 20ms or 350us
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    from: Option<Time>,
+    /// Events that start at this time or earlier
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    to: Option<Time>,
+}
+
+fn format() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::ALL.map(|(_, name, _)| name))
+        .try_map(|name| Format::ALL.iter().find(|it| it.1 == name).map(|it| it.0).ok_or("no such format"))
+}
+
+/// A file's name without `.gz`.
+fn unzipped(path: &Path) -> PathBuf {
+    let name = Path::new(path.file_name().unwrap_or("trace".as_ref()));
+    if name.extension().is_some_and(|it| it == "gz") { name.with_extension("") } else { name.into() }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let window = (args.from.unwrap_or(WHOLE.0), args.to.unwrap_or(WHOLE.1));
+    ensure!(window.0 <= window.1, "--from is later than --to; swap them");
+    let named = args.output.as_deref().map(unzipped).unwrap_or_default();
+    let (format, _, endings) = (Format::ALL.into_iter())
+        .find(|(format, _, endings)| {
+            args.format
+                .map_or(endings.iter().any(|it| named.extension() == Some(it.as_ref())), |it| it == *format)
+        })
+        .with_context(|| {
+            format!("say what to write with --format: {}", Format::ALL.map(|it| it.1).join(", "))
+        })?;
+    ensure!(
+        args.files.len() == 1 || format == Format::Parquet,
+        "only parquet holds several traces; export them one at a time"
+    );
+
+    let output = args.output.unwrap_or_else(|| unzipped(&args.files[0]).with_extension(endings[0]));
+    let cannot_write = || format!("cannot write {}", output.display());
+    let real = fs::canonicalize(&output).ok();
+    let is_input = real.is_some() && args.files.iter().any(|file| fs::canonicalize(file).ok() == real);
+    ensure!(!is_input, "{}: it is the trace itself; name another with -o", cannot_write());
+    format.check(&output, args.force).with_context(cannot_write)?;
+
+    let reels = args.files.iter().map(|file| super::open(file)).collect::<anyhow::Result<Vec<_>>>()?;
+    let sources = Vec::from_iter(reels.iter().map(|reel| Source::new(reel, window)));
+    sources.iter().for_each(|source| caveats::lines(&source.coverage).iter().for_each(say));
+    match export::write(&sources, format, &output, args.force) {
+        Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return Err(error.into()),
+        Err(error @ Error::Reel(gpureel_format::Error::Damaged { .. })) if reels.len() == 1 => {
+            return Err(error).with_context(|| super::cannot_read(&args.files[0]));
+        }
+        outcome => outcome.with_context(cannot_write)?,
+    }
+    if output != Path::new("-") {
+        say(format_args!("wrote {}", output.display()));
+    }
+    Ok(Status::Fine.into())
+}

@@ -1,0 +1,151 @@
+//! Other people's real traces, with the answers that they or their tools give.
+
+use std::fs;
+
+use gpureel_testbed::corpus;
+use serde_json::{Value, json};
+
+use crate::folder::Folder;
+
+#[test]
+fn every_file_gives_its_expected_values() {
+    let Some(corpus) = corpus() else { return };
+    let expected: Value = serde_json::from_slice(&fs::read(corpus.join("expected.json")).unwrap()).unwrap();
+    for (file, expected) in expected.as_object().unwrap() {
+        let folder = Folder::with(fs::read(corpus.join(file)).unwrap());
+        folder.text("export trace -o trace.reel");
+        let summary = folder.json("summary --json trace.reel");
+        let sql = "SELECT json_object(
+            'memcpy_time_ns', (SELECT coalesce(sum(duration_ns), 0) FROM memcpys),
+            'memset_time_ns', (SELECT coalesce(sum(duration_ns), 0) FROM memsets),
+            'distinct_kernels', (SELECT count(DISTINCT mangled_name) FROM kernels),
+            'devices', (SELECT count(DISTINCT device) FROM work),
+            'streams', (SELECT count(*) FROM (SELECT DISTINCT device, stream FROM work)),
+            'rank', (SELECT max(job_rank) FROM processes),
+            'top_kernel', json((SELECT json_object('name', name, 'calls', calls, 'time_ns', total_ns) FROM kernel_summary)),
+            'calls', (SELECT count(*) FROM calls), 'ranges', (SELECT count(*) FROM ranges))";
+        let asked: Value =
+            serde_json::from_str(folder.ask_of("trace.reel", sql)[0][0].as_str().unwrap()).unwrap();
+        for (key, value) in expected.as_object().unwrap() {
+            let is_summarised = ["kernels", "memcpys", "memsets", "kernel_time_ns", "busy_ns", "span_ns"]
+                .contains(&key.as_str());
+            let found = if is_summarised { summary.get(key) } else { asked.get(key) };
+            assert!(
+                found == Some(value) || found.is_none() && !is_summarised,
+                "{file}: {key} is {found:?}, not {value}"
+            );
+        }
+        if let Some(categories) = expected.get("complete_events_by_category") {
+            let sum = |names: &[&str]| names.iter().filter_map(|name| categories[name].as_u64()).sum::<u64>();
+            let counts = [
+                sum(&["cuda_runtime", "cuda_driver", "Runtime"]),
+                sum(&["cpu_op", "user_annotation", "Operator"]),
+            ];
+            assert_eq!([&asked["calls"], &asked["ranges"]], counts, "{file}");
+        }
+        assert_eq!(summary["lost_events"], 0, "{file}");
+    }
+}
+
+#[test]
+fn the_other_formats_give_their_own_tools_figures() {
+    let Some(corpus) = corpus() else { return };
+    let work = "SELECT kind, count(*) FROM work GROUP BY 1";
+    let rocprof = "SELECT count(*), sum(duration_ns) FROM work GROUP BY name UNION ALL \
+                   SELECT calls, total_ns FROM call_summary WHERE name = 'hipMemcpyWithStream'";
+    let two_kernels = "SELECT count(*) FROM kernels WHERE name LIKE 'ncclDevKernel_SendRecv%' UNION ALL \
+                       SELECT count(*) FROM kernels WHERE name LIKE '%flash_fwd_kernel<%'";
+    for (file, sql, rows) in [
+        (
+            "rocprofv1/blog_hip_results.db",
+            rocprof,
+            json!([[4, 671961], [1, 5280], [2, 14720], [6, 276004952]]),
+        ),
+        (
+            "rocprofv1/blog_hip_results.json",
+            rocprof,
+            json!([[4, 671961], [1, 5280], [2, 14720], [6, 276004952]]),
+        ),
+        (
+            "nsys/mfu_2gpu_before.sqlite.gz",
+            work,
+            json!([["kernel", 4010], ["memcpy", 1020], ["memset", 269]]),
+        ),
+        ("nsys/mfu_2gpu_after.sqlite.gz", work, json!([["kernel", 3587], ["memcpy", 904], ["memset", 242]])),
+        ("nsys/mfu_2gpu_before.sqlite.gz", two_kernels, json!([[66], [68]])),
+        ("nsys/mfu_2gpu_after.sqlite.gz", two_kernels, json!([[62], [60]])),
+        ("rpd/matmul_result.rpd", work, json!([["kernel", 29], ["memcpy", 55], ["memset", 1]])),
+        ("rpd/matmul_result.json", work, json!([["kernel", 29], ["memcpy", 55], ["memset", 1]])),
+        ("synthetic/hcc_profile.txt", work, json!([["kernel", 30], ["memcpy", 55]])),
+        (
+            "synthetic/rtg_trace.txt.4905",
+            "SELECT count(*) FROM launches WHERE call_name = 'hipLaunchKernel'",
+            json!([[30]]),
+        ),
+        (
+            "rocprofv3/docs_memory_copy_trace.csv",
+            "SELECT direction, device FROM memcpys",
+            json!([["host_to_device", 1], ["device_to_host", 1]]),
+        ),
+        (
+            "rocprofv3/docs_marker_api_trace.csv",
+            "SELECT name, kind FROM ranges LIMIT 1",
+            json!([["before hipLaunchKernel", "mark"]]),
+        ),
+        (
+            "sbt/record_simulated.sbt",
+            "SELECT count(*) FROM work GROUP BY kind = 'kernel', name = 'host_to_device'",
+            json!([[26], [35], [103]]),
+        ),
+        (
+            "sbt/record_simulated.sbt",
+            "SELECT count(*), count(DISTINCT stream) > 0 FROM calls WHERE role = 'wait'",
+            json!([[31, 1]]),
+        ),
+        (
+            "sbt/all_fields.sbt",
+            "SELECT grid_x, grid_z, block_y, dynamic_shared_bytes, registers, thread FROM kernels, launches",
+            json!([[1024, 3, 4, 4096, 40, 77]]),
+        ),
+        ("kineto/hta_cupti_counters.json.gz", "SELECT count(*) FROM counters", json!([[77 * 9]])),
+    ] {
+        assert_eq!(Folder::with(fs::read(corpus.join(file)).unwrap()).ask(sql), rows, "{file}: {sql}");
+    }
+}
+
+#[test]
+fn sbt_survives_a_round_trip() {
+    let Some(corpus) = corpus() else { return };
+    for file in ["sbt/all_fields.sbt", "sbt/record_simulated.sbt"] {
+        let folder = Folder::with(fs::read(corpus.join(file)).unwrap());
+        folder.text("export trace -o trace.reel");
+        folder.text("export trace.reel -o again.sbt");
+        let contents = |name| {
+            let mut reader =
+                gpureel_interop::sbt::Reader::new(fs::File::open(folder.path(name)).unwrap()).unwrap();
+            let mut events = Vec::new();
+            while let Some(mut event) = reader.event().unwrap() {
+                let frames =
+                    event.stack.iter_mut().flat_map(|(_, frames)| frames).flat_map(|frame| &mut frame[1..3]);
+                let names = Vec::from_iter(
+                    frames
+                        .chain([&mut event.name])
+                        .map(|place| reader.string(std::mem::take(place)).to_vec()),
+                );
+                events.push(format!("{event:?} {names:?}"));
+            }
+            events.sort();
+            let (metadata, devices) =
+                (reader.metadata.unwrap(), reader.devices.into_iter().map(|it| (it.id, it.name, it.numbers)));
+            (
+                events,
+                metadata.application,
+                metadata.command,
+                metadata.host,
+                metadata.pid,
+                Vec::from_iter(devices),
+            )
+        };
+        assert_eq!(contents("again.sbt"), contents("trace"));
+    }
+}

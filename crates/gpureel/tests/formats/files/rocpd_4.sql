@@ -1,0 +1,12 @@
+CREATE TABLE rocpd_info_process (id INTEGER PRIMARY KEY, pid);
+INSERT INTO rocpd_info_process VALUES (1, 41);
+CREATE TABLE rocpd_info_agent (id INTEGER PRIMARY KEY, type, absolute_index);
+INSERT INTO rocpd_info_agent VALUES (72, 'GPU', 2);
+CREATE TABLE rocpd_info_kernel_symbol (id INTEGER PRIMARY KEY, kernel_name);
+INSERT INTO rocpd_info_kernel_symbol VALUES (3, '_Z5scalePfi.kd');
+CREATE TABLE rocpd_track (id INTEGER PRIMARY KEY, pid, agent_id, stream_id);
+INSERT INTO rocpd_track VALUES (1, 1, 72, 6);
+CREATE TABLE rocpd_timestamp (id INTEGER PRIMARY KEY, value);
+INSERT INTO rocpd_timestamp VALUES (1, 905002), (2, 902001);
+CREATE TABLE rocpd_kernel_dispatch (track_id, kernel_id, start_id, end_id);
+INSERT INTO rocpd_kernel_dispatch VALUES (1, 3, 2, 1);

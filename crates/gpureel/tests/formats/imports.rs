@@ -1,0 +1,242 @@
+//! Small files of our own in each format. Most tell one story: in a step from 0 to 9,500 ns, a kernel runs
+//! from 2,001 to 5,002, and a copy from 6,500 to 8,000.
+
+use serde_json::{Value, json};
+
+use crate::folder::{Folder, fixture, gzip};
+
+/// Each has the whole story.
+pub const FILES: [&str; 13] = [
+    "pytorch.json",
+    "pytorch_2021.json",
+    "pytorch_amd.json",
+    "nsys.sql",
+    "rocprof.sql",
+    "rocprof.json",
+    "rocprofv3.csv",
+    "rocprofv3.json",
+    "rocpd.sql",
+    "rpd.sql",
+    "rpd.json",
+    "rtg.txt",
+    "hcc.txt",
+];
+
+#[track_caller]
+fn assert_answers(file: &str, answers: &[(&str, Value)]) {
+    let folder = Folder::with(fixture(file));
+    for (sql, rows) in answers {
+        assert_eq!(folder.ask(&format!("SELECT {sql}")), *rows, "{file}: {sql}");
+    }
+}
+
+#[test]
+fn each_format_is_known_by_its_content_plain_or_gzipped() {
+    for file in FILES {
+        let copy = if file == "rtg.txt" { "unknown" } else { "device_to_host" };
+        for bytes in [fixture(file), gzip(&fixture(file))] {
+            let rows = Folder::with(bytes).ask("SELECT name, start_ns, end_ns FROM work");
+            assert_eq!(rows, json!([["scale(float*, int)", 2001, 5002], [copy, 6500, 8000]]), "{file}");
+        }
+    }
+}
+
+#[test]
+fn kernels_are_tied_to_their_calls_and_have_their_shapes() {
+    for file in [
+        "pytorch.json",
+        "pytorch_2021.json",
+        "pytorch_amd.json",
+        "nsys.sql",
+        "rocprofv3.csv",
+        "rocprofv3.json",
+        "rocpd.sql",
+        "rpd.sql",
+        "rtg.txt",
+    ] {
+        assert_answers(
+            file,
+            &[
+                ("launch, pid, call_start_ns, call_duration_ns FROM launches", json!([[1, 41, 1000, 500]])),
+                ("grid_x, grid_y, grid_z, block_x FROM kernels", json!([[4, 2, 1, 64]])),
+                ("start_ns, end_ns FROM ranges ORDER BY 1 LIMIT 1", json!([[0, 9500]])),
+            ],
+        );
+    }
+}
+
+#[test]
+fn every_reading_verb_takes_an_import_and_its_conversion_alike() {
+    let folder = Folder::with(gzip(&fixture("pytorch.json")));
+    folder.text("export trace --format reel");
+    assert!(folder.read("trace.reel").starts_with(b"\x89REEL"));
+    for verb in ["info", "summary", "view"] {
+        assert_eq!(
+            folder.json(&format!("{verb} --json trace")),
+            folder.json(&format!("{verb} --json trace.reel"))
+        );
+    }
+    assert_eq!(folder.run("replay trace").status.code(), Some(3));
+}
+
+#[test]
+fn pytorch_has_streams_events_operators_stacks_and_a_rank() {
+    let stack = "forward (model.py:3)\nmain (train.py:9)";
+    assert_answers(
+        "pytorch.json",
+        &[
+            (
+                "role, stream, event FROM calls",
+                json!([
+                    ["launch", 7, null],
+                    ["record_event", 7, 12],
+                    ["stream_wait", 9, 12],
+                    ["copy", 9, null]
+                ]),
+            ),
+            ("stack FROM calls WHERE role IN ('launch', 'copy')", json!([[stack], ["main (train.py:9)"]])),
+            (
+                "name, kind, detail FROM ranges",
+                json!([["step", "nested", null], ["aten::mul", "operator", "[[8, 64], []]"]]),
+            ),
+            ("to_memory, bytes FROM memcpys", json!([["pinned", 4096]])),
+            ("name, device, value FROM counters", json!([["allocated_bytes", 0, 512.0]])),
+            ("job_rank, threads.name FROM processes, threads", json!([[3, "trainer"]])),
+            (
+                "name, vendor, architecture, started_unix_ns FROM devices, recording",
+                json!([["Test GPU", "nvidia", "sm_90", 1712195495520000000_u64]]),
+            ),
+        ],
+    );
+    assert_answers("pytorch_2021.json", &[("stack, stream FROM calls", json!([[stack, 7]]))]);
+    let copy = json!([[4096, "amd", 1735632360000000000_u64 + 4203669600000000]]);
+    assert_answers(
+        "pytorch_amd.json",
+        &[("bytes, vendor, started_unix_ns FROM memcpys, devices, recording", copy)],
+    );
+}
+
+#[test]
+fn launches_are_numbered_by_their_calls_even_when_the_clocks_disagree() {
+    let event = |category, name, time, id| json!({"ph": "X", "cat": category, "name": name, "pid": 1, "tid": 1, "ts": time, "dur": 1, "args": {"correlation": id}});
+    let events = [
+        event("kernel", "late", 50, 9),
+        event("kernel", "node 2", 41, 8),
+        event("kernel", "node 1", 40, 8),
+        event("kernel", "early", 29, 7),
+        event("kernel", "orphan", 5, 6),
+        event("cuda_runtime", "cudaLaunchKernel", 10, 9),
+        event("cuda_runtime", "cudaGraphLaunch", 20, 8),
+        event("cuda_runtime", "cudaLaunchKernel", 30, 7),
+    ];
+    let folder = Folder::with(json!(events).to_string());
+    assert_eq!(
+        folder.ask("SELECT name, launch FROM kernels"),
+        json!([["orphan", null], ["early", 4], ["node 1", 2], ["node 2", 3], ["late", 1]])
+    );
+    assert_eq!(folder.ask("SELECT launch, launches FROM calls"), json!([[1, 1], [2, 2], [4, 1]]));
+}
+
+#[test]
+fn nsight_systems_keeps_processes_and_their_gpus_apart() {
+    assert_answers(
+        "nsys.sql",
+        &[
+            (
+                "pid, devices.name FROM work JOIN devices USING (device) ORDER BY 1",
+                json!([[41, "Test GPU"], [51, "Other GPU"]]),
+            ),
+            ("name, launches FROM calls", json!([["cudaLaunchKernel", 1], ["cuLaunchKernel", 0]])),
+            (
+                "name, domain, detail FROM ranges",
+                json!([["step", "app", null], ["aten::mul", null, "[[8, 64], []]"]]),
+            ),
+        ],
+    );
+}
+
+#[test]
+fn amd_has_counters_sizes_and_markers() {
+    for file in ["rocprof.csv", "rocprofv3.json", "rocpd.sql"] {
+        assert_answers(
+            file,
+            &[(
+                "name, value, device, kernel FROM counters LIMIT 1",
+                json!([["SQ_WAVES", 8.0, 2, "scale(float*, int)"]]),
+            )],
+        );
+    }
+    for file in ["rocprof.sql", "rocprofv3.json", "rocpd.sql", "rpd.sql"] {
+        assert_answers(file, &[("bytes, device, name FROM memcpys, ranges", json!([[4096, 2, "step"]]))]);
+    }
+    assert_answers(
+        "rocprof.csv",
+        &[(
+            "name, duration_ns, grid_x FROM kernels",
+            json!([["scale(float*, int)", 3001, 8], ["shift", 1500, 1]]),
+        )],
+    );
+    assert_answers(
+        "rocpd_4.sql",
+        &[(
+            "name, duration_ns, pid, device, stream FROM kernels",
+            json!([["scale(float*, int)", 3001, 41, 2, 6]]),
+        )],
+    );
+    assert_answers("rpd.sql", &[("name, value FROM counters", json!([["sclk", 800.0]]))]);
+    assert_answers(
+        "rtg.txt",
+        &[(
+            "ranges.name, threads.name FROM ranges, threads WHERE kind = 'mark'",
+            json!([["say \"hi\" @ home", "140302773952640"]]),
+        )],
+    );
+}
+
+#[test]
+fn a_directory_of_rocprofv3_is_one_trace() {
+    let (folder, text) = (Folder::new(), String::from_utf8(fixture("rocprofv3.csv")).unwrap());
+    let lines = Vec::from_iter(text.lines());
+    for (name, range) in [("hip_api", 0..3), ("kernel", 3..5), ("memory_copy", 5..7)] {
+        folder.write(&format!("trace/41_{name}_trace.csv"), lines[range].join("\n"));
+    }
+    folder.write(
+        "trace/41_agent_info.csv",
+        "Node_Id,Logical_Node_Id,Agent_Type,Name,Product_Name\n2,2,GPU,gfx90a,Test GPU\n",
+    );
+    let columns = "Dispatch_Id,Agent_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp";
+    let row = |counter| format!("1,2,scale,{counter},8,342331487002001,342331487005002\n");
+    folder.write(
+        "trace/41_counter_collection.csv",
+        format!("{columns}\n{}{}", row("SQ_WAVES"), row("GRBM_COUNT")),
+    );
+    let counts = "SELECT (SELECT count(*) FROM work), (SELECT count(*) FROM counters), max(launch), devices.name FROM kernels, devices";
+    assert_eq!(folder.ask(counts), json!([[2, 2, 1, "Test GPU"]]));
+    assert_eq!(folder.ask_of("trace/41_counter_collection.csv", counts), json!([[1, 2, null, null]]));
+}
+
+#[test]
+fn hiptracer_has_an_order_and_no_times() {
+    assert_answers(
+        "hiptracer.sql",
+        &[
+            (
+                "name, result, bytes FROM calls",
+                json!([
+                    ["hipMalloc", 0, 1_u64 << 31],
+                    ["hipMemcpy", 0, 4096],
+                    ["hipLaunchKernel", 0, null],
+                    ["hipLaunchKernel", 98, null]
+                ]),
+            ),
+            (
+                "name, stream, duration_ns FROM work",
+                json!([["scale(float*, int)", 0xffff_fff0_u32, 0], ["host_to_device", 0, 0]]),
+            ),
+        ],
+    );
+    assert!(
+        String::from_utf8_lossy(&Folder::with(fixture("hiptracer.sql")).run("info trace").stderr)
+            .contains("no times")
+    );
+}

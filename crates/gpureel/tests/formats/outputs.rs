@@ -1,0 +1,50 @@
+//! Where an export goes, and what it leaves alone.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::folder::{Folder, fixture};
+
+#[test]
+fn an_output_is_replaced_only_with_force() {
+    let folder = Folder::with(fixture("pytorch.json"));
+    for format in ["perfetto", "sqlite", "sbt", "reel"] {
+        folder.write("out", "mine");
+        folder.refuses(&format!("export trace -f {format} -o out"), &[], "overwrite it with --force");
+        assert_eq!(folder.read("out"), b"mine");
+        folder.text(&format!("export trace -f {format} -o out --force"));
+        assert_ne!(folder.read("out"), b"mine");
+    }
+    folder.refuses("export trace -f chrome -o ./trace --force", &[], "the trace itself");
+}
+
+#[test]
+fn force_takes_only_an_earlier_export_from_a_directory() {
+    let folder = Folder::with(fixture("pytorch.json"));
+    for (format, stale) in [("ctf", "events_7"), ("parquet", "kernels/host=old/rank=0/part-0.parquet")] {
+        let [stale, mine] = [stale, "notes/today.txt"].map(|name| format!("{format}/{name}"));
+        [&stale, &mine].iter().for_each(|name| folder.write(name, "x"));
+        folder.refuses(&format!("export trace -f {format} -o {format}"), &[], "--force");
+        folder.text(&format!("export trace -f {format} -o {format} --force"));
+        assert!(!folder.path(&stale).exists() && folder.path(&mine).exists());
+    }
+}
+
+#[test]
+fn the_copy_of_a_capture_is_private() {
+    let folder =
+        Folder::with(std::fs::read(gpureel_testbed::root().join("testdata/h200/chase.reel")).unwrap());
+    folder.text("export trace -o copy.reel");
+    assert_eq!(folder.path("copy.reel").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(folder.read("copy.reel"), folder.read("trace"));
+}
+
+#[test]
+fn bad_usage_says_what_is_wanted() {
+    let folder = Folder::with(fixture("pytorch.json"));
+    folder.refuses("export trace -o out.txt", &[], "--format: perfetto, chrome");
+    folder.refuses("export trace trace -f chrome", &[], "only parquet");
+    folder.refuses("export trace -f chrome --from 2s --to 1s", &[], "swap them");
+    folder.refuses("export trace -f chrome -o no/such.json", &[], "cannot write no/such.json");
+    folder.refuses("export missing -f chrome", &[], "cannot read missing");
+    assert_eq!(folder.path("").read_dir().unwrap().count(), 1);
+}

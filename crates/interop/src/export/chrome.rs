@@ -1,0 +1,272 @@
+//! Chrome's JSON, with the PyTorch profiler's categories and arguments, so that its readers take it.
+
+use std::fmt::{self, Display};
+use std::io::Write;
+
+use foldhash::{HashMap, HashSet};
+use gpureel_format::event::{Event, RangeKind, Role};
+use gpureel_format::{DeviceId, ProcessId, StackId, Time};
+use serde_json::json;
+
+use super::lanes::{self, Lanes, Track};
+use super::{Item, Name, Source};
+use crate::Result;
+
+/// Above any pid or thread id of Linux's.
+const FIRST_STAND_IN: u64 = 1 << 24;
+
+/// Nanoseconds, written exactly as microseconds.
+pub struct Microseconds(pub u64);
+
+impl Display for Microseconds {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}
+
+struct Writer<'a> {
+    source: &'a Source<'a>,
+    out: &'a mut dyn Write,
+    is_first: bool,
+    host_pids: HashSet<u32>,
+    named: HashSet<u64>,
+    /// By the pid that they are drawn under, which processes that share a GPU share.
+    lanes: HashMap<(u64, Track), Lanes>,
+    tids: HashMap<(u64, Track, u32), u64>,
+}
+
+pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
+    header(source, out)?;
+    let host_pids = source.reel.facts().processes.iter().map(|it| it.pid).collect();
+    let (named, lanes, tids) = Default::default();
+    let mut writer = Writer { source, out, is_first: true, host_pids, named, lanes, tids };
+    source.each(|item| writer.item(item))?;
+    Ok(writeln!(out, "\n]}}")?)
+}
+
+fn header(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
+    let facts = source.reel.facts();
+    let devices = facts.devices.iter().map(|it| {
+        let version = source
+            .reel
+            .text(it.architecture)
+            .strip_prefix("sm_")
+            .and_then(|it| it.parse::<u32>().ok())
+            .unwrap_or(0);
+        json!({
+            "id": it.id.0, "name": source.reel.text(it.name), "simulated": it.simulated,
+            "computeMajor": version / 10, "computeMinor": version % 10, "totalGlobalMem": it.memory_bytes,
+            "numSms": it.multiprocessors, "warpSize": it.warp_size,
+            "maxThreadsPerMultiprocessor": it.threads_per_multiprocessor,
+            "regsPerMultiprocessor": it.registers_per_multiprocessor,
+            "sharedMemPerMultiprocessor": it.shared_bytes_per_multiprocessor,
+        })
+    });
+    writeln!(out, r#"{{"schemaVersion": 1, "displayTimeUnit": "ns","#)?;
+    // Holistic Trace Analysis finds the rank with a pattern that needs this space.
+    if let [rank] = facts.ranks[..] {
+        writeln!(out, r#""distributedInfo": {{"rank": {}, "world_size": {}}},"#, rank.rank, rank.world_size)?;
+    }
+    if source.started_unix_ns() != 0 {
+        writeln!(out, r#""baseTimeNanoseconds": {},"#, source.started_unix_ns())?;
+    }
+    writeln!(out, r#""host_name": {},"#, json!(*source.host()))?;
+    writeln!(out, r#""deviceProperties": {},"#, serde_json::Value::from_iter(devices))?;
+    writeln!(out, r#""gpureel": {},"#, json!(source.coverage))?;
+    Ok(write!(out, r#""traceEvents": ["#)?)
+}
+
+impl Writer<'_> {
+    fn item(&mut self, item: &Item) -> Result<()> {
+        let (source, (start, end)) = (self.source, item.event.span());
+        let Some(track) = Track::of(&item.event) else {
+            let Event::Counter(it) = item.event else { return Ok(()) };
+            let pid = self.pid(item.process, it.device)?;
+            self.begin('C', &source.spell(Name::Text(it.name)), (pid, 0), start)?;
+            return Ok(write!(self.out, r#","args":{{"value":{}}}}}"#, json!(f64::from_bits(it.value)))?);
+        };
+        let (place, lane) = self.place(item, track)?;
+        let (category, name, call) = match item.event {
+            Event::Call(it) => {
+                let name = source.spell(Name::Text(it.name));
+                (
+                    if name.starts_with("cu") && !name.starts_with("cuda") {
+                        "cuda_driver"
+                    } else {
+                        "cuda_runtime"
+                    },
+                    name,
+                    it.id,
+                )
+            }
+            Event::Kernel(it) => ("kernel", source.spell(Name::Kernel(it.name)), it.call),
+            Event::Memcpy(it) => {
+                let name = format!(
+                    "{} ({} -> {})",
+                    lanes::copy_name(&it),
+                    lanes::memory_name(it.from),
+                    lanes::memory_name(it.to)
+                );
+                ("gpu_memcpy", name.into(), it.call)
+            }
+            Event::Memset(it) => {
+                ("gpu_memset", format!("Memset ({})", lanes::memory_name(it.memory)).into(), it.call)
+            }
+            Event::Barrier(it) => ("gpu_barrier", "Barrier".into(), it.call),
+            Event::Range(it) => (
+                if it.kind == RangeKind::Operator { "cpu_op" } else { "user_annotation" },
+                source.spell(Name::Text(it.name)),
+                0,
+            ),
+            Event::Arguments(_) | Event::Counter(_) => return Ok(()),
+        };
+        // Readers take an id to be unique in the file, and ours are only so in a process.
+        let correlation =
+            if call == 0 { 0 } else { call ^ u64::from(item.process.0.saturating_sub(1)) << 40 };
+
+        if matches!(item.event, Event::Range(it) if it.kind == RangeKind::Mark) && start == end {
+            self.begin('i', &name, place, start)?;
+            write!(self.out, r#","s":"t""#)?;
+        } else {
+            self.begin('X', &name, place, start)?;
+            write!(self.out, r#","dur":{}"#, Microseconds(end.since(start)))?;
+        }
+        write!(self.out, r#","cat":"{category}","args":{{"process":{}"#, item.process.0)?;
+        if correlation != 0 {
+            write!(self.out, r#","correlation":{correlation}"#)?;
+        }
+        match track {
+            Track::Thread(thread) if lane != 0 => write!(self.out, r#","moved from thread":{thread}"#)?,
+            Track::Thread(_) => {}
+            // To Holistic Trace Analysis, anything with a stream is work.
+            Track::Stream(device, stream) => {
+                let key = if matches!(item.event, Event::Barrier(_)) { "queue" } else { "stream" };
+                write!(self.out, r#","device":{},"{key}":{stream}"#, device.0)?;
+            }
+        }
+        self.arguments(item)?;
+        write!(self.out, "}}}}")?;
+
+        let phase = match item.event {
+            Event::Call(it)
+                if matches!(it.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill) =>
+            {
+                's'
+            }
+            Event::Kernel(_) | Event::Memcpy(_) | Event::Memset(_) => 'f',
+            _ => return Ok(()),
+        };
+        if correlation != 0 {
+            self.begin(phase, "ac2g", place, start)?;
+            write!(self.out, r#","cat":"ac2g","id":{correlation},"bp":"e"}}"#)?;
+        }
+        Ok(())
+    }
+
+    fn arguments(&mut self, item: &Item) -> Result<()> {
+        let (source, out) = (self.source, &mut self.out);
+        let mut put = |key: &str, value: &dyn Display, is_known: bool| {
+            if is_known { write!(out, r#","{key}":{value}"#) } else { Ok(()) }
+        };
+        let mut traffic = |bytes: u64, duration: u64| {
+            put("bytes", &bytes, true)?;
+            put("memory bandwidth (GB/s)", &(bytes as f64 / duration.max(1) as f64), true)
+        };
+        match item.event {
+            Event::Call(it) => {
+                put("result", &it.result, it.result != 0)?;
+                put("bytes", &it.bytes, it.bytes != 0)?;
+                put("ptr", &format_args!("\"{:#x}\"", it.address), it.address != 0)?;
+                put("stack", &json!(*source.spell(Name::Stack(it.stack))), it.stack != StackId::NONE)?;
+                put("arguments", &json!(item.argument_text()), item.arguments.is_some())?;
+            }
+            Event::Kernel(it) => {
+                put("launch", &it.launch, it.launch != 0)?;
+                put("grid", &format_args!("{:?}", it.grid), true)?;
+                put("block", &format_args!("{:?}", it.block), true)?;
+                put("registers per thread", &it.registers, true)?;
+                put("shared memory", &it.static_shared_bytes.saturating_add(it.dynamic_shared_bytes), true)?;
+                put("graph id", &it.graph, it.graph != 0)?;
+            }
+            Event::Memcpy(it) => {
+                traffic(it.bytes, it.duration)?;
+                put("fromDevice", &it.from_device.unwrap_or_default().0, it.from_device.is_some())?;
+                put("toDevice", &it.to_device.unwrap_or_default().0, it.to_device.is_some())?;
+            }
+            Event::Memset(it) => {
+                traffic(it.bytes, it.duration)?;
+                put("value", &it.value, true)?;
+            }
+            Event::Range(it) => {
+                let (domain, detail) =
+                    (source.spell(Name::Text(it.domain)), source.spell(Name::Text(it.detail)));
+                put("domain", &json!(*domain), !domain.is_empty())?;
+                put("spanning", &true, it.kind == RangeKind::Spanning)?;
+                let shapes = serde_json::from_str::<Vec<serde_json::Value>>(&detail)
+                    .map_or_else(|_| json!(*detail), Into::into);
+                put("Input Dims", &shapes, !detail.is_empty())?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Opens an event, and leaves it open.
+    fn begin(&mut self, phase: char, name: &str, (pid, tid): (u64, u64), time: Time) -> Result<()> {
+        let comma = if std::mem::take(&mut self.is_first) { "" } else { "," };
+        write!(self.out, "{comma}\n{{\"ph\":\"{phase}\",\"name\":")?;
+        serde_json::to_writer(&mut self.out, name).map_err(std::io::Error::from)?;
+        Ok(write!(self.out, r#","pid":{pid},"tid":{tid},"ts":{}"#, Microseconds(time.0))?)
+    }
+
+    fn label(&mut self, name: &str, place: (u64, u64), key: &str, text: &str) -> Result<()> {
+        self.begin('M', name, place, Time(0))?;
+        Ok(write!(self.out, r#","args":{}}}"#, json!({key: text}))?)
+    }
+
+    /// The pid of a process or of a GPU, which is named when it is first used.
+    fn pid(&mut self, process: ProcessId, device: Option<DeviceId>) -> Result<u64> {
+        let pid = match device {
+            Some(device) if self.host_pids.contains(&device.0) => FIRST_STAND_IN + u64::from(device.0),
+            Some(device) => device.0.into(),
+            None => self.source.pid(process).into(),
+        };
+        if self.named.insert(pid) {
+            let name = device.map_or_else(|| self.source.process_name(process), |it| format!("GPU {}", it.0));
+            self.label("process_name", (pid, 0), "name", &name)?;
+            self.label(
+                "process_labels",
+                (pid, 0),
+                "labels",
+                &device.map_or("CPU".into(), |it| self.source.model(it)),
+            )?;
+        }
+        Ok(pid)
+    }
+
+    /// An event's pid and tid, and its lane.
+    fn place(&mut self, item: &Item, track: Track) -> Result<((u64, u64), u32)> {
+        let (device, number) = match track {
+            Track::Thread(thread) => (None, thread.into()),
+            Track::Stream(device, stream) => (Some(device), stream),
+        };
+        let pid = self.pid(item.process, device)?;
+        let lane = self.lanes.entry((pid, track)).or_default().place(&item.event);
+        if let Some(&tid) = self.tids.get(&(pid, track, lane)) {
+            return Ok(((pid, tid), lane));
+        }
+        let is_own = lane == 0 && (number < FIRST_STAND_IN || device.is_none());
+        let tid = if is_own { number } else { FIRST_STAND_IN + self.tids.len() as u64 };
+        self.tids.insert((pid, track, lane), tid);
+        let name = match (track, lane) {
+            (Track::Thread(thread), 0) => {
+                format!("thread {thread} ({})", self.source.thread_name(item.process, thread))
+            }
+            (Track::Thread(thread), _) => format!("overlapping, from thread {thread}"),
+            (Track::Stream(..), 0) => format!("stream {number}"),
+            (Track::Stream(..), _) => format!("overlapping, from stream {number}"),
+        };
+        self.label("thread_name", (pid, tid), "name", &name)?;
+        Ok(((pid, tid), lane))
+    }
+}

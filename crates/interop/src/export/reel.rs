@@ -1,0 +1,36 @@
+//! A recording as a `.reel` file of its own.
+
+use std::io::Write;
+
+use gpureel_format::event::Event;
+use gpureel_format::fact::{Fact, Mode, Recording};
+use gpureel_format::{Select, Writer};
+
+use super::{Source, WHOLE};
+use crate::Result;
+
+pub fn write(source: &Source<'_>, mut out: &mut dyn Write) -> Result<()> {
+    let reel = source.reel;
+    if source.window == WHOLE {
+        return Ok(reel.copy_to(&mut out)?);
+    }
+    let mut writer = Writer::new(out);
+    reel.strings().for_each(|bytes| _ = writer.intern(bytes));
+    for fact in reel.facts().iter() {
+        writer.fact(&match fact {
+            // Operations have no times to be chosen by, so part of a capture is a trace.
+            Fact::Recording(recording) => Recording { mode: Mode::Trace, ..recording }.into(),
+            other => other,
+        });
+    }
+    for read in reel.events(Select { time: Some(source.window), ..Select::default() }) {
+        let (process, event) = read?;
+        // Arguments lie just before their call.
+        if source.admits(&event)
+            || matches!(event, Event::Arguments(it) if it.start.after(1) == source.window.0)
+        {
+            writer.event(process, &event)?;
+        }
+    }
+    Ok(writer.finish().map(drop)?)
+}

@@ -1,0 +1,114 @@
+//! Questions in SQL, on the schema of the SQLite export.
+
+use std::path::Path;
+
+use gpureel_format::Reel;
+use gpureel_timeline::{Coverage, LossByCause};
+use rusqlite::Connection;
+use rusqlite::limits::Limit;
+pub use rusqlite::types::ValueRef as Value;
+
+use crate::error::invalid;
+use crate::export::{Source, WHOLE, sqlite};
+use crate::import::{self, Input};
+use crate::{Error, Result};
+
+/// A database that can only be read.
+pub struct Database(Connection);
+
+/// What a statement gives, in order.
+pub enum Part<'a> {
+    /// The names of its columns.
+    Columns(&'a [&'a str]),
+    /// One row.
+    Row(&'a [Value<'a>]),
+}
+
+impl Database {
+    /// Opens a file if it is an SQLite export of ours.
+    pub fn exported(path: &Path) -> Result<Option<Database>> {
+        const ID_OFFSET: usize = 68;
+        if !path.is_file() {
+            return Ok(None);
+        }
+        let input = Input::open(path)?;
+        let has_id = input
+            .head()
+            .get(ID_OFFSET..)
+            .is_some_and(|it| it.starts_with(&sqlite::APPLICATION_ID.to_be_bytes()));
+        let is_ours = has_id && input.head().starts_with(import::SQLITE_MAGIC) && !input.is_gzipped();
+        is_ours.then(|| import::open_untrusted(path).map(Database)).transpose()
+    }
+
+    /// Exports a trace into a private temporary database.
+    pub fn of(reel: &Reel) -> Result<Database> {
+        let connection = Connection::open("")?;
+        sqlite::write(&Source::new(reel, WHOLE), &connection)?;
+        connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+        Ok(Database(connection))
+    }
+
+    /// What the trace lacks, and whether its times are real.
+    pub fn coverage(&self) -> Result<Coverage> {
+        let mut losses = self.0.prepare("SELECT cause, events FROM losses")?;
+        let losses = losses.query_map([], |row| {
+            Ok(LossByCause { cause: row.get(0)?, events: row.get::<_, i64>(1)? as u64 })
+        })?;
+        let losses = losses.collect::<rusqlite::Result<_>>()?;
+        Ok(self.0.query_row(
+            "SELECT complete, incomplete_because, lost_events, simulated FROM recording",
+            [],
+            |row| {
+                let reasons = row.get::<_, Option<String>>(1)?.unwrap_or_default();
+                let (incomplete_because, lost) =
+                    (reasons.lines().map(String::from).collect(), row.get::<_, Option<i64>>(2)?);
+                Ok(Coverage {
+                    complete: row.get(0)?,
+                    incomplete_because,
+                    lost_events: lost.map(|it| it as u64),
+                    losses,
+                    simulated: row.get(3)?,
+                })
+            },
+        )?)
+    }
+
+    /// Runs one statement.
+    pub fn query(&self, sql: &str, mut each: impl FnMut(Part<'_>) -> std::io::Result<()>) -> Result<()> {
+        let mut statement = self.0.prepare(sql).map_err(|error| self.explain(error))?;
+        if !statement.readonly() || statement.column_count() == 0 {
+            return invalid(
+                "a query only reads; give one SELECT, or export with --format sqlite for a database of your own",
+            );
+        }
+        let names = Vec::from_iter(statement.column_names().into_iter().map(String::from));
+        let mut rows = statement.query([])?;
+        // An error in the first row then comes before any output.
+        let mut next = rows.next()?;
+        each(Part::Columns(&Vec::from_iter(names.iter().map(String::as_str))))?;
+        while let Some(row) = next {
+            each(Part::Row(
+                &(0..names.len()).map(|place| row.get_ref(place)).collect::<rusqlite::Result<Vec<_>>>()?,
+            ))?;
+            next = rows.next()?;
+        }
+        Ok(())
+    }
+
+    fn explain(&self, error: rusqlite::Error) -> Error {
+        let message = match error {
+            rusqlite::Error::SqlInputError { msg, .. } => msg,
+            rusqlite::Error::MultipleStatement => "give one statement at a time".into(),
+            other => other.to_string(),
+        };
+        let names = "SELECT group_concat(name, ', ') FROM (SELECT name FROM sqlite_schema \
+                     WHERE type != 'index' AND name NOT GLOB 'raw_*' AND name != 'strings' ORDER BY name)";
+        Error::Invalid(match self.0.query_row(names, [], |row| row.get::<_, String>(0)) {
+            Ok(names) if message.starts_with("no such table") => format!("{message}; there are {names}"),
+            _ if message.starts_with("no such column") => {
+                format!("{message}; `PRAGMA table_info(kernels)` lists a table's columns")
+            }
+            _ => message,
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! Brings a running program's calls to HIP to us, when we were loaded too late to hide HIP's symbols.
+//!
+//! Each library calls another's functions through a table of addresses, whose entries are rewritten here.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use gpureel_format::event::Memory;
+use libc::{Elf64_Phdr, Elf64_Sym, PROT_READ, PROT_WRITE, dl_phdr_info};
+
+use super::tables::{HIP, SITES};
+use super::transfers::Side;
+use super::{TRACER, sites};
+use crate::api::{HIP_LIBRARY, Hsa, Raw, Status};
+
+const PAGE_BYTES: usize = 4096;
+/// The tags in a dynamic section of its strings and its symbols, and of each table of relocations and its size.
+const STRINGS: usize = 5;
+const SYMBOLS: usize = 6;
+const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+/// `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
+const ENTRY_KINDS: [u32; 2] = [6, 7];
+
+static HAS_REBOUND: AtomicBool = AtomicBool::new(false);
+
+/// The start of an `hsa_amd_pointer_info_t`, which is as much as HSA fills in.
+#[derive(Default)]
+#[repr(C)]
+struct PointerInfo {
+    bytes: u32,
+    kind: u32,
+    extent: [u64; 4],
+    owner: Raw,
+}
+
+/// Where some memory is, if a call that we came too late to see has allocated it on a GPU.
+pub(super) fn unseen_place(hsa: Option<&Hsa>, address: u64) -> Option<Side> {
+    const ALLOCATED_BY_HSA: u32 = 1;
+    type Ask = unsafe extern "C" fn(u64, *mut PointerInfo, usize, usize, usize) -> Status;
+    let ask = hsa.filter(|_| HAS_REBOUND.load(Ordering::Relaxed))?.library.symbol(c"hsa_amd_pointer_info")?;
+    let mut info = PointerInfo { bytes: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
+    // SAFETY: that is the function's type, and it takes any address.
+    let status = unsafe { std::mem::transmute::<usize, Ask>(ask)(address, &mut info, 0, 0, 0) };
+    let device =
+        TRACER.get()?.device_of_agent(info.owner).filter(|_| status == 0 && info.kind == ALLOCATED_BY_HSA)?;
+    Some((Memory::Device, Some(device)))
+}
+
+/// Rebinds every library that is loaded now. The call that is under way goes unrecorded.
+pub fn rebind_hip() {
+    HAS_REBOUND.store(true, Ordering::Relaxed);
+    unsafe extern "C" fn visit(library: *mut dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and keeps that library loaded meanwhile.
+        unsafe { rebind(&*library) };
+        0
+    }
+    // SAFETY: the callback has the declared type, and uses no data.
+    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
+}
+
+/// # Safety
+/// The loader has described, and has relocated, this library.
+unsafe fn rebind(library: &dl_phdr_info) -> Option<()> {
+    let base = library.dlpi_addr as usize;
+    // SAFETY: as the caller promises.
+    let (path, segments) = unsafe {
+        (
+            CStr::from_ptr(library.dlpi_name),
+            std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()),
+        )
+    };
+    if path.to_bytes().rsplit(|&byte| byte == b'/').next()?.starts_with(HIP_LIBRARY.as_bytes()) {
+        return None;
+    }
+    let segment = |kind| segments.iter().find(|it| it.p_type == kind);
+    let range = |it: &Elf64_Phdr| base + it.p_vaddr as usize..base + (it.p_vaddr + it.p_memsz) as usize;
+    let dynamic = range(segment(libc::PT_DYNAMIC)?);
+    // SAFETY: a dynamic section is pairs of words, each a tag and a value.
+    let dynamic =
+        unsafe { std::slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
+    let value = |tag| dynamic.iter().take_while(|it| it[0] != 0).find(|it| it[0] == tag).map(|it| it[1]);
+    // The loader adds the base to these, unless the section is read-only.
+    let address = |tag| value(tag).map(|it| if it < base { it + base } else { it });
+    let (strings, symbols) = (address(STRINGS)?, address(SYMBOLS)? as *const Elf64_Sym);
+    let page = |address: usize| address & !(PAGE_BYTES - 1);
+    let sealed = segment(libc::PT_GNU_RELRO).map(range).map_or(0..0, |it| page(it.start)..page(it.end));
+
+    for (table, bytes) in RELOCATIONS.into_iter().filter_map(|(table, size)| address(table).zip(value(size)))
+    {
+        // SAFETY: a relocation is three words: an offset, a symbol with a kind, and an addend.
+        let relocations = unsafe { std::slice::from_raw_parts(table as *const [usize; 3], bytes / 24) };
+        for &[offset, what, _] in relocations.iter().filter(|it| ENTRY_KINDS.contains(&(it[1] as u32))) {
+            // SAFETY: the loader has used this symbol and its name.
+            let (symbol, name) = unsafe {
+                let symbol = &*symbols.add(what >> 32);
+                (symbol, CStr::from_ptr((strings + symbol.st_name as usize) as *const _))
+            };
+            let is_imported = symbol.st_shndx == 0 && name.to_bytes().windows(3).any(|it| it == b"hip");
+            let Some(place) =
+                HIP.clone().take_while(|_| is_imported).find(|&place| SITES[place].symbol == name)
+            else {
+                continue;
+            };
+            let entry = base + offset;
+            // SAFETY: the page holds the loader's tables, which only it had write-protected. Other threads may
+            // be calling through the entry, and either address works.
+            unsafe {
+                let protect = |access| {
+                    !sealed.contains(&entry)
+                        || libc::mprotect(page(entry) as *mut c_void, PAGE_BYTES, access) == 0
+                };
+                let slot = AtomicUsize::from_ptr(entry as *mut usize);
+                // A weak symbol that nothing defines stays null.
+                if slot.load(Ordering::Relaxed) != 0 && protect(PROT_READ | PROT_WRITE) {
+                    slot.store(sites::thunk(place), Ordering::Release);
+                    protect(PROT_READ);
+                }
+            }
+        }
+    }
+    Some(())
+}
