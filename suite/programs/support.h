@@ -20,7 +20,8 @@ inline void pop_range() { if (roctxRangePushA) roctxRangePop(); }
 #define IS_ROCM_5 0
 inline void push_range(const char *name) { nvtxRangePushA(name); }
 inline void pop_range() { nvtxRangePop(); }
-extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 #define PROFILER(verb) OK(cudaProfiler##verb())
 #endif
 

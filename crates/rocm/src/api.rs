@@ -67,6 +67,7 @@ api! {
         hipDeviceSynchronize();
         hipMemGetInfo(free: *mut u64, total: *mut u64);
         hipMalloc(address: *mut u64, bytes: u64);
+        hipFree(address: u64);
         hipHostMalloc(address: *mut usize, bytes: usize, flags: u32);
         hipHostGetDevicePointer(address: *mut u64, host: u64, flags: u32);
         hipGetSymbolAddress(address: *mut u64, symbol: u64);

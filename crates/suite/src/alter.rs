@@ -8,11 +8,14 @@ use gpureel_format::fact::Fact;
 use gpureel_format::op::Op;
 use gpureel_format::{BlockList, Payload, Reel, Writer};
 
+#[allow(dead_code, reason = "the tests on each vendor use some")]
 pub enum Change {
     /// Flips a bit in the middle of the largest upload.
     Input,
     /// Says that the GPUs were of this architecture.
     Architecture(&'static str),
+    /// Changes each operation.
+    Operations(fn(Op<'_>) -> Op<'_>),
 }
 
 /// Events are left out, since a replay has no use for them.
@@ -50,7 +53,7 @@ pub fn copy(from: &Path, to: &Path, change: Change) -> Result<()> {
                 *list = writer.payload(&contents)?;
                 *payload = Payload::Blocks(BlockList(list));
             }
-            writer.op(process.id, &op)?;
+            writer.op(process.id, &if let Change::Operations(change) = change { change(op) } else { op })?;
         }
     }
     ensure!(altered, "the capture has no upload");

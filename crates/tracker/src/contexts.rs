@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use gpureel_format::op::{CreateContext, CreateStream, DestroyContext, StreamKind};
+use gpureel_format::op::{CreateContext, CreateStream, DestroyContext, StreamKind, WaitForContext};
 use gpureel_format::{DeviceId, Handle};
 
 use crate::{Outcome, Raw, Runtime, Tracker};
@@ -55,6 +55,13 @@ impl<R: Runtime> Tracker<R> {
             own_stream: OnceLock::new(),
         };
         Ok(self.contexts.get_or_insert(raw, Box::leak(Box::new(context))))
+    }
+
+    /// Has a replay wait for every context here.
+    pub(crate) fn record_waits_for_all(&self) {
+        for context in self.session.wants_ops().then(|| self.contexts.values()).unwrap_or_default() {
+            self.session.op(WaitForContext { order: self.session.next_order(), context: context.handle });
+        }
     }
 
     /// A stream that exists only in a replay, for checks that are not the program's copies.

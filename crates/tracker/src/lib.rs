@@ -92,6 +92,8 @@ pub trait Runtime {
     unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome;
     /// The GPU of a context.
     unsafe fn device_of(&self, context: Raw) -> Outcome<DeviceId>;
+    /// The GPU that the program knows by this number.
+    fn device_numbered(&self, ordinal: u32) -> DeviceId;
     /// The context of a stream that the program made, or else the `current` one.
     unsafe fn context_of(&self, stream: Raw, current: Raw) -> Outcome<Raw>;
     /// What the device's events call a stream.
@@ -197,6 +199,10 @@ impl<R: Runtime> Tracker<R> {
             }
             match request {
                 Request::Copy(copy) => self.after_copy(caller, copy, event),
+                Request::PeerCopy(copy) => {
+                    self.record_waits_for_all();
+                    self.after_copy(caller, copy, event).map(|()| self.record_waits_for_all())
+                }
                 Request::Fill(stream, fill) => self.after_fill(caller, stream, fill, event),
                 Request::Memory(request) => self.after_memory(caller, request, event),
                 Request::Stream(request) => self.after_stream(caller, request, event),

@@ -207,7 +207,7 @@ impl<R: Runtime> Tracker<R> {
     }
 
     fn create_backing(&self, raw: u64, bytes: u64, location: &Location) -> Outcome {
-        let device = device_at(location).ok_or("its memory is on the host")?;
+        let device = self.device_at(location).ok_or("its memory is on the host")?;
         let handle = self.session.next_handle();
         self.session.op(CreateBacking { order: self.session.next_order(), backing: handle, device, bytes });
         lock(&self.memory.backings).insert(raw, Backing { handle, references: 1, ever_writable: false });
@@ -228,7 +228,7 @@ impl<R: Runtime> Tracker<R> {
             backings.values_mut().for_each(|backing| backing.ever_writable |= is_fresh(backing.handle));
             fresh
         };
-        let mut devices = writers().filter_map(|it| device_at(&it.location));
+        let mut devices = writers().filter_map(|it| self.device_at(&it.location));
         let Some(context) = devices.find_map(|device| self.contexts.find(|it| it.device == device)) else {
             return Ok(());
         };
@@ -242,8 +242,8 @@ impl<R: Runtime> Tracker<R> {
         // SAFETY: the program has not yet been able to use the range.
         if self.session.zeroes_memory() { unsafe { self.runtime.zero(context, range) } } else { Ok(()) }
     }
-}
 
-fn device_at(location: &Location) -> Option<DeviceId> {
-    (location.kind == Location::DEVICE).then_some(DeviceId(location.id))
+    fn device_at(&self, location: &Location) -> Option<DeviceId> {
+        (location.kind == Location::DEVICE).then(|| self.runtime.device_numbered(location.id))
+    }
 }

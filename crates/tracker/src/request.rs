@@ -34,6 +34,8 @@ impl Caller {
 #[derive(Clone, Copy)]
 pub enum Request {
     Copy(Copy),
+    /// A copy that follows all earlier work in every context, and that all later work follows.
+    PeerCopy(Copy),
     /// The stream, and an operation that lacks its order and stream.
     Fill(Raw, Fill),
     Memory(MemoryRequest),

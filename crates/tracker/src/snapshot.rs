@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gpureel_format::Payload;
 use gpureel_format::event::Role;
-use gpureel_format::op::{Download, WaitForContext, Write};
+use gpureel_format::op::{Download, Write};
 use gpureel_probe::{Contents, Edge};
 
 use crate::{Obstacle, Outcome, Runtime, Tracker, lock};
@@ -108,8 +108,8 @@ impl<R: Runtime> Tracker<R> {
         for context in self.contexts.values() {
             // SAFETY: no call that could destroy it is in progress.
             unsafe { self.runtime.wait_for(context) }?;
-            self.session.op(WaitForContext { order: self.session.next_order(), context: context.handle });
         }
+        self.record_waits_for_all();
         self.settle_checks();
         Ok(())
     }

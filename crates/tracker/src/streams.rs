@@ -166,6 +166,18 @@ impl<R: Runtime> Tracker<R> {
         }
     }
 
+    /// Forgets the streams of a context that is being reset, and lives on.
+    pub fn end_streams(&self, context: Raw) {
+        self.settle_checks();
+        let ended =
+            Vec::from_iter(self.streams.streams.values().into_iter().filter(|it| it.context.raw == context));
+        self.streams.streams.retain(|it| it.context.raw != context);
+        for Stream { handle: stream, .. } in ended {
+            self.session.op(WaitForStream { order: self.session.next_order(), stream });
+            self.session.op(DestroyStream { order: self.session.next_order(), stream });
+        }
+    }
+
     /// Records one of the program's events in a stream.
     pub(crate) fn record_event(&self, Stream { handle: stream, context, .. }: Stream, raw: Raw) -> Handle {
         let (session, events) = (self.session, &self.streams.events);

@@ -183,6 +183,13 @@ fn pitched<T>(
     Request::Common(unsafe { read(copy, stream) })
 }
 
+fn between_peers(copy: Request) -> Request {
+    match copy {
+        Request::Common(tracker::Request::Copy(copy)) => Request::Common(tracker::Request::PeerCopy(copy)),
+        other => other,
+    }
+}
+
 fn change(executable: CUgraphExec, node: CUgraphNode, change: NodeChange) -> Request {
     Request::Graph(GraphRequest::Change(executable, node, change))
 }
@@ -206,15 +213,14 @@ decoded! {
         cuMemcpyAsync_params |p| => copy(p.dst, p.src, p.ByteCount, Some(p.hStream));
     Replayed Copy "cuMemcpyPeerAsync": cuMemcpyPeerAsync_params |p| =>
         copy(p.dstDevice, p.srcDevice, p.ByteCount, Some(p.hStream));
-    // It also orders itself against all work in two contexts.
-    Unsupported Copy "cuMemcpyPeer": cuMemcpyPeer_params |p| => copy(p.dstDevice, p.srcDevice, p.ByteCount, None);
+    Replayed Copy "cuMemcpyPeer": cuMemcpyPeer_params |p| => between_peers(copy(p.dstDevice, p.srcDevice, p.ByteCount, None));
 
     Replayed Copy "cuMemcpyWithAttributesAsync": cuMemcpyWithAttributesAsync_params |p| => copy(p.dst, p.src, p.size, Some(p.hStream));
     Replayed Copy "cuMemcpy2D_v2" | "cuMemcpy2DUnaligned_v2": cuMemcpy2D_v2_params |p| => pitched(shapes::copy_2d, p.pCopy, None);
     Replayed Copy "cuMemcpy2DAsync_v2": cuMemcpy2DAsync_v2_params |p| => pitched(shapes::copy_2d, p.pCopy, Some(p.hStream));
     Replayed Copy "cuMemcpy3D_v2": cuMemcpy3D_v2_params |p| => pitched(shapes::copy_3d, p.pCopy, None);
     Replayed Copy "cuMemcpy3DAsync_v2": cuMemcpy3DAsync_v2_params |p| => pitched(shapes::copy_3d, p.pCopy, Some(p.hStream));
-    Unsupported Copy "cuMemcpy3DPeer": cuMemcpy3DPeer_params |p| => pitched(shapes::copy_3d_peer, p.pCopy, None);
+    Replayed Copy "cuMemcpy3DPeer": cuMemcpy3DPeer_params |p| => between_peers(pitched(shapes::copy_3d_peer, p.pCopy, None));
     Replayed Copy "cuMemcpy3DPeerAsync": cuMemcpy3DPeerAsync_params |p| => pitched(shapes::copy_3d_peer, p.pCopy, Some(p.hStream));
     Replayed Copy "cuMemcpyBatchAsync": cuMemcpyBatchAsync_params |p| => batch(p.dsts, p.srcs, p.sizes, p.count, p.hStream);
     Replayed Copy "cuMemcpyBatchAsync_v2": cuMemcpyBatchAsync_v2_params |p| => batch(p.dsts, p.srcs, p.sizes, p.count, p.hStream);

@@ -127,6 +127,10 @@ impl Runtime for Nvidia {
         }
     }
 
+    fn device_numbered(&self, ordinal: u32) -> DeviceId {
+        DeviceId(ordinal)
+    }
+
     /// A question about a stream that is recording a graph can invalidate the graph, so the driver is asked
     /// nothing while any is.
     unsafe fn context_of(&self, stream: Raw, current: Raw) -> Outcome<Raw> {

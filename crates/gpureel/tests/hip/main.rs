@@ -1,6 +1,5 @@
 //! HIP programs on the simulated GPU: traced, captured and replayed through the command line.
 
-#[allow(dead_code, reason = "the tests on NVIDIA's GPUs use the rest")]
 #[path = "../../../suite/src/alter.rs"]
 mod alter;
 #[allow(dead_code, reason = "the simulator's own tests use the rest")]

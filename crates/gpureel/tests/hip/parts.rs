@@ -72,7 +72,7 @@ fn stepping_prints_and_saves_buffers() {
         "{run}"
     );
     assert_eq!(lines[12], "[0] 0");
-for mistake in ["0x10 is in no buffer", "is not all in memory", "jump is no command"] {
+    for mistake in ["0x10 is in no buffer", "is not all in memory", "jump is no command"] {
         assert!(run.stderr.contains(mistake), "{run}");
     }
 

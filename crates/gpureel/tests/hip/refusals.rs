@@ -1,8 +1,11 @@
 //! What cannot be replayed is said to be so.
 
+use gpureel_format::op::{Allocate, Op, Upload};
+use gpureel_format::{Contents, Handle, Reel};
 use gpureel_testbed::root;
 use serde_json::json;
 
+use crate::alter::{self, Change};
 use crate::harness::{Gpu, Run, gpureel};
 use crate::recording::{Recording, column};
 
@@ -63,4 +66,46 @@ fn an_nvidia_capture_cannot_be_simulated() {
         Run::of(gpureel("replay --sim").arg(root().join("testdata/h200/chase.reel"))),
         "sm_90, which cannot be simulated",
     );
+}
+
+#[test]
+fn a_bad_capture_is_refused_before_any_work() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let capture = gpu.record("capture", &gpu.cases(), &["chase"]);
+    let (original, file) = (capture.file.clone(), capture.folder.path().join("bad.reel"));
+    let bad = Recording { file, ..capture };
+    let refused = |status, words| {
+        let run = bad.then("replay --sim");
+        assert!(run.status.code() == Some(status) && run.stderr.contains(words), "{run}");
+        let copies = run.logged("sdma_copy");
+        assert!(run.logged("dispatch").is_empty() && copies.is_empty(), "{run}");
+    };
+
+    let chunks = Reel::open(&original).unwrap().chunks().to_vec();
+    let block = chunks.iter().rfind(|it| matches!(it.contents, Contents::Block(_))).unwrap();
+    let mut bytes = std::fs::read(&original).unwrap();
+    bytes[(block.offset + block.size() - 1) as usize] ^= 1;
+    std::fs::write(&bad.file, bytes).unwrap();
+    refused(2, "fails its checksum");
+    bad.refuses("replay --dry-run", 2, "fails its checksum");
+
+    fn also_allocating(op: Op<'_>, address: u64, bytes: u64) -> Op<'_> {
+        match op {
+            Op::Launch(it) => Allocate { order: it.order, context: Handle(1), address, bytes }.into(),
+            other => other,
+        }
+    }
+    type Rewrite = fn(Op<'_>) -> Op<'_>;
+    let changes: [(Rewrite, &str); 3] = [
+        (|op| also_allocating(op, 1 << 44, 20 << 30), "free some, or use a larger GPU"),
+        (|op| also_allocating(op, 1 << 56, 4096), "cannot be had"),
+        (
+            |op| if let Op::Upload(it) = op { Upload { address: 4096, ..it }.into() } else { op },
+            "outside any recorded",
+        ),
+    ];
+    for (change, words) in changes {
+        alter::copy(&original, &bad.file, Change::Operations(change)).unwrap();
+        refused(3, words);
+    }
 }

@@ -45,6 +45,15 @@ fn pools_and_threads_are_identical() {
 }
 
 #[test]
+fn virtual_memory_keeps_its_contents_when_it_moves() {
+    for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
+        gpu.record("capture", &gpu.known(&[]), &["remapped"]).passes().replays_as("identical");
+        let aliased = gpu.record("capture", &gpu.hip_program(), &["virtual_memory"]).passes();
+        aliased.refuses("replay --sim", 3, "at two addresses at once");
+    }
+}
+
+#[test]
 fn a_crash_replays() {
     for gpu in Gpu::of_each_stack() {
         let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
@@ -75,7 +84,8 @@ macro_rules! portable {
 
 portable! {
     async_check "" 7,
-        host_callback "" 4,
+            device_reset "" 2,
+    host_callback "" 4,
     overwritten_check "" 1,
     pitched_copies "" 3,
     stream_values "" 1,

@@ -213,6 +213,12 @@ impl Tracer {
                 self.tracker.end_graph(executable);
                 None
             }
+            // Nothing of what it ends can be read afterwards, so it is recorded before it is known to succeed.
+            Some(Asked::Reset) => {
+                // SAFETY: as the caller promises.
+                runtime.before_call(|| unsafe { self.reset(runtime.known_context()) });
+                None
+            }
             _ => None,
         };
         // SAFETY: as the caller promises.
@@ -225,6 +231,21 @@ impl Tracer {
                 runtime.number_of(Caller { context: 0, per_thread: details.per_thread }.stream(raw));
         }
         Some((event, asked))
+    }
+
+    /// # Safety
+    /// The context is 0, or is about to be reset.
+    unsafe fn reset(&self, context: Raw) {
+        let (tracker, caller) = (&self.tracker, Caller { context, per_thread: false });
+        tracker.end_streams(context);
+        for mut free in tracker.runtime.frees_of(context) {
+            tracker.runtime.before(&mut free);
+            // SAFETY: as the caller promises. Following a free cannot fail.
+            unsafe {
+                tracker.before(caller, free);
+                let _ = tracker.after(caller, free, &mut Call::default());
+            }
+        }
     }
 
     /// # Safety
@@ -304,6 +325,7 @@ impl Tracer {
                     return tracker.after_graph_launch(caller(), (executable, stream), running, ran, event);
                 }
                 Some(Asked::Graph(call)) => return self.after_graph(call, event.id),
+                Some(Asked::Reset) => return Ok(()),
                 Some(Asked::Address { name, address }) => {
                     *address = sites::in_place_of(CStr::from_ptr(name).to_bytes(), *address);
                     return Ok(());

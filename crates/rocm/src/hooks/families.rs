@@ -23,11 +23,11 @@ pub const FAMILIES: Families = Families(&[
         MemGetHandleForAddressRange"),
     (Unsupported, Role::Copy, "Memcpy* DrvMemcpy*"),
     (Unsupported, Role::Fill, "Memset*"),
-    (Unsupported, Role::Allocate, "Malloc* MemMap MemCreate"),
-    (Unsupported, Role::Free, "FreeArray FreeMipmappedArray MemUnmap"),
+    (Unsupported, Role::Allocate, "Malloc*"),
+    (Unsupported, Role::Free, "FreeArray FreeMipmappedArray"),
     (Unsupported, Role::Other, "
-        StreamBatchMemOp GraphExecNodeSetParams DrvGraphExec* MemMapArrayAsync MemSetAccess MemRelease
-        MemRetainAllocationHandle *BindTexture* UnbindTexture *TextureObject *SurfaceObject Tex* Array*
+        StreamBatchMemOp GraphExecNodeSetParams DrvGraphExec* MemMapArrayAsync 
+         *BindTexture* UnbindTexture *TextureObject *SurfaceObject Tex* Array*
         MipmappedArray* ModuleGetTexRef CtxDestroy"),
 
     // A capture sees code when HSA loads it, and describes a stream or an event when it is used.

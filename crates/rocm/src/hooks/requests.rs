@@ -15,6 +15,8 @@ pub enum Asked {
     Common(Request),
     Symbol(SymbolCopy),
     Graph(GraphCall),
+    /// Frees a device's memory and ends its streams, and keeps its code.
+    Reset,
     /// Writes the address of the function of this name.
     Address {
         name: *const std::ffi::c_char,
@@ -78,6 +80,12 @@ impl From<Request> for Asked {
 impl From<StreamRequest> for Asked {
     fn from(request: StreamRequest) -> Asked {
         Asked::Common(Request::Stream(request))
+    }
+}
+
+impl From<MemoryRequest> for Asked {
+    fn from(request: MemoryRequest) -> Asked {
+        Asked::Common(Request::Memory(request))
     }
 }
 
@@ -182,6 +190,16 @@ decoded! {
     Replayed Free HostFree | FreeHost | HostUnregister [address] => Request::free(address, Memory::Pinned);
     Replayed Free FreeAsync [address, stream] => Request::Memory(MemoryRequest::FreeInStream { address, stream: stream as Raw });
 
+    // A location follows two words of 32 bits in the properties.
+    Replayed Other MemCreate [backing, bytes, properties] =>
+        MemoryRequest::Create { backing: backing as _, bytes, location: properties.wrapping_add(8) as _ };
+    Replayed Other MemRetainAllocationHandle [backing] => MemoryRequest::Retain { backing: backing as _ };
+    Replayed Other MemRelease [backing] => MemoryRequest::Release { backing };
+    Replayed Allocate MemMap [address, bytes, offset, backing] => MemoryRequest::Map { address, bytes, backing, offset };
+    Replayed Free MemUnmap [address, bytes] => MemoryRequest::Unmap { address, bytes };
+    Replayed Other MemSetAccess [address, bytes, access, count] =>
+        MemoryRequest::SetAccess { address, bytes, access: access as _, count: count as usize };
+
     Replayed Other StreamDestroy [stream] => StreamRequest::DestroyStream(stream as Raw);
     Replayed Other EventDestroy [event] => StreamRequest::DestroyEvent(event as Raw);
     Replayed RecordEvent EventRecord | EventRecordWithFlags [event, stream] =>
@@ -244,8 +262,7 @@ decoded! {
     Timed Other ProfilerStart [] => Request::Profiler(Edge::Start);
     Timed Other ProfilerStop [] => Request::Profiler(Edge::Stop);
     Replayed Other DeviceSetLimit [limit, value] => Request::SetLimit { limit: limit as u32, value };
-    // It frees a device's memory but keeps its code, which no operation says.
-    Unsupported Other DeviceReset [] => Request::ReleaseContext;
+    Replayed Other DeviceReset [] => Asked::Reset;
     Timed Other GetProcAddress | GetDriverEntryPoint [name, address] => Asked::Address { name: name as _, address: address as _ };
 }
 

@@ -33,6 +33,8 @@ pub struct Amd {
     /// The end, kind and GPU of each allocation and variable, by its start. HIP could say, but it would leave
     /// an error behind for other memory, and it pins that for a while when it copies it.
     memory: Mutex<BTreeMap<u64, (u64, Side)>>,
+    /// The GPU whose reset frees each allocation.
+    owners: Mutex<BTreeMap<u64, DeviceId>>,
     /// At least the number of graphs that streams are recording.
     pub recording: AtomicU32,
     stream_numbers: Handles<Raw, u64>,
@@ -171,6 +173,8 @@ impl Amd {
                 *memory = self.forget_memory(*address).unwrap_or(*memory);
             }
             Request::Memory(MemoryRequest::FreeInStream { address, .. }) => _ = self.forget_memory(*address),
+            &mut Request::Memory(MemoryRequest::Unmap { address, bytes }) => lock(&self.memory)
+                .retain(|start, _| !(address..address.saturating_add(bytes)).contains(start)),
             Request::Stream(StreamRequest::DestroyStream(stream)) => _ = self.stream_numbers.remove(*stream),
             _ => {}
         }
@@ -181,10 +185,16 @@ impl Amd {
         if let Request::Memory(
             MemoryRequest::Allocate { .. }
             | MemoryRequest::AllocateInStream { .. }
+            | MemoryRequest::Map { .. }
             | MemoryRequest::Register { .. },
         ) = request
         {
             self.add_memory(event.address..event.address + event.bytes, event.memory, event.device);
+        }
+        if let Request::Memory(MemoryRequest::Allocate { .. } | MemoryRequest::AllocateInStream { .. }) =
+            request
+        {
+            lock(&self.owners).extend(event.device.map(|device| (event.address, device)));
         }
     }
 
@@ -195,7 +205,15 @@ impl Amd {
         }
     }
 
+    /// The requests that free all that a context's GPU has allocated.
+    pub fn frees_of(&self, context: Raw) -> Vec<Request> {
+        let owners = lock(&self.owners);
+        let owned = owners.iter().filter(|&(_, device)| device.0 as Raw + 1 == context);
+        owned.map(|(&address, _)| Request::free(address, Memory::Device)).collect()
+    }
+
     pub fn forget_memory(&self, start: u64) -> Option<Memory> {
+        lock(&self.owners).remove(&start);
         lock(&self.memory).remove(&start).map(|(_, (memory, _))| memory)
     }
 
@@ -247,6 +265,10 @@ impl Runtime for Amd {
 
     unsafe fn device_of(&self, context: Raw) -> Outcome<DeviceId> {
         Ok(DeviceId(context as u32 - 1))
+    }
+
+    fn device_numbered(&self, ordinal: u32) -> DeviceId {
+        DeviceId(self.context_of_device(ordinal as i32).saturating_sub(1) as u32)
     }
 
     unsafe fn context_of(&self, stream: Raw, _: Raw) -> Outcome<Raw> {

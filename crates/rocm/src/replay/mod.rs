@@ -6,6 +6,7 @@
 //! Every handle in here came from HIP and is consumed by the call that ends it. No number from a file is used
 //! as a host pointer. Unless a block says more, that is why its calls are sound.
 
+mod backings;
 mod locate;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
 use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
+use self::backings::{Backing, Backings};
 pub use self::locate::find_hip;
 use crate::agents::{self, Agent};
 use crate::api::{self, HSA_LIBRARY, Hip, Hsa, Raw, Status, checked, output};
@@ -40,6 +42,7 @@ pub struct Rocm {
     gpus: Vec<Gpu>,
     /// The recorded ranges that are reserved, and not yet allocated.
     reserved: Vec<Range<u64>>,
+    backings: Backings,
     staging: (usize, usize),
     arguments: Arguments,
 }
@@ -99,7 +102,15 @@ impl Rocm {
             .collect();
         // SAFETY: it is the function of that name.
         let steer = unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64)>(steer) };
-        Ok(Rocm { hip, steer, gpus, reserved, staging: (0, 0), arguments: Arguments::default() })
+        Ok(Rocm {
+            hip,
+            steer,
+            gpus,
+            reserved,
+            backings: Backings::default(),
+            staging: (0, 0),
+            arguments: Arguments::default(),
+        })
     }
 
     fn explain<T>(&self, call: &str, result: std::result::Result<T, Status>) -> Result<T> {
@@ -145,8 +156,18 @@ macro_rules! on {
     }};
 }
 
+impl Rocm {
+    /// Copies between addresses that no work is using.
+    fn copy_now(&mut self, gpu: Ordinal, to: u64, from: u64, bytes: u64) -> Result {
+        let stream = self.create_stream(gpu, StreamKind::NonBlocking, 0)?;
+        self.copy(&stream, to, from, bytes)?;
+        self.wait_for_stream(&stream)?;
+        self.destroy_stream(stream)
+    }
+}
+
 impl Backend for Rocm {
-    type Backing = Ordinal;
+    type Backing = Backing;
     type Module = Owned;
     type Function = (Owned, Vec<Parameter>);
     type Stream = Owned;
@@ -183,15 +204,16 @@ impl Backend for Rocm {
         Ok(PAGE_BYTES)
     }
 
-    fn create_backing(&mut self, gpu: Ordinal, _: u64) -> Result<Ordinal> {
-        Ok(gpu)
+    fn create_backing(&mut self, gpu: Ordinal, bytes: u64) -> Result<Backing> {
+        Ok(self.backings.create(gpu, bytes))
     }
 
-    fn release_backing(&mut self, _: Ordinal) -> Result {
-        Ok(())
+    fn release_backing(&mut self, backing: Backing) -> Result {
+        self.backings.release(backing).map_or(Ok(()), |aside| on!(self, backing.gpu, hipFree(aside)))
     }
 
-    fn map(&mut self, wanted: Range<u64>, &gpu: &Ordinal, _: u64) -> Result {
+    fn map(&mut self, wanted: Range<u64>, &backing: &Backing, offset: u64) -> Result {
+        let gpu = backing.gpu;
         for range in
             Vec::from_iter(self.reserved.extract_if(.., |it| it.start < wanted.end && wanted.start < it.end))
         {
@@ -202,11 +224,20 @@ impl Backend for Rocm {
                 return Err(refused("this release of ROCm would not allocate at a recorded address"));
             }
         }
-        Ok(())
+        match self.backings.map(wanted.clone(), backing, offset).map_err(refused)? {
+            Some(aside) => self.copy_now(gpu, wanted.start, aside, wanted.end - wanted.start),
+            None => Ok(()),
+        }
     }
 
-    fn unmap(&mut self, _: Range<u64>) -> Result {
-        Ok(())
+    fn unmap(&mut self, range: Range<u64>) -> Result {
+        let mut backings = std::mem::take(&mut self.backings);
+        let saved = backings.unmap(range.start).map(|(Backing { gpu, bytes, .. }, offset, aside)| {
+            let aside = *aside.insert(aside.map_or_else(|| on!(self, gpu, hipMalloc(_, bytes)), Ok)?);
+            self.copy_now(gpu, aside + offset, range.start, range.end - range.start)
+        });
+        self.backings = backings;
+        saved.unwrap_or(Ok(()))
     }
 
     fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Owned> {

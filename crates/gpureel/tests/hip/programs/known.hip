@@ -236,10 +236,32 @@ static void collective() {
   CHECK(hipDeviceSynchronize());
 }
 
+static void remapped() {
+#if HIP_VERSION_MAJOR > 5
+  constexpr size_t PAGE = 2 << 20;
+  hipMemAllocationProp properties{};
+  properties.type = hipMemAllocationTypePinned, properties.location.type = hipMemLocationTypeDevice;
+  hipMemAccessDesc access{properties.location, hipMemAccessFlagsProtReadWrite};
+  hipMemGenericAllocationHandle_t memory;
+  char *base;
+  CHECK(hipMemAddressReserve((void **)&base, 4 * PAGE, 0, nullptr, 0));
+  CHECK(hipMemCreate(&memory, PAGE, &properties, 0));
+  for (int round = 1; round <= 3; round++) {
+    int *x = (int *)(base + round % 2 * 2 * PAGE);
+    CHECK(hipMemMap(x, PAGE, 0, memory, 0));
+    CHECK(hipMemSetAccess(x, PAGE, &access, 1));
+    add<<<1, 256>>>(x, 5);
+    EXPECT(download(x, 1)[0] == 5 * round);
+    CHECK(hipMemUnmap(x, PAGE));
+  }
+  CHECK(hipMemRelease(memory));
+#endif
+}
+
 int main(int argc, char **argv) {
   std::map<std::string, void (*)()> cases{{"calls", calls},     {"work", work},           {"found", found}, {"errors", errors},
                                           {"modules", modules}, {"clock", clock_reading}, {"graph", graph}, {"backlog", backlog},
-                                          {"alias", alias}, {"deferred", deferred}, {"collective", collective}};
+                                          {"alias", alias}, {"deferred", deferred}, {"collective", collective}, {"remapped", remapped}};
   module_path = argv[argc - 1];
   cases.at(argv[1])();
   return puts("ok"), 0;
