@@ -81,6 +81,22 @@ fn dependencies_are_those_of_the_source() {
 }
 
 #[test]
+fn a_graphs_kernels_keep_the_lines_and_ranges_of_their_capture() {
+    for gpu in Gpu::of_each_stack() {
+        let trace = trace(gpu, &["graph"]);
+        let summary = trace.json("summary");
+        let row = |list: &str, name: &str| {
+            rows(&summary[list]).find(|it| it["name"] == name).unwrap_or(&Value::Null)
+        };
+        trace.has(row("by_line", "tick"), json!({"line": line("captured_first"), "calls": 3}));
+        trace.has(row("by_line", "tock"), json!({"line": line("captured_second"), "calls": 3}));
+        trace.has(row("by_range", "step"), json!({"occurrences": 3, "work": 6}));
+        let forward = trace.json("summary --range forward");
+        trace.has(&forward, json!({"kernels": 3, "kernel_time_ns": row("by_kernel", "tick")["total_ns"]}));
+    }
+}
+
+#[test]
 fn a_diff_finds_the_kernel_that_changed() {
     for gpu in Gpu::of_each_stack().take(1) {
         let (slow, quick) = (trace(gpu, &["changes"]), trace(gpu, &["changes", "mended"]));

@@ -90,6 +90,27 @@ static void dependencies() {
   tick<<<1, 1>>>(data);
 }
 
+static void graph() {
+  auto push = (int (*)(const char *))dlsym(RTLD_DEFAULT, "roctxRangePushA");
+  auto pop = (int (*)())dlsym(RTLD_DEFAULT, "roctxRangePop");
+  hipStream_t stream;
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  CHECK(hipStreamCreate(&stream));
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  push("forward");
+  tick<<<1, 1, 0, stream>>>(data);  // @captured_first
+  pop();
+  tock<<<1, 1, 0, stream>>>(data);  // @captured_second
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  for (int i = 0; i < 3; i++) {
+    push("step");
+    CHECK(hipGraphLaunch(executable, stream));
+    pop();
+  }
+}
+
 static void changes() {
   spin<<<1, 1>>>(mended ? 100000 : 50000000);
   mended ? tock<<<1, 1>>>(data) : tick<<<1, 1>>>(data);
@@ -117,7 +138,8 @@ int main(int argc, char **argv) {
 #define CASE(name) {#name, name}
   std::map<std::string, void (*)()> cases = {
       CASE(launch_bound), CASE(wait_in_loop), CASE(pageable_async_copy), CASE(tiny_copies), CASE(allocation_in_loop),
-      CASE(small_grid),   CASE(dependencies), CASE(changes),             CASE(stacks),      CASE(host_stall)};
+      CASE(small_grid),   CASE(dependencies), CASE(changes),             CASE(stacks),      CASE(host_stall),
+      CASE(graph)};
   mended = argc > 2;
   CHECK(hipMalloc(&data, BYTES));  // @leak
   CHECK(hipHostMalloc(&pinned, BYTES));
