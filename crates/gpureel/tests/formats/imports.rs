@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::folder::{Folder, fixture, gzip};
+use crate::folder::{Folder, database, fixture, gzip, text};
 
 /// Each has the whole story.
 pub const FILES: [&str; 13] = [
@@ -135,6 +135,31 @@ fn launches_are_numbered_by_their_calls_even_when_the_clocks_disagree() {
         json!([["orphan", null], ["early", 4], ["node 1", 2], ["node 2", 3], ["late", 1]])
     );
     assert_eq!(folder.ask("SELECT launch, launches FROM calls"), json!([[1, 1], [2, 2], [4, 1]]));
+}
+
+#[test]
+fn merged_ranks_keep_their_own_calls() {
+    let event = |category, pid, time, rank| json!({"ph": "X", "cat": category, "name": "cudaLaunchKernel", "pid": pid, "ts": time, "dur": 1, "args": {"correlation": 5, "rank": rank}});
+    let events = [
+        event("cuda_runtime", 41, 0, 0),
+        event("cuda_runtime", 51, 1, 1),
+        event("kernel", 0, 2, 0),
+        event("kernel", 1, 3, 1),
+    ];
+    assert_eq!(
+        Folder::with(json!(events).to_string()).ask("SELECT pid, device FROM launches"),
+        json!([[41, 0], [51, 1]])
+    );
+}
+
+#[test]
+fn rocprof_with_both_hip_and_hsa_has_each_kernel_once() {
+    let kernel = r#",{"ph":"X","name":"scale","pid":"8","args":{"KernelName":"scale","gpu-id":"2","BeginNs":"773900002001","EndNs":"773900005002"}}"#;
+    let json = text("rocprof.json").replacen('\n', &format!("\n{kernel}\n"), 1);
+    let table = "CREATE TABLE KERN AS SELECT BeginNs, EndNs, Name AS KernelName, 2 AS 'gpu-id' FROM OPS";
+    for bytes in [json.into(), database(&(text("rocprof.sql") + table))] {
+        assert_eq!(Folder::with(bytes).ask("SELECT count(*) FROM kernels"), json!([[1]]));
+    }
 }
 
 #[test]

@@ -41,10 +41,15 @@ fn a_file_that_is_no_trace_says_what_it_is() {
     assert_refused("{\"traceEvents\": []}", "with no events");
     assert_refused("{\"traceEvents\": [{\"ph\" 1}]}", "before its first event");
     assert_refused("{\"traceEvents\": [{ph: 1}]}", "malformed at byte 18");
+    assert_refused("Agent_Id,Start_Timestamp,End_Timestamp\n1,2,3\n", "lacks a column");
+    assert_refused("Kernel_Name,Agent_Id,Start_Timestamp,End_Timestamp\nk(a, b),1,2,3\n", "line 2");
     assert_refused(database("CREATE TABLE other (a)"), "none of the tables");
     assert_refused(b"PK\x03\x04\0\0", "not a .reel file, nor a trace");
     let rounded = "Kernel_Name,Agent_Id,Start_Timestamp,End_Timestamp\nk,1,3.42331E+14,3.42331E+14\n";
-    assert_refused(rounded, "line 2 (k,1,3.42331E+14,3.42331E+14…) cannot be read: its times must be whole");
+    assert_refused(
+        rounded,
+        "line 2 (k,1,3.42331E+14,3.42331E+14…) cannot be read: it needs a start and an end in whole",
+    );
 }
 
 #[test]

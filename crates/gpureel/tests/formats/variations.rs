@@ -34,7 +34,9 @@ fn the_programs_own_output_changes_nothing() {
     for file in ["rtg.txt", "hcc.txt", "rocprof.csv", "rocprofv3.csv"] {
         let noise = "{\"loss\": 0.5}\n[epoch 1] a stray \" quote, the profile: none\n";
         let noisy = format!("{noise}{}", text(file).replace('\n', &format!("\n{noise}")));
-        assert_eq!(view(noisy), view(fixture(file)), "{file}");
+        for first in ["", "[INFO] starting\n", "{ no end\n"] {
+            assert_eq!(view(format!("{first}{noisy}")), view(fixture(file)), "{file}");
+        }
     }
     assert_eq!(view(text("rtg.txt").replace("HIP:", "50%|##| HIP:")), view(fixture("rtg.txt")));
     assert_eq!(view(text("rpd.json").replace("\n,", "\nepoch 1 [done]\n,")), view(fixture("rpd.json")));
@@ -59,6 +61,22 @@ fn columns_are_found_by_name_whatever_separates_them() {
         .replace("(-1000,", "(0, -1000,")
         .replace("(-100,", "(0, -100,");
     assert_eq!(view(database(&reordered)), view(fixture("nsys.sql")));
+}
+
+#[test]
+fn a_spreadsheets_rules_and_sums_are_no_events() {
+    let text = text("rocprofv3.csv").replace("342331487006500", "3.423314870065E+14");
+    assert_eq!(view(text + "---,---,---,---,---,---,---\nTotal,,,,14,5,9\n"), view(fixture("rocprofv3.csv")));
+    let folder = Folder::with(super::folder::text("rocprofv3.csv").replace("step", "two\nlines, 2"));
+    assert_eq!(folder.ask("SELECT name FROM ranges")[0][0], "two\nlines, 2");
+}
+
+#[test]
+fn sorted_keys_change_nothing() {
+    for file in FILES.into_iter().filter(|file| file.ends_with(".json") && *file != "pytorch.json") {
+        let sorted = serde_json::from_str::<Value>(&text(file)).unwrap().to_string();
+        assert_eq!(view(sorted), view(fixture(file)), "{file}");
+    }
 }
 
 /// How many events a file that was cut short gives, having said so.

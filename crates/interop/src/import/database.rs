@@ -22,7 +22,7 @@ use crate::Result;
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 const MAX_CELL_BYTES: i32 = 512 << 20;
 
-/// Opens a file so that nothing in it or beside it is changed.
+/// Opens a file so that nothing can change it, and nothing in it can have side effects.
 pub fn open_untrusted(path: &Path) -> Result<Connection> {
     let path = path.canonicalize()?;
     let mut uri = String::from("file:");

@@ -2,6 +2,7 @@
 
 mod builder;
 mod chrome;
+mod csv;
 mod database;
 mod hiptracer;
 mod input;
@@ -83,12 +84,7 @@ pub fn open(path: &Path) -> Result<Opened> {
     } else if head.iter().take(64).any(|&byte| byte == 0) {
         invalid(UNKNOWN)
     } else {
-        convert(|builder| {
-            // A log may begin with a bracket too.
-            let is_json = matches!(input.head().trim_ascii_start(), [b'{' | b'[', ..] | [])
-                && read_json(input, builder)?;
-            if is_json { Ok(()) } else { read_text(&[path.into()], builder) }
-        })
+        convert(|builder| read_json_or_text(path, input, builder))
     }
 }
 
@@ -132,12 +128,26 @@ fn convert(read: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Opened> {
     Ok(Opened { reel: Reel::from_file(builder.finish()?)?, warnings })
 }
 
-fn read_json(mut input: Input, builder: &mut Builder) -> Result<bool> {
-    let is_trace = chrome::read(&mut input, builder)?;
-    if is_trace && builder.format.is_empty() {
-        builder.format = "Chrome JSON";
+/// A log may begin with a bracket too, so whatever JSON holds no trace is read again as text.
+fn read_json_or_text(path: &Path, mut input: Input, builder: &mut Builder) -> Result<()> {
+    let may_be_json = match input.head().trim_ascii_start() {
+        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [b'{', ..] | []),
+        [b'{', ..] | [] => true,
+        _ => false,
+    };
+    let is_trace = if may_be_json { chrome::read(&mut input, builder) } else { Ok(false) };
+    match is_trace {
+        Ok(true) if builder.format.is_empty() => builder.format = "Chrome JSON",
+        Ok(true) => {}
+        Ok(false) => read_text(&[path.into()], builder)?,
+        Err(Error::CutShort) if builder.format.is_empty() => {
+            if read_text(&[path.into()], builder).is_err() || builder.is_empty() {
+                return Err(Error::CutShort);
+            }
+        }
+        Err(error) => return Err(error),
     }
-    Ok(is_trace)
+    Ok(())
 }
 
 fn read_text(files: &[PathBuf], builder: &mut Builder) -> Result<()> {

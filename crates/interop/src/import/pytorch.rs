@@ -192,8 +192,16 @@ fn place(item: &Item<'_>) -> (DeviceId, u64, u64) {
     (
         DeviceId(either("device", item.pid) as u32),
         either("stream", item.tid) as u64,
-        item.args.get("correlation").count(),
+        correlation(item.args, "correlation"),
     )
+}
+
+/// A call's id, or 0. Traces of several ranks that have been merged repeat their ids, and name each event's rank.
+fn correlation(args: Value<'_>, key: &str) -> u64 {
+    match args.get(key).count() {
+        0 | 0xffff_ffff => 0,
+        id => id ^ args.get("rank").count() << 40,
+    }
 }
 
 fn shape(args: Value<'_>) -> Kernel {
@@ -217,7 +225,7 @@ fn call(builder: &mut Builder, item: &Item<'_>, name: &[u8], mut call: Call) -> 
     (process, call.thread) = item.thread(builder);
     for (key, value) in item.args.members() {
         match key {
-            b"correlation" => call.id = value.count(),
+            b"correlation" => call.id = correlation(item.args, "correlation"),
             b"bytes" | b"size" => call.bytes = value.count(),
             b"ptr" => call.address = value.count(),
             b"result" => call.result = value.small(),
@@ -245,7 +253,7 @@ fn call(builder: &mut Builder, item: &Item<'_>, name: &[u8], mut call: Call) -> 
 fn wait(builder: &mut Builder, item: &Item<'_>, barrier: Barrier) -> Result<()> {
     let (device, stream, call) = place(item);
     let known = |number: u64| (number < u32::MAX.into()).then_some(number);
-    let record = known(item.args.get("wait_on_cuda_event_record_corr_id").count()).unwrap_or(0);
+    let record = correlation(item.args, "wait_on_cuda_event_record_corr_id");
     let hint = Call { device: Some(device), event: Handle(record), ..Call::default() };
     builder.hint(ANY_PROCESS, call, hint)?;
     let recorded_in = known(item.args.get("wait_on_stream").count()).unwrap_or(0);
@@ -264,7 +272,7 @@ fn shapes(dims: Value<'_>) -> Vec<u8> {
         };
     }
     let mut text = Vec::with_capacity(dims.raw().len());
-    for &byte in dims.raw().iter().filter(|byte| !byte.is_ascii_whitespace()) {
+    for &byte in dims.raw().iter().filter(|byte| !byte.is_ascii_whitespace() && **byte != b'"') {
         text.extend_from_slice(if byte == b',' { b", " } else { std::slice::from_ref(&byte) });
     }
     text

@@ -27,20 +27,24 @@ const NOT_COUNTERS: &str = "index kernelname dispatchns beginns endns completens
 pub fn knows(columns: &Columns) -> bool {
     let is_timed = columns.has(START) && columns.has(END);
     columns.has(KERNEL_NAME) && columns.has(GPU)
-        || is_timed && columns.has("function|name|direction|operation")
+        || is_timed && columns.has("kernelname|function|name|direction|operation")
         || columns.has("agenttype") && columns.has("nodeid")
 }
 
-/// Whether these are the columns of a file of totals.
-pub fn is_statistics(columns: &Columns) -> bool {
-    columns.has("calls") && columns.has("totaldurationns")
+/// What is wrong with columns that are rocprof's, and that it does not know.
+pub fn why_unknown(columns: &Columns) -> Option<&'static str> {
+    if columns.has("calls") && columns.has("totaldurationns") {
+        return Some("it holds rocprof's totals, and no events; name the trace that is beside it");
+    }
+    (columns.keys.len() > 2 && (columns.has(START) || columns.has(END)))
+        .then_some("its header lacks a column: rocprof's rows need a name or a direction, a start and an end")
 }
 
 #[derive(Default)]
 pub struct Reader {
     /// A kernel's row in rocprofv3 has only its thread.
     processes: HashMap<i64, ProcessId>,
-    /// A file of counters repeats each kernel for each counter, and a trace beside it has them once more.
+    /// Kernels come again in a file of counters, once for each, and among the operations of rocprof v1.
     has_kernel_trace: bool,
     counted: HashSet<(i64, u64)>,
 }
@@ -75,7 +79,7 @@ impl Reader {
         // In rocprof v1, a call and its work share an index, which is nothing more than a row number elsewhere.
         let index = row.get("correlationid|index").count();
 
-        if row.columns.has(KERNEL_NAME) {
+        if row.columns.has(KERNEL_NAME) || row.columns.has("grd") {
             self.kernel(builder, row, process, tid, work)?;
         } else if row.columns.has("direction") {
             builder.event(process, copy(row, work))?;
@@ -86,7 +90,10 @@ impl Reader {
                 call: if row.columns.has("devid") { index } else { 0 },
                 ..work
             };
-            builder.event(process, roles::work(name, kernel, row.get("size|bytes").count()))?;
+            match roles::work(name, kernel, row.get("size|bytes").count()) {
+                Event::Kernel(_) if self.has_kernel_trace => {}
+                event => builder.event(process, event)?,
+            }
         } else if row.columns.has(CALL_NAME) {
             let (name, thread) = (row.get(CALL_NAME).text(), builder.machine.thread(tid));
             let is_marker = is_marker || row.get("domain").text().starts_with(b"MARKER");
@@ -112,7 +119,7 @@ impl Reader {
         };
         let block = extents("workgroupsize", "workgroupsize|wgr");
         let kernel = Kernel {
-            name: builder.kernel_name(row.get(KERNEL_NAME).text()),
+            name: builder.kernel_name(row.get("kernelname|name").text()),
             grid: roles::blocks(extents("gridsize", "gridsize|grd"), block),
             block,
             registers: row.get("vgprcount|archvgpr|vgpr").small(),
@@ -136,6 +143,7 @@ impl Reader {
         } else if row.columns.has("agentid") {
             self.has_kernel_trace = true;
         } else {
+            self.has_kernel_trace = true;
             for ((name, key), cell) in row.columns.names.iter().zip(&row.columns.keys).zip(&row.cells) {
                 if name.first().is_some_and(u8::is_ascii_uppercase)
                     && !NOT_COUNTERS.split(' ').any(|it| it == key)

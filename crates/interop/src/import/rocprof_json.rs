@@ -1,6 +1,6 @@
-//! rocprofv3's JSON. Its tables of names come before the records that use them.
+//! rocprofv3's JSON.
 
-use std::io::Read;
+use std::io::{BufWriter, Read, Seek, Write};
 
 use foldhash::HashMap;
 use gpureel_format::event::{Counter, Kernel};
@@ -11,7 +11,9 @@ use super::builder::{Builder, between};
 use super::json::{Stream, Value};
 use super::{rocprof, roles};
 use crate::Result;
-use crate::error::invalid;
+
+/// The members that records refer to.
+const NAMES: [&[u8]; 5] = [b"metadata", b"agents", b"counters", b"strings", b"kernel_symbols"];
 
 #[derive(Default)]
 struct Tables {
@@ -26,16 +28,57 @@ struct Tables {
     counters: HashMap<u64, Text>,
     /// The kernels that have counters, which are all that there is if kernels were not traced too.
     counted: Vec<Kernel>,
+    has_kernels: bool,
 }
 
 /// Reads one process's object.
 pub fn process(stream: &mut Stream<impl Read>, builder: &mut Builder) -> Result<()> {
     (builder.format, builder.machine.vendor) = ("rocprofv3 JSON", Vendor::Amd);
-    let mut tables = Tables::default();
+    let (mut tables, mut early, mut seen) = (Tables::default(), None, 0);
     stream.members(|stream, key| match key {
-        b"metadata" => {
-            stream.value().map(|it| tables.process = builder.machine.process(it.get("pid").small()))
+        // rocprofv3 writes names before records, but a tool that sorts keys does not.
+        b"buffer_records" | b"callback_records" if seen < NAMES.len() => {
+            let file = match &mut early {
+                Some(file) => file,
+                None => early.insert(BufWriter::new(super::temporary()?)),
+            };
+            stream.members(|stream, key| {
+                stream.objects(|record| {
+                    Ok(file.write_all(&[b"{\"", key, b"\":", record.raw(), b"}"].concat())?)
+                })
+            })
         }
+        b"buffer_records" | b"callback_records" => {
+            stream.members(|stream, key| stream.objects(|record| tables.record(builder, key, record)))
+        }
+        _ => {
+            seen += usize::from(NAMES.contains(&key));
+            names(stream, builder, key, &mut tables)
+        }
+    })?;
+    if let Some(file) = early {
+        let mut file = file.into_inner().map_err(|it| it.into_error())?;
+        file.rewind()?;
+        Stream::new(b"[".chain(file).chain(&b"]"[..])).objects(|kept| {
+            kept.members().try_for_each(|(key, record)| tables.record(builder, key, record))
+        })?;
+    }
+    tables.counted.into_iter().try_for_each(|kernel| builder.event(tables.process, kernel))
+}
+
+fn names(
+    stream: &mut Stream<impl Read>,
+    builder: &mut Builder,
+    key: &[u8],
+    tables: &mut Tables,
+) -> Result<()> {
+    match key {
+        b"metadata" => stream.value().map(|it| {
+            builder.machine.host = builder.text(&it.get("node").get("hostname").text());
+            builder.machine.command =
+                builder.text(&Vec::from_iter(it.get("command").items().map(Value::text)).join(&0));
+            tables.process = builder.machine.process(it.get("pid").small());
+        }),
         b"agents" => stream.objects(|agent| {
             tables.agent(builder, agent);
             Ok(())
@@ -61,19 +104,8 @@ pub fn process(stream: &mut Stream<impl Read>, builder: &mut Builder) -> Result<
             }),
             _ => stream.skip(),
         }),
-        b"callback_records" => stream.members(|stream, key| match key {
-            b"counter_collection" => stream.objects(|record| tables.counted(builder, record)),
-            _ => stream.skip(),
-        }),
-        b"buffer_records" if tables.operations.is_empty() => {
-            invalid("its records come before the names that they use; use the file as rocprofv3 wrote it")
-        }
-        b"buffer_records" => {
-            stream.members(|stream, key| stream.objects(|record| tables.record(builder, key, record)))
-        }
         _ => stream.skip(),
-    })?;
-    tables.counted.into_iter().try_for_each(|kernel| builder.event(tables.process, kernel))
+    }
 }
 
 fn handle(id: Value<'_>) -> u64 {
@@ -129,6 +161,9 @@ impl Tables {
     }
 
     fn record(&mut self, builder: &mut Builder, table: &[u8], record: Value<'_>) -> Result<()> {
+        if table == b"counter_collection" {
+            return self.counted(builder, record);
+        }
         if !(table.ends_with(b"_api") || matches!(table, b"kernel_dispatch" | b"memory_copy")) {
             return Ok(());
         }
@@ -139,7 +174,7 @@ impl Tables {
             .map_or(&[][..], |name| name);
         let event = match table {
             b"kernel_dispatch" => {
-                self.counted = Vec::new();
+                (self.counted, self.has_kernels) = (Vec::new(), true);
                 work.into()
             }
             b"memory_copy" => {
@@ -171,7 +206,7 @@ impl Tables {
             let name = self.counters.get(&handle(value.get("counter_id"))).copied().unwrap_or_default();
             *sums.entry(name).or_default() += value.get("value").real().unwrap_or(0.0);
         }
-        self.counted.push(kernel);
+        self.counted.extend((!self.has_kernels).then_some(kernel));
         let Kernel { start, duration, device, name: kernel, .. } = kernel;
         sums.into_iter().try_for_each(|(name, sum)| {
             builder.counter(

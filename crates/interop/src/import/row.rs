@@ -25,7 +25,10 @@ impl Cell<'_> {
 
     /// A time in nanoseconds. A spreadsheet turns one into `3.42E+14`, which is no longer a time.
     pub fn time(&self) -> Option<i64> {
-        self.integer().filter(|_| !self.text().iter().any(|byte| byte.eq_ignore_ascii_case(&b'e')))
+        const LEAST_EXACT_BYTES: usize = "3.423314875583E+14".len();
+        let is_rounded = self.text().len() < LEAST_EXACT_BYTES
+            && self.text().iter().any(|byte| byte.eq_ignore_ascii_case(&b'e'));
+        self.integer().filter(|_| !is_rounded)
     }
 
     /// Zero for what is missing or negative.

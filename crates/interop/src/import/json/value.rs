@@ -78,8 +78,11 @@ impl<'a> Value<'a> {
         number::scaled(self.raw(), 3)?.try_into().ok()
     }
 
-    /// Three extents, from an array or from an object with `x`, `y` and `z` in order.
+    /// Three extents, from an array or from an object with `x`, `y` and `z`.
     pub fn extents(self) -> [u32; 3] {
+        if self.get("x").exists() {
+            return ["x", "y", "z"].map(|axis| self.get(axis).small());
+        }
         let mut items = self.items();
         std::array::from_fn(|_| items.next().map_or(0, Value::small))
     }

@@ -1,0 +1,131 @@
+//! CSV that may have any other text among its rows.
+//!
+//! It is parsed a line at a time, so that a stray quote in the program's output cannot swallow the rows
+//! after it.
+
+use csv_core::{ReadRecordResult, ReaderBuilder};
+
+use super::builder::Builder;
+use super::rocprof;
+use super::row::{Cell, Columns, Row};
+use crate::Result;
+
+pub const SEPARATORS: [u8; 4] = *b",;\t|";
+const MAX_COLUMNS: usize = 4096;
+/// How far a quoted field may run over lines.
+const MAX_OPEN_LINES: usize = 64;
+
+/// Splits lines at one separator.
+pub struct Splitter {
+    parser: csv_core::Reader,
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Splitter {
+    pub fn new(separator: u8) -> Splitter {
+        Splitter {
+            parser: ReaderBuilder::new().delimiter(separator).build(),
+            bytes: Vec::new(),
+            ends: vec![0; MAX_COLUMNS],
+        }
+    }
+
+    /// A line's fields, or none if it ends within quotes.
+    pub fn split(&mut self, line: &[u8]) -> Vec<&[u8]> {
+        self.parser.reset();
+        self.bytes.resize(self.bytes.len().max(line.len() + 1), 0);
+        let (_, _, written, ended) = self.parser.read_record(line, &mut self.bytes, &mut self.ends);
+        let (result, _, _, more) =
+            self.parser.read_record(b"\n", &mut self.bytes[written..], &mut self.ends[ended..]);
+        let ends = &self.ends[..if result == ReadRecordResult::Record { ended + more } else { 0 }];
+        ends.iter()
+            .scan(0, |start, &end| Some(unquoted(&self.bytes[std::mem::replace(start, end)..end])))
+            .collect()
+    }
+}
+
+/// A quote that follows a space is not one to CSV.
+fn unquoted(field: &[u8]) -> &[u8] {
+    match field.trim_ascii() {
+        [b'"', inside @ .., b'"'] => inside,
+        field => field,
+    }
+}
+
+/// What a line has turned out to be.
+#[derive(PartialEq, Eq)]
+pub enum Found {
+    Row,
+    /// It has a row's fields, which cannot be read.
+    Nonsense,
+    /// It could be the start of a row.
+    Part,
+    Nothing,
+}
+
+/// The rows under one header.
+pub struct Table {
+    splitter: Splitter,
+    columns: Columns,
+    /// The lines since one that ended within quotes.
+    open: Vec<Vec<u8>>,
+}
+
+impl Table {
+    pub fn new(splitter: Splitter, columns: Columns) -> Table {
+        Table { splitter, columns, open: Vec::new() }
+    }
+
+    pub fn line(
+        &mut self,
+        line: &[u8],
+        reader: &mut rocprof::Reader,
+        builder: &mut Builder,
+    ) -> Result<Found> {
+        if !self.open.is_empty() {
+            self.open.push(line.into());
+            if self.row(&self.open.join(&b'\n'), reader, builder)? == Found::Row {
+                self.open.clear();
+                return Ok(Found::Row);
+            }
+        }
+        let found = self.row(line, reader, builder)?;
+        if found == Found::Row || self.open.len() == MAX_OPEN_LINES {
+            self.open.clear();
+        }
+        let opens_a_field = |pair: &[u8]| SEPARATORS.contains(&pair[0]) && pair[1] == b'"';
+        if found == Found::Part
+            && self.open.is_empty()
+            && line.windows(2).any(opens_a_field)
+            && self.splitter.split(line).is_empty()
+        {
+            self.open.push(line.into());
+        }
+        Ok(found)
+    }
+
+    fn row(&mut self, text: &[u8], reader: &mut rocprof::Reader, builder: &mut Builder) -> Result<Found> {
+        let fields = self.splitter.split(text);
+        // Rules, units and a spreadsheet's sums are no events.
+        let is_total = fields.first().is_some_and(|it| it.eq_ignore_ascii_case(b"total"));
+        if is_total || fields.len() >= self.columns.keys.len() && !text.iter().any(u8::is_ascii_digit) {
+            return Ok(Found::Nothing);
+        }
+        if fields.len() < self.columns.keys.len() {
+            // A row begins with a kind or an index, which unlike a sentence has no space.
+            let first = text.split(|byte| SEPARATORS.contains(byte)).next().unwrap_or_default();
+            let is_part = first.starts_with(b"\"") || first.len() < text.len() && !first.contains(&b' ');
+            return Ok(if is_part { Found::Part } else { Found::Nothing });
+        }
+        let row = Row {
+            columns: &self.columns,
+            cells: fields.into_iter().map(|it| Cell::Text(it.into())).collect(),
+        };
+        // A name with separators and no quotes pushes the cells after it aside.
+        let after_name = self.columns.find("kernelname|function").and_then(|place| row.cells.get(place + 1));
+        let is_shifted =
+            row.cells.len() > self.columns.keys.len() && after_name.is_some_and(|it| it.integer().is_none());
+        Ok(if !is_shifted && reader.row(builder, &row, false)? { Found::Row } else { Found::Nonsense })
+    }
+}
