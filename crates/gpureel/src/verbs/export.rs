@@ -11,6 +11,7 @@ use gpureel_format::Time;
 use gpureel_interop::Error;
 use gpureel_interop::export::{self, Format, Source, WHOLE};
 
+use super::scope;
 use super::view::conditions::time;
 use crate::caveats;
 use crate::status::Status;
@@ -18,7 +19,7 @@ use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace of any format. Parquet takes several, such as one for each rank
+    /// A trace of any format, or a job's traces, or their folder
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to write [default: what the output's name ends in]
@@ -62,10 +63,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .with_context(|| {
             format!("say what to write with --format: {}", Format::ALL.map(|it| it.1).join(", "))
         })?;
-    ensure!(
-        args.files.len() == 1 || format == Format::Parquet,
-        "only parquet holds several traces; export them one at a time"
-    );
 
     let output = args.output.unwrap_or_else(|| unzipped(&args.files[0]).with_extension(endings[0]));
     let cannot_write = || format!("cannot write {}", output.display());
@@ -74,13 +71,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(!is_input, "{}: it is the trace itself; name another with -o", cannot_write());
     format.check(&output, args.force).with_context(cannot_write)?;
 
-    let reels = args.files.iter().map(|file| super::open(file)).collect::<anyhow::Result<Vec<_>>>()?;
+    // Parquet keeps a job's files apart, each with its own host. Every other format has them as one.
+    let mut reels = Vec::new();
+    if format == Format::Parquet {
+        for path in &args.files {
+            for file in scope::traces_at(path).with_context(|| super::cannot_read(path))? {
+                reels.push(super::open(&file)?);
+            }
+        }
+    } else {
+        reels.push(scope::open(&args.files)?.reel);
+    }
     let sources = Vec::from_iter(reels.iter().map(|reel| Source::new(reel, window)));
     sources.iter().for_each(|source| caveats::lines(&source.coverage).iter().for_each(say));
     match export::write(&sources, format, &output, args.force) {
         Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return Err(error.into()),
-        Err(error @ Error::Reel(gpureel_format::Error::Damaged { .. })) if reels.len() == 1 => {
-            return Err(error).with_context(|| super::cannot_read(&args.files[0]));
+        Err(error @ Error::Reel(gpureel_format::Error::Damaged { .. })) => {
+            return Err(error).with_context(|| scope::cannot_read(&args.files));
         }
         outcome => outcome.with_context(cannot_write)?,
     }

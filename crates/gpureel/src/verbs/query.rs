@@ -26,7 +26,7 @@ const WIDEST_COLUMN: usize = 100;
     gpureel query run.reel 'SELECT calls, total_ns, name FROM kernel_summary LIMIT 5'"
 )]
 pub struct Args {
-    /// A trace of any format, or its SQLite export, which is quicker for many queries
+    /// A trace of any format, a folder of a job's traces, or an SQLite export, which is quicker for many queries
     file: PathBuf,
     /// One statement, in SQLite's dialect
     sql: String,
@@ -42,7 +42,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cannot_read = || super::cannot_read(&args.file);
     let database = match Database::exported(&args.file).with_context(cannot_read)? {
         Some(database) => database,
-        None => Database::of(&super::open(&args.file)?).with_context(cannot_read)?,
+        None => Database::of(&super::scope::open(std::slice::from_ref(&args.file))?.reel)
+            .with_context(cannot_read)?,
     };
     let coverage = database.coverage().with_context(cannot_read)?;
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());

@@ -70,7 +70,7 @@ pub fn open(paths: &[PathBuf]) -> anyhow::Result<Job> {
 }
 
 /// A folder's traces, with `rank-2` before `rank-10`, or else the path itself.
-fn traces_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub fn traces_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut traces = Vec::new();
     if path.is_dir() {
         for entry in path.read_dir()? {

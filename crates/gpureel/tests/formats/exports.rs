@@ -172,6 +172,21 @@ fn duckdb_reads_the_parquet_of_two_ranks() {
 }
 
 #[test]
+fn a_job_is_one_trace_in_which_ranks_with_one_pid_stay_apart() {
+    let folder = Folder::new();
+    [3, 5].iter().for_each(|&rank| folder.write(&format!("job/{rank}.reel"), sample(rank).bytes));
+    let by_rank = "SELECT job_rank, count(*) FROM kernels JOIN processes USING (process) GROUP BY 1";
+    assert_eq!(folder.ask_of("job", by_rank), json!([[3, KERNELS], [5, KERNELS]]));
+    folder.text("export job -o job.json");
+    assert_eq!(
+        folder.ask_of("job.json", "SELECT count(*) FROM launches GROUP BY pid"),
+        json!([[KERNELS], [KERNELS]])
+    );
+    folder.text("export job -f parquet");
+    assert!(folder.path("job.parquet/calls/host=node%2F1/rank=5").exists());
+}
+
+#[test]
 fn folded_stacks_have_frames_then_ranges_then_work() {
     let folder = Folder::with(fixture("pytorch.json"));
     let expected = "main (train.py:9);forward (model.py:3);step;aten::mul;scale(float*, int) 3001\nmain (train.py:9);step;Memcpy DtoH 1500\n";

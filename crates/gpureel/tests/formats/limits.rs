@@ -61,6 +61,12 @@ fn a_record_that_cannot_be_read_is_counted() {
 }
 
 #[test]
+fn an_event_that_ends_before_it_starts_takes_no_time() {
+    let folder = Folder::with("Kernel_Name,Agent_Id,Start_Timestamp,End_Timestamp\nk,1,20,19\n");
+    assert_eq!(folder.ask("SELECT duration_ns FROM kernels"), serde_json::json!([[0]]));
+}
+
+#[test]
 fn nothing_in_a_database_is_run_or_changed() {
     let endless = "CREATE VIEW CUPTI_ACTIVITY_KIND_MEMSET AS \
                    WITH RECURSIVE n(start) AS (SELECT 0 UNION ALL SELECT start + 1 FROM n) SELECT * FROM n;

@@ -2,6 +2,10 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use gpureel_format::event::Event;
+use gpureel_format::fact::Fact;
+use gpureel_format::{Family, ProcessId, Source, Writer};
+
 use crate::folder::{Folder, fixture};
 
 #[test]
@@ -38,11 +42,51 @@ fn the_copy_of_a_capture_is_private() {
     assert_eq!(folder.read("copy.reel"), folder.read("trace"));
 }
 
+/// Gives a record's fields from among the numbers that overflow.
+struct Extremes(fastrand::Rng);
+
+impl Source<'static> for Extremes {
+    fn number(&mut self) -> u64 {
+        self.0.choice([0, 1, 1, 2, 3, u32::MAX.into(), 1 << 63, u64::MAX - 1, u64::MAX]).unwrap()
+    }
+
+    fn bytes(&mut self) -> &'static [u8] {
+        b""
+    }
+}
+
+#[test]
+fn every_export_takes_any_numbers_and_names() {
+    for seed in 0..4 {
+        let (mut writer, mut numbers) = (Writer::new(Vec::new()), Extremes(fastrand::Rng::with_seed(seed)));
+        for name in [&b"SBT"[..], b"a\0b\n../..", b"\xff"] {
+            writer.intern(name);
+        }
+        for schema in [Fact::SCHEMAS, Event::SCHEMAS].concat().iter().filter(|it| it.name != "Name") {
+            for _ in 0..30 {
+                Fact::take(schema.kind, &mut numbers).inspect(|fact| writer.fact(fact));
+                let process = ProcessId(numbers.number() as u32);
+                Event::take(schema.kind, &mut numbers).inspect(|event| writer.event(process, event).unwrap());
+            }
+        }
+        let folder = Folder::with(writer.finish().unwrap());
+        for (_, format, _) in gpureel_interop::export::Format::ALL {
+            folder.text(&format!("export trace -f {format} -o {format} --from 1ns"));
+        }
+        serde_json::from_slice::<serde_json::Value>(&folder.read("chrome")).unwrap();
+        for words in ["rpt trace -t", "rocm-timeline-generator trace hcc -f -g -w"] {
+            folder.text(&format!("compat {words}"));
+        }
+        for file in ["chrome", "rtg", "hcc", "sbt"] {
+            assert!(matches!(folder.run(&format!("info {file}")).status.code(), Some(0 | 2)), "{file}");
+        }
+    }
+}
+
 #[test]
 fn bad_usage_says_what_is_wanted() {
     let folder = Folder::with(fixture("pytorch.json"));
     folder.refuses("export trace -o out.txt", &[], "--format: perfetto, chrome");
-    folder.refuses("export trace trace -f chrome", &[], "only parquet");
     folder.refuses("export trace -f chrome --from 2s --to 1s", &[], "swap them");
     folder.refuses("export trace -f chrome -o no/such.json", &[], "cannot write no/such.json");
     folder.refuses("export missing -f chrome", &[], "cannot read missing");

@@ -98,7 +98,9 @@ fn hiptracer_leaves_one_database_that_replays() {
 
 #[test]
 fn each_flag_and_variable_of_hiptracer() {
-    let Some(bench) = Bench::any().filter(|_| has_reader("sqlite3")) else { return };
+    let Some(bench) = Gpu::of_each_stack().last().filter(|_| has_reader("sqlite3")).map(Bench::on) else {
+        return;
+    };
     let preload = "LD_PRELOAD=\"./bin/libhiptracer.so $LD_PRELOAD\"";
     for (line, file, has_data, is_listed) in [
         ("hiptracer -o flag.db".into(), "flag.db", true, false),
@@ -193,6 +195,42 @@ fn each_variable_of_rtg_tracer() {
         );
         assert_eq!(bench.text(&line).contains("name:'_Z"), is_mangled);
     }
+}
+
+#[test]
+fn a_killed_program_leaves_its_lines_just_afterwards() {
+    let Some(bench) = Bench::any() else { return };
+    fs::hard_link(bench.1.portable(), bench.path("killed")).unwrap();
+    // The pipe stays open until the converter has ended.
+    let text = bench
+        .text("HSA_TOOLS_LIB=$PWD/bin/rtg_tracer.so ./killed count 50000 2>&1 | cat; cat rtg_trace.txt.*");
+    assert!(text.contains("incomplete") && text.contains(" hipLaunchKernel ["), "{text}");
+}
+
+#[test]
+fn rtg_tracer_sees_ranges_from_a_program_whose_tables_are_read_only() {
+    let Some(bench) = Bench::any() else { return };
+    fs::write(
+        bench.path("roctx.c"),
+        "int roctxRangePushA(const char *name) { return 0; } int roctxRangePop() { return 0; }",
+    )
+    .unwrap();
+    let source = r#"int hipGetDeviceCount(int *), hipDeviceSynchronize(), roctxRangePushA(const char *), roctxRangePop();
+        int main() { int n; hipGetDeviceCount(&n); roctxRangePushA("a step"); hipDeviceSynchronize(); roctxRangePop(); }"#;
+    fs::write(bench.path("main.c"), source).unwrap();
+    let hip = bench.1.stack.libraries.display();
+    bench.text("cc -shared -fPIC roctx.c -o libroctx64.so");
+    bench.text(&format!("rm known && cc main.c -o known -fno-plt -Wl,-z,now,-z,relro,-rpath,$PWD:{hip} -L. -L{hip} -lroctx64 -lamdhip64"));
+    let text = bench.rtg("", "", "rtg_trace.txt.*");
+    assert!(text.contains(" a step @") && text.contains(" hipDeviceSynchronize ret=0"), "{text}");
+}
+
+#[test]
+fn a_recording_has_the_rank_that_a_launcher_gave() {
+    let Some(bench) = Bench::any() else { return };
+    let job = "RANK=3 WORLD_SIZE=8 ./known calls; ./known calls";
+    bench.text(&format!("SLURM_PROCID=1 SLURM_NTASKS=2 $GPUREEL trace -o job.reel sh -c '{job}' && $GPUREEL export job.reel -f parquet"));
+    assert_eq!(bench.text("cd job.parquet/kernels/* && ls"), "rank=1\nrank=3\n");
 }
 
 #[test]

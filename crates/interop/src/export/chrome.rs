@@ -64,7 +64,8 @@ fn header(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
     });
     writeln!(out, r#"{{"schemaVersion": 1, "displayTimeUnit": "ns","#)?;
     // Holistic Trace Analysis finds the rank with a pattern that needs this space.
-    if let [rank] = facts.ranks[..] {
+    if let Some(rank) = facts.ranks.first().filter(|first| facts.ranks.iter().all(|it| it.rank == first.rank))
+    {
         writeln!(out, r#""distributedInfo": {{"rank": {}, "world_size": {}}},"#, rank.rank, rank.world_size)?;
     }
     if source.started_unix_ns() != 0 {
@@ -229,7 +230,7 @@ impl Writer<'_> {
         let pid = match device {
             Some(device) if self.host_pids.contains(&device.0) => FIRST_STAND_IN + u64::from(device.0),
             Some(device) => device.0.into(),
-            None => self.source.pid(process).into(),
+            None => self.source.distinct_pid(process).into(),
         };
         if self.named.insert(pid) {
             let name = device.map_or_else(|| self.source.process_name(process), |it| format!("GPU {}", it.0));

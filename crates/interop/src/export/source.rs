@@ -16,6 +16,8 @@ const MAX_SPELT_BYTES: usize = 64 << 20;
 const MAX_STACK_BYTES: usize = 1 << 16;
 /// Past this many events with one start, their order is left as it is.
 const MAX_SIMULTANEOUS: usize = 4096;
+/// Above any of Linux's.
+const FIRST_SPARE_PID: u32 = 10_000_000;
 const RECENT_CALLS: usize = 1 << 18;
 
 /// The events that reach into this time, with both of its ends, are exported whole.
@@ -65,6 +67,7 @@ pub struct Source<'r> {
     /// How many of the file's chunks have been exported already.
     pub(crate) earlier_chunks: usize,
     pids: HashMap<ProcessId, u32>,
+    first_with_pid: HashMap<u32, ProcessId>,
     thread_names: HashMap<(ProcessId, u32), Text>,
     spelt: RefCell<(HashMap<Name, Rc<str>>, usize)>,
 }
@@ -79,6 +82,7 @@ impl<'r> Source<'r> {
             window,
             earlier_chunks: 0,
             pids: facts.processes.iter().map(|it| (it.id, it.pid)).collect(),
+            first_with_pid: facts.processes.iter().rev().map(|it| (it.pid, it.id)).collect(),
             thread_names: facts.threads.iter().map(|it| ((it.process, it.tid), it.name)).collect(),
             spelt: RefCell::default(),
         }
@@ -153,6 +157,16 @@ impl<'r> Source<'r> {
     /// The system's id of a process, or 0 if the file does not have it.
     pub fn pid(&self, process: ProcessId) -> u32 {
         self.pids.get(&process).copied().unwrap_or(0)
+    }
+
+    /// The same, unless an earlier process had it, as one on another host may. Viewers take a pid for a process.
+    pub(crate) fn distinct_pid(&self, process: ProcessId) -> u32 {
+        let pid = self.pid(process);
+        if self.first_with_pid.get(&pid).is_none_or(|&first| first == process) {
+            pid
+        } else {
+            FIRST_SPARE_PID.wrapping_add(process.0)
+        }
     }
 
     /// The wall-clock time of time zero, or 0 if the file does not have it.

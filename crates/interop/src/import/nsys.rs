@@ -194,8 +194,12 @@ impl Reader<'_> {
                     "MEMCPY" => {
                         const PEER_TO_PEER: u64 = 10;
                         let kind = row.get("copykind").count();
-                        let side = |key, general| {
-                            Some(memory(row.get(key))).filter(|it| *it != Memory::Unknown).unwrap_or(general)
+                        // Where the two disagree, the kind of copy counts.
+                        let side = |key, general| match (memory(row.get(key)), general) {
+                            (Memory::Unknown, _)
+                            | (Memory::Pageable | Memory::Pinned, Memory::Device)
+                            | (Memory::Device, Memory::Host) => general,
+                            (exact, _) => exact,
                         };
                         let (from, to) = (side("srckind", sides(kind).0), side("dstkind", sides(kind).1));
                         let peer = |key| (kind == PEER_TO_PEER).then(|| self.device(row, key));

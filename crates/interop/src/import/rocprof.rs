@@ -42,6 +42,8 @@ pub fn why_unknown(columns: &Columns) -> Option<&'static str> {
 
 #[derive(Default)]
 pub struct Reader {
+    /// Whether the row may end early, so that an end before its start has lost some digits.
+    pub may_be_cut: bool,
     /// A kernel's row in rocprofv3 has only its thread.
     processes: HashMap<i64, ProcessId>,
     /// Kernels come again in a file of counters, once for each, and among the operations of rocprof v1.
@@ -57,7 +59,7 @@ impl Reader {
             return Ok(agent(builder, row));
         }
         let (start, duration) = match (row.get(START).time(), row.get(END).time()) {
-            (Some(start), Some(end)) if start <= end => between(start, end),
+            (Some(start), Some(end)) if start <= end || !self.may_be_cut => between(start, end),
             (None, None) if !row.columns.has(START) && gpu(row.get(GPU)).is_some() => (builder.tick(), 0),
             _ => return Ok(false),
         };

@@ -19,6 +19,7 @@ use crate::Refusal;
 pub struct Arrival {
     pub identity: Identity,
     pub command: Vec<u8>,
+    pub rank: Option<(u32, u32)>,
     pub time: Time,
     /// `None` if there was no memory for one.
     pub region: Option<Arc<Region>>,
@@ -85,7 +86,8 @@ impl Door {
         region.iter().for_each(|region| region.header().beat(time.0));
         let weak = region.as_ref().map(Arc::downgrade);
         // The collector hears of a guest before the guest can run on, and so before the program can end.
-        notify.send(Notice::Arrived(Arrival { identity, command: identity.command(), time, region })).ok()?;
+        let (command, rank) = (identity.command(), identity.rank());
+        notify.send(Notice::Arrived(Arrival { identity, command, rank, time, region })).ok()?;
         handover::send(stream, &memfd?).ok()?;
         weak
     }

@@ -127,11 +127,14 @@ impl Transcriber<'_> {
         }
     }
 
-    fn begin(&mut self, id: ProcessId, Arrival { identity, command, time, region }: Arrival) {
+    fn begin(&mut self, id: ProcessId, Arrival { identity, command, rank, time, region }: Arrival) {
         let command = self.reel.writer.intern(&command);
         let fact =
             fact::Process { id, pid: identity.pid, parent_pid: identity.parent_pid, command, attached: time };
         self.reel.writer.fact(&fact.into());
+        if let Some((rank, world_size)) = rank {
+            self.reel.writer.fact(&fact::Rank { process: id, rank, world_size }.into());
+        }
         self.processes.insert(id, Process::new(id, region));
     }
 

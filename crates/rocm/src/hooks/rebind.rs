@@ -1,4 +1,4 @@
-//! Brings a running program's calls to HIP to us, when we were loaded too late to hide HIP's symbols.
+//! Brings a running program's calls to HIP and ROCTx to us, when we were loaded too late to hide their symbols.
 //!
 //! Each library calls another's functions through a table of addresses, whose entries are rewritten here.
 
@@ -10,7 +10,7 @@ use libc::{Elf64_Phdr, Elf64_Sym, PROT_READ, PROT_WRITE, dl_phdr_info};
 
 use super::tables::{HIP, SITES};
 use super::transfers::Side;
-use super::{TRACER, sites};
+use super::{TRACER, roctx, sites};
 use crate::api::{HIP_LIBRARY, Hsa, Raw, Status};
 
 const PAGE_BYTES: usize = 4096;
@@ -58,6 +58,13 @@ pub fn rebind_hip() {
     unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
 }
 
+/// Our function in place of one of HIP's or of ROCTx's.
+fn stand_in(name: &CStr) -> Option<usize> {
+    let may_be_hips = name.to_bytes().windows(3).any(|it| it == b"hip");
+    let place = HIP.clone().take_while(|_| may_be_hips).find(|&place| SITES[place].symbol == name);
+    place.map(sites::thunk).or_else(|| roctx::stand_in(name))
+}
+
 /// # Safety
 /// The loader has described, and has relocated, this library.
 unsafe fn rebind(library: &dl_phdr_info) -> Option<()> {
@@ -95,12 +102,7 @@ unsafe fn rebind(library: &dl_phdr_info) -> Option<()> {
                 let symbol = &*symbols.add(what >> 32);
                 (symbol, CStr::from_ptr((strings + symbol.st_name as usize) as *const _))
             };
-            let is_imported = symbol.st_shndx == 0 && name.to_bytes().windows(3).any(|it| it == b"hip");
-            let Some(place) =
-                HIP.clone().take_while(|_| is_imported).find(|&place| SITES[place].symbol == name)
-            else {
-                continue;
-            };
+            let Some(ours) = Some(name).filter(|_| symbol.st_shndx == 0).and_then(stand_in) else { continue };
             let entry = base + offset;
             // SAFETY: the page holds the loader's tables, which only it had write-protected. Other threads may
             // be calling through the entry, and either address works.
@@ -112,7 +114,7 @@ unsafe fn rebind(library: &dl_phdr_info) -> Option<()> {
                 let slot = AtomicUsize::from_ptr(entry as *mut usize);
                 // A weak symbol that nothing defines stays null.
                 if slot.load(Ordering::Relaxed) != 0 && protect(PROT_READ | PROT_WRITE) {
-                    slot.store(sites::thunk(place), Ordering::Release);
+                    slot.store(ours, Ordering::Release);
                     protect(PROT_READ);
                 }
             }

@@ -169,7 +169,7 @@ impl Writer<'_> {
         }
         let (source, mut track) = (self.source, TrackDescriptor::default());
         let known = |id: u32| if id == 0 { UNKNOWN_ID.wrapping_add(process.0 as i32) } else { id as i32 };
-        let pid = known(source.pid(process));
+        let pid = known(source.distinct_pid(process));
         let parent = match node {
             Node::Process => {
                 track.process = Some(ProcessDescriptor { pid, name: source.process_name(process) });
