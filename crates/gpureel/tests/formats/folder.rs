@@ -124,6 +124,8 @@ impl Folder {
     #[track_caller]
     pub fn python(&self, arguments: &[&str]) -> Value {
         let mut python = self.command("python3");
+        // Without the machine's own packages, so that the pinned ones have to be enough.
+        python.arg("-S");
         python
             .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/readers/read.py"))
             .args(arguments);
