@@ -58,6 +58,8 @@ fn a_record_that_cannot_be_read_is_counted() {
         Folder::with([&fixture("rtg.txt")[..], b"HIP: pid:41 tid:1 hipFree ret=0 @soon +1\n"].concat());
     assert_eq!(folder.json("summary --json trace")["lost_events"], 1);
     assert!(String::from_utf8_lossy(&folder.run("summary trace").stderr).contains("line 9"));
+    let short = Folder::with(text("rocprof.csv").replace(",773900005002,773900005900", ""));
+    assert_eq!(short.json("summary --json trace")["lost_events"], 1);
 }
 
 #[test]

@@ -15,7 +15,8 @@ fn line_endings_marks_and_blank_lines_change_nothing() {
         let (text, clean) = (text(file), view(fixture(file)));
         let utf_16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let (first, second) = text.as_bytes().split_at(text.len() / 2);
-        let variants: [Vec<u8>; 6] = [
+        let variants: [Vec<u8>; 7] = [
+            text.replace('\n', "\r").into(),
             text.replace('\n', "\r\n").into(),
             format!("\u{feff}{text}").into(),
             format!("\n{}", text.replace('\n', "\n \n\n")).into(),

@@ -57,7 +57,7 @@ fn unquoted(field: &[u8]) -> &[u8] {
 #[derive(PartialEq, Eq)]
 pub enum Found {
     Row,
-    /// It has a row's fields, which cannot be read.
+    /// It has most of a row's fields, and cannot be read.
     Nonsense,
     /// It could be the start of a row.
     Part,
@@ -116,6 +116,9 @@ impl Table {
             // A row begins with a kind or an index, which unlike a sentence has no space.
             let first = text.split(|byte| SEPARATORS.contains(byte)).next().unwrap_or_default();
             let is_part = first.starts_with(b"\"") || first.len() < text.len() && !first.contains(&b' ');
+            if is_part && fields.len() * 2 > self.columns.keys.len() {
+                return Ok(Found::Nonsense);
+            }
             return Ok(if is_part { Found::Part } else { Found::Nothing });
         }
         let row = Row {

@@ -16,7 +16,7 @@ const BUFFER_BYTES: usize = 1 << 16;
 /// Real traces expand up to about 50 times, and the format allows 1,032.
 const MAX_EXPANSION: u64 = 256;
 const FREE_EXPANSION_BYTES: u64 = 64 << 20;
-const MAX_LINE_BYTES: u64 = 4 << 20;
+const MAX_LINE_BYTES: usize = 4 << 20;
 
 /// An open file, read from its start. Text is given as UTF-8, without a byte-order mark.
 pub struct Input {
@@ -24,7 +24,7 @@ pub struct Input {
     head: Vec<u8>,
     gzipped: bool,
     cut_short: Rc<Cell<bool>>,
-    lines: u64,
+    newlines: u64,
     line_ended: bool,
 }
 
@@ -43,7 +43,7 @@ impl Input {
             (head, reader) = peek(Box::new(decoder.utf8_passthru(true).strip_bom(true).build(reader)))?;
         }
         let reader = BufReader::with_capacity(BUFFER_BYTES, reader);
-        Ok(Input { reader, head, gzipped, cut_short, lines: 0, line_ended: true })
+        Ok(Input { reader, head, gzipped, cut_short, newlines: 0, line_ended: true })
     }
 
     /// The first few thousand bytes.
@@ -61,20 +61,36 @@ impl Input {
         self.cut_short.get()
     }
 
-    /// Reads the next line without its ending, and gives its number, from 1.
+    /// Reads the next line without its ending, and gives its number, from 1. A carriage return alone, as a
+    /// progress bar writes, ends a line too, but only newlines are counted.
     pub fn line(&mut self, line: &mut Vec<u8>) -> Result<Option<u64>> {
         line.clear();
-        let mut limited = (&mut self.reader).take(MAX_LINE_BYTES);
-        if limited.read_until(b'\n', line)? == 0 {
-            return Ok(None);
+        let number = self.newlines + 1;
+        self.line_ended = false;
+        while !self.line_ended {
+            let buffer = self.reader.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok((!line.is_empty()).then_some(number));
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let length = end.unwrap_or(buffer.len());
+            line.extend_from_slice(&buffer[..length]);
+            self.reader.consume(length);
+            self.line_ended = end.is_some();
+            if line.len() > MAX_LINE_BYTES {
+                return Err(Error::Limit("a line is longer than 4 MiB"));
+            }
         }
-        self.line_ended = line.pop_if(|last| *last == b'\n').is_some();
-        if !self.line_ended && limited.limit() == 0 {
-            return Err(Error::Limit("a line is longer than 4 MiB"));
-        }
-        while line.pop_if(|last| *last == b'\r').is_some() {}
-        self.lines += 1;
-        Ok(Some(self.lines))
+        while self.pass(b'\r')? {}
+        self.newlines += u64::from(self.pass(b'\n')?);
+        Ok(Some(number))
+    }
+
+    /// Passes over the next byte if it is this one.
+    fn pass(&mut self, byte: u8) -> io::Result<bool> {
+        let is_next = self.reader.fill_buf()?.first() == Some(&byte);
+        self.reader.consume(is_next.into());
+        Ok(is_next)
     }
 
     /// Whether the latest line had an ending. The last line of a file that was cut short has none.
