@@ -15,6 +15,8 @@ pub struct Overview {
     pub format_version: u32,
     /// The version of gpureel that wrote it.
     pub writer: Option<String>,
+    /// The format of the other tool's file that it was converted from.
+    pub imported_from: Option<String>,
     /// `trace` or `capture`.
     pub mode: Option<&'static str>,
     /// For a capture, whether new device memory was zeroed.
@@ -149,11 +151,12 @@ impl Overview {
         Ok(Overview {
             format_version: reel.version(),
             writer: recording.map(|it| reel.text(it.writer).into()),
+            imported_from: reel.facts().import.map(|it| reel.text(it.format).into()),
             mode: recording.map(|it| it.mode.label()),
             zeroed: recording.filter(|it| it.mode == Mode::Capture).map(|it| it.zeroed),
             command: words(reel, recording.unwrap_or_default().command),
             directory: recording.map(|it| reel.text(it.directory).into()),
-            started_unix_ns: recording.map(|it| it.started_unix_ns),
+            started_unix_ns: recording.map(|it| it.started_unix_ns).filter(|&time| time != 0),
             duration_ns: end.map(|it| it.time.0),
             exit_status: end.filter(|it| it.ending == Ending::Exited).map(|it| it.status),
             signal: end.filter(|it| it.ending == Ending::Signalled).map(|it| it.status),

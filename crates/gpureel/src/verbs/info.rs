@@ -46,7 +46,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
     let coverage = &overview.coverage;
     let host = overview.host.iter().map(|host| {
-        let (cores, memory) = (counted(host.cores.into(), "core", "cores"), units::bytes(host.memory_bytes));
+        let cores = if_known(host.cores.into(), |cores| counted(cores, "core", "cores"));
+        let memory = if_known(host.memory_bytes, units::bytes);
         list([&host.name, &host.system, &host.processor, &cores, &memory])
     });
     let libraries = overview.processes.iter().flat_map(|process| &process.libraries);
@@ -55,6 +56,7 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
     let simulated = coverage.simulated.then(|| "yes: its times say nothing about hardware".into());
     vec![
         ("Mode", vec![mode(overview)]),
+        ("Imported", Vec::from_iter(overview.imported_from.iter().map(|it| format!("from {it}")))),
         ("Command", vec![command(&overview.command)]),
         ("Directory", Vec::from_iter(overview.directory.clone())),
         ("Started", Vec::from_iter(overview.started_unix_ns.map(date))),
@@ -76,6 +78,11 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
 fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let items = Vec::from_iter(items);
     Vec::from_iter(items.iter().map(T::as_ref).filter(|item| !item.is_empty())).join(", ")
+}
+
+/// An imported trace has zeros for what its source does not say.
+fn if_known(number: u64, spell: impl Fn(u64) -> String) -> String {
+    if number == 0 { String::new() } else { spell(number) }
 }
 
 fn yes_unless(reasons: &[String]) -> Vec<String> {
@@ -125,11 +132,11 @@ fn device(device: &DeviceInfo) -> String {
         device.name.as_str(),
         if device.simulated { "simulated" } else { "" },
         &device.architecture,
-        &counted(device.multiprocessors.into(), "multiprocessor", "multiprocessors"),
-        &units::bytes(device.memory_bytes),
+        &if_known(device.multiprocessors.into(), |it| counted(it, "multiprocessor", "multiprocessors")),
+        &if_known(device.memory_bytes, units::bytes),
         &device.pci_address,
     ]);
-    format!("{}: {description}", device.device)
+    format!("{}: {}", device.device, if description.is_empty() { "unknown" } else { &description })
 }
 
 fn link(link: &LinkInfo) -> String {
@@ -142,13 +149,19 @@ fn link(link: &LinkInfo) -> String {
 }
 
 fn process(process: &ProcessInfo) -> [String; 2] {
-    let named = process.threads.iter().take(THREADS_SHOWN).map(|it| format!("{} {}", it.thread, it.name));
+    let named = process
+        .threads
+        .iter()
+        .take(THREADS_SHOWN)
+        .map(|it| format!("{} {}", it.thread, it.name).trim_end().to_owned());
     let more = (process.threads.len() > THREADS_SHOWN).then(|| "…".into());
     let threads = match process.threads.len() as u64 {
         0 => String::new(),
         n => format!("  {}: {}", counted(n, "thread", "threads"), list(named.chain(more))),
     };
-    [format!("{} (child of {}): {}", process.pid, process.parent_pid, command(&process.command)), threads]
+    let parent = if_known(process.parent_pid.into(), |pid| format!(" (child of {pid})"));
+    let colon = if process.command.is_empty() { "" } else { ": " };
+    [format!("{}{parent}{colon}{}", process.pid, command(&process.command)), threads]
 }
 
 fn events(overview: &Overview) -> Vec<String> {

@@ -80,6 +80,13 @@ fn every_reading_verb_takes_an_import_and_its_conversion_alike() {
 }
 
 #[test]
+fn info_says_where_a_trace_came_from_and_makes_nothing_up() {
+    let info = Folder::with(fixture("rpd.sql")).text("info trace");
+    assert!(info.contains("from rocmProfileData SQLite\n") && info.contains(" 2: unknown\n"), "{info}");
+    assert!(!info.contains("1970") && !info.contains("child of"), "{info}");
+}
+
+#[test]
 fn pytorch_has_streams_events_operators_stacks_and_a_rank() {
     let stack = "forward (model.py:3)\nmain (train.py:9)";
     assert_answers(

@@ -123,6 +123,7 @@ fn each_flag_and_variable_of_hiptracer() {
     }
     for (line, status, words) in [
         ("hiptracer -t memtrace ./known calls", 3, "cannot look inside kernels"),
+        ("HIPTRACER_TOOL=memtrace hiptracer ./known calls", 3, "cannot look inside kernels"),
         ("hiptracer -t other ./known calls", 2, "no tool named other"),
         ("hiptracer -l missing.so ./known calls", 2, "no library missing.so"),
         ("hiptracer -o no/such.db ./known calls", 2, "cannot write no/such.db"),
@@ -186,7 +187,13 @@ fn each_variable_of_rtg_tracer() {
     }
     assert!(bench.text("rpt rtg_trace.txt.*").contains("  shaped "));
 
-    let run = bench.sh("RTG_VERBOSE=2 $GPUREEL compat rtg_tracer ./known calls").passes();
+    let preloaded = bench.rtg("LD_PRELOAD=\"$PWD/bin/rtg_tracer.so $LD_PRELOAD\"", "calls", usual);
+    assert!(preloaded.contains(" hipMalloc ret=0 @"), "{preloaded}");
+
+    let run = Run::of(
+        gpureel("compat --sim rtg_tracer").arg(bench.path("known")).arg("calls").env("RTG_VERBOSE", "2"),
+    )
+    .passes();
     assert!(run.stderr.contains("RTG_PROFILE=true") && run.stderr.contains("kept hipMemset"), "{run}");
     fs::hard_link(bench.1.stack.example("vector_add", bench.1.architecture), bench.path("mangled")).unwrap();
     for (value, is_mangled) in [("1", false), ("0", true)] {
@@ -275,6 +282,27 @@ fn tracesmith_records_a_program_or_the_example() {
     let mut record = gpureel("compat tracesmith-cli record -s -b 4096 -o");
     Run::of(record.args([bench.path("out.sbt"), bench.path("known")]).arg("calls")).passes();
     assert_eq!(Value::from_iter(kernels().iter().map(|it| it["name"].clone())), json!(["add", "shaped"]));
+    let mut brief = gpureel("compat tracesmith-cli record -s -d 0.000001 -o");
+    Run::of(brief.args([bench.path("out.sbt"), bench.path("known")]).arg("calls")).passes();
+    assert!(kernels().is_empty());
+    fs::hard_link(bench.1.portable(), bench.path("killed")).unwrap();
+    // Each of 1,024 threads has a buffer, and 40 events round up to 8 KiB.
+    let sizes = "./killed count 60000000 & until grep -m1 'memfd:gpureel ' /proc/$!/maps; do sleep 0.05; done; kill -9 $!";
+    let mapped = |events| {
+        let run = Run::of(
+            gpureel(&format!("compat tracesmith-cli record -s -b {events} sh -c"))
+                .arg(format!("cd {} && {sizes}", bench.0.path().display())),
+        );
+        let range = run
+            .stdout
+            .lines()
+            .find(|line| line.contains("memfd"))
+            .and_then(|line| line.split(' ').next()?.split_once('-'));
+        let [from, to] = <[&str; 2]>::from(range.unwrap_or_else(|| panic!("{run}")))
+            .map(|it| u64::from_str_radix(it, 16).unwrap());
+        to - from
+    };
+    assert_eq!(mapped(40) - mapped(20), 1024 * 4096);
 
     // A round has five events, of which two are kernels.
     cli("record -d 1.5 -r 50 -o").prints("");
