@@ -3,6 +3,7 @@
 #pragma once
 #include <dlfcn.h>
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <vector>

@@ -54,7 +54,11 @@ enum Verb {
     /// Run a capture's GPU work again, without the program, and compare the results
     Replay(verbs::replay::Args),
     #[command(hide = true)]
-    ReplayWorker { job: String, file: PathBuf, answer: PathBuf },
+    ReplayWorker { job: PathBuf, file: PathBuf, answer: PathBuf },
+    /// Name the first launch that makes a NaN, varies from run to run, or faults
+    Find(verbs::find::Args),
+    /// Write a small capture of one launch, with its real input and output
+    Extract(verbs::extract::Args),
     /// Copy a capture without the data that the program copied
     Strip(verbs::strip::Args),
     /// Write a trace in another format, for a viewer, a database or a script
@@ -84,6 +88,8 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Diff(args) => verbs::diff::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
         Verb::ReplayWorker { job, file, answer } => worker::serve(&job, &file, &answer),
+        Verb::Find(args) => verbs::find::run(args),
+        Verb::Extract(args) => verbs::extract::run(args),
         Verb::Strip(args) => verbs::strip::run(args),
         Verb::Export(args) => verbs::export::run(args),
         Verb::Query(args) => verbs::query::run(args),

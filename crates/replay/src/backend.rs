@@ -92,7 +92,15 @@ pub trait Backend {
     /// Undoes exactly one [`Backend::map`].
     fn unmap(&mut self, range: Range<u64>) -> Result;
 
+    /// Allocates at an address that was not recorded.
+    fn allocate_scratch(&mut self, gpu: Ordinal, bytes: u64) -> Result<u64>;
+    fn free_scratch(&mut self, gpu: Ordinal, address: u64) -> Result;
+
     fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Self::Module>;
+    /// Loads a file of the user's, in any form that the driver takes.
+    fn load_code(&mut self, gpu: Ordinal, code: &[u8]) -> Result<Self::Module>;
+    /// Loads [`SCAN_SOURCE`](crate::SCAN_SOURCE).
+    fn load_scan(&mut self, gpu: Ordinal) -> Result<Self::Module>;
     fn unload_module(&mut self, module: Self::Module) -> Result;
     fn function(
         &mut self,
@@ -114,6 +122,10 @@ pub trait Backend {
     fn wait_for_event(&mut self, event: &Self::Event) -> Result;
     fn has_ended(&mut self, event: &Self::Event) -> Result<bool>;
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result;
+    /// Records a new event that keeps the time.
+    fn record_time(&mut self, stream: &Self::Stream) -> Result<Self::Event>;
+    /// Waits for two such events, and ends them.
+    fn nanoseconds_between(&mut self, began: Self::Event, ended: Self::Event) -> Result<u64>;
 
     /// Part of the pinned memory. No copy that uses that part may be in flight.
     fn staging(&mut self, part: Range<usize>) -> &mut [u8];

@@ -93,36 +93,44 @@ impl Element {
         })
     }
 
-    /// The floating-point type that some bytes look like, if any.
-    ///
-    /// Real values have moderate exponents, and the low bits of a wide type, read as a narrow one, do not. Taking
-    /// a type for a narrower one overstates an error and never hides it, so the narrowest that fits is chosen.
-    pub fn guess(bytes: &[u8]) -> Option<Element> {
-        use Element::*;
-        let fits = |element: Element, moderate: std::ops::Range<f64>| {
-            let telling = element.values(bytes).filter(|it| *it != 0.0 && it.is_finite()).take(4096);
-            let (good, all) = telling
-                .fold((0, 0), |(good, all), it| (good + usize::from(moderate.contains(&it.abs())), all + 1));
-            bytes.len().is_multiple_of(element.bytes()) && all > 0 && good * 10 >= all * 9
+    /// Whether some bytes, read as this type, are nearly all of moderate size. The low bits of a wider type are not.
+    pub(crate) fn fits(self, bytes: &[u8]) -> bool {
+        let moderate = match self {
+            Element::Bf16 => 1e-9..1e9,
+            Element::F16 => 2e-4..7e4,
+            Element::F32 => 1e-20..1e20,
+            _ => 1e-100..1e100,
         };
+        let telling = self.values(bytes).filter(|it| *it != 0.0 && it.is_finite()).take(4096);
+        let (good, all) = telling
+            .fold((0, 0), |(good, all), it| (good + usize::from(moderate.contains(&it.abs())), all + 1));
+        bytes.len().is_multiple_of(self.bytes()) && all > 0 && good * 10 >= all * 9
+    }
+
+    /// The floating-point type that some bytes look like, if any. Taking a type for a narrower one overstates an
+    /// error and never hides it, so the narrowest that fits is chosen.
+    pub fn guess(bytes: &[u8]) -> Option<Element> {
         let is_narrow = !bytes.len().is_multiple_of(4) || halves_are_alike(bytes);
-        let candidates = [(Bf16, 1e-9..1e9), (F16, 2e-4..7e4), (F32, 1e-20..1e20), (F64, 1e-100..1e100)];
-        let mut wide_enough = candidates.into_iter().filter(|it| it.0.bytes() > 2 || is_narrow);
-        wide_enough.find(|(element, moderate)| fits(*element, moderate.clone())).map(|it| it.0)
+        let types = [Element::Bf16, Element::F16, Element::F32, Element::F64].into_iter();
+        types.filter(|it| it.bytes() > 2 || is_narrow).find(|it| it.fits(bytes))
     }
 }
 
-/// Whether there are enough words to tell that their low halves have the same exponents as their high halves.
+/// Whether there are enough words to tell that their low halves have the same exponents as their high halves,
+/// and that those are not spread as evenly as random bits are.
 fn halves_are_alike(bytes: &[u8]) -> bool {
-    let (mut counts, mut words) = ([[0u32; 8]; 2], 0);
+    // The last count is of halves that are all sign, as the high halves of small integers are.
+    let (mut counts, mut words) = ([[0u32; 9]; 2], 0);
     for word in bytes.as_chunks::<4>().0.iter().filter(|&&word| word != [0; 4]).take(4096) {
-        for (half, top) in counts.iter_mut().zip([word[1], word[3]]) {
-            half[usize::from(top >> 4 & 7)] += 1;
+        for (counts, half) in counts.iter_mut().zip(word.as_chunks::<2>().0) {
+            counts[if matches!(half, [0, 0] | [255, 255]) { 8 } else { usize::from(half[1] >> 4 & 7) }] += 1;
         }
         words += 1;
     }
     let unlike: u32 = counts[0].iter().zip(counts[1]).map(|(low, high)| low.abs_diff(high)).sum();
-    words >= 16 && unlike * 3 < words * 2
+    let mut both: [u32; 8] = std::array::from_fn(|it| counts[0][it] + counts[1][it]);
+    both.sort_unstable();
+    words >= 16 && unlike * 3 < words * 2 && both[..4].iter().sum::<u32>() * 5 < words
 }
 
 #[cfg(test)]
@@ -143,6 +151,10 @@ mod tests {
             assert_eq!(guess(|it| it.to_le_bytes().into()), Some(Element::F64), "{scale}");
             assert_eq!(guess(|it| ((it * 1e3) as i32).to_le_bytes().into()), None, "{scale}");
             assert_eq!(guess(|it| ((it * 1e3) as i64).to_le_bytes().into()), None, "{scale}");
+        }
+        for sign in [1, -1] {
+            let counting = Vec::from_iter((2700..2800i32).flat_map(|it| (it * sign).to_le_bytes()));
+            assert_eq!(Element::guess(&counting), None);
         }
         assert_eq!(Element::guess(&2.71f32.to_le_bytes()), Some(Element::F32));
     }

@@ -13,7 +13,9 @@ use crate::progress::Follower;
 use crate::relocation::Relocations;
 use crate::staging::Staging;
 use crate::tally::{Expected, Tally};
-use crate::{Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, matching, rows};
+use crate::{
+    Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, Swap, matching, rows,
+};
 
 /// Where an operation lies in the recorded order.
 #[derive(Clone, Copy, Default)]
@@ -34,21 +36,22 @@ enum Via {
 pub struct Engine<'r, B: Backend> {
     reel: &'r Reel,
     plan: &'r Plan,
-    backend: B,
+    pub backend: B,
     pub live: Live,
     pub progress: Arc<Progress>,
     follower: Option<Follower<B>>,
     /// The GPU that stands in for each recorded one.
     gpus: BTreeMap<DeviceId, Ordinal>,
-    memory: Memory<B>,
+    pub memory: Memory<B>,
     modules: HashMap<Handle, B::Module>,
-    functions: HashMap<Handle, (B::Function, Handle)>,
-    streams: HashMap<Handle, (B::Stream, Ordinal)>,
+    pub functions: HashMap<Handle, (B::Function, Handle)>,
+    pub streams: HashMap<Handle, (B::Stream, Ordinal)>,
     events: HashMap<Handle, B::Event>,
-    moved: Relocations,
+    pub moved: Relocations,
     staging: Staging<'r, B>,
+    swaps: Vec<Swap>,
     arguments: Vec<u8>,
-    position: Position,
+    pub position: Position,
     /// The GPU whose own stream has writes that have not been waited for.
     writing: Option<DeviceId>,
 }
@@ -57,7 +60,7 @@ impl<'r, B: Backend> Engine<'r, B> {
     pub fn new(
         reel: &'r Reel,
         plan: &'r Plan,
-        options: &Options,
+        (options, swaps): (&Options, Vec<Swap>),
         mut backend: B,
         progress: Arc<Progress>,
         notes: &mut Vec<String>,
@@ -78,6 +81,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             events: HashMap::new(),
             moved: Relocations::default(),
             staging: Staging::new(reel, Tally::new(options.tolerance)),
+            swaps,
             arguments: Vec::new(),
             position: Position::default(),
             writing: None,
@@ -136,7 +140,8 @@ impl<'r, B: Backend> Engine<'r, B> {
             | Op::Pin(_)
             | Op::Unpin(_)
             | Op::Fault(_)
-            | Op::Doubt(_) => {}
+            | Op::Doubt(_)
+            | Op::Extracted(_) => {}
             Op::SetLimit(it) => self.backend.set_limit(self.target(it.context)?.1, it.limit, it.value)?,
             Op::Allocate(it) => {
                 let device = self.target(it.context)?.0;
@@ -176,7 +181,13 @@ impl<'r, B: Backend> Engine<'r, B> {
                     .transpose()?;
             }
             Op::Function(it) => {
-                let (module, name) = (&self.modules[&it.module], self.reel.bytes(it.name));
+                let (name, gpu) = (
+                    self.reel.bytes(it.name),
+                    self.gpus[&self.checked(self.live.device_of_module(it.module))?],
+                );
+                let swap = self.swaps.iter().find(|swap| swap.kernel == name);
+                let swapped = swap.map(|swap| self.backend.load_code(gpu, &swap.code)).transpose()?;
+                let module = swapped.as_ref().unwrap_or(&self.modules[&it.module]);
                 let function = self.backend.function(module, name, Parameter::decode(it.parameters))?;
                 self.functions.insert(it.function, (function, it.module));
             }

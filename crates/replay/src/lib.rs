@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod debug;
 mod element;
 mod engine;
 mod error;
@@ -17,6 +18,7 @@ mod live;
 mod matching;
 mod memory;
 mod order;
+mod outline;
 mod pages;
 mod part;
 mod plan;
@@ -31,14 +33,16 @@ mod staging;
 mod tally;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
+pub use debug::{Checkpoint, Debugger, Extract, Found, Nans, Quarry, SCAN_SOURCE, Search};
 pub use element::Element;
 pub use error::{Error, Result};
 pub use foreign::{Arguments, aligned, c_name};
 pub use live::Buffer;
+pub use outline::{Argument, Near, Outline};
 pub use part::Part;
 pub use plan::{Needed, Plan};
 pub use progress::Progress;
 pub use recorded::Recorded;
-pub use replay::{Options, Replay};
+pub use replay::{Options, Replay, Swap};
 pub use report::{Difference, LargestError, Report, Verdict};
 pub use tally::Tolerance;

@@ -94,6 +94,10 @@ impl Live {
         self.device_of_context(*find(&self.streams, stream, "a stream")?)
     }
 
+    pub fn device_of_module(&self, module: Handle) -> Checked<DeviceId> {
+        self.device_of_context(*find(&self.modules, module, "a module")?)
+    }
+
     pub fn regions(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
         self.regions.range(range).map(|(_, region)| region)
     }
@@ -102,7 +106,7 @@ impl Live {
         self.regions.values().map(|region| {
             let (kind, name) = match region {
                 Region::Allocation(_) => ("allocation", Default::default()),
-                Region::Shared(_) => ("host-visible", Default::default()),
+                Region::Shared(_) => ("host buffer", Default::default()),
                 Region::Mapping(_) => ("mapping", Default::default()),
                 Region::Variable(it) => ("variable", it.name),
             };
@@ -119,7 +123,7 @@ impl Live {
         match self.region_at(address).ok_or("writes outside any recorded allocation")? {
             Region::Allocation(it) | Region::Shared(it) => self.device_of_context(it.context),
             Region::Mapping(it) => Ok(find(&self.backings, it.backing, "memory")?.made.device),
-            Region::Variable(it) => self.device_of_context(*find(&self.modules, it.module, "a module")?),
+            Region::Variable(it) => self.device_of_module(it.module),
         }
     }
 
@@ -253,7 +257,7 @@ impl Live {
             Op::WaitForValue(it) => {
                 stream(self, it.stream).and(self.covers(Extent::linear(it.address, it.width.into())))
             }
-            Op::Fault(_) | Op::Doubt(_) => Ok(()),
+            Op::Fault(_) | Op::Doubt(_) | Op::Extracted(_) => Ok(()),
 
             Op::Write(it) => self.covers(Extent::linear(it.address, it.data.size().max(it.omitted).max(1))),
             Op::Upload(it) => stream(self, it.stream).and(self.covers(Extent::of_upload(&it))),

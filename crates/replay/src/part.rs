@@ -28,6 +28,13 @@ impl Default for Part {
     }
 }
 
+impl Part {
+    /// The number of its launch, if it has just one.
+    pub fn only_launch(self, reel: &Reel, plan: &Plan) -> Result<Option<u64>> {
+        Selection::new(reel, plan, self).map(|it| (it.launches == 1).then_some(it.part.first_launch))
+    }
+}
+
 /// What a replay does with an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {

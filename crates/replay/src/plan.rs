@@ -56,6 +56,8 @@ pub struct Plan {
     pub(crate) numbers: Option<(u64, u64)>,
     /// Whether the program's data was left out.
     pub(crate) stripped: bool,
+    /// Whether it is one launch of another capture.
+    pub(crate) is_extract: bool,
     /// Whether the file holds the output of any check.
     pub kept_outputs: bool,
     /// How the GPU faulted while it was recorded.
@@ -91,6 +93,7 @@ impl Plan {
                 Op::Upload(Upload { data: Payload::Absent, omitted: 1.., .. })
                 | Op::Write(Write { data: Payload::Absent, omitted: 1.., .. }) => plan.stripped = true,
                 Op::Upload(Upload { data, .. }) | Op::Write(Write { data, .. }) => held(data)?,
+                Op::Extracted(_) => plan.is_extract = true,
                 Op::Fault(it) => drop(plan.fault.get_or_insert_with(|| reel.text(it.what).into())),
                 Op::Doubt(it) if plan.doubts.len() < MOST_DOUBTS => {
                     plan.doubts.push(reel.text(it.reason).into())
@@ -132,6 +135,19 @@ impl Plan {
             plan.gpus.push(Needed { device: id, name, architecture, memory_bytes, uuid });
         }
         Ok(plan)
+    }
+
+    /// The number of the launch that is the `count`th to be issued.
+    pub fn launch_at(&self, reel: &Reel, mut count: u64) -> Result<Option<u64>> {
+        let mut ops = reel.ops(self.process);
+        while let Some(op) = ops.read()? {
+            match (op, count) {
+                (Op::Launch(it), 1) => return Ok(Some(it.launch)),
+                (Op::Launch(_), _) => count = count.saturating_sub(1),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -34,6 +34,15 @@ pub struct Options {
     pub tolerance: Tolerance,
 }
 
+/// Code to run in a recorded kernel's place.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Swap {
+    /// The kernel's name, mangled, which it has in both.
+    pub kernel: Vec<u8>,
+    /// A module that has it.
+    pub code: Vec<u8>,
+}
+
 /// A replay in progress. It runs the GPU code that the file holds.
 pub struct Replay<'r, B: Backend> {
     reel: &'r Reel,
@@ -59,14 +68,14 @@ impl<'r, B: Backend> Replay<'r, B> {
     pub fn new(
         reel: &'r Reel,
         plan: &'r Plan,
-        options: Options,
+        (options, swaps): (Options, Vec<Swap>),
         backend: B,
         progress: Arc<Progress>,
     ) -> Result<Self> {
         let selection = Selection::new(reel, plan, options.part)?;
         let mut report = Report { executed: true, ..Report::of_selection(plan, &selection) };
         Ok(Replay {
-            engine: Engine::new(reel, plan, &options, backend, progress, &mut report.notes)?,
+            engine: Engine::new(reel, plan, (&options, swaps), backend, progress, &mut report.notes)?,
             reel,
             plan,
             options,

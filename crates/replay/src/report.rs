@@ -87,6 +87,8 @@ pub struct Report {
     pub elapsed_ns: u64,
     /// For each timed run, from the first launch to the end of the last.
     pub times_ns: Vec<u64>,
+    /// The same with the recorded code, if some was swapped.
+    pub baseline_ns: Vec<u64>,
     /// The same in the recording.
     pub recorded_ns: Option<u64>,
     /// What the capture needs.
@@ -108,7 +110,12 @@ impl Report {
             plan.unseen_copies
         );
         let stripped = "the program's data was left out, so zeros stand in for it and nothing is compared";
-        let notes = [(plan.unseen_copies > 0).then_some(unseen), plan.stripped.then(|| stripped.into())];
+        let extract = "it is an extract, so its expected output came from a replay and not from the program";
+        let notes = [
+            (plan.unseen_copies > 0).then_some(unseen),
+            plan.stripped.then(|| stripped.into()),
+            plan.is_extract.then(|| extract.into()),
+        ];
         Report {
             part: Some(selection.part).filter(|_| !selection.is_whole()),
             launches: selection.launches,
@@ -137,6 +144,7 @@ impl Report {
             stuck_launch: None,
             elapsed_ns: 0,
             times_ns: Vec::new(),
+            baseline_ns: Vec::new(),
             recorded_ns: None,
             gpus: plan.gpus.clone(),
             notes: Vec::new(),

@@ -116,8 +116,19 @@ api! {
         hipEventCreateWithFlags(event: *mut Raw, flags: u32);
         hipEventDestroy(event: Raw);
         hipEventRecord(event: Raw, stream: Raw);
+        hipEventElapsedTime(milliseconds: *mut f32, began: Raw, ended: Raw);
         hipEventQuery(event: Raw);
         hipEventSynchronize(event: Raw);
+    }
+}
+
+api! {
+    /// HIP's compiler. Up to ROCm 5.2 it is part of HIP's own library.
+    Hiprtc {
+        hiprtcCreateProgram(program: *mut Raw, source: *const c_char, name: *const c_char, headers: i32, texts: usize, names: usize);
+        hiprtcCompileProgram(program: Raw, options: i32, texts: usize);
+        hiprtcGetCodeSize(program: Raw, bytes: *mut usize);
+        hiprtcGetCode(program: Raw, code: *mut u8);
     }
 }
 

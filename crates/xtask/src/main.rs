@@ -51,6 +51,7 @@ fn main() -> Result<()> {
         Task::Bindings => {
             setup()?;
             amd_tables::write()?;
+            nvidia::write_scan_kernel()?;
             run(cargo("run --package gpureel-cuda-bindgen --").args(nvidia::newest_headers()?))
         }
     }

@@ -17,6 +17,8 @@ use crate::{Driver, DriverError, attributes};
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
+const SCAN: &str = include_str!("scan.ptx");
+
 impl From<DriverError> for BackendError {
     fn from(error: DriverError) -> Self {
         match is_fault(error.code) {
@@ -187,6 +189,24 @@ impl Backend for Cuda {
         Ok(Owned(on!(self, gpu, cuModuleLoadData(_, image.as_ptr().cast()))?, gpu))
     }
 
+    fn load_code(&mut self, gpu: Ordinal, code: &[u8]) -> Result<Self::Module> {
+        // PTX is text, which has to end in a zero.
+        let code = [code, &[0; 64]].concat();
+        Ok(Owned(on!(self, gpu, cuModuleLoadData(_, code.as_ptr().cast()))?, gpu))
+    }
+
+    fn load_scan(&mut self, gpu: Ordinal) -> Result<Self::Module> {
+        self.load_code(gpu, SCAN.as_bytes())
+    }
+
+    fn allocate_scratch(&mut self, gpu: Ordinal, bytes: u64) -> Result<u64> {
+        Ok(on!(self, gpu, cuMemAlloc_v2(_, bytes as usize))?)
+    }
+
+    fn free_scratch(&mut self, gpu: Ordinal, address: u64) -> Result {
+        Ok(on!(self, gpu, cuMemFree_v2(address))?)
+    }
+
     fn unload_module(&mut self, Owned(module, gpu): Self::Module) -> Result {
         Ok(on!(self, gpu, cuModuleUnload(module))?)
     }
@@ -269,6 +289,20 @@ impl Backend for Cuda {
 
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result {
         Ok(on!(self, gpu, cuCtxSynchronize())?)
+    }
+
+    fn record_time(&mut self, &Owned(stream, gpu): &Self::Stream) -> Result<Self::Event> {
+        let event = on!(self, gpu, cuEventCreate(_, CU_EVENT_DEFAULT))?;
+        Ok(on!(self, gpu, cuEventRecord(event, stream)).map(|()| Owned(event, gpu))?)
+    }
+
+    fn nanoseconds_between(&mut self, began: Self::Event, ended: Self::Event) -> Result<u64> {
+        self.wait_for_event(&ended)?;
+        let milliseconds: f32 = on!(self, began.1, cuEventElapsedTime(_, began.0, ended.0))?;
+        [began, ended]
+            .into_iter()
+            .try_for_each(|it| self.destroy_event(it))
+            .map(|()| (f64::from(milliseconds) * 1e6) as u64)
     }
 
     fn staging(&mut self, part: Range<usize>) -> &mut [u8] {
@@ -376,5 +410,16 @@ impl Backend for Cuda {
             }
             launched => Ok(launched?),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_scan_kernel_was_built_from_its_source_as_it_is() {
+        let source = String::from_iter(
+            gpureel_replay::SCAN_SOURCE.lines().map(|line| format!("// {line}").trim_end().to_owned() + "\n"),
+        );
+        assert!(super::SCAN.contains(&source), "run `cargo xtask bindings`");
     }
 }

@@ -3338,6 +3338,11 @@ pub struct Driver {
     >,
     pub cuMemGetInfo_v2:
         Result<unsafe extern "C" fn(free: *mut usize, total: *mut usize) -> CUresult, ::libloading::Error>,
+    pub cuMemAlloc_v2: Result<
+        unsafe extern "C" fn(dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemFree_v2: Result<unsafe extern "C" fn(dptr: CUdeviceptr) -> CUresult, ::libloading::Error>,
     pub cuMemHostAlloc: Result<
         unsafe extern "C" fn(pp: *mut *mut ffi::c_void, bytesize: usize, Flags: ffi::c_uint) -> CUresult,
         ::libloading::Error,
@@ -3658,6 +3663,10 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuEventElapsedTime: Result<
+        unsafe extern "C" fn(milliseconds: *mut f32, began: CUevent, ended: CUevent) -> CUresult,
+        ::libloading::Error,
+    >,
 }
 impl Driver {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -3699,6 +3708,8 @@ impl Driver {
         let cuKernelGetFunction = unsafe { __library.get(b"cuKernelGetFunction\0") }.map(|sym| *sym);
         let cuKernelGetParamInfo = unsafe { __library.get(b"cuKernelGetParamInfo\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
+        let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
+        let cuMemFree_v2 = unsafe { __library.get(b"cuMemFree_v2\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
         let cuDeviceGetPCIBusId = unsafe { __library.get(b"cuDeviceGetPCIBusId\0") }.map(|sym| *sym);
         let cuMemcpyHtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
@@ -3767,6 +3778,7 @@ impl Driver {
             unsafe { __library.get(b"cuGraphKernelNodeGetAttribute\0") }.map(|sym| *sym);
         let cuDeviceCanAccessPeer = unsafe { __library.get(b"cuDeviceCanAccessPeer\0") }.map(|sym| *sym);
         let cuDeviceGetP2PAttribute = unsafe { __library.get(b"cuDeviceGetP2PAttribute\0") }.map(|sym| *sym);
+        let cuEventElapsedTime = unsafe { __library.get(b"cuEventElapsedTime\0") }.map(|sym| *sym);
         Ok(Driver {
             __library,
             cuGetErrorName,
@@ -3793,6 +3805,8 @@ impl Driver {
             cuKernelGetFunction,
             cuKernelGetParamInfo,
             cuMemGetInfo_v2,
+            cuMemAlloc_v2,
+            cuMemFree_v2,
             cuMemHostAlloc,
             cuDeviceGetPCIBusId,
             cuMemcpyHtoDAsync_v2,
@@ -3849,6 +3863,7 @@ impl Driver {
             cuGraphKernelNodeGetAttribute,
             cuDeviceCanAccessPeer,
             cuDeviceGetP2PAttribute,
+            cuEventElapsedTime,
         })
     }
     pub unsafe fn cuGetErrorName(&self, error: CUresult, pStr: *mut *const ffi::c_char) -> CUresult {
@@ -3972,6 +3987,12 @@ impl Driver {
     }
     pub unsafe fn cuMemGetInfo_v2(&self, free: *mut usize, total: *mut usize) -> CUresult {
         unsafe { (self.cuMemGetInfo_v2.as_ref().expect("Expected function, got error."))(free, total) }
+    }
+    pub unsafe fn cuMemAlloc_v2(&self, dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult {
+        unsafe { (self.cuMemAlloc_v2.as_ref().expect("Expected function, got error."))(dptr, bytesize) }
+    }
+    pub unsafe fn cuMemFree_v2(&self, dptr: CUdeviceptr) -> CUresult {
+        unsafe { (self.cuMemFree_v2.as_ref().expect("Expected function, got error."))(dptr) }
     }
     pub unsafe fn cuMemHostAlloc(
         &self,
@@ -4505,6 +4526,20 @@ impl Driver {
         unsafe {
             (self.cuDeviceGetP2PAttribute.as_ref().expect("Expected function, got error."))(
                 value, attrib, srcDevice, dstDevice,
+            )
+        }
+    }
+    pub unsafe fn cuEventElapsedTime(
+        &self,
+        milliseconds: *mut f32,
+        began: CUevent,
+        ended: CUevent,
+    ) -> CUresult {
+        unsafe {
+            (self.cuEventElapsedTime.as_ref().expect("Expected function, got error."))(
+                milliseconds,
+                began,
+                ended,
             )
         }
     }

@@ -343,6 +343,11 @@ family! {
         order: u64,
         reason: Text,
     }
+
+    /// The capture is one launch of another, and its checks are of what a replay of that gave.
+    101 => Extracted {
+        order: u64,
+    }
 }
 
 impl<'a> Op<'a> {

@@ -145,7 +145,7 @@ fn why_no_calls(simulated: bool) -> String {
 }
 
 /// A path as it must be typed.
-fn shell_word(path: &str) -> String {
+pub fn shell_word(path: &str) -> String {
     let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "_-./+,:@".contains(c));
     if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }

@@ -13,6 +13,7 @@ use anyhow::{anyhow, bail};
 use gpureel_record::{Error, MAX_RING_BYTES, MIN_RING_BYTES, Plan, Refusal};
 
 use self::commentary::Commentary;
+pub use self::commentary::shell_word;
 pub use self::environment::library;
 use crate::status::{NotHere, Status};
 use crate::terminal::say;

@@ -6,6 +6,8 @@ pub mod deps;
 pub mod diff;
 pub mod doctor;
 pub mod export;
+pub mod extract;
+pub mod find;
 pub mod info;
 pub mod library;
 pub mod query;
@@ -19,10 +21,11 @@ pub mod timeline;
 pub mod trace;
 pub mod view;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gpureel_format::Reel;
+use tempfile::NamedTempFile;
 
 /// Opens a trace that the user named, whatever its format.
 fn open(path: &Path) -> anyhow::Result<Reel> {
@@ -36,4 +39,34 @@ fn open(path: &Path) -> anyhow::Result<Reel> {
 /// The context of any error from a file.
 fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
+}
+
+/// A capture that is made from another. It is private, and appears only once it is whole, so it may replace its source.
+#[derive(clap::Args)]
+struct Output {
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Overwrite it if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+impl Output {
+    fn draft(&self) -> anyhow::Result<NamedTempFile> {
+        let name = self.output.display();
+        anyhow::ensure!(
+            self.force || !self.output.exists(),
+            "{name} exists; overwrite it with --force, or name another file with -o"
+        );
+        let folder = Path::new(".").join(self.output.parent().unwrap_or(Path::new("")));
+        NamedTempFile::new_in(folder).with_context(|| format!("cannot write {name}"))
+    }
+
+    /// Gives its path and its size.
+    fn finish(&self, draft: NamedTempFile) -> anyhow::Result<(&Path, u64)> {
+        let file =
+            draft.persist(&self.output).with_context(|| format!("cannot write {}", self.output.display()))?;
+        Ok((&self.output, file.metadata()?.len()))
+    }
 }

@@ -1,10 +1,10 @@
 //! `gpureel strip`
 
 use std::io::BufWriter;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use gpureel_format::{PackedBlock, Payload, Reel, Select, Writer};
 
 use crate::status::Status;
@@ -16,30 +16,18 @@ use crate::units;
 pub struct Args {
     /// A capture
     file: PathBuf,
-    /// The file to write
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
-    /// Overwrite it if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    output: super::Output,
 }
 
-pub fn run(Args { file, output, force }: Args) -> anyhow::Result<ExitCode> {
-    ensure!(
-        force || !output.exists(),
-        "{} exists; overwrite it with --force, or name another file with -o",
-        output.display()
-    );
-    let reel = super::open(&file)?;
-    let folder = output.parent().unwrap_or(Path::new(""));
-    let cannot = || format!("cannot strip {} into {}", file.display(), output.display());
-    // The output appears only once it is whole, so it may be the input.
-    let copy = tempfile::NamedTempFile::new_in(Path::new(".").join(folder)).with_context(cannot)?;
-    strip(&reel, Writer::new(BufWriter::new(copy.as_file()))).with_context(cannot)?;
-    let bytes = copy.persist(&output).with_context(cannot)?.metadata()?.len();
+pub fn run(Args { file, output }: Args) -> anyhow::Result<ExitCode> {
+    let (reel, draft) = (super::open(&file)?, output.draft()?);
+    strip(&reel, Writer::new(BufWriter::new(draft.as_file())))
+        .with_context(|| format!("cannot strip {}", file.display()))?;
+    let (path, bytes) = output.finish(draft)?;
     say(format_args!(
         "wrote {} ({}, from {})",
-        output.display(),
+        path.display(),
         units::bytes(bytes),
         units::bytes(reel.size())
     ));

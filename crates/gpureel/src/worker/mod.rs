@@ -5,10 +5,13 @@
 //! can crash or hang a driver, which then takes only the worker with it.
 
 mod buffers;
+mod plans;
 mod serve;
 mod step;
 
+use std::ffi::OsString;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -16,9 +19,12 @@ use std::time::Duration;
 use anyhow::anyhow;
 use gpureel_format::Reel;
 use gpureel_format::fact::Vendor;
-use gpureel_replay::{BackendError, Error, Options, Report};
+use gpureel_replay::{
+    BackendError, Checkpoint, Error, Extract, Found, Options, Part, Plan, Recorded, Report, Search, Swap,
+};
 use serde::{Deserialize, Serialize};
 
+pub use self::plans::{only, plans};
 pub use self::serve::serve;
 use crate::injected::{self, Environment};
 use crate::simulation;
@@ -28,14 +34,64 @@ use crate::status::NotHere;
 const ATTEMPTS: u32 = 12;
 
 /// What a worker is to do.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub process: u32,
+    pub task: Task,
     pub options: Options,
+    pub swaps: Vec<Swap>,
     /// How long it may go without progress. `None` is for ever.
     pub patience: Option<Duration>,
-    /// Whether it takes commands from stdin.
-    pub step: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Task {
+    Replay,
+    /// A replay on commands from stdin.
+    Step,
+    Survey(Search),
+    Examine(Search, Vec<Range<u64>>),
+    Time {
+        launch: u64,
+        runs: u32,
+        is_cold: bool,
+    },
+    /// The file exists, and is written from its start.
+    Extract {
+        launch: u64,
+        whole: bool,
+        file: OsString,
+    },
+}
+
+/// What a worker has done. Any task ends in a report if the GPU faults or sticks.
+#[derive(Serialize, Deserialize)]
+pub enum Done {
+    Replayed(Box<Report>),
+    Surveyed(Vec<Checkpoint>),
+    Examined(Vec<Found>),
+    Timed(Vec<u64>),
+    Extracted(Extract),
+}
+
+impl Done {
+    /// Why a task has not given what it should.
+    pub fn unexpected(self) -> anyhow::Error {
+        let fault = if let Done::Replayed(report) = self { report.fault } else { None };
+        let advice =
+            "`gpureel find fault` names the launch, and what comes before that can still be looked at";
+        NotHere(format!("its replay faults ({}); {advice}", fault.unwrap_or_default())).into()
+    }
+}
+
+impl Job {
+    /// One with the usual patience: 10 seconds, and ten times the longest recorded kernel.
+    pub fn new(reel: &Reel, plan: &Plan, task: Task) -> anyhow::Result<Job> {
+        let longest =
+            Duration::from_nanos(Recorded::of(reel, plan.process, Part::default(), None)?.longest_ns);
+        let patience = Some(Duration::from_secs(10) + 10 * longest);
+        Ok(Job { process: plan.process.0, task, options: Options::default(), swaps: Vec::new(), patience })
+    }
 }
 
 /// Why there is no report.
@@ -48,7 +104,7 @@ pub enum Failure {
     Stuck,
 }
 
-type Answer = Result<Report, Failure>;
+type Answer = Result<Done, Failure>;
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
@@ -73,7 +129,11 @@ impl From<Failure> for anyhow::Error {
                  turns it off), and that `ulimit -v` is unlimited"
             ))
             .into(),
-            Failure::Stuck => NotHere("the replay got stuck".into()).into(),
+            Failure::Stuck => NotHere(
+                "the replay got stuck; kernels that wait for each other cannot be looked at one by one"
+                    .into(),
+            )
+            .into(),
         }
     }
 }
@@ -105,12 +165,20 @@ impl Workers {
         Ok(Workers { file: file.into(), environment, trace })
     }
 
-    pub fn run(&self, mut job: Job) -> anyhow::Result<Report> {
+    /// Does a job whose task is a replay.
+    pub fn replay(&self, job: Job) -> anyhow::Result<Report> {
+        match self.run(job)? {
+            Done::Replayed(report) => Ok(*report),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    pub fn run(&self, mut job: Job) -> anyhow::Result<Done> {
         let mut clashes = 0;
         loop {
-            match self.attempt(job)? {
+            match self.attempt(&job)? {
                 Err(Failure::AddressTaken(_)) if clashes + 1 < ATTEMPTS => clashes += 1,
-                Err(Failure::Stuck) if !job.options.follow => {
+                Err(Failure::Stuck) if !job.options.follow && matches!(job.task, Task::Replay) => {
                     crate::terminal::say(
                         "the replay makes no progress; running it again, and following each launch",
                     );
@@ -121,18 +189,16 @@ impl Workers {
         }
     }
 
-    fn attempt(&self, job: Job) -> io::Result<Answer> {
+    fn attempt(&self, job: &Job) -> io::Result<Answer> {
         // Kernels can print, so the answer comes back in a file, and stdout is kept for the verdict.
         let (answer, exe) = (tempfile::NamedTempFile::new()?, std::env::current_exe()?);
-        let mut worker = Command::new(&exe);
+        let (mut worker, orders) = (Command::new(&exe), tempfile::NamedTempFile::new()?);
+        std::fs::write(&orders, serde_json::to_vec(job)?)?;
         if let Some(trace) = &self.trace {
             worker.args(["trace", "--force", "-o"]).arg(std::path::absolute(trace)?).arg("--").arg(&exe);
         }
-        worker
-            .args(["replay-worker", "--", &serde_json::to_string(&job)?])
-            .arg(&self.file)
-            .arg(answer.path());
-        if !job.step {
+        worker.args(["replay-worker", "--"]).arg(orders.path()).arg(&self.file).arg(answer.path());
+        if !matches!(job.task, Task::Step) {
             worker.stdin(Stdio::null()).stdout(io::stderr());
         }
         let status = worker.envs(self.environment.iter().cloned()).status()?;

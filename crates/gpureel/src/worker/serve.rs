@@ -1,6 +1,7 @@
 //! The worker's own part, and its watchdog.
 
 use std::fs::File;
+use std::io::BufWriter;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use gpureel_format::fact::Vendor;
 use gpureel_format::{ProcessId, Reel};
-use gpureel_replay::{Backend, Error, Part, Plan, Progress, Recorded, Replay, Report};
+use gpureel_replay::{
+    Backend, BackendError, Debugger, Error, Part, Plan, Progress, Recorded, Replay, Report,
+};
 use rustix::process::{self, Signal};
 
-use super::{Answer, Failure, Job, step};
+use super::{Answer, Done, Failure, Job, Task, step};
 use crate::status::Status;
 use crate::units;
 
@@ -23,7 +26,7 @@ impl Outbox {
     fn send(&self, answer: &Answer) {
         let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // The command takes a missing answer for a crash.
-        let _ = file.take().map(|file| serde_json::to_writer(file, answer));
+        let _ = file.take().map(|file| serde_json::to_writer(BufWriter::new(file), answer));
     }
 
     /// A driver that is stuck or has faulted may never let the process exit in the usual way.
@@ -56,8 +59,11 @@ impl Witness {
             elapsed_ns,
             ..planned
         });
-        self.outbox
-            .send_and_die(&report.map(|it| it.concluded(reel, plan, &job.options)).map_err(Into::into));
+        self.outbox.send_and_die(
+            &report
+                .map(|it| Done::Replayed(it.concluded(reel, plan, &job.options).into()))
+                .map_err(Into::into),
+        );
     }
 
     fn watch(&self, patience: Duration) {
@@ -86,23 +92,44 @@ impl Witness {
         kernels.first().map_or_else(String::new, |&(name, _)| format!(", of {},", labels.demangled(name)))
     }
 
-    fn replay(self: &Arc<Self>, backend: impl Backend) -> Answer {
-        let mut replay =
-            Replay::new(&self.reel, &self.plan, self.job.options, backend, self.progress.clone())?;
-        if let Some((patience, witness)) = self.job.patience.zip(Some(self.clone())) {
+    fn work(self: &Arc<Self>, backend: impl Backend) -> Answer {
+        let Witness { reel, plan, job, .. } = &**self;
+        if let Some((patience, witness)) = job.patience.zip(Some(self.clone())) {
             thread::spawn(move || witness.watch(patience));
         }
-        if self.job.step {
-            step::converse(&self.reel, &mut replay)?;
-        } else {
-            while replay.advance(|_| ())? {}
+        let (swaps, progress) = (job.swaps.clone(), self.progress.clone());
+        if matches!(job.task, Task::Replay | Task::Step) {
+            let mut replay = Replay::new(reel, plan, (job.options, swaps), backend, progress)?;
+            match job.task {
+                Task::Step => step::converse(reel, &mut replay)?,
+                _ => while replay.advance(|_| ())? {},
+            }
+            return Ok(Done::Replayed(replay.finish()?.into()));
         }
-        Ok(replay.finish()?)
+
+        let (debugger, labels) =
+            (Debugger::new(reel, plan, swaps, backend, progress)?, gpureel_timeline::Labels::new(reel));
+        let done = match &job.task {
+            &Task::Survey(search) => debugger.survey(search).map(Done::Surveyed),
+            Task::Examine(search, stretches) => {
+                debugger.examine(*search, stretches, |name| labels.demangled(name).into()).map(Done::Examined)
+            }
+            &Task::Time { launch, runs, is_cold } => debugger.time(launch, runs, is_cold).map(Done::Timed),
+            Task::Extract { launch, whole, file } => {
+                let file = File::create(file).map_err(|error| Failure::BadInput(error.to_string()))?;
+                debugger.extract(*launch, *whole, BufWriter::new(file)).map(Done::Extracted)
+            }
+            Task::Replay | Task::Step => unreachable!("a replay has been seen to"),
+        };
+        if let Err(Error::Backend(BackendError::Fault(fault))) = &done {
+            self.faulted(fault.clone(), None);
+        }
+        Ok(done?)
     }
 }
 
-pub fn serve(job: &str, file: &Path, answer: &Path) -> anyhow::Result<ExitCode> {
-    let job: Job = serde_json::from_str(job)?;
+pub fn serve(job: &Path, file: &Path, answer: &Path) -> anyhow::Result<ExitCode> {
+    let job: Job = serde_json::from_slice(&std::fs::read(job)?)?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let outbox = Arc::new(Outbox(Mutex::new(Some(File::options().write(true).open(answer)?))));
     outbox.send(&work(job, file, outbox.clone()));
@@ -117,12 +144,12 @@ fn work(job: Job, file: &Path, outbox: Arc<Outbox>) -> Answer {
         Arc::new(Witness { reel, plan, job, progress: Arc::default(), outbox, began: Instant::now() });
     let Witness { reel, plan, .. } = &*witness;
     match plan.vendor {
-        Vendor::Nvidia => witness.replay(gpureel_cuda::Cuda::open(&plan.addresses).map_err(Error::Backend)?),
+        Vendor::Nvidia => witness.work(gpureel_cuda::Cuda::open(&plan.addresses).map_err(Error::Backend)?),
         Vendor::Amd => {
             let library = reel.facts().libraries.iter().find(|library| reel.bytes(library.name) == b"HIP");
             let (path, told) = (library.map_or(&[][..], |library| reel.bytes(library.path)), witness.clone());
             let on_fault = Box::new(move |fault: &str| told.faulted(fault.into(), None));
-            witness.replay(gpureel_rocm::Rocm::open(&plan.addresses, path, on_fault).map_err(Error::Backend)?)
+            witness.work(gpureel_rocm::Rocm::open(&plan.addresses, path, on_fault).map_err(Error::Backend)?)
         }
         Vendor::Unknown => {
             Err(Failure::NotHere("its GPU is of a vendor that this gpureel does not know; upgrade it".into()))

@@ -8,6 +8,7 @@ mod harness;
 
 mod analyses;
 mod calls;
+mod debugging;
 mod graphs;
 mod guest;
 mod host_memory;

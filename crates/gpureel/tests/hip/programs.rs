@@ -14,7 +14,7 @@ use crate::recording::Recording;
 const PORTABLE: &str = "
     async_check children device_reset function_pointer graph_allocation graph_capture graph_host_node graph_update host_callback
     killed late_calls managed_memory mapped_memory missing_wait noisy_output overwritten_check parts pinned_source
-    pitched_copies registered_memory reused_memory staged_copies stream_order stream_values threads variable_pointer
+    pitched_copies registered_memory reused_memory staged_copies stream_order stream_values suspects threads variable_pointer
     window";
 
 impl Gpu {

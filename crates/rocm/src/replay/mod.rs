@@ -7,6 +7,7 @@
 //! as a host pointer. Unless a block says more, that is why its calls are sound.
 
 mod backings;
+mod compile;
 mod locate;
 
 use std::ops::Range;
@@ -241,12 +242,29 @@ impl Backend for Rocm {
     }
 
     fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Owned> {
-        // HIP takes no length, and goes on reading the image for as long as the module is loaded.
         if !image.starts_with(b"\x7fELF") {
             return Err(refused("a module in the file is not a code object"));
         }
-        let image = image.to_vec().leak();
-        Ok(Owned(on!(self, gpu, hipModuleLoadData(_, image.as_ptr()))?, gpu))
+        self.load_code(gpu, image)
+    }
+
+    fn load_code(&mut self, gpu: Ordinal, code: &[u8]) -> Result<Owned> {
+        // HIP takes no length, and goes on reading the code for as long as the module is loaded.
+        let code = [code, &[0; 64]].concat().leak();
+        Ok(Owned(on!(self, gpu, hipModuleLoadData(_, code.as_ptr()))?, gpu))
+    }
+
+    fn load_scan(&mut self, gpu: Ordinal) -> Result<Owned> {
+        on!(self, gpu, hipDeviceSynchronize())?;
+        self.load_code(gpu, &compile::compile(gpureel_replay::SCAN_SOURCE).map_err(refused)?)
+    }
+
+    fn allocate_scratch(&mut self, gpu: Ordinal, bytes: u64) -> Result<u64> {
+        on!(self, gpu, hipMalloc(_, bytes))
+    }
+
+    fn free_scratch(&mut self, gpu: Ordinal, address: u64) -> Result {
+        on!(self, gpu, hipFree(address))
     }
 
     fn unload_module(&mut self, Owned(module, gpu): Owned) -> Result {
@@ -323,6 +341,20 @@ impl Backend for Rocm {
 
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result {
         on!(self, gpu, hipDeviceSynchronize())
+    }
+
+    fn record_time(&mut self, &Owned(stream, gpu): &Owned) -> Result<Owned> {
+        let event = on!(self, gpu, hipEventCreateWithFlags(_, 0))?;
+        on!(self, gpu, hipEventRecord(event, stream)).map(|()| Owned(event, gpu))
+    }
+
+    fn nanoseconds_between(&mut self, began: Owned, ended: Owned) -> Result<u64> {
+        self.wait_for_event(&ended)?;
+        let milliseconds: f32 = on!(self, began.1, hipEventElapsedTime(_, began.0, ended.0))?;
+        [began, ended]
+            .into_iter()
+            .try_for_each(|it| self.destroy_event(it))
+            .map(|()| (f64::from(milliseconds) * 1e6) as u64)
     }
 
     fn staging(&mut self, part: Range<usize>) -> &mut [u8] {

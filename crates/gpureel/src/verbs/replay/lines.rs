@@ -103,17 +103,25 @@ fn error(LargestError { check, offset, element, absolute, relative }: LargestErr
 }
 
 fn times(report: &Report) -> Option<String> {
-    let mut times = report.times_ns.clone();
-    times.sort_unstable();
-    let (&least, &most, median) = (times.first()?, times.last()?, times[times.len() / 2]);
-    let [least, most, middle] = [least, most, median].map(units::duration);
-    let runs = counted(times.len() as u64, "run", "runs");
-    let recorded = report.recorded_ns.map_or_else(String::new, |recorded| {
-        format!(
-            "; recorded {}, which is {:.2} times as long",
-            units::duration(recorded),
-            recorded as f64 / median as f64
-        )
-    });
-    Some(format!("launches took: {middle}, the median of {runs} from {least} to {most}{recorded}"))
+    let sorted = |times: &[u64]| {
+        let mut times = times.to_vec();
+        times.sort_unstable();
+        Some([*times.first()?, times[times.len() / 2], *times.last()?])
+    };
+    let [least, median, most] = sorted(&report.times_ns)?;
+    let beside = |(what, time): (&str, Option<u64>)| {
+        time.map(|it| {
+            format!("; {what} {}, {:.2} times as long", units::duration(it), it as f64 / median as f64)
+        })
+    };
+    let others = [
+        ("with the recorded code", sorted(&report.baseline_ns).map(|it| it[1])),
+        ("recorded", report.recorded_ns),
+    ];
+    let ([least, median, most], others) = (
+        [least, median, most].map(units::duration),
+        String::from_iter(others.into_iter().filter_map(beside)),
+    );
+    let runs = counted(report.times_ns.len() as u64, "run", "runs");
+    Some(format!("time: {median}, the median of {runs} from {least} to {most}{others}"))
 }

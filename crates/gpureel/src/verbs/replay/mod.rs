@@ -1,25 +1,26 @@
 //! `gpureel replay`
 
 mod lines;
+mod swaps;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use gpureel_format::{ProcessId, Reel, Time};
-use gpureel_replay::{Element, Error, Options, Part, Plan, Recorded, Report, Tolerance, Verdict};
+use gpureel_replay::{Element, Options, Part, Plan, Recorded, Report, Tolerance, Verdict};
 use serde::Serialize;
 
 use super::view::conditions::{launches, time};
 use crate::json;
-use crate::status::{NotHere, Status};
+use crate::status::Status;
 use crate::terminal::plain;
-use crate::worker::{Failure, Job, Workers};
+use crate::worker::{self, Done, Failure, Job, Task, Workers};
 
-/// The watchdog waits this long, and this many times the longest recorded kernel.
-const PATIENCE: (Duration, u32) = (Duration::from_secs(10), 10);
+/// How often swapped code is timed, unless the user says.
+const SWAP_RUNS: u32 = 5;
 
 #[derive(clap::Args)]
 #[command(
@@ -44,6 +45,9 @@ pub struct Args {
     /// Read kept outputs as f16, bf16, f32 or f64 [default: what each looks like]
     #[arg(long, value_name = "TYPE")]
     dtype: Option<Element>,
+    /// Run this kernel from a cubin, PTX or code object, and time it against the recorded code
+    #[arg(long, value_name = "KERNEL=FILE", conflicts_with_all = ["dry_run", "shuffle", "step", "record"])]
+    swap: Vec<String>,
     /// Write a trace of the replay to this file
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     record: Option<PathBuf>,
@@ -66,6 +70,9 @@ pub struct Args {
     /// Run it N times, and show how long the launches took beside the recorded time
     #[arg(long, value_name = "N", help_heading = "Scheduling", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
+    /// When one launch is timed, empty the GPU's cache before each run, rather than warm it
+    #[arg(long, help_heading = "Scheduling")]
+    cold: bool,
     /// Name the stuck launch when nothing ends for this long, or with 0s never [default: 10s, and ten times the longest recorded kernel]
     #[arg(long, value_name = "TIME", help_heading = "Scheduling", value_parser = time)]
     watchdog: Option<Time>,
@@ -142,10 +149,10 @@ fn combined(reports: &[Report]) -> Option<Report> {
 
 fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
     let reel = gpureel_interop::import::open(&args.file)?.reel;
-    let plans = plans(&reel, args.pid)?;
+    let plans = worker::plans(&reel, args.pid)?;
     let is_part = args.launch.is_some() || args.from.or(args.to).is_some() || args.stream.is_some();
-    if plans.len() > 1 && (is_part || args.step || args.record.is_some()) {
-        bail!("that needs one process; choose it with --pid, from {}", pids(plans.iter().map(|it| it.pid)));
+    if is_part || args.step || args.record.is_some() || !args.swap.is_empty() {
+        worker::only(&plans)?;
     }
     ensure!(
         args.tolerance.is_none() || plans.iter().any(|plan| plan.kept_outputs),
@@ -177,41 +184,6 @@ fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
     Ok((reports, lines))
 }
 
-fn pids(pids: impl Iterator<Item = u32>) -> String {
-    Vec::from_iter(pids.map(|pid| pid.to_string())).join(", ")
-}
-
-/// Checks all of each process that is to run. A pid stands for several if its process called `exec`.
-fn plans(reel: &Reel, pid: Option<u32>) -> anyhow::Result<Vec<Plan>> {
-    let (working, facts) = (gpureel_timeline::working_processes(reel)?, reel.facts());
-    let named = Vec::from_iter(facts.processes.iter().filter(|it| pid == Some(it.pid)).map(|it| it.id));
-    if let Some(pid) = pid.filter(|_| named.is_empty()) {
-        bail!("it has no process {pid}; it has {}", pids(facts.processes.iter().map(|it| it.pid)));
-    }
-    let chosen = Vec::from_iter(working.iter().copied().filter(|it| pid.is_none() || named.contains(it)));
-    let planned: Result<Vec<_>, _> = chosen.iter().map(|&process| Plan::new(reel, process)).collect();
-    let mut reasons = match (pid, &chosen[..]) {
-        (None, _) => gpureel_timeline::not_replayable_because(reel, None),
-        (Some(_), []) => gpureel_timeline::not_replayable_because(reel, named.last().copied()),
-        (Some(_), _) => {
-            chosen.iter().flat_map(|&it| gpureel_timeline::not_replayable_because(reel, Some(it))).collect()
-        }
-    };
-    match planned {
-        // Damage comes first, and then the reasons, which explain any inconsistency.
-        Err(Error::File(damage)) => Err(damage.into()),
-        planned if reasons.is_empty() => Ok(planned.map_err(Failure::from)?),
-        _ => {
-            let can = |it: &&ProcessId| {
-                pid.is_none() && gpureel_timeline::not_replayable_because(reel, Some(**it)).is_empty()
-            };
-            let able = pids(working.iter().filter(can).filter_map(|&it| Some(facts.process(it)?.pid)));
-            reasons.extend((!able.is_empty()).then(|| format!("with --pid, these can be replayed: {able}")));
-            Err(NotHere(reasons.join("; ")).into())
-        }
-    }
-}
-
 fn part(reel: &Reel, process: ProcessId, args: &Args) -> anyhow::Result<Part> {
     let (first_launch, last_launch) = args.launch.unwrap_or((1, u64::MAX));
     let part = Part { first_launch, last_launch, stream: args.stream };
@@ -228,38 +200,49 @@ fn part(reel: &Reel, process: ProcessId, args: &Args) -> anyhow::Result<Part> {
 
 /// Replays a process as often as was asked, and gives the worst report, with the times of all.
 fn runs(workers: &Workers, reel: &Reel, plan: &Plan, part: Part, args: &Args) -> anyhow::Result<Report> {
-    let longest = || Recorded::of(reel, plan.process, Part::default(), None).map(|it| it.longest_ns);
-    let patience = match args.watchdog {
-        _ if args.step => Duration::ZERO,
-        Some(Time(nanoseconds)) => Duration::from_nanos(nanoseconds),
-        None => PATIENCE.0 + Duration::from_nanos(longest()?) * PATIENCE.1,
-    };
+    let runs = args.repeat.or((!args.swap.is_empty()).then_some(SWAP_RUNS));
+    let recorded = runs.map(|_| Recorded::of(reel, plan.process, part, None)).transpose()?;
+    // One launch is timed on the GPU's own clock, again and again in one process.
+    let alone = runs.map(|_| part.only_launch(reel, plan)).transpose()?.flatten().zip(runs);
+    ensure!(
+        !args.cold || alone.is_some(),
+        "--cold times one launch; add --repeat, and --launch N unless it is an extract"
+    );
+    let usual = Job::new(reel, plan, if args.step { Task::Step } else { Task::Replay })?;
+    let patience = args.watchdog.map_or(usual.patience, |Time(it)| Some(Duration::from_nanos(it)));
     let options = Options {
         serial: args.serial || args.step,
         shuffle: args.shuffle,
         paced: args.paced,
-        timed: args.repeat.is_some(),
+        timed: runs.is_some() && alone.is_none(),
         follow: false,
         poison: args.poison,
         part,
         tolerance: Tolerance { relative: args.tolerance, element: args.dtype },
     };
-    let job = Job {
-        process: plan.process.0,
-        options,
-        patience: Some(patience).filter(|it| !it.is_zero()),
-        step: args.step,
+    let job = Job { options, patience: patience.filter(|it| !it.is_zero() && !args.step), ..usual };
+
+    let measure = |job: Job| {
+        let (mut reports, count) = (Vec::<Report>::new(), runs.filter(|_| options.timed).unwrap_or(1));
+        while reports.len() < count as usize && reports.last().is_none_or(|it| it.fault.is_none()) {
+            reports.push(workers.replay(job.clone())?);
+        }
+        let worst = worst(&reports).context("it was not run")?.clone();
+        let times_ns = match alone.filter(|_| worst.fault.is_none()) {
+            None => reports.iter().flat_map(|it| it.times_ns.clone()).collect(),
+            Some((launch, runs)) => {
+                match workers.run(Job { task: Task::Time { launch, runs, is_cold: args.cold }, ..job })? {
+                    Done::Timed(times) => times,
+                    other => return Err(other.unexpected()),
+                }
+            }
+        };
+        anyhow::Ok(Report { times_ns, ..worst })
     };
-    let mut reports = Vec::<Report>::new();
-    while reports.len() < args.repeat.unwrap_or(1) as usize
-        && reports.last().is_none_or(|it| it.fault.is_none())
-    {
-        reports.push(workers.run(job)?);
-    }
-    let recorded = args.repeat.map(|_| Recorded::of(reel, plan.process, part, None)).transpose()?;
+    let report = measure(Job { swaps: swaps::read(reel, plan, &args.swap)?, ..job.clone() })?;
     Ok(Report {
-        times_ns: reports.iter().flat_map(|it| it.times_ns.clone()).collect(),
+        baseline_ns: if args.swap.is_empty() { Vec::new() } else { measure(job)?.times_ns },
         recorded_ns: recorded.filter(|it| it.launches.is_some()).map(|it| it.span_ns),
-        ..worst(&reports).context("it was not run")?.clone()
+        ..report
     })
 }

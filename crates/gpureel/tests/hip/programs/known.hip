@@ -236,6 +236,17 @@ static void collective() {
   CHECK(hipDeviceSynchronize());
 }
 
+template <int AT> __global__ void stamp(int *x) { x[10 * AT] = clock64(); }
+static void varying() {
+  int *x = zeros();
+  for (int launch = 1; launch <= 1200; launch++) {
+    if (launch == 701) stamp<1><<<1, 1>>>(x);
+    else if (launch == 1103) stamp<2><<<1, 1>>>(x);
+    else add<<<1, 64>>>(x, 1);
+  }
+  EXPECT(download(x, 1)[0] == 1198);
+}
+
 static void remapped() {
 #if HIP_VERSION_MAJOR > 5
   constexpr size_t PAGE = 2 << 20;
@@ -261,7 +272,8 @@ static void remapped() {
 int main(int argc, char **argv) {
   std::map<std::string, void (*)()> cases{{"calls", calls},     {"work", work},           {"found", found}, {"errors", errors},
                                           {"modules", modules}, {"clock", clock_reading}, {"graph", graph}, {"backlog", backlog},
-                                          {"alias", alias}, {"deferred", deferred}, {"collective", collective}, {"remapped", remapped}};
+                                          {"alias", alias}, {"deferred", deferred}, {"collective", collective}, {"remapped", remapped},
+                                          {"varying", varying}};
   module_path = argv[argc - 1];
   cases.at(argv[1])();
   return puts("ok"), 0;

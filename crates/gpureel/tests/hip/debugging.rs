@@ -1,0 +1,121 @@
+//! `find`, `extract` and `--swap`.
+
+use serde_json::{Value, json};
+
+use crate::harness::Gpu;
+use crate::recording::{Recording, number, text};
+
+impl Recording {
+    #[track_caller]
+    fn finds(&self, what: &str, launch: Option<u64>) -> Value {
+        let run = self.then(&format!("find {what} --sim --json"));
+        assert!(run.status.code() == Some(launch.is_some().into()), "{run}\nafter {self}");
+        let found = serde_json::from_str(&run.stdout).unwrap();
+        self.has(&found, json!({"launch": launch}));
+        found
+    }
+
+    fn extract(self, flags: &str) -> (Recording, u64) {
+        let (file, bytes) = (self.folder.path().join("one.reel"), self.file.metadata().unwrap().len());
+        self.then(&format!("extract --sim {flags} -o {}", file.display())).prints("");
+        std::fs::remove_file(&self.file).unwrap();
+        (Recording { file, ..self }, bytes)
+    }
+}
+
+#[test]
+fn the_planted_nan_and_fault_are_at_launch_121() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = gpu.record("capture", &gpu.cases(), &["nan"]);
+        let found = capture.finds("nan", Some(121));
+        capture.has(&found, json!({"kernel": "bad_root(float*)", "element": "f32"}));
+        capture.has(&found["buffers"][0], json!({"offset": 77 * 4, "bytes": 16384}));
+        capture.finds("fault", None);
+
+        let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
+        let found = capture.finds("fault", Some(121));
+        capture.has(&found, json!({"kernel": "wild_store(float*)"}));
+        let passed = &found["arguments"][0]["buffers"][0];
+        assert!(
+            passed["offset"] == 0
+                && (number(&found["address"]) - number(&passed["address"])) >> 14 == 1 << 26,
+            "{found}"
+        );
+        assert!(found["buffers"][0]["offset"].as_i64() > found["buffers"][0]["bytes"].as_i64(), "{found}");
+    }
+}
+
+#[test]
+fn look_alikes_raise_no_alarm_and_a_kernel_in_a_graph_is_placed() {
+    let gpu = Gpu::of_each_stack().last().unwrap();
+    let capture = gpu.capture("--stacks", "suspects", &[]).prints("");
+    let found = capture.finds("nan", Some(7));
+    capture.has(&found, json!({"element": "bf16", "ranges": ["launched", "recorded"]}));
+    capture.has(&found["buffers"][0], json!({"offset": (6 << 17) + 600}));
+    let functions = found["stack"].to_string();
+    assert!(functions.contains("suspects::main"), "{found}");
+
+    capture.finds("nan --launch ..6", None);
+    assert!(text(&capture.finds("nan --inf", Some(5))["what"]).ends_with("f32 into inf"));
+    capture.finds("nan --dtype f32", Some(1));
+}
+
+#[test]
+fn a_kernel_that_varies_is_named_and_a_steady_program_is_not() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let capture = gpu.record("capture", &gpu.known(&[]), &["varying"]).passes();
+    let found = capture.finds("nondeterminism", Some(701));
+    assert!(text(&found["kernel"]).contains("stamp<1>"), "{found}");
+    capture.has(&found["buffers"][0], json!({"offset": 40}));
+    let others = capture.finds("nondeterminism --all", Some(701))["others"].take();
+    assert!(others.as_array().unwrap().len() == 1 && others[0]["launch"] == 1103, "{others}");
+
+    // Its variables lie elsewhere in each run, and their addresses are in its memory.
+    let steady = gpu.capture("", "variable_pointer", &[]);
+    steady.finds("nondeterminism", None);
+    steady.finds("nan", None);
+}
+
+#[test]
+fn an_extract_is_small_and_replays_alone() {
+    let gpu = Gpu::of_each_stack().last().unwrap();
+    let (extract, whole) = gpu.capture("", "suspects", &[]).extract("--launch 5");
+    let report = extract.replays_as("identical");
+    assert!(
+        report["launches"] == 1 && report["notes"].to_string().contains("came from a replay"),
+        "{report}"
+    );
+    assert!(extract.file.metadata().unwrap().len() * 5 < whole, "{extract}");
+    for flags in ["--repeat 3", "--repeat 3 --cold"] {
+        let times = extract.replay(flags, "identical")["times_ns"].take();
+        assert!(times.as_array().unwrap().iter().filter(|it| number(it) > 0).count() == 3, "{times}");
+    }
+    extract.refuses("extract --sim --launch 6 -o none.reel", 2, "no launch 6");
+
+    for (case, launch) in [("chase", 1), ("globals", 1), ("globals", 2), ("zerocopy", 2)] {
+        gpu.record("capture", &gpu.cases(), &[case])
+            .extract(&format!("--launch {launch}"))
+            .0
+            .replays_as("identical");
+    }
+}
+
+#[test]
+fn an_equal_kernel_passes_and_a_faulty_one_fails_at_the_right_byte() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let (extract, _) = gpu.record("capture", &gpu.cases(), &["nan"]).extract("--launch 24");
+    let swap = |flags| {
+        let code = gpu.stack.code_object(include_str!("programs/rebuilt.hip"), gpu.architecture, flags);
+        format!("--swap shift={}", code.display())
+    };
+    let report = extract.replay(&swap(&[]), "identical");
+    assert!(report["times_ns"][4].is_u64() && report["baseline_ns"][4].is_u64(), "{report}");
+
+    // 1024 becomes 1024.25, which changes the second byte of element 1000.
+    let faulty = swap(&["-DFAULTY"]);
+    let report = extract.replay(&faulty, "differs");
+    extract.has(&report["first_difference"], json!({"offset": 4001}));
+    extract.has(&report["largest_error"], json!({"offset": 4000, "absolute": 0.25}));
+    extract.replay(&format!("{faulty} --tolerance 1e-3"), "identical");
+    extract.refuses("replay --sim --swap other=none", 2, "among its kernels are shift(float*, float)");
+}

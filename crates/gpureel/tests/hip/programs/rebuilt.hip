@@ -1,0 +1,10 @@
+// `shift` of the workloads' cases, written another way. With FAULTY it is wrong in one element.
+#include <hip/hip_runtime.h>
+
+__global__ void shift(float *x, float by) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+#ifdef FAULTY
+  if (i == 1000) by += 0.25f;
+#endif
+  x[i] -= -by;
+}

@@ -1,0 +1,46 @@
+//! Times one launch on the GPU's own clock.
+
+use gpureel_format::op::Fill;
+
+use super::{Debugger, as_launch};
+use crate::{Backend, Result};
+
+/// A cache is emptied by writing this many times its size, or with a size unknown this many bytes.
+const FLUSH: (u64, u64) = (2, 64 << 20);
+
+impl<B: Backend> Debugger<'_, B> {
+    /// Each run begins from the launch's recorded input. A warm one follows another launch; a cold one follows writes
+    /// that empty the cache.
+    pub fn time(mut self, number: u64, runs: u32, is_cold: bool) -> Result<Vec<u64>> {
+        let held = self.run_up_to(number, |_, _| Ok(()))?;
+        let launch = as_launch(&held);
+        let (device, gpu) = (
+            self.engine.live.device_of_stream(launch.stream).unwrap_or_default(),
+            self.engine.streams[&launch.stream].1,
+        );
+        let cache_bytes = self.reel.facts().device(device).map_or(0, |it| it.l2_bytes).min(1 << 30);
+        let count = if cache_bytes == 0 { FLUSH.1 } else { FLUSH.0 * cache_bytes };
+        let flushed = is_cold.then(|| self.engine.backend.allocate_scratch(gpu, count)).transpose()?;
+        self.save()?;
+        // The first launch of a kernel can load it.
+        self.run(launch)?;
+
+        let mut times = Vec::new();
+        for _ in 0..runs {
+            self.restore(&[])?;
+            // The work before it also keeps the GPU busy while the launch is issued.
+            match flushed {
+                Some(address) => {
+                    let fill = Fill { address, width: 1, count, ..Fill::default() };
+                    self.engine.backend.fill(&self.engine.streams[&launch.stream].0, &fill)?
+                }
+                None => self.step(&launch.into())?,
+            }
+            let began = self.engine.backend.record_time(&self.engine.streams[&launch.stream].0)?;
+            self.step(&launch.into())?;
+            let ended = self.engine.backend.record_time(&self.engine.streams[&launch.stream].0)?;
+            times.push(self.engine.backend.nanoseconds_between(began, ended)?);
+        }
+        Ok(times)
+    }
+}

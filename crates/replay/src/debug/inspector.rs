@@ -1,0 +1,234 @@
+//! Hashes, saves and restores all of the GPUs' memory, without its leaving them.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+
+use gpureel_format::DeviceId;
+use gpureel_format::op::{Fill, Launch, Parameter};
+
+use super::Debugger;
+use crate::{Backend, BackendError, Error, Ordinal, Result};
+
+/// The kernel `scan`, for a backend to build.
+pub const SCAN_SOURCE: &str = include_str!("scan.cu");
+
+pub const BLOCK_BYTES: u64 = 64 << 10;
+/// Of the kernel's `wanted`: words that look like addresses are left out, since modules move from run to run.
+pub const WITHOUT_POINTERS: u32 = 8;
+const PARAMETERS: [(u32, u32); 3] = [(0, 8), (8, 8), (16, 4)];
+/// The bytes that a block takes in each of the kernel's arrays.
+const ENTRY_BYTES: usize = 16;
+/// How much is copied at a time.
+const PART_BYTES: usize = 16 << 20;
+
+/// Part of one buffer, at its recorded addresses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub range: Range<u64>,
+    /// 0 if it is all zeros.
+    pub hash: u64,
+    /// Whether it may hold what was wanted.
+    pub is_suspect: bool,
+}
+
+/// Memory of the inspector's own, which grows as it is needed.
+#[derive(Default)]
+struct Scratch {
+    address: u64,
+    bytes: u64,
+}
+
+impl Scratch {
+    fn reserve(&mut self, backend: &mut impl Backend, gpu: Ordinal, bytes: u64) -> Result<u64> {
+        if bytes > self.bytes {
+            (self.bytes > 0).then(|| backend.free_scratch(gpu, self.address)).transpose()?;
+            self.bytes = 0;
+            self.address = backend.allocate_scratch(gpu, bytes).map_err(|error| match error {
+                BackendError::Refused(why) => Error::WrongMachine(format!(
+                    "this needs {} MiB on the GPU besides the capture's own memory, and {why}",
+                    bytes.div_ceil(1 << 20)
+                )),
+                other => other.into(),
+            })?;
+            self.bytes = bytes;
+        }
+        Ok(self.address)
+    }
+}
+
+pub struct Inspector<B: Backend> {
+    kernels: BTreeMap<DeviceId, B::Function>,
+    /// The kernel's two arrays, and what the first of them holds now.
+    tables: BTreeMap<DeviceId, (Scratch, Vec<u8>)>,
+    copies: BTreeMap<DeviceId, Scratch>,
+    /// The end, GPU and saved copy of each buffer, by its start.
+    saved: BTreeMap<u64, (u64, DeviceId, u64)>,
+}
+
+impl<B: Backend> Default for Inspector<B> {
+    fn default() -> Self {
+        Inspector {
+            kernels: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            copies: BTreeMap::new(),
+            saved: BTreeMap::new(),
+        }
+    }
+}
+
+impl<B: Backend> Debugger<'_, B> {
+    fn buffers_by_device(&self) -> BTreeMap<DeviceId, Vec<Range<u64>>> {
+        let (live, mut all) = (&self.engine.live, BTreeMap::<_, Vec<_>>::new());
+        for buffer in live.buffers() {
+            live.device_at(buffer.range.start)
+                .into_iter()
+                .for_each(|it| all.entry(it).or_default().push(buffer.range.clone()));
+        }
+        all
+    }
+
+    /// Waits for the GPUs, and gives all of their blocks in rising order.
+    pub(super) fn scan(&mut self, wanted: u32) -> Result<Vec<Block>> {
+        self.engine.wait_for_all()?;
+        let mut all = Vec::new();
+        for (device, buffers) in self.buffers_by_device() {
+            let cut = |it: Range<u64>| {
+                it.clone()
+                    .step_by(BLOCK_BYTES as usize)
+                    .map(move |start| start..it.end.min(start + BLOCK_BYTES))
+            };
+            let ranges = Vec::from_iter(buffers.into_iter().flat_map(cut));
+            let found = self.scan_on(device, &ranges, wanted)?;
+            let pairs = found
+                .as_chunks()
+                .0
+                .as_chunks()
+                .0
+                .iter()
+                .map(|pair: &[[u8; 8]; 2]| pair.map(u64::from_le_bytes));
+            all.extend(ranges.into_iter().zip(pairs).map(|(range, [hash, suspects])| Block {
+                range,
+                hash,
+                is_suspect: suspects > 0,
+            }));
+        }
+        all.sort_unstable_by_key(|block| block.range.start);
+        self.engine.progress.step();
+        Ok(all)
+    }
+
+    /// No copy is in flight, so all of the pinned memory is free.
+    fn scan_on(&mut self, device: DeviceId, ranges: &[Range<u64>], wanted: u32) -> Result<Vec<u8>> {
+        let (backend, (stream, gpu)) = (&mut self.engine.backend, self.engine.memory.own_lane(device));
+        let Inspector { kernels, tables, .. } = &mut self.inspector;
+        if let Entry::Vacant(kernel) = kernels.entry(device) {
+            let (module, parameters) =
+                (backend.load_scan(gpu)?, PARAMETERS.map(|(offset, bytes)| Parameter { offset, bytes }));
+            kernel.insert(backend.function(&module, b"scan", parameters.into())?);
+        }
+        let entry = |it: &Range<u64>| [self.engine.moved.forward.address(it.start), it.end - it.start];
+        let table = Vec::from_iter(ranges.iter().flat_map(entry).flat_map(u64::to_le_bytes));
+        let (scratch, uploaded) = tables.entry(device).or_default();
+        let blocks =
+            scratch.reserve(backend, gpu, 2 * (ranges.len() * ENTRY_BYTES).next_power_of_two() as u64)?;
+        let (results, mut found) = (blocks + table.len() as u64, Vec::with_capacity(table.len()));
+        for (part, at) in
+            table.chunks(PART_BYTES).zip((blocks..).step_by(PART_BYTES)).filter(|_| table != *uploaded)
+        {
+            backend.staging(0..part.len()).copy_from_slice(part);
+            backend.upload(stream, at, 0..part.len())?;
+            backend.wait_for_stream(stream)?;
+        }
+        backend.fill(
+            stream,
+            &Fill { address: results, width: 1, count: table.len() as u64, ..Fill::default() },
+        )?;
+        let arguments = [&blocks.to_le_bytes()[..], &results.to_le_bytes(), &wanted.to_le_bytes()].concat();
+        let launch = Launch {
+            grid: [ranges.len() as u32, 1, 1],
+            block: [256, 1, 1],
+            arguments: &arguments,
+            ..Launch::default()
+        };
+        backend.launch(stream, &kernels[&device], &launch)?;
+        for (part, at) in table.chunks(PART_BYTES).zip((results..).step_by(PART_BYTES)) {
+            backend.download(stream, 0..part.len(), at)?;
+            backend.wait_for_stream(stream)?;
+            found.extend_from_slice(backend.staging(0..part.len()));
+        }
+        *uploaded = table;
+        Ok(found)
+    }
+
+    /// Copies all memory aside.
+    pub(super) fn save(&mut self) -> Result<()> {
+        /// Copies are quickest between addresses that are aligned alike.
+        const ALIGNMENT: u64 = 256;
+        self.engine.wait_for_all()?;
+        self.inspector.saved.clear();
+        for (device, buffers) in self.buffers_by_device() {
+            let (backend, (stream, gpu)) = (&mut self.engine.backend, self.engine.memory.own_lane(device));
+            let room = |it: &Range<u64>| (it.end - it.start).next_multiple_of(ALIGNMENT);
+            let mut copy = self.inspector.copies.entry(device).or_default().reserve(
+                backend,
+                gpu,
+                buffers.iter().map(room).sum(),
+            )?;
+            for buffer in buffers {
+                backend.copy(
+                    stream,
+                    copy,
+                    self.engine.moved.forward.address(buffer.start),
+                    buffer.end - buffer.start,
+                )?;
+                self.inspector.saved.insert(buffer.start, (buffer.end, device, copy));
+                copy += room(&buffer);
+            }
+        }
+        self.engine.wait_for_all()
+    }
+
+    /// The GPU and the saved copy of an address. No buffer has come or gone since it was saved.
+    fn saved_at(&self, address: u64) -> Result<(DeviceId, u64)> {
+        let found = self.inspector.saved.range(..=address).next_back().filter(|(_, it)| address < it.0);
+        let (start, &(_, device, copy)) =
+            found.ok_or_else(|| Error::NotInFile(format!("{address:#x} was not saved")))?;
+        Ok((device, copy + (address - start)))
+    }
+
+    /// Puts back what was saved, but for some ranges, each within one buffer, that become zeros.
+    pub(super) fn restore(&mut self, zeroed: &[Range<u64>]) -> Result<()> {
+        for (&start, &(end, device, copy)) in &self.inspector.saved {
+            let (stream, to) =
+                (self.engine.memory.own_lane(device).0, self.engine.moved.forward.address(start));
+            self.engine.backend.copy(stream, to, copy, end - start)?;
+            for range in zeroed.iter().filter(|it| (start..end).contains(&it.start)) {
+                let fill = Fill {
+                    address: to + (range.start - start),
+                    width: 1,
+                    count: range.end - range.start,
+                    ..Fill::default()
+                };
+                self.engine.backend.fill(stream, &fill)?;
+            }
+        }
+        self.engine.wait_for_all()
+    }
+
+    pub(super) fn read(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.engine.read(range, |piece| bytes.extend_from_slice(piece)).map(|()| bytes)
+    }
+
+    /// Reads what a block held when it was saved.
+    pub(super) fn read_saved(&mut self, block: Range<u64>) -> Result<Vec<u8>> {
+        let ((device, copy), part) = (self.saved_at(block.start)?, 0..(block.end - block.start) as usize);
+        let (backend, stream) = (&mut self.engine.backend, self.engine.memory.own_lane(device).0);
+        backend.download(stream, part.clone(), copy)?;
+        backend.wait_for_stream(stream)?;
+        let bytes = backend.staging(part);
+        self.engine.moved.back.words(bytes, block.start);
+        Ok(bytes.to_vec())
+    }
+}

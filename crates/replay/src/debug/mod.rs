@@ -1,0 +1,80 @@
+//! Tools that are built on a replay. Each runs the operations in their recorded order, compares no check, and stops
+//! at launches to look at the GPU's memory.
+
+mod bench;
+mod extract;
+mod inspector;
+mod nan;
+mod search;
+
+use std::sync::Arc;
+
+use gpureel_format::op::{Launch, Op};
+use gpureel_format::{HeldOp, Reel};
+
+pub use self::extract::Extract;
+pub use self::inspector::SCAN_SOURCE;
+pub use self::nan::Nans;
+pub use self::search::{Checkpoint, Found, Quarry, Search};
+use crate::engine::{Engine, Position};
+use crate::{Backend, Error, Options, Plan, Progress, Result, Swap};
+
+/// A replay for one of the tools. It runs the GPU code that the file holds.
+pub struct Debugger<'r, B: Backend> {
+    reel: &'r Reel,
+    plan: &'r Plan,
+    engine: Engine<'r, B>,
+    inspector: inspector::Inspector<B>,
+}
+
+impl<'r, B: Backend> Debugger<'r, B> {
+    /// Checks that the backend's GPUs will do, and readies them.
+    pub fn new(
+        reel: &'r Reel,
+        plan: &'r Plan,
+        swaps: Vec<Swap>,
+        backend: B,
+        progress: Arc<Progress>,
+    ) -> Result<Self> {
+        let engine =
+            Engine::new(reel, plan, (&Options::default(), swaps), backend, progress, &mut Vec::new())?;
+        Ok(Debugger { reel, plan, engine, inspector: Default::default() })
+    }
+
+    fn step(&mut self, op: &Op<'_>) -> Result<()> {
+        let launch = if let Op::Launch(it) = op { it.launch } else { self.engine.position.launch };
+        self.engine.step(op, Position { launch, check: None })
+    }
+
+    /// Issues a launch, and lets it end.
+    fn run(&mut self, launch: Launch<'_>) -> Result<()> {
+        self.step(&launch.into())?;
+        self.engine.wait_for_all()
+    }
+
+    /// Runs all that comes before a launch, showing each operation to `after`, and gives the launch.
+    fn run_up_to(
+        &mut self,
+        number: u64,
+        mut after: impl FnMut(&mut Self, &Op<'_>) -> Result<()>,
+    ) -> Result<HeldOp> {
+        let mut ops = self.reel.ops(self.plan.process);
+        while let Some(op) = ops.read()? {
+            if matches!(op, Op::Launch(it) if it.launch == number) {
+                self.engine.wait_for_all()?;
+                return Ok(HeldOp::new(&op));
+            }
+            self.step(&op)?;
+            after(self, &op)?;
+        }
+        Err(no_launch(number))
+    }
+}
+
+pub(crate) fn no_launch(number: u64) -> Error {
+    Error::NotInFile(format!("it has no launch {number}"))
+}
+
+fn as_launch(op: &HeldOp) -> Launch<'_> {
+    if let Op::Launch(launch) = op.get() { launch } else { Launch::default() }
+}

@@ -1,0 +1,207 @@
+//! Tells a NaN from bytes that merely look like one.
+//!
+//! A GPU makes only a few patterns of NaN, so the likes of an integer -1 are never taken for one. A pattern then has
+//! to fit what its launch wrote around it, or failing that the kernel's name, or failing that what lies around it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Element;
+
+/// How far to each side of a value its type is judged from.
+const NEARBY_BYTES: usize = 256;
+
+/// What counts as a NaN.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Nans {
+    /// Infinities do too.
+    pub infinities: bool,
+    /// The type of all memory. Then any pattern counts, and nothing is judged.
+    pub element: Option<Element>,
+}
+
+/// What a kernel's name says of the values that it writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hints {
+    has_floats: bool,
+    has_integers: bool,
+    /// Whether it is of the kind that writes `-inf` on purpose.
+    pub masks: bool,
+}
+
+impl Hints {
+    /// Takes a demangled name. Of its parameters, only those that are not plain numbers tell of memory.
+    pub fn of(name: &str) -> Hints {
+        let name = name.to_ascii_lowercase();
+        let (head, parameters) = name.rsplit_once('(').unwrap_or((&name, ""));
+        let types =
+            Vec::from_iter(parameters.split(',').filter(|it| it.contains(['*', '<', '>'])).chain([head]))
+                .join(" ");
+        let has = |parts: &[&str]| parts.iter().any(|part| types.contains(part));
+        let words = || types.split(|c: char| !c.is_ascii_alphanumeric());
+        Hints {
+            has_floats: has(&[
+                "float", "double", "half", "f16", "f32", "f64", "fp16", "fp32", "sgemm", "dgemm", "hgemm",
+            ]),
+            has_integers: words().any(|it| ["int", "long", "short", "char", "bool"].contains(&it)),
+            masks: has(&["fill", "mask", "where", "triu", "tril"]),
+        }
+    }
+}
+
+/// A value that has stopped being finite.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spoilt {
+    pub offset: usize,
+    pub element: Element,
+    pub value: f64,
+}
+
+impl Nans {
+    /// The scan kernel's `wanted`.
+    pub(crate) fn wanted(self) -> u32 {
+        (if self.element.is_some() { 2 } else { 1 }) | if self.infinities { 4 } else { 0 }
+    }
+
+    /// Whether a value's bits are a pattern that is looked for.
+    fn is_pattern(self, element: Element, bytes: &[u8]) -> bool {
+        let (Some(bits), Some(value)) = (element.integers(bytes).next(), element.values(bytes).next()) else {
+            return false;
+        };
+        let size = bits as u64 & u64::MAX >> (65 - 8 * element.bytes());
+        let is_usual = match element {
+            Element::F16 => bits == 0x7fff || size == 0x7e00,
+            Element::Bf16 => bits == 0x7fff || size == 0x7fc0,
+            Element::F32 => bits == 0x7fff_ffff || size == 0x7fc0_0000,
+            _ => size == 0x7ff8 << 48,
+        };
+        value.is_nan() && (is_usual || self.element.is_some()) || value.is_infinite() && self.infinities
+    }
+
+    /// The values that are not finite in a block, and that differ from what it held `before`. With no `before`, this
+    /// errs towards finding some.
+    pub(crate) fn find(
+        self,
+        now: &[u8],
+        before: Option<&[u8]>,
+        hints: Hints,
+    ) -> impl Iterator<Item = Spoilt> {
+        // Every pattern has these bits in its last byte.
+        let ends = (2..=now.len()).step_by(2).filter(|&end| now[end - 1] & 0x7c == 0x7c);
+        ends.filter_map(move |end| {
+            let mut types = [Element::F64, Element::F32, Element::Bf16, Element::F16].into_iter();
+            types.find_map(|element| {
+                let offset =
+                    end.checked_sub(element.bytes()).filter(|it| it.is_multiple_of(element.bytes()))?;
+                let was_finite = |before: &[u8]| element.values(&before[offset..end]).all(f64::is_finite);
+                let is_it = self.is_pattern(element, &now[offset..end])
+                    && before.is_none_or(was_finite)
+                    && self.element.map_or_else(
+                        || self.is_of_type(element, offset, now, before, hints),
+                        |it| it == element,
+                    );
+                is_it.then(|| Spoilt { offset, element, value: element.values(&now[offset..end]).sum() })
+            })
+        })
+    }
+
+    fn is_of_type(
+        self,
+        element: Element,
+        offset: usize,
+        now: &[u8],
+        before: Option<&[u8]>,
+        hints: Hints,
+    ) -> bool {
+        // The top of the largest integer of 64 bits.
+        if now[offset / 8 * 8..].starts_with(&i64::MAX.to_le_bytes()) {
+            return false;
+        }
+        let nearby = offset.saturating_sub(NEARBY_BYTES) / 8 * 8
+            ..now.len().min((offset + NEARBY_BYTES) / 8 * 8) / 8 * 8;
+        let ordinary = |only_written: bool| {
+            let kept = nearby.clone().step_by(8).filter(|&at| {
+                let word = &now[at..at + 8];
+                let is_written = before.is_some_and(|before| before[at..at + 8] != *word);
+                (is_written || !only_written)
+                    && word != [0; 8]
+                    && !word.chunks(element.bytes()).any(|it| self.is_pattern(element, it))
+            });
+            Vec::from_iter(kept.flat_map(|at| &now[at..at + 8]).copied())
+        };
+        // A round number of 64 bits looks like one of 32 beside a zero.
+        let fits = |values: &[u8]| {
+            Element::guess(values) == Some(element) || element == Element::F64 && element.fits(values)
+        };
+        let is_narrow = element.bytes() == 2;
+        match (ordinary(true), hints) {
+            (written, _) if written.len() >= 64 => fits(&written),
+            (_, Hints { has_floats: false, has_integers: true, .. }) => false,
+            (_, Hints { has_floats: true, .. }) if !is_narrow => true,
+            _ if before.is_none() && !is_narrow => true,
+            _ => Some(ordinary(false)).is_some_and(|around| around.is_empty() || fits(&around)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use half::{bf16, f16};
+
+    use super::*;
+
+    fn data(seed: u64, encode: fn(f32) -> Vec<u8>) -> Vec<u8> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        (0..16384).flat_map(|_| encode(random.f32() - random.f32())).collect()
+    }
+
+    fn first(now: &[u8], before: &[u8], name: &str) -> Option<(usize, Element)> {
+        Nans::default().find(now, Some(before), Hints::of(name)).next().map(|it| (it.offset, it.element))
+    }
+
+    #[test]
+    fn each_vendors_nan_is_found_in_each_type_whether_or_not_its_neighbours_were_written() {
+        type Encode = fn(f32) -> Vec<u8>;
+        let types: [(Element, Encode, [u64; 2]); 4] = [
+            (Element::F16, |it| f16::from_f32(it).to_le_bytes().into(), [0x7fff, 0xfe00]),
+            (Element::Bf16, |it| bf16::from_f32(it).to_le_bytes().into(), [0x7fff, 0xffc0]),
+            (Element::F32, |it| it.to_le_bytes().into(), [0x7fff_ffff, 0xffc0_0000]),
+            (Element::F64, |it| (f64::from(it) / 3.0).to_le_bytes().into(), [0x7ff8 << 48, 0xfff8 << 48]),
+        ];
+        for (element, encode, patterns) in types {
+            for (pattern, index) in patterns.into_iter().zip([700, 701]) {
+                let (clean, offset) = (data(1, encode), index * element.bytes());
+                let mut now = clean.clone();
+                now[offset..][..element.bytes()].copy_from_slice(&pattern.to_le_bytes()[..element.bytes()]);
+                for before in [&clean, &data(2, encode)] {
+                    assert_eq!(first(&now, before, "kernel"), Some((offset, element)));
+                }
+                assert_eq!(first(&now, &now, "kernel"), None);
+                assert!(Nans::default().find(&now, None, Hints::default()).any(|it| it.offset == offset));
+            }
+        }
+    }
+
+    #[test]
+    fn integers_random_bits_masks_and_stale_bytes_raise_no_alarm() {
+        let (floats, zeros) = (data(1, |it| it.to_le_bytes().into()), vec![0; 65536]);
+        let integers = |each: fn(i32) -> i32| Vec::from_iter((0..16384).map(each).flat_map(i32::to_le_bytes));
+        assert_eq!(
+            first(&integers(|it| if it % 9 == 0 { i32::MAX } else { it }), &floats, "sort<float, int>()"),
+            None
+        );
+        assert_eq!(first(&integers(|_| i32::MAX), &floats, "fill<int>(int*, float)"), None);
+        assert_eq!(first(&integers(|it| -it), &floats, "kernel"), None);
+        assert_eq!(first(&i64::MAX.to_le_bytes().repeat(8192), &zeros, "kernel<float, long>()"), None);
+        assert_eq!(first(&f32::NEG_INFINITY.to_le_bytes().repeat(16384), &zeros, "kernel<float>()"), None);
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            assert_eq!(
+                first(&Vec::from_iter((0..65536).map(|_| random.u8(..))), &zeros, "dropout<float>()"),
+                None
+            );
+            let wide = data(seed, |it| (it / 3.0).to_le_bytes().into());
+            assert_eq!(first(&wide, &zeros, "kernel<float>()"), None);
+        }
+        assert!(first(&integers(|_| i32::MAX), &floats, "divide<float>(float*, int)").is_some());
+    }
+}
