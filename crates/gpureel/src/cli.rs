@@ -1,19 +1,4 @@
 //! The `gpureel` command.
-#![forbid(unsafe_code)]
-
-mod caveats;
-mod injected;
-mod json;
-mod page;
-mod program;
-mod recording;
-mod simulation;
-mod status;
-mod table;
-mod terminal;
-mod units;
-mod verbs;
-mod worker;
 
 use std::io;
 use std::path::PathBuf;
@@ -22,6 +7,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::status::{NotHere, Status};
+use crate::{terminal, verbs, worker};
 
 /// Records a GPU program into one file, shows where the time went, and replays it bit for bit.
 #[derive(Parser)]
@@ -100,7 +86,8 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn main() -> ExitCode {
+/// Is the command, from its arguments to its exit status.
+pub fn main() -> ExitCode {
     run(Cli::parse_from(verbs::compat::arguments()).verb).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {

@@ -1,0 +1,5 @@
+//! The `gpureel` command.
+
+fn main() -> std::process::ExitCode {
+    gpureel::command_line()
+}
