@@ -37,6 +37,10 @@ enum Verb {
     Deps(verbs::deps::Args),
     /// Show what got slower or faster between two runs
     Diff(verbs::diff::Args),
+    /// Look at a trace of any size in a browser, here or over SSH
+    Open(verbs::open::Args),
+    /// Write the same page as one HTML file, to send to someone
+    Report(verbs::report::Args),
     /// Run a capture's GPU work again, without the program, and compare the results
     Replay(verbs::replay::Args),
     #[command(hide = true)]
@@ -72,6 +76,8 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Timeline(args) => verbs::timeline::run(args),
         Verb::Deps(args) => verbs::deps::run(args),
         Verb::Diff(args) => verbs::diff::run(args),
+        Verb::Open(args) => verbs::open::run(args),
+        Verb::Report(args) => verbs::report::run(args),
         Verb::Replay(args) => verbs::replay::run(args),
         Verb::ReplayWorker { job, file, answer } => worker::serve(&job, &file, &answer),
         Verb::Find(args) => verbs::find::run(args),

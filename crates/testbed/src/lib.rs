@@ -22,6 +22,6 @@ mod stack;
 pub use crate::generated::check_generated;
 pub use crate::listing::{disassemble, disassemble_bare};
 pub use crate::places::{conda_prefix, hip_7_include, python_readers, root, target};
-pub use crate::readers::{corpus, has_reader};
+pub use crate::readers::{corpus, front_end, has_reader};
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::Stack;

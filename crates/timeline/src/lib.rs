@@ -54,7 +54,9 @@ pub use arguments::{Argument, PendingArguments};
 pub use clocks::ClockRow;
 pub use counts::Counts;
 pub use coverage::{Coverage, LossByCause};
-pub use deps::{Bound, BoundRow, Contribution, CriticalPath, Dependencies, EdgeInfo, NodeInfo, Step};
+pub use deps::{
+    Bound, BoundRow, Contribution, CriticalPath, Dependencies, EdgeInfo, NodeInfo, Path, Predecessors, Step,
+};
 pub use diff::{Change, Diff, Gate, Trend};
 pub use entry::{
     BarrierEntry, CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place, RangeEntry,

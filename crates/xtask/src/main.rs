@@ -9,6 +9,7 @@ mod nvidia;
 mod readers;
 mod rocm;
 mod shell;
+mod viewer;
 mod wheels;
 
 use std::path::PathBuf;
@@ -37,6 +38,8 @@ enum Task {
     },
     /// Write the generated declarations again from the vendors' headers; needs libclang
     Bindings,
+    /// Format the viewer's front end, and build the page that the binary embeds; needs Node.js
+    Viewer,
 }
 
 fn main() -> Result<()> {
@@ -44,6 +47,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::show(),
         Task::Test => test(),
         Task::Soak => soak(),
+        Task::Viewer => viewer::build(),
         Task::Setup => setup().map(drop),
         Task::GpuSuite { output } => {
             gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")))
@@ -63,6 +67,7 @@ fn setup() -> Result<PathBuf> {
     rocm::headers()?;
     rocm::conda()?;
     readers::install()?;
+    viewer::install()?;
     nvidia::headers()
 }
 
@@ -77,6 +82,7 @@ fn test() -> Result<()> {
     for check in ["check", "format --check"] {
         run(shell::command(&ruff).args(check.split(' ')))?;
     }
+    viewer::check()?;
     run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
     run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))
 }

@@ -94,14 +94,16 @@ fn holder(work: &Work<'_>) -> Holder {
     }
 }
 
+/// Finds the critical path's nodes in one pass. It has to be told of all work and every wait.
 #[derive(Default)]
-pub(super) struct Predecessors {
+pub struct Predecessors {
     /// How many nodes back each one's predecessor is, or 0.
     distances: Vec<u32>,
     last: Option<(Time, Node)>,
 }
 
 impl Predecessors {
+    /// Notes what held some work up.
     #[inline]
     pub fn work(&mut self, work: &Work<'_>) {
         self.push(match holder(work) {
@@ -112,6 +114,7 @@ impl Predecessors {
         self.last = self.last.max(work.selected.map(|(_, end)| (end, work.node)));
     }
 
+    /// Notes what ended a wait.
     pub fn wait(&mut self, wait: &Wait<'_>) {
         self.push(wait.awaited.iter().copied().max_by_key(|it| it.end));
     }
@@ -122,6 +125,7 @@ impl Predecessors {
         self.distances.push(distance.try_into().unwrap_or(0));
     }
 
+    /// Follows them back from the work that ends last.
     pub fn path(self) -> Path {
         let mut bits = vec![0u64; self.distances.len().div_ceil(64)];
         let back = |&node: &usize| Some(node - self.distances[node] as usize).filter(|&before| before < node);
@@ -132,16 +136,22 @@ impl Predecessors {
     }
 }
 
-/// A bit for each node.
-pub(super) struct Path(Vec<u64>);
+/// The nodes of the critical path, as a bit for each node.
+pub struct Path(Vec<u64>);
 
 impl Path {
+    /// Whether a node is on it.
     #[inline]
     pub fn holds(&self, node: Node) -> bool {
         self.0.get((node / 64) as usize).is_some_and(|bits| bits >> (node % 64) & 1 == 1)
     }
 
-    pub fn measure(self, labels: &Labels<'_>, selection: &Selection, limit: usize) -> Result<CriticalPath> {
+    pub(super) fn measure(
+        self,
+        labels: &Labels<'_>,
+        selection: &Selection,
+        limit: usize,
+    ) -> Result<CriticalPath> {
         let (parts, found) = (Tallies::default(), CriticalPath::default());
         let mut meter = Meter { path: self, limit, reached: None, parts, found };
         model::walk(labels.reel(), selection, &mut meter)?;

@@ -3,5 +3,5 @@
 mod critical;
 mod graph;
 
-pub use self::critical::{Bound, BoundRow, Contribution, CriticalPath, Step};
+pub use self::critical::{Bound, BoundRow, Contribution, CriticalPath, Path, Predecessors, Step};
 pub use self::graph::{Dependencies, EdgeInfo, NodeInfo};

@@ -14,6 +14,10 @@ impl<O: Observer> Model<'_, O> {
             Event::Kernel(it) => (it.device, it.stream, it.call, it.enqueued, it.name, it.origin),
             Event::Memcpy(it) => (it.device, it.stream, it.call, it.enqueued, Text::NONE, 0),
             Event::Memset(it) => (it.device, it.stream, it.call, it.enqueued, Text::NONE, 0),
+            Event::Counter(counter) => {
+                self.observer.counter(*process, counter);
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         let (process, (start, end)) = (*process, event.span());

@@ -126,7 +126,8 @@ pub struct Issue {
     pub selected: bool,
     /// Where its thread waited, and for how long, if this is the first work that it has issued since.
     pub after_wait: Option<(Site, u64)>,
-    pub(super) order: u64,
+    /// Counts the calls from 1, as an observer is told of them.
+    pub order: u64,
     pub(super) context: Rc<Context>,
     /// For a graph's launch, the stream that it names.
     pub(super) lane: Option<u32>,

@@ -17,7 +17,7 @@ mod threads;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use gpureel_format::event::{Call, Range};
+use gpureel_format::event::{Call, Counter, Range};
 use gpureel_format::{Class, Handle, ProcessId, Reel, Result, Time};
 
 use self::feed::Feed;
@@ -48,6 +48,41 @@ pub trait Observer {
     fn work(&mut self, work: &Work<'_>) {}
     /// A wait has returned.
     fn wait(&mut self, wait: &Wait<'_>) {}
+    /// A value has been measured, whether or not the selection holds it.
+    fn counter(&mut self, process: ProcessId, counter: &Counter) {}
+}
+
+/// Observes nothing.
+impl Observer for () {}
+
+/// Two observers that share one pass.
+impl<A: Observer, B: Observer> Observer for (&mut A, &mut B) {
+    #[inline]
+    fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {
+        self.0.call(process, call, issue);
+        self.1.call(process, call, issue);
+    }
+
+    fn range(&mut self, process: ProcessId, range: &Range, selected: Option<(Time, Time)>) {
+        self.0.range(process, range, selected);
+        self.1.range(process, range, selected);
+    }
+
+    #[inline]
+    fn work(&mut self, work: &Work<'_>) {
+        self.0.work(work);
+        self.1.work(work);
+    }
+
+    fn wait(&mut self, wait: &Wait<'_>) {
+        self.0.wait(wait);
+        self.1.wait(wait);
+    }
+
+    fn counter(&mut self, process: ProcessId, counter: &Counter) {
+        self.0.counter(process, counter);
+        self.1.counter(process, counter);
+    }
 }
 
 /// What follows from a name alone.

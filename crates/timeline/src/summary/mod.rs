@@ -155,6 +155,11 @@ impl Summary {
 
     /// Summarises a part of a file.
     pub fn within(reel: &Reel, selection: &Selection) -> Result<Summary> {
+        Summary::beside(reel, selection, &mut ())
+    }
+
+    /// The same, while another observer is told of the same pass.
+    pub fn beside(reel: &Reel, selection: &Selection, other: &mut impl Observer) -> Result<Summary> {
         let mut tally = Tally {
             counts: Counts::default(),
             work: Unions::default(),
@@ -168,7 +173,7 @@ impl Summary {
             collectives: Collectives::default(),
             adviser: Adviser::new(reel),
         };
-        model::walk(reel, selection, &mut tally)?;
+        model::walk(reel, selection, &mut (&mut tally, other))?;
 
         let (labels, occupancy) = (Labels::new(reel), tally.work.occupancy());
         let (by_kernel, by_call) = (tally.names.by_kernel(&labels), tally.names.by_call(reel));

@@ -1,0 +1,19 @@
+//! `open` and `report`, through the real binary. The page's own tests are in `crates/viewer/web/tests`.
+
+mod files;
+mod report;
+mod server;
+
+use std::process::Command;
+
+const GPUREEL: &str = env!("CARGO_BIN_EXE_gpureel");
+
+#[test]
+fn the_page_passes_its_tests_in_chromium() {
+    let Some(front_end) = gpureel_testbed::front_end() else { return };
+    let (folder, mut npm) = (files::folder(), Command::new("npm"));
+    npm.current_dir(front_end).arg("test").env("GPUREEL", GPUREEL).env("GPUREEL_FILES", folder.path());
+    let output = npm.output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(output.status.success(), "{stdout}{stderr}");
+}

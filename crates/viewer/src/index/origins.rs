@@ -1,0 +1,77 @@
+//! Where work came from: its stack and its ranges, each combination kept once.
+
+use foldhash::HashMap;
+use gpureel_format::{StackId, Text};
+use gpureel_timeline::model::Work;
+
+/// Ranges that are named after their step make new combinations without end. Past this many, the ranges of new
+/// ones are left out.
+const MOST: usize = 1 << 19;
+
+/// All the work with one name, one stack and one nest of ranges.
+pub struct Origin {
+    pub stack: StackId,
+    pub nest: u32,
+    pub label: u32,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+/// A range's name and detail.
+type Scope = (Text, Text);
+
+#[derive(Default)]
+pub struct Origins {
+    pub all: Vec<Origin>,
+    by_key: HashMap<(StackId, u32, u32), u32>,
+    /// Each nest from 1 on: the nest around it, and its innermost range. 0 has no ranges.
+    nests: Vec<(u32, Scope)>,
+    by_parent: HashMap<(u32, Scope), u32>,
+    /// The latest work's ranges with their nests, which the next work mostly shares.
+    latest: Vec<(Scope, u32)>,
+}
+
+impl Origins {
+    #[inline]
+    pub fn add(&mut self, work: &Work<'_>, label: u32) -> u32 {
+        let mut key = (work.stack, self.nest(work), label);
+        if self.all.len() >= MOST && !self.by_key.contains_key(&key) {
+            key.1 = 0;
+        }
+        let number = *self.by_key.entry(key).or_insert_with(|| {
+            self.all.push(Origin { stack: key.0, nest: key.1, label, count: 0, total_ns: 0 });
+            self.all.len() as u32 - 1
+        });
+        let origin = &mut self.all[number as usize];
+        origin.count += 1;
+        origin.total_ns = origin.total_ns.saturating_add(work.end.since(work.start));
+        number
+    }
+
+    #[inline]
+    fn nest(&mut self, work: &Work<'_>) -> u32 {
+        let mut nest = 0;
+        for (depth, projection) in work.ranges.iter().enumerate() {
+            let scope = (projection.range.name, projection.range.detail);
+            if self.latest.get(depth).is_none_or(|it| it.0 != scope) {
+                if self.nests.len() >= MOST && !self.by_parent.contains_key(&(nest, scope)) {
+                    return 0;
+                }
+                let inner = *self.by_parent.entry((nest, scope)).or_insert_with(|| {
+                    self.nests.push((nest, scope));
+                    self.nests.len() as u32
+                });
+                self.latest.truncate(depth);
+                self.latest.push((scope, inner));
+            }
+            nest = self.latest[depth].1;
+        }
+        nest
+    }
+
+    /// A nest's ranges, the innermost first.
+    pub fn ranges(&self, nest: u32) -> impl Iterator<Item = Scope> {
+        let get = |nest: u32| nest.checked_sub(1).map(|it| self.nests[it as usize]);
+        std::iter::successors(get(nest), move |it| get(it.0)).map(|it| it.1)
+    }
+}

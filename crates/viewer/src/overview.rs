@@ -1,0 +1,153 @@
+//! What the page needs before it can draw: the figures, the tracks and the tables.
+
+use std::collections::BTreeMap;
+
+use gpureel_format::{DeviceId, ProcessId};
+use gpureel_timeline::{Diff, not_replayable_because};
+use serde_json::{Value, json};
+
+use crate::flame::By;
+use crate::index::{Kind, Measure, Place, short_kernel_name};
+use crate::{Document, Trace};
+
+/// The diff lists this many of the largest changes of each kind.
+const MOST_CHANGES: usize = 500;
+
+impl Document {
+    /// The traces' names, and their diff.
+    pub(crate) fn contents(&self) -> Value {
+        let diff = self.traces.first().zip(self.traces.get(1)).map(|(before, after)| {
+            let mut diff = Diff::of(&before.summary, &after.summary);
+            let lists = [&mut diff.by_kernel, &mut diff.by_memcpy, &mut diff.by_range, &mut diff.by_call];
+            let left_out: usize = lists.map(|it| it.drain(it.len().min(MOST_CHANGES)..).len()).iter().sum();
+            let short = Vec::from_iter(diff.by_kernel.iter().map(|it| short_kernel_name(&it.name)));
+            json!({ "changes": diff, "short_names": short, "left_out": left_out })
+        });
+        json!({ "names": Vec::from_iter(self.traces.iter().map(|it| &it.name)), "diff": diff })
+    }
+}
+
+impl Trace {
+    /// Everything that does not depend on the zoom.
+    pub fn overview(&self) -> Value {
+        let (summary, index, reel) = (&self.summary, &self.index, &self.reel);
+        let longest = |wanted: fn(Kind) -> bool| {
+            let labels = index.names.labels.iter().filter(|it| wanted(it.kind));
+            labels.max_by_key(|it| it.max_ns).and_then(|it| self.hit(it.longest))
+        };
+        let kernels = index.names.labels.iter().filter(|it| it.kind.is_kernel()).map(|it| {
+            json!({
+                "name": it.full(reel), "short": it.short(reel), "kind": it.kind, "calls": it.count,
+                "total_ns": it.total_ns, "min_ns": it.min_ns, "max_ns": it.max_ns,
+                "histogram": it.histogram(), "longest": self.hit(it.longest),
+            })
+        });
+        let samples = index.series.iter().filter_map(|(_, it)| Some((it.first()?.0, it.last()?.0)));
+        let extent = samples.chain(index.extent(|_| true)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let facts = reel.facts();
+        json!({
+            "name": self.name,
+            "command": facts.recording.map(|it| reel.text(it.command).replace('\0', " ")),
+            "imported": facts.import.map(|it| reel.text(it.format)),
+            "not_replayable_because": not_replayable_because(reel, None),
+            "processes": facts.processes.len(),
+            "files": self.files,
+            "coverage": summary.coverage,
+            "counts": summary.counts,
+            "kernel_time_ns": summary.kernel_time_ns,
+            "occupancy": summary.occupancy,
+            "split": summary.split,
+            "memory": Vec::from_iter(summary.memory.iter().map(|it| (it.device, it.peak_bytes, it.peak_at_ns))),
+            "ranks": summary.ranks,
+            "advice": summary.advice,
+            "extent": extent,
+            "work_extent": index.extent(|place| matches!(place, Place::Stream(..))),
+            "longest_gap": index.longest_gap,
+            "longest_kernel": longest(|kind| kind == Kind::Kernel),
+            "longest_collective": longest(|kind| kind == Kind::Collective),
+            "longest_copy": longest(|kind| kind == Kind::Copy),
+            "groups": self.groups(),
+            "kernels": Vec::from_iter(kernels),
+            "by_stack": self.flames(By::Stack),
+            "by_range": self.flames(By::Range),
+        })
+    }
+
+    fn process_name(&self, process: ProcessId) -> String {
+        let facts = self.reel.facts();
+        let pid = facts.process(process).map_or("Process".into(), |it| format!("Process {}", it.pid));
+        let rank = facts.ranks.iter().find(|it| it.process == process);
+        rank.map_or(pid.clone(), |it| format!("Rank {} · {pid}", it.rank))
+    }
+
+    fn device_name(&self, device: DeviceId) -> String {
+        let name =
+            self.reel.facts().device(device).map(|it| self.reel.text(it.name)).filter(|it| !it.is_empty());
+        name.map_or(format!("GPU {}", device.0), |name| format!("GPU {} · {name}", device.0))
+    }
+
+    fn thread_name(&self, process: ProcessId, tid: u32) -> String {
+        let thread = self.reel.facts().threads.iter().find(|it| (it.process, it.tid) == (process, tid));
+        match thread.map(|it| self.reel.text(it.name)).filter(|it| !it.is_empty()) {
+            Some(name) if name.contains(&tid.to_string()) => name.into(),
+            Some(name) => format!("{name} {tid}"),
+            None => format!("Thread {tid}"),
+        }
+    }
+
+    /// The tracks in their order on the screen: the GPUs of all processes, so that ranks lie side by side, and
+    /// then their threads.
+    fn groups(&self) -> Vec<Value> {
+        let key = |process, device: Option<DeviceId>| (device.is_none(), process, device);
+        let mut groups = BTreeMap::<_, Vec<((u8, u64, u8), Value)>>::new();
+        for track in self.index.tracks.iter().filter(|it| !it.rows.is_empty()) {
+            let (group, order, name, kind) = match track.place {
+                Place::Stream(process, device, it) => {
+                    (key(process, Some(device)), (0, it, 0), format!("Stream {it}"), "stream")
+                }
+                Place::Ranges(process, tid) => {
+                    (key(process, None), (0, tid.into(), 0), self.thread_name(process, tid), "ranges")
+                }
+                Place::Calls(process, tid) => {
+                    (key(process, None), (0, tid.into(), 1), self.thread_name(process, tid), "calls")
+                }
+                Place::Counted(process, device) => {
+                    (key(process, device), (1, 0, 0), "Counted kernels".into(), "counted")
+                }
+            };
+            groups
+                .entry(group)
+                .or_default()
+                .push((order, json!({ "name": name, "kind": kind, "rows": track.rows })));
+        }
+        for (number, (measure, points)) in self.index.series.iter().enumerate() {
+            let (group, name, kind) = match *measure {
+                Measure::Memory(device) => {
+                    let first = self.reel.facts().processes.first().map(|it| it.id).unwrap_or_default();
+                    let user = groups.keys().find(|it| it.2 == Some(device)).copied();
+                    (user.unwrap_or(key(first, Some(device))), "Memory in use".into(), "memory")
+                }
+                Measure::Counter(process, device, name) => {
+                    let name = self.reel.text(name);
+                    let kind = if name.ends_with("bytes") { "memory" } else { "counter" };
+                    (key(process, device), name, kind)
+                }
+            };
+            let (least, most) = points.iter().fold((0f64, 0f64), |(a, b), it| (a.min(it.1), b.max(it.1)));
+            if least == most {
+                continue;
+            }
+            let track = json!({ "name": name, "kind": kind, "rows": [], "series": [number, least, most] });
+            groups.entry(group).or_default().push(((2, number as u64, 0), track));
+        }
+        Vec::from_iter(groups.into_iter().map(|((_, process, device), mut tracks)| {
+            tracks.sort_by_key(|it| it.0);
+            json!({
+                "process": self.process_name(process),
+                "pid": self.reel.facts().process(process).map(|it| it.pid),
+                "name": device.map_or("Host".into(), |it| self.device_name(it)),
+                "tracks": Vec::from_iter(tracks.into_iter().map(|it| it.1)),
+            })
+        }))
+    }
+}

@@ -1,0 +1,208 @@
+//! Everything about an event, for which its chunk of the file is read again.
+
+use foldhash::{HashMap, HashSet};
+use gpureel_format::event::{Call, Counter, Event};
+use gpureel_format::{ProcessId, Result, Select, StackId, Text, Time};
+use gpureel_timeline::{Detail, Entry, FrameInfo, Labels, PendingArguments};
+use serde::Serialize;
+
+use super::Hit;
+use super::parameters::parameters;
+use crate::Trace;
+use crate::index::{Id, Place};
+
+/// A graph's launch can issue more work than a list has a use for.
+const MOST_WORK: usize = 200;
+/// As far before its call as the model looks for work, on a clock that is off.
+const EARLY_WORK_NS: u64 = 20_000_000;
+
+/// What many events have in common, so that a saved page can hold it once.
+#[derive(Serialize)]
+pub struct Shape<'a> {
+    /// `None` for a kernel that only counters tell of.
+    event: Option<Detail<'a>>,
+    counters: Vec<(String, f64)>,
+}
+
+/// What is left of an event.
+#[derive(Clone, Copy, Default)]
+pub struct Extra {
+    pub launch: u64,
+    pub stack: u32,
+    pub nest: u32,
+}
+
+#[derive(Serialize)]
+struct Details<'t> {
+    hit: Hit<'t>,
+    name: &'t str,
+    critical: bool,
+    shape: serde_json::Value,
+    launch: u64,
+    stack: Vec<String>,
+    ranges: Vec<(String, String)>,
+    call: Option<Hit<'t>>,
+    work: Vec<Hit<'t>>,
+    /// A kernel's, in a capture. They are the program's data, so no saved page has them.
+    parameters: Vec<String>,
+}
+
+fn place(process: ProcessId, event: &Event) -> Option<Place> {
+    Some(match event {
+        Event::Call(it) => Place::Calls(process, it.thread),
+        Event::Range(it) => Place::Ranges(process, it.thread),
+        Event::Kernel(it) => Place::Stream(process, it.device, it.stream),
+        Event::Memcpy(it) => Place::Stream(process, it.device, it.stream),
+        Event::Memset(it) => Place::Stream(process, it.device, it.stream),
+        Event::Counter(it) if it.kernel != Text::NONE => Place::Counted(process, it.device),
+        _ => return None,
+    })
+}
+
+/// Takes out what differs from each event to the next, and gives the launch's number.
+fn generalise(detail: &mut Detail<'_>) -> Option<u64> {
+    match detail {
+        Detail::Call(it) => it.launch.take(),
+        Detail::Kernel(it) => {
+            (it.place.enqueued_ns, it.origin_call_id) = (None, None);
+            it.launch.take()
+        }
+        Detail::Memcpy(it) => {
+            (it.place.enqueued_ns, it.bytes_per_second) = (None, None);
+            None
+        }
+        Detail::Memset(it) => it.place.enqueued_ns.take().and(None),
+        _ => None,
+    }
+}
+
+impl Trace {
+    /// Describes every event that starts at one of these times, in one pass over the part of the file that they span.
+    pub(crate) fn describe(
+        &self,
+        starts: &HashSet<u64>,
+        mut each: impl FnMut(Id, &Shape<'_>, Extra),
+    ) -> Result<()> {
+        let (Some(&first), Some(&last)) = (starts.iter().min(), starts.iter().max()) else { return Ok(()) };
+        // A call's arguments come just before it.
+        let time = Some((Time(first.saturating_sub(1)), Time(last)));
+        let (labels, mut pending) = (Labels::new(&self.reel), PendingArguments::default());
+        let (mut events, mut together) = (self.reel.events(Select { time, ..Select::default() }), Vec::new());
+        loop {
+            let next = events.read()?.filter(|(_, event)| event.span().0.0 <= last);
+            let start = next.as_ref().map(|(_, event)| event.span().0);
+            if together.first().is_some_and(|(_, event): &(_, Event)| Some(event.span().0) != start) {
+                self.describe_together(&labels, &together, &mut pending, &mut each);
+                together.clear();
+            }
+            match next {
+                None => return Ok(()),
+                Some((process, Event::Arguments(it))) => pending.keep(process, it),
+                Some(item) if starts.contains(&item.1.span().0.0) => together.push(item),
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// The same, for events with one start.
+    fn describe_together(
+        &self,
+        labels: &Labels<'_>,
+        together: &[(ProcessId, Event)],
+        pending: &mut PendingArguments,
+        each: &mut impl FnMut(Id, &Shape<'_>, Extra),
+    ) {
+        let counters = Vec::from_iter(together.iter().filter_map(|(_, event)| match event {
+            Event::Counter(counter) if counter.kernel != Text::NONE => Some(counter),
+            _ => None,
+        }));
+        // Events of a track with the same times were added in the order in which they are read.
+        let mut unclaimed = HashMap::default();
+        for (process, event) in together {
+            let Some(&track) = place(*process, event).and_then(|it| self.index.places.get(&it)) else {
+                continue;
+            };
+            let (Time(start), Time(end)) = event.span();
+            let alike = unclaimed.entry((track, end)).or_insert_with(|| self.index.find(track, (start, end)));
+            let Some(id) = alike.next() else { continue };
+
+            let (mut extra, mut event) = (Extra::default(), *event);
+            if let Event::Call(Call { stack, .. }) = &mut event {
+                extra.stack = std::mem::take(stack).0;
+            } else if let Some(link) = self.index.rows[id.row as usize].links.get(id.index as usize) {
+                let origin = &self.index.origins.all[link.origin as usize];
+                (extra.stack, extra.nest) = (origin.stack.0, origin.nest);
+            }
+            let is_own = |counter: &&&Counter| match event {
+                Event::Kernel(it) => counter.device == Some(it.device) && counter.duration == it.duration,
+                Event::Counter(it) => counter.device == it.device && counter.duration == it.duration,
+                _ => false,
+            };
+            let values = counters.iter().filter(is_own);
+            let counters =
+                values.map(|it| (self.reel.text(it.name).into(), f64::from_bits(it.value))).collect();
+            let mut event = Entry::new(labels, *process, &event, pending).map(|entry| entry.detail);
+            extra.launch = event.as_mut().and_then(generalise).unwrap_or(0);
+            each(id, &Shape { event, counters }, extra);
+        }
+    }
+
+    /// A stack's frames, the innermost first.
+    pub(crate) fn frames(&self, stack: u32) -> Vec<String> {
+        FrameInfo::of_stack(&self.reel, StackId(stack)).iter().map(ToString::to_string).collect()
+    }
+
+    /// The names and details of a nest's ranges, the innermost first.
+    pub(crate) fn ranges(&self, nest: u32) -> Vec<(String, String)> {
+        let text = |text| self.reel.text(text).into();
+        self.index.origins.ranges(nest).map(|(name, detail)| (text(name), text(detail))).collect()
+    }
+
+    /// The work that a call issued, in the order of its starts.
+    fn issued_by(&self, call: Id, process: ProcessId, start: u64) -> Vec<Hit<'_>> {
+        let mut work = Vec::new();
+        for (number, row) in (0..).zip(&self.index.rows) {
+            if matches!(self.index.place_of(row), Place::Stream(own, ..) if own == process) {
+                let later = row.first_from(start.saturating_sub(EARLY_WORK_NS))..row.len();
+                let own = later.filter(|&it| row.links[it].call == call).take(MOST_WORK);
+                work.extend(own.filter_map(|it| self.hit(Id { row: number, index: it as u32 })));
+            }
+        }
+        work.sort_by_key(|it| (it.start, it.id));
+        work.truncate(MOST_WORK);
+        work
+    }
+
+    /// Everything about the event at this place in a row, if there is one.
+    pub fn details(&self, row: u32, index: u32) -> Result<Option<impl Serialize + use<'_>>> {
+        let (id, at) = (Id { row, index }, index as usize);
+        let (Some(hit), Some(row)) = (self.hit(id), self.index.row_of(id)) else { return Ok(None) };
+        let mut found = None;
+        self.describe(&HashSet::from_iter([hit.start]), |other, shape, extra| {
+            if other == id {
+                found = serde_json::to_value(shape).ok().map(|shape| (shape, extra));
+            }
+        })?;
+        let Some((shape, extra)) = found else { return Ok(None) };
+        Ok(Some(Details {
+            parameters: match self.index.place_of(row) {
+                Place::Stream(process, ..) if extra.launch > 0 => {
+                    parameters(&self.reel, process, extra.launch)?
+                }
+                _ => Vec::new(),
+            },
+            name: self.index.names[row.label(at)].full(&self.reel),
+            critical: row.is_critical(at),
+            shape,
+            launch: extra.launch,
+            stack: self.frames(extra.stack),
+            ranges: self.ranges(extra.nest),
+            call: row.links.get(at).and_then(|link| self.hit(link.call)),
+            work: match self.index.place_of(row) {
+                Place::Calls(process, _) => self.issued_by(id, process, hit.start),
+                _ => Vec::new(),
+            },
+            hit,
+        }))
+    }
+}

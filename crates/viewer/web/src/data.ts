@@ -1,0 +1,237 @@
+// The JSON that the Rust side gives. Times are nanoseconds since the recording began.
+
+export type Kind = "kernel" | "collective" | "copy" | "fill" | "call" | "wait" | "range" | "counted";
+export type Interval = [from: number, to: number];
+
+export const isWork = (kind: Kind) => ["kernel", "collective", "copy", "fill"].includes(kind);
+
+/** An event: its row, and its place in that row. */
+export interface Id {
+  row: number;
+  index: number;
+}
+
+export interface Hit extends Id {
+  start: number;
+  duration: number;
+  name: string;
+  kind: Kind;
+}
+
+export interface Track {
+  name: string;
+  kind: "stream" | "ranges" | "calls" | "counted" | "memory" | "counter";
+  rows: number[];
+  series?: [number: number, least: number, most: number];
+}
+
+/** One process's use of one GPU, or its threads. */
+export interface Group {
+  process: string;
+  pid: number | null;
+  name: string;
+  tracks: Track[];
+}
+
+export interface Coverage {
+  incomplete_because: string[];
+  losses: { cause: string; events: number }[];
+  simulated: boolean;
+}
+
+export interface Occurrences {
+  file: string | null;
+  line: number | null;
+  function: string | null;
+  range: string | null;
+  name: string | null;
+  time_ns: number;
+  count: number;
+  worst_at_ns: number;
+}
+
+export interface Kernel {
+  name: string;
+  short: string;
+  kind: Kind;
+  calls: number;
+  total_ns: number;
+  min_ns: number;
+  max_ns: number;
+  histogram: [from: number, to: number, count: number][];
+  longest: Hit;
+}
+
+/** A node of a tree that is listed depth first. */
+export interface Flame {
+  depth: number;
+  name: string;
+  kind: Kind | null;
+  count: number;
+  total_ns: number;
+}
+
+export interface Overview {
+  name: string;
+  command: string | null;
+  imported: string | null;
+  not_replayable_because: string[];
+  processes: number;
+  files: { file: string; aligned_on: "reference" | "collectives" | "wall_clock" }[];
+  coverage: Coverage;
+  counts: { calls: number; kernels: number; memcpys: number; memsets: number };
+  kernel_time_ns: number;
+  occupancy: { busy_ns: number; idle_ns: number; span_ns: number };
+  split: { exposed_communication_ns: number; exposed_copy_ns: number };
+  memory: [device: number, peak: number, at: number][];
+  ranks: {
+    collectives: number;
+    straggler: number | null;
+    by_rank: { process: number; pid: number | null; rank: number | null; arrived_last: number; delayed_ns: number }[];
+  } | null;
+  advice: { problem: string; remedy: string; time_ns: number; places: Occurrences[] }[];
+  extent: Interval | null;
+  work_extent: Interval | null;
+  longest_gap: Interval | null;
+  longest_kernel: Hit | null;
+  longest_collective: Hit | null;
+  longest_copy: Hit | null;
+  groups: Group[];
+  kernels: Kernel[];
+  by_stack: Flame[];
+  by_range: Flame[];
+}
+
+export interface Change {
+  name: string;
+  trend: "slower" | "faster" | "same" | "appeared" | "gone";
+  before_ns: number;
+  after_ns: number;
+  change_ns: number;
+  before_calls: number | null;
+  after_calls: number | null;
+}
+
+export interface Diff {
+  changes: Record<"totals" | "by_kernel" | "by_memcpy" | "by_range" | "by_call", Change[]> &
+    Record<"before" | "after", Coverage>;
+  /** Those of `by_kernel`. */
+  short_names: string[];
+  left_out: number;
+}
+
+export interface Contents {
+  names: string[];
+  diff: Diff | null;
+}
+
+export const CRITICAL = 1;
+export const MATCHES = 2;
+
+/** One event, or a run of `count` that are too short to tell apart. `callRow` is -1 unless it has a call. */
+export type Span = [
+  start: number,
+  duration: number,
+  label: number,
+  index: number,
+  count: number,
+  busy: number,
+  flags: number,
+  callRow: number,
+  callStart: number,
+];
+
+export type Point = [time: number, value: number];
+
+export interface Window {
+  from: number;
+  to: number;
+  columns: number;
+  rows: number[];
+  series: number[];
+  search: string;
+}
+
+export interface View {
+  rows: Record<number, Span[] | undefined>;
+  series: Record<number, Point[] | undefined>;
+  labels: Record<number, [name: string, kind: Kind, ...unknown[]]>;
+}
+
+export type Cursor = Id & { start: number };
+export type Direction = "forward" | "backward";
+
+export interface Found {
+  matches: number;
+  hit: Hit | null;
+}
+
+export interface Statistics {
+  busy_ns: number;
+  merged: number;
+  kinds: [kind: Kind, count: number, total: number][];
+  names: [name: string, kind: Kind, count: number, total: number][];
+}
+
+/** The fields of `gpureel view --json`, each only for the kinds of event that have it. */
+export interface Fields {
+  device?: number | null;
+  stream?: number | null;
+  thread?: number;
+  grid?: number[];
+  block?: number[];
+  cluster?: number[] | null;
+  registers?: number;
+  static_shared_bytes?: number;
+  dynamic_shared_bytes?: number;
+  local_bytes?: number;
+  graph?: number | null;
+  node?: number | null;
+  mangled_name?: string;
+  bytes?: number | null;
+  value?: number;
+  memory?: string | null;
+  address?: number | null;
+  error?: string | null;
+  domain?: string | null;
+  detail?: string | null;
+  arguments?: { name: string; value: string }[] | null;
+}
+
+export interface Shape {
+  event: Fields | null;
+  counters: [name: string, value: number | null][];
+}
+
+export interface Details {
+  hit: Hit;
+  name: string;
+  critical: boolean;
+  shape: Shape;
+  launch: number;
+  stack: string[];
+  ranges: [name: string, detail: string][];
+  call: Hit | null;
+  work: Hit[];
+  /** A kernel's, from the server of a capture. */
+  parameters?: string[];
+}
+
+/** One trace, from the server or from the page itself. */
+export interface Source {
+  contents: Contents;
+  /** Its place among `contents.names`. */
+  trace: number;
+  overview: Overview;
+  /** Neighbouring events that are shorter than this have been merged for good. */
+  grain: number;
+  view(window: Window): Promise<View>;
+  search(text: string, from: Cursor | null, direction: Direction): Promise<Found>;
+  statistics(span: Interval): Promise<Statistics>;
+  details(id: Id): Promise<Details | null>;
+}
+
+/** The trace that the address asks for, or else the later one. */
+export function chooseTrace(contents: Contents, asked: number | null): number {
+  return asked !== null && asked in contents.names ? asked : contents.names.length - 1;
+}

@@ -1,0 +1,51 @@
+// The tabs below the timeline. Each pane is made when it is first shown.
+
+import { button, div, drag, fill } from "../dom";
+import { clamp } from "../numbers";
+import type { Session } from "../session";
+import { advice } from "./advice";
+import { diff } from "./diff";
+import { flames } from "./flames";
+import { kernels } from "./kernels";
+import { selection } from "./selection";
+
+interface Tab {
+  id: string;
+  name: string;
+  make: (session: Session) => HTMLElement;
+  pane?: HTMLElement;
+}
+
+export function tabs(session: Session): HTMLElement {
+  const {
+    contents: { diff: changes },
+    overview,
+  } = session.source;
+  const all: Tab[] = [
+    ...(changes ? [{ id: "diff", name: "Diff", make: () => diff(session, changes) }] : []),
+    { id: "advice", name: overview.advice.length > 0 ? `Advice (${overview.advice.length})` : "Advice", make: advice },
+    { id: "kernels", name: "Kernels", make: kernels },
+    { id: "flames", name: "Flame graph", make: flames },
+    { id: "selection", name: "Selection", make: selection },
+  ];
+  const first = all[changes || overview.advice.length > 0 ? 0 : 1];
+  const buttons = all.map(({ id, name }) =>
+    Object.assign(
+      button("", () => session.set({ tab: id }), name),
+      { role: "tab" },
+    ),
+  );
+  const [list, body, grip] = [div("tabs", ...buttons), div("pane"), div("grip")];
+  [list.role, body.role] = ["tablist", "tabpanel"];
+  session.on(["tab"], () => {
+    const tab = all.find((it) => it.id === session.state.tab) ?? first;
+    buttons.forEach((it, at) => (it.ariaSelected = String(all[at] === tab)));
+    fill(body, (tab.pane ??= tab.make(session)));
+  });
+
+  const drawer = div("drawer", grip, list, body);
+  const resize = (event: PointerEvent) =>
+    (drawer.style.height = `${clamp(innerHeight - event.clientY, 34, innerHeight - 180)}px`);
+  grip.addEventListener("pointerdown", (event) => drag(event, resize));
+  return drawer;
+}
