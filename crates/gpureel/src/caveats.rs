@@ -23,8 +23,17 @@ pub fn lines(coverage: &Coverage) -> Vec<String> {
         lines.push("SIMULATED: these times come from a simulated GPU, and say nothing about hardware".into());
     }
     lines.extend(coverage.incomplete_because.iter().map(|reason| format!("INCOMPLETE: {reason}")));
+    lines.extend(left_out(coverage).map(|what| format!("LEFT OUT: {what}")));
     for loss in &coverage.losses {
         lines.push(format!("LOST: {} ({})", units::counted(loss.events, "event", "events"), loss.cause));
     }
     lines
+}
+
+/// What the user asked not to have.
+pub fn left_out(coverage: &Coverage) -> impl Iterator<Item = String> {
+    let earlier =
+        || format!("{} (--last)", units::counted(coverage.earlier_events, "earlier event", "earlier events"));
+    let device = coverage.host_only.then(|| "kernels, copies and fills on the GPU (--host-only)".into());
+    (coverage.earlier_events > 0).then(earlier).into_iter().chain(device)
 }

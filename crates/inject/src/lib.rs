@@ -40,3 +40,10 @@ unsafe extern "C" fn InitializeInjectionNvtx2(get_table: *const libc::c_void) ->
     // SAFETY: this is NVTX's argument.
     unsafe { gpureel_cuda::start_nvtx(get_table) }.into()
 }
+
+/// Passes its return address as a fourth argument.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn cuptiSubscribe() {
+    std::arch::naked_asm!("mov rcx, [rsp]", "jmp {}", sym gpureel_cuda::subscribe)
+}

@@ -56,7 +56,7 @@ impl Database {
         })?;
         let losses = losses.collect::<rusqlite::Result<_>>()?;
         Ok(self.0.query_row(
-            "SELECT complete, incomplete_because, lost_events, simulated FROM recording",
+            "SELECT complete, incomplete_because, lost_events, simulated, * FROM recording",
             [],
             |row| {
                 let reasons = row.get::<_, Option<String>>(1)?.unwrap_or_default();
@@ -67,6 +67,9 @@ impl Database {
                     incomplete_because,
                     lost_events: lost.map(|it| it as u64),
                     losses,
+                    // An earlier release's export lacks these columns.
+                    earlier_events: row.get::<_, i64>("earlier_events").unwrap_or(0) as u64,
+                    host_only: row.get("host_only").unwrap_or(false),
                     simulated: row.get(3)?,
                 })
             },

@@ -31,6 +31,10 @@ pub struct Plan {
     pub arguments: bool,
     /// Whether to record calls' stacks.
     pub stacks: bool,
+    /// Whether to leave the GPUs' work untimed.
+    pub host_only: bool,
+    /// How much of the past to keep, if not all.
+    pub last_ns: Option<u64>,
     /// Patterns of the only calls to keep, unless there are none.
     pub keep_calls: Vec<String>,
     /// Patterns of calls to drop.
@@ -82,6 +86,8 @@ pub enum Order {
     Signal {
         to_start: bool,
     },
+    /// The user has signalled for a snapshot of the recent past.
+    Snapshot,
     /// Wait for no child.
     Finish,
 }
@@ -105,6 +111,15 @@ pub enum News {
         /// Whether it starts it, or else stops it.
         to_start: bool,
     },
+    /// Each SIGUSR1 writes a snapshot of the recent past.
+    TakingSnapshots,
+    /// A snapshot has been tried.
+    Snapshot {
+        /// Whether a child's death was the cause, and not a signal.
+        after_crash: bool,
+        /// Its path, or why there is none.
+        written: Result<OsString, String>,
+    },
     /// Writing has failed, so recording has stopped everywhere.
     WriteFailed(String),
     /// The program has ended, and these children of it have not.
@@ -122,6 +137,10 @@ pub struct Outcome {
     pub kernels: u64,
     /// How many copies.
     pub copies: u64,
+    /// How many kernels the calls launched.
+    pub launches: u64,
+    /// How much of the recent past the file holds, if there was no room for all that was asked for.
+    pub shortened_to_ns: Option<u64>,
     /// How many events are known to be missing.
     pub lost: u64,
     /// How many of those are calls that found their ring full.

@@ -37,6 +37,8 @@ pub struct Settings {
     pub arguments: bool,
     /// Whether to record calls' stacks.
     pub stacks: bool,
+    /// Whether to leave the GPUs' work untimed.
+    pub host_only: bool,
     /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
     pub origin: u64,
     /// The size of each thread's ring, a power of two.
@@ -69,6 +71,7 @@ pub struct Header {
     switches: [AtomicU8; 7],
     origin: AtomicU64,
     stacks: AtomicU8,
+    host_only: AtomicU8,
     ring_bytes: AtomicU64,
     flags: AtomicU32,
     /// One more than the highest ring ever claimed.
@@ -91,6 +94,7 @@ impl Header {
         }
         self.origin.store(settings.origin, Relaxed);
         self.stacks.store(settings.stacks.into(), Relaxed);
+        self.host_only.store(settings.host_only.into(), Relaxed);
         self.ring_bytes.store(settings.ring_bytes as u64, Relaxed);
         self.magic.store(MAGIC, Release);
     }
@@ -108,6 +112,7 @@ impl Header {
             kfd,
             arguments,
             stacks: self.stacks.load(Relaxed) != 0,
+            host_only: self.host_only.load(Relaxed) != 0,
             origin: self.origin.load(Relaxed),
             ring_bytes: self.ring_bytes.load(Relaxed) as usize,
         })

@@ -18,6 +18,10 @@ pub struct Coverage {
     pub lost_events: Option<u64>,
     /// The losses that were counted, the largest first.
     pub losses: Vec<LossByCause>,
+    /// How many events were left out because only the recent past was asked for.
+    pub earlier_events: u64,
+    /// Whether the GPUs' events were left out.
+    pub host_only: bool,
     /// Whether any GPU is the simulated one, whose times say nothing about hardware.
     pub simulated: bool,
 }
@@ -47,11 +51,14 @@ impl Coverage {
 
         let mut incomplete_because = gaps(reel, |_| true);
         incomplete_because.extend(failures(reel, |_| true));
+        let omissions = &reel.facts().omissions;
         let mut coverage = Coverage {
             complete: reel.is_complete(),
             incomplete_because,
             lost_events: None,
             losses,
+            earlier_events: omissions.iter().fold(0, |sum, it| sum.saturating_add(it.earlier_events)),
+            host_only: omissions.iter().any(|it| it.host_only),
             simulated: reel.facts().devices.iter().any(|device| device.simulated),
         };
         coverage.lost_events = coverage.complete.then_some(coverage.counted_losses());

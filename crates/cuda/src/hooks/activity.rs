@@ -76,6 +76,9 @@ impl Tracer {
 
     /// Has CUPTI deliver what it holds. It never waits for the GPU, which may be stuck.
     pub(super) fn flush_activity(&self, flush: Flush) {
+        if self.session.settings().host_only {
+            return;
+        }
         let flags = if flush == Flush::Last { CUPTI_ACTIVITY_FLAG_FLUSH_FORCED } else { 0 };
         let mut dropped = 0;
         // SAFETY: the only pointer is the output; a null context asks about the whole process.

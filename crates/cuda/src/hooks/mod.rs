@@ -20,6 +20,7 @@ mod modules;
 mod nodes;
 mod nvtx;
 mod recent;
+mod rival;
 mod runtime;
 
 use std::sync::{Once, OnceLock};
@@ -29,6 +30,7 @@ use gpureel_probe::{Flush, Handles, Session};
 use gpureel_tracker::{Context, Obstacle, Outcome, Tracker, lock};
 
 pub use self::nvtx::start_nvtx;
+pub use self::rival::subscribe;
 use crate::{CAPTURE_NEEDS, Cupti, Driver};
 
 /// Everything that recording keeps in one process. Each module adds the methods for its part.
@@ -95,7 +97,9 @@ fn install(session: &'static Session) -> Result<(), String> {
     });
     // Subscribing comes first: it fails if another tool has CUPTI, whose buffers must then be left alone.
     tracer.subscribe()?;
-    tracer.enable_activity()?;
+    if !session.settings().host_only {
+        tracer.enable_activity()?;
+    }
     session.flush_with(std::time::Duration::from_millis(500), |_, flush| {
         if let Some(tracer) = TRACER.get() {
             if flush == Flush::Last {

@@ -159,6 +159,7 @@ impl Chunk {
 }
 
 /// A chunk that is ready to be written.
+#[derive(Clone)]
 pub(super) struct Packed {
     pub header: Vec<u8>,
     pub body: Vec<u8>,

@@ -33,6 +33,7 @@ pub struct Facts {
     pub end: Option<End>,
     pub ranks: Vec<Rank>,
     pub import: Option<Import>,
+    pub omissions: Vec<Omission>,
     pub frames: Vec<Frame>,
     pub stacks: Vec<Stack>,
     pub clock_corrections: Vec<ClockCorrection>,
@@ -81,6 +82,7 @@ impl Facts {
             .chain(facts(self.end.as_slice()))
             .chain(facts(&self.ranks))
             .chain(facts(self.import.as_slice()))
+            .chain(facts(&self.omissions))
             .chain(facts(&self.frames))
             .chain(facts(&self.stacks))
             .chain(facts(&self.clock_corrections))
@@ -151,6 +153,7 @@ impl Dictionary {
             Fact::End(it) => facts.end = Some(it),
             Fact::Rank(it) => facts.ranks.push(it),
             Fact::Import(it) => facts.import = Some(it),
+            Fact::Omission(it) => facts.omissions.push(it),
             Fact::Frame(it) => facts.frames.push(it),
             Fact::Stack(it) => facts.stacks.push(it),
             Fact::ClockCorrection(it) => facts.clock_corrections.push(it),

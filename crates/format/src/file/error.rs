@@ -8,7 +8,9 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("it is not a .reel file; make one with `gpureel trace` or `gpureel capture`")]
     NotAReel,
-    #[error("it ends after {0} bytes, before any record; copy it again, or record again")]
+    #[error(
+        "it ends after {0} bytes, before any record; unless it is still being recorded, copy it again, or record again"
+    )]
     TooShort(u64),
     #[error(
         "it is in format version {0}, and this gpureel reads up to version {FORMAT_VERSION}; upgrade gpureel"

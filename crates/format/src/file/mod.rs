@@ -7,6 +7,7 @@ mod error;
 mod index;
 mod merge;
 mod reader;
+mod recent;
 mod table;
 mod varint;
 mod writer;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 
 use super::chunk::{Bounds, Class, Contents, Packed, PackedBlock};
+use super::recent::Recent;
 use super::table::TableBuilder;
 use super::{FORMAT_VERSION, MAGIC, index};
 use crate::event::Event;
-use crate::fact::{Fact, Frame, FrameKind, Name, Stack};
+use crate::fact::{End, Fact, Frame, FrameKind, Name, Stack};
 use crate::op::Op;
 use crate::{BLOCK_BYTES, BlockHash, BlockRef, Family, FrameId, ProcessId, StackId, Text};
 
@@ -75,6 +76,8 @@ pub struct Writer<W> {
     records: BTreeMap<(ProcessId, Class), Pending>,
     /// The header of every chunk so far, in parts that each fit a chunk.
     index: Vec<Vec<u8>>,
+    /// Where chunks go until the end, if only the recent past is wanted.
+    recent: Option<Recent>,
 }
 
 impl<W: Write> Writer<W> {
@@ -91,6 +94,7 @@ impl<W: Write> Writer<W> {
             facts: Vec::new(),
             records: BTreeMap::new(),
             index: Vec::new(),
+            recent: None,
         }
     }
 
@@ -194,9 +198,33 @@ impl<W: Write> Writer<W> {
         self.out.flush()
     }
 
+    /// Has a new writer of a trace write nothing until it is finished, and then only the events of the last
+    /// `span_ns`, or as many of them as fit in `most_bytes`. All facts are kept.
+    pub fn keep_recent(&mut self, span_ns: u64, most_bytes: usize) {
+        self.recent = Some(Recent::new(span_ns, most_bytes));
+    }
+
+    /// How long the recent past that has been flushed is, if not all that was asked for has fitted.
+    pub fn recent_shortened_to(&self) -> Option<u64> {
+        self.recent.as_ref()?.shortened_to()
+    }
+
+    /// Writes the recent past as a whole file of its own, and carries on.
+    pub fn snapshot<O: Write>(&mut self, out: O, end: End) -> io::Result<O> {
+        self.flush()?;
+        let mut copy = Writer::new(out);
+        self.recent.iter().try_for_each(|recent| recent.copy_to(&mut copy))?;
+        copy.fact(&end.into());
+        copy.finish()
+    }
+
     /// Writes every record and the closing index.
     pub fn finish(mut self) -> io::Result<W> {
         self.flush()?;
+        if let Some(recent) = self.recent.take() {
+            recent.copy_to(&mut self)?;
+            self.flush()?;
+        }
         self.begin()?;
         let index_offset = self.written;
         for headers in std::mem::take(&mut self.index) {
@@ -246,7 +274,11 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    fn write(&mut self, Packed { header, body }: Packed) -> io::Result<()> {
+    pub(super) fn write(&mut self, chunk: Packed) -> io::Result<()> {
+        if let Some(recent) = &mut self.recent {
+            return recent.hold(chunk);
+        }
+        let Packed { header, body } = chunk;
         self.begin()?;
         self.out.write_all(&header)?;
         self.out.write_all(&body)?;

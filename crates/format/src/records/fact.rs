@@ -189,6 +189,14 @@ family! {
         cut_short: bool,
     }
 
+    /// Events that the user asked to leave out, and that are therefore no loss. Counts add up.
+    16 => Omission {
+        /// How many ended before the recent past, which is all that was kept.
+        earlier_events: u64,
+        /// Whether the GPUs' events were not recorded.
+        host_only: bool,
+    }
+
     /// A place in a program's code. Whatever is not known of it is zero.
     20 => Frame {
         kind: FrameKind,

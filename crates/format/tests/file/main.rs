@@ -3,9 +3,11 @@
 
 mod damage;
 mod forge;
+mod golden;
 mod growth;
 mod oracle;
 mod payloads;
+mod recent;
 mod round_trip;
 mod script;
 mod select;

@@ -37,6 +37,17 @@ impl<'p> Commentary<'p> {
                     std::process::id()
                 )
             }
+            News::TakingSnapshots => format!("to save the recent past: kill -USR1 {}", std::process::id()),
+            News::Snapshot { after_crash, written } => {
+                let cause = if after_crash { "a child has died; " } else { "" };
+                match written {
+                    Ok(path) => format!("{cause}saved the recent past in {}", path.display()),
+                    Err(why) => format!("{cause}cannot save the recent past beside {file}: {why}"),
+                }
+            }
+            News::WriteFailed(why) if self.plan.last_ns.is_some() => {
+                format!("cannot write {file}: {why}; make room, or name another file with -o")
+            }
             News::WriteFailed(why) => format!(
                 "cannot write {file}: {why}; recording has stopped and the program runs on; \
                  make room, or name another file with -o"
@@ -99,12 +110,19 @@ impl<'p> Commentary<'p> {
 
     fn summarise(&self, outcome: &Outcome, bytes: u64) {
         let wrote = format!("wrote {} ({}):", self.plan.output.display(), units::bytes(bytes));
-        say(format_args!(
-            "{} {}, {}",
-            if self.is_draft { "recorded" } else { &wrote },
-            units::counted(outcome.kernels, "kernel", "kernels"),
-            units::counted(outcome.copies, "copy", "copies"),
-        ));
+        let work = if self.plan.host_only {
+            format!("{}, and no device times", units::counted(outcome.launches, "launch", "launches"))
+        } else {
+            let kernels = units::counted(outcome.kernels, "kernel", "kernels");
+            format!("{kernels}, {}", units::counted(outcome.copies, "copy", "copies"))
+        };
+        let span_ns = outcome.shortened_to_ns.or(self.plan.last_ns);
+        let part =
+            span_ns.map(|ns| format!("the last {} of a run with ", units::duration(ns))).unwrap_or_default();
+        say(format_args!("{} {part}{work}", if self.is_draft { "recorded" } else { &wrote }));
+        if outcome.shortened_to_ns.is_some() {
+            say("no more of the past fitted in the memory that --last may take; --drop-calls makes room");
+        }
         if outcome.lost > 0 {
             let advice = if outcome.dropped > 0 { "; record again with a larger --ring-size" } else { "" };
             say(format_args!("lost {}{advice}", units::counted(outcome.lost, "event", "events")));

@@ -3,6 +3,7 @@
 mod commentary;
 pub mod converted;
 mod environment;
+pub mod reach;
 mod window;
 
 use std::ffi::OsString;
@@ -49,6 +50,8 @@ pub struct Args {
     /// Record this running process, whose copy of our library has started us, and print the socket
     #[arg(long, value_name = "PID", hide = true)]
     adopt: Option<u32>,
+    #[arg(skip)]
+    pub reach: reach::Reach,
     #[command(flatten)]
     window: window::Args,
     #[command(flatten)]
@@ -114,11 +117,16 @@ fn record(
         kfd: args.api.contains(&Layer::Kfd),
         arguments: args.arguments,
         stacks: args.stacks,
+        host_only: args.reach.host_only,
+        last_ns: args.reach.last_ns,
         keep_calls: args.keep_calls,
         drop_calls: args.drop_calls,
         ring_bytes: args.ring_size,
         signalled: triggers.each_ref().map(|it| *it == Some(gpureel_ring::Trigger::Signal)),
     };
+    if plan.last_ns.is_some() && plan.signalled.contains(&true) {
+        bail!("--last takes SIGUSR1 for its snapshots; start and stop the window in another way");
+    }
     let mut recorder = Command::new(std::env::current_exe()?);
     recorder.arg("recorder");
 

@@ -109,7 +109,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn write(mut page: Page, diff: &Diff) -> io::Result<()> {
     for (side, coverage) in [("Before", &diff.before), ("After", &diff.after)] {
-        if coverage.simulated || coverage.lost_events != Some(0) {
+        if !crate::caveats::lines(coverage).is_empty() {
             page.sentence("", &format!("{side}:"))?;
             page.caveats(coverage)?;
         }

@@ -69,6 +69,7 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         ("Events", events(overview)),
         ("Simulated", Vec::from_iter(simulated)),
         ("Complete", yes_unless(&coverage.incomplete_because)),
+        ("Left out", crate::caveats::left_out(coverage).collect()),
         ("Lost", losses(overview)),
         ("Replayable", yes_unless(&overview.not_replayable_because)),
         ("File", file(overview)),

@@ -11,6 +11,8 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     recording: recording::Args,
+    #[command(flatten)]
+    reach: recording::reach::Reach,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -21,7 +23,11 @@ enum Format {
     Ctf,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.recording.reach = args.reach;
+    if args.reach.last_ns.is_some() && matches!(args.format, Format::Ctf) {
+        anyhow::bail!("--last needs a .reel file; export that to CTF afterwards");
+    }
     match args.format {
         Format::Reel => recording::run(args.recording, None),
         Format::Ctf => recording::converted::ctf(args.recording),

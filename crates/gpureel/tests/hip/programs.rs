@@ -23,6 +23,11 @@ impl Gpu {
         self.stack.compile(include_str!("programs/known.hip"), self.architecture, flags)
     }
 
+    /// Builds `programs/troubled.hip`.
+    pub fn troubled(self) -> PathBuf {
+        self.stack.compile(include_str!("programs/troubled.hip"), self.architecture, &[])
+    }
+
     pub fn module(self) -> String {
         // ROCm 6 refuses a ragged grid for a kernel that was built without this.
         let flags: &[&str] = if self.has_rocm_6() { &["-fno-offload-uniform-block"] } else { &[] };

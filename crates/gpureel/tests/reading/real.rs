@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use gpureel_format::{Reel, Select};
 use serde_json::{Value, json};
 
-use crate::file::{File, assert_has, gpureel};
+use crate::file::{File, VERBS, assert_has, gpureel, stdout};
 
 fn path(name: &str) -> PathBuf {
     format!("{}/../../testdata/h200/{name}.reel", env!("CARGO_MANIFEST_DIR")).into()
@@ -34,6 +34,17 @@ fn assert_refused(output: std::process::Output, status: i32, words: &str) {
         "{message}"
     );
     assert!(message.contains(words), "{message}");
+}
+
+#[test]
+fn every_file_that_is_kept_opens_in_every_verb() {
+    let folders = ["h200", "golden"].map(|name| path("").parent().unwrap().with_file_name(name));
+    let files = folders.iter().flat_map(|it| it.read_dir().unwrap()).map(|it| it.unwrap().path());
+    let files = Vec::from_iter(files.filter(|it| it.extension().is_some_and(|it| it == "reel")));
+    assert!(files.len() >= 12);
+    for (file, verb) in files.iter().flat_map(|file| VERBS.map(|verb| (file, verb))) {
+        assert!(!stdout(&mut gpureel(verb, file)).is_empty());
+    }
 }
 
 #[test]

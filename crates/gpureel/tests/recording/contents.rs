@@ -98,16 +98,16 @@ fn short_lived_threads_share_a_ring_and_record_their_teardown() {
     thread_local!(static LOCAL: CallsWhenDropped = const { CallsWhenDropped });
 
     let (reel, _) = record("trace", |session| {
-        for _ in 0..1500 {
+        for _ in 0..10_000 {
             thread::spawn(|| LOCAL.with(|_| poll(session, 1))).join().unwrap();
         }
-        // A ring each would have touched 1,024 pages more than these.
+        // Their messages take 3.3 MB. A ring each would have touched 1,024 pages more than these.
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         if let Some(shared) = status.lines().find_map(|line| line.strip_prefix("RssShmem:")) {
-            assert!(shared.trim_end_matches("kB").trim().parse::<u32>().unwrap() < 2048, "{shared}");
+            assert!(shared.trim_end_matches("kB").trim().parse::<u32>().unwrap() < 4096, "{shared}");
         }
     });
-    assert_eq!((calls(&reel).len(), reel.facts().threads.len()), (3000, 1500));
+    assert_eq!((calls(&reel).len(), reel.facts().threads.len()), (20_000, 10_000));
 }
 
 #[test]

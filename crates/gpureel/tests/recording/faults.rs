@@ -144,7 +144,7 @@ fn a_full_disk_is_said_once_and_stops_only_the_recording() {
 }
 
 /// Overwrites random words of this process's shared memory, among those that are in use.
-fn scribble(random: &mut fastrand::Rng) {
+fn scribble(random: &mut fastrand::Rng, most_words: usize) {
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let (start, _) =
         maps.lines().find(|line| line.contains("memfd:gpureel")).unwrap().split_once('-').unwrap();
@@ -152,7 +152,7 @@ fn scribble(random: &mut fastrand::Rng) {
     // The header's first page and its cursors, the arena's first page, and the first thread's ring.
     let arena = size_of::<gpureel_ring::Header>().next_multiple_of(4096);
     let (offset, bytes) = [(0, 4608), (arena, 4096), (arena + (32 << 20), 4096)][random.usize(..3)];
-    for _ in 0..random.usize(1..200) {
+    for _ in 0..random.usize(1..most_words) {
         let word = random.u64(..) >> random.u32(..64);
         // SAFETY: the word is in the mapping, which holds nothing but atomic integers.
         unsafe { region.byte_add(offset).add(random.usize(..bytes / 8)).write_volatile(word) };
@@ -171,7 +171,7 @@ fn a_program_that_scribbles_over_its_rings_cannot_hurt_the_recorder() {
                 crate::payloads::upload(session, at, b"some data");
                 session.intern(format!("{at:500}").as_bytes());
             }
-            scribble(&mut seeded());
+            scribble(&mut seeded(), 200);
         });
         let mut running = Running::start(command.env("SEED", seed.to_string()));
         running.await_pause();
@@ -187,6 +187,47 @@ fn a_program_that_scribbles_over_its_rings_cannot_hurt_the_recorder() {
         }
     }
     assert!(noticed >= 12, "{noticed}");
+}
+
+/// The recorder is running, and the messages that are overwritten are of every family.
+fn scribble_while_recording(seeds: u64) {
+    for seed in 0..seeds {
+        let site = Site::new();
+        let mut command = site.recording("trace --ring-size 4K", |session| {
+            std::thread::spawn(|| {
+                for at in 0.. {
+                    session.device_event(launch_call(session));
+                    session.lost(&format!("cause {}", at % 50), 1);
+                }
+            });
+            let mut random = seeded();
+            for _ in 0..random.usize(1..20) {
+                std::thread::sleep(Duration::from_micros(random.u64(..3000)));
+                scribble(&mut random, 4);
+            }
+            std::process::exit(7);
+        });
+        let ended = run(command.env("SEED", seed.to_string())).expect_status(7);
+        assert!(
+            !ended.stderr.contains("the recorder met") && !ended.stderr.contains("killed;"),
+            "{seed}: {ended:?}"
+        );
+        if site.path(FILE).exists() {
+            assert!(site.reel().is_closed(), "seed {seed}");
+            run(&mut site.gpureel(&format!("summary {FILE}"))).expect_status(0);
+        }
+    }
+}
+
+#[test]
+fn a_program_that_scribbles_while_the_recorder_reads_cannot_hurt_it() {
+    scribble_while_recording(10);
+}
+
+#[test]
+#[ignore = "takes a minute: cargo xtask soak"]
+fn nor_can_a_thousand_that_scribble_while_the_recorder_reads() {
+    scribble_while_recording(1000);
 }
 
 #[test]

@@ -9,8 +9,11 @@ mod drift;
 #[path = "../../../inject/src/ending.rs"]
 mod ending;
 mod faults;
+mod growing;
 mod guest;
 mod harness;
+mod last;
 mod launch_path;
 mod manners;
 mod payloads;
+mod rival;

@@ -218,6 +218,8 @@ facts! { |source, it|
         complete: Integer = source.coverage.complete,
         incomplete_because: String = some(source.coverage.incomplete_because.join("\n")),
         lost_events: Integer = source.coverage.lost_events,
+        earlier_events: Integer = source.coverage.earlier_events,
+        host_only: Integer = source.coverage.host_only,
     }
     devices in source.reel.facts().devices.iter() => {
         device: Integer = it.id,

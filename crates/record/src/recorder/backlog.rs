@@ -20,6 +20,8 @@ pub enum Delivery {
     Corrupt(ProcessId),
     /// Everything that had been pushed by this time has been delivered.
     Tick(Time),
+    /// The user wants a file of the recent past.
+    Snapshot,
     /// Nothing more will come from a process. If `cut_short`, it was killed or is still running.
     Ended {
         process: ProcessId,

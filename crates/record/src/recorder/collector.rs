@@ -165,6 +165,12 @@ impl<'b> Collector<'b> {
             Notice::Order(Order::Signal { to_start }) => {
                 self.signals.push(if to_start { Flag::Start } else { Flag::Stop })
             }
+            Notice::Order(Order::Snapshot) => {
+                let now = self.clock.now();
+                self.guests.iter_mut().for_each(|guest| _ = guest.drain(self.backlog));
+                self.backlog.put(Delivery::Tick(now));
+                self.backlog.put(Delivery::Snapshot);
+            }
             Notice::SupervisorGone => self.supervised = false,
         }
         for region in self.guests.iter().filter_map(|guest| guest.region.as_ref()) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use gpureel_format::fact::{Host, Mode, Recording};
+use gpureel_format::fact::{Host, Mode, Omission, Recording};
 
 use super::Clock;
 use super::output::Writer;
@@ -22,6 +22,9 @@ pub fn describe(plan: &Plan, clock: Clock, writer: &mut Writer<'_>) {
         zeroed: plan.zero,
     };
     writer.fact(&recording.into());
+    if plan.host_only {
+        writer.fact(&Omission { host_only: true, ..Omission::default() }.into());
+    }
 
     let (names, memory) = (rustix::system::uname(), rustix::system::sysinfo());
     let system = [names.sysname(), names.release(), names.machine()].map(|name| name.to_bytes());

@@ -21,6 +21,7 @@ mod payloads;
 mod process;
 pub(crate) mod procfs;
 mod sieve;
+mod snapshots;
 mod stacks;
 mod symbols;
 mod transcriber;
@@ -87,6 +88,7 @@ pub fn serve() -> io::Result<()> {
         kfd: plan.kfd,
         arguments: plan.arguments,
         stacks: plan.stacks,
+        host_only: plan.host_only,
         origin: clock.origin,
         ring_bytes: plan.ring_bytes,
     };

@@ -126,8 +126,11 @@ impl Process {
             Event::Call(call) => {
                 self.issued_work |=
                     matches!(call.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill);
-                self.join.call(call);
-                self.write_kernels(reel)?;
+                reel.outcome.launches = reel.outcome.launches.saturating_add(call.launches.into());
+                if !reel.host_only {
+                    self.join.call(call);
+                    self.write_kernels(reel)?;
+                }
             }
             Event::Memcpy(_) => reel.outcome.copies += 1,
             Event::Memset(_)
@@ -273,7 +276,8 @@ impl Process {
         }
     }
 
-    pub fn end(mut self, time: Time, cut_short: bool, reel: &mut Reel<'_>) -> io::Result<()> {
+    /// Gives whether it has died by itself, with work on a GPU unaccounted for.
+    pub fn end(mut self, time: Time, cut_short: bool, reel: &mut Reel<'_>) -> io::Result<bool> {
         self.read_header(reel);
         let has = |flag| self.region.as_ref().is_some_and(|region| region.header().has(flag));
         let (attached, flushed) = (has(Flag::Attached), has(Flag::Flushed) && !cut_short);
@@ -294,7 +298,7 @@ impl Process {
         let complete = !self.failed && !cut_short && (flushed || !self.issued_work);
         reel.outcome.incomplete |= !complete;
         reel.writer.fact(&ProcessEnd { process: self.id, time, complete }.into());
-        Ok(())
+        Ok(!complete && !self.failed && !cut_short)
     }
 }
 

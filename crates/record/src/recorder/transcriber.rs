@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
+use std::path::Path;
 
 use gpureel_format::fact::{self, End, Ending};
 use gpureel_format::{ProcessId, Time};
@@ -13,11 +14,13 @@ use super::output::{Output, Writer};
 use super::process::Process;
 use super::sieve::Sieve;
 use super::stacks::Modules;
-use super::{Clock, announce, host};
+use super::{Clock, announce, host, snapshots};
 use crate::protocol::{Exit, News, Outcome, Plan};
 
 /// A killed recorder loses about this much of the past.
 const FLUSH_PERIOD_NS: u64 = 1_000_000_000;
+/// The most memory that the recent past takes, compressed.
+const MOST_RECENT_BYTES: usize = 128 << 20;
 
 /// The file, and what all processes share of it.
 pub struct Reel<'o> {
@@ -26,6 +29,7 @@ pub struct Reel<'o> {
     pub modules: Modules,
     pub outcome: Outcome,
     pub capture: bool,
+    pub host_only: bool,
     pub sieve: Sieve,
     /// Whether there is anything but facts. Until there is, the output is left alone.
     pub has_records: bool,
@@ -50,14 +54,16 @@ pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backl
         modules: Modules::default(),
         outcome: Outcome::default(),
         capture: plan.capture,
+        host_only: plan.host_only,
         sieve: Sieve::new(plan),
         has_records: false,
         failures_told: HashSet::new(),
     };
+    plan.last_ns.inspect(|&span_ns| reel.writer.keep_recent(span_ns, MOST_RECENT_BYTES));
     host::describe(plan, clock, &mut reel.writer);
     let mut transcriber = Transcriber { reel, processes: BTreeMap::new(), now: Time(0), flushed: None };
 
-    let written = transcriber.run(backlog);
+    let written = transcriber.run(plan, backlog);
     let Transcriber { reel: Reel { writer, mut outcome, has_records, .. }, processes, .. } = transcriber;
     let (finished, written) = match written {
         Ok(()) if has_records => (true, writer.finish().map(drop)),
@@ -95,7 +101,9 @@ struct Transcriber<'o> {
 
 impl Transcriber<'_> {
     /// Runs until the last delivery, or until an error before it.
-    fn run(&mut self, backlog: &Backlog) -> io::Result<()> {
+    fn run(&mut self, plan: &Plan, backlog: &Backlog) -> io::Result<()> {
+        // A job's ranks die together, and one snapshot shows why.
+        let mut awaits_crash = plan.last_ns.is_some();
         loop {
             let reel = &mut self.reel;
             match backlog.take() {
@@ -110,8 +118,13 @@ impl Transcriber<'_> {
                     self.now = now;
                     self.processes.values_mut().try_for_each(|process| process.tick(now, reel))?;
                 }
+                Delivery::Snapshot => self.snapshot(plan, false),
                 Delivery::Ended { process, time, cut_short } => {
-                    self.processes.remove(&process).map_or(Ok(()), |it| it.end(time, cut_short, reel))?;
+                    let ended = self.processes.remove(&process).map(|it| it.end(time, cut_short, reel));
+                    if ended.unwrap_or(Ok(false))? && std::mem::take(&mut awaits_crash) {
+                        self.now = self.now.max(time);
+                        self.snapshot(plan, true);
+                    }
                 }
                 Delivery::Finished(time, exit) => {
                     let (ending, status) = match exit {
@@ -120,10 +133,14 @@ impl Transcriber<'_> {
                         Exit::Unknown => (Ending::Unknown, 0),
                     };
                     reel.writer.fact(&End { time, ending, status }.into());
+                    if plan.last_ns.is_some() {
+                        reel.writer.flush()?;
+                        reel.outcome.shortened_to_ns = reel.writer.recent_shortened_to();
+                    }
                     return Ok(());
                 }
             }
-            self.flush_if_due()?;
+            self.flush_if_due(plan)?;
         }
     }
 
@@ -138,11 +155,24 @@ impl Transcriber<'_> {
         self.processes.insert(id, Process::new(id, region));
     }
 
+    fn snapshot(&mut self, plan: &Plan, after_crash: bool) {
+        self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
+        let written = match self.reel.has_records {
+            true => snapshots::save(&mut self.reel.writer, Path::new(&plan.output), self.now),
+            false => Err(io::Error::other("nothing has been recorded yet")),
+        };
+        let written = written.map(Into::into).map_err(|error| error.to_string());
+        announce(News::Snapshot { after_crash, written });
+    }
+
     /// The first record is written at once, so that from then on there is a file that opens.
-    fn flush_if_due(&mut self) -> io::Result<()> {
+    fn flush_if_due(&mut self, plan: &Plan) -> io::Result<()> {
         if self.reel.has_records && self.flushed.is_none_or(|at| self.now.since(at) >= FLUSH_PERIOD_NS) {
             self.flushed = Some(self.now);
-            self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
+            // Facts outlast the recent past, so there one a second would grow without bound.
+            if plan.last_ns.is_none() {
+                self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
+            }
             self.reel.writer.flush()?;
         }
         Ok(())

@@ -65,7 +65,7 @@ pub fn supervise(
     on_news: impl FnMut(News),
 ) -> Result<(ExitStatus, Finished), Error> {
     let (happen, happenings) = mpsc::channel();
-    let mut caught = signals::catch(plan.signalled.contains(&true))?;
+    let mut caught = signals::catch(plan.signalled.contains(&true) || plan.last_ns.is_some())?;
     let mut recorder = Recorder::start(plan, recorder, happen.clone())?;
 
     let (name, arguments) =
@@ -153,6 +153,7 @@ fn watch(
     // For each signal that is to come, whether it starts the window.
     let mut edges = [true, false].into_iter().zip(plan.signalled).filter(|it| it.1).map(|it| it.0).peekable();
     edges.peek().inspect(|&&to_start| on_news(News::AwaitingSignal { to_start }));
+    plan.last_ns.inspect(|_| on_news(News::TakingSnapshots));
     for happening in happenings {
         match (happening, ended) {
             (Happening::Report(Report::News(news)), _) => on_news(news),
@@ -170,6 +171,9 @@ fn watch(
                 }));
                 // A recorder that was stopped would never finish the file.
                 signal(&recorder.child, Signal::CONT);
+            }
+            (Happening::Signal(libc::SIGUSR1), _) if plan.last_ns.is_some() => {
+                recorder.order(Order::Snapshot)
             }
             (Happening::Signal(libc::SIGUSR1), _) => {
                 edges.next().inspect(|&to_start| recorder.order(Order::Signal { to_start }));

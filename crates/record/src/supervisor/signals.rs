@@ -47,11 +47,11 @@ fn set_ignored(signal: c_int, ignored: bool) {
 }
 
 /// Catches the signals that are not ignored. Unlike an ignored one, a caught one is reset by `exec`.
-pub fn catch(for_window: bool) -> io::Result<Signals> {
+pub fn catch(with_usr1: bool) -> io::Result<Signals> {
     // With SIGCHLD ignored, the program's exit status would be thrown away.
     set_ignored(SIGCHLD, false);
     Signals::new(
-        CAUGHT.into_iter().filter(|&signal| !was_ignored(signal)).chain(for_window.then_some(SIGUSR1)),
+        CAUGHT.into_iter().filter(|&signal| !was_ignored(signal)).chain(with_usr1.then_some(SIGUSR1)),
     )
 }
 

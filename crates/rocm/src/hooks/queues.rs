@@ -182,6 +182,9 @@ impl Tracer {
             (VENDOR, VENDOR_BARRIER) => barrier(1),
             _ => return,
         };
+        if self.session.settings().host_only {
+            return;
+        }
 
         // SAFETY: the packet is about to use this signal.
         let borrowed_at =

@@ -110,7 +110,7 @@ replacements! {
                 let owners = Owners::for_new_queue();
                 shield(|tracer| {
                     tracer.queues.insert(*queue, owners);
-                    hsa.hsa_amd_profiling_set_profiler_enabled(*queue, 1)
+                    (!tracer.session.settings().host_only).then(|| hsa.hsa_amd_profiling_set_profiler_enabled(*queue, 1))
                 });
                 register(*queue, queues::intercept as *const (), Box::leak(Box::new(Queue { agent, device, number: OnceLock::new(), owners })));
             }
@@ -240,7 +240,9 @@ impl Tracer {
                     replace(slot, &SITES[place].real, sites::thunk(place));
                 }
             }
-            hsa.hsa_amd_profiling_async_copy_enable(true);
+            if !self.session.settings().host_only {
+                hsa.hsa_amd_profiling_async_copy_enable(true);
+            }
         }
         if self.session.wants_ops() {
             hsa.on_fault(Box::new(|what| {

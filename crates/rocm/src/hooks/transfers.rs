@@ -98,7 +98,7 @@ impl Tracer {
         let left = *lock(&current.transfer);
         let Some(device) = event.device.filter(|_| left.bytes > 0) else { return };
         let is_on_gpu = [left.from.0, left.to.0].contains(&Memory::Device);
-        if is_on_gpu && !*IS_DEFERRED {
+        if is_on_gpu && !*IS_DEFERRED && !self.session.settings().host_only {
             let end = event.start.after(event.duration);
             self.finished(
                 left.copy(Origin { device, stream: current.stream, call: current.id, enqueued: end }),
@@ -154,6 +154,7 @@ pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
         let work = transfer
             .copy(Origin { enqueued: start, ..tracer.origin(device, 0, Role::Copy, Default::default()) });
         match copy.signal {
+            _ if tracer.session.settings().host_only => {}
             Some(signal) => tracer.completions.expect(Submitted { work, agent: None, signal, borrowed_at }),
             None => tracer.finished(work, start, gpureel_probe::now().since(start)),
         }
