@@ -21,6 +21,7 @@ const SOURCES: &[&str] = &[
     "crates/cuda",
     "crates/format",
     "crates/inject",
+    "crates/memtrace",
     "crates/probe",
     "crates/ring",
     "crates/rocm",

@@ -1,4 +1,4 @@
-//! The machine code of AMD's CDNA GPUs: kernel descriptors, and a decoder whose text is LLVM's.
+//! The machine code of AMD's CDNA GPUs: kernel descriptors, a decoder whose text is LLVM's, and a small assembler.
 //!
 //! Internal to gpureel.
 //!
@@ -18,6 +18,7 @@
 
 mod access;
 mod architecture;
+mod assembler;
 mod descriptor;
 mod encoding;
 mod instruction;
@@ -29,6 +30,7 @@ mod vector;
 
 pub use access::{Access, Action, Atomic, Half, Space};
 pub use architecture::{Architecture, UnknownArchitecture};
+pub use assembler::{Assembler, Holds, Value, Write};
 pub use descriptor::{KernelDescriptor, SystemSgpr, UserSgpr};
 pub use instruction::{Instruction, Undecodable, decode};
 pub use operand::{Operand, Place, State, Type, sgpr};

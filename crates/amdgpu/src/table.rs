@@ -64,7 +64,7 @@ macro_rules! opcodes {
             }
         }
 
-        pub(super) static TABLE: &[$crate::table::Group<$name, Shape>] = &[$(
+        pub(crate) static TABLE: &[$crate::table::Group<$name, Shape>] = &[$(
             $crate::table::Group {
                 encoding: $crate::encoding::Encoding::$encoding,
                 shape: Shape::$shape,

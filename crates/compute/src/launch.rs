@@ -82,7 +82,7 @@ impl<'a> Launch<'a> {
     pub fn start(&self, wave: &mut Wave, position: [u32; 3], index: usize) {
         let Self { dispatch, descriptor, .. } = self;
         wave.pc = dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset());
-        wave.scc = false;
+        (wave.place, wave.scc) = ((position, index), false);
         wave.mode = Mode(descriptor.mode());
         wave.scratch.clear();
         wave.clear_rows();

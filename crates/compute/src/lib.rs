@@ -49,7 +49,7 @@ mod wave;
 mod workgroup;
 
 pub use dispatch::Dispatch;
-pub use gpureel_amdgpu::Architecture;
-pub use memory::{LDS_APERTURE, LDS_BYTES, Memory, SCRATCH_APERTURE, Span};
+pub use gpureel_amdgpu::{Action, Architecture};
+pub use memory::{LDS_APERTURE, LDS_BYTES, Memory, SCRATCH_APERTURE, Span, Watcher};
 pub use processor::{Processor, RESIDENT_WAVES};
 pub use stop::Stop;

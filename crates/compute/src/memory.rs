@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use gpureel_amdgpu::Action;
+
 /// The flat addresses that lead to a workgroup's LDS. The driver must report this aperture.
 pub const LDS_APERTURE: Range<u64> = aperture(1);
 
@@ -41,4 +43,17 @@ pub unsafe trait Memory: Sync {
     /// A wave has interrupted the host, with this value in `m0`. That is how a kernel wakes a thread that
     /// waits for a signal, as device-side `printf` and `malloc` do.
     fn interrupt(&self, _payload: u32) {}
+
+    /// Where to tell what a dispatch does, if anybody wants to know.
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        None
+    }
+}
+
+/// Is told what a dispatch does.
+pub trait Watcher {
+    /// A wave is about to execute so many instructions.
+    fn instructions(&self, count: usize);
+    /// A thread, by its index in its workgroup, is about to reach global memory with a vector instruction.
+    fn access(&self, workgroup: [u32; 3], thread: usize, action: Action, address: u64);
 }

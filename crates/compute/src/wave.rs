@@ -11,6 +11,8 @@ use crate::{LDS_APERTURE, SCRATCH_APERTURE};
 pub struct Wave {
     /// The address of the next instruction.
     pub pc: u64,
+    /// Its workgroup's position, and its own index there.
+    pub place: ([u32; 3], usize),
     pub scc: bool,
     pub mode: Mode,
     pub sgprs: [u32; 128],
@@ -22,8 +24,8 @@ pub struct Wave {
 
 impl Wave {
     pub fn new() -> Self {
-        let (pc, scc, mode, scratch, files) = Default::default();
-        Self { pc, scc, mode, sgprs: [0; 128], scratch, files }
+        let (pc, place, scc, mode, scratch, files) = Default::default();
+        Self { pc, place, scc, mode, sgprs: [0; 128], scratch, files }
     }
 
     /// Makes all the vector and accumulation registers zero.

@@ -92,7 +92,9 @@ impl Member {
         let wave = &mut self.wave;
         loop {
             let mut flow = Flow::Next;
-            for (instruction, bytes) in machine.code.block(wave.pc, &mut machine.global)? {
+            let block = machine.code.block(wave.pc, &mut machine.global)?;
+            machine.global.watcher.inspect(|it| it.instructions(block.len()));
+            for (instruction, bytes) in block {
                 let pc = wave.pc;
                 wave.pc = pc.wrapping_add((*bytes).into());
                 if has_lanes(instruction) {

@@ -13,6 +13,7 @@ mod driver;
 mod headers;
 #[cfg(feature = "hooks")]
 mod hooks;
+mod locate;
 #[cfg(feature = "replay")]
 mod replay;
 mod sys;
@@ -22,4 +23,4 @@ pub use driver::{CAPTURE_NEEDS, Card, Driver, DriverError, Version};
 #[cfg(feature = "hooks")]
 pub use hooks::{start, start_nvtx, subscribe};
 #[cfg(feature = "replay")]
-pub use replay::Cuda;
+pub use replay::{Cuda, USUAL_METRICS};

@@ -49,6 +49,10 @@ enum Verb {
     Find(verbs::find::Args),
     /// Write a small capture of one launch, with its real input and output
     Extract(verbs::extract::Args),
+    /// Record each load, store and atomic of a capture's kernels, on a replay
+    Memtrace(verbs::memtrace::Args),
+    /// Read an NVIDIA GPU's hardware counters over a capture's kernels, on a replay
+    Counters(verbs::counters::Args),
     /// Copy a capture without the data that the program copied
     Strip(verbs::strip::Args),
     /// Write a trace in another format, for a viewer, a database or a script
@@ -82,6 +86,8 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::ReplayWorker { job, file, answer } => worker::serve(&job, &file, &answer),
         Verb::Find(args) => verbs::find::run(args),
         Verb::Extract(args) => verbs::extract::run(args),
+        Verb::Memtrace(args) => verbs::memtrace::run(args),
+        Verb::Counters(args) => verbs::counters::run(args),
         Verb::Strip(args) => verbs::strip::run(args),
         Verb::Export(args) => verbs::export::run(args),
         Verb::Query(args) => verbs::query::run(args),

@@ -1,6 +1,7 @@
 //! Records a GPU program into one file, shows where the time went, and replays it bit for bit.
 #![forbid(unsafe_code)]
 
+mod amendment;
 mod caveats;
 mod cli;
 mod injected;

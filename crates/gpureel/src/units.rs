@@ -37,6 +37,30 @@ pub fn bytes(n: u64) -> String {
     scaled(n, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
 }
 
+/// A size that the user has typed, such as `64K` or `16 MiB`.
+pub fn parse_bytes(size: &str) -> Option<u64> {
+    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
+    let unit = match unit.trim_start().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return None,
+    };
+    number.parse::<u64>().ok()?.checked_mul(unit)
+}
+
+/// A measured value, such as `1,048,576`, `93.2` or `0.00410`.
+pub fn real(value: f64) -> String {
+    match value.abs() {
+        size if (size >= 1000.0 || size.fract() == 0.0) && size < 1e18 => {
+            format!("{}{}", if value < 0.0 { "-" } else { "" }, count(size.round() as u64))
+        }
+        size @ 1e-4..1000.0 => format!("{value:.0$}", (2.0 - size.log10().floor()) as usize),
+        _ => format!("{value:.2e}"),
+    }
+}
+
 /// A rate such as `25.0 GB/s`, in the decimal units in which vendors state theirs.
 pub fn bandwidth(bytes_per_second: u64) -> String {
     scaled(bytes_per_second, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
@@ -88,6 +112,10 @@ mod tests {
     fn counts_are_grouped_and_agree_with_their_nouns() {
         assert_eq!([0, 999, 1000, 201_000].map(count), ["0", "999", "1,000", "201,000"]);
         assert_eq!([1, 2].map(|n| counted(n, "copy", "copies")), ["1 copy", "2 copies"]);
+        assert_eq!(
+            [0.0, -1234.5, 93.24, 0.0041, 1e-9].map(real),
+            ["0", "-1,235", "93.2", "0.00410", "1.00e-9"]
+        );
         assert_eq!([share(1, 8), share(0, 0)], ["12.5%", "-"]);
     }
 }

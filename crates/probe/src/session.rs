@@ -113,7 +113,8 @@ impl Session {
         self.orders.take(count)
     }
 
-    pub(crate) fn launches_so_far(&self) -> u64 {
+    /// How many launch numbers have been taken.
+    pub fn launches_so_far(&self) -> u64 {
         self.launches.0.load(Relaxed)
     }
 

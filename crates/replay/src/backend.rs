@@ -139,4 +139,9 @@ pub trait Backend {
     fn fill_rows(&mut self, stream: &Self::Stream, fill: &Fill, rows: u64) -> Result;
     fn wait_for_value(&mut self, stream: &Self::Stream, wait: &WaitForValue) -> Result;
     fn launch(&mut self, stream: &Self::Stream, function: &Self::Function, launch: &Launch<'_>) -> Result;
+
+    /// Has the hardware count over an idle GPU's next launch, which it may run several times from the same memory.
+    fn begin_counting(&mut self, gpu: Ordinal, metrics: &[String]) -> Result;
+    /// The value of each metric, once that launch has ended.
+    fn end_counting(&mut self, gpu: Ordinal) -> Result<Vec<f64>>;
 }

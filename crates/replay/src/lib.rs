@@ -33,12 +33,12 @@ mod staging;
 mod tally;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
-pub use debug::{Checkpoint, Debugger, Extract, Found, Nans, Quarry, SCAN_SOURCE, Search};
+pub use debug::{Checkpoint, Counted, Debugger, Extract, Found, Nans, Quarry, SCAN_SOURCE, Search};
 pub use element::Element;
 pub use error::{Error, Result};
 pub use foreign::{Arguments, aligned, c_name};
 pub use live::Buffer;
-pub use outline::{Argument, Near, Outline};
+pub use outline::{Argument, Launches, Near, Outline};
 pub use part::Part;
 pub use plan::{Needed, Plan};
 pub use progress::Progress;

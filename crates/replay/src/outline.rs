@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gpureel_format::op::{Op, Parameter};
-use gpureel_format::{Dim3, Reel, Text};
+use gpureel_format::{Dim3, Ops, Reel, Text};
 use serde::Serialize;
 
 use crate::live::Live;
@@ -41,6 +41,45 @@ pub struct Outline {
     pub block: Dim3,
     pub arguments: Vec<Argument>,
     buffers: Vec<(Buffer, Option<String>)>,
+}
+
+/// Goes through a process's launches, in the order of a replay.
+pub struct Launches<'r> {
+    ops: Ops<'r>,
+    live: Live,
+    /// How many have gone by, and the number of the last.
+    at: (u64, u64),
+}
+
+impl<'r> Launches<'r> {
+    /// Before the first.
+    pub fn new(reel: &'r Reel, plan: &Plan) -> Self {
+        Launches { ops: reel.ops(plan.process), live: Live::default(), at: (0, 0) }
+    }
+
+    /// Goes to the next, and gives its place from 1 and its number.
+    pub fn advance(&mut self) -> Result<Option<(u64, u64)>> {
+        while let Some(op) = self.ops.read()? {
+            // The plan has found that each can be applied.
+            let _ = self.live.apply(&op);
+            if let Op::Launch(it) = op {
+                self.at = (self.at.0 + 1, it.launch);
+                return Ok(Some(self.at));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Goes on to the one at a place, and gives its number.
+    pub fn advance_to(&mut self, place: u64) -> Result<Option<u64>> {
+        while self.at.0 < place && self.advance()?.is_some() {}
+        Ok((self.at.0 == place).then_some(self.at.1))
+    }
+
+    /// The memory that exists now.
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        self.live.buffers()
+    }
 }
 
 impl Outline {

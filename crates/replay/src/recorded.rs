@@ -31,9 +31,13 @@ impl Recorded {
         };
         let launches = Some((part.first_launch, part.last_launch));
         let (mut found, mut first, mut names) = (Recorded::default(), None, HashMap::new());
-        for event in
-            reel.events(Select { class: Some(Class::Device), process: Some(process), time, launches })
-        {
+        for event in reel.events(Select {
+            class: Some(Class::Device),
+            process: Some(process),
+            time,
+            launches,
+            except: None,
+        }) {
             let Event::Kernel(kernel) = event?.1 else { continue };
             if wanted(&kernel) {
                 let Kernel { start, duration, launch, name, .. } = kernel;

@@ -4,6 +4,7 @@
 
 mod alter;
 mod bench;
+mod debugging;
 mod features;
 mod jobs;
 mod refusals;
@@ -63,7 +64,9 @@ fn main() -> Result<ExitCode> {
 
     // The slow ones start first.
     let mut tests = Tests::default();
-    for add in [jobs::add, stacks::add, replays::add, features::add, traces::add, refusals::add] {
+    for add in
+        [jobs::add, debugging::add, stacks::add, replays::add, features::add, traces::add, refusals::add]
+    {
         add(&mut tests);
     }
     tests.0.retain(|(name, _)| args.names.is_empty() || args.names.iter().any(|part| name.contains(part)));

@@ -40,7 +40,13 @@ impl Counts {
             Event::Kernel(_) => self.kernels += 1,
             Event::Memcpy(_) => self.memcpys += 1,
             Event::Memset(_) => self.memsets += 1,
-            Event::Barrier(_) | Event::Arguments(_) | Event::Range(_) | Event::Counter(_) => {}
+            Event::Barrier(_)
+            | Event::Arguments(_)
+            | Event::Range(_)
+            | Event::Counter(_)
+            | Event::Inspection(_)
+            | Event::Access(_)
+            | Event::Step(_) => {}
         }
     }
 }

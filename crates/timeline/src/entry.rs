@@ -174,7 +174,7 @@ impl<'a> Entry<'a> {
                 };
                 (it.duration, 0, Detail::Range(range))
             }
-            Event::Counter(_) => return None,
+            Event::Counter(_) | Event::Inspection(_) | Event::Access(_) | Event::Step(_) => return None,
             Event::Arguments(it) => {
                 pending.keep(process, *it);
                 return None;

@@ -61,6 +61,7 @@ impl Filter {
         });
         let select = Select {
             class: self.class(),
+            except: Some(Class::Inspection),
             process: processes
                 .as_ref()
                 .filter(|set| set.len() == 1)
@@ -109,7 +110,11 @@ impl Filter {
             Event::Kernel(it) => (Kind::Kernel, Some(it.device), Some(it.stream), it.call),
             Event::Memcpy(it) => (Kind::Memcpy, Some(it.device), Some(it.stream), it.call),
             Event::Barrier(it) => (Kind::Barrier, Some(it.device), Some(it.stream), it.call),
-            Event::Arguments(_) | Event::Counter(_) => return false,
+            Event::Arguments(_)
+            | Event::Counter(_)
+            | Event::Inspection(_)
+            | Event::Access(_)
+            | Event::Step(_) => return false,
             Event::Range(_) => (Kind::Range, None, None, 0),
             Event::Memset(it) => (Kind::Memset, Some(it.device), Some(it.stream), it.call),
         };

@@ -48,6 +48,7 @@ mod summary;
 mod tally;
 mod timing;
 mod transfer;
+mod unfinished;
 
 pub use advice::{Fault, Finding, Occurrences};
 pub use arguments::{Argument, PendingArguments};
@@ -72,8 +73,9 @@ pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
 pub use replayable::{not_replayable_because, working_processes};
 pub use strips::{Column, Strip, Strips};
 pub use summary::{
-    Activity, CallRow, CauseRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, OperatorRow, ProcessRow,
-    RangeRow, StreamRow, Summary,
+    Activity, CallRow, CauseRow, CounterRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, OperatorRow,
+    ProcessRow, RangeRow, StreamRow, Summary,
 };
 pub use timing::Timing;
 pub use transfer::{CopyRow, Direction, FillRow, Traffic};
+pub use unfinished::Unfinished;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use gpureel_format::event::Event;
 use gpureel_format::fact::{Ending, Mode};
 use gpureel_format::{Class, Contents, Reel, Result, Select, Text};
 use serde::Serialize;
 
-use crate::{Counts, Coverage, DeviceInfo, HostInfo, LinkInfo, not_replayable_because};
+use crate::{Counts, Coverage, DeviceInfo, HostInfo, LinkInfo, Unfinished, not_replayable_because};
 
 /// What a file is a recording of. Whatever the file does not say is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -43,6 +44,8 @@ pub struct Overview {
     /// The events of each kind.
     #[serde(flatten)]
     pub counts: Counts,
+    /// The launches that are not known to have ended, by stream.
+    pub unfinished: Vec<Unfinished>,
     /// The steps of a replay, in all processes.
     pub operations: u64,
     /// The machine.
@@ -118,7 +121,9 @@ impl FileBytes {
         let mut bytes = FileBytes { total: reel.size(), ..FileBytes::default() };
         for chunk in reel.chunks() {
             match chunk.class {
-                Some(Class::Host | Class::Device) => bytes.events += chunk.size(),
+                Some(Class::Host | Class::Device | Class::Inspection | Class::Counters) => {
+                    bytes.events += chunk.size()
+                }
                 Some(Class::Operations) => bytes.operations += chunk.size(),
                 Some(Class::Block) => bytes.payloads += chunk.size(),
                 Some(Class::Dictionary) => bytes.dictionary += chunk.size(),
@@ -133,11 +138,14 @@ impl FileBytes {
 impl Overview {
     /// Describes a file. This reads all of it but its payloads.
     pub fn of(reel: &Reel) -> Result<Overview> {
-        let mut counts = Counts::default();
-        let mut events = reel.events(Select::default());
+        let (mut counts, mut ran) = (Counts::default(), 0);
+        let mut events = reel.events(Select { except: Some(Class::Inspection), ..Select::default() });
         while let Some((_, event)) = events.read()? {
             counts.add(&event);
+            ran += u64::from(matches!(event, Event::Kernel(it) if it.launch > 0));
         }
+        // Another tool's trace may simply have stopped before its last kernels.
+        let is_short = ran < counts.launches && reel.facts().import.is_none();
         let operations = reel.chunks().iter().fold(0u64, |sum, chunk| match chunk.contents {
             Contents::Records(bounds) if chunk.class == Some(Class::Operations) => {
                 sum.saturating_add(bounds.records)
@@ -164,6 +172,7 @@ impl Overview {
             replayable: not_replayable_because.is_empty(),
             not_replayable_because,
             counts,
+            unfinished: if is_short { Unfinished::all(reel)? } else { Vec::new() },
             operations,
             host: facts.host.map(|host| HostInfo::new(reel, &host)),
             devices: facts.devices.iter().map(|device| DeviceInfo::new(reel, device)).collect(),

@@ -7,20 +7,27 @@
 mod training;
 
 use std::error::Error;
+use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
 use gpureel_format::Reel;
-use gpureel_timeline::Job;
+use gpureel_timeline::{Job, Summary};
 use gpureel_viewer::{Document, Server, Trace};
 
 const KERNELS: u64 = 10_000_000;
+const REPORT_BYTES: usize = 10_000_000;
+
+fn read(path: &Path) -> gpureel_format::Result<Document> {
+    let job = Job { reel: Reel::open(path)?, files: Vec::new() };
+    Ok(Document::new(Trace::new(path.display().to_string(), job)?, None))
+}
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     if let [_, flag, path] = &Vec::from_iter(std::env::args())[..]
         && flag == "--serve"
     {
-        let (server, job) = (Server::bind(0)?, Job { reel: Reel::open(path)?, files: Vec::new() });
-        let document = Document::new(Trace::new(path.clone(), job)?, None);
+        let (server, document) = (Server::bind(0)?, read(path.as_ref())?);
         println!("{}", server.address());
         server.serve(&document);
     }
@@ -29,5 +36,17 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let mut driver = Command::new("npm");
     driver.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/web")).args(["run", "--silent", "bench", "--"]);
     let status = driver.arg(std::env::current_exe()?).arg(file.path()).arg(KERNELS.to_string()).status()?;
+
+    let began = Instant::now();
+    Summary::of(&Reel::open(file.path())?)?;
+    println!("A summary alone, for comparison: {:.2?}", began.elapsed());
+    let began = Instant::now();
+    let saved = read(file.path())?.save(REPORT_BYTES)?;
+    println!(
+        "A report: {:.2?}, {} bytes, merged under {:?} ns",
+        began.elapsed(),
+        saved.html.len(),
+        saved.grain_ns
+    );
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

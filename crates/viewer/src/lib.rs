@@ -7,6 +7,7 @@
 //! [`Document::save`] has coarsened to fit. `web/src/data.ts` declares the JSON of both.
 #![forbid(unsafe_code)]
 
+mod accesses;
 mod flame;
 mod index;
 mod overview;
@@ -17,6 +18,7 @@ mod server;
 use gpureel_format::Reel;
 use gpureel_timeline::{Alignment, Job, Summary};
 
+use crate::accesses::Inspections;
 use crate::index::Index;
 pub use crate::query::{Direction, Search, Window};
 pub use crate::saved::{SaveError, Saved};
@@ -32,6 +34,7 @@ pub struct Trace {
     files: Vec<Alignment>,
     summary: Summary,
     index: Index,
+    inspections: Inspections,
 }
 
 impl Trace {
@@ -39,7 +42,7 @@ impl Trace {
     /// suggests.
     pub fn new(name: String, Job { reel, files }: Job) -> gpureel_format::Result<Trace> {
         let (index, summary) = Index::with_summary(&reel)?;
-        Ok(Trace { name, reel, files, summary, index })
+        Ok(Trace { inspections: Inspections::of(&reel)?, name, reel, files, summary, index })
     }
 
     /// Where its time went.

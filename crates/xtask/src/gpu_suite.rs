@@ -41,7 +41,7 @@ pub fn build(output: &Path) -> Result<()> {
                 eprintln!("xtask: nvcc {}", name.display());
                 let mut nvcc = shell::command(toolkit.join("bin/nvcc"));
                 // PTX lets the driver compile for any other GPU.
-                nvcc.args("-O2 -std=c++17 -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90,code=[sm_90,compute_90] -Xlinker=-s".split(' '));
+                nvcc.args("-O2 -lineinfo -std=c++17 -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90,code=[sm_90,compute_90] -Xlinker=-s".split(' '));
                 run(nvcc
                     .arg(&source)
                     .args(runtime.split(' '))
@@ -52,6 +52,17 @@ pub fn build(output: &Path) -> Result<()> {
             }
             files.push((program, bin.join(name)));
         }
+    }
+
+    for (name, flags) in
+        [("equal.cubin", "-cubin -arch=sm_90"), ("equal.ptx", "-ptx"), ("faulty.ptx", "-ptx -DFAULTY")]
+    {
+        let mut nvcc = shell::command(toolkit.join("bin/nvcc"));
+        run(nvcc
+            .args(flags.split(' '))
+            .arg(sources.join("kernels/rebuilt.cu"))
+            .arg("-o")
+            .arg(output.join(name)))?;
     }
 
     let bytes = files.iter().map(|(from, to)| fs::copy(from, to)).sum::<Result<u64, _>>()?;

@@ -56,7 +56,10 @@ fn main() -> Result<()> {
             setup()?;
             amd_tables::write()?;
             nvidia::write_scan_kernel()?;
-            run(cargo("run --package gpureel-cuda-bindgen --").args(nvidia::newest_headers()?))
+            nvidia::write_patches()?;
+            run(cargo("run --package gpureel-cuda-bindgen --")
+                .args(nvidia::newest_headers()?)
+                .arg(nvidia::sanitizer()?.join("include")))
         }
     }
 }

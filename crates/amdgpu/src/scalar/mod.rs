@@ -4,7 +4,8 @@ mod table;
 mod text;
 
 pub use table::ScalarOp;
-use table::{Shape, TABLE};
+use table::Shape;
+pub(crate) use table::TABLE;
 
 use crate::encoding::{Bits, Encoding};
 use crate::table::Group;

@@ -4,7 +4,7 @@ use crate::table::opcodes;
 
 /// What an instruction's immediate field is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     /// It has none.
     Plain,
     /// The last source.

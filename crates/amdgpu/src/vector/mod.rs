@@ -7,6 +7,7 @@ mod text;
 
 pub use dpp::{Dpp, Shuffle};
 use table::Shape;
+pub(crate) use table::TABLE;
 pub use table::VectorOp;
 
 use crate::Operand;

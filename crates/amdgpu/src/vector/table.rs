@@ -4,7 +4,7 @@ use crate::table::opcodes;
 
 /// How an instruction departs from taking its sources and giving its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     /// It does not.
     Plain,
     /// It has only its short form.

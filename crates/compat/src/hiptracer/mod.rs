@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
+use gpureel_format::event::Event;
+use gpureel_format::{Class, Reel, Select};
 use gpureel_interop::export::output::Output;
 
 use crate::{Host, Program, switch, variable};
@@ -35,15 +37,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
-    match args.tool.or_else(|| variable("HIPTRACER_TOOL")).as_deref() {
-        None | Some("capture") => {}
-        Some(tool @ ("memtrace" | "binint")) => {
-            return Err(host.not_here(format!(
-                "this gpureel cannot look inside kernels, as {tool} does; use -t capture"
-            )));
-        }
-        Some(tool) => bail!("there is no tool named {tool}; use -t capture"),
-    }
+    let is_memtrace = match args.tool.or_else(|| variable("HIPTRACER_TOOL")).as_deref() {
+        None | Some("capture") => false,
+        Some("memtrace" | "binint") => true,
+        Some(tool) => bail!("there is no tool named {tool}; use -t capture or -t memtrace"),
+    };
     let output = args
         .output
         .or_else(|| variable("HIPTRACER_EVENTDB").map(PathBuf::from))
@@ -54,17 +52,35 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     // Better now than after the program has run.
     Output::new(&output, true, true).with_context(cannot_write)?;
 
-    if let Some(library) = &args.library {
+    if is_memtrace && args.program.adopt.is_some() {
+        return Err(host.not_here(
+            "memtrace needs the command, and not LD_PRELOAD alone; run `hiptracer -t memtrace`".into(),
+        ));
+    } else if let Some(library) = args.library.as_ref().filter(|_| !is_memtrace) {
         return preload(library, &args.program, &output, skip, debug);
     }
     let flags = ["capture", "--arguments", "--no-host-data"];
-    host.record(&flags[..if skip { 3 } else { 2 }], args.program, &|reel| {
+    let flags = if is_memtrace {
+        &["trace", "--arguments", "--memtrace"]
+    } else {
+        &flags[..if skip { 3 } else { 2 }]
+    };
+    host.record(flags, args.program, &|reel| {
         let tell = |line: &str| debug.then(|| host.say(line));
         let write =
             |file: &tempfile::NamedTempFile| database::write(reel, file.path(), &|line| _ = tell(line));
         Output::new(&output, true, true).and_then(|it| it.file(write)).with_context(cannot_write)?;
+        if is_memtrace {
+            host.say(&format!("COUNT: {}", accesses(reel)?));
+        }
         host.say(&format!("CAPTURE COMPLETE: wrote {}", output.display()));
         Ok(())
+    })
+}
+
+fn accesses(reel: &Reel) -> Result<u64> {
+    reel.events(Select { class: Some(Class::Inspection), ..Select::default() }).try_fold(0, |sum, event| {
+        Ok(sum + if let Event::Inspection(it) = event?.1 { it.accesses.iter().sum() } else { 0 })
     })
 }
 

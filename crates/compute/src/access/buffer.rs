@@ -4,6 +4,7 @@ use gpureel_amdgpu::{Access, Operand, Place, Space};
 
 use super::segment::{Segment, Update};
 use super::{Global, Scratch, transfer};
+use crate::Watcher;
 use crate::lanes::{LANES, Lanes, each};
 use crate::stop::Exception;
 use crate::wave::Wave;
@@ -83,6 +84,14 @@ impl Bounded<'_, '_> {
 }
 
 impl Segment for Bounded<'_, '_> {
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        self.global.watcher
+    }
+
+    fn is_global(&self, lane: usize, address: u64) -> bool {
+        self.holds(lane, address, 1)
+    }
+
     fn load<const N: usize>(&mut self, lane: usize, address: u64) -> Result<u64, Exception> {
         match self.holds(lane, address, N) {
             true => self.global.load::<N>(lane, address),

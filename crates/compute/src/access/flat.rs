@@ -3,7 +3,7 @@
 use super::segment::{Segment, Update};
 use super::{Global, Lds, Scratch};
 use crate::stop::Exception;
-use crate::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::{LDS_APERTURE, SCRATCH_APERTURE, Watcher};
 
 /// All the memory that a wave can reach.
 pub struct Flat<'a, 'b> {
@@ -26,6 +26,14 @@ macro_rules! route {
 }
 
 impl Segment for Flat<'_, '_> {
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        self.global.watcher
+    }
+
+    fn is_global(&self, _: usize, address: u64) -> bool {
+        !SCRATCH_APERTURE.contains(&address) && !LDS_APERTURE.contains(&address)
+    }
+
     #[inline(always)]
     fn load<const N: usize>(&mut self, lane: usize, address: u64) -> Result<u64, Exception> {
         route!(self.load(lane, address))

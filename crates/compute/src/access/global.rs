@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::segment::{Segment, Update, load_bytes, store_bytes};
 use crate::stop::Exception;
-use crate::{Memory, Span};
+use crate::{Memory, Span, Watcher};
 
 /// A dispatch's view of a [`Memory`]. It must not outlive the dispatch, as its spans do not.
 pub struct Global<'a> {
     memory: &'a dyn Memory,
+    pub watcher: Option<&'a dyn Watcher>,
     /// The span of the last access, where the next lane's nearly always is too.
     recent: Span,
     /// The spans that have been resolved, by their first address.
@@ -24,6 +25,7 @@ impl<'a> Global<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
         Self {
             memory,
+            watcher: memory.watcher(),
             recent: Span { gpu: 0..0, host: std::ptr::null_mut(), writable: false },
             known: BTreeMap::new(),
         }
@@ -68,6 +70,10 @@ impl<'a> Global<'a> {
 }
 
 impl Segment for Global<'_> {
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        self.watcher
+    }
+
     #[inline(always)]
     fn load<const N: usize>(&mut self, lane: usize, address: u64) -> Result<u64, Exception> {
         let Some(host) = self.locate::<N>(address, false)? else { return load_bytes(self, lane, address, N) };

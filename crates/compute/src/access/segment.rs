@@ -1,9 +1,20 @@
 //! What global memory, LDS and scratch have in common.
 
+use crate::Watcher;
 use crate::stop::Exception;
 
 /// Memory that is accessed `N` bytes at a time, where `N` is 1, 2, 4 or 8. An address need not be aligned.
 pub trait Segment {
+    /// Who is to be told of accesses to global memory.
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        None
+    }
+
+    /// Whether a lane's address leads there, in a segment that has a watcher.
+    fn is_global(&self, _lane: usize, _address: u64) -> bool {
+        true
+    }
+
     fn load<const N: usize>(&mut self, lane: usize, address: u64) -> Result<u64, Exception>;
 
     /// Writes the low bytes of `value`.

@@ -14,6 +14,13 @@ pub fn transfer(
     addresses: &Lanes<u64>,
     segment: &mut impl Segment,
 ) -> Result<(), Exception> {
+    if let Some(watcher) = segment.watcher() {
+        for lane in (0..LANES)
+            .filter(|&lane| wave.exec() >> lane & 1 != 0 && segment.is_global(lane, addresses[lane]))
+        {
+            watcher.access(wave.place.0, wave.place.1 * LANES + lane, access.action, addresses[lane]);
+        }
+    }
     let mut transfer = Transfer { segment, addresses, exec: wave.exec() };
     match access.action {
         Action::Load { bytes, signed, half } => pieces(bytes).try_for_each(|(dword, bytes)| {

@@ -4,6 +4,8 @@
 
 use std::path::Path;
 
+use bindgen::callbacks::{DeriveTrait, ImplementsTrait, ParseCallbacks};
+
 const DRIVER_FUNCTIONS: &str = "
     cuInit cuDriverGetVersion cuGetErrorName cuThreadExchangeStreamCaptureMode cuPointerGetAttributes
     cuDevice(GetCount|GetName|GetUuid_v2|GetPCIBusId|GetAttribute|TotalMem_v2|CanAccessPeer|GetP2PAttribute)
@@ -27,10 +29,27 @@ const CUPTI_TYPES: &str = "
     CUpti_(CallbackData|ResourceData|ModuleResourceData|GraphData|CallbackIdResource|ActivityMemoryKind|ActivityFlag)
     CUpti_Activity(Kernel(9|1[0-3])|Memcpy[5-7]|MemcpyPtoP[45]|Memset[45])";
 
+const PROFILER_FUNCTIONS: &str = "
+    cuptiProfiler(Initialize|GetCounterAvailability) cuptiDeviceGetChipName
+    cuptiProfilerHost(Initialize|ConfigAddMetrics|GetConfigImage|GetConfigImageSize|EvaluateToGpuValues)
+    cuptiRangeProfiler(Enable|GetCounterDataSize|CounterDataImageInitialize|SetConfig|Start|Stop|DecodeData)";
+
+const SANITIZER_FUNCTIONS: &str = "
+    sanitizer(Subscribe|EnableDomain|AddPatches|PatchInstructions|PatchModule|SetLaunchCallbackData|GetFunctionPcAndSize)
+    sanitizer(Alloc|AllocHost|MemcpyHostToDeviceAsync|MemcpyDeviceToHost|StreamSynchronize)";
+const SANITIZER_TYPES: &str = "
+    Sanitizer_CallbackId(Resource|Launch|Graphs)
+    Sanitizer_(Resource(Context|Module|Memory)Data|ResourceMemoryFlags|LaunchData|GraphNodeLaunchData)";
+
 /// The second version of `cuEventElapsedTime` is not in every driver.
 const HEADER: &str = "
     #include <cuda.h>
-    #include <cupti.h>
+        #include <cupti.h>
+    #include <cupti_profiler_host.h>
+    #include <cupti_range_profiler.h>
+    #include <cupti_target.h>
+    #include <sanitizer_callbacks.h>
+
     #undef cuEventElapsedTime
     CUresult cuEventElapsedTime(float *milliseconds, CUevent began, CUevent ended);";
 
@@ -71,8 +90,34 @@ fn main() -> anyhow::Result<()> {
         .allowlist_type(any_of(CUPTI_TYPES))
         .blocklist_file(".*/cuda\\.h");
 
+    let profiler = base()
+        .dynamic_library_name("Profiler")
+        .raw_line("use super::cupti::CUptiResult;")
+        .raw_line("use super::driver::*;")
+        .allowlist_function(any_of(PROFILER_FUNCTIONS))
+        .blocklist_file(".*/(cuda|cupti_result)\\.h");
+    let sanitizer = base()
+        .dynamic_library_name("Sanitizer")
+        .raw_line("use super::driver::*;")
+        .allowlist_function(any_of(SANITIZER_FUNCTIONS))
+        .allowlist_type(any_of(SANITIZER_TYPES))
+        .parse_callbacks(Box::new(Copyable))
+        .blocklist_file(".*/cuda\\.h");
+
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../src/sys");
     driver.generate()?.write_to_file(folder.join("driver.rs"))?;
     cupti.generate()?.write_to_file(folder.join("cupti.rs"))?;
+    profiler.generate()?.write_to_file(folder.join("profiler.rs"))?;
+    sanitizer.generate()?.write_to_file(folder.join("sanitizer.rs"))?;
     Ok(())
+}
+
+/// The driver's types are declared elsewhere, and can be copied.
+#[derive(Debug)]
+struct Copyable;
+
+impl ParseCallbacks for Copyable {
+    fn blocklisted_type_implements_trait(&self, _: &str, it: DeriveTrait) -> Option<ImplementsTrait> {
+        (it == DeriveTrait::Copy).then_some(ImplementsTrait::Yes)
+    }
 }

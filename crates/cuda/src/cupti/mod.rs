@@ -2,13 +2,13 @@
 
 #[cfg(feature = "hooks")]
 pub(crate) mod layout;
-mod locate;
 
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
 use crate::Version;
 use crate::driver::c_bytes;
+use crate::locate::Clues;
 use crate::sys::cupti::{self as sys, *};
 
 /// Names the library to use, in place of the search.
@@ -30,7 +30,7 @@ impl Cupti {
             });
         }
         let mut rejected = String::new();
-        for path in locate::candidates(driver.major) {
+        for path in Clues::gather().candidates(driver.major) {
             match Cupti::load(&path, driver) {
                 Ok(cupti) => return Ok(cupti),
                 Err(why) if path.is_absolute() => rejected = format!(" ({why})"),
@@ -44,7 +44,7 @@ impl Cupti {
         ))
     }
 
-    fn load(path: &Path, driver: Version) -> Result<Cupti, String> {
+    pub(crate) fn load(path: &Path, driver: Version) -> Result<Cupti, String> {
         // SAFETY: the file is CUPTI by its name or by the user's word, and CUPTI's functions have the
         // declared types.
         let api = unsafe { sys::Cupti::new(path) }.map_err(|error| error.to_string())?;

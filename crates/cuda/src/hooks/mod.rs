@@ -16,6 +16,7 @@ mod dispatch;
 mod functions;
 mod graphs;
 mod launches;
+mod memtrace;
 mod modules;
 mod nodes;
 mod nvtx;
@@ -23,6 +24,7 @@ mod recent;
 mod rival;
 mod runtime;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Once, OnceLock};
 
 use gpureel_format::fact::{Library, Mode};
@@ -63,13 +65,17 @@ fn shield(body: impl FnOnce(&'static Tracer)) {
 /// Starts recording this process's use of CUDA, if there is a recorder. The driver has this called from
 /// within the first `cuInit`.
 pub fn start() {
-    if TRACER.get().is_none() && gpureel_probe::attach().is_some() {
+    static IS_TRIED: AtomicBool = AtomicBool::new(false);
+    if gpureel_probe::attach().is_some() && !IS_TRIED.swap(true, Ordering::Relaxed) {
         gpureel_probe::shield(|session| install(session).unwrap_or_else(|message| session.fail(&message)));
     }
 }
 
 fn install(session: &'static Session) -> Result<(), String> {
     let driver = &*Box::leak(Box::new(Driver::load()?));
+    if let Some(log) = gpureel_memtrace::log::Log::from_environment(|why| session.fail(why)) {
+        return memtrace::install(session, driver, log);
+    }
     let cupti = &*Box::leak(Box::new(Cupti::find(driver.version())?));
     for (name, version) in [("CUDA driver", driver.version()), ("CUPTI", cupti.version())] {
         let (name, version) =

@@ -4,13 +4,18 @@
 //! file is used as a host pointer. Unless a block says more, that is why its calls are sound.
 
 mod addresses;
+mod counters;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::ptr::null_mut;
 
 use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
 use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
+use self::counters::Counters;
+pub use self::counters::USUAL_METRICS;
 use crate::driver::{cu, device_location, is_fault};
 use crate::sys::driver::*;
 use crate::{Driver, DriverError, attributes};
@@ -44,6 +49,7 @@ pub struct Cuda {
     current: Option<Ordinal>,
     staging: (*mut u8, usize),
     arguments: Arguments,
+    counters: HashMap<Ordinal, Counters>,
 }
 
 impl Cuda {
@@ -66,6 +72,7 @@ impl Cuda {
             current: None,
             staging: (null_mut(), 0),
             arguments: Arguments::default(),
+            counters: HashMap::new(),
         })
     }
 
@@ -373,6 +380,22 @@ impl Backend for Cuda {
             4 => on!(self, gpu, cuStreamWaitValue32_v2(stream, address, value as u32, condition as u32)),
             _ => on!(self, gpu, cuStreamWaitValue64_v2(stream, address, value, condition as u32)),
         }?)
+    }
+
+    fn begin_counting(&mut self, gpu: Ordinal, metrics: &[String]) -> Result {
+        let (version, context) = (self.on(gpu)?.version(), self.contexts[gpu.0].unwrap_or_default());
+        match self.counters.entry(gpu) {
+            Entry::Occupied(known) => known.into_mut().start(),
+            Entry::Vacant(new) => {
+                Counters::new(version, context, gpu.0, metrics).and_then(|it| new.insert(it).start())
+            }
+        }
+        .map_err(BackendError::Refused)
+    }
+
+    fn end_counting(&mut self, gpu: Ordinal) -> Result<Vec<f64>> {
+        self.on(gpu)?;
+        self.counters.get_mut(&gpu).map_or(Ok(Vec::new()), Counters::stop).map_err(BackendError::Refused)
     }
 
     fn launch(

@@ -1,4 +1,4 @@
-//! Declarations of the parts of the driver and CUPTI that gpureel uses.
+//! Declarations of the parts of the driver, CUPTI and the Sanitizer API that gpureel uses.
 #![allow(
     nonstandard_style,
     dead_code,
@@ -10,3 +10,5 @@
 
 pub mod cupti;
 pub mod driver;
+pub mod profiler;
+pub mod sanitizer;

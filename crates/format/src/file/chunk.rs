@@ -31,12 +31,21 @@ pub enum Class {
     Block = 5,
     /// The headers of other chunks.
     Index = 6,
+    /// What one process's instrumented kernels did.
+    Inspection = 7,
+    /// What hardware counted over one process's kernels.
+    Counters = 8,
 }
 
 impl Class {
     fn from_code(code: u8) -> Option<Class> {
         use Class::*;
-        [Dictionary, Host, Device, Operations, Block, Index].into_iter().find(|&class| class as u8 == code)
+        let all = [Dictionary, Host, Device, Operations, Block, Index, Inspection, Counters];
+        all.into_iter().find(|&class| class as u8 == code)
+    }
+
+    pub(super) fn has_events(self) -> bool {
+        matches!(self, Class::Host | Class::Device | Class::Inspection | Class::Counters)
     }
 }
 
@@ -113,7 +122,7 @@ impl Chunk {
         let class = Class::from_code(header[4]);
         let mut descriptor = Input(&header[FIXED_BYTES..checked]);
         let contents = match class {
-            Some(Class::Host | Class::Device | Class::Operations) => Contents::Records(Bounds {
+            Some(class) if class.has_events() || class == Class::Operations => Contents::Records(Bounds {
                 process: ProcessId(descriptor.number()? as u32),
                 records: descriptor.number()?,
                 keys: (descriptor.number()?, descriptor.number()?),

@@ -38,7 +38,7 @@ impl Storage {
         Ok(Storage { input, len })
     }
 
-    fn read(&mut self, offset: u64, len: u64) -> Result<Vec<u8>> {
+    pub fn read(&mut self, offset: u64, len: u64) -> Result<Vec<u8>> {
         if offset.saturating_add(len) > self.len {
             return Err(Malformed("a chunk runs past the end of the file").at(offset));
         }

@@ -1,6 +1,6 @@
 //! Reads the rows of many chunks in the order of their keys.
 //!
-//! A chunk is opened only when the merge reaches its least key, and each table is dropped after its
+//! A chunk is opened only when the merge is about to pass its least key, and each table is dropped after its
 //! last row. Chunks are written in nearly the order of their keys, so only a few are open at a time,
 //! however long the file is.
 
@@ -95,7 +95,7 @@ impl<'r> Merge<'r> {
             }
         }
         while let Some((chunk, bounds)) =
-            self.closed.pop_if(|(_, bounds)| self.open.peek().is_none_or(|top| bounds.keys.0 <= top.key))
+            self.closed.pop_if(|(_, bounds)| self.open.peek().is_none_or(|top| bounds.keys.0 < top.key))
         {
             self.open_chunk(chunk, bounds)?;
         }

@@ -7,7 +7,7 @@ use std::io::{self, Cursor};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use super::chunk::{Bounds, Chunk, Class, Contents};
+use super::chunk::{Bounds, Chunk, Class, Contents, Packed};
 use super::dictionary::{Dictionary, Facts};
 use super::error::{Error, Malformed, Result};
 use super::index::{Listing, Seekable, Storage};
@@ -31,8 +31,10 @@ pub struct Reel {
 /// a chunk that is read gives all of its events.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Select {
-    /// [`Class::Host`] or [`Class::Device`] alone.
+    /// One class of events alone.
     pub class: Option<Class>,
+    /// All classes but one.
+    pub except: Option<Class>,
     /// One process alone.
     pub process: Option<ProcessId>,
     /// Chunks that reach into this time.
@@ -44,7 +46,8 @@ pub struct Select {
 impl Select {
     fn admits(&self, class: Class, bounds: &Bounds) -> bool {
         let meets = |a: (u64, u64), b: (u64, u64)| a.0 <= b.1 && b.0 <= a.1;
-        matches!(class, Class::Host | Class::Device)
+        class.has_events()
+            && self.except != Some(class)
             && self.class.is_none_or(|wanted| wanted == class)
             && self.process.is_none_or(|wanted| wanted == bounds.process)
             && self.time.is_none_or(|(from, to)| meets((from.0, to.0), bounds.keys))
@@ -221,6 +224,15 @@ impl Reel {
             _ => None,
         });
         chunks.collect()
+    }
+
+    /// A chunk as it is stored.
+    pub(super) fn packed(&self, chunk: &Chunk) -> Result<Packed> {
+        let mut storage = self.storage.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Packed {
+            header: storage.read(chunk.offset, chunk.header_bytes.into())?,
+            body: storage.stored(chunk)?,
+        })
     }
 
     pub(super) fn body(&self, chunk: &Chunk) -> Result<Vec<u8>> {

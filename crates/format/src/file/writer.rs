@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::chunk::{Bounds, Class, Contents, Packed, PackedBlock};
 use super::recent::Recent;
 use super::table::TableBuilder;
-use super::{FORMAT_VERSION, MAGIC, index};
+use super::{FORMAT_VERSION, MAGIC, Reel, index};
 use crate::event::Event;
 use crate::fact::{End, Fact, Frame, FrameKind, Name, Stack};
 use crate::op::Op;
@@ -66,6 +66,8 @@ pub struct Writer<W> {
     out: W,
     written: u64,
     strings: HashMap<Box<[u8]>, Text>,
+    /// How many strings there are. Another writer's file may have one twice.
+    named: u32,
     frames: HashMap<(FrameKind, [Text; 3], u32, u64), FrameId>,
     stacks: HashMap<(StackId, FrameId), StackId>,
     /// How many frames and stacks there are, with any that came as plain facts.
@@ -87,6 +89,7 @@ impl<W: Write> Writer<W> {
             out,
             written: 0,
             strings: HashMap::new(),
+            named: 0,
             frames: HashMap::new(),
             stacks: HashMap::new(),
             numbered: (0, 0),
@@ -96,6 +99,18 @@ impl<W: Write> Writer<W> {
             index: Vec::new(),
             recent: None,
         }
+    }
+
+    /// Begins a file with all of another's chunks but those of one class. Strings keep their ids.
+    pub fn replacing(reel: &Reel, class: Class, out: W) -> super::Result<Self> {
+        let mut writer = Writer::new(out);
+        writer.strings.extend(reel.strings().zip(1..).map(|(bytes, id)| (bytes.into(), Text(id))));
+        writer.named = reel.strings().count() as u32;
+        writer.numbered = (reel.facts().frames.len() as u32, reel.facts().stacks.len() as u32);
+        for chunk in reel.chunks().iter().filter(|it| it.class != Some(class)) {
+            writer.write(reel.packed(chunk)?)?;
+        }
+        Ok(writer)
     }
 
     /// How many bytes have been written.
@@ -112,7 +127,8 @@ impl<W: Write> Writer<W> {
         if let Some(&text) = self.strings.get(bytes) {
             return text;
         }
-        let id = self.strings.len() as u32 + 1;
+        self.named += 1;
+        let id = self.named;
         self.strings.insert(bytes.into(), Text(id));
         self.fact(&Name { id, bytes }.into());
         Text(id)
@@ -154,6 +170,8 @@ impl<W: Write> Writer<W> {
     pub fn event(&mut self, process: ProcessId, event: &Event) -> io::Result<()> {
         let class = match event {
             Event::Call(_) | Event::Arguments(_) | Event::Range(_) => Class::Host,
+            Event::Inspection(_) | Event::Access(_) | Event::Step(_) => Class::Inspection,
+            Event::Counter(it) if it.kernel != Text::NONE => Class::Counters,
             _ => Class::Device,
         };
         self.record(process, class, |pending| pending.push(event, Some(event.span().1.0), event.launches()))

@@ -55,6 +55,17 @@ code! {
     }
 }
 
+code! {
+    /// What an instruction does to global memory.
+    enum AccessKind {
+        Load = 0 "load",
+        Store = 1 "store",
+        Atomic = 2 "atomic",
+        /// On AMD, a load that is made once for a whole wave.
+        ScalarLoad = 3 "scalar_load",
+    }
+}
+
 family! {
     /// Something that took time.
     enum Event;
@@ -211,6 +222,82 @@ family! {
         value: u64,
         /// The name of the kernel that it was counted over.
         kernel: Text,
+        /// That kernel's launch number, if it was counted in a replay.
+        launch: u64,
+    }
+
+    /// A launch that was to be instrumented, and all that it did. Its accesses and steps come after it.
+    49 => Inspection {
+        /// That of its kernel.
+        start: Time,
+        /// Zero.
+        duration: u64,
+        launch: u64,
+        /// Its name, mangled.
+        kernel: Text,
+        /// Why it was not instrumented.
+        skipped: Text,
+        /// How many there were of each [`AccessKind`], counting each active lane.
+        accesses: [u64; 4],
+        /// Of all accesses.
+        bytes: u64,
+        /// How many of them are not in the file.
+        dropped: u64,
+        /// Whether the log filled up during the run, so that steps too may be missing.
+        is_cut: bool,
+        /// Instructions that may reach global memory and could not be instrumented: on AMD each time that a wave
+        /// executed one, and on NVIDIA each in the kernel's code.
+        unseen: u64,
+        /// How many scalar, vector, matrix and memory instructions its waves executed. Zeros on NVIDIA.
+        instructions: [u64; 4],
+    }
+
+    /// One lane's access to global memory.
+    50 => Access {
+        /// That of its kernel.
+        start: Time,
+        /// Zero.
+        duration: u64,
+        launch: u64,
+        /// Shared by the lanes that made it with one instruction. It counts from 1 in each launch.
+        request: u64,
+        kind: AccessKind,
+        address: u64,
+        bytes: u32,
+        block: Dim3,
+        thread: Dim3,
+        /// The instruction's address in an AMD code object, or its offset in an NVIDIA kernel.
+        pc: u64,
+        /// Its disassembly, on AMD.
+        instruction: Text,
+        file: Text,
+        line: u32,
+        /// The start of the allocation that holds all of its bytes, or 0 if none does.
+        allocation: u64,
+        allocation_bytes: u64,
+        /// That allocation's mangled name, if it is a variable.
+        variable: Text,
+    }
+
+    /// A wave has begun a run of instructions with no branch in it. A wave's steps are in order.
+    51 => Step {
+        /// That of its kernel.
+        start: Time,
+        /// Zero.
+        duration: u64,
+        launch: u64,
+        /// From 1 in each launch.
+        step: u64,
+        block: Dim3,
+        /// From 0 in each block.
+        wave: u32,
+        /// A bit for each that was active.
+        lanes: u64,
+        /// As in [`Access`].
+        pc: u64,
+        instructions: u32,
+        file: Text,
+        line: u32,
     }
 }
 
@@ -226,6 +313,9 @@ impl Event {
             Event::Arguments(it) => (it.start, it.duration),
             Event::Range(it) => (it.start, it.duration),
             Event::Counter(it) => (it.start, it.duration),
+            Event::Inspection(it) => (it.start, it.duration),
+            Event::Access(it) => (it.start, it.duration),
+            Event::Step(it) => (it.start, it.duration),
         };
         (start, start.after(duration))
     }
@@ -235,6 +325,10 @@ impl Event {
         let (first, count) = match self {
             Event::Call(call) => (call.launch, call.launches),
             Event::Kernel(kernel) => (kernel.launch, 1),
+            Event::Counter(Counter { launch, .. })
+            | Event::Inspection(Inspection { launch, .. })
+            | Event::Access(Access { launch, .. })
+            | Event::Step(Step { launch, .. }) => (*launch, 1),
             _ => return None,
         };
         (first != 0 && count != 0).then(|| (first, first.saturating_add(u64::from(count) - 1)))

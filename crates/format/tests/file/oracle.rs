@@ -103,7 +103,7 @@ pub fn read(bytes: &[u8]) -> File {
     let described = described_records();
     while let Some(chunk) = chunk(&mut rest) {
         match chunk.class {
-            1..=4 => file.tables(&chunk, &described),
+            1..=4 | 7 | 8 => file.tables(&chunk, &described),
             5 => assert_eq!(blake3::hash(&chunk.body).as_bytes()[..], chunk.descriptor),
             6 => {
                 index.extend(chunk.body);
@@ -151,7 +151,7 @@ impl File {
             for row in 0..rows {
                 let text = show(record, numbers.iter().map(|it| it[row]), strings.iter().map(|it| it[row]));
                 self.records.push(record.kind, bounds.map_or(0, |bounds| bounds[0] as u32), text);
-                let duration = if matches!(chunk.class, 2 | 3) { numbers[1][row] } else { 0 };
+                let duration = if matches!(chunk.class, 2 | 3 | 7 | 8) { numbers[1][row] } else { 0 };
                 keys.extend([numbers[0][row], numbers[0][row].saturating_add(duration)]);
             }
             assert!(bounds.is_none() || numbers[0].is_sorted());
@@ -202,6 +202,7 @@ fn show<'a>(
             "stack" => format!("StackId({})", number()),
             "handle" => format!("Handle({})", number()),
             "words" => format!("{:?}", [(); 16].map(|()| number())),
+            "totals" => format!("{:?}", [(); 4].map(|()| number())),
             "dim3" => format!("{:?}", [number(), number(), number()]),
             "bytes" => format!("{:?}", string()),
             "payload" => match (number(), string()) {

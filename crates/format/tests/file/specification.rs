@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpureel_format::Family;
-use gpureel_format::event::{Event, Memory, RangeKind, Role};
+use gpureel_format::event::{AccessKind, Event, Memory, RangeKind, Role};
 use gpureel_format::fact::{Ending, Fact, FrameKind, Mode, Vendor};
 use gpureel_format::op::{Condition, Op, StreamKind};
 use proptest::prelude::*;
@@ -25,6 +25,7 @@ fn type_name(rust: &'static str) -> &'static str {
         "Handle" => "handle",
         "Dim3" => "dim3",
         "Words" => "words",
+        "[u64;4]" => "totals",
         "&'a[u8]" => "bytes",
         "Payload<'a>" => "payload",
         _ => rust,
@@ -49,7 +50,8 @@ fn it_has_every_code() {
             Vec::from_iter($code::ALL.iter().map(|&value| format!("{} {}", value as u64, value.label()))).join(", "),
         )),*]};
     }
-    let expected = listed!(Condition, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, StreamKind);
+    let expected =
+        listed!(Condition, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, AccessKind, StreamKind);
     let expected = BTreeMap::from_iter(expected.iter().map(|(code, values)| (*code, values.as_str())));
     assert_eq!(oracle::described_codes(), expected);
 }

@@ -10,13 +10,15 @@ pub struct Commentary<'p> {
     plan: &'p Plan,
     simulated: bool,
     is_draft: bool,
+    /// The verb to suggest for a trace.
+    pub next: &'static str,
     /// It draws itself only on a terminal.
     bar: Option<ProgressBar>,
 }
 
 impl<'p> Commentary<'p> {
     pub fn new(plan: &'p Plan, simulated: bool) -> Self {
-        Commentary { plan, simulated, is_draft: false, bar: None }
+        Commentary { plan, simulated, is_draft: false, next: "summary", bar: None }
     }
 
     /// A file that is only there to be converted is not worth naming.
@@ -146,7 +148,7 @@ impl<'p> Commentary<'p> {
             let flag = if self.simulated { " --sim" } else { "" };
             say(format_args!("next: `gpureel summary {file}` or `gpureel replay{flag} {file}`"));
         } else {
-            say(format_args!("next: `gpureel summary {file}`"));
+            say(format_args!("next: `gpureel {} {file}`", self.next));
         }
     }
 }

@@ -3,6 +3,7 @@
 mod commentary;
 pub mod converted;
 mod environment;
+pub mod instrumentation;
 pub mod reach;
 mod window;
 
@@ -11,11 +12,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{anyhow, bail};
-use gpureel_record::{Error, MAX_RING_BYTES, MIN_RING_BYTES, Plan, Refusal};
+use gpureel_record::{Error, Finished, MAX_RING_BYTES, MIN_RING_BYTES, Outcome, Plan, Refusal};
 
 use self::commentary::Commentary;
 pub use self::commentary::shell_word;
 pub use self::environment::library;
+use self::instrumentation::Instrumentation;
 use crate::status::{NotHere, Status};
 use crate::terminal::say;
 use crate::{program, simulation};
@@ -52,6 +54,11 @@ pub struct Args {
     adopt: Option<u32>,
     #[arg(skip)]
     pub reach: reach::Reach,
+    /// Say nothing at the end
+    #[arg(long, hide = true)]
+    quiet: bool,
+    #[arg(skip)]
+    pub memtrace: Option<gpureel_memtrace::log::Options>,
     #[command(flatten)]
     window: window::Args,
     #[command(flatten)]
@@ -140,12 +147,20 @@ fn record(
         (None, sequel) => {
             let mut environment = environment::for_program(args.simulation.for_program(&program)?)?;
             window::pass_on(&triggers, &mut environment);
+            let log = args.memtrace.map(|it| Instrumentation::new(it, &mut environment)).transpose()?;
             let mut commentary =
                 Commentary::new(&plan, args.simulation.sim.is_some()).of_a_draft(sequel.is_some());
             let ran =
                 gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news));
-            ran.map(|(status, finished)| {
-                commentary.conclude(&finished);
+            ran.map(|(status, mut finished)| {
+                if let (Some(log), Finished::Recorded(Outcome { file_bytes: Some(bytes), .. })) =
+                    (log, &mut finished)
+                {
+                    log.add_to_trace(&output)
+                        .unwrap_or_else(|error| say(format_args!("no accesses were kept: {error:#}")));
+                    (*bytes, commentary.next) = (output.metadata().map_or(*bytes, |it| it.len()), "memtrace");
+                }
+                (!args.quiet).then(|| commentary.conclude(&finished));
                 sequel.into_iter().for_each(|sequel| sequel());
                 gpureel_record::exit_as(status)
             })
@@ -166,15 +181,7 @@ fn record(
 }
 
 fn ring_bytes(size: &str) -> Result<usize, String> {
-    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
-    let unit = match unit.trim_start().to_ascii_lowercase().as_str() {
-        "" | "b" => Some(1),
-        "k" | "kb" | "kib" => Some(1 << 10),
-        "m" | "mb" | "mib" => Some(1 << 20),
-        "g" | "gb" | "gib" => Some(1 << 30),
-        _ => None,
-    };
-    (number.parse::<usize>().ok().zip(unit).and_then(|(number, unit)| number.checked_mul(unit)))
+    (crate::units::parse_bytes(size).map(|it| it as usize))
         .filter(|bytes| (MIN_RING_BYTES..=MAX_RING_BYTES).contains(bytes))
         .map(usize::next_power_of_two)
         .ok_or_else(|| "give a size from 4K to 1G, such as 64K or 16MiB".into())

@@ -6,11 +6,11 @@ use std::time::Duration;
 #[group(skip)]
 pub struct Reach {
     /// Record calls and ranges, and do not time the GPU's work, which is most of a trace's cost
-    #[arg(long)]
+    #[arg(long, conflicts_with = "memtrace")]
     pub host_only: bool,
     /// Keep only this much of the past, such as 30s, in memory. It is written when the program ends or crashes,
     /// and on SIGUSR1 to gpureel
-    #[arg(long = "last", value_name = "TIME", value_parser = span)]
+    #[arg(long = "last", value_name = "TIME", value_parser = span, conflicts_with = "memtrace")]
     pub last_ns: Option<u64>,
 }
 

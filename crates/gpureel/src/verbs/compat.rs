@@ -49,7 +49,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// The flags that a stand-in records with.
 #[derive(Parser)]
 enum Verb {
-    Trace(recording::Args),
+    Trace {
+        #[command(flatten)]
+        args: recording::Args,
+        #[command(flatten)]
+        memtrace: super::trace::Memtrace,
+    },
     Capture {
         #[command(flatten)]
         args: recording::Args,
@@ -72,7 +77,7 @@ impl Host for Gpureel {
         let words =
             ["gpureel"].into_iter().chain(flags.iter().copied()).chain(adopt.as_deref()).chain(["--"]);
         let (args, contents) = match Verb::try_parse_from(words.map(OsString::from).chain(program.command))? {
-            Verb::Trace(args) => (args, None),
+            Verb::Trace { args, memtrace } => (memtrace.applied_to(args), None),
             Verb::Capture { args, contents } => (args, Some(contents)),
         };
         recording::converted::once(args, contents, convert)

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
-use gpureel_timeline::{DeviceInfo, FileBytes, LinkInfo, Overview, ProcessInfo};
+use gpureel_timeline::{DeviceInfo, FileBytes, LinkInfo, Overview, ProcessInfo, Unfinished, names};
 
 use crate::status::Status;
 use crate::units::{self, counted};
@@ -67,6 +67,7 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         ("Libraries", libraries.collect()),
         ("Processes", overview.processes.iter().flat_map(process).collect()),
         ("Events", events(overview)),
+        ("Unfinished", overview.unfinished.iter().map(|it| unfinished(it, overview)).collect()),
         ("Simulated", Vec::from_iter(simulated)),
         ("Complete", yes_unless(&coverage.incomplete_because)),
         ("Left out", crate::caveats::left_out(coverage).collect()),
@@ -186,6 +187,18 @@ fn events(overview: &Overview) -> Vec<String> {
             n => format!("to replay: {}", counted(n, "operation", "operations")),
         },
     ]
+}
+
+fn unfinished(it: &Unfinished, overview: &Overview) -> String {
+    let kernel =
+        it.kernel.as_ref().map_or("in a graph".into(), |name| format!("of {}", names::shorten(name, 60)));
+    let pid = it.pid.filter(|_| overview.processes.len() > 1).map(|pid| format!(" of process {pid}"));
+    let rest = if_known(it.launches - 1, |more| {
+        format!(", and {} more up to {}", units::count(more), it.last_launch)
+    });
+    let (stream, issued) =
+        (format!("stream {}{}", it.stream, pid.unwrap_or_default()), units::duration(it.issued_ns));
+    format!("launch {}, {kernel}, issued to {stream} at {issued}{rest}", it.first_launch)
 }
 
 fn losses(overview: &Overview) -> Vec<String> {

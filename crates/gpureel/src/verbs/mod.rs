@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod compat;
+pub mod counters;
 pub mod deps;
 pub mod diff;
 pub mod doctor;
@@ -10,6 +11,7 @@ pub mod extract;
 pub mod find;
 pub mod info;
 pub mod library;
+pub mod memtrace;
 pub mod open;
 pub mod query;
 pub mod recorder;

@@ -20,7 +20,8 @@ use anyhow::anyhow;
 use gpureel_format::Reel;
 use gpureel_format::fact::Vendor;
 use gpureel_replay::{
-    BackendError, Checkpoint, Error, Extract, Found, Options, Part, Plan, Recorded, Report, Search, Swap,
+    BackendError, Checkpoint, Counted, Error, Extract, Found, Options, Part, Plan, Recorded, Report, Search,
+    Swap,
 };
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,10 @@ pub enum Task {
         runs: u32,
         is_cold: bool,
     },
+    Count {
+        launches: Option<(u64, u64)>,
+        metrics: Vec<String>,
+    },
     /// The file exists, and is written from its start.
     Extract {
         launch: u64,
@@ -72,6 +77,7 @@ pub enum Done {
     Examined(Vec<Found>),
     Timed(Vec<u64>),
     Extracted(Extract),
+    Counted(Vec<Counted>),
 }
 
 impl Done {
@@ -141,9 +147,10 @@ impl From<Failure> for anyhow::Error {
 /// Starts workers on one file.
 pub struct Workers {
     file: PathBuf,
-    environment: Environment,
+    pub environment: Environment,
     /// Where a trace of each goes.
     trace: Option<PathBuf>,
+    is_quiet: bool,
 }
 
 impl Workers {
@@ -162,7 +169,12 @@ impl Workers {
             injected::preload(&mut environment, &injected::unpack(&injected::STEERING)?);
             environment.extend(gpureel_rocm::WORKER_VARIABLES.map(|(name, value)| (name, value.into())));
         }
-        Ok(Workers { file: file.into(), environment, trace })
+        Ok(Workers { file: file.into(), environment, trace, is_quiet: false })
+    }
+
+    /// The trace is not one to tell the user of.
+    pub fn quietly(self) -> Workers {
+        Workers { is_quiet: true, ..self }
     }
 
     /// Does a job whose task is a replay.
@@ -195,7 +207,13 @@ impl Workers {
         let (mut worker, orders) = (Command::new(&exe), tempfile::NamedTempFile::new()?);
         std::fs::write(&orders, serde_json::to_vec(job)?)?;
         if let Some(trace) = &self.trace {
-            worker.args(["trace", "--force", "-o"]).arg(std::path::absolute(trace)?).arg("--").arg(&exe);
+            worker
+                .args(["trace", "--force"])
+                .args(self.is_quiet.then_some("--quiet"))
+                .arg("-o")
+                .arg(std::path::absolute(trace)?)
+                .arg("--")
+                .arg(&exe);
         }
         worker.args(["replay-worker", "--"]).arg(orders.path()).arg(&self.file).arg(answer.path());
         if !matches!(job.task, Task::Step) {

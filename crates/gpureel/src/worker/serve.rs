@@ -115,6 +115,7 @@ impl Witness {
                 debugger.examine(*search, stretches, |name| labels.demangled(name).into()).map(Done::Examined)
             }
             &Task::Time { launch, runs, is_cold } => debugger.time(launch, runs, is_cold).map(Done::Timed),
+            Task::Count { launches, metrics } => debugger.count(*launches, metrics).map(Done::Counted),
             Task::Extract { launch, whole, file } => {
                 let file = File::create(file).map_err(|error| Failure::BadInput(error.to_string()))?;
                 debugger.extract(*launch, *whole, BufWriter::new(file)).map(Done::Extracted)

@@ -188,6 +188,19 @@ fn nsight_systems_keeps_processes_and_their_gpus_apart() {
 }
 
 #[test]
+fn counters_over_kernels_are_summed_up() {
+    let folder = Folder::with(fixture("rocprof.csv"));
+    for verb in ["counters trace", "summary trace"] {
+        let row = &folder.json(&format!("{verb} --json"))["by_counter"][0];
+        assert!(
+            row["kernel"] == "scale(float*, int)" && row["name"] == "SQ_WAVES" && row["mean"] == 8.0,
+            "{row}"
+        );
+        assert!(folder.text(verb).contains("SQ_WAVES"));
+    }
+}
+
+#[test]
 fn amd_has_counters_sizes_and_markers() {
     for file in ["rocprof.csv", "rocprofv3.json", "rocpd.sql"] {
         assert_answers(

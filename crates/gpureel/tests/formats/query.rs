@@ -90,7 +90,7 @@ fn a_query_only_reads() {
         ("VACUUM INTO 'copy'", "only reads"),
         ("ATTACH 'copy' AS other", "only reads"),
         ("SELECT 1; SELECT 2", "one statement"),
-        ("SELECT * FROM kernel", "there are barriers, call_summary"),
+        ("SELECT * FROM kernel", "there are accesses, barriers, call_summary"),
         ("SELECT size FROM kernels", "table_info"),
     ] {
         ["query trace", "query trace.sqlite"].iter().for_each(|words| folder.refuses(words, &[sql], cause));

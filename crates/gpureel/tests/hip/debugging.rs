@@ -15,7 +15,7 @@ impl Recording {
         found
     }
 
-    fn extract(self, flags: &str) -> (Recording, u64) {
+    pub fn extract(self, flags: &str) -> (Recording, u64) {
         let (file, bytes) = (self.folder.path().join("one.reel"), self.file.metadata().unwrap().len());
         self.then(&format!("extract --sim {flags} -o {}", file.display())).prints("");
         std::fs::remove_file(&self.file).unwrap();
@@ -105,7 +105,11 @@ fn an_equal_kernel_passes_and_a_faulty_one_fails_at_the_right_byte() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let (extract, _) = gpu.record("capture", &gpu.cases(), &["nan"]).extract("--launch 24");
     let swap = |flags| {
-        let code = gpu.stack.code_object(include_str!("programs/rebuilt.hip"), gpu.architecture, flags);
+        let code = gpu.stack.code_object(
+            include_str!("../../../../suite/kernels/rebuilt.cu"),
+            gpu.architecture,
+            flags,
+        );
         format!("--swap shift={}", code.display())
     };
     let report = extract.replay(&swap(&[]), "identical");
@@ -118,4 +122,20 @@ fn an_equal_kernel_passes_and_a_faulty_one_fails_at_the_right_byte() {
     extract.has(&report["largest_error"], json!({"offset": 4000, "absolute": 0.25}));
     extract.replay(&format!("{faulty} --tolerance 1e-3"), "identical");
     extract.refuses("replay --sim --swap other=none", 2, "among its kernels are shift(float*, float)");
+}
+
+#[test]
+fn info_names_the_launch_that_a_hung_program_is_stuck_in() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let trace = gpu.record("trace", &gpu.inspected(&["-O2"]), &["hung"]);
+    let unfinished = trace.json("info")["unfinished"].take();
+    assert!(unfinished.as_array().unwrap().len() == 1, "{unfinished}");
+    let expected =
+        json!({"first_launch": 2, "last_launch": 4, "launches": 3, "kernel": "spin(int volatile*)"});
+    trace.has(&unfinished[0], expected);
+    let said = trace.then("info").stdout;
+    assert!(
+        said.contains("Unfinished  launch 2, of spin, issued") && said.contains("2 more up to 4"),
+        "{said}"
+    );
 }

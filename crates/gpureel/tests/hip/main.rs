@@ -14,6 +14,7 @@ mod graphs;
 mod guest;
 mod host_memory;
 mod host_only;
+mod memtrace;
 mod options;
 mod outputs;
 mod packets;

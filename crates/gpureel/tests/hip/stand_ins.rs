@@ -97,6 +97,17 @@ fn hiptracer_leaves_one_database_that_replays() {
 }
 
 #[test]
+fn hiptracer_counts_accesses() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let (bench, strided) = (Bench::on(gpu), gpu.stack.example("strided", gpu.architecture));
+    for line in ["hiptracer -t memtrace", "HIPTRACER_TOOL=memtrace hiptracer"] {
+        let run =
+            bench.sh(&format!("{line} {}", strided.display())).prints("strided: all 8192 values are right\n");
+        assert!(run.stderr.contains(&format!("COUNT: {}\n", 6 * 8192 * 3)), "{run}");
+    }
+}
+
+#[test]
 fn each_flag_and_variable_of_hiptracer() {
     let Some(bench) = Gpu::of_each_stack().last().filter(|_| has_reader("sqlite3")).map(Bench::on) else {
         return;
@@ -122,8 +133,6 @@ fn each_flag_and_variable_of_hiptracer() {
         assert_eq!(bench.verdict("moved.db"), if has_data { "identical" } else { "unverified" }, "{run}");
     }
     for (line, status, words) in [
-        ("hiptracer -t memtrace ./known calls", 3, "cannot look inside kernels"),
-        ("HIPTRACER_TOOL=memtrace hiptracer ./known calls", 3, "cannot look inside kernels"),
         ("hiptracer -t other ./known calls", 2, "no tool named other"),
         ("hiptracer -l missing.so ./known calls", 2, "no library missing.so"),
         ("hiptracer -o no/such.db ./known calls", 2, "cannot write no/such.db"),

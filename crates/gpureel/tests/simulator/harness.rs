@@ -96,7 +96,7 @@ pub struct Run {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
-    log: String,
+    pub log: String,
 }
 
 impl Run {

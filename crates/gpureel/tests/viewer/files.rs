@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use gpureel_format::event::{Arguments, Call, Counter, Event, Kernel, Memory, Range, RangeKind, Role};
+use gpureel_format::event::{
+    Access, Arguments, Call, Counter, Event, Inspection, Kernel, Memory, Range, RangeKind, Role,
+};
 use gpureel_format::fact::{Device, End, Frame, FrameKind, Loss, Process, ProcessEnd, Rank};
 use gpureel_format::{DeviceId, ProcessId, StackId, Time, Writer};
 use tempfile::TempDir;
@@ -107,7 +109,29 @@ fn sample(gemm_ends: u64) -> Program {
         name,
         kernel,
         value: 1234f64.to_bits(),
+        launch: program.launches,
     });
+    let (launch, file) = (program.launches, program.writer.intern(b"src/gemm.cu"));
+    program.put(Inspection {
+        start,
+        launch,
+        kernel,
+        accesses: [2, 0, 0, 0],
+        bytes: 8,
+        ..Inspection::default()
+    });
+    for address in [4096, 8192] {
+        program.put(Access {
+            start,
+            launch,
+            request: 1,
+            address,
+            bytes: 4,
+            file,
+            line: 12,
+            ..Access::default()
+        });
+    }
 
     program.within(MARKUP);
     program.range(MARKUP, MARKUP, (2290, 2308));

@@ -119,7 +119,11 @@ impl Writer<'_> {
                 source.spell(Name::Text(it.name)),
                 0,
             ),
-            Event::Arguments(_) | Event::Counter(_) => return Ok(()),
+            Event::Arguments(_)
+            | Event::Counter(_)
+            | Event::Inspection(_)
+            | Event::Access(_)
+            | Event::Step(_) => return Ok(()),
         };
         // Readers take an id to be unique in the file, and ours are only so in a process.
         let correlation =

@@ -39,10 +39,11 @@ fn classes() -> Vec<Class> {
             Kind::Real => (name, Type::F64),
             Kind::Name | Kind::String => (name, Type::String),
         });
-        let name = match (table.name.trim_end_matches('s'), is_end) {
-            ("counter", false) => "counter".into(),
-            (name, false) => format!("{name}_begin"),
-            (name, true) => format!("{name}_end"),
+        let singular = if table.name == "accesses" { "access" } else { table.name.trim_end_matches('s') };
+        let name = match (singular, is_end) {
+            ("counter" | "inspection" | "access" | "step", false) => singular.into(),
+            (_, false) => format!("{singular}_begin"),
+            (_, true) => format!("{singular}_end"),
         };
         Class { id, name, fields: [("span", Type::U64)].into_iter().chain(fields).collect() }
     };
@@ -105,7 +106,12 @@ impl Ctf {
             };
             let (start, end) = item.event.span();
             self.trace.event(STREAM, start.0, place * 2, &values(false))?;
-            if start != end || !matches!(item.event, Event::Counter(_)) {
+            if start != end
+                || !matches!(
+                    item.event,
+                    Event::Counter(_) | Event::Inspection(_) | Event::Access(_) | Event::Step(_)
+                )
+            {
                 self.trace.later(STREAM, end.0, place * 2 + 1, values(true));
             }
             Ok(())

@@ -27,7 +27,11 @@ impl Track {
             Event::Memcpy(it) => Track::Stream(it.device, it.stream),
             Event::Memset(it) => Track::Stream(it.device, it.stream),
             Event::Barrier(it) => Track::Stream(it.device, it.stream),
-            Event::Arguments(_) | Event::Counter(_) => return None,
+            Event::Arguments(_)
+            | Event::Counter(_)
+            | Event::Inspection(_)
+            | Event::Access(_)
+            | Event::Step(_) => return None,
         })
     }
 }

@@ -75,8 +75,14 @@ impl Reader {
             b"cuda_profiler_range" => {
                 let (device, kernel) = (Some(DeviceId(item.pid.small())), builder.text(&name));
                 args.members().try_for_each(|(key, value)| {
-                    let counter =
-                        Counter { start, duration, device, kernel, name: builder.text(key), value: 0 };
+                    let counter = Counter {
+                        start,
+                        duration,
+                        device,
+                        kernel,
+                        name: builder.text(key),
+                        ..Counter::default()
+                    };
                     builder.counter(ANY_PROCESS, counter, value.real())
                 })
             }

@@ -203,6 +203,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         };
         for (counter, value) in counters.remove(&row.get("eventid").count()).unwrap_or_default() {
             let counter = Counter {
+                launch: 0,
                 start,
                 duration,
                 device: Some(kernel.device),

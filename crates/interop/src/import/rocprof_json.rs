@@ -211,7 +211,7 @@ impl Tables {
         sums.into_iter().try_for_each(|(name, sum)| {
             builder.counter(
                 self.process,
-                Counter { start, duration, device: Some(device), kernel, name, value: 0 },
+                Counter { start, duration, device: Some(device), kernel, name, ..Counter::default() },
                 Some(sum),
             )
         })

@@ -137,7 +137,10 @@ impl Process {
             | Event::Barrier(_)
             | Event::Arguments(_)
             | Event::Range(_)
-            | Event::Counter(_) => {}
+            | Event::Counter(_)
+            | Event::Inspection(_)
+            | Event::Access(_)
+            | Event::Step(_) => {}
         }
         if let Event::Memcpy(_) | Event::Memset(_) | Event::Barrier(_) = event {
             return if self.drift.hold(event, None) { self.write_held(reel) } else { Ok(()) };

@@ -2,6 +2,7 @@
 //! at launches to look at the GPU's memory.
 
 mod bench;
+mod count;
 mod extract;
 mod inspector;
 mod nan;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use gpureel_format::op::{Launch, Op};
 use gpureel_format::{HeldOp, Reel};
 
+pub use self::count::Counted;
 pub use self::extract::Extract;
 pub use self::inspector::SCAN_SOURCE;
 pub use self::nan::Nans;

@@ -16,6 +16,7 @@ use gpureel_probe::Handles;
 use gpureel_tracker::{Outcome, lock};
 
 use super::Tracer;
+use super::memtrace::{Image, Instrumented};
 use super::metadata::{self, Description};
 use crate::api::{Hsa, Raw, Status, output};
 
@@ -47,6 +48,11 @@ impl Code {
     pub fn loads(&self) -> u64 {
         self.loads.load(Ordering::Acquire)
     }
+
+    /// The name of each, by its address.
+    pub fn variables(&self) -> HashMap<u64, String> {
+        lock(&self.executables).values().flatten().flat_map(|it| it.variables.clone()).collect()
+    }
 }
 
 /// One code object of an executable.
@@ -58,7 +64,8 @@ struct Module {
     /// By their symbols' names, until the executable is frozen.
     described: HashMap<String, Description>,
     kernels: HashMap<u64, Arc<Kernel>>,
-    variables: Vec<u64>,
+    variables: HashMap<u64, String>,
+    image: Option<Arc<Image>>,
     /// Where a capture's machine code lies: from one descriptor, and then in memory.
     from_descriptor: Option<(String, Range<i64>)>,
     code: Option<Range<u64>>,
@@ -70,6 +77,9 @@ pub struct Kernel {
     module: Option<Handle>,
     name: OnceLock<Text>,
     function: OnceLock<Handle>,
+    /// For `memtrace`: its descriptor's symbol and its code object, and what has been made of them.
+    pub code: Option<(String, Arc<Image>)>,
+    pub instrumented: OnceLock<Result<Instrumented, String>>,
 }
 
 impl Tracer {
@@ -106,8 +116,18 @@ impl Tracer {
         }
         let from_descriptor = handle.and(image).and_then(metadata::code_from_descriptor);
         let (kernels, variables) = Default::default();
-        let module =
-            Module { agent, device, handle, described, kernels, variables, from_descriptor, code: None };
+        let image = image.filter(|_| self.memtrace.is_some()).map(|it| Image::new(it, agent));
+        let module = Module {
+            agent,
+            device,
+            handle,
+            described,
+            kernels,
+            variables,
+            image,
+            from_descriptor,
+            code: None,
+        };
         lock(&self.code.executables).entry(executable).or_default().push(module);
         Ok(())
     }
@@ -140,12 +160,14 @@ impl Tracer {
                         module: held_in,
                         name: OnceLock::new(),
                         function: OnceLock::new(),
+                        code: module.image.clone().map(|image| (name.clone(), image)),
+                        instrumented: OnceLock::new(),
                     };
                     module.kernels.insert(address, Arc::new(kernel));
                 } else if name.ends_with(".managed") {
                     outcome = Err("it has a __managed__ variable".into());
-                } else if kind == VARIABLE && bytes > 0 && !module.variables.contains(&address) {
-                    module.variables.push(address);
+                } else if kind == VARIABLE && bytes > 0 && !module.variables.contains_key(&address) {
+                    module.variables.insert(address, name.clone());
                     self.tracker.runtime.add_memory(
                         address..address + bytes,
                         Memory::Device,
@@ -173,7 +195,7 @@ impl Tracer {
         let modules = lock(&self.code.executables).remove(&executable);
         self.code.dispatched.retain(|kernel| kernel.executable != executable);
         for module in modules.into_iter().flatten() {
-            module.variables.iter().for_each(|&address| _ = self.tracker.runtime.forget_memory(address));
+            module.variables.keys().for_each(|&address| _ = self.tracker.runtime.forget_memory(address));
             module.code.into_iter().for_each(|code| self.tracker.code_has_left(code));
             if let Some(module) = module.handle {
                 self.session.op(UnloadModule { order: self.session.next_order(), module });

@@ -12,6 +12,7 @@ mod devices;
 mod families;
 mod graphs;
 mod kfd;
+mod memtrace;
 mod metadata;
 mod owners;
 mod queues;
@@ -30,6 +31,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use gpureel_memtrace::log::Log;
 use gpureel_probe::{Flush, Handles, Session};
 use gpureel_tracker::{Raw, Tracker};
 
@@ -52,6 +54,7 @@ struct Tracer {
     /// Who wrote the packets of each of HSA's queues.
     queues: Handles<Raw, &'static owners::Owners>,
     calls: AtomicU64,
+    memtrace: Option<memtrace::Memtrace>,
 }
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
@@ -77,6 +80,7 @@ fn start() {
                 graphs: Default::default(),
                 queues: Default::default(),
                 calls: AtomicU64::new(0),
+                memtrace: Log::from_environment(|why| session.fail(why)).map(memtrace::Memtrace::new),
             });
             session.flush_with(COLLECTION_PERIOD, |_, flush| {
                 let Some(tracer) = TRACER.get() else { return };

@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use gpureel_format::event::{Barrier, Call, Kernel, Role};
 use gpureel_format::op::Launch;
 use gpureel_format::{DeviceId, Dim3, Text, Time};
+use gpureel_memtrace::log;
 use gpureel_tracker::{KernelStep, Obstacle, Outcome, Reach, Running, Stream, lock};
 
 use super::Tracer;
@@ -167,7 +168,7 @@ impl Tracer {
             };
             self.origin(queue.device, number, role, kernel)
         };
-        let barrier = |signals: usize| {
+        let barrier = |packet: &Packet, signals: usize| {
             // SAFETY: a packet is eight words, of which a barrier's signals follow the first.
             let words = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*packet) };
             let (Origin { device, stream, call, enqueued }, awaited) =
@@ -178,8 +179,8 @@ impl Tracer {
         let work = match (packet.header as u8, packet.setup as u8) {
             // SAFETY: as the caller promises.
             (DISPATCH, _) => unsafe { self.dispatch(packet, origin) },
-            (BARRIER_AND | BARRIER_OR, _) => barrier(5),
-            (VENDOR, VENDOR_BARRIER) => barrier(1),
+            (BARRIER_AND | BARRIER_OR, _) => barrier(packet, 5),
+            (VENDOR, VENDOR_BARRIER) => barrier(packet, 1),
             _ => return,
         };
         if self.session.settings().host_only {
@@ -205,7 +206,7 @@ impl Tracer {
 
     /// # Safety
     /// The packet is a dispatch that is about to be submitted.
-    unsafe fn dispatch(&self, packet: &Packet, origin: impl Fn(Role, Text) -> Origin) -> Work {
+    unsafe fn dispatch(&self, packet: &mut Packet, origin: impl Fn(Role, Text) -> Origin) -> Work {
         let kernel = self.kernel_at(packet.kernel);
         let (name, description) = kernel.as_ref().map(|it| (self.name_of(it), &it.description)).unzip();
         let (name, own) =
@@ -247,6 +248,16 @@ impl Tracer {
             if current.role == Role::GraphLaunch { (last.count, found.map_or(0, |it| it.1)) } else { (0, 0) }
         });
         let Origin { device, stream, call, enqueued } = origin;
+        if self.memtrace.is_some() && own.is_none() {
+            // A call takes its launches' numbers as it returns.
+            let count = with_current(|current| current.map_or(0, |it| lock(&it.dispatched).count));
+            let (pid, number) = (std::process::id(), self.session.launches_so_far() + u64::from(count));
+            let (call, threads) = ((call, count.saturating_sub(1)), packet.grid);
+            let launch = log::Launch { pid, call, number, threads, block, ..log::Launch::default() };
+            if let Some((descriptor, slot)) = self.instrumented(kernel.as_deref(), packet.kernel, launch) {
+                (packet.kernel, packet.reserved) = (descriptor, slot.into());
+            }
+        }
         Work::Kernel(Kernel {
             name,
             grid: [0, 1, 2].map(|axis| packet.grid[axis].div_ceil(block[axis])),

@@ -205,6 +205,10 @@ impl Amd {
         }
     }
 
+    pub fn all_memory(&self) -> Vec<Range<u64>> {
+        lock(&self.memory).iter().map(|(&start, &(end, _))| start..end).collect()
+    }
+
     /// The requests that free all that a context's GPU has allocated.
     pub fn frees_of(&self, context: Raw) -> Vec<Request> {
         let owners = lock(&self.owners);

@@ -425,6 +425,14 @@ impl Backend for Rocm {
         }
     }
 
+    fn begin_counting(&mut self, _: Ordinal, _: &[String]) -> Result {
+        Err(refused("counters cannot be collected on AMD GPUs"))
+    }
+
+    fn end_counting(&mut self, gpu: Ordinal) -> Result<Vec<f64>> {
+        self.begin_counting(gpu, &[]).map(|()| Vec::new())
+    }
+
     fn launch(
         &mut self,
         &Owned(stream, gpu): &Owned,

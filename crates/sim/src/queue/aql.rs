@@ -147,11 +147,13 @@ impl Aql {
             group_segment_bytes: packet.group_segment_bytes,
             private_segment_bytes: packet.private_segment_bytes,
         };
-        let outcome = self.processor.run(&dispatch, &Bus::new(&self.engine), halt);
+        let bus = Bus::new(&self.engine);
+        let outcome = self.processor.run(&dispatch, &bus, halt);
+        let accesses = { bus }.accesses.take().map(|it| it.words()).unwrap_or_default();
         outcome.map_err(|stop| self.report(stop))?;
         let ([x, y, z], [width, height, depth]) = (grid, workgroup);
         self.engine.log(format_args!(
-            "kind=dispatch kernel_object={kernel_object:#x} grid={x},{y},{z} workgroup={width},{height},{depth}"
+            "kind=dispatch kernel_object={kernel_object:#x} grid={x},{y},{z} workgroup={width},{height},{depth}{accesses}"
         ));
         Ok(())
     }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use gpureel_compute::{Memory, Span};
+use gpureel_compute::{Memory, Span, Watcher};
 
+use super::accesses::Accesses;
 use super::engine::Engine;
 use crate::memory::{Mapping, Region};
 use crate::thread::lock;
@@ -14,11 +15,12 @@ pub struct Bus<'e> {
     engine: &'e Engine,
     /// Every region that the interpreter has a pointer into, by its host address and size.
     kept: Mutex<BTreeMap<(usize, u64), Region>>,
+    pub accesses: Option<Accesses>,
 }
 
 impl Bus<'_> {
     pub fn new(engine: &Engine) -> Bus<'_> {
-        Bus { engine, kept: Mutex::default() }
+        Bus { engine, kept: Mutex::default(), accesses: Accesses::if_wanted() }
     }
 }
 
@@ -30,6 +32,10 @@ unsafe impl Memory for Bus<'_> {
         let span = Span { gpu: start..start + region.bytes(), host: region.host(), writable };
         lock(&self.kept).insert((region.host().addr(), region.bytes()), region);
         Some(span)
+    }
+
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        self.accesses.as_ref().map(|it| it as _)
     }
 
     fn interrupt(&self, payload: u32) {

@@ -1,5 +1,6 @@
 //! User-mode queues. Each has a thread, which does what the hardware's engine would with its ring.
 
+mod accesses;
 mod aql;
 mod bus;
 mod engine;

@@ -1,14 +1,18 @@
 //! Where the time went.
 
+mod counters;
 mod gaps;
 mod names;
 mod origins;
 mod places;
 
+use std::collections::HashSet;
+
 use gpureel_format::event::{Call, Event, Range};
-use gpureel_format::{ProcessId, Reel, Result, Time};
+use gpureel_format::{Class, ProcessId, Reel, Result, Time};
 use serde::Serialize;
 
+pub use self::counters::CounterRow;
 use self::gaps::GapTally;
 pub use self::gaps::{CauseRow, GapBin, GapRow};
 use self::names::Names;
@@ -77,6 +81,8 @@ pub struct Summary {
     pub by_gap: Vec<GapRow>,
     /// The same, by length.
     pub gap_bins: Vec<GapBin>,
+    /// Hardware counters, by kernel.
+    pub by_counter: Vec<CounterRow>,
     /// Each GPU's memory.
     pub memory: Vec<MemoryRow>,
     /// Each GPU whose clock was, or is, behind the host's.
@@ -100,6 +106,8 @@ struct Tally {
     clocks: Clocks,
     collectives: Collectives,
     adviser: Adviser,
+    /// When each kernel of a named range began, if there are counters to pick out by that.
+    counted: Option<HashSet<(ProcessId, Time)>>,
 }
 
 impl Observer for Tally {
@@ -129,7 +137,10 @@ impl Observer for Tally {
         // The duration of work that the selection does not cut is the file's, which may outlast the clock.
         let whole = |own: u64| if span == (work.start, work.end) { own } else { duration };
         match work.event {
-            Event::Kernel(kernel) => self.names.add_kernel(kernel.name, whole(kernel.duration)),
+            Event::Kernel(kernel) => {
+                self.names.add_kernel(kernel.name, whole(kernel.duration));
+                self.counted.iter_mut().for_each(|it| _ = it.insert((work.stream.process, kernel.start)));
+            }
             Event::Memcpy(copy) => self.transfers.add_copy(copy, whole(copy.duration)),
             Event::Memset(fill) => self.transfers.add_fill(fill, whole(fill.duration)),
             _ => {}
@@ -172,6 +183,9 @@ impl Summary {
             clocks: Clocks::default(),
             collectives: Collectives::default(),
             adviser: Adviser::new(reel),
+            counted: (selection.range.is_some()
+                && reel.chunks().iter().any(|it| it.class == Some(Class::Counters)))
+            .then(HashSet::new),
         };
         model::walk(reel, selection, &mut (&mut tally, other))?;
 
@@ -200,6 +214,10 @@ impl Summary {
             by_cause: tally.gaps.by_cause(),
             by_gap: tally.gaps.by_site(&labels),
             gap_bins: tally.gaps.bins(),
+            by_counter: CounterRow::all(&labels, |process, it| {
+                selection.cut(it.start, it.start.after(it.duration)).is_some()
+                    && tally.counted.as_ref().is_none_or(|all| all.contains(&(process, it.start)))
+            })?,
             memory: tally.ledger.rows(&labels),
             clocks: tally.clocks.rows(reel),
             ranks: tally.collectives.finish(&labels),

@@ -44,7 +44,12 @@ impl Builder {
         let (mut index, path) = (self.index, self.predecessors.path());
         let on_path = (0..).zip(self.nodes).filter(|&(node, _)| path.holds(node));
         index.mark_path(on_path.map(|(_, id)| id));
-        index.rows.iter_mut().for_each(Row::seal);
+        // The calls' rows and the streams' are of about one size, and the model's decoders have left a core free.
+        let (work, host): (Vec<_>, Vec<_>) = index.rows.iter_mut().partition(|row| !row.links.is_empty());
+        std::thread::scope(|scope| {
+            scope.spawn(|| host.into_iter().for_each(Row::seal));
+            work.into_iter().for_each(Row::seal);
+        });
         index.series = self.series.into_iter().collect();
         index
     }
@@ -88,6 +93,16 @@ impl Builder {
     #[inline]
     fn call_of(&self, issue: &Issue) -> Id {
         self.calls[issue.order as usize - 1]
+    }
+
+    /// Gives a place to the kernel over which another tool read a counter.
+    pub fn counted(&mut self, process: ProcessId, counter: &Counter) {
+        let (place, span) = (Place::Counted(process, counter.device), Event::from(*counter).span());
+        let track = self.track(place);
+        if self.index.find(track, (span.0.0, span.1.0)).next().is_none() {
+            let label = self.index.names.of(Kind::Counted, counter.kernel);
+            self.put(place, span, label);
+        }
     }
 
     fn note_memory(&mut self, call: &Call) {
@@ -161,14 +176,7 @@ impl Observer for Builder {
     }
 
     fn counter(&mut self, process: ProcessId, counter: &Counter) {
-        if counter.kernel != Text::NONE {
-            let (place, span) = (Place::Counted(process, counter.device), Event::from(*counter).span());
-            let track = self.track(place);
-            if self.index.find(track, (span.0.0, span.1.0)).next().is_none() {
-                let label = self.index.names.of(Kind::Counted, counter.kernel);
-                self.put(place, span, label);
-            }
-        } else if f64::from_bits(counter.value).is_finite() {
+        if f64::from_bits(counter.value).is_finite() {
             let series =
                 self.series.entry(Measure::Counter(process, counter.device, counter.name)).or_default();
             series.push((counter.start.0, f64::from_bits(counter.value)));

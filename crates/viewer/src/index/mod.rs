@@ -9,7 +9,8 @@ mod path;
 mod row;
 
 use foldhash::HashMap;
-use gpureel_format::{DeviceId, ProcessId, Reel, Result, Text};
+use gpureel_format::event::{Counter, Event};
+use gpureel_format::{Class, DeviceId, ProcessId, Reel, Result, Select, Text};
 use gpureel_timeline::Summary;
 use gpureel_timeline::model::Selection;
 use serde::Serialize;
@@ -73,6 +74,11 @@ impl Index {
     pub fn with_summary(reel: &Reel) -> Result<(Index, Summary)> {
         let mut builder = Builder::new(reel);
         let summary = Summary::beside(reel, &Selection::default(), &mut builder)?;
+        for event in reel.events(Select { class: Some(Class::Counters), ..Select::default() }) {
+            if let (process, Event::Counter(it @ Counter { launch: 0, .. })) = event? {
+                builder.counted(process, &it);
+            }
+        }
         Ok((builder.finish(), summary))
     }
 

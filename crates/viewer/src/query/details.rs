@@ -2,13 +2,14 @@
 
 use foldhash::{HashMap, HashSet};
 use gpureel_format::event::{Call, Counter, Event};
-use gpureel_format::{ProcessId, Result, Select, StackId, Text, Time};
+use gpureel_format::{Class, ProcessId, Result, Select, StackId, Text, Time};
 use gpureel_timeline::{Detail, Entry, FrameInfo, Labels, PendingArguments};
 use serde::Serialize;
 
 use super::Hit;
 use super::parameters::parameters;
 use crate::Trace;
+use crate::accesses::Accesses;
 use crate::index::{Id, Place};
 
 /// A graph's launch can issue more work than a list has a use for.
@@ -22,6 +23,8 @@ pub struct Shape<'a> {
     /// `None` for a kernel that only counters tell of.
     event: Option<Detail<'a>>,
     counters: Vec<(String, f64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accesses: Option<Accesses<'a>>,
 }
 
 /// What is left of an event.
@@ -87,7 +90,8 @@ impl Trace {
         // A call's arguments come just before it.
         let time = Some((Time(first.saturating_sub(1)), Time(last)));
         let (labels, mut pending) = (Labels::new(&self.reel), PendingArguments::default());
-        let (mut events, mut together) = (self.reel.events(Select { time, ..Select::default() }), Vec::new());
+        let select = Select { time, except: Some(Class::Inspection), ..Select::default() };
+        let (mut events, mut together) = (self.reel.events(select), Vec::new());
         loop {
             let next = events.read()?.filter(|(_, event)| event.span().0.0 <= last);
             let start = next.as_ref().map(|(_, event)| event.span().0);
@@ -141,9 +145,13 @@ impl Trace {
             let values = counters.iter().filter(is_own);
             let counters =
                 values.map(|it| (self.reel.text(it.name).into(), f64::from_bits(it.value))).collect();
+            let accesses = match event {
+                Event::Kernel(it) => self.inspections.get(*process, it.launch),
+                _ => None,
+            };
             let mut event = Entry::new(labels, *process, &event, pending).map(|entry| entry.detail);
             extra.launch = event.as_mut().and_then(generalise).unwrap_or(0);
-            each(id, &Shape { event, counters }, extra);
+            each(id, &Shape { event, counters, accesses }, extra);
         }
     }
 

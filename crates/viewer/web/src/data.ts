@@ -198,7 +198,26 @@ export interface Fields {
   arguments?: { name: string; value: string }[] | null;
 }
 
+/** What `memtrace` counted, of a launch or of one instruction. */
+export interface Traffic {
+  loads: number;
+  stores: number;
+  atomics: number;
+  scalar_loads: number;
+  bytes: number;
+  coalescing: number | null;
+}
+
+export interface Site extends Traffic {
+  pc: number;
+  kind: string;
+  instruction: string | null;
+  file: string | null;
+  line: number | null;
+}
+
 export interface Shape {
+  accesses?: Traffic & { instructions: number | null; sites: Site[] };
   event: Fields | null;
   counters: [name: string, value: number | null][];
 }

@@ -61,7 +61,7 @@ fn ranges_around(reel: &Reel, process: ProcessId, call: Call) -> gpureel_format:
         class: Some(Class::Host),
         process: Some(process),
         time: Some((call.start, call.start)),
-        launches: None,
+        ..Select::default()
     };
     let mut names = Vec::new();
     for event in reel.events(select) {
@@ -137,8 +137,9 @@ impl<'r> Culprit<'r> {
         lines.extend((!self.ranges.is_empty()).then(|| format!("range: {}", self.ranges.join(" > "))));
         // Beneath Python, the native frames are those of its libraries.
         let has_python = self.stack.iter().any(|it| it.kind == "python");
-        let frames = self.stack.iter().filter(|it| !has_python || it.kind == "python").take(FRAMES_SHOWN);
-        lines.extend(frames.map(|frame| format!("from: {frame}")));
+        let frames = self.stack.iter().filter(|it| !has_python || it.kind == "python");
+        let frames = frames.map(|frame| format!("from: {frame}")).filter(|it| !it.starts_with("from: std::"));
+        lines.extend(frames.take(FRAMES_SHOWN));
         let (file, launch) = (shell_word(&file.to_string_lossy()), self.launch.unwrap_or(0));
         let before = launch.checked_sub(1).filter(|&it| it > 0);
         lines.extend(

@@ -45,6 +45,7 @@ pub fn print(summary: &Summary, by: By) -> anyhow::Result<()> {
         By::Process => {
             (to_value(&summary.by_process), ["process pid rank", ACTIVITY, "call_time_ns wait_time_ns"])
         }
+        By::Counter => (to_value(&summary.by_counter), ["kernel name", "launches", "total mean min max"]),
         By::Gap => {
             (to_value(&summary.by_gap), ["cause file line function range name", TIMING, "longest_at_ns"])
         }

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use gpureel_timeline::{Alignment, Summary};
 
+pub use self::tables::counters;
 use super::scope::{self, Part};
 use crate::json;
 use crate::page::{Layout, Page, WithFiles};
@@ -51,6 +52,7 @@ enum By {
     Device,
     Process,
     Gap,
+    Counter,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -89,7 +91,7 @@ fn write(mut page: Page, summary: &Summary, files: &[Alignment], args: &Args) ->
         }
         // Where there are operators, they outnumber the program's own ranges and say more.
         let ranges = if summary.by_operator.is_empty() { By::Range } else { By::Operator };
-        for by in [ranges, By::Line, By::Gap] {
+        for by in [ranges, By::Line, By::Gap, By::Counter] {
             tables::write(&mut page, summary, by)?;
         }
         tables::ranks(&mut page, summary)?;

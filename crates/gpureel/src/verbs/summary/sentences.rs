@@ -43,6 +43,7 @@ pub fn why_empty(by: By) -> &'static str {
         By::Line => "No work has a source line; record with --stacks.",
         By::Range => "There are no ranges; mark the program with NVTX or ROCTx.",
         By::Operator => "There are no operators; a trace from PyTorch's profiler has them.",
+        By::Counter => "There are no counters; `gpureel counters` adds them to a capture.",
         By::Gap => "There are no gaps.",
         By::Call => "There are no calls.",
         By::Copy => "There are no copies or fills.",

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpureel_timeline::{Activity, Summary, Timing, Traffic};
+use gpureel_timeline::{Activity, CounterRow, Summary, Timing, Traffic};
 
 use super::By;
 use crate::page::{self, Fit, Page};
@@ -24,6 +24,7 @@ pub fn write(page: &mut Page, summary: &Summary, by: By) -> io::Result<bool> {
         By::Device => (summary.by_device.len(), devices),
         By::Process => (summary.by_process.len(), processes),
         By::Gap => (summary.by_gap.len(), gaps),
+        By::Counter => (summary.by_counter.len(), |page, summary| counters(page, &summary.by_counter)),
     };
     if rows > 0 { write(page, summary).map(|()| true) } else { Ok(false) }
 }
@@ -266,4 +267,25 @@ pub fn ranks(page: &mut Page, summary: &Summary) -> io::Result<()> {
     }
     page.table(table, Fit::Text)?;
     page.more(rows.len())
+}
+
+/// `--top` counts kernels here.
+pub fn counters(page: &mut Page, rows: &[CounterRow]) -> io::Result<()> {
+    let [mean, min, max, launches] = ["Mean", "Min", "Max", "Launches"].map(Column::right);
+    let mut table = Table::new([
+        mean,
+        min.optional(),
+        max.optional(),
+        launches,
+        Column::left("Counter"),
+        Column::left("Kernel"),
+    ]);
+    let kernels = || rows.chunk_by(|a, b| a.kernel == b.kernel);
+    for (index, row) in kernels().take(page.top).flat_map(|rows| rows.iter().enumerate()) {
+        let [mean, min, max] = [row.mean, row.min, row.max].map(units::real);
+        let kernel = if index == 0 { row.kernel.clone() } else { String::new() };
+        table.row([mean, min, max, count(row.launches), row.name.clone(), kernel]);
+    }
+    page.table(table, Fit::Kernel)?;
+    page.more(kernels().count())
 }

@@ -1,7 +1,7 @@
 // Everything about the selected event.
 
 import { tinted } from "../colours";
-import type { Details, Fields, Hit, Overview } from "../data";
+import type { Details, Fields, Hit, Overview, Shape, Site, Traffic } from "../data";
 import { button, type Child, div, element, fill, note, span, titled } from "../dom";
 import { bandwidth, bytes, count, duration, instant } from "../numbers";
 import type { Session } from "../session";
@@ -59,6 +59,30 @@ function shape(fields: Fields, { duration: ns, kind }: Hit): Fact[] {
     ["Result", fields.error],
     ["Domain", fields.domain],
     ["Inputs", fields.detail],
+  ];
+}
+
+const coalesced = ({ coalescing }: Traffic) => coalescing !== null && `${(100 * coalescing).toFixed(1)}%`;
+
+function site(it: Site): HTMLElement {
+  const place = it.file && it.line ? `${it.file.split("/").pop()}:${it.line}` : `0x${it.pc.toString(16)}`;
+  const words = [place, bytes(it.bytes), coalesced(it) && `${coalesced(it)} coalesced`].filter(Boolean);
+  return span("", it.instruction?.split(" ")[0] ?? it.kind, " ", span("quiet where", words.join(", ")));
+}
+
+function memory({ accesses: it }: Shape): Child[] {
+  if (!it) return [];
+  return [
+    facts("Global memory", [
+      ["Loads", count(it.loads)],
+      ["Stores", count(it.stores)],
+      ["Atomics", it.atomics && count(it.atomics)],
+      ["Scalar loads", it.scalar_loads && count(it.scalar_loads)],
+      ["Bytes", bytes(it.bytes)],
+      ["Coalescing", coalesced(it)],
+      ["Instructions", it.instructions && count(it.instructions)],
+    ]),
+    lines("Costliest accesses, in all launches", it.sites.map(site)),
   ];
 }
 
@@ -138,6 +162,7 @@ function describe(session: Session, details: Details, issuer: Details | null): C
       "Counters",
       counters.map(([name, value]) => [name, value === null ? "not a number" : count(value)]),
     ),
+    ...memory(details.shape),
     extract(overview, details),
     lines("Issued", details.work.map(link)),
     lines(

@@ -1,5 +1,7 @@
 // `shift` of the workloads' cases, written another way. With FAULTY it is wrong in one element.
+#ifdef __HIP__
 #include <hip/hip_runtime.h>
+#endif
 
 __global__ void shift(float *x, float by) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;

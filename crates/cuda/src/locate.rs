@@ -1,42 +1,48 @@
-//! Where to look for CUPTI. It comes with a toolkit or a Python wheel, not with the driver.
+//! Where to look for CUPTI and the Sanitizer API. They come with a toolkit or a Python wheel, not with the driver.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
 /// What is known of this process and machine.
-struct Clues {
+pub struct Clues {
     /// The files that are mapped into the process.
     mapped: Vec<PathBuf>,
     /// The roots of toolkits and of Python environments.
     prefixes: Vec<PathBuf>,
 }
 
-/// The libraries to try, best first: the one that the program has, those beside its other CUDA
-/// libraries, the loader's own choice, then those of toolkits and Python environments.
-pub fn candidates(driver_major: u32) -> Vec<PathBuf> {
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let mut mapped: Vec<PathBuf> =
-        maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
-    mapped.dedup();
-
-    let variables = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"];
-    let mut prefixes: Vec<PathBuf> = variables.iter().filter_map(env::var_os).map(PathBuf::from).collect();
-    let path = env::var_os("PATH").unwrap_or_default();
-    let tools =
-        env::split_paths(&path).filter(|bin| ["nvcc", "python3"].iter().any(|it| bin.join(it).exists()));
-    prefixes.extend(tools.filter_map(|bin| Some(bin.parent()?.to_owned())));
-    prefixes.extend(["/usr/local/cuda", "/opt/cuda", "/usr/local"].map(PathBuf::from));
-    prefixes.extend(children(Path::new("/usr/local"), "cuda-"));
-    prefixes.extend(env::var_os("HOME").map(|home| Path::new(&home).join(".local")));
-    Clues { mapped, prefixes }.candidates(driver_major)
-}
-
 impl Clues {
-    fn candidates(&self, driver_major: u32) -> Vec<PathBuf> {
+    pub fn gather() -> Clues {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        let mut mapped: Vec<PathBuf> =
+            maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
+        mapped.dedup();
+
+        let variables = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"];
+        let mut prefixes: Vec<PathBuf> =
+            variables.iter().filter_map(env::var_os).map(PathBuf::from).collect();
+        let path = env::var_os("PATH").unwrap_or_default();
+        let tools =
+            env::split_paths(&path).filter(|bin| ["nvcc", "python3"].iter().any(|it| bin.join(it).exists()));
+        prefixes.extend(tools.filter_map(|bin| Some(bin.parent()?.to_owned())));
+        prefixes.extend(["/usr/local/cuda", "/opt/cuda", "/usr/local"].map(PathBuf::from));
+        prefixes.extend(children(Path::new("/usr/local"), "cuda-"));
+        prefixes.extend(env::var_os("HOME").map(|home| Path::new(&home).join(".local")));
+        Clues { mapped, prefixes }
+    }
+
+    /// The copies of CUPTI to try, best first.
+    pub fn candidates(&self, driver_major: u32) -> Vec<PathBuf> {
         // The program's own major version comes first, since it may load that CUPTI itself later.
         let mut majors: Vec<u32> = (12..=driver_major.min(13)).rev().collect();
         majors.sort_by_key(|major| self.mapped_as(&format!("libcudart.so.{major}")).next().is_none());
         let names: Vec<PathBuf> = majors.iter().map(|major| format!("libcupti.so.{major}").into()).collect();
+        self.mapped_as("libcupti").cloned().chain(self.paths_of(&names)).collect()
+    }
+
+    /// Those beside the program's other CUDA libraries, the loader's own choice, then those of toolkits and Python
+    /// environments.
+    pub fn paths_of(&self, names: &[PathBuf]) -> Vec<PathBuf> {
         let within = |folders: Vec<PathBuf>| -> Vec<PathBuf> {
             let paths = names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
             paths.filter(|path| path.exists()).collect()
@@ -48,8 +54,7 @@ impl Clues {
                 .map(|step| folder.join(step))
         });
 
-        let mut found: Vec<PathBuf> = self.mapped_as("libcupti").cloned().collect();
-        found.extend(within(beside.collect()));
+        let mut found = within(beside.collect());
         found.extend(names.iter().cloned());
         found.extend(within(self.prefixes.iter().flat_map(|prefix| folders_under(prefix)).collect()));
         found
@@ -61,13 +66,15 @@ impl Clues {
 }
 
 fn folders_under(prefix: &Path) -> Vec<PathBuf> {
-    let toolkit =
-        ["lib64", "lib", "extras/CUPTI/lib64", "targets/x86_64-linux/lib"].map(|step| prefix.join(step));
+    let toolkit = ["lib64", "lib", "extras/CUPTI/lib64", "targets/x86_64-linux/lib", "compute-sanitizer"]
+        .map(|step| prefix.join(step));
     let sites = children(&prefix.join("lib"), "python3")
         .into_iter()
         .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
-    let wheels =
-        sites.flat_map(|site| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|step| site.join(step)));
+    let wheels = sites.flat_map(|site| {
+        ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib", "nvidia/cuda_sanitizer_api/lib"]
+            .map(|step| site.join(step))
+    });
     toolkit.into_iter().chain(wheels).collect()
 }
 

@@ -1,0 +1,163 @@
+//! `find`, `extract`, `--swap`, `memtrace` and `counters`, and NVIDIA's own tools on a replay.
+
+use std::ffi::OsString;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::Tests;
+use crate::jobs::needing;
+use crate::rig::{FILE, Ran, Rig, Skip, has, number};
+
+/// How many times as long as a replay `find nan` may take.
+const MOST_SLOWDOWN: f64 = 20.0;
+const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
+
+pub fn add(tests: &mut Tests) {
+    tests.add("debug job nan", |rig| planted_nan(&needing(rig, "torch")?));
+    tests.add("debug job clean", |rig| {
+        let rig = needing(rig, "torch")?;
+        rig.record("capture", "job transformer --steps 60")?.exited(0)?;
+        ["nan", "nondeterminism"].into_iter().try_for_each(|what| finds(&rig, what, None).map(drop))?;
+        Ok("no alarm".into())
+    });
+    tests.add("debug job cublas", |rig| cublas(&needing(rig, "torch")?));
+    for (case, what) in [("nan", "nan"), ("race", "nondeterminism"), ("fault", "fault")] {
+        tests.add(format!("debug find {what}"), move |rig| {
+            rig.record("capture", "cases chase")?.exited(0)?;
+            finds(rig, what, None)?;
+            rig.record("capture", &format!("cases {case}"))?;
+            Ok(finds(rig, what, Some(121))?["what"].to_string())
+        });
+    }
+    tests.add("debug find in a graph", |rig| {
+        rig.record("capture", "suspects")?.exited(0)?;
+        has(&finds(rig, "nan", Some(7))?, json!({"element": "bf16", "ranges": ["launched", "recorded"]}))?;
+        Ok("launch 7".into())
+    });
+    tests.add("debug unfinished", |rig| {
+        let line = ["timeout", "--signal=KILL", "6"]
+            .map(OsString::from)
+            .into_iter()
+            .chain(rig.program("cases stall"));
+        rig.gpureel(&format!("trace -o {FILE} --"), &Vec::from_iter(line))?;
+        let unfinished = rig.read("info")?["unfinished"][0].take();
+        has(&unfinished, json!({"first_launch": 121, "last_launch": 200}))?;
+        Ok(unfinished["kernel"].to_string())
+    });
+    tests.add("debug swap", swap);
+    tests.add("debug memtrace", |rig| {
+        rig.record("capture", "strided")?.exited(0)?;
+        has(&rig.read("memtrace")?, json!({"verdict": "identical", "outside_count": 0}))?;
+        strided_addresses(rig)
+    });
+    tests.add("debug memtrace live", |rig| {
+        rig.record("trace --memtrace", "strided")?.exited(0)?;
+        strided_addresses(rig)
+    });
+    tests.add("debug counters", counters);
+    tests.add("debug tools on a replay", |rig| {
+        rig.record("capture", "strided")?.exited(0)?;
+        let replay = [rig.home.join("gpureel").into(), "replay".into(), FILE.into()];
+        let checked =
+            nvidia_tool(rig, "compute-sanitizer --target-processes all --error-exitcode 9", &replay)?;
+        ensure!(
+            checked.stdout.contains("identical") && checked.stdout.contains("0 errors"),
+            "{}",
+            checked.stdout
+        );
+        Ok(format!("no error; {} instructions", instructions_by_ncu(rig, &replay)?))
+    });
+}
+
+fn finds(rig: &Rig, what: &str, launch: Option<u64>) -> Result<Value> {
+    let found =
+        rig.gpureel(&format!("find {what} --json {FILE}"), &[])?.exited(launch.is_some().into())?.json()?;
+    has(&found, json!({"launch": launch}))?;
+    Ok(found)
+}
+
+fn rows(rig: &Rig, sql: &str) -> Result<Value> {
+    Ok(rig.gpureel(&format!("query --json {FILE}"), &[sql.into()])?.exited(0)?.json()?["rows"].take())
+}
+
+fn planted_nan(rig: &Rig) -> Result<String> {
+    rig.record("capture", "job transformer --steps 60 --ranges --nan 50")?.exited(0)?;
+    let launch = number(&rows(rig, "SELECT launch FROM kernels WHERE name LIKE '%acos%'")?[0][0])?;
+    let began = Instant::now();
+    rig.replay(FILE, "identical")?;
+    let plain = began.elapsed().as_secs_f64();
+    has(&finds(rig, "nan", Some(launch))?, json!({"element": "f32", "ranges": ["step 50"]}))?;
+    let slowdown = began.elapsed().as_secs_f64() / plain - 1.0;
+    ensure!(slowdown <= MOST_SLOWDOWN, "it took {slowdown:.1} times as long as a replay");
+    Ok(format!("launch {launch}, in {slowdown:.1} times a replay's {plain:.2} s"))
+}
+
+fn cublas(rig: &Rig) -> Result<String> {
+    rig.record("capture", "job transformer --steps 20")?.exited(0)?;
+    let sql = "SELECT max(launch) FROM kernels WHERE name LIKE 'nvjet%' OR name LIKE '%gemm%'";
+    let (launch, whole) = (number(&rows(rig, sql)?[0][0])?, rig.size()?);
+    rig.gpureel(&format!("extract --launch {launch} -o one.reel {FILE}"), &[])?.exited(0)?;
+    let bytes = rig.folder.join("one.reel").metadata()?.len();
+    ensure!(bytes * 5 < whole, "the extract has {bytes} bytes, and the capture {whole}");
+    rig.replay("one.reel", "identical")?;
+    rig.replay("--repeat 3 --cold one.reel", "identical")?;
+    let report = rig.gpureel("memtrace --json one.reel", &[])?.exited(0)?.json()?;
+    has(&report, json!({"verdict": "identical"}))?;
+    let (seen, unseen) = (number(&report["by_launch"][0]["bytes"])?, number(&report["unseen"])?);
+    ensure!(seen + unseen > 0, "{report}");
+    Ok(format!("{bytes} of {whole} bytes; memtrace saw {seen} bytes, and passed over {unseen} instructions"))
+}
+
+fn swap(rig: &Rig) -> Result<String> {
+    rig.record("capture", "cases nan")?.exited(0)?;
+    rig.gpureel(&format!("extract --launch 24 -o one.reel {FILE}"), &[])?.exited(0)?;
+    let with = |name: &str, verdict| {
+        std::fs::copy(rig.home.join(name), rig.folder.join(name))?;
+        rig.replay(&format!("--swap shift={name} one.reel"), verdict)
+    };
+    if rig.read("info")?["devices"][0]["architecture"] == "sm_90" {
+        with("equal.cubin", "identical")?;
+    }
+    // 1024 becomes 1024.25, which changes the second byte of element 1000.
+    has(&with("faulty.ptx", "differs")?["first_difference"], json!({"offset": 4001}))?;
+    Ok(format!("{} ns", with("equal.ptx", "identical")?["times_ns"]))
+}
+
+fn strided_addresses(rig: &Rig) -> Result<String> {
+    let found = rows(
+        rig,
+        "SELECT kind, allocation_bytes, count(*), count(DISTINCT launch * 8192 + i),
+            sum(address - allocation = 4 * i * iif(allocation_bytes > 32768, 1 << (launch - 1), 1))
+        FROM (SELECT *, block_x * 256 + thread_x AS i FROM accesses WHERE bytes = 4 AND file LIKE '%strided.cu') GROUP BY 1, 2",
+    )?;
+    let row = |kind, bytes| json!([kind, bytes, 49152, 49152, 49152]);
+    ensure!(found == json!([row("load", 32768), row("load", 1 << 20), row("store", 32768)]), "{found}");
+    Ok("147,456 accesses, each where its source puts it".into())
+}
+
+fn counters(rig: &Rig) -> Result<String> {
+    rig.record("capture", "strided")?.exited(0)?;
+    let theirs = instructions_by_ncu(rig, &rig.program("strided"))?;
+    rig.read("counters --launch 1")?;
+    let ours =
+        rows(rig, &format!("SELECT value FROM counters WHERE launch = 1 AND name = '{INSTRUCTIONS}'"))?;
+    ensure!(ours == json!([[theirs as f64]]), "{ours} instructions, and {theirs} in Nsight Compute");
+    Ok(format!("{theirs} instructions, as in Nsight Compute"))
+}
+
+fn nvidia_tool(rig: &Rig, words: &str, program: &[OsString]) -> Result<Ran> {
+    let ran = rig.run(&Vec::from_iter(words.split(' ').map(OsString::from).chain(program.to_vec())))?;
+    ensure!(ran.status != Some(127), Skip(format!("needs {}", words.split(' ').next().unwrap_or(words))));
+    ran.exited(0)
+}
+
+/// Of the first launch of `gather`.
+fn instructions_by_ncu(rig: &Rig, program: &[OsString]) -> Result<u64> {
+    let flags = "--clock-control none --target-processes all --csv -k gather -c 1 --metrics";
+    let said = nvidia_tool(rig, &format!("ncu {flags} {INSTRUCTIONS}"), program)?.stdout;
+    let row =
+        said.lines().find(|it| it.contains(INSTRUCTIONS)).with_context(|| format!("no count in {said}"))?;
+    Ok(row.rsplit('"').nth(1).unwrap_or_default().replace(',', "").parse()?)
+}
