@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod amendment;
+mod bundles;
 mod caveats;
 mod cli;
 mod injected;

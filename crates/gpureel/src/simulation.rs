@@ -1,17 +1,16 @@
 //! The flags that give a program a simulated AMD GPU.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gpureel_amdgpu::Architecture;
-use object::{Object, ObjectSection, ReadCache};
+use object::ReadCache;
 
 use crate::injected::{self, Environment};
-use crate::program;
 use crate::status::NotHere;
 use crate::terminal::say;
+use crate::{bundles, program};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -51,7 +50,8 @@ fn architecture() -> impl TypedValueParser<Value = Architecture> {
 
 /// Some releases of HIP skip a kernel that has no code for the GPU, and report success.
 fn warn_unless_built_for(program: &Path, architecture: Architecture) {
-    let targets = program::locate(program).and_then(|file| targets(&file)).unwrap_or_default();
+    let file = program::locate(program).and_then(|path| File::open(path).ok()).map(ReadCache::new);
+    let targets = file.and_then(|file| bundles::targets(&file)).unwrap_or_default();
     if targets.is_empty() || targets.contains(architecture.name()) {
         return;
     }
@@ -64,31 +64,4 @@ fn warn_unless_built_for(program: &Path, architecture: Architecture) {
         "{} has kernels for {targets}, which will not run on {architecture}; {advice}",
         program.display()
     ));
-}
-
-/// The architectures that a program's fat binaries name. A compressed one hides its names, and a generic
-/// target covers several, so with either nothing is known.
-fn targets(program: &Path) -> Option<BTreeSet<String>> {
-    const BUNDLE: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-    const TRIPLE: &str = "amdgcn-amd-amdhsa--";
-    /// Each bundle starts on a page, with its table of targets.
-    const PAGE_BYTES: usize = 4096;
-
-    let file = ReadCache::new(File::open(program).ok()?);
-    let elf = object::File::parse(&file).ok()?;
-    let mut targets = BTreeSet::new();
-    for page in elf.section_by_name(".hip_fatbin")?.data().ok()?.chunks(PAGE_BYTES) {
-        if page.starts_with(b"CCOB") {
-            return None;
-        }
-        if page.starts_with(BUNDLE) {
-            let table = String::from_utf8_lossy(page);
-            let names = table
-                .split(TRIPLE)
-                .skip(1)
-                .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric()).next());
-            targets.extend(names.map(String::from));
-        }
-    }
-    targets.iter().all(|target| target.len() >= "gfx900".len()).then_some(targets)
 }

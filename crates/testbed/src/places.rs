@@ -11,7 +11,9 @@ pub fn root() -> &'static Path {
 /// Cargo's output folder, which holds the running program.
 pub fn target() -> PathBuf {
     let program = env::current_exe().unwrap_or_default();
-    let marked = program.ancestors().find(|folder| folder.join("CACHEDIR.TAG").exists());
+    // A build for a named platform has a marked folder of its own, within that one.
+    let is_marked = |folder: &&Path| folder.join("CACHEDIR.TAG").exists();
+    let marked = program.ancestors().filter(|it| !it.ends_with("x86_64-unknown-linux-gnu")).find(is_marked);
     marked.map_or_else(|| root().join("target"), Path::to_owned)
 }
 

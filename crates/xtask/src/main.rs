@@ -4,6 +4,7 @@
 mod amd_tables;
 mod apt;
 mod demo;
+mod fuzz;
 mod gpu_suite;
 mod nvidia;
 mod readers;
@@ -28,6 +29,14 @@ enum Task {
     Test,
     /// Run the long tests, optimised
     Soak,
+    /// Fuzz the parsers, with 1 GB and 10 s for each input; needs a C++ compiler
+    Fuzz {
+        /// The targets to run [default: all]
+        targets: Vec<String>,
+        /// How long to run each
+        #[arg(long, default_value_t = 180)]
+        seconds: u32,
+    },
     /// Install what the tests need, so that `cargo test` runs them all
     Setup,
     /// Build a folder that runs the GPU tests on any machine with an NVIDIA GPU
@@ -47,6 +56,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::show(),
         Task::Test => test(),
         Task::Soak => soak(),
+        Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
         Task::Setup => setup().map(drop),
         Task::GpuSuite { output } => {

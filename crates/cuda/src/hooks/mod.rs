@@ -11,6 +11,7 @@
 
 mod activity;
 mod buffers;
+mod cubin;
 mod devices;
 mod dispatch;
 mod functions;

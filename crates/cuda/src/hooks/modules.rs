@@ -5,16 +5,13 @@
 //! that, as when a new context loads many, they are matched by the names that they define.
 
 use std::cell::Cell;
-use std::hash::BuildHasher;
 use std::sync::Mutex;
 
-use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use gpureel_format::op::{LoadModule, UnloadModule, Variable};
 use gpureel_format::{Handle, Payload};
-use object::read::elf::{ElfFile64, Sym};
-use object::{LittleEndian, Object, ObjectSymbol};
 
+use super::cubin::{Symbols, hash};
 use super::dispatch::Invocation;
 use super::{Context, Obstacle, Outcome, Tracer, lock};
 use crate::calls::request::CodeRequest;
@@ -36,34 +33,6 @@ struct Module {
     raw: Option<usize>,
     /// The addresses of the variables that have been recorded.
     variables: HashSet<u64>,
-}
-
-/// The names that a cubin defines, as hashes.
-#[derive(Default)]
-struct Symbols {
-    names: HashSet<u64>,
-    kernels: usize,
-}
-
-fn hash(name: &[u8]) -> u64 {
-    FixedState::default().hash_one(name)
-}
-
-impl Symbols {
-    fn of(cubin: &[u8]) -> Symbols {
-        /// The bit of `st_other` that tells a kernel from a device function.
-        const ENTRY: u8 = 0x10;
-
-        let mut symbols = Symbols::default();
-        let Ok(file) = ElfFile64::<LittleEndian>::parse(cubin) else { return symbols };
-        for symbol in file.symbols().filter(|symbol| !symbol.is_undefined()) {
-            symbols.names.extend(symbol.name_bytes().map(hash));
-            let raw = symbol.elf_symbol();
-            symbols.kernels +=
-                usize::from(raw.st_type() == object::elf::STT_FUNC && raw.st_other() & ENTRY != 0);
-        }
-        symbols
-    }
 }
 
 impl Modules {

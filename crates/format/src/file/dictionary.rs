@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::allowance;
 use super::error::{Error, Malformed, Result};
 use super::table::RawTable;
 use crate::fact::*;
@@ -103,14 +104,16 @@ impl Dictionary {
         text.0.checked_sub(1).and_then(|index| self.strings.get(index as usize)).map_or(&[], |bytes| bytes)
     }
 
-    /// Takes in the body of the dictionary chunk at `offset`.
-    pub fn add(&mut self, body: &[u8], offset: u64) -> Result<()> {
+    /// Takes in the body of the dictionary chunk at `offset`, in a file of `file_bytes`.
+    pub fn add(&mut self, body: &[u8], offset: u64, file_bytes: u64) -> Result<()> {
         for raw in RawTable::split(body).map_err(|it| it.at(offset))?.iter().filter(|raw| raw.is_in::<Fact>())
         {
             let table = raw.decode(&mut Default::default()).map_err(|it| it.at(offset))?;
             self.bytes += table.heap_bytes() + table.rows * size_of::<Fact>();
-            if self.bytes > MAX_BYTES {
-                return Err(Error::Limit("its names and facts take more than 512 MiB"));
+            if self.bytes > allowance::for_file(file_bytes, MAX_BYTES) {
+                return Err(Error::Limit(
+                    "its names and facts take more than 512 MiB, or expand more than 128 times",
+                ));
             }
             for fact in (0..table.rows).filter_map(|row| table.record(row)) {
                 self.insert(fact).map_err(|it| it.at(offset))?;

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
+use super::allowance;
 use super::chunk::{Bounds, Chunk};
 use super::column::Spare;
 use super::error::{Error, Malformed, Result};
@@ -118,8 +119,10 @@ impl<'r> Merge<'r> {
                 return Err(damaged(Malformed("a chunk's records are out of order")));
             }
             self.open_bytes += table.heap_bytes();
-            if self.open_bytes > MAX_OPEN_BYTES {
-                return Err(Error::Limit("chunks that overlap in time take more than 2 GiB together"));
+            if self.open_bytes > allowance::for_file(self.reel.size(), MAX_OPEN_BYTES) {
+                return Err(Error::Limit(
+                    "chunks that overlap in time take more than 2 GiB, or expand more than 128 times",
+                ));
             }
             self.opened += 1;
             self.open.push(Cursor {

@@ -1,5 +1,6 @@
 //! The `.reel` file. `docs/format.md` is its specification.
 
+mod allowance;
 mod chunk;
 mod column;
 mod dictionary;

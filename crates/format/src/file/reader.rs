@@ -86,7 +86,7 @@ impl Reel {
         for (place, chunk) in listing.chunks.iter().enumerate() {
             if chunk.class == Some(Class::Dictionary) {
                 let body = chunk.unpack(storage.stored(chunk)?).map_err(|it| it.at(chunk.offset))?;
-                dictionary.add(&body, chunk.offset)?;
+                dictionary.add(&body, chunk.offset, storage.len)?;
             } else if let Contents::Block(hash) = chunk.contents {
                 blocks.insert(hash, place);
             }

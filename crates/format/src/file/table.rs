@@ -10,6 +10,8 @@ use crate::{Family, Sink, Source};
 /// A few bytes of constant columns can claim any number of rows, each of which then takes time to read.
 const MAX_ROWS: u64 = 1 << 16;
 const MAX_COLUMNS: u64 = 256;
+/// No record has more columns of either sort than this. Those of a newer writer are checked and dropped.
+const KEPT_COLUMNS: u64 = 48;
 /// A replay may not skip this table.
 const NEEDED: u64 = 1;
 
@@ -108,10 +110,15 @@ impl<'a> RawTable<'a> {
             return Err(Malformed("a table is larger than the format allows"));
         }
         let rows = rows as usize;
-        let numbers = (0..numbers).map(|_| column::decode(&mut input, rows, spare)).collect::<Parsed<_>>()?;
-        let strings = (0..strings).map(|_| Strings::decode(&mut input, rows)).collect::<Parsed<_>>()?;
+        let numbers = columns(numbers, || column::decode(&mut input, rows, spare))?;
+        let strings = columns(strings, || Strings::decode(&mut input, rows))?;
         Ok(Table { kind: self.kind as u16, rows, numbers, strings })
     }
+}
+
+fn columns<T>(count: u64, mut decode: impl FnMut() -> Parsed<T>) -> Parsed<Vec<T>> {
+    let kept = (0..count.min(KEPT_COLUMNS)).map(|_| decode()).collect::<Parsed<_>>()?;
+    (KEPT_COLUMNS..count).try_for_each(|_| decode().map(drop)).map(|()| kept)
 }
 
 /// A column of byte strings.

@@ -1,5 +1,6 @@
 //! Other tools' formats, in and out, and the stand-ins that need no GPU.
 
+mod bombs;
 mod corpus;
 mod exports;
 mod folder;

@@ -21,6 +21,10 @@ use crate::Result;
 /// The first bytes of every SQLite file.
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 const MAX_CELL_BYTES: i32 = 512 << 20;
+/// Pages that point to one another, or a long default value, let a small file give rows without end. A table may give
+/// this many times the file's size, counting `ROW_BYTES` for each row beside its text.
+const MAX_EXPANSION: u64 = 16;
+const ROW_BYTES: u64 = 16;
 
 /// Opens a file so that nothing can change it, and nothing in it can have side effects.
 pub fn open_untrusted(path: &Path) -> Result<Connection> {
@@ -30,9 +34,7 @@ pub fn open_untrusted(path: &Path) -> Result<Connection> {
         let _ = if *byte == b'/' { write!(uri, "/") } else { write!(uri, "%{byte:02x}") };
     }
     // The newest rows may be in a log beside the file, which an immutable one would go without.
-    let mut log = path.into_os_string();
-    log.push("-wal");
-    if !std::fs::metadata(log).is_ok_and(|log| log.len() > 0) {
+    if log_bytes(&path) == 0 {
         uri.push_str("?immutable=1");
     }
     let connection =
@@ -44,9 +46,17 @@ pub fn open_untrusted(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
+fn log_bytes(database: &Path) -> u64 {
+    let mut log = database.as_os_str().to_owned();
+    log.push("-wal");
+    std::fs::metadata(log).map_or(0, |log| log.len())
+}
+
 pub struct Database {
     connection: Connection,
     tables: Vec<String>,
+    /// With its write-ahead log.
+    file_bytes: u64,
     cut_short: Flag<bool>,
     _unpacked: Option<NamedTempFile>,
 }
@@ -65,7 +75,9 @@ impl Database {
         let cut_short =
             Flag::new(input.is_cut_short() || stated_bytes(input.head()) > path.metadata()?.len());
 
-        let mut database = Database { connection, tables: Vec::new(), cut_short, _unpacked: unpacked };
+        let file_bytes = path.metadata()?.len() + log_bytes(&path.canonicalize()?);
+        let mut database =
+            Database { connection, tables: Vec::new(), file_bytes, cut_short, _unpacked: unpacked };
         let mut tables = Vec::new();
         // A virtual table has no root page.
         database.select("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0", |row| {
@@ -129,6 +141,7 @@ impl Database {
             let mut statement = self.connection.prepare(sql)?;
             let columns = Columns::new(statement.column_names().into_iter().map(str::as_bytes));
             let mut rows = statement.query([])?;
+            let mut allowance = self.file_bytes.saturating_mul(MAX_EXPANSION);
             while let Some(row) = rows.next()? {
                 let cells = (0..columns.keys.len()).map(|place| match row.get_ref(place) {
                     Ok(ValueRef::Integer(number)) => Cell::Integer(number),
@@ -136,7 +149,12 @@ impl Database {
                     Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => Cell::Text(bytes.into()),
                     _ => Cell::Null,
                 });
-                each(&Row { columns: &columns, cells: cells.collect() })?;
+                let row = Row { columns: &columns, cells: cells.collect() };
+                let text =
+                    row.cells.iter().map(|it| if let Cell::Text(text) = it { text.len() as u64 } else { 0 });
+                allowance = (allowance.checked_sub(ROW_BYTES + text.sum::<u64>()))
+                    .ok_or(crate::Error::Limit("a table gives more than 16 times the file's size"))?;
+                each(&row)?;
             }
             Ok(())
         };
