@@ -138,6 +138,12 @@ impl Driver {
         (0..count).map(|device| self.card(device)).collect()
     }
 
+    /// Whether `cuInit` has succeeded in this process.
+    pub fn has_started(&self) -> bool {
+        // SAFETY: the only argument is the output.
+        unsafe { cu!(self, cuDeviceGetCount(_)) }.is_ok()
+    }
+
     fn card(&self, device: CUdevice) -> Result<Card> {
         let (mut name, mut pci_address) = ([0u8; 256], [0u8; 32]);
         // SAFETY: each buffer is passed with its length.

@@ -21,6 +21,6 @@ mod sys;
 pub use cupti::Cupti;
 pub use driver::{CAPTURE_NEEDS, Card, Driver, DriverError, Version};
 #[cfg(feature = "hooks")]
-pub use hooks::{start, start_nvtx, subscribe};
+pub use hooks::{resident, start, start_nvtx, subscribe};
 #[cfg(feature = "replay")]
 pub use replay::{Cuda, USUAL_METRICS};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::status::{NotHere, Status};
 use crate::{terminal, verbs, worker};
@@ -67,6 +67,20 @@ enum Verb {
     Doctor(verbs::doctor::Args),
     /// Print the path of the library that records a program by itself, from LD_PRELOAD or HSA_TOOLS_LIB
     Library,
+    /// Print a shell's script for completing commands
+    Completions(verbs::completions::Args),
+    /// Print the man page
+    Manual(verbs::manual::Args),
+}
+
+/// The command without the verbs that are for its own use.
+fn public_command() -> clap::Command {
+    let all = Cli::command();
+    clap::Command::new("gpureel")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(all.get_about().cloned().unwrap_or_default())
+        .subcommands(all.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned())
+        .subcommand_required(true)
 }
 
 fn run(verb: Verb) -> anyhow::Result<ExitCode> {
@@ -95,6 +109,8 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
         Verb::Run(args) => verbs::run::run(args),
         Verb::Doctor(args) => verbs::doctor::run(args),
         Verb::Library => verbs::library::run(),
+        Verb::Completions(args) => verbs::completions::run(args, public_command()),
+        Verb::Manual(args) => verbs::manual::run(args, public_command()),
     }
 }
 

@@ -1,10 +1,30 @@
-//! Records a GPU program into one file, shows where the time went, and replays it bit for bit.
+//! Records a CUDA or HIP program into one file, shows where the time went, and replays it bit for bit.
+//!
+//! A [`Recording`] covers part of this process's own run, and [`range`] names the parts of that. A [`Trace`] is an open
+//! file: gpureel's, or one from the PyTorch profiler, Nsight Systems or rocprof.
+//!
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../testdata/h200"))?;
+//! let trace = gpureel::Trace::open("chase.reel")?;
+//! let summary = trace.summary()?;
+//! println!("{summary}");
+//! assert!(summary.busy_ns <= summary.span_ns);
+//! assert_eq!(summary.by_kernel.iter().map(|it| it.calls).sum::<u64>(), summary.kernels);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Reading happens in this process, and is safe on any file. Recording and replay each need a process of their own,
+//! for which the `gpureel` [`command`] of the same version has to be installed.
+//!
+//! Structures that are marked `non_exhaustive` may gain fields, and JSON may gain keys.
 #![forbid(unsafe_code)]
 
 mod amendment;
+mod api;
 mod bundles;
 mod caveats;
 mod cli;
+mod html;
 mod injected;
 mod json;
 mod page;
@@ -18,6 +38,11 @@ mod units;
 mod verbs;
 mod worker;
 
+pub use api::{
+    Error, ErrorKind, Event, EventKind, Events, Finding, Info, Interrupt, KernelTime, Mode, Quarry, Range,
+    RecordOptions, Recorded, Recording, Replay, ReplayOptions, Result, Rows, Summary, Timeline, Totals,
+    Trace, Value, Verdict, command, mark, prepare, range,
+};
 /// For the `gpureel` binary alone. It is no part of the API.
 #[doc(hidden)]
 pub use cli::main as command_line;

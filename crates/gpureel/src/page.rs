@@ -1,6 +1,6 @@
-//! A report for the terminal: sentences and tables, within its width.
+//! A report of sentences and tables: for the terminal, within its width, or as HTML.
 
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, Write};
 
 use gpureel_timeline::model::Location;
 use gpureel_timeline::{Alignment, Basis, Coverage, names};
@@ -9,15 +9,20 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::table::{self, Table};
 use crate::units::{self, count, counted, duration};
-use crate::{caveats, terminal};
+use crate::{caveats, html, terminal};
 
 /// The room for a kernel's or a function's name beside a place.
 const NAME_WIDTH: usize = 48;
+/// Without these classes, a notebook typesets whatever lies between two dollar signs.
+const NO_MATHEMATICS: &str = "tex2jax_ignore mathjax_ignore";
+const USUAL_ROWS: usize = 15;
+/// The width of a page that is not for a terminal.
+const FIXED_WIDTH: usize = 120;
 
 #[derive(clap::Args)]
 pub struct Layout {
     /// Show this many rows of each table, or all of them with 0
-    #[arg(long, value_name = "N", default_value_t = 15)]
+    #[arg(long, value_name = "N", default_value_t = USUAL_ROWS)]
     top: usize,
     /// Show names and paths in full, however long
     #[arg(long)]
@@ -34,7 +39,8 @@ pub enum Fit {
 }
 
 pub struct Page {
-    out: BufWriter<StdoutLock<'static>>,
+    out: Vec<u8>,
+    is_html: bool,
     width: usize,
     pub top: usize,
     full_names: bool,
@@ -74,14 +80,34 @@ fn fit_location(cell: &str, width: usize) -> String {
 impl Page {
     pub fn new(layout: &Layout) -> Page {
         Page {
-            out: BufWriter::new(io::stdout().lock()),
+            out: Vec::new(),
+            is_html: false,
             width: if layout.full_names { usize::MAX } else { table::screen_width() },
             top: if layout.top == 0 { usize::MAX } else { layout.top },
             full_names: layout.full_names,
         }
     }
 
+    /// Gives what `write` puts on a page of the usual layout.
+    pub fn render(is_html: bool, write: impl FnOnce(&mut Page) -> io::Result<()>) -> String {
+        let mut page =
+            Page { out: Vec::new(), is_html, width: FIXED_WIDTH, top: USUAL_ROWS, full_names: false };
+        // Writing to memory cannot fail.
+        let _ = write(&mut page);
+        let text = String::from_utf8_lossy(&page.out);
+        if is_html {
+            format!("<div class=\"{NO_MATHEMATICS}\">\n{text}</div>")
+        } else {
+            text.trim_end().into()
+        }
+    }
+
     pub fn caveats(&mut self, coverage: &Coverage) -> io::Result<()> {
+        if self.is_html {
+            return caveats::lines(coverage)
+                .iter()
+                .try_for_each(|it| writeln!(self.out, "<p><b>{}</b></p>", html::text(it)));
+        }
         caveats::write(&mut self.out, coverage)
     }
 
@@ -110,6 +136,10 @@ impl Page {
 
     /// Writes any text after `lead`, in as many lines as it needs.
     pub fn sentence(&mut self, lead: &str, text: &str) -> io::Result<()> {
+        if self.is_html {
+            let indent = if lead.starts_with(' ') { " style=\"margin-left:2em\"" } else { "" };
+            return writeln!(self.out, "<p{indent}>{}{}</p>", html::text(lead), html::text(text));
+        }
         let (mut line, mut is_empty) = (lead.to_owned(), true);
         for word in terminal::plain(text).split(' ') {
             if !is_empty && line.width() + 1 + word.width() > self.width {
@@ -131,13 +161,18 @@ impl Page {
             Fit::Location if !self.full_names => fit_location,
             _ => names::clip,
         };
-        table.write(&mut self.out, self.width, fit)
+        if self.is_html {
+            table.write_html(&mut self.out, fit)
+        } else {
+            table.write(&mut self.out, self.width, fit)
+        }
     }
 
     /// Says how many of so many rows `--top` left out.
     pub fn more(&mut self, rows: usize) -> io::Result<()> {
         match rows.saturating_sub(self.top) {
             0 => Ok(()),
+            more if self.is_html => self.sentence("", &format!("and {} more", count(more as u64))),
             more => writeln!(self.out, "and {} more; --top 0 shows all", count(more as u64)),
         }
     }
@@ -160,7 +195,8 @@ impl Page {
         if parts.is_empty() { "(its call is not in the file)".into() } else { parts.join(": ") }
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
-        self.out.flush()
+    /// Prints it.
+    pub fn finish(self) -> io::Result<()> {
+        io::stdout().write_all(&self.out)
     }
 }

@@ -4,13 +4,15 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::terminal;
+use crate::{html, terminal};
 
 const GAP: &str = "  ";
 /// Optional columns are given up until the last column has this much room.
 const COMFORTABLE_WIDTH: usize = 44;
 /// The last column runs over the edge rather than become narrower than this.
 const LEAST_WIDTH: usize = 16;
+/// The room for the last column in HTML. Its whole text shows under the pointer.
+const HTML_WIDTH: usize = 90;
 
 /// How many columns of text to fill: `COLUMNS`, or else the width of the terminal on stdout, or else 120.
 pub fn screen_width() -> usize {
@@ -59,6 +61,24 @@ impl<const N: usize> Table<N> {
     /// Adds a row.
     pub fn row(&mut self, cells: [String; N]) {
         self.rows.push(cells.map(|cell| terminal::plain(&cell).into_owned()));
+    }
+
+    /// Writes every column. `fit` is as for [`Table::write`].
+    pub fn write_html(self, out: &mut impl Write, fit: impl Fn(&str, usize) -> String) -> io::Result<()> {
+        writeln!(out, "<table>")?;
+        for (index, row) in self.rows.iter().enumerate() {
+            write!(out, "<tr>")?;
+            for (at, (cell, column)) in row.iter().zip(&self.columns).enumerate() {
+                let (tag, side) =
+                    (if index == 0 { "th" } else { "td" }, if column.right { "right" } else { "left" });
+                let shown = if at == N - 1 { fit(cell, HTML_WIDTH) } else { cell.clone() };
+                let title =
+                    if shown == *cell { String::new() } else { format!(" title=\"{}\"", html::text(cell)) };
+                write!(out, "<{tag} style=\"text-align:{side}\"{title}>{}</{tag}>", html::text(&shown))?;
+            }
+            writeln!(out, "</tr>")?;
+        }
+        writeln!(out, "</table>")
     }
 
     /// Writes the table within `width`, if it can. `fit` is given each cell of the last column, with the

@@ -39,6 +39,12 @@ export_roctx!(roctxRangePushA push roctxRangePop pop roctxRangeStartA begin roct
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 unsafe extern "C" fn dlsym() {
+    naked_asm!("jmp {}", sym our_dlsym)
+}
+
+/// In a library that was loaded late, the name `dlsym` means the C library's.
+#[unsafe(naked)]
+unsafe extern "C" fn our_dlsym() {
     naked_asm!("push rdi", "push rsi", "push rax", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax", sym hooks::choose_dlsym)
 }
 
@@ -66,21 +72,34 @@ unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {
     {
         hooks::rebind_hip();
     }
+    if gpureel_probe::session().is_some_and(|session| session.is_resident()) {
+        rebind();
+    }
     true
 }
 
-/// Has HSA load a library that was preloaded. That is done before the program has any thread but its first.
-pub fn become_tool(library: &Path) {
-    let Some(name) = library.file_name().map(OsStrExt::as_bytes) else { return };
-    let names_it = |variable| {
-        env::var_os(variable).is_some_and(|it| it.as_bytes().windows(name.len()).any(|it| it == name))
-    };
-    if names_it("LD_PRELOAD") && !names_it(TOOLS) {
+/// Brings a running program's calls to HIP to us.
+pub fn rebind() {
+    hooks::resident::rebind(our_dlsym as *const () as usize);
+}
+
+/// Whether a variable names this library.
+pub fn is_named_in(variable: &str, library: &Path) -> bool {
+    let name = library.file_name().map_or(&b"/"[..], OsStrExt::as_bytes);
+    env::var_os(variable).is_some_and(|it| it.as_bytes().windows(name.len()).any(|it| it == name))
+}
+
+/// Has HSA load this library when it starts.
+///
+/// # Safety
+/// No other thread is using the environment.
+pub unsafe fn become_tool(library: &Path) {
+    if !is_named_in(TOOLS, library) {
         let mut tools = env::var_os(TOOLS)
             .filter(|it| !it.is_empty())
             .map_or_else(Default::default, |it| [it, "".into()].join(" ".as_ref()));
         tools.push(library);
-        // SAFETY: no other thread exists to read the environment.
+        // SAFETY: as the caller promises.
         unsafe {
             env::set_var(TOOLS, tools);
             // From ROCm 6.1, HSA otherwise passes over its tools when a newer kind of profiler is present.

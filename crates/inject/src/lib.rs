@@ -2,16 +2,23 @@
 //!
 //! Internal to gpureel, which embeds it. It arrives in two ways. The GPU's driver loads it and calls its
 //! entry point, which starts the recording. It is also preloaded, so that it sees a process end without
-//! `exit`. A process that never touches a GPU has a few symbols looked up, and nothing more.
+//! `exit`. A process that never touches a GPU has a few symbols looked up, and nothing more. A program
+//! that records itself loads it late, and gives it orders.
 
 mod amd;
+mod control;
 mod ending;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static LOADED: extern "C" fn() = {
     extern "C" fn loaded() {
-        gpureel_probe::allow_standalone().inspect(|library| amd::become_tool(library));
+        if let Some(library) =
+            gpureel_probe::allow_standalone().filter(|it| amd::is_named_in("LD_PRELOAD", it))
+        {
+            // SAFETY: a library that is preloaded starts before the program has any thread but its first.
+            unsafe { amd::become_tool(library) };
+        }
     }
     loaded
 };

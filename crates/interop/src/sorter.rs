@@ -29,6 +29,9 @@ impl Sorter {
     /// Adds the record that `write` appends.
     #[inline]
     pub fn push(&mut self, key: Key, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+        if self.index.len().is_multiple_of(4096) {
+            gpureel_format::interrupt::check()?;
+        }
         let start = self.bytes.len() as u32;
         write(&mut self.bytes);
         self.index.push((key, start, self.bytes.len() as u32));

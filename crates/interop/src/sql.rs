@@ -13,6 +13,9 @@ use crate::export::{Source, WHOLE, sqlite};
 use crate::import::{self, Input};
 use crate::{Error, Result};
 
+/// How often a statement looks for an interrupt, in steps of SQLite's machine.
+const STEPS_BETWEEN_CHECKS: i32 = 100_000;
+
 /// A database that can only be read.
 pub struct Database(Connection);
 
@@ -78,6 +81,7 @@ impl Database {
 
     /// Runs one statement.
     pub fn query(&self, sql: &str, mut each: impl FnMut(Part<'_>) -> std::io::Result<()>) -> Result<()> {
+        self.0.progress_handler(STEPS_BETWEEN_CHECKS, Some(|| gpureel_format::interrupt::check().is_err()));
         let mut statement = self.0.prepare(sql).map_err(|error| self.explain(error))?;
         if !statement.readonly() || statement.column_count() == 0 {
             return invalid(

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpureel_ring::{Region, handover};
 
 use crate::guard::{self, Errno};
-use crate::{Session, clock, outlet, standalone};
+use crate::{Session, clock, outlet, resident, standalone};
 
 /// Null, or a leaked session.
 static CURRENT: AtomicPtr<Session> = AtomicPtr::new(null_mut());
@@ -50,24 +50,40 @@ pub fn own_session() -> Option<&'static Session> {
 }
 
 #[inline]
-fn current() -> Option<&'static Session> {
+pub fn current() -> Option<&'static Session> {
     // SAFETY: a session is never freed.
     unsafe { CURRENT.load(Acquire).as_ref() }
 }
 
-fn connect() -> Option<Session> {
-    let socket = std::env::var_os(handover::SOCKET_VARIABLE)
-        .or_else(standalone::start_recorder)
-        .filter(|name| !name.is_empty())?;
+/// Forgets that this process has found nothing to attach to.
+pub fn try_again() {
+    if current().is_none() && FINISHED.load(Acquire) == std::process::id() {
+        FINISHED.store(0, Release);
+        BEGUN.store(0, Release);
+    }
+}
+
+fn install_handlers() {
     if !HANDLERS_INSTALLED.swap(true, AcqRel) {
         guard::silence_panics();
         // SAFETY: the handler touches only atomics, as a fork child must.
         unsafe { libc::pthread_atfork(None, None, Some(abandon)) };
     }
+}
+
+fn connect() -> Option<Session> {
+    if resident::is_wanted() {
+        install_handlers();
+        return resident::new_session();
+    }
+    let socket = std::env::var_os(handover::SOCKET_VARIABLE)
+        .or_else(standalone::start_recorder)
+        .filter(|name| !name.is_empty())?;
+    install_handlers();
     match handover::request(socket.as_bytes()).and_then(Region::open) {
         Ok(region) => {
             clock::set_origin(region.settings().origin);
-            Some(Session::new(Box::leak(Box::new(region))))
+            Some(Session::new(Box::leak(Box::new(region)), false))
         }
         Err(error) => {
             let pid = std::process::id();

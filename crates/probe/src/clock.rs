@@ -11,6 +11,11 @@ pub fn set_origin(origin: u64) {
     ORIGIN.store(origin, Relaxed);
 }
 
+/// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
+pub fn origin() -> u64 {
+    ORIGIN.load(Relaxed)
+}
+
 /// The time since the recording began. It stays right after recording has stopped.
 #[inline]
 pub fn now() -> Time {

@@ -16,6 +16,8 @@ use crate::{Session, guard, now, shield};
 
 /// A signal handler may have interrupted a thread that holds a lock which the flush needs.
 const ABRUPT_END_WAIT: Duration = Duration::from_secs(2);
+/// How long the flush thread sleeps between takes, unless one starts.
+const IDLE_PERIOD: Duration = Duration::from_secs(60);
 
 /// Why a flush is wanted.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -62,6 +64,12 @@ impl Flusher {
         });
     }
 
+    /// Does something that no flush may run beside.
+    pub fn between_flushes<T>(&self, body: impl FnOnce() -> T) -> T {
+        let _turn = lock(&self.turn);
+        body()
+    }
+
     fn advance(&self, from: u32, to: u32) -> bool {
         let advanced = self.phase.compare_exchange(from, to, SeqCst, SeqCst).is_ok();
         self.wake();
@@ -74,7 +82,7 @@ impl Flusher {
     }
 
     // Waking cannot fail, and whoever waits looks at the phase again however the wait ends.
-    fn wake(&self) {
+    pub fn wake(&self) {
         let _ = futex::wake(&self.phase, futex::Flags::PRIVATE, i32::MAX as u32);
     }
 
@@ -85,7 +93,10 @@ impl Flusher {
 }
 
 pub fn start(session: &'static Session, period: Duration, flush: Callback) {
-    if session.flusher.flushes.iter().position(|slot| slot.set((period, flush)).is_ok()) != Some(0) {
+    let flushes = &session.flusher.flushes;
+    // A vendor that has detached asks again each time that it attaches.
+    let is_known = flushes.iter().filter_map(OnceLock::get).any(|known| std::ptr::fn_addr_eq(known.1, flush));
+    if is_known || flushes.iter().position(|slot| slot.set((period, flush)).is_ok()) != Some(0) {
         return;
     }
     // SAFETY: the library that holds the handler is never unloaded.
@@ -116,11 +127,12 @@ fn flush_regularly(session: &Session) {
         let phase = flusher.phase.load(SeqCst);
         if phase != ASKED {
             let periods = flusher.flushes.iter().filter_map(|slot| Some(slot.get()?.0));
-            flusher.wait_in(phase, periods.min().unwrap_or_default());
+            let is_idle = session.is_resident() && !session.outlet.is_linked();
+            flusher.wait_in(phase, if is_idle { IDLE_PERIOD } else { periods.min().unwrap_or_default() });
         }
         let _turn = lock(&flusher.turn);
         match flusher.phase.load(SeqCst) {
-            _ if !session.outlet.is_wanted() => return flusher.retire(),
+            _ if !session.outlet.is_wanted() && !session.outlet.is_open() => return flusher.retire(),
             RUNNING => flusher.run(Flush::Periodic),
             ASKED => {
                 flusher.run(Flush::Last);

@@ -1,8 +1,8 @@
 //! The way to the recorder: the arena, waiting for room, and giving up.
 
 use std::io::Write;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -20,8 +20,12 @@ const RECORDER_GONE: &str = "the recorder was killed or stopped, so recording en
 
 pub struct Outlet {
     /// Not mapped in a fork child, where the outlet is closed. Nothing may touch it unless it was open.
-    pub region: &'static Region,
+    region: AtomicPtr<Region>,
     open: AtomicBool,
+    /// Whether it outlasts its recorders.
+    is_resident: bool,
+    /// Whether a recorder reads the region.
+    linked: AtomicBool,
     arena: Mutex<Producer<Lane<'static>>>,
 }
 
@@ -37,9 +41,40 @@ pub fn say(message: &str) {
 }
 
 impl Outlet {
-    pub fn new(region: &'static Region) -> Outlet {
+    /// A resident outlet begins with a region that nobody reads.
+    pub fn new(region: &'static Region, is_resident: bool) -> Outlet {
         region.header().raise(Flag::Attached);
-        Outlet { region, open: AtomicBool::new(true), arena: Mutex::new(Producer::new(region.arena())) }
+        Outlet {
+            region: AtomicPtr::new(std::ptr::from_ref(region).cast_mut()),
+            open: AtomicBool::new(true),
+            is_resident,
+            linked: AtomicBool::new(!is_resident),
+            arena: Mutex::new(Producer::new(region.arena())),
+        }
+    }
+
+    #[inline]
+    pub fn region(&self) -> &'static Region {
+        // SAFETY: it was stored from a reference that lasts for ever.
+        unsafe { &*self.region.load(Acquire) }
+    }
+
+    /// Leads to a new recorder.
+    pub fn link(&self, region: &'static Region) {
+        region.header().raise(Flag::Attached);
+        *lock(&self.arena) = Producer::new(region.arena());
+        self.region.store(std::ptr::from_ref(region).cast_mut(), Release);
+        self.linked.store(true, Release);
+    }
+
+    /// Leaves the recorder, and unless it is resident, closes. Gives whether it was this call that did.
+    pub fn unlink(&self) -> bool {
+        if self.is_resident { self.linked.swap(false, Relaxed) } else { self.close() }
+    }
+
+    #[inline]
+    pub fn is_linked(&self) -> bool {
+        self.is_open() && self.linked.load(Acquire)
     }
 
     #[inline]
@@ -53,12 +88,21 @@ impl Outlet {
     }
 
     pub fn header(&self) -> &'static Header {
-        self.region.header()
+        self.region().header()
     }
 
     /// Stops recording, and leaves the reason for the recorder. With no recorder, says it here.
     pub fn fail(&self, message: &str) {
-        if !self.close() || self.header().has(Flag::Dismissed) {
+        let was_linked = self.linked.load(Acquire);
+        match self.close() {
+            true if was_linked => self.explain(message),
+            true => say(message),
+            false => {}
+        }
+    }
+
+    fn explain(&self, message: &str) {
+        if self.header().has(Flag::Dismissed) {
             return;
         }
         if self.header().is_silent(now().0) {
@@ -68,17 +112,17 @@ impl Outlet {
         self.header().fail(message);
     }
 
-    /// Closes if the recorder wants no more. Gives whether the outlet is still open.
+    /// Leaves a recorder that wants no more. Gives whether there still is one.
     pub fn is_wanted(&self) -> bool {
-        if self.is_open() && self.header().has(Flag::Dismissed) {
-            self.close();
+        if self.is_linked() && self.header().has(Flag::Dismissed) {
+            self.unlink();
         }
-        self.is_open()
+        self.is_linked()
     }
 
     /// The arena, for a run of messages that nothing may come between.
     pub fn arena(&self) -> Option<MutexGuard<'_, Producer<Lane<'static>>>> {
-        self.is_open().then(|| lock(&self.arena))
+        self.is_linked().then(|| lock(&self.arena))
     }
 
     /// Sends one message through the arena.
@@ -90,7 +134,7 @@ impl Outlet {
     }
 
     /// Pushes a message, waiting for room for as long as the recorder lives. If it gives `false`, the
-    /// outlet has closed.
+    /// recorder has been left.
     #[cold]
     pub fn push(&self, producer: &mut Producer<Lane<'static>>, message: &impl Message) -> bool {
         if !producer.admits(message.words()) {
@@ -102,8 +146,8 @@ impl Outlet {
                 return true;
             }
             naps = naps.saturating_add(1);
-            if naps > LEAST_NAPS && self.header().is_silent(now().0) {
-                self.fail(RECORDER_GONE);
+            if naps > LEAST_NAPS && self.header().is_silent(now().0) && self.unlink() {
+                self.explain(RECORDER_GONE);
             }
             std::thread::sleep(NAP);
         }

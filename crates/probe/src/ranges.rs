@@ -14,6 +14,7 @@ const MOST_OPEN: usize = 1 << 16;
 const LONGEST_NAME: usize = 4096;
 const TOO_MANY: &str = "ranges past the 65,536 that can be open at once";
 
+#[derive(Clone)]
 struct Open {
     start: Time,
     thread: u32,
@@ -25,7 +26,7 @@ struct Open {
 #[derive(Default)]
 pub struct Ranges(Mutex<Opened>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Opened {
     /// By thread and domain, with how many more have been pushed than are held.
     stacks: HashMap<(u32, Text), (Vec<Open>, usize)>,
@@ -108,7 +109,17 @@ impl Session {
 
     /// Ends the ranges that are open as the process ends.
     pub(crate) fn end_ranges(&self) {
-        let Opened { stacks, spanning, .. } = std::mem::take(&mut *lock(&self.ranges.0));
+        let opened = std::mem::take(&mut *lock(&self.ranges.0));
+        self.close_ranges(opened);
+    }
+
+    /// Records the ranges that are open as if they ended now. They stay open.
+    pub fn cut_ranges(&self) {
+        let opened = lock(&self.ranges.0).clone();
+        self.close_ranges(opened);
+    }
+
+    fn close_ranges(&self, Opened { stacks, spanning, .. }: Opened) {
         for open in stacks.into_values().flat_map(|(stack, _)| stack.into_iter().rev()) {
             self.close_range(open, RangeKind::Nested);
         }

@@ -16,6 +16,7 @@ use gpureel_ring::{Region, Settings};
 use crate::flush::{self, Flush, Flusher};
 use crate::outlet::{Outlet, lock};
 use crate::ranges::Ranges;
+use crate::resident::Resident;
 use crate::stacks::{self, Stacks};
 use crate::thread::{self, WhenFull};
 use crate::window::Window;
@@ -47,27 +48,32 @@ pub struct Session {
     pub(crate) stacks: Stacks,
     pub(crate) window: Window,
     pub(crate) ranges: Ranges,
+    /// `None` if it has one recorder, for life.
+    pub(crate) resident: Option<Resident>,
+    is_capture: AtomicBool,
     replayable: AtomicBool,
     faulted: AtomicBool,
     orders: Counter,
     launches: Counter,
     handles: Counter,
-    strings: Mutex<HashMap<Box<[u8]>, Text>>,
+    pub(crate) strings: Mutex<HashMap<Box<[u8]>, Text>>,
     obstacles: Mutex<Vec<String>>,
     doubts: Mutex<Vec<&'static str>>,
 }
 
 impl Session {
-    pub(crate) fn new(region: &'static Region) -> Session {
+    pub(crate) fn new(region: &'static Region, is_resident: bool) -> Session {
         Session {
-            outlet: Outlet::new(region),
+            outlet: Outlet::new(region, is_resident),
+            resident: is_resident.then(Resident::default),
+            is_capture: AtomicBool::new(region.settings().capture),
             pid: std::process::id(),
             thread_key: thread::create_key(),
             flusher: Flusher::default(),
             stacks: Stacks::default(),
             replayable: AtomicBool::new(region.settings().capture),
             faulted: AtomicBool::new(false),
-            window: Window::from_environment(),
+            window: if is_resident { Window::resident() } else { Window::from_environment() },
             ranges: Ranges::default(),
             orders: Counter::default(),
             launches: Counter::default(),
@@ -78,10 +84,17 @@ impl Session {
         }
     }
 
-    /// What is being recorded.
+    /// What is being recorded, or in a resident session the most that can be.
     #[inline]
     pub fn mode(&self) -> Mode {
-        if self.outlet.region.settings().capture { Mode::Capture } else { Mode::Trace }
+        if self.is_capture.load(Relaxed) { Mode::Capture } else { Mode::Trace }
+    }
+
+    /// Has a resident session follow all that a capture needs, from now on. No GPU may be in use yet.
+    pub fn follow_for_captures(&self) {
+        if !self.is_capture.swap(true, Relaxed) {
+            self.replayable.store(true, Relaxed);
+        }
     }
 
     /// Whether this is a capture that has met no obstacle, and whose window is not over.
@@ -92,13 +105,13 @@ impl Session {
 
     /// Whether new device memory is to be zeroed.
     pub fn zeroes_memory(&self) -> bool {
-        self.outlet.region.settings().zero
+        if self.is_resident() { self.mode() == Mode::Capture } else { self.settings().zero }
     }
 
     /// What the user has asked for.
     #[inline]
     pub fn settings(&self) -> &Settings {
-        self.outlet.region.settings()
+        self.outlet.region().settings()
     }
 
     /// The next place in the order of a replay, from 1.
@@ -116,6 +129,10 @@ impl Session {
     /// How many launch numbers have been taken.
     pub fn launches_so_far(&self) -> u64 {
         self.launches.0.load(Relaxed)
+    }
+
+    pub(crate) fn restart_launches(&self) {
+        self.launches.0.store(0, Relaxed);
     }
 
     /// The first of `count` new launch numbers, from 1.
@@ -140,17 +157,24 @@ impl Session {
             return text;
         }
         let id = strings.len() as u32 + 1;
+        self.define(Text(id), bytes);
+        strings.insert(bytes.into(), Text(id));
+        Text(id)
+    }
+
+    pub(crate) fn define(&self, Text(id): Text, bytes: &[u8]) {
         for bytes in bytes.chunks(BLOCK_BYTES) {
             self.outlet.send(&Record(Fact::Name(Name { id, bytes })));
         }
-        strings.insert(bytes.into(), Text(id));
-        Text(id)
     }
 
     /// Records a device, a link or a library. Process ids are left 0, and devices go by this process's
     /// own ordinals. A device comes before any event on it.
     pub fn fact(&self, fact: impl Into<Fact<'static>>) {
-        self.outlet.send(&Record(fact.into()));
+        match &self.resident {
+            Some(resident) => resident.keep(self, fact.into()),
+            None => self.outlet.send(&Record(fact.into())),
+        }
     }
 
     /// Records a call that this thread has made, filling in `thread` and `stack`. When the ring is full, a
@@ -184,7 +208,7 @@ impl Session {
 
     #[inline]
     fn when_full(&self) -> WhenFull {
-        if self.mode() == Mode::Trace { WhenFull::CountDrop } else { WhenFull::Wait }
+        if self.settings().capture { WhenFull::Wait } else { WhenFull::CountDrop }
     }
 
     /// Records what a device did. It always waits for room, since the vendor's thread that delivers such
@@ -216,6 +240,10 @@ impl Session {
 
     #[inline]
     pub(crate) fn write_op(&self, mut op: Op<'_>) {
+        // A session that follows the program for captures can take a trace.
+        if !self.settings().capture {
+            return;
+        }
         if let Op::Download(check) = &mut op {
             check.kept = self.settings().keep_outputs && check.expected != Payload::Absent;
         }

@@ -6,7 +6,7 @@ use std::ptr;
 
 use gpureel_format::fact::Thread;
 use gpureel_ring::wire::Message;
-use gpureel_ring::{Lane, Producer};
+use gpureel_ring::{Lane, Producer, Region};
 
 use crate::attachment::own_session;
 use crate::{Session, stacks};
@@ -19,15 +19,15 @@ pub enum WhenFull {
 }
 
 struct Claim {
-    /// A fork child's one thread inherits a claim on its parent's session.
-    session: *const Session,
+    /// A fork child's one thread inherits a claim on its parent's region, and each take has a new one.
+    region: *const Region,
     /// `None` if every ring was taken, which leaves this thread the arena.
     ring: Option<(usize, Producer<Lane<'static>>)>,
 }
 
 // Neither has a destructor, so both last through a thread's teardown and through `exit`.
 thread_local! {
-    static CLAIM: RefCell<Claim> = const { RefCell::new(Claim { session: ptr::null(), ring: None }) };
+    static CLAIM: RefCell<Claim> = const { RefCell::new(Claim { region: ptr::null(), ring: None }) };
     /// The session that has been told of this thread, and the thread's id.
     static KNOWN: Cell<(*const Session, u32)> = const { Cell::new((ptr::null(), 0)) };
 }
@@ -56,7 +56,7 @@ pub fn send(session: &Session, message: &impl Message, when_full: WhenFull) {
     let handled = CLAIM.with(|claim| {
         // A signal handler may have interrupted a push.
         let Ok(mut claim) = claim.try_borrow_mut() else { return false };
-        if !ptr::eq(claim.session, session) {
+        if !ptr::eq(claim.region, session.outlet.region()) {
             *claim = claim_ring(session);
         }
         let Some((_, producer)) = claim.ring.as_mut().filter(|(_, it)| it.admits(message.words())) else {
@@ -82,8 +82,8 @@ fn claim_ring(session: &Session) -> Claim {
         // SAFETY: the key is never deleted. Any value but null makes its destructor run.
         unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
     }
-    let region = session.outlet.region;
-    Claim { session, ring: region.header().claim_ring().map(|ring| (ring, Producer::new(region.ring(ring)))) }
+    let region = session.outlet.region();
+    Claim { region, ring: region.header().claim_ring().map(|ring| (ring, Producer::new(region.ring(ring)))) }
 }
 
 /// Makes the key whose destructor gives a thread's ring, and its walker of stacks, back.
@@ -95,12 +95,13 @@ pub fn create_key() -> Option<libc::pthread_key_t> {
         own_session().into_iter().for_each(stacks::release);
         let claim = CLAIM.with(|claim| {
             let mut claim = claim.try_borrow_mut().ok()?;
-            Some(std::mem::replace(&mut *claim, Claim { session: ptr::null(), ring: None }))
+            Some(std::mem::replace(&mut *claim, Claim { region: ptr::null(), ring: None }))
         });
-        if let Some(Claim { session: claimed_in, ring: Some((ring, _)) }) = claim
-            && let Some(session) = own_session().filter(|&session| ptr::eq(session, claimed_in))
+        if let Some(Claim { region: claimed_in, ring: Some((ring, _)) }) = claim
+            && let Some(region) =
+                own_session().map(|it| it.outlet.region()).filter(|&it| ptr::eq(it, claimed_in))
         {
-            session.outlet.header().release_ring(ring);
+            region.header().release_ring(ring);
         }
     }
     let mut key = 0;

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
+use gpureel_format::HeldOp;
 use gpureel_format::op::Op;
 use gpureel_ring::{Flag, TRIGGER_VARIABLES, Trigger};
 
@@ -42,6 +43,8 @@ pub struct Window {
     /// When each edge was crossed.
     times: [AtomicU64; 2],
     ledger: Mutex<Ledger>,
+    /// If it can open again: the operations that are otherwise written at once. This is locked after the ledger.
+    kept: Option<Mutex<Vec<HeldOp>>>,
     /// The first names of ranges that came before it, and whether there were more.
     names: Mutex<(BTreeSet<String>, bool)>,
 }
@@ -54,6 +57,15 @@ impl Window {
             [None, Some(_)] => (OPEN, 0),
             [None, None] => (OPEN_FOR_GOOD, 0),
         };
+        Window::new(triggers, phase, first)
+    }
+
+    /// One that the program opens and closes, any number of times.
+    pub fn resident() -> Window {
+        Window { kept: Some(Mutex::default()), ..Window::new([None, None], BEFORE, u64::MAX) }
+    }
+
+    fn new(triggers: [Option<Trigger>; 2], phase: u8, first: u64) -> Window {
         Window {
             triggers,
             phase: AtomicU8::new(phase),
@@ -61,6 +73,7 @@ impl Window {
             calls: [first, u64::MAX].map(AtomicU64::new),
             times: [first, u64::MAX].map(AtomicU64::new),
             ledger: Mutex::default(),
+            kept: None,
             names: Mutex::default(),
         }
     }
@@ -92,7 +105,17 @@ impl Window {
     fn follow(&self, op: &Op<'_>) -> bool {
         // The phase changes under this lock, so an operation is either held in time or written.
         let mut ledger = lock(&self.ledger);
-        ledger.follow(op) == Fate::Written || self.phase.load(Acquire) != BEFORE
+        match (ledger.follow(op), &self.kept) {
+            (Fate::Written, None) => return true,
+            (Fate::Written, Some(kept)) => lock(kept).push(HeldOp::new(op)),
+            (Fate::Withheld, _) => {}
+        }
+        self.phase.load(Acquire) != BEFORE
+    }
+
+    /// Admits no more of a window that has closed, not even late work.
+    pub fn forget(&self) {
+        self.calls[0].store(u64::MAX, Relaxed);
     }
 
     pub fn is_over(&self) -> bool {
@@ -109,7 +132,7 @@ impl Window {
 
     pub fn range_passed(&self, edge: Edge, name: &[u8]) {
         self.fire(edge, |it| matches!(it, Trigger::Range(wanted) if wanted.as_bytes() == name));
-        if edge == Edge::Start && self.phase.load(Relaxed) == BEFORE {
+        if edge == Edge::Start && self.phase.load(Relaxed) == BEFORE && self.kept.is_none() {
             let (names, more) = &mut *lock(&self.names);
             let name = String::from_utf8_lossy(&name[..name.len().min(60)]);
             match names.len() {
@@ -155,15 +178,21 @@ impl Session {
     pub fn cross(&self, edge: Edge, call: u64) {
         let window = &self.window;
         let ledger = lock(&window.ledger);
+        if edge == Edge::Start && self.is_resident() {
+            self.restart_launches();
+            [&window.times[1], &window.calls[1]].iter().for_each(|end| end.store(u64::MAX, Relaxed));
+        }
         window.times[edge as usize].store(now().0, Relaxed);
         window.calls[edge as usize].store(call, Relaxed);
         let phase = match edge {
-            Edge::Start if window.triggers[1].is_some() => OPEN,
+            Edge::Start if window.triggers[1].is_some() || self.is_resident() => OPEN,
             Edge::Start => OPEN_FOR_GOOD,
+            Edge::Stop if self.is_resident() => BEFORE,
             Edge::Stop => AFTER,
         };
         window.phase.store(phase, Release);
         if edge == Edge::Start && self.wants_ops() {
+            window.kept.iter().for_each(|kept| lock(kept).iter().for_each(|op| self.write_op(op.get())));
             ledger.held().for_each(|op| self.write_op(op));
         }
     }

@@ -12,11 +12,14 @@
 //! The supervisor ([`supervise`]) is the command that the user ran. The recorder ([`serve`]) is in a
 //! session of its own, so whatever kills the other two leaves it to finish the file.
 
+mod hooks;
 mod protocol;
+pub mod rank;
 mod recorder;
 mod supervisor;
 
 pub use gpureel_ring::{MAX_RING_BYTES, MIN_RING_BYTES};
+pub use hooks::{Hooks, own_file};
 pub use protocol::{News, Outcome, Plan, Refusal};
 pub use recorder::serve;
-pub use supervisor::{Error, Finished, adopt, attend, exit_as, supervise};
+pub use supervisor::{Error, Finished, Take, adopt, attend, exit_as, supervise};

@@ -43,6 +43,12 @@ pub struct Plan {
     pub ring_bytes: usize,
     /// Whether a signal starts the window, and whether one stops it.
     pub signalled: [bool; 2],
+    /// Whether to write the file even if it has no record.
+    pub keep_empty: bool,
+    /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`, if the program already has one.
+    pub origin: Option<u64>,
+    /// The program's rank and the number of ranks, if it has learnt them since it began.
+    pub rank: Option<(u32, u32)>,
 }
 
 /// The recorder's first line.

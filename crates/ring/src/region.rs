@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU64;
 
-use memmap2::{Advice, MmapRaw};
+use memmap2::{Advice, MmapRaw, UncheckedAdvice};
 use rustix::fs::{MemfdFlags, SealFlags};
 
 use crate::header::THREAD_RINGS;
@@ -82,6 +82,15 @@ impl Region {
     pub fn ring(&self, ring: usize) -> Lane<'_> {
         let bytes = self.settings.ring_bytes;
         Lane::new(&self.header().threads[ring], self.words(RINGS_OFFSET + ring * bytes, bytes))
+    }
+
+    /// Gives back the memory of the rings, which the recorder has finished with. Their addresses stay valid,
+    /// since a thread may be in the middle of a last push.
+    pub fn discard(&self) {
+        let bytes = self.map.len() - ARENA_OFFSET;
+        // SAFETY: the range holds only atomic integers, which may become zeros at any time. If the kernel refuses,
+        // the memory lasts as long as the process.
+        let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::Remove, ARENA_OFFSET, bytes) };
     }
 
     fn words(&self, offset: usize, bytes: usize) -> &[AtomicU64] {

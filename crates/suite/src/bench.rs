@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::rig::{Ran, Rig, has};
+use crate::rig::{Ran, Rig, Skip, has};
 
 const LAUNCHES: u64 = 201_000;
 const MOST_BYTES_A_LAUNCH: f64 = 16.0;
@@ -60,12 +60,18 @@ pub fn run(rig: &Rig, rounds: usize) -> Result<ExitCode> {
             median / medians[0]
         );
     }
-    let targets = [
+    let mut targets = vec![
         ("trace is no slower than nsys", medians[1] <= medians[2]),
         ("a launch takes at most 16 bytes", bytes[1] <= MOST_BYTES_A_LAUNCH),
     ];
-    for (target, met) in targets {
-        println!("{}  {target}", if met { "met   " } else { "MISSED" });
+    match crate::takes::recovers(rig, rounds) {
+        Err(error) if error.is::<Skip>() => {
+            println!("skip    the launch rate after a trace from within: {error}")
+        }
+        met => targets.push(("after a trace from within, launches are within 5% of untraced", met?)),
+    }
+    for (target, met) in &targets {
+        println!("{}  {target}", if *met { "met   " } else { "MISSED" });
     }
     Ok(if targets.iter().all(|target| target.1) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -11,6 +11,7 @@ mod refusals;
 mod replays;
 mod rig;
 mod stacks;
+mod takes;
 mod traces;
 
 use std::path::PathBuf;
@@ -65,7 +66,7 @@ fn main() -> Result<ExitCode> {
     // The slow ones start first.
     let mut tests = Tests::default();
     for add in
-        [jobs::add, debugging::add, stacks::add, replays::add, features::add, traces::add, refusals::add]
+        [jobs::add, debugging::add, takes::add, stacks::add, replays::add, features::add, traces::add, refusals::add]
     {
         add(&mut tests);
     }

@@ -47,6 +47,7 @@ mod strips;
 mod summary;
 mod tally;
 mod timing;
+mod totals;
 mod transfer;
 mod unfinished;
 
@@ -77,5 +78,6 @@ pub use summary::{
     ProcessRow, RangeRow, StreamRow, Summary,
 };
 pub use timing::Timing;
+pub use totals::{FileRow, Total, Totals};
 pub use transfer::{CopyRow, Direction, FillRow, Traffic};
 pub use unfinished::Unfinished;

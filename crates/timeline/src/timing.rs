@@ -3,7 +3,7 @@
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 /// The statistics of a set of durations. It serialises with its mean.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 pub struct Timing {
     /// How many there are.
     pub calls: u64,
@@ -28,7 +28,7 @@ impl Timing {
         self.min_ns = if self.calls == 0 { other.min_ns } else { self.min_ns.min(other.min_ns) };
         self.max_ns = self.max_ns.max(other.max_ns);
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
-        self.calls += other.calls;
+        self.calls = self.calls.saturating_add(other.calls);
     }
 
     /// The mean, rounded down.

@@ -58,7 +58,7 @@ impl<R: Runtime> Tracker<R> {
         if self.session.due_edge(launches).is_some() {
             let _crossing = lock(&gate.crossing);
             match self.session.due_edge(launches) {
-                Some(edge) if is_capture => self.cross_alone(edge, call),
+                Some(edge) if is_capture => _ = self.cross_alone(edge, || call),
                 Some(edge) => self.session.cross(edge, call),
                 None => {}
             }
@@ -73,17 +73,43 @@ impl<R: Runtime> Tracker<R> {
         }
     }
 
-    fn cross_alone(&self, edge: Edge, call: u64) {
+    /// Crosses an edge at the program's word, outside any call. `next_call` gives the least id that no call has had.
+    pub fn cross_now(&self, edge: Edge, next_call: impl Fn() -> u64) -> Outcome {
+        const BUSY: &str = "a stream was recording a graph, or another thread stayed in a call to the GPU";
+        let (session, _crossing) = (self.session, lock(&self.gate.crossing));
+        if session.wants_ops() && session.settings().capture {
+            match (self.cross_alone(edge, &next_call), edge) {
+                (true, _) => return Ok(()),
+                (false, Edge::Start) => return Err(Obstacle(format!("the capture cannot start: {BUSY}"))),
+                (false, Edge::Stop) => session.obstacle(&format!("as a capture stopped, {BUSY}")),
+            }
+        }
+        session.cross(edge, next_call());
+        Ok(())
+    }
+
+    /// Waits for all work in the contexts that have been used, unless that would spoil a graph.
+    pub fn wait_for_all(&self) {
+        for context in self.contexts.values().into_iter().filter(|_| !self.runtime.any_graph_recording()) {
+            // SAFETY: it has not been destroyed. After a fault there is nothing more to wait for.
+            let _ = unsafe { self.runtime.wait_for(context) };
+        }
+    }
+
+    /// Gives whether it could.
+    fn cross_alone(&self, edge: Edge, call: impl Fn() -> u64) -> bool {
         // Waiting for a GPU would spoil a graph that is being recorded.
         if self.runtime.any_graph_recording() {
-            return;
+            return false;
         }
         let (gate, began) = (&self.gate, Instant::now());
         gate.is_shut.store(true, SeqCst);
         while gate.inside.load(SeqCst) > 0 && began.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_micros(50));
         }
-        if gate.inside.load(SeqCst) == 0 && !self.runtime.any_graph_recording() {
+        let is_alone = gate.inside.load(SeqCst) == 0 && !self.runtime.any_graph_recording();
+        if is_alone {
+            let call = call();
             let outcome = self.finish_work().and_then(|()| match edge {
                 Edge::Start => {
                     self.session.cross(edge, call);
@@ -102,6 +128,7 @@ impl<R: Runtime> Tracker<R> {
             }
         }
         gate.is_shut.store(false, SeqCst);
+        is_alone
     }
 
     fn finish_work(&self) -> Outcome {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::nvidia;
 use crate::shell::{self, cargo, run};
 
-const MOST_BYTES: u64 = 40_000_000;
+const MOST_BYTES: u64 = 56_000_000;
 
 pub fn build(output: &Path) -> Result<()> {
     let output = std::path::absolute(output)?;
@@ -17,7 +17,10 @@ pub fn build(output: &Path) -> Result<()> {
 
     let (bin, lib, release) = (output.join("bin"), output.join("lib"), shell::target().join("release"));
     [&bin, &lib].into_iter().try_for_each(fs::create_dir_all)?;
+    let wheel = crate::manylinux::release()?;
     let mut files = vec![
+        (wheel.clone(), output.join(wheel.file_name().unwrap_or_default())),
+        (sources.join("workloads/takes.py"), output.join("takes.py")),
         (release.join("gpureel"), output.join("gpureel")),
         (release.join("gpureel-suite"), output.join("run")),
         (sources.join("workloads/jobs.py"), output.join("jobs.py")),

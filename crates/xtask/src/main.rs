@@ -6,7 +6,10 @@ mod apt;
 mod demo;
 mod fuzz;
 mod gpu_suite;
+mod install;
+mod manylinux;
 mod nvidia;
+mod packages;
 mod readers;
 mod rocm;
 mod shell;
@@ -27,6 +30,19 @@ enum Task {
     Demo,
     /// Check formatting, run the linters, and run every test that needs no GPU
     Test,
+    /// Build and install the packages, unoptimised, and run their tests; `test` ends with this
+    TestPackages {
+        /// Leave the installs in this new folder
+        #[arg(long, value_name = "DIR")]
+        keep: Option<PathBuf>,
+    },
+    /// Install the command, the library for C and C++, the man pages and the completions
+    Install {
+        /// Where, such as /usr/local or ~/.local
+        prefix: PathBuf,
+    },
+    /// Build the manylinux wheel into target/wheels
+    Wheel,
     /// Run the long tests, optimised
     Soak,
     /// Fuzz the parsers, with 1 GB and 10 s for each input; needs a C++ compiler
@@ -55,6 +71,9 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo::show(),
         Task::Test => test(),
+        Task::TestPackages { keep } => packages::test(keep),
+        Task::Install { prefix } => install::release(&prefix),
+        Task::Wheel => manylinux::release().map(|wheel| println!("{}", wheel.display())),
         Task::Soak => soak(),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
@@ -97,7 +116,8 @@ fn test() -> Result<()> {
     }
     viewer::check()?;
     run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
-    run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))
+    run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))?;
+    packages::test(None)
 }
 
 fn soak() -> Result<()> {

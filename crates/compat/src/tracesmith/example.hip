@@ -1,5 +1,7 @@
-// Copies, scales and sums on two streams. Its arguments are its seconds, and its most events a second.
+// Copies, scales and sums on each stream in turn. Its arguments are its seconds, its most events a second, and how many
+// streams, or else two. Given that, it prints a line once it is under way, and stops when its input ends.
 #include <hip/hip_runtime.h>
+#include <poll.h>
 
 #include <chrono>
 #include <csignal>
@@ -25,14 +27,15 @@ __global__ void add_halves(float* x) {
   x[i] += x[i + kItems / 2];
 }
 
-int main(int, char** arguments) {
+int main(int count, char** arguments) {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
-  signal(SIGINT, [](int) { interrupted = 1; });
+  for (int number : {SIGINT, SIGTERM}) signal(number, [](int) { interrupted = 1; });
   std::vector<float> input(kItems, 1), output(kItems);
-  hipStream_t streams[2];
-  float* buffers[2];
-  for (int i : {0, 1}) {
+  const int width = count > 3 ? atoi(arguments[3]) : 2;
+  std::vector<hipStream_t> streams(width);
+  std::vector<float*> buffers(width);
+  for (int i = 0; i < width; i++) {
     OK(hipStreamCreate(&streams[i]));
     OK(hipMalloc(&buffers[i], kBytes));
   }
@@ -40,18 +43,21 @@ int main(int, char** arguments) {
   const auto began = Clock::now();
   const auto elapsed = [&] { return Seconds(Clock::now() - began).count(); };
   const double seconds = atof(arguments[1]), period = kEventsInARound / atof(arguments[2]);
-  for (long round = 0; round == 0 || (!interrupted && elapsed() < seconds);) {
+  for (long round = 0; round < width || (!interrupted && elapsed() < seconds);) {
     if (elapsed() < round * period) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
       continue;
     }
-    hipStream_t stream = streams[round % 2];
-    float* buffer = buffers[round++ % 2];
+    hipStream_t stream = streams[round % width];
+    float* buffer = buffers[round++ % width];
     OK(hipMemcpyAsync(buffer, input.data(), kBytes, hipMemcpyHostToDevice, stream));
     scale<<<kItems / kBlock, kBlock, 0, stream>>>(buffer, 3);
     add_halves<<<kItems / kBlock / 2, kBlock, 0, stream>>>(buffer);
     OK(hipMemcpyAsync(output.data(), buffer, kBytes, hipMemcpyDeviceToHost, stream));
     OK(hipStreamSynchronize(stream));
     if (output[0] != 6) return 1;
+    if (count > 3 && round == 1) puts("running"), fflush(stdout);
+    pollfd input_end{0, POLLIN, 0};
+    if (count > 3 && poll(&input_end, 1, 0) > 0) interrupted = 1;
   }
 }

@@ -31,6 +31,9 @@ enum Verb {
         /// An SBT file, or any trace
         file: PathBuf,
     },
+    /// Build the example, and print its path
+    #[command(hide = true)]
+    Example,
     /// Print the version
     Version,
 }
@@ -42,6 +45,9 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
         Verb::Record(args) => record::run(args, host).map(Some),
         Verb::View(args) => view::run(&args, host, &mut out).map(|()| None),
         Verb::Info { file } => info(&file, host, &mut out).map(|()| None),
+        Verb::Example => {
+            record::example(host).and_then(|it| Ok(writeln!(out, "{}", it.display()).map(|()| None)?))
+        }
         Verb::Version => {
             writeln!(out, "TraceSmith v0.1.0 (gpureel {})", env!("CARGO_PKG_VERSION"))?;
             Ok(None)

@@ -74,7 +74,7 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
 }
 
 /// Builds the example, unless that has been done.
-fn example(host: &dyn Host) -> Result<PathBuf> {
+pub fn example(host: &dyn Host) -> Result<PathBuf> {
     let (mut hasher, cache) = (DefaultHasher::new(), host.library()?.with_file_name(""));
     let in_rocm = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from).join("bin/hipcc");
     let compiler = env::split_paths(&env::var_os("PATH").unwrap_or_default())

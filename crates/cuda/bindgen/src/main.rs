@@ -21,9 +21,9 @@ const DRIVER_FUNCTIONS: &str = "
 const DRIVER_TYPES: &str = "CUmemorytype CUstream_flags CUevent_flags CUkernel CUlibrary CUgraphExec";
 
 const CUPTI_FUNCTIONS: &str = "
-    cupti(GetVersion|GetResultString|Subscribe|EnableCallback|GetCallbackName)
+    cupti(GetVersion|GetResultString|Subscribe|Unsubscribe|EnableCallback|GetCallbackName|Finalize)
     cuptiGet(DeviceId|StreamIdEx|GraphNodeId)
-    cuptiActivity(Enable|RegisterCallbacks|RegisterTimestampCallback|SetAttribute|FlushAll)
+    cuptiActivity(Enable|Disable|RegisterCallbacks|RegisterTimestampCallback|SetAttribute|FlushAll)
     cuptiActivityGet(NextRecord|NumDroppedRecords)";
 const CUPTI_TYPES: &str = "
     CUpti_(CallbackData|ResourceData|ModuleResourceData|GraphData|CallbackIdResource|ActivityMemoryKind|ActivityFlag)

@@ -12,7 +12,9 @@ const READY_AT_START: usize = 4;
 static SPARE: [AtomicPtr<u8>; 32] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 32];
 
 pub fn prepare() {
-    for buffer in (0..READY_AT_START).filter_map(|_| map()) {
+    // Some are left from an earlier attachment.
+    let spare = SPARE.iter().filter(|slot| !slot.load(Ordering::Relaxed).is_null()).count();
+    for buffer in (spare..READY_AT_START).filter_map(|_| map()) {
         // SAFETY: it is new, and so ours alone.
         unsafe { give_back(buffer, 0) }
     }

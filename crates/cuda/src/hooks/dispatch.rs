@@ -1,6 +1,7 @@
 //! CUPTI's callbacks: which ones are turned on, and where each goes.
 
 use std::ffi::c_void;
+use std::sync::atomic::Ordering;
 
 use gpureel_format::event::{Call, Role};
 use gpureel_format::fact::Mode;
@@ -87,6 +88,7 @@ impl Tracer {
         let result =
             unsafe { cupti.api.cuptiSubscribe(&raw mut subscriber, Some(callback), std::ptr::null_mut()) };
         cupti.check("cuptiSubscribe", result)?;
+        self.subscriber.store(subscriber as usize, Ordering::Release);
         for (domain, id) in callbacks {
             // SAFETY: the subscriber is the one just made, and CUPTI named the id.
             cupti.check("cuptiEnableCallback", unsafe {
@@ -117,7 +119,9 @@ impl Tracer {
             let request = || decode.map(|decode| decode(data.functionParams));
             if data.callbackSite == CUPTI_API_ENTER {
                 if self.session.has_edge_ahead() {
-                    self.tracker.entering(self.activity.call_id(data.correlationId), role);
+                    let id = self.activity.call_id(data.correlationId);
+                    self.tracker.entering(id, role);
+                    self.latest_call.fetch_max(id, Ordering::Relaxed);
                 }
                 self.forget_recent_loads();
                 if role != Role::Launch || self.tracker.has_host_buffers() {

@@ -22,11 +22,12 @@ mod modules;
 mod nodes;
 mod nvtx;
 mod recent;
+pub mod resident;
 mod rival;
 mod runtime;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 
 use gpureel_format::fact::{Library, Mode};
 use gpureel_probe::{Flush, Handles, Session};
@@ -43,6 +44,10 @@ struct Tracer {
     cupti: &'static Cupti,
     tracker: Tracker<runtime::Nvidia>,
     devices_described: Once,
+    /// CUPTI's handle for our callbacks, or 0.
+    subscriber: AtomicUsize,
+    /// The highest id of any call, while an edge of the window is to come.
+    latest_call: AtomicU64,
     sites: dispatch::Sites,
     activity: activity::Activities,
     functions: functions::Functions,
@@ -50,30 +55,43 @@ struct Tracer {
     modules: modules::Modules,
 }
 
-static TRACER: OnceLock<Tracer> = OnceLock::new();
+/// Null, or a leaked tracer. What one knows is stale once it has detached, so each attachment makes another.
+static TRACER: AtomicPtr<Tracer> = AtomicPtr::new(std::ptr::null_mut());
+
+#[inline]
+fn tracer() -> Option<&'static Tracer> {
+    // SAFETY: a tracer is never freed.
+    unsafe { TRACER.load(Ordering::Acquire).as_ref() }
+}
 
 /// Runs `body` unless it would re-enter a hook, as it would for our own calls to the driver.
 #[inline]
 fn hook(body: impl FnOnce(&'static Tracer)) {
-    gpureel_probe::hook(|_| TRACER.get().map(body));
+    gpureel_probe::hook(|_| tracer().map(body));
 }
 
 /// Runs `body` even within a hook.
 fn shield(body: impl FnOnce(&'static Tracer)) {
-    gpureel_probe::shield(|_| TRACER.get().map(body));
+    gpureel_probe::shield(|_| tracer().map(body));
 }
 
 /// Starts recording this process's use of CUDA, if there is a recorder. The driver has this called from
 /// within the first `cuInit`.
 pub fn start() {
     static IS_TRIED: AtomicBool = AtomicBool::new(false);
-    if gpureel_probe::attach().is_some() && !IS_TRIED.swap(true, Ordering::Relaxed) {
-        gpureel_probe::shield(|session| install(session).unwrap_or_else(|message| session.fail(&message)));
+    if gpureel_probe::attach().is_some_and(|session| !session.is_resident())
+        && !IS_TRIED.swap(true, Ordering::Relaxed)
+    {
+        gpureel_probe::shield(|session| {
+            Driver::load()
+                .and_then(|driver| install(session, driver))
+                .unwrap_or_else(|message| session.fail(&message))
+        });
     }
 }
 
-fn install(session: &'static Session) -> Result<(), String> {
-    let driver = &*Box::leak(Box::new(Driver::load()?));
+fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
+    let driver = &*Box::leak(Box::new(driver));
     if let Some(log) = gpureel_memtrace::log::Log::from_environment(|why| session.fail(why)) {
         return memtrace::install(session, driver, log);
     }
@@ -90,8 +108,10 @@ fn install(session: &'static Session) -> Result<(), String> {
         ));
     }
 
-    let tracer = TRACER.get_or_init(|| Tracer {
+    let tracer = &*Box::leak(Box::new(Tracer {
         session,
+        subscriber: AtomicUsize::new(0),
+        latest_call: AtomicU64::new(0),
         sites: dispatch::Sites::new(session, cupti),
         activity: activity::Activities::new(cupti.version()),
         driver,
@@ -101,14 +121,19 @@ fn install(session: &'static Session) -> Result<(), String> {
         functions: Default::default(),
         graphs: Default::default(),
         modules: Default::default(),
-    });
+    }));
+    TRACER.store(std::ptr::from_ref(tracer).cast_mut(), Ordering::Release);
+    if session.is_resident() && driver.has_started() {
+        // The first call that we see may be a launch, which describes nothing.
+        tracer.describe_devices();
+    }
     // Subscribing comes first: it fails if another tool has CUPTI, whose buffers must then be left alone.
     tracer.subscribe()?;
     if !session.settings().host_only {
         tracer.enable_activity()?;
     }
     session.flush_with(std::time::Duration::from_millis(500), |_, flush| {
-        if let Some(tracer) = TRACER.get() {
+        if let Some(tracer) = self::tracer() {
             if flush == Flush::Last {
                 tracer.tracker.finish();
             }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::mem::MaybeUninit;
 use std::sync::Once;
 
-use super::TRACER;
+use super::tracer;
 use crate::sys::cupti::{
     CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, CUPTI_ERROR_NOT_INITIALIZED, CUptiResult,
 };
@@ -30,7 +30,7 @@ pub unsafe extern "C" fn subscribe(
     let Some(real) = real(caller) else { return CUPTI_ERROR_NOT_INITIALIZED };
     // SAFETY: it is CUPTI's function, and these are its caller's arguments.
     let result = unsafe { std::mem::transmute::<*mut c_void, Subscribe>(real)(subscriber, callback, data) };
-    let is_ours = TRACER.get().is_some() && gpureel_probe::session().is_some();
+    let is_ours = tracer().is_some() && gpureel_probe::session().is_some();
     if result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED && is_ours {
         static TOLD: Once = Once::new();
         // A program may have closed its stderr.

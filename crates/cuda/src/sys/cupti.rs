@@ -1606,6 +1606,8 @@ pub struct Cupti {
         ) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiUnsubscribe:
+        Result<unsafe extern "C" fn(subscriber: CUpti_SubscriberHandle) -> CUptiResult, ::libloading::Error>,
     pub cuptiEnableCallback: Result<
         unsafe extern "C" fn(
             enable: u32,
@@ -1640,6 +1642,8 @@ pub struct Cupti {
         Result<unsafe extern "C" fn(node: CUgraphNode, nodeId: *mut u64) -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityEnable:
         Result<unsafe extern "C" fn(kind: CUpti_ActivityKind) -> CUptiResult, ::libloading::Error>,
+    pub cuptiActivityDisable:
+        Result<unsafe extern "C" fn(kind: CUpti_ActivityKind) -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityGetNumDroppedRecords: Result<
         unsafe extern "C" fn(context: CUcontext, streamId: u32, dropped: *mut usize) -> CUptiResult,
         ::libloading::Error,
@@ -1668,6 +1672,7 @@ pub struct Cupti {
         ) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiFinalize: Result<unsafe extern "C" fn() -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityRegisterTimestampCallback: Result<
         unsafe extern "C" fn(funcTimestamp: CUpti_TimestampCallbackFunc) -> CUptiResult,
         ::libloading::Error,
@@ -1689,12 +1694,14 @@ impl Cupti {
         let cuptiGetResultString = unsafe { __library.get(b"cuptiGetResultString\0") }.map(|sym| *sym);
         let cuptiGetVersion = unsafe { __library.get(b"cuptiGetVersion\0") }.map(|sym| *sym);
         let cuptiSubscribe = unsafe { __library.get(b"cuptiSubscribe\0") }.map(|sym| *sym);
+        let cuptiUnsubscribe = unsafe { __library.get(b"cuptiUnsubscribe\0") }.map(|sym| *sym);
         let cuptiEnableCallback = unsafe { __library.get(b"cuptiEnableCallback\0") }.map(|sym| *sym);
         let cuptiGetCallbackName = unsafe { __library.get(b"cuptiGetCallbackName\0") }.map(|sym| *sym);
         let cuptiGetStreamIdEx = unsafe { __library.get(b"cuptiGetStreamIdEx\0") }.map(|sym| *sym);
         let cuptiGetDeviceId = unsafe { __library.get(b"cuptiGetDeviceId\0") }.map(|sym| *sym);
         let cuptiGetGraphNodeId = unsafe { __library.get(b"cuptiGetGraphNodeId\0") }.map(|sym| *sym);
         let cuptiActivityEnable = unsafe { __library.get(b"cuptiActivityEnable\0") }.map(|sym| *sym);
+        let cuptiActivityDisable = unsafe { __library.get(b"cuptiActivityDisable\0") }.map(|sym| *sym);
         let cuptiActivityGetNumDroppedRecords =
             unsafe { __library.get(b"cuptiActivityGetNumDroppedRecords\0") }.map(|sym| *sym);
         let cuptiActivityGetNextRecord =
@@ -1704,6 +1711,7 @@ impl Cupti {
         let cuptiActivityFlushAll = unsafe { __library.get(b"cuptiActivityFlushAll\0") }.map(|sym| *sym);
         let cuptiActivitySetAttribute =
             unsafe { __library.get(b"cuptiActivitySetAttribute\0") }.map(|sym| *sym);
+        let cuptiFinalize = unsafe { __library.get(b"cuptiFinalize\0") }.map(|sym| *sym);
         let cuptiActivityRegisterTimestampCallback =
             unsafe { __library.get(b"cuptiActivityRegisterTimestampCallback\0") }.map(|sym| *sym);
         Ok(Cupti {
@@ -1711,17 +1719,20 @@ impl Cupti {
             cuptiGetResultString,
             cuptiGetVersion,
             cuptiSubscribe,
+            cuptiUnsubscribe,
             cuptiEnableCallback,
             cuptiGetCallbackName,
             cuptiGetStreamIdEx,
             cuptiGetDeviceId,
             cuptiGetGraphNodeId,
             cuptiActivityEnable,
+            cuptiActivityDisable,
             cuptiActivityGetNumDroppedRecords,
             cuptiActivityGetNextRecord,
             cuptiActivityRegisterCallbacks,
             cuptiActivityFlushAll,
             cuptiActivitySetAttribute,
+            cuptiFinalize,
             cuptiActivityRegisterTimestampCallback,
         })
     }
@@ -1746,6 +1757,9 @@ impl Cupti {
                 subscriber, callback, userdata,
             )
         }
+    }
+    pub unsafe fn cuptiUnsubscribe(&self, subscriber: CUpti_SubscriberHandle) -> CUptiResult {
+        unsafe { (self.cuptiUnsubscribe.as_ref().expect("Expected function, got error."))(subscriber) }
     }
     pub unsafe fn cuptiEnableCallback(
         &self,
@@ -1794,6 +1808,9 @@ impl Cupti {
     }
     pub unsafe fn cuptiActivityEnable(&self, kind: CUpti_ActivityKind) -> CUptiResult {
         unsafe { (self.cuptiActivityEnable.as_ref().expect("Expected function, got error."))(kind) }
+    }
+    pub unsafe fn cuptiActivityDisable(&self, kind: CUpti_ActivityKind) -> CUptiResult {
+        unsafe { (self.cuptiActivityDisable.as_ref().expect("Expected function, got error."))(kind) }
     }
     pub unsafe fn cuptiActivityGetNumDroppedRecords(
         &self,
@@ -1847,6 +1864,9 @@ impl Cupti {
                 attr, valueSize, value,
             )
         }
+    }
+    pub unsafe fn cuptiFinalize(&self) -> CUptiResult {
+        unsafe { (self.cuptiFinalize.as_ref().expect("Expected function, got error."))() }
     }
     pub unsafe fn cuptiActivityRegisterTimestampCallback(
         &self,

@@ -6,6 +6,7 @@ mod column;
 mod dictionary;
 mod error;
 mod index;
+pub mod interrupt;
 mod merge;
 mod reader;
 mod recent;

@@ -236,6 +236,7 @@ impl Reel {
     }
 
     pub(super) fn body(&self, chunk: &Chunk) -> Result<Vec<u8>> {
+        super::interrupt::check()?;
         let stored = self.storage.lock().unwrap_or_else(PoisonError::into_inner).stored(chunk)?;
         chunk.unpack(stored).map_err(|it| it.at(chunk.offset))
     }

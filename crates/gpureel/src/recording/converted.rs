@@ -59,7 +59,7 @@ pub fn ctf(mut args: Args) -> Result<ExitCode> {
     if let Some(status) = leave_a_converter(&args)? {
         return Ok(status);
     }
-    let directory = args.output.take().unwrap_or_else(|| args.default_output("ctf"));
+    let directory = args.output_path("ctf");
     let cannot_write = || format!("cannot write {}", directory.display());
     let is_new = !directory.exists();
     let mut trace = Ctf::create(&directory, args.force).with_context(cannot_write)?;

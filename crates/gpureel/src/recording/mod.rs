@@ -4,6 +4,7 @@ mod commentary;
 pub mod converted;
 mod environment;
 pub mod instrumentation;
+pub mod naming;
 pub mod reach;
 mod window;
 
@@ -25,7 +26,7 @@ use crate::{program, simulation};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The file to write [default: the program's name, with .reel]
+    /// The file to write, where %h is the host, %p the pid and %r the rank [default: the program's name, with .reel]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Overwrite the file if it exists
@@ -92,13 +93,19 @@ pub struct Contents {
 }
 
 /// Records a capture with these contents, or with none a trace.
-pub fn run(args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
+    args.output = Some(args.output_path("reel"));
     record(args, capture, None)
 }
 
 impl Args {
-    fn default_output(&self, ending: &str) -> PathBuf {
+    fn output_path(&self, ending: &str) -> PathBuf {
+        if let Some(pattern) = &self.output {
+            return naming::expand(pattern, self.adopt.unwrap_or_else(std::process::id));
+        }
         let mut name = Path::new(&self.command[0]).file_name().unwrap_or("run".as_ref()).to_owned();
+        // A launcher runs the same command for every rank.
+        gpureel_record::rank::own().inspect(|(rank, _)| name.push(format!(".rank{rank}")));
         name.push(self.adopt.map_or(format!(".{ending}"), |pid| format!(".{pid}.{ending}")));
         name.into()
     }
@@ -110,7 +117,7 @@ fn record(
     sequel: Option<converted::Sequel<'_>>,
 ) -> anyhow::Result<ExitCode> {
     let program = Path::new(&args.command[0]).to_owned();
-    let output = args.output.clone().unwrap_or_else(|| args.default_output("reel"));
+    let output = args.output.clone().unwrap_or_else(|| args.output_path("reel"));
     let triggers = args.window.triggers()?;
     let plan = Plan {
         command: args.command,
@@ -130,6 +137,7 @@ fn record(
         drop_calls: args.drop_calls,
         ring_bytes: args.ring_size,
         signalled: triggers.each_ref().map(|it| *it == Some(gpureel_ring::Trigger::Signal)),
+        ..Plan::default()
     };
     if plan.last_ns.is_some() && plan.signalled.contains(&true) {
         bail!("--last takes SIGUSR1 for its snapshots; start and stop the window in another way");

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gpureel_format::Time;
+use gpureel_format::{Reel, Time};
 use gpureel_interop::Error;
 use gpureel_interop::export::{self, Format, Source, WHOLE};
 
@@ -51,37 +51,54 @@ fn unzipped(path: &Path) -> PathBuf {
     if name.extension().is_some_and(|it| it == "gz") { name.with_extension("") } else { name.into() }
 }
 
+/// The format that an output's name ends in.
+pub fn format_of(output: &Path) -> Option<Format> {
+    let name = unzipped(output);
+    let has_ending = |endings: &[&str]| endings.iter().any(|it| name.extension() == Some(it.as_ref()));
+    Format::ALL.into_iter().find(|it| has_ending(it.2)).map(|it| it.0)
+}
+
+/// Whether an output is one of the files that are being read.
+pub fn is_among(output: &Path, files: &[PathBuf]) -> bool {
+    let real = fs::canonicalize(output).ok();
+    real.is_some() && files.iter().any(|file| fs::canonicalize(file).ok() == real)
+}
+
+/// Opens each of a job's files by itself.
+pub fn open_apart(paths: &[PathBuf]) -> anyhow::Result<Vec<Reel>> {
+    let mut reels = Vec::new();
+    for path in paths {
+        for file in scope::traces_at(path).with_context(|| super::cannot_read(path))? {
+            reels.push(super::open(&file)?);
+        }
+    }
+    Ok(reels)
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let window = (args.from.unwrap_or(WHOLE.0), args.to.unwrap_or(WHOLE.1));
     ensure!(window.0 <= window.1, "--from is later than --to; swap them");
-    let named = args.output.as_deref().map(unzipped).unwrap_or_default();
-    let (format, _, endings) = (Format::ALL.into_iter())
-        .find(|(format, _, endings)| {
-            args.format
-                .map_or(endings.iter().any(|it| named.extension() == Some(it.as_ref())), |it| it == *format)
-        })
+    let (format, _, endings) = (args.format.or_else(|| format_of(args.output.as_deref()?)))
+        .and_then(|format| Format::ALL.into_iter().find(|it| it.0 == format))
         .with_context(|| {
             format!("say what to write with --format: {}", Format::ALL.map(|it| it.1).join(", "))
         })?;
 
     let output = args.output.unwrap_or_else(|| unzipped(&args.files[0]).with_extension(endings[0]));
     let cannot_write = || format!("cannot write {}", output.display());
-    let real = fs::canonicalize(&output).ok();
-    let is_input = real.is_some() && args.files.iter().any(|file| fs::canonicalize(file).ok() == real);
-    ensure!(!is_input, "{}: it is the trace itself; name another with -o", cannot_write());
+    ensure!(
+        !is_among(&output, &args.files),
+        "{}: it is the trace itself; name another with -o",
+        cannot_write()
+    );
     format.check(&output, args.force).with_context(cannot_write)?;
 
     // Parquet keeps a job's files apart, each with its own host. Every other format has them as one.
-    let mut reels = Vec::new();
-    if format == Format::Parquet {
-        for path in &args.files {
-            for file in scope::traces_at(path).with_context(|| super::cannot_read(path))? {
-                reels.push(super::open(&file)?);
-            }
-        }
+    let reels = if format == Format::Parquet {
+        open_apart(&args.files)?
     } else {
-        reels.push(scope::open(&args.files)?.reel);
-    }
+        vec![scope::open(&args.files)?.reel]
+    };
     let sources = Vec::from_iter(reels.iter().map(|reel| Source::new(reel, window)));
     sources.iter().for_each(|source| caveats::lines(&source.coverage).iter().for_each(say));
     match export::write(&sources, format, &output, args.force) {

@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod compat;
+pub mod completions;
 pub mod counters;
 pub mod deps;
 pub mod diff;
@@ -11,6 +12,7 @@ pub mod extract;
 pub mod find;
 pub mod info;
 pub mod library;
+pub mod manual;
 pub mod memtrace;
 pub mod open;
 pub mod query;
@@ -18,7 +20,7 @@ pub mod recorder;
 pub mod replay;
 pub mod report;
 pub mod run;
-mod scope;
+pub mod scope;
 mod shown;
 pub mod strip;
 pub mod summary;

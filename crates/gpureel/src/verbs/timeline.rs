@@ -84,19 +84,23 @@ impl Glyphs {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let job = scope::open(&args.files)?;
     let width = args.width.map_or_else(|| table::screen_width().min(u16::MAX.into()), usize::from);
-    let columns = width.saturating_sub(MARGIN).max(LEAST_COLUMNS);
+    let columns = columns_in(width);
     let strips = Strips::of(&job.reel, &args.part.of(&job)?, columns);
     let strips = strips.with_context(|| scope::cannot_read(&args.files))?;
     if args.json {
         json::print(&WithFiles { report: &strips, files: &job.files })?;
     } else {
-        draw(&strips, columns, args.ascii)?;
+        draw(BufWriter::new(io::stdout().lock()), &strips, columns, args.ascii)?;
     }
     Ok(Status::Fine.into())
 }
 
-fn draw(strips: &Strips, columns: usize, ascii: bool) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+/// How many columns of time a line of this width has room for.
+pub fn columns_in(width: usize) -> usize {
+    width.saturating_sub(MARGIN).max(LEAST_COLUMNS)
+}
+
+pub fn draw(mut out: impl Write, strips: &Strips, columns: usize, ascii: bool) -> io::Result<()> {
     caveats::write(&mut out, &strips.coverage)?;
     if strips.streams.is_empty() {
         writeln!(out, "There is no kernel, copy or fill to draw.")?;

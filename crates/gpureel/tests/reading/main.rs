@@ -6,6 +6,7 @@ mod caveats;
 mod corpus;
 mod diff;
 mod file;
+mod help;
 mod hostile;
 mod info;
 mod real;

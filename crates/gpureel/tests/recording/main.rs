@@ -15,5 +15,6 @@ mod harness;
 mod last;
 mod launch_path;
 mod manners;
+mod naming;
 mod payloads;
 mod rival;

@@ -101,6 +101,7 @@ impl Input {
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        gpureel_format::interrupt::check()?;
         self.reader.read(buffer)
     }
 }

@@ -78,7 +78,7 @@ pub fn serve() -> io::Result<()> {
         .ok_or_else(|| io::Error::other("this verb is for gpureel's own use; run `gpureel trace` instead"))?;
     stand_alone();
 
-    let clock = Clock::start();
+    let clock = plan.origin.map_or_else(Clock::start, |origin| Clock { origin });
     let settings = Settings {
         capture: plan.capture,
         zero: plan.zero,

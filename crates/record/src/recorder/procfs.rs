@@ -60,16 +60,11 @@ impl Identity {
 
     /// Its rank in a distributed job and how many there are, as the innermost of its launchers has told it.
     pub fn rank(&self) -> Option<(u32, u32)> {
-        const LAUNCHERS: [(&str, &str); 4] = [
-            ("RANK=", "WORLD_SIZE="),
-            ("OMPI_COMM_WORLD_RANK=", "OMPI_COMM_WORLD_SIZE="),
-            ("PMI_RANK=", "PMI_SIZE="),
-            ("SLURM_PROCID=", "SLURM_NTASKS="),
-        ];
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
         let environment = String::from_utf8_lossy(&environment);
-        let number = |name: &str| environment.split('\0').find_map(|it| it.strip_prefix(name)?.parse().ok());
-        LAUNCHERS.iter().find_map(|(rank, size)| number(rank).zip(number(size)).filter(|&(_, size)| size > 1))
+        crate::rank::in_job(|name| {
+            environment.split('\0').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+        })
     }
 }
 

@@ -61,12 +61,20 @@ pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backl
     };
     plan.last_ns.inspect(|&span_ns| reel.writer.keep_recent(span_ns, MOST_RECENT_BYTES));
     host::describe(plan, clock, &mut reel.writer);
-    let mut transcriber = Transcriber { reel, processes: BTreeMap::new(), now: Time(0), flushed: None };
+    let mut transcriber = Transcriber {
+        reel,
+        processes: BTreeMap::new(),
+        now: Time(0),
+        flushed: None,
+        rank: plan.rank,
+        has_begun: false,
+    };
 
     let written = transcriber.run(plan, backlog);
-    let Transcriber { reel: Reel { writer, mut outcome, has_records, .. }, processes, .. } = transcriber;
+    let Transcriber { reel: Reel { writer, mut outcome, has_records, .. }, processes, has_begun, .. } =
+        transcriber;
     let (finished, written) = match written {
-        Ok(()) if has_records => (true, writer.finish().map(drop)),
+        Ok(()) if has_records || plan.keep_empty && has_begun => (true, writer.finish().map(drop)),
         written => (written.is_ok(), written),
     };
     if let Err(error) = written {
@@ -97,6 +105,9 @@ struct Transcriber<'o> {
     /// The collector's time, which lags the clock by the backlog.
     now: Time,
     flushed: Option<Time>,
+    rank: Option<(u32, u32)>,
+    /// Whether any process has come.
+    has_begun: bool,
 }
 
 impl Transcriber<'_> {
@@ -149,9 +160,10 @@ impl Transcriber<'_> {
         let fact =
             fact::Process { id, pid: identity.pid, parent_pid: identity.parent_pid, command, attached: time };
         self.reel.writer.fact(&fact.into());
-        if let Some((rank, world_size)) = rank {
+        if let Some((rank, world_size)) = self.rank.or(rank) {
             self.reel.writer.fact(&fact::Rank { process: id, rank, world_size }.into());
         }
+        self.has_begun = true;
         self.processes.insert(id, Process::new(id, region));
     }
 

@@ -141,6 +141,44 @@ pub fn attend(
     }
 }
 
+/// A recorder for a part of this process's own run. If the process ends first, it finishes the file by itself.
+pub struct Take {
+    recorder: Recorder,
+    happenings: Receiver<Happening>,
+}
+
+impl Take {
+    /// Starts the recorder.
+    pub fn begin(plan: &Plan, recorder: Command) -> Result<Take, Error> {
+        let (happen, happenings) = mpsc::channel();
+        let mut recorder = Recorder::start(plan, recorder, happen)?;
+        recorder.order(Order::Started { pid: std::process::id() });
+        Ok(Take { recorder, happenings })
+    }
+
+    /// The name of its socket.
+    pub fn socket(&self) -> &str {
+        &self.recorder.ready.socket
+    }
+
+    /// Has the file finished, and waits for that.
+    pub fn finish(mut self, mut on_news: impl FnMut(News)) -> Finished {
+        self.recorder.order(Order::Ended(Exit::Unknown));
+        let mut file_written = false;
+        let finished = loop {
+            match self.happenings.recv() {
+                Ok(Happening::Report(Report::News(news))) => on_news(news),
+                Ok(Happening::Report(Report::Writing)) => file_written = true,
+                Ok(Happening::Report(Report::Done(outcome))) => break Finished::Recorded(outcome),
+                _ => break Finished::RecorderDied { file_written },
+            }
+        };
+        // This fails if the program reaps its children itself.
+        let _ = self.recorder.child.wait();
+        finished
+    }
+}
+
 fn watch(
     plan: &Plan,
     mut program: Child,
@@ -221,7 +259,9 @@ impl Recorder {
         let mut reports = BufReader::new(reports);
 
         protocol::send(&mut orders, plan)?;
-        let ready = protocol::receive::<Answer>(&mut reports).ok_or_else(gone)?.map_err(Error::Refused)?;
+        let ready = protocol::receive::<Answer>(&mut reports).ok_or_else(gone)?;
+        // One that refuses ends at once.
+        let ready = ready.map_err(Error::Refused).inspect_err(|_| drop(child.wait()))?;
         thread::spawn(move || {
             while let Some(report) = protocol::receive(&mut reports) {
                 happen.send(Happening::Report(report))?;

@@ -35,6 +35,18 @@ pub enum Work {
     Barrier(Barrier),
 }
 
+impl Work {
+    /// The call that issued it.
+    pub fn call(&self) -> u64 {
+        match self {
+            Work::Kernel(it) => it.call,
+            Work::Memcpy(it) => it.call,
+            Work::Memset(it) => it.call,
+            Work::Barrier(it) => it.call,
+        }
+    }
+}
+
 pub struct Submitted {
     pub work: Work,
     /// The GPU whose queue it is in, or `None` for an asynchronous copy.
@@ -120,6 +132,12 @@ impl Tracer {
     /// Records all that has ended.
     pub(super) fn collect(&self) {
         self.retire(|_| true, |_| false, "");
+    }
+
+    /// Whether all that has been submitted has been recorded.
+    pub(super) fn has_collected_all(&self) -> bool {
+        let state = lock(&self.completions.state);
+        state.awaited.is_empty() && self.completions.incoming.is_empty()
     }
 
     /// Comes before the runtime stores to a signal or destroys it.

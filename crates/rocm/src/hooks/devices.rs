@@ -6,7 +6,6 @@ use gpureel_format::fact::{Device, Link, Vendor};
 use super::Tracer;
 use crate::agents::{self, Agent};
 use crate::api::{Hsa, Raw, collect, output};
-use crate::library::look_up;
 
 /// Attributes of an agent.
 const WAVEFRONT_SIZE: u32 = 6;
@@ -41,8 +40,7 @@ fn pool(hsa: &Hsa, agent: Agent<'_>, segment: u32) -> Option<(Raw, u64)> {
 
 impl Tracer {
     pub(super) fn describe_devices(&self, hsa: &Hsa) {
-        let (all, simulated) =
-            (Agent::all(hsa), look_up(libc::RTLD_DEFAULT, c"gpureel_simulated_gpu").is_some());
+        let (all, simulated) = (Agent::all(hsa), super::resident::is_simulated());
         for (id, &agent) in (0..).map(DeviceId).zip(&all) {
             let (number, text) = (|it| agent.numbers(it)[0], |it: String| self.session.intern(it.as_bytes()));
             let size = |segment| pool(hsa, agent, segment).map_or(0, |(_, bytes)| bytes);

@@ -18,6 +18,7 @@ mod owners;
 mod queues;
 mod rebind;
 mod requests;
+pub mod resident;
 pub mod roctx;
 mod runtime;
 mod shapes;

@@ -183,7 +183,7 @@ impl Tracer {
             (VENDOR, VENDOR_BARRIER) => barrier(packet, 1),
             _ => return,
         };
-        if self.session.settings().host_only {
+        if self.session.settings().host_only || self.session.passes_over(work.call()) {
             return;
         }
 

@@ -22,6 +22,8 @@ const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
 const ENTRY_KINDS: [u32; 2] = [6, 7];
 
 static HAS_REBOUND: AtomicBool = AtomicBool::new(false);
+/// What stands in for `dlsym`, or 0 if that is left alone.
+pub(super) static OUR_DLSYM: AtomicUsize = AtomicUsize::new(0);
 
 /// The start of an `hsa_amd_pointer_info_t`, which is as much as HSA fills in.
 #[derive(Default)]
@@ -60,6 +62,9 @@ pub fn rebind_hip() {
 
 /// Our function in place of one of HIP's or of ROCTx's.
 fn stand_in(name: &CStr) -> Option<usize> {
+    if name == c"dlsym" {
+        return Some(OUR_DLSYM.load(Ordering::Relaxed)).filter(|&ours| ours != 0);
+    }
     let may_be_hips = name.to_bytes().windows(3).any(|it| it == b"hip");
     let place = HIP.clone().take_while(|_| may_be_hips).find(|&place| SITES[place].symbol == name);
     place.map(sites::thunk).or_else(|| roctx::stand_in(name))

@@ -201,6 +201,11 @@ replacements! {
     }
 }
 
+/// Whether HSA has loaded us, and has a GPU.
+pub(super) fn is_installed() -> bool {
+    !lock(&AGENTS).is_empty()
+}
+
 impl Tracer {
     pub(super) fn device_of_agent(&self, agent: Raw) -> Option<DeviceId> {
         lock(&AGENTS).iter().position(|&it| it == agent).map(|place| DeviceId(place as u32))

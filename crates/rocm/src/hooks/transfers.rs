@@ -154,7 +154,7 @@ pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
         let work = transfer
             .copy(Origin { enqueued: start, ..tracer.origin(device, 0, Role::Copy, Default::default()) });
         match copy.signal {
-            _ if tracer.session.settings().host_only => {}
+            _ if tracer.session.settings().host_only || tracer.session.passes_over(work.call()) => {}
             Some(signal) => tracer.completions.expect(Submitted { work, agent: None, signal, borrowed_at }),
             None => tracer.finished(work, start, gpureel_probe::now().since(start)),
         }

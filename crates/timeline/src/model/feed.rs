@@ -41,6 +41,7 @@ impl Feed {
     #[inline]
     pub fn peek(&mut self) -> Result<Option<Time>> {
         if self.next == self.batch.len() {
+            gpureel_format::interrupt::check()?;
             let Ok(batch) = self.filled.recv() else { return Ok(None) };
             // The decoder has no use for a spare batch once it has ended.
             let _ = self.emptied.send(std::mem::replace(&mut self.batch, batch?));

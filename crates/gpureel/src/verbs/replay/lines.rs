@@ -37,7 +37,7 @@ pub fn of(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
     lines
 }
 
-fn verdict(report: &Report) -> String {
+pub fn verdict(report: &Report) -> String {
     let (launches, checks) =
         (counted(report.launches, "launch", "launches"), counted(report.checks, "check", "checks"));
     let on = if report.simulated { " on a simulated GPU" } else { "" };

@@ -1,6 +1,6 @@
 //! `gpureel replay`
 
-mod lines;
+pub mod lines;
 mod swaps;
 
 use std::io::{self, Write};

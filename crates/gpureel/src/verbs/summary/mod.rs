@@ -2,7 +2,7 @@
 
 mod csv;
 mod sentences;
-mod tables;
+pub mod tables;
 
 use std::io;
 use std::path::PathBuf;
@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum By {
+pub enum By {
     Kernel,
     Copy,
     Call,
@@ -67,24 +67,33 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if args.csv {
         csv::print(&summary, args.by.first().copied().unwrap_or(By::Kernel))?;
     } else {
-        write(Page::new(&args.layout), &summary, &job.files, &args)?;
+        let mut page = Page::new(&args.layout);
+        write(&mut page, &summary, &job.files, &args.by, args.part.is_all())?;
+        page.finish()?;
     }
     Ok(Status::Fine.into())
 }
 
-fn write(mut page: Page, summary: &Summary, files: &[Alignment], args: &Args) -> io::Result<()> {
+/// Lays out the chosen tables, or with none the usual report.
+pub fn write(
+    page: &mut Page,
+    summary: &Summary,
+    files: &[Alignment],
+    chosen: &[By],
+    is_all: bool,
+) -> io::Result<()> {
     page.caveats(&summary.coverage)?;
     page.alignments(files)?;
-    sentences::headline(&mut page, summary, args.part.is_all())?;
-    for &by in &args.by {
-        if !tables::write(&mut page, summary, by)? {
+    sentences::headline(page, summary, is_all)?;
+    for &by in chosen {
+        if !tables::write(page, summary, by)? {
             page.blank()?;
             page.sentence("", sentences::why_empty(by))?;
         }
     }
-    if args.by.is_empty() {
+    if chosen.is_empty() {
         for by in [By::Device, By::Kernel, By::Copy, By::Call] {
-            tables::write(&mut page, summary, by)?;
+            tables::write(page, summary, by)?;
         }
         if page.top != usize::MAX {
             page.top = page.top.min(ASIDE_ROWS);
@@ -92,11 +101,11 @@ fn write(mut page: Page, summary: &Summary, files: &[Alignment], args: &Args) ->
         // Where there are operators, they outnumber the program's own ranges and say more.
         let ranges = if summary.by_operator.is_empty() { By::Range } else { By::Operator };
         for by in [ranges, By::Line, By::Gap, By::Counter] {
-            tables::write(&mut page, summary, by)?;
+            tables::write(page, summary, by)?;
         }
-        tables::ranks(&mut page, summary)?;
-        sentences::notes(&mut page, summary)?;
-        sentences::advice(&mut page, summary)?;
+        tables::ranks(page, summary)?;
+        sentences::notes(page, summary)?;
+        sentences::advice(page, summary)?;
     }
-    page.finish()
+    Ok(())
 }

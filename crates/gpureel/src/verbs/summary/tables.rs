@@ -104,7 +104,7 @@ fn streams(page: &mut Page, summary: &Summary) -> io::Result<()> {
 }
 
 /// The longest rows, and any that are `kept`, then a line that accounts for the rest.
-fn timings(
+pub fn timings(
     page: &mut Page,
     (subject, fit): (&'static str, Fit),
     whole_ns: u64,

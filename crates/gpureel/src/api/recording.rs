@@ -1,0 +1,255 @@
+//! Recording part of this process's own run.
+
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, OnceLock};
+use std::{env, fmt};
+
+use gpureel_record::{Finished, Hooks, News, Plan, Refusal, Take};
+use gpureel_ring::control::{Denial, Request};
+
+use super::error::{exists, unavailable};
+use super::{Error, ErrorKind, Result, command};
+use crate::injected;
+use crate::recording::naming;
+
+const RING_BYTES: usize = 4 << 20;
+
+static LOADED: OnceLock<Hooks> = OnceLock::new();
+/// The pid of the process that is recording or preparing to, or 0. A fork child reads its parent's as 0.
+static BUSY: AtomicU32 = AtomicU32::new(0);
+
+/// What a recording holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Timing alone, and none of the program's data.
+    #[default]
+    Trace,
+    /// Timing, and the code and data that a replay needs.
+    Capture,
+}
+
+/// How to record.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RecordOptions {
+    /// What to record.
+    pub mode: Mode,
+    /// Whether the file may exist already.
+    pub overwrite: bool,
+    /// Whether to record where each launch, copy, allocation and wait was made.
+    pub stacks: bool,
+    /// For a capture, whether to keep what each copy to the host brought, and not just its hash.
+    pub keep_outputs: bool,
+}
+
+/// What a recording has written.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// The file, with its name's patterns filled in.
+    pub path: PathBuf,
+    /// How many kernels ran.
+    pub kernels: u64,
+    /// How many copies.
+    pub memcpys: u64,
+    /// What the file lacks, and why a capture cannot be replayed. It is empty if all is well.
+    pub problems: Vec<String>,
+}
+
+/// The library, if the command has preloaded it or this process has loaded it.
+pub(super) fn hooks() -> Option<Hooks> {
+    static PRELOADED: LazyLock<Option<Hooks>> = LazyLock::new(Hooks::preloaded);
+    LOADED.get().copied().or_else(|| *PRELOADED)
+}
+
+fn load() -> Result<Hooks> {
+    if let Some(hooks) = hooks() {
+        return Ok(hooks);
+    }
+    let has_amd = gpureel_rocm::has_driver() || is_simulated();
+    let hooks = Hooks::load(&injected::unpack(&injected::HOOKS).map_err(unavailable)?, has_amd);
+    hooks.map(|hooks| *LOADED.get_or_init(|| hooks)).map_err(|why| Error::new(ErrorKind::Unavailable, why))
+}
+
+/// Whether `gpureel run --sim` has started this process.
+pub(super) fn is_simulated() -> bool {
+    env::var_os("GPUREEL_SIM").is_some_and(|it| !it.is_empty())
+}
+
+fn denied(denial: Denial) -> Error {
+    match denial {
+        Denial::TooLate(why) => Error::new(
+            ErrorKind::TooLate,
+            format!("{why}; prepare for the recording before the GPU's first use"),
+        ),
+        Denial::Cannot(why) => Error::new(ErrorKind::Unavailable, why),
+    }
+}
+
+/// The right to give the library orders.
+struct Turn;
+
+impl Turn {
+    fn take() -> Result<Turn> {
+        match BUSY.swap(process::id(), Ordering::Acquire) == process::id() {
+            true => Err(Error::new(ErrorKind::Usage, "this process is recording already; stop that first")),
+            false => Ok(Turn),
+        }
+    }
+
+    /// Gives the library, and the process's time zero.
+    fn prepare(&self, mode: Mode) -> Result<(Hooks, u64)> {
+        let (hooks, request) =
+            (load()?, if mode == Mode::Trace { Request::PrepareTrace } else { Request::PrepareCapture });
+        Ok((hooks, hooks.ask(request, &[]).map_err(denied)?))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        BUSY.store(0, Ordering::Release);
+    }
+}
+
+/// Does what has to come before the GPU's first use, if a recording is to start after it.
+///
+/// A capture needs this, since it has to know of every allocation and module; from here on the program runs
+/// somewhat slower, and its new device memory is zeroed. A trace needs it on AMD, and not on NVIDIA.
+///
+/// The first call to this or to [`Recording::start`] sets environment variables for the vendors' libraries, so no
+/// other thread should be using the environment.
+pub fn prepare(mode: Mode) -> Result<()> {
+    Turn::take()?.prepare(mode).map(drop)
+}
+
+/// A recording of all of this process's threads, from its start until it is stopped or dropped.
+///
+/// A process has one at a time, and any number in turn.
+///
+/// ```no_run
+/// # fn step() {}
+/// use gpureel::{Mode, RecordOptions, Recording, ReplayOptions, Trace, Verdict};
+///
+/// gpureel::prepare(Mode::Capture)?;
+/// (0..100).for_each(|_| step());
+///
+/// let mut options = RecordOptions::default();
+/// options.mode = Mode::Capture;
+/// let recording = Recording::start("step.%r.reel", &options)?;
+/// step();
+/// let recorded = recording.stop()?;
+///
+/// assert_eq!(Trace::open(recorded.path)?.replay(&ReplayOptions::default())?.verdict, Verdict::Identical);
+/// # Ok::<(), gpureel::Error>(())
+/// ```
+#[must_use = "a recording stops when it is dropped"]
+pub struct Recording {
+    path: PathBuf,
+    pid: u32,
+    running: Option<(Hooks, Take, Turn)>,
+}
+
+impl Recording {
+    /// Starts to record into a file, in whose name `%h` is the host, `%p` the pid and `%r` the rank.
+    pub fn start(path: impl AsRef<Path>, options: &RecordOptions) -> Result<Recording> {
+        let (turn, pid, capture) = (Turn::take()?, process::id(), options.mode == Mode::Capture);
+        let path = naming::expand(path.as_ref(), pid);
+        let unwritable = |why: &dyn fmt::Display| {
+            Error::new(ErrorKind::Write, format!("cannot write {}: {why}", path.display()))
+        };
+        // The program may change its directory before it reads the file.
+        let absolute = std::path::absolute(&path).map_err(|error| unwritable(&error))?;
+        let mut recorder = Command::new(command()?);
+        recorder.arg("recorder");
+        let (hooks, origin) = turn.prepare(options.mode)?;
+        let plan = Plan {
+            command: env::args_os().collect(),
+            output: absolute.clone().into(),
+            overwrite: options.overwrite,
+            capture,
+            zero: capture,
+            keep_outputs: capture && options.keep_outputs,
+            stacks: options.stacks,
+            ring_bytes: RING_BYTES,
+            keep_empty: true,
+            origin: Some(origin),
+            rank: gpureel_record::rank::own(),
+            ..Plan::default()
+        };
+        let take = Take::begin(&plan, recorder).map_err(|error| match error {
+            gpureel_record::Error::Refused(Refusal::OutputExists) => exists(&path),
+            gpureel_record::Error::Refused(Refusal::Unwritable(why)) => unwritable(&why),
+            gpureel_record::Error::Refused(Refusal::Unsupported(why)) => {
+                Error::new(ErrorKind::Unavailable, why)
+            }
+            other => Error::new(ErrorKind::Unavailable, anyhow::Error::new(other)),
+        })?;
+        match hooks.ask(Request::Start, take.socket().as_bytes()) {
+            Ok(_) => Ok(Recording { path: absolute, pid, running: Some((hooks, take, turn)) }),
+            Err(denial) => {
+                take.finish(drop);
+                Err(denied(denial))
+            }
+        }
+    }
+
+    /// The file, as an absolute path with its name's patterns filled in.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Stops, and waits for the GPU to finish the work that was issued and for the file to be written.
+    pub fn stop(mut self) -> Result<Recorded> {
+        self.finish()
+    }
+
+    fn finish(&mut self) -> Result<Recorded> {
+        let Some((hooks, take, _turn)) = self.running.take_if(|_| self.pid == process::id()) else {
+            // In a fork child, the threads and locks that these know of are gone.
+            std::mem::forget(self.running.take());
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "only the process that started a recording can stop it",
+            ));
+        };
+        // If recording has failed, the recorder says why.
+        let _ = hooks.ask(Request::Stop, &[]);
+        let (mut problems, mut unwritten) = (Vec::new(), None);
+        let finished = take.finish(|news| match news {
+            News::Failure(why) => problems.push(why),
+            News::WriteFailed(why) => unwritten = Some(why),
+            _ => {}
+        });
+        let _ = hooks.ask(Request::Release, &[]);
+        let (Finished::Recorded(outcome), None) = (finished, &unwritten) else {
+            let why = unwritten.unwrap_or_else(|| "the recorder was killed".into());
+            return Err(Error::new(
+                ErrorKind::Write,
+                format!("cannot finish {}: {why}", self.path.display()),
+            ));
+        };
+        problems.extend((outcome.lost > 0).then(|| format!("{} events were lost", outcome.lost)));
+        problems.extend(
+            outcome.incomplete.then(|| "it is incomplete, and how much is missing is unknown".into()),
+        );
+        problems.extend(outcome.obstacles.iter().map(|it| format!("it cannot be replayed: {it}")));
+        Ok(Recorded { path: self.path.clone(), kernels: outcome.kernels, memcpys: outcome.copies, problems })
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if self.running.is_some() {
+            // Whoever wants to know calls `stop`.
+            let _ = self.finish();
+        }
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Recording").field("path", &self.path).finish_non_exhaustive()
+    }
+}

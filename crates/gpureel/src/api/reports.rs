@@ -1,0 +1,174 @@
+//! What `info`, `summary` and `timeline` say.
+
+use std::fmt;
+
+use gpureel_timeline::model::Selection;
+use gpureel_timeline::{Alignment, Overview, Strips};
+use serde::Serialize;
+
+use super::{Result, Trace};
+use crate::page::{Page, WithFiles};
+use crate::{json, verbs};
+
+pub(super) fn to_json(report: &impl Serialize) -> String {
+    let mut out = Vec::new();
+    // Writing to memory cannot fail, and the keys of a report are all text.
+    let _ = json::write(&mut out, report);
+    String::from_utf8_lossy(&out).into()
+}
+
+/// What a file is a recording of.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Whether everything that the program did is either in the file or counted as lost.
+    pub complete: bool,
+    /// What stands in the way of a replay. It is empty if nothing does.
+    pub not_replayable_because: Vec<String>,
+    whole: Overview,
+}
+
+impl Info {
+    /// All of it, as `gpureel info --json` gives it.
+    pub fn to_json(&self) -> String {
+        to_json(&self.whole)
+    }
+}
+
+/// Every execution of one kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelTime {
+    /// Demangled, in full.
+    pub name: String,
+    /// How often it ran.
+    pub calls: u64,
+    /// For how long.
+    pub total_ns: u64,
+}
+
+/// Where the time went. It displays as `gpureel summary` does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// How many kernels ran.
+    pub kernels: u64,
+    /// How many copies.
+    pub memcpys: u64,
+    /// How many fills.
+    pub memsets: u64,
+    /// The sum of the kernels' durations.
+    pub kernel_time_ns: u64,
+    /// The time during which any GPU worked.
+    pub busy_ns: u64,
+    /// From the first work's start to the last one's end.
+    pub span_ns: u64,
+    /// `None` if the file is incomplete, since what it lacks was then not counted.
+    pub lost_events: Option<u64>,
+    /// Whether the times are the simulated GPU's, and so say nothing about hardware.
+    pub simulated: bool,
+    /// The longest total first.
+    pub by_kernel: Vec<KernelTime>,
+    whole: gpureel_timeline::Summary,
+    files: Vec<Alignment>,
+}
+
+impl Summary {
+    /// Every table and all advice, as `gpureel summary --json` gives them.
+    pub fn to_json(&self) -> String {
+        to_json(&WithFiles { report: &self.whole, files: &self.files })
+    }
+
+    /// What it displays, as one HTML element with no script. All text from the file is escaped.
+    pub fn to_html(&self) -> String {
+        self.render(true)
+    }
+
+    fn render(&self, is_html: bool) -> String {
+        Page::render(is_html, |page| verbs::summary::write(page, &self.whole, &self.files, &[], true))
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.render(false))
+    }
+}
+
+/// A row for each stream, in columns of equal time. It displays as `gpureel timeline` does.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    strips: Strips,
+    columns: usize,
+    files: Vec<Alignment>,
+}
+
+impl Timeline {
+    /// Each column's times, as `gpureel timeline --json` gives them.
+    pub fn to_json(&self) -> String {
+        to_json(&WithFiles { report: &self.strips, files: &self.files })
+    }
+}
+
+impl fmt::Display for Timeline {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = Vec::new();
+        verbs::timeline::draw(&mut text, &self.strips, self.columns, false).map_err(|_| fmt::Error)?;
+        formatter.write_str(String::from_utf8_lossy(&text).trim_end())
+    }
+}
+
+impl Trace {
+    /// Says what it is a recording of.
+    pub fn info(&self) -> Result<Info> {
+        let whole = Overview::of(self.reel()).map_err(|error| self.unreadable(error))?;
+        Ok(Info {
+            command: whole.command.clone(),
+            complete: whole.coverage.complete,
+            not_replayable_because: whole.not_replayable_because.clone(),
+            whole,
+        })
+    }
+
+    /// Says where the time went, why the GPU idled, and what to change.
+    pub fn summary(&self) -> Result<Summary> {
+        let whole = gpureel_timeline::Summary::of(self.reel()).map_err(|error| self.unreadable(error))?;
+        let by_kernel = whole.by_kernel.iter();
+        Ok(Summary {
+            kernels: whole.counts.kernels,
+            memcpys: whole.counts.memcpys,
+            memsets: whole.counts.memsets,
+            kernel_time_ns: whole.kernel_time_ns,
+            busy_ns: whole.occupancy.busy_ns,
+            span_ns: whole.occupancy.span_ns,
+            lost_events: whole.coverage.lost_events,
+            simulated: whole.coverage.simulated,
+            by_kernel: by_kernel
+                .map(|it| KernelTime {
+                    name: it.name.clone(),
+                    calls: it.timing.calls,
+                    total_ns: it.timing.total_ns,
+                })
+                .collect(),
+            files: self.job.files.clone(),
+            whole,
+        })
+    }
+
+    /// Draws it in lines of this many characters, or of the least that will do.
+    ///
+    /// ```
+    /// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../testdata/h200"))?;
+    /// let timeline = gpureel::Trace::open("chase.reel")?.timeline(100)?.to_string();
+    /// assert!(timeline.lines().any(|line| line.starts_with("GPU 0 stream") && line.chars().count() == 100));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn timeline(&self, width: u16) -> Result<Timeline> {
+        let columns = verbs::timeline::columns_in(width.into());
+        let strips = Strips::of(self.reel(), &Selection::default(), columns)
+            .map_err(|error| self.unreadable(error))?;
+        Ok(Timeline { strips, columns, files: self.job.files.clone() })
+    }
+}

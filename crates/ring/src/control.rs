@@ -1,0 +1,93 @@
+//! How a program that records itself gives orders to the injected library: through one function.
+//!
+//! The library may be another release's, if the `gpureel` command has preloaded it, so numbers are never reused.
+
+use std::ffi::CStr;
+
+/// The symbol of the [`Entry`].
+pub const ENTRY: &CStr = c"gpureel_hooks_obey";
+
+/// Takes a [`Request`] and its text, as an address and a length, and writes a reply.
+pub type Entry = unsafe extern "C" fn(u32, *const u8, usize, *mut Reply);
+
+/// What the library is to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Begin a range of this name.
+    Push = 1,
+    /// End this thread's innermost range.
+    Pop = 2,
+    /// Record an instant of this name.
+    Mark = 3,
+    /// Do what has to come before the GPU's first use, if a trace is to start later.
+    PrepareTrace = 4,
+    /// The same for a capture.
+    PrepareCapture = 5,
+    /// Start recording, to the recorder whose socket this is.
+    Start = 6,
+    /// Stop, and hand over all that the GPU has done.
+    Stop = 7,
+    /// The recorder has finished, so the memory that was shared with it can go.
+    Release = 8,
+}
+
+impl Request {
+    /// The request with this number.
+    pub fn numbered(number: u32) -> Option<Request> {
+        use Request::*;
+        [Push, Pop, Mark, PrepareTrace, PrepareCapture, Start, Stop, Release]
+            .into_iter()
+            .find(|&it| it as u32 == number)
+    }
+}
+
+/// Why a request was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// The GPU was in use before the library could follow it.
+    TooLate(String),
+    /// Anything else.
+    Cannot(String),
+}
+
+impl<T: Into<String>> From<T> for Denial {
+    fn from(message: T) -> Denial {
+        Denial::Cannot(message.into())
+    }
+}
+
+const MESSAGE_BYTES: usize = 1000;
+
+/// The outcome of a request.
+#[repr(C)]
+pub struct Reply {
+    /// 0 for success, 1 for [`Denial::TooLate`], and else [`Denial::Cannot`].
+    kind: u32,
+    /// On success, the process's time zero. Otherwise, the length of the message.
+    number: u64,
+    message: [u8; MESSAGE_BYTES],
+}
+
+impl From<Result<u64, Denial>> for Reply {
+    fn from(outcome: Result<u64, Denial>) -> Reply {
+        let mut message = [0; MESSAGE_BYTES];
+        let (kind, text) = match outcome {
+            Ok(number) => return Reply { kind: 0, number, message },
+            Err(Denial::TooLate(text)) => (1, text),
+            Err(Denial::Cannot(text)) => (2, text),
+        };
+        message.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+        Reply { kind, number: text.len() as u64, message }
+    }
+}
+
+impl From<Reply> for Result<u64, Denial> {
+    fn from(Reply { kind, number, message }: Reply) -> Self {
+        let text = || String::from_utf8_lossy(&message[..MESSAGE_BYTES.min(number as usize)]).into_owned();
+        match kind {
+            0 => Ok(number),
+            1 => Err(Denial::TooLate(text())),
+            _ => Err(Denial::Cannot(text())),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+"""An open file."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _native
+from ._errors import UnavailableError, UsageError
+from ._reports import Finding, Replay, Summary, Timeline
+from ._table import Table
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+
+@dataclass
+class _Options:
+    sim: bool
+    pid: int | None
+    launches: tuple[int, int] | None = None
+    stream: int | None = None
+    dry_run: bool = False
+    serial: bool = False
+    poison: bool = False
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        _check("pid", self.pid, bits=32)
+        _check("stream", self.stream)
+        for launch in self.launches or ():
+            _check("a launch", launch, least=1)
+
+
+def _check(name: str, number: int | None, least: int = 0, bits: int = 64) -> None:
+    if number is not None and not least <= number < 1 << bits:
+        raise UsageError(f"{name} must be from {least} to {(1 << bits) - 1}, and is {number}")
+
+
+class Trace:
+    """An open trace or capture, as ``gpureel.open`` gives it. Events stay in the file until they are asked for.
+
+    Each method releases the interpreter's lock, and obeys Ctrl-C. ``replay``, ``find`` and ``buffer`` run the GPU code in
+    the file, in a process of their own. The others are safe on any file.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._native = _native.Trace(path)
+
+    @property
+    def path(self) -> Path:
+        """What was opened, as an absolute path."""
+        return self._native.path
+
+    def info(self) -> dict[str, Any]:
+        """Says what it is a recording of, as ``gpureel info --json`` does."""
+        info: dict[str, Any] = json.loads(self._native.info())
+        return info
+
+    def summary(self) -> Summary:
+        """Says where the time went, why the GPU idled, and what to change."""
+        return Summary(*self._native.summary())
+
+    def timeline(self, width: int = 120) -> Timeline:
+        """Draws a row for each stream, in lines of this many characters."""
+        _check("width", width, least=1, bits=16)
+        return Timeline(*self._native.timeline(width))
+
+    def events(self, *kinds: Literal["call", "kernel", "memcpy", "memset", "barrier", "range"]) -> Table:
+        """Reads the events of these kinds, or of all, in the order of their starts.
+
+        The columns are ``kind``, ``name``, ``start_ns``, ``duration_ns``, ``pid``, ``thread``, ``device``, ``stream``,
+        ``call_id``, ``launch`` and ``bytes``. ``query`` reaches each kind's other fields.
+        """
+        return Table(self._native.events(list(kinds)))
+
+    def query(self, sql: str) -> Table:
+        """Runs one statement in SQLite's dialect, on the tables of ``gpureel query``. The first query builds them."""
+        return Table(self._native.query(sql))
+
+    def export(self, output: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False) -> None:
+        """Writes it in a format of ``gpureel export``, such as ``perfetto``. With none, the output's name says which."""
+        self._native.export(output, format, overwrite)
+
+    def replay(
+        self,
+        *,
+        sim: bool = False,
+        pid: int | None = None,
+        launches: tuple[int, int] | None = None,
+        stream: int | None = None,
+        dry_run: bool = False,
+        serial: bool = False,
+        poison: bool = False,
+        tolerance: float | None = None,
+    ) -> Replay:
+        """Runs a capture's GPU work again, and compares the results. One that differs or faults is no exception.
+
+        Args:
+            sim: Use simulated AMD GPUs. A process under ``gpureel run --sim`` always does.
+            pid: The process, if the capture has several.
+            launches: The first and the last to compare. What comes before them runs first.
+            stream: This stream's work alone, and what it waits for.
+            dry_run: Check the capture without a GPU, and run nothing.
+            serial: Let each operation end before the next begins.
+            poison: Fill new device memory with NaN, to expose reads of memory that was never written.
+            tolerance: Let each value of a kept output be off by this fraction.
+        """
+        return Replay(*self._native.replay(_Options(sim, pid, launches, stream, dry_run, serial, poison, tolerance)))
+
+    def find(
+        self,
+        what: Literal["nan", "nondeterminism", "fault"],
+        *,
+        sim: bool = False,
+        pid: int | None = None,
+        launches: tuple[int, int] | None = None,
+    ) -> Finding:
+        """Names the first launch that goes wrong in this way. The options are those of ``replay``."""
+        return Finding(*self._native.find(what, _Options(sim, pid, launches)))
+
+    def buffer(
+        self,
+        launch: int,
+        name: str | int,
+        dtype: "DTypeLike" = "float32",
+        count: int | None = None,
+        *,
+        sim: bool = False,
+        pid: int | None = None,
+    ) -> "NDArray[Any]":
+        """Reads device memory as it is just after a launch, into a NumPy array of one dimension.
+
+        Args:
+            launch: The launch's number.
+            name: ``argN`` for the launch's Nth pointer, a variable's name, or an address.
+            dtype: The type of the values.
+            count: How many to read. By default, up to the end of the allocation.
+        """
+        try:
+            import numpy
+        except ImportError as error:
+            raise UnavailableError(f"this needs NumPy: {error}") from error
+        kind = numpy.dtype(dtype)
+        if kind.hasobject or kind.itemsize == 0:
+            raise UsageError(f"device memory cannot hold values of type {kind}")
+        _check("launch", launch, least=1)
+        _check("count", count, bits=48)
+        size = None if count is None else count * kind.itemsize
+        data = self._native.buffer(launch, name if isinstance(name, str) else hex(name), size, _Options(sim, pid))
+        return numpy.frombuffer(data, kind, len(data) // kind.itemsize)
+
+    def __repr__(self) -> str:
+        return f"<gpureel.Trace {str(self.path)!r}>"
+
+
+def open(path: str | os.PathLike[str]) -> Trace:
+    """Opens a ``.reel`` file, another tool's trace, or a folder of a job's traces as one.
+
+    Raises:
+        ReadError: It is missing, damaged or not a trace.
+    """
+    return Trace(path)

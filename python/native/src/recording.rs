@@ -1,0 +1,80 @@
+//! Recording this process.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use gpureel::{Mode, Range, RecordOptions};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use crate::calls::{UsageError, exception};
+
+thread_local! {
+    static OPEN: RefCell<Vec<Range>> = const { RefCell::new(Vec::new()) };
+}
+
+fn mode(capture: bool) -> Mode {
+    if capture { Mode::Capture } else { Mode::Trace }
+}
+
+/// It sets environment variables, so it keeps the interpreter's lock.
+#[pyfunction]
+pub fn prepare(capture: bool) -> PyResult<()> {
+    gpureel::prepare(mode(capture)).map_err(exception)
+}
+
+#[pyfunction]
+pub fn command() -> PyResult<&'static Path> {
+    gpureel::command().map_err(exception)
+}
+
+#[pyfunction]
+pub fn push_range(name: &Bound<'_, PyString>) {
+    let range = gpureel::range(&name.to_string_lossy());
+    OPEN.with_borrow_mut(|open| open.push(range));
+}
+
+#[pyfunction]
+pub fn pop_range() {
+    drop(OPEN.with_borrow_mut(Vec::pop));
+}
+
+#[pyfunction]
+pub fn mark(name: &Bound<'_, PyString>) {
+    gpureel::mark(&name.to_string_lossy());
+}
+
+#[pyclass(frozen, module = "gpureel._native")]
+pub struct Recording {
+    #[pyo3(get)]
+    path: PathBuf,
+    running: Mutex<Option<gpureel::Recording>>,
+}
+
+#[pymethods]
+impl Recording {
+    #[new]
+    fn start(
+        py: Python<'_>,
+        path: PathBuf,
+        capture: bool,
+        overwrite: bool,
+        stacks: bool,
+        keep_outputs: bool,
+    ) -> PyResult<Recording> {
+        prepare(capture)?;
+        let mut options = RecordOptions::default();
+        (options.mode, options.overwrite) = (mode(capture), overwrite);
+        (options.stacks, options.keep_outputs) = (stacks, keep_outputs);
+        let recording = py.detach(|| gpureel::Recording::start(path, &options)).map_err(exception)?;
+        Ok(Recording { path: recording.path().into(), running: Mutex::new(Some(recording)) })
+    }
+
+    /// Gives the file's problems.
+    fn stop(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        let recording = self.running.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let recording = recording.ok_or_else(|| UsageError::new_err("this recording has stopped already"))?;
+        Ok(py.detach(|| recording.stop()).map_err(exception)?.problems)
+    }
+}

@@ -1,0 +1,136 @@
+//! Columns in Arrow's layout, which other libraries take as they are.
+
+use std::sync::Arc;
+
+use arrow_array::builder::{Int64Builder, LargeStringDictionaryBuilder};
+use arrow_array::cast::AsArray;
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::types::{Float64Type, Int32Type, Int64Type};
+use arrow_array::{
+    Array, ArrayRef, Float64Array, Int64Array, LargeStringArray, NullArray, RecordBatch, RecordBatchIterator,
+};
+use arrow_schema::DataType;
+use gpureel::{Event, Rows, Value};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyList};
+
+type Number = fn(&Event) -> Option<u64>;
+
+const NUMBERS: [(&str, Number); 9] = [
+    ("start_ns", |it| Some(it.start_ns)),
+    ("duration_ns", |it| Some(it.duration_ns)),
+    ("pid", |it| Some(it.pid.into())),
+    ("thread", |it| it.thread.map(u64::from)),
+    ("device", |it| it.device.map(u64::from)),
+    ("stream", |it| it.stream),
+    ("call_id", |it| it.call_id),
+    ("launch", |it| it.launch),
+    ("bytes", |it| it.bytes),
+];
+
+/// One batch, so that no reader has to join several.
+#[pyclass(frozen, module = "gpureel._native")]
+pub struct Table(RecordBatch);
+
+impl Table {
+    fn new<'n>(columns: impl IntoIterator<Item = (&'n str, ArrayRef)>) -> Table {
+        let columns = columns.into_iter().map(|(name, array)| (name, array, true));
+        Table(RecordBatch::try_from_iter_with_nullable(columns).expect("there are columns, of one length"))
+    }
+
+    pub fn of_events(events: impl Iterator<Item = gpureel::Result<Event>>) -> gpureel::Result<Table> {
+        let [mut kinds, mut names] = [(); 2].map(|()| LargeStringDictionaryBuilder::<Int32Type>::new());
+        let mut numbers = NUMBERS.map(|(name, number)| (name, number, Int64Builder::new()));
+        for event in events {
+            let event = event?;
+            kinds.append_value(event.kind.name());
+            names.append_value(&event.name);
+            for (_, number, column) in &mut numbers {
+                // Signed as in SQL, so that differences are right.
+                column.append_option(number(&event).map(|it| it as i64));
+            }
+        }
+        let texts =
+            [("kind", kinds), ("name", names)].map(|(name, mut it)| (name, Arc::new(it.finish()) as _));
+        Ok(Table::new(
+            texts.into_iter().chain(numbers.map(|(name, _, mut it)| (name, Arc::new(it.finish()) as _))),
+        ))
+    }
+
+    pub fn of_rows(answer: &Rows) -> Table {
+        let cells = |index: usize| answer.rows.iter().map(move |row| &row[index]);
+        Table::new(
+            answer.columns.iter().enumerate().map(|(index, name)| (name.as_str(), column(cells(index)))),
+        )
+    }
+}
+
+/// In SQLite each cell has a type of its own. A column takes the narrowest that holds them all.
+fn column<'v>(cells: impl ExactSizeIterator<Item = &'v Value> + Clone) -> ArrayRef {
+    if cells.clone().any(|it| matches!(it, Value::Text(_))) {
+        Arc::new(LargeStringArray::from_iter(cells.map(|it| match it {
+            Value::Null => None,
+            Value::Integer(number) => Some(number.to_string()),
+            Value::Real(number) => Some(number.to_string()),
+            Value::Text(text) => Some(text.clone()),
+        })))
+    } else if cells.clone().any(|it| matches!(it, Value::Real(_))) {
+        Arc::new(Float64Array::from_iter(cells.map(|it| match *it {
+            Value::Integer(number) => Some(number as f64),
+            Value::Real(number) => Some(number),
+            _ => None,
+        })))
+    } else if cells.clone().any(|it| matches!(it, Value::Integer(_))) {
+        Arc::new(Int64Array::from_iter(cells.map(|it| match *it {
+            Value::Integer(number) => Some(number),
+            _ => None,
+        })))
+    } else {
+        Arc::new(NullArray::new(cells.len()))
+    }
+}
+
+fn cell<'py>(py: Python<'py>, array: &dyn Array, row: usize) -> PyResult<Bound<'py, PyAny>> {
+    match array.data_type() {
+        DataType::Int64 if array.is_valid(row) => {
+            array.as_primitive::<Int64Type>().value(row).into_bound_py_any(py)
+        }
+        DataType::Float64 if array.is_valid(row) => {
+            array.as_primitive::<Float64Type>().value(row).into_bound_py_any(py)
+        }
+        DataType::LargeUtf8 if array.is_valid(row) => {
+            array.as_string::<i64>().value(row).into_bound_py_any(py)
+        }
+        DataType::Dictionary(..) => {
+            let names = array.as_dictionary::<Int32Type>();
+            cell(py, names.values(), names.keys().value(row) as usize)
+        }
+        _ => Ok(py.None().into_bound(py)),
+    }
+}
+
+#[pymethods]
+impl Table {
+    fn __len__(&self) -> usize {
+        self.0.num_rows()
+    }
+
+    #[getter]
+    fn columns(&self) -> Vec<&str> {
+        self.0.schema_ref().fields().iter().map(|it| it.name().as_str()).collect()
+    }
+
+    /// Each column's values in at most `count` rows.
+    fn slice<'py>(&self, py: Python<'py>, first: usize, count: usize) -> PyResult<Vec<Bound<'py, PyList>>> {
+        let rows = first..first.saturating_add(count).min(self.0.num_rows());
+        let values =
+            |array: &ArrayRef| rows.clone().map(|row| cell(py, array, row)).collect::<PyResult<Vec<_>>>();
+        self.0.columns().iter().map(|array| PyList::new(py, values(array)?)).collect()
+    }
+
+    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let reader = RecordBatchIterator::new([Ok(self.0.clone())], self.0.schema());
+        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), c"arrow_array_stream")
+    }
+}

@@ -1,0 +1,18 @@
+import re
+
+import pytest
+from support import ROOT, simulate
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {page.name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
+
+
+@pytest.mark.parametrize("page", [page for page, blocks in EXAMPLES.items() if blocks])
+def test_the_examples_of_a_page_run_in_turn(page):
+    """They have the prelude's `step`, and the folder to themselves."""
+    # Dask's workers import the script, as they would not a notebook.
+    simulate(f"if __name__ == '__main__':\n    for block in {EXAMPLES[page]!r}:\n        exec(block)")
+
+
+def test_the_pages_on_python_have_examples():
+    assert all(EXAMPLES[page] for page in ["README.md", "python.md", "clusters.md"])
