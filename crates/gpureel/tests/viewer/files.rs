@@ -5,7 +5,7 @@ use std::fs;
 use gpureel_format::event::{
     Access, Arguments, Call, Counter, Event, Inspection, Kernel, Memory, Range, RangeKind, Role,
 };
-use gpureel_format::fact::{Device, End, Frame, FrameKind, Loss, Process, ProcessEnd, Rank};
+use gpureel_format::fact::{Device, End, Frame, FrameKind, Loss, Omission, Process, ProcessEnd, Rank};
 use gpureel_format::{DeviceId, ProcessId, StackId, Time, Writer};
 use tempfile::TempDir;
 
@@ -170,6 +170,7 @@ pub fn folder() -> TempDir {
     let cause = writer.intern(b"a ring was full");
     writer.fact(&Device { simulated: true, ..Device::default() }.into());
     writer.fact(&Loss { process: PROCESS, cause, events: 3 }.into());
+    writer.fact(&Omission { earlier_events: 7, host_only: true }.into());
     write("flawed.reel", writer.finish().unwrap());
 
     let (mut many, mut random, mut at) = (Program::new(), fastrand::Rng::with_seed(1), 0);

@@ -36,6 +36,8 @@ export interface Group {
 export interface Coverage {
   incomplete_because: string[];
   losses: { cause: string; events: number }[];
+  earlier_events: number;
+  host_only: boolean;
   simulated: boolean;
 }
 

@@ -29,20 +29,26 @@ export function bar(session: Session): HTMLElement {
     contents.diff && choice(["Before", "After"], trace, turn),
     titled(overview.name, element("h1", "", overview.name.replace(/[^,]*\/(?=[^,/])/g, " ").trim())),
     titled(about, span("about", about)),
-    searchBox(session),
-    titled("Fade all that is off the critical path (C)", critical),
+    overview.extent && searchBox(session),
+    overview.work_extent && titled("Fade all that is off the critical path (C)", critical),
     themeButton(),
   );
 }
 
 const caveat = (word: string, text: string) => div("caveat", element("strong", "", word), ` ${text}`);
 
-export function lacks({ simulated, incomplete_because, losses }: Coverage, whose = ""): HTMLElement[] {
+export function lacks(coverage: Coverage, whose = ""): HTMLElement[] {
+  const { simulated, incomplete_because, losses, earlier_events, host_only } = coverage;
+  const leftOut = [
+    ...(earlier_events > 0 ? [`${counted(earlier_events, "earlier event")} (--last).`] : []),
+    ...(host_only ? ["kernels, copies and fills on the GPU (--host-only)."] : []),
+  ];
   return [
     ...(simulated
       ? [caveat(`${whose}Simulated.`, "These times come from a simulated GPU, and say nothing about hardware.")]
       : []),
     ...incomplete_because.map((reason) => caveat(`${whose}Incomplete:`, `${reason}.`)),
+    ...leftOut.map((what) => caveat(`${whose}Left out:`, what)),
     ...losses.map(({ cause, events }) => caveat(`${whose}Lost:`, `${counted(events, "event")} (${cause}).`)),
   ];
 }

@@ -46,7 +46,7 @@ for (const form of ["served", "saved"] as const) {
       const command = `gpureel extract real.reel --launch ${slow[2].launch} -o launch-${slow[2].launch}.reel`;
       await screen.shows("aside", slow[2].name, `Grid ${slow[2].grid.join(" × ")}`, "Call cuLaunchKernel", command);
       // A capture's arguments are its program's data.
-      assert.equal(/Arguments\s+0\s+0x/.test(await page.locator("aside").innerText()), form === "served");
+      assert.equal(/Arguments\s+1\s+0x/.test(await page.locator("aside").innerText()), form === "served");
 
       await screen.look(whole[0], whole[1]);
       await page.keyboard.type("/ADD_slow");
@@ -199,7 +199,14 @@ for (const form of ["served", "saved"] as const) {
     );
 
     on("flawed.reel", "says what a file lacks", (screen) =>
-      screen.shows(".caveats", "Simulated.", "Incomplete:", "Lost: 3 events (a ring was full)"),
+      screen.shows(
+        ".caveats",
+        "Simulated.",
+        "Incomplete:",
+        "Left out: 7 earlier events (--last)",
+        "(--host-only)",
+        "Lost: 3 events (a ring was full)",
+      ),
     );
 
     on("empty.reel", "says that a trace is empty", (screen) => screen.shows("main", "There are no events"));

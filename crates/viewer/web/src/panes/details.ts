@@ -1,7 +1,7 @@
 // Everything about the selected event.
 
 import { tinted } from "../colours";
-import type { Details, Fields, Hit, Overview, Shape, Site, Traffic } from "../data";
+import type { Details, Fields, Hit, Kind, Overview, Shape, Site, Traffic } from "../data";
 import { button, type Child, div, element, fill, note, span, titled } from "../dom";
 import { bandwidth, bytes, count, duration, instant } from "../numbers";
 import type { Session } from "../session";
@@ -30,6 +30,18 @@ function facts(title: string, all: Fact[]): HTMLElement | null {
 
 const lines = (title: string, items: Child[]) =>
   section(title, items.length > 0 && element("ol", "", ...items.map((item) => element("li", "", item))));
+
+const KINDS: [Kind, string][] = [
+  ["kernel", "Kernel"],
+  ["collective", "Collective"],
+  ["copy", "Copy"],
+  ["fill", "Fill"],
+  ["call", "Call on the host"],
+  ["wait", "The host waits"],
+];
+
+const legend = () =>
+  section("Colours", ...KINDS.map(([kind, name]) => div("", tinted(span("swatch"), name, kind), name)));
 
 /** A frame comes as `function (place)`. */
 function frame(text: string): HTMLElement {
@@ -105,11 +117,16 @@ function extract(overview: Overview, { hit, launch }: Details): HTMLElement | nu
     );
   }
   const pid = overview.groups.find((group) => group.tracks.some((track) => track.rows.includes(hit.row)))?.pid;
-  const which = `${overview.processes > 1 && pid ? `--pid ${pid} ` : ""}--launch ${launch}`;
+  const flags = [
+    ...(overview.processes > 1 && pid ? [`--pid ${pid}`] : []),
+    `--launch ${launch}`,
+    `-o launch-${launch}.reel`,
+  ];
   const command = element(
     "code",
     "command",
-    `gpureel extract ${quoted(overview.name)} ${which} -o launch-${launch}.reel`,
+    `gpureel extract ${quoted(overview.name)}`,
+    ...flags.flatMap((flag) => [" ", span("", flag)]),
   );
   const copy = button(
     "link",
@@ -152,7 +169,7 @@ function describe(session: Session, details: Details, issuer: Details | null): C
     ]),
     facts(
       "Arguments",
-      (details.parameters ?? []).map((value, at) => [String(at), value]),
+      (details.parameters ?? []).map((value, at) => [String(at + 1), value]),
     ),
     facts(
       issuer ? "Arguments of the call" : "Arguments",
@@ -189,7 +206,7 @@ export function details(session: Session): HTMLElement {
         note(source.grain ? "This event was merged with its neighbours to fit this page." : "There is no such event."),
       );
     } else {
-      fill(pane, note("Click an event to see its details."), facts("Keys", KEYS));
+      fill(pane, note("Click an event to see its details."), facts("Keys", KEYS), legend());
     }
   };
   session.on(["details"], () => void show());

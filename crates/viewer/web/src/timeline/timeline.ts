@@ -36,11 +36,14 @@ export class Timeline {
   }
 
   private nothing(): HTMLElement {
-    const advice = note(
-      "The program made no call that was recorded. ",
-      element("code", "", "gpureel doctor"),
-      " says what a machine can record.",
-    );
+    const advice =
+      this.session.source.overview.coverage.incomplete_because.length > 0
+        ? note("None had reached the file when it was read.")
+        : note(
+            "The program made no call that was recorded. ",
+            element("code", "", "gpureel doctor"),
+            " says what a machine can record.",
+          );
     return div("nothing", element("h2", "", "There are no events in this trace"), advice);
   }
 
