@@ -27,7 +27,7 @@ use crate::rig::{Rig, Skip};
 /// Tests gpureel on this machine's NVIDIA GPU, and prints a table.
 #[derive(Parser)]
 struct Args {
-    /// Run only the tests whose names hold one of these
+    /// Run only the tests, or the parts of the benchmark, whose names hold one of these
     names: Vec<String>,
     /// How many to run at once
     #[arg(short, long, default_value_t = 8)]
@@ -59,18 +59,26 @@ fn main() -> Result<ExitCode> {
     let doctor = Rig::new(&root, "doctor")?.gpureel("doctor", &[])?;
     println!("{}", doctor.stdout);
     anyhow::ensure!(doctor.status == Some(0), "this machine cannot run the suite");
+    let is_wanted = |name: &str| args.names.is_empty() || args.names.iter().any(|part| name.contains(part));
     if let Some(rounds) = args.bench {
-        return bench::run(&Rig::new(&root, "bench")?, rounds);
+        return bench::run(&Rig::new(&root, "bench")?, rounds, is_wanted);
     }
 
     // The slow ones start first.
     let mut tests = Tests::default();
-    for add in
-        [jobs::add, debugging::add, takes::add, stacks::add, replays::add, features::add, traces::add, refusals::add]
-    {
+    for add in [
+        jobs::add,
+        debugging::add,
+        takes::add,
+        stacks::add,
+        replays::add,
+        features::add,
+        traces::add,
+        refusals::add,
+    ] {
         add(&mut tests);
     }
-    tests.0.retain(|(name, _)| args.names.is_empty() || args.names.iter().any(|part| name.contains(part)));
+    tests.0.retain(|(name, _)| is_wanted(name));
 
     let (queue, rows) = (Mutex::new(tests.0.into_iter()), Mutex::new(Vec::new()));
     std::thread::scope(|scope| {

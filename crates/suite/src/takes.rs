@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::Tests;
+use crate::bench::{Interval, Target};
 use crate::jobs::needing;
 use crate::rig::{Ran, Rig, has};
 
@@ -26,23 +27,18 @@ pub fn add(tests: &mut Tests) {
     });
 }
 
-/// Gives whether launches are as fast after two traces as in a process that took none.
-pub fn recovers(rig: &Rig, rounds: usize) -> Result<bool> {
-    let (rig, mut samples) = (with_wheel(rig)?, [const { Vec::new() }; 2]);
-    for round in 0..rounds.max(1) {
+/// How launches after two traces compare with those of a process that took none.
+pub fn recovery(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
+    let (rig, mut ratios) = (with_wheel(rig)?, Vec::new());
+    for round in 0..rounds {
+        let mut times = [0.0; 2];
         for index in [round % 2, 1 - round % 2] {
-            samples[index]
-                .push(takes(&rig, ["untraced", "trace"][index])?.word("us_per_launch")?.parse::<f64>()?);
+            times[index] = takes(&rig, ["untraced", "trace"][index])?.word("us_per_launch")?.parse()?;
         }
+        ratios.push(times[1] / times[0]);
     }
-    let [untraced, after] = samples.map(|mut it| {
-        it.sort_by(f64::total_cmp);
-        it[it.len() / 2]
-    });
-    println!(
-        "PyTorch   µs a launch: median {untraced:.3} untraced, and {after:.3} after two traces from within"
-    );
-    Ok(after <= untraced * MOST_SLOWDOWN)
+    let what = "a launch after two traces from within, over untraced,".into();
+    Ok(vec![Target { what, found: Interval::of(ratios), most: MOST_SLOWDOWN }])
 }
 
 fn with_wheel(rig: &Rig) -> Result<Rig> {

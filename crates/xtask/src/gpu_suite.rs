@@ -68,6 +68,13 @@ pub fn build(output: &Path) -> Result<()> {
             .arg(output.join(name)))?;
     }
 
+    // It takes the CUPTI that the program has loaded, or else the one beside it.
+    let cupti = nvidia::cupti("13.0.85")?;
+    let mut floor = shell::command("c++");
+    floor.args(["-O2", "-s", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN"]).arg(sources.join("floor/floor.cpp"));
+    floor.arg("-I").arg(cupti.join("include")).arg("-I").arg(toolkit.join("include"));
+    run(floor.arg(cupti.join("lib/libcupti.so.13")).arg("-o").arg(lib.join("libfloor.so")))?;
+
     let bytes = files.iter().map(|(from, to)| fs::copy(from, to)).sum::<Result<u64, _>>()?;
     ensure!(bytes < MOST_BYTES, "the suite has grown to {bytes} bytes");
     println!(

@@ -1,0 +1,163 @@
+//! What recording costs, beside other tracers. Rounds are interleaved, since a host's speed drifts, and each ratio is
+//! taken within a round.
+
+mod interval;
+mod tracers;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::interval::Interval;
+use self::tracers::Tracer::{self, *};
+use self::tracers::{Sample, Workload};
+use crate::jobs::needing;
+use crate::rig::{Rig, Skip};
+
+const STORM: Workload = Workload {
+    name: "storm",
+    program: "storm 100000",
+    modules: None,
+    time: "us_per_launch",
+    timed_kernels: 100_000,
+    tracers: &[Untraced, Floor, Trace, HostOnly, Capture, Nsys],
+};
+const TRANSFORMER: Workload = Workload {
+    name: "transformer",
+    program: "job transformer --steps 100",
+    modules: Some("torch"),
+    time: "loop_s",
+    // A step has 315 with PyTorch 2.11.
+    timed_kernels: 100 * 300,
+    tracers: &[Untraced, Floor, Trace, Capture, Nsys, Torch, Proton],
+};
+
+/// A figure, and the most that it may be.
+pub struct Target {
+    pub what: String,
+    pub found: Interval,
+    pub most: f64,
+}
+
+/// Each tracer's samples, one from each round.
+struct Rounds(&'static str, Vec<(Tracer, Vec<Sample>)>);
+
+pub fn run(rig: &Rig, rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Result<ExitCode> {
+    type Part = fn(&Rig, usize) -> Result<Vec<Target>>;
+    let parts: [(&str, Part); 4] = [
+        ("storm", storm),
+        ("transformer", transformer),
+        ("word_lm", word_lm),
+        ("wheel", crate::takes::recovery),
+    ];
+    ensure!(parts.iter().any(|it| is_wanted(it.0)), "choose from {}", parts.map(|it| it.0).join(", "));
+
+    let mut is_good = true;
+    for (name, measure) in parts.into_iter().filter(|it| is_wanted(it.0)) {
+        match measure(rig, rounds.max(1)) {
+            Ok(targets) => {
+                for Target { what, found, most } in targets {
+                    let is_met = found.is_within(most);
+                    let verdict = is_met.map_or("UNSURE", |is_met| if is_met { "met" } else { "MISSED" });
+                    println!("{verdict:<7} {name}: {what} is {found}, and may be {most}");
+                    is_good &= is_met == Some(true);
+                }
+            }
+            Err(error) => {
+                println!("{:<7} {name}: {error:#}", if error.is::<Skip>() { "skip" } else { "FAIL" });
+                is_good &= error.is::<Skip>();
+            }
+        }
+        println!();
+    }
+    Ok(if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn storm(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
+    let rounds = Rounds::of(rig, &STORM, rounds)?;
+    let later = rounds.pairs(Trace, Untraced, |traced, untraced| traced.ending - untraced.ending);
+    let ending =
+        later.map(|found| Target { what: "the wait for the trace, in seconds,".into(), found, most: 0.2 });
+    Ok(rounds.of_trace().chain(rounds.ratio(HostOnly, Untraced, 1.15)).chain(ending).collect())
+}
+
+fn transformer(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
+    let rounds = Rounds::of(rig, &TRANSFORMER, rounds)?;
+    let bytes = rounds.pairs(Trace, Trace, |it, _| it.bytes_a_kernel);
+    let size = bytes.map(|found| Target { what: "a kernel, in bytes of a trace,".into(), found, most: 16.0 });
+    Ok(rounds.of_trace().chain(rounds.ratio(Capture, Untraced, 1.4)).chain(size).collect())
+}
+
+fn word_lm(rig: &Rig, _: usize) -> Result<Vec<Target>> {
+    let rig = needing(rig, "torch")?;
+    rig.record("capture", "job word_lm")?.exited(0)?;
+    Ok(vec![Target {
+        what: "the capture, in MB,".into(),
+        found: Interval::of([rig.size()? as f64 / 1e6]),
+        most: 12.0,
+    }])
+}
+
+impl Rounds {
+    fn of(rig: &Rig, workload: &Workload, rounds: usize) -> Result<Rounds> {
+        let rig = workload.modules.map_or_else(|| Ok(rig.clone()), |modules| needing(rig, modules))?;
+        let mut all = Vec::new();
+        for &tracer in workload.tracers {
+            match tracer.is_here(&rig) {
+                Ok(()) => all.push((tracer, Vec::new())),
+                Err(error) => println!("skip    {}: {error}", tracer.name()),
+            }
+        }
+        let count = all.len();
+        for round in 0..rounds {
+            for place in 0..count {
+                let (tracer, samples) = &mut all[(place + round) % count];
+                samples.push(tracer.sample(&rig, workload).with_context(|| tracer.name())?);
+            }
+            let times =
+                all.iter().map(|(tracer, samples)| format!("{} {:.3}", tracer.name(), samples[round].time));
+            eprintln!("round {}: {}", round + 1, Vec::from_iter(times).join(", "));
+        }
+        let rounds = Rounds(workload.time, all);
+        rounds.print(workload.name);
+        Ok(rounds)
+    }
+
+    fn print(&self, name: &str) {
+        println!(
+            "{name:<18} {:>24} {:>24} {:>15} {:>10}",
+            self.0, "over untraced", "bytes a kernel", "ending, s"
+        );
+        for (tracer, samples) in &self.1 {
+            let of = |figure: fn(&Sample) -> f64| Interval::of(samples.iter().map(figure));
+            let ratio = self.pairs(*tracer, Untraced, |it, untraced| it.time / untraced.time);
+            let (bytes, ending) = (of(|it| it.bytes_a_kernel).median, of(|it| it.ending).median);
+            let (name, time, ratio) =
+                (tracer.name(), of(|it| it.time), ratio.map(|it| it.to_string()).unwrap_or_default());
+            println!("{name:<18} {time:>24} {ratio:>24} {bytes:>15.1} {ending:>10.2}");
+        }
+    }
+
+    /// `None` unless both were measured.
+    fn pairs(
+        &self,
+        first: Tracer,
+        second: Tracer,
+        figure: impl Fn(&Sample, &Sample) -> f64,
+    ) -> Option<Interval> {
+        let [first, second] = [first, second].map(|tracer| self.1.iter().find(|it| it.0 == tracer));
+        Some(Interval::of(first?.1.iter().zip(&second?.1).map(|(first, second)| figure(first, second))))
+    }
+
+    fn ratio(&self, tracer: Tracer, base: Tracer, most: f64) -> Option<Target> {
+        let found = self.pairs(tracer, base, |it, base| it.time / base.time)?;
+        Some(Target { what: format!("{} over {}", tracer.name(), base.name()), found, most })
+    }
+
+    /// Proton records no calls, and so is no peer.
+    fn of_trace(&self) -> impl Iterator<Item = Target> {
+        [(Floor, 1.05), (Nsys, 1.0), (Torch, 1.0)]
+            .into_iter()
+            .filter_map(|(base, most)| self.ratio(Trace, base, most))
+    }
+}

@@ -1,0 +1,144 @@
+//! One run of a workload under one tracer, with a check that the tracer saw its kernels.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::jobs::needing;
+use crate::rig::{Ran, Rig, Skip, has, number};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tracer {
+    Untraced,
+    Floor,
+    Trace,
+    HostOnly,
+    Capture,
+    Nsys,
+    Torch,
+    Proton,
+}
+
+pub struct Workload {
+    pub name: &'static str,
+    /// For [`Rig::program`].
+    pub program: &'static str,
+    /// The Python modules that it needs, if any.
+    pub modules: Option<&'static str>,
+    /// The word of its output that has its time.
+    pub time: &'static str,
+    /// The kernels of the part that is timed. A tracer of the whole program sees a few more.
+    pub timed_kernels: u64,
+    pub tracers: &'static [Tracer],
+}
+
+pub struct Sample {
+    pub time: f64,
+    pub bytes_a_kernel: f64,
+    /// The seconds from the end of the timed part until the trace was written and every process had gone.
+    pub ending: f64,
+}
+
+impl Tracer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Tracer::Untraced => "untraced",
+            Tracer::Floor => "the floor",
+            Tracer::Trace => "trace",
+            Tracer::HostOnly => "trace --host-only",
+            Tracer::Capture => "capture",
+            Tracer::Nsys => "Nsight Systems",
+            Tracer::Torch => "torch.profiler",
+            Tracer::Proton => "Proton",
+        }
+    }
+
+    /// Fails with [`Skip`] if this machine lacks it.
+    pub fn is_here(self, rig: &Rig) -> Result<()> {
+        match self {
+            Tracer::Nsys => nsys().map(drop),
+            Tracer::Proton => needing(rig, "triton").map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn sample(self, rig: &Rig, workload: &Workload) -> Result<Sample> {
+        let ran = self.run(rig, workload.program)?.exited(0)?;
+        let ending = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64()
+            - ran.word("ended_s")?.parse::<f64>()?;
+        let (kernels, bytes) = self.recorded(rig, &ran, workload.timed_kernels)?;
+        ensure!(kernels >= workload.timed_kernels, "it has {kernels} of {} kernels", workload.timed_kernels);
+        Ok(Sample {
+            time: ran.word(workload.time)?.parse()?,
+            bytes_a_kernel: bytes as f64 / kernels as f64,
+            ending,
+        })
+    }
+
+    fn run(self, rig: &Rig, program: &str) -> Result<Ran> {
+        let peer = |name| rig.run(&rig.program(&format!("{program} --peer {name} --peer-out peer")));
+        match self {
+            Tracer::Untraced => rig.run(&rig.program(program)),
+            Tracer::Floor => {
+                rig.with("CUDA_INJECTION64_PATH", rig.home.join("lib/libfloor.so")).run(&rig.program(program))
+            }
+            Tracer::Trace | Tracer::HostOnly | Tracer::Capture => rig.record(self.name(), program),
+            Tracer::Nsys => {
+                // With its sampling of the CPU turned off, so that it does no more than `trace` does.
+                let flags =
+                    "profile --trace=cuda --sample=none --cpuctxsw=none --force-overwrite=true --output=nsys";
+                let tool = [nsys()?.into()].into_iter().chain(flags.split(' ').map(OsString::from));
+                rig.run(&Vec::from_iter(tool.chain(rig.program(program))))
+            }
+            Tracer::Torch => peer("torch-cuda"),
+            Tracer::Proton => peer("proton"),
+        }
+    }
+
+    /// Its kernels and its bytes.
+    fn recorded(self, rig: &Rig, ran: &Ran, expected: u64) -> Result<(u64, u64)> {
+        match self {
+            Tracer::Untraced => Ok((expected, 0)),
+            Tracer::Floor => Ok((ran.word("floor_kernels")?.parse()?, 0)),
+            Tracer::Trace | Tracer::HostOnly | Tracer::Capture => {
+                let info = rig.read("info")?;
+                has(&info, json!({"complete": true, "lost_events": 0}))?;
+                Ok((
+                    number(&info[if self == Tracer::HostOnly { "launch_calls" } else { "kernels" }])?,
+                    rig.size()?,
+                ))
+            }
+            Tracer::Nsys => {
+                // A copy of nsys that cannot make a report leaves its raw stream, in which kernels cannot be counted.
+                let size = |name: &&str| rig.folder.join(name).metadata().ok().map(|it| it.len());
+                let bytes = ["nsys.nsys-rep", "nsys.qdstrm"].iter().find_map(size).unwrap_or(0);
+                ensure!(bytes > 8 * expected, "it recorded {bytes} bytes, which cannot be every kernel");
+                Ok((expected, bytes))
+            }
+            Tracer::Torch => chrome(&rig.folder.join("peer")),
+            Tracer::Proton => chrome(&rig.folder.join("peer.chrome_trace")),
+        }
+    }
+}
+
+/// Proton writes a document for each stream.
+fn chrome(path: &Path) -> Result<(u64, u64)> {
+    let (text, mut kernels) = (fs::read(path).with_context(|| format!("no {}", path.display()))?, 0);
+    for document in serde_json::Deserializer::from_slice(&text).into_iter::<Value>() {
+        let events = document?["traceEvents"].take();
+        kernels += events.as_array().into_iter().flatten().filter(|event| event["cat"] == "kernel").count();
+    }
+    Ok((kernels as u64, text.len() as u64))
+}
+
+fn nsys() -> Result<PathBuf> {
+    let on_path = Vec::from_iter(std::env::var_os("PATH").iter().flat_map(std::env::split_paths));
+    let releases = Path::new("/opt/nvidia/nsight-compute").read_dir().into_iter().flatten().flatten();
+    let folders = on_path.into_iter().chain(releases.map(|it| it.path().join("host/target-linux-x64")));
+    let found = folders.map(|folder| folder.join("nsys")).find(|path| path.is_file());
+    Ok(found.ok_or_else(|| Skip("nsys is not on PATH, nor in Nsight Compute's folder".into()))?)
+}
