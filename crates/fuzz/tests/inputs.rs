@@ -14,14 +14,16 @@ fn each_target_makes_sense_of_its_seeds_and_not_of_nothing() {
 }
 
 #[test]
-fn no_finding_panics() {
-    let mut count = 0;
+fn no_finding_panics_and_nor_does_half_a_seed() {
     for target in TARGETS {
-        for input in files_in(&format!("crates/fuzz/findings/{}", target.name), |_| true) {
-            println!("finding {count}, of {}", target.name);
-            (target.run)(&input);
-            count += 1;
+        let findings = files_in(&format!("crates/fuzz/findings/{}", target.name), |_| true);
+        let halves = (target.seeds)().into_iter().map(|seed| seed[..seed.len() / 2].to_vec());
+        for (number, input) in findings.into_iter().chain(halves).enumerate() {
+            assert!(
+                std::panic::catch_unwind(|| (target.run)(&input)).is_ok(),
+                "input {number} of {}",
+                target.name
+            );
         }
     }
-    assert!(count > 0);
 }
