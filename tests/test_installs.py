@@ -21,7 +21,9 @@ def test_each_install_captures_and_replays(install, tmp_path):
 
 @pytest.mark.parametrize("install", ["wheel", "pip-git"])
 def test_the_module_needs_no_other_package_and_finds_its_own_command(install, captured):
-    script = f"import gpureel; print(gpureel.open({str(captured)!r}).replay(sim=True).verdict, gpureel._native.command())"
+    script = (
+        f"import gpureel; print(gpureel.open({str(captured)!r}).replay(sim=True).verdict, gpureel._native.command())"
+    )
     verdict, command = run(INSTALLS / install / "bin/python", "-I", "-c", script, PATH="").split()
     assert (verdict, Path(command)) == ("identical", (INSTALLS / install / "bin/gpureel").resolve())
 

@@ -32,7 +32,7 @@ def test_reports_are_those_of_the_command():
 
 
 def test_a_notebook_shows_tables_in_which_names_stay_text():
-    name = "<script>alert(\"$x$\")</script>\x1b[2J&amp;"
+    name = '<script>alert("$x$")</script>\x1b[2J&amp;'
     event = {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1, "dur": 5}
     Path("hostile.json").write_text(json.dumps({"traceEvents": [event | {"args": {"device": 0, "stream": 7}}]}))
     for report in gpureel.open("hostile.json").summary(), gpureel.summarize(["hostile.json"]):
@@ -90,7 +90,9 @@ def test_a_query_has_typed_columns():
 def test_an_export_overwrites_only_on_request():
     trace = gpureel.open(CHASE)
     trace.export("run.sqlite")
-    assert sqlite3.connect("run.sqlite").execute("SELECT count(*) FROM kernels").fetchone()[0] == trace.summary().kernels
+    assert (
+        sqlite3.connect("run.sqlite").execute("SELECT count(*) FROM kernels").fetchone()[0] == trace.summary().kernels
+    )
     with pytest.raises(gpureel.WriteError, match="run.sqlite exists"):
         trace.export("run.sqlite")
     trace.export("run.sqlite", "chrome", overwrite=True)

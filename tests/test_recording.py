@@ -116,7 +116,9 @@ def test_ranges_hold_their_launches(by_command):
     else:
         simulate(f"recording = gpureel.trace('run.reel').start()\n{RANGES}recording.stop()")
     within = "l.call_start_ns BETWEEN r.start_ns AND r.end_ns"
-    rows = whole("run.reel").query(f"SELECT r.name, count(launch) FROM ranges r LEFT JOIN launches l ON {within} GROUP BY 1")
+    rows = whole("run.reel").query(
+        f"SELECT r.name, count(launch) FROM ranges r LEFT JOIN launches l ON {within} GROUP BY 1"
+    )
     assert dict(rows) == {"outer": 8, "decorated": 4, "thrown": 2, "marked": 0}
 
 

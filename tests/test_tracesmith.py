@@ -133,7 +133,12 @@ def test_a_timeline_counts_overlap_once():
     builder = ts.TimelineBuilder()
     builder.add_events(reversed(events))
     timeline = builder.build()
-    assert [(span.name, span.end_time) for span in timeline.spans] == [("a", 4000), ("b", 6000), ("c", 6000), ("d", 10000)]
+    assert [(span.name, span.end_time) for span in timeline.spans] == [
+        ("a", 4000),
+        ("b", 6000),
+        ("c", 6000),
+        ("d", 10000),
+    ]
     assert (timeline.total_duration, timeline.gpu_utilization, timeline.max_concurrent_ops) == (10000, 0.45, 2)
     builder.clear()
     assert builder.build() == ts.Timeline()

@@ -144,12 +144,12 @@ mod tests {
                     .success()
             );
             let cubin = std::fs::read(folder.path().join("kernels.cubin")).unwrap();
-            for (kernel, lines, copies) in
-                [("first", 2..=4, 0), ("second", 6..=8, 0), ("tensors", 10..=18, 4)]
+            for (kernel, lines, statement, copies) in
+                [("first", 2..=4, 3, 0), ("second", 6..=8, 7, 0), ("tensors", 10..=18, 13, 4)]
             {
                 let sites = Sites::new(&cubin, kernel);
                 let found = Vec::from_iter((0..64).filter_map(|it| sites.source(16 * it)));
-                assert!(found.contains(&(source.into(), lines.start() + 1)), "{kernel}: {found:?}");
+                assert!(found.contains(&(source.into(), statement)), "{kernel}: {found:?}");
                 assert!(
                     found.iter().all(|it| it.0 != source || lines.contains(&it.1)),
                     "{kernel}: {found:?}"
