@@ -101,12 +101,12 @@ pub type Words = [u64; 16];
 macro_rules! number_fields {
     ($($type:ty: |$value:ident| $lower:expr, |$number:ident, $source:pat_param| $raise:expr;)*) => {$(
         impl<'a> Field<'a> for $type {
-            #[inline]
+            #[inline(always)]
             fn put(&self, sink: &mut impl Sink) {
                 let $value = *self;
                 sink.number($lower);
             }
-            #[inline]
+            #[inline(always)]
             fn take(source: &mut impl Source<'a>) -> Self {
                 let $number = source.number();
                 let $source = source;
@@ -132,14 +132,20 @@ number_fields! {
         |number, source| number.checked_sub(1).map(|id| source.map_device(DeviceId(id as u32)));
 }
 
-impl<'a, T: Field<'a>, const N: usize> Field<'a> for [T; N] {
-    #[inline]
+impl<'a, T: Field<'a> + Copy + Default, const N: usize> Field<'a> for [T; N] {
+    #[inline(always)]
     fn put(&self, sink: &mut impl Sink) {
-        self.iter().for_each(|item| item.put(sink));
+        for item in self {
+            item.put(sink);
+        }
     }
-    #[inline]
+    #[inline(always)]
     fn take(source: &mut impl Source<'a>) -> Self {
-        std::array::from_fn(|_| T::take(source))
+        let mut items = [T::default(); N];
+        for item in &mut items {
+            *item = T::take(source);
+        }
+        items
     }
 }
 

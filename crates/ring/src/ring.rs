@@ -68,7 +68,7 @@ impl<M: Memory> Producer<M> {
 
     /// Pushes a message of exactly `words` words, or gives `false` if there is no room. The consumer
     /// sees all of it or none of it, whenever this process dies.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn push(&mut self, tag: u16, words: usize, fill: impl FnOnce(&mut Slot<'_, M>)) -> bool {
         if self.room <= words {
@@ -86,8 +86,8 @@ impl<M: Memory> Producer<M> {
         self.room -= 1 + words;
         self.memory.store(Cursor::Head, self.head, Release);
         // The consumer's core had these lines last. Without this, the driver's next fence would wait for
-        // the next message's stores to fetch them.
-        for line in 1..=4 {
+        // the next message's stores to fetch them. They are far enough ahead to arrive in time in a burst too.
+        for line in 9..=12 {
             self.memory.prefetch(self.head.wrapping_add(line * 8));
         }
         true

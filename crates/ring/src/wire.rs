@@ -53,7 +53,7 @@ pub trait Message {
     fn put(&self, sink: &mut impl Sink);
 
     /// Its length. For a record without byte strings this compiles to a constant.
-    #[inline]
+    #[inline(always)]
     fn words(&self) -> usize {
         let mut length = Length(0);
         self.put(&mut length);
@@ -61,10 +61,15 @@ pub trait Message {
     }
 
     /// Pushes it, or gives `false` if there is no room.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     fn push_to(&self, producer: &mut Producer<impl Memory>) -> bool {
-        producer.push(self.tag(), self.words(), |slot| self.put(slot))
+        producer.push(
+            self.tag(),
+            self.words(),
+            #[inline(always)]
+            |slot| self.put(slot),
+        )
     }
 }
 
@@ -83,12 +88,12 @@ pub struct Piece<'a> {
 }
 
 impl<'a, F: Family<'a>> Message for Record<F> {
-    #[inline]
+    #[inline(always)]
     fn tag(&self) -> u16 {
         self.0.kind()
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&self, sink: &mut impl Sink) {
         self.0.put(sink);
     }
@@ -128,9 +133,14 @@ impl<'b> Fields<'b> {
     }
 
     /// The next number.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> u64 {
-        self.take(WORD).first_chunk().map_or(0, |word| u64::from_ne_bytes(*word))
+        let Some((word, rest)) = self.rest.split_first_chunk() else {
+            self.overrun = true;
+            return 0;
+        };
+        self.rest = rest;
+        u64::from_ne_bytes(*word)
     }
 
     /// The next byte string.

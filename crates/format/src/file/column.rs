@@ -14,6 +14,10 @@ const DELTA: u64 = 2;
 /// a counter that only some rows have, such as a call's launch number.
 const SPARSE_DELTA: u64 = 3;
 
+/// A long column's encoding is chosen on this many runs of this many values.
+const SAMPLE_RUNS: usize = 8;
+const SAMPLE_RUN: usize = 512;
+
 fn deltas(values: &[u64]) -> impl Iterator<Item = u64> {
     values
         .iter()
@@ -40,15 +44,24 @@ pub fn encode(values: &[u64], out: &mut Vec<u8>) {
     if values.iter().all(|&value| value == first) {
         return write(out, CONSTANT, [first].into_iter());
     }
-    let plain: usize = values.iter().map(|&value| varint::len(value)).sum();
-    let delta: usize = deltas(values).map(varint::len).sum();
-    let sparse = sparse_deltas(values).map(|code| code.map(varint::len)).sum::<Option<usize>>();
-    let sparse = sparse.unwrap_or(usize::MAX);
+    let (mut plain, mut delta, mut sparse, mut rows) = (0, 0, 0, 0);
+    let stride =
+        if values.len() > SAMPLE_RUN * SAMPLE_RUNS { values.len() / SAMPLE_RUNS } else { values.len() };
+    for (part, index) in values.chunks(stride).zip(0..) {
+        let run = if stride == values.len() { part } else { &part[..part.len().min(SAMPLE_RUN)] };
+        // Only the column's first difference is from 0.
+        let (skipped, zeros) = (usize::from(index > 0), run.iter().take_while(|&&value| value == 0).count());
+        plain += run.iter().skip(skipped).map(|&value| varint::len(value)).sum::<usize>();
+        delta += deltas(run).skip(skipped).map(varint::len).sum::<usize>();
+        let codes = sparse_deltas(run).enumerate().filter(|it| index == 0 || it.0 != zeros);
+        sparse += codes.map(|it| varint::len(it.1.unwrap_or(u64::MAX))).sum::<usize>();
+        rows += run.len();
+    }
     // Differences of values that merely scatter are no shorter after compression, only noisier, so
     // they have to win clearly.
-    if plain <= delta.min(sparse) + values.len() / 8 {
+    if plain <= delta.min(sparse) + rows / 8 {
         write(out, PLAIN, values.iter().copied());
-    } else if delta <= sparse {
+    } else if delta <= sparse || sparse_deltas(values).any(|code| code.is_none()) {
         write(out, DELTA, deltas(values));
     } else {
         write(out, SPARSE_DELTA, sparse_deltas(values).flatten());
@@ -161,6 +174,17 @@ mod tests {
             round_trip(&(1_000_000..1_000_100).map(|n| n * (n % 2)).collect::<Vec<_>>()),
             SPARSE_DELTA
         );
+    }
+
+    #[test]
+    fn a_long_column_gets_the_same_and_survives_what_its_sample_missed() {
+        let long = |value: fn(u64) -> u64| Vec::from_iter((1_000_000..1_030_001).map(value));
+        assert_eq!(round_trip(&long(|n| n * 37 % 100)), PLAIN);
+        assert_eq!(round_trip(&long(|n| n)), DELTA);
+        let mut sparse = long(|n| n * (n % 2));
+        assert_eq!(round_trip(&sparse), SPARSE_DELTA);
+        sparse[2000] = sparse[1999].wrapping_add(1 << 63);
+        assert_eq!(round_trip(&sparse), DELTA);
     }
 
     #[test]

@@ -7,6 +7,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
 
 use super::allowance;
 use super::chunk::{Bounds, Chunk};
@@ -102,6 +103,23 @@ impl<'r> Merge<'r> {
         }
         self.given = true;
         Ok(self.open.peek().map(|top| (top.process, &*top.table, top.row)))
+    }
+
+    /// The next rows, up to `most`, that lie together in one table.
+    pub fn read_run(&mut self, most: usize) -> Result<Option<(ProcessId, &Table, Range<usize>)>> {
+        if self.read()?.is_none() {
+            return Ok(None);
+        }
+        // The runner-up of a heap is one of the top's two children.
+        let rivals = self.open.as_slice().iter().skip(1).take(2).map(|it| it.key);
+        let limit = rivals.chain(self.closed.last().map(|it| it.1.keys.0)).min().unwrap_or(u64::MAX);
+        let mut rows = 0..0;
+        if let Some(mut top) = self.open.peek_mut() {
+            let end = top.table.rows.min(top.row + most.max(1));
+            rows = top.row..(top.row + 1..end).find(|&row| top.table.key(row) >= limit).unwrap_or(end);
+            top.row = rows.end - 1;
+        }
+        Ok(self.open.peek().map(|top| (top.process, &*top.table, rows)))
     }
 
     fn open_chunk(&mut self, chunk: &Chunk, bounds: &Bounds) -> Result<()> {

@@ -126,6 +126,11 @@ impl Reel {
             && facts.processes.iter().all(|process| ended.contains(&process.id))
     }
 
+    /// Whether it has any chunk of a class.
+    pub fn holds(&self, class: Class) -> bool {
+        self.chunks().iter().any(|it| it.class == Some(class))
+    }
+
     /// The headers of the file's chunks, in the order in which they lie.
     pub fn chunks(&self) -> &[Chunk] {
         &self.listing.chunks
@@ -254,10 +259,15 @@ impl Events<'_> {
 
     /// Appends up to `count` events. It is quicker than reading them one by one.
     pub fn read_into(&mut self, events: &mut Vec<(ProcessId, Event)>, count: usize) -> Result<()> {
-        for _ in 0..count {
-            let Some((process, table, row)) = self.0.read()? else { break };
-            if let Some(event) = table.record(row) {
-                events.push((process, event));
+        let mut left = count;
+        while left > 0
+            && let Some((process, table, rows)) = self.0.read_run(left)?
+        {
+            left -= rows.len();
+            for row in rows {
+                if let Some(event) = table.record(row) {
+                    events.push((process, event));
+                }
             }
         }
         Ok(())

@@ -15,53 +15,101 @@ const KEPT_COLUMNS: u64 = 48;
 /// A replay may not skip this table.
 const NEEDED: u64 = 1;
 
-/// A table being written. Rows lie one after another until it is encoded.
+/// A table being written.
 #[derive(Default)]
 pub struct TableBuilder {
     rows: usize,
-    numbers: Vec<u64>,
+    /// The first row's numbers.
+    firsts: Vec<u64>,
+    /// Most columns never differ from the first row, and stay empty.
+    columns: Vec<Vec<u64>>,
+    /// Those of each row in turn.
     strings: Vec<std::ops::Range<usize>>,
     heap: Vec<u8>,
 }
 
-impl Sink for TableBuilder {
-    #[inline]
+/// The row that is being added.
+struct NewRow<'t> {
+    table: &'t mut TableBuilder,
+    column: usize,
+}
+
+impl Sink for NewRow<'_> {
+    #[inline(always)]
     fn number(&mut self, value: u64) {
-        self.numbers.push(value);
+        let (table, place) = (&mut *self.table, self.column);
+        self.column += 1;
+        match (table.columns.get_mut(place), table.firsts.get(place)) {
+            (Some(column), _) if !column.is_empty() => column.push(value),
+            (_, Some(&first)) if first == value => {}
+            _ => table.begin_column(place, value),
+        }
     }
 
     fn bytes(&mut self, value: &[u8]) {
-        self.strings.push(self.heap.len()..self.heap.len() + value.len());
-        self.heap.extend_from_slice(value);
+        let TableBuilder { strings, heap, .. } = &mut *self.table;
+        strings.push(heap.len()..heap.len() + value.len());
+        heap.extend_from_slice(value);
     }
 }
 
 impl TableBuilder {
+    /// Takes a column's first value, or the first that differs from that.
+    #[cold]
+    fn begin_column(&mut self, place: usize, value: u64) {
+        if self.rows > 0 {
+            self.columns[place].resize(self.rows, self.firsts[place]);
+            return self.columns[place].push(value);
+        }
+        self.firsts.push(value);
+        self.columns.resize_with(self.columns.len().max(place + 1), Vec::new);
+    }
+
     /// Adds a row, and gives its first number and the length of its byte strings.
+    #[inline]
     pub fn push<'a>(&mut self, record: &impl Family<'a>) -> (u64, usize) {
-        let (first, heap) = (self.numbers.len(), self.heap.len());
-        record.put(self);
+        let heap = self.heap.len();
+        record.put(&mut NewRow { table: self, column: 0 });
         self.rows += 1;
-        (self.numbers[first], self.heap.len() - heap)
+        (*self.columns[0].last().unwrap_or(&self.firsts[0]), self.heap.len() - heap)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
+    }
+
+    /// Empties it, and keeps its memory for the next chunk.
+    pub fn clear(&mut self) {
+        self.rows = 0;
+        self.firsts.clear();
+        self.columns.iter_mut().for_each(Vec::clear);
+        self.strings.clear();
+        self.heap.clear();
     }
 
     /// Appends the table to a chunk's body, sorted by its first column if `sorted`.
     pub fn encode(&self, kind: u16, needed: bool, sorted: bool, out: &mut Vec<u8>) {
-        let (numbers, strings) = (self.numbers.len() / self.rows, self.strings.len() / self.rows);
-        let mut rows: Vec<usize> = (0..self.rows).collect();
-        if sorted {
-            rows.sort_by_key(|row| self.numbers[row * numbers]);
+        let (keys, strings) = (&self.columns[0], self.strings.len() / self.rows);
+        let (mut rows, is_shuffled) = (Vec::from_iter(0..self.rows), sorted && !keys.is_sorted());
+        if is_shuffled {
+            rows.sort_by_key(|&row| keys[row]);
         }
 
-        let mut body = Vec::new();
-        for count in [self.rows, numbers, strings] {
+        let (mut body, mut values) = (Vec::new(), Vec::new());
+        for count in [self.rows, self.firsts.len(), strings] {
             varint::put(&mut body, count as u64);
         }
-        let mut values = Vec::with_capacity(self.rows);
-        for field in 0..numbers {
-            values.clear();
-            values.extend(rows.iter().map(|row| self.numbers[row * numbers + field]));
-            column::encode(&values, &mut body);
+        for (first, column) in self.firsts.iter().zip(&self.columns) {
+            let column = match &column[..] {
+                [] => std::slice::from_ref(first),
+                column if is_shuffled => {
+                    values.clear();
+                    values.extend(rows.iter().map(|&row| column[row]));
+                    &values
+                }
+                column => column,
+            };
+            column::encode(column, &mut body);
         }
         for field in 0..strings {
             let ranges = rows.iter().map(|row| self.strings[row * strings + field].clone());
@@ -174,7 +222,7 @@ impl Table {
     }
 
     /// A row's record, if the table is of this family.
-    #[inline]
+    #[inline(always)]
     pub fn record<'a, F: Family<'a>>(&'a self, row: usize) -> Option<F> {
         F::take(self.kind, &mut Row { numbers: self.numbers.iter(), strings: self.strings.iter(), row })
     }
@@ -193,7 +241,7 @@ struct Row<'a> {
 }
 
 impl<'a> Source<'a> for Row<'a> {
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> u64 {
         self.numbers.next().map_or(0, |column| column.get(self.row))
     }

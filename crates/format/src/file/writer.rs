@@ -28,6 +28,7 @@ struct Pending {
 
 impl Pending {
     /// Adds a record. An event also has an `end`.
+    #[inline]
     fn push<'a>(&mut self, record: &impl Family<'a>, end: Option<u64>, launches: Option<(u64, u64)>) {
         let (key, string_bytes) = self.tables.entry(record.kind()).or_default().push(record);
         let widen = |old: (u64, u64), new: (u64, u64)| (old.0.min(new.0), old.1.max(new.1));
@@ -41,13 +42,19 @@ impl Pending {
         self.string_bytes += string_bytes;
     }
 
+    /// Memory that is given back has to be faulted in again, which costs as much as filling it.
+    fn clear(&mut self) {
+        self.tables.values_mut().for_each(TableBuilder::clear);
+        (self.bounds, self.string_bytes) = Default::default();
+    }
+
     fn is_full(&self) -> bool {
         self.bounds.records >= CHUNK_RECORDS || self.string_bytes >= CHUNK_STRING_BYTES
     }
 
     fn pack(&self, class: Class, process: ProcessId) -> io::Result<Packed> {
         let mut body = Vec::new();
-        for (&kind, table) in &self.tables {
+        for (&kind, table) in self.tables.iter().filter(|it| !it.1.is_empty()) {
             table.encode(kind, class == Class::Operations, class != Class::Dictionary, &mut body);
         }
         let contents = match class {
@@ -211,7 +218,9 @@ impl<W: Write> Writer<W> {
     pub fn flush(&mut self) -> io::Result<()> {
         self.write_facts()?;
         for ((process, class), pending) in std::mem::take(&mut self.records) {
-            self.write(pending.pack(class, process)?)?;
+            if pending.bounds.records > 0 {
+                self.write(pending.pack(class, process)?)?;
+            }
         }
         self.out.flush()
     }
@@ -266,7 +275,7 @@ impl<W: Write> Writer<W> {
             return Ok(());
         }
         let chunk = pending.pack(class, process);
-        self.records.remove(&(process, class));
+        pending.clear();
         self.write_after_facts(chunk?)
     }
 

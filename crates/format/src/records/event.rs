@@ -303,6 +303,7 @@ family! {
 
 impl Event {
     /// When it began and ended.
+    #[inline]
     pub fn span(&self) -> (Time, Time) {
         let (start, duration) = match self {
             Event::Call(it) => (it.start, it.duration),
@@ -321,6 +322,7 @@ impl Event {
     }
 
     /// The first and last launch numbers that it concerns.
+    #[inline]
     pub fn launches(&self) -> Option<(u64, u64)> {
         let (first, count) = match self {
             Event::Call(call) => (call.launch, call.launches),

@@ -63,14 +63,15 @@ macro_rules! family {
                 fields: &[$((stringify!($field), stringify!($type)),)*],
             },)*];
 
-            #[inline]
+            #[inline(always)]
             fn kind(&self) -> u16 {
                 match self {
                     $(Self::$name(_) => $kind,)*
                 }
             }
 
-            #[inline]
+            // Where the variant is known, this is then a run of stores, and its length a constant.
+            #[inline(always)]
             fn put(&self, sink: &mut impl $crate::Sink) {
                 match self {
                     $(Self::$name(record) => {
@@ -79,7 +80,7 @@ macro_rules! family {
                 }
             }
 
-            #[inline]
+            #[inline(always)]
             fn take(kind: u16, source: &mut impl $crate::Source<'a>) -> Option<Self> {
                 match kind {
                     $($kind => Some(Self::$name($name { $($field: $crate::field::Field::take(source),)* })),)*

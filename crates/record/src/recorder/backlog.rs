@@ -15,7 +15,12 @@ const MAX_BYTES: usize = 64 << 20;
 pub enum Delivery {
     Began(ProcessId, Arrival),
     /// Whole messages from a process's rings, not yet checked. What they refer to has come before them.
-    Messages(ProcessId, Vec<u8>),
+    Messages {
+        process: ProcessId,
+        messages: Vec<u8>,
+        /// Only the arena has pieces of payloads.
+        is_arena: bool,
+    },
     /// A process's rings make no sense any more.
     Corrupt(ProcessId),
     /// Everything that had been pushed by this time has been delivered.
@@ -34,7 +39,7 @@ pub enum Delivery {
 
 impl Delivery {
     fn bytes(&self) -> usize {
-        if let Delivery::Messages(_, messages) = self { messages.len() } else { 0 }
+        if let Delivery::Messages { messages, .. } = self { messages.len() } else { 0 }
     }
 }
 

@@ -22,7 +22,8 @@ const TICK: Duration = Duration::from_millis(20);
 const QUIET_WAIT_NS: u64 = 200_000_000;
 /// The size of a delivery: for the arena, enough pieces to keep 16 cores busy.
 const ARENA_BATCH_BYTES: usize = 16 << 20;
-const RING_BATCH_BYTES: usize = 1 << 20;
+/// That of a whole ring of the usual size, since cutting one takes a walk through its messages.
+const RING_BATCH_BYTES: usize = 4 << 20;
 
 /// What the collector hears from other threads.
 pub enum Notice {
@@ -64,19 +65,23 @@ impl Guest {
         let filling = pending().any(|bytes| bytes > region.settings().ring_bytes / 8);
         backlog.expect(pending().sum());
 
-        let deliver = |consumer: &mut Consumer, lane: Lane<'_>, batch_bytes| {
+        let deliver = |consumer: &mut Consumer, lane: Lane<'_>, is_arena| {
             let mut messages = Vec::new();
-            consumer.pop(&lane, batch_bytes, &mut messages)?;
-            backlog.put(Delivery::Messages(self.id, messages));
+            consumer.pop(
+                &lane,
+                if is_arena { ARENA_BATCH_BYTES } else { RING_BATCH_BYTES },
+                &mut messages,
+            )?;
+            backlog.put(Delivery::Messages { process: self.id, messages, is_arena });
             Ok(())
         };
         while self.arena.pending() > 0 {
-            deliver(&mut self.arena, region.arena(), ARENA_BATCH_BYTES)?;
+            deliver(&mut self.arena, region.arena(), true)?;
         }
         // Rings take turns, which keeps a kernel near its call however far behind we are.
         while self.rings.iter().any(|consumer| consumer.pending() > 0) {
             for (ring, consumer) in self.rings.iter_mut().enumerate().filter(|(_, it)| it.pending() > 0) {
-                deliver(consumer, region.ring(ring), RING_BATCH_BYTES)?;
+                deliver(consumer, region.ring(ring), false)?;
             }
         }
         Ok(filling)

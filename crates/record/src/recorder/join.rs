@@ -3,8 +3,9 @@
 //! A kernel usually comes well after its call, but the two travel in different rings and a call is
 //! recorded only once it returns, so either may come first, and either may never come.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
+use foldhash::HashMap;
 use gpureel_format::Time;
 use gpureel_format::event::{Call, Kernel, Role};
 
@@ -154,6 +155,11 @@ impl Join {
         let known = self.recent.iter().chain(self.overdue.values()).filter(|it| it.is_unanswered()).count();
         // A forgotten call's kernel, if it came, was taken for an orphan.
         known as u64 + self.forgotten.saturating_sub(self.orphans)
+    }
+
+    #[inline]
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
     }
 
     /// Takes the kernels that can now be written.

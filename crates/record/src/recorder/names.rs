@@ -53,7 +53,7 @@ pub struct Names<'a, 'o> {
 
 impl Names<'_, '_> {
     /// Decodes a message, or gives `None` if its tag is not of this family.
-    #[inline]
+    #[inline(always)]
     pub fn decode<'b, F: Family<'b>>(self, tag: u16, body: &'b [u8]) -> Result<Option<F>, Corrupt> {
         let mut decoder = Decoder { fields: Fields::new(body), names: self, undefined: false };
         let Some(record) = F::take(tag, &mut decoder) else { return Ok(None) };
@@ -69,7 +69,7 @@ struct Decoder<'b, 'a, 'o> {
 }
 
 impl<'b> Source<'b> for Decoder<'b, '_, '_> {
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> u64 {
         self.fields.number()
     }

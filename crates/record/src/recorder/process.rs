@@ -74,8 +74,8 @@ impl Process {
     }
 
     /// Writes a delivery's messages, as far as they make sense.
-    pub fn take(&mut self, messages: &[u8], reel: &mut Reel<'_>) -> io::Result<()> {
-        match self.region.is_some().then(|| self.take_messages(Messages(messages), reel)) {
+    pub fn take(&mut self, messages: &[u8], is_arena: bool, reel: &mut Reel<'_>) -> io::Result<()> {
+        match self.region.is_some().then(|| self.take_messages(Messages(messages), is_arena, reel)) {
             Some(Err(Fault::Write(error))) => return Err(error),
             Some(Err(Fault::Corrupt)) => self.distrust(reel),
             _ => {}
@@ -83,8 +83,13 @@ impl Process {
         Ok(())
     }
 
-    fn take_messages(&mut self, messages: Messages<'_>, reel: &mut Reel<'_>) -> Result<(), Fault> {
-        let pieces: Vec<_> = (messages.clone().map_while(Result::ok))
+    fn take_messages(
+        &mut self,
+        messages: Messages<'_>,
+        is_arena: bool,
+        reel: &mut Reel<'_>,
+    ) -> Result<(), Fault> {
+        let pieces: Vec<_> = (messages.clone().take_while(|_| is_arena).map_while(Result::ok))
             .filter_map(|(tag, body)| payloads::piece(tag, body).ok()?)
             .collect();
         reel.has_records |= !pieces.is_empty();
@@ -92,8 +97,9 @@ impl Process {
 
         for message in messages {
             let (tag, body) = message?;
-            if let Some(mut event) = self.names(reel).decode(tag, body)? {
-                if let Event::Call(call) = &mut event {
+            let mut decoded = self.names(reel).decode(tag, body);
+            if let Some(event) = decoded.as_mut().map_err(|_| Corrupt)? {
+                if let Event::Call(call) = event {
                     call.stack = self.stacks.in_file(call.stack)?;
                 }
                 self.event(event, reel)?;
@@ -116,9 +122,9 @@ impl Process {
     }
 
     #[inline]
-    fn event(&mut self, event: Event, reel: &mut Reel<'_>) -> io::Result<()> {
+    fn event(&mut self, event: &Event, reel: &mut Reel<'_>) -> io::Result<()> {
         reel.has_records = true;
-        match &event {
+        match event {
             Event::Kernel(kernel) => {
                 self.join.kernel(*kernel);
                 return self.write_kernels(reel);
@@ -143,18 +149,21 @@ impl Process {
             | Event::Step(_) => {}
         }
         if let Event::Memcpy(_) | Event::Memset(_) | Event::Barrier(_) = event {
-            return if self.drift.hold(event, None) { self.write_held(reel) } else { Ok(()) };
+            return if self.drift.hold(*event, None) { self.write_held(reel) } else { Ok(()) };
         }
-        if let Event::Call(Call { name, .. }) | Event::Arguments(Arguments { name, .. }) = event
+        if let Event::Call(Call { name, .. }) | Event::Arguments(Arguments { name, .. }) = *event
             && !reel.sieve.passes(name, || self.strings.spell(name))
         {
             return Ok(());
         }
-        reel.writer.event(self.id, &event)
+        reel.writer.event(self.id, event)
     }
 
     #[inline]
     fn write_kernels(&mut self, reel: &mut Reel<'_>) -> io::Result<()> {
+        if !self.join.has_ready() {
+            return Ok(());
+        }
         let mut is_due = false;
         for Joined { kernel, called } in self.join.take_ready() {
             if called.is_none()

@@ -119,8 +119,10 @@ impl Transcriber<'_> {
             let reel = &mut self.reel;
             match backlog.take() {
                 Delivery::Began(id, arrival) => self.begin(id, arrival),
-                Delivery::Messages(id, messages) => {
-                    self.processes.get_mut(&id).map_or(Ok(()), |process| process.take(&messages, reel))?;
+                Delivery::Messages { process, messages, is_arena } => {
+                    self.processes
+                        .get_mut(&process)
+                        .map_or(Ok(()), |it| it.take(&messages, is_arena, reel))?;
                 }
                 Delivery::Corrupt(id) => {
                     self.processes.get_mut(&id).into_iter().for_each(|it| it.distrust(reel))

@@ -8,8 +8,8 @@ use gpureel_format::event::Event;
 use gpureel_format::{Class, Events, ProcessId, Reel, Result, Select, Time};
 
 /// Enough that the threads seldom have to wake each other.
-const BATCH_EVENTS: usize = 4096;
-const BATCHES_AHEAD: usize = 4;
+const BATCH_EVENTS: usize = 2048;
+const BATCHES_AHEAD: usize = 8;
 
 type Batch = Vec<(ProcessId, Event)>;
 
