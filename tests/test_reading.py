@@ -166,3 +166,8 @@ def test_a_long_call_lets_other_threads_run_and_obeys_ctrl_c():
     finally:
         signal.signal(signal.SIGINT, previous)
     assert list(trace.query("SELECT 7")) == [(7,)]
+
+
+def test_a_finding_is_true_only_if_there_is_one(captured):
+    capture = gpureel.open(captured)
+    assert capture.find("nan", sim=True) and not capture.find("fault", sim=True)

@@ -126,3 +126,7 @@ class Finding(_Report):
         self.launch: int | None = data["launch"]
         self.kernel: str | None = data["kernel"]
         self.notes: list[str] = data["notes"]
+
+    def __bool__(self) -> bool:
+        """Whether anything was found: a launch, or a note."""
+        return self.launch is not None or bool(self.notes)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use gpureel_format::event::{Event, Kernel};
 use gpureel_format::{ProcessId, Reel, Select};
+use gpureel_interop::drafts;
 use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
@@ -26,6 +27,10 @@ pub struct Amendment {
 }
 
 impl Args {
+    pub fn is_given(&self) -> bool {
+        self.output.is_some()
+    }
+
     pub fn of(&self, capture: &Path) -> Result<Amendment> {
         let Some(path) = &self.output else {
             let advice = || format!("cannot add to {}; name another file with -o", capture.display());
@@ -46,10 +51,7 @@ impl Args {
 
 impl Amendment {
     fn at(path: PathBuf) -> Result<Amendment> {
-        Ok(Amendment {
-            draft: NamedTempFile::new_in(Path::new(".").join(path.parent().unwrap_or(Path::new(""))))?,
-            path,
-        })
+        Ok(Amendment { draft: drafts::file_for(&path, true)?, path })
     }
 
     pub fn in_place(path: &Path) -> Result<Amendment> {

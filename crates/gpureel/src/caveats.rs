@@ -22,6 +22,11 @@ pub fn lines(coverage: &Coverage) -> Vec<String> {
     if coverage.simulated {
         lines.push("SIMULATED: these times come from a simulated GPU, and say nothing about hardware".into());
     }
+    if coverage.instrumented {
+        lines.push(
+            "INSTRUMENTED: --memtrace slowed these kernels down, so their times are not their own".into(),
+        );
+    }
     lines.extend(coverage.incomplete_because.iter().map(|reason| format!("INCOMPLETE: {reason}")));
     lines.extend(left_out(coverage).map(|what| format!("LEFT OUT: {what}")));
     for loss in &coverage.losses {

@@ -84,6 +84,18 @@ fn public_command() -> clap::Command {
 }
 
 fn run(verb: Verb) -> anyhow::Result<ExitCode> {
+    // These run a program, or the GPU's code, and see to signals themselves.
+    if !matches!(
+        verb,
+        Verb::Trace(_)
+            | Verb::Capture(_)
+            | Verb::Recorder
+            | Verb::Run(_)
+            | Verb::Compat(_)
+            | Verb::ReplayWorker { .. }
+    ) {
+        gpureel_record::tidy_before_dying(gpureel_interop::drafts::remove_all)?;
+    }
     match verb {
         Verb::Trace(args) => verbs::trace::run(args),
         Verb::Capture(args) => verbs::capture::run(args),

@@ -8,9 +8,9 @@ use crate::terminal;
 
 /// Prints a report on stdout.
 pub fn print(report: &impl Serialize) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
-    write_escaped(&mut out, &serde_json::to_string_pretty(report)?)?;
-    Ok(writeln!(out)?)
+    let mut out = Vec::new();
+    write_escaped(&mut out, &(serde_json::to_string_pretty(report)? + "\n"))?;
+    Ok(terminal::print(&out)?)
 }
 
 /// Writes a value on one line, without ending it.

@@ -197,6 +197,6 @@ impl Page {
 
     /// Prints it.
     pub fn finish(self) -> io::Result<()> {
-        io::stdout().write_all(&self.out)
+        terminal::print(&self.out)
     }
 }

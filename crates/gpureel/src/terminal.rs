@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, Write};
 
 /// Whether a terminal would act on this character, or hide it.
 pub fn acts_on(c: char) -> bool {
@@ -20,5 +20,19 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 /// Prints one line of commentary on stderr.
 pub fn say(message: impl Display) {
     // With stderr closed there is nobody left to tell.
-    let _ = writeln!(std::io::stderr(), "gpureel: {}", plain(&message.to_string()));
+    let _ = writeln!(io::stderr(), "gpureel: {}", plain(&message.to_string()));
+}
+
+/// Prints a whole result on stdout. A reader such as `head` may leave early, and the exit status still has to be the result's.
+pub fn print(bytes: &[u8]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// The same, for lines of any text.
+pub fn print_lines(lines: &[String]) -> io::Result<()> {
+    print(String::from_iter(lines.iter().map(|line| plain(line) + "\n")).as_bytes())
 }

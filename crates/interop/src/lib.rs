@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod ctf;
+pub mod drafts;
 mod error;
 pub mod export;
 pub mod import;

@@ -73,6 +73,7 @@ impl Database {
                     // An earlier release's export lacks these columns.
                     earlier_events: row.get::<_, i64>("earlier_events").unwrap_or(0) as u64,
                     host_only: row.get("host_only").unwrap_or(false),
+                    instrumented: row.get("instrumented").unwrap_or(false),
                     simulated: row.get(3)?,
                 })
             },

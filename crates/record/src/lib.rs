@@ -22,4 +22,4 @@ pub use gpureel_ring::{MAX_RING_BYTES, MIN_RING_BYTES};
 pub use hooks::{Hooks, own_file};
 pub use protocol::{News, Outcome, Plan, Refusal};
 pub use recorder::serve;
-pub use supervisor::{Error, Finished, Take, adopt, attend, exit_as, supervise};
+pub use supervisor::{Error, Finished, Take, adopt, attend, exit_as, supervise, tidy_before_dying};

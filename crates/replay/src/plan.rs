@@ -55,7 +55,7 @@ pub struct Plan {
     /// The numbers of its first launch and its last.
     pub(crate) numbers: Option<(u64, u64)>,
     /// Whether the program's data was left out.
-    pub(crate) stripped: bool,
+    pub stripped: bool,
     /// Whether it is one launch of another capture.
     pub(crate) is_extract: bool,
     /// Whether the file holds the output of any check.

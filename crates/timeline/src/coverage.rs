@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use gpureel_format::{ProcessId, Reel};
+use gpureel_format::fact::Mode;
+use gpureel_format::{Class, ProcessId, Reel};
 use serde::Serialize;
 
 use crate::Labels;
@@ -22,6 +23,8 @@ pub struct Coverage {
     pub earlier_events: u64,
     /// Whether the GPUs' events were left out.
     pub host_only: bool,
+    /// Whether its times are those of kernels that `trace --memtrace` had slowed down.
+    pub instrumented: bool,
     /// Whether any GPU is the simulated one, whose times say nothing about hardware.
     pub simulated: bool,
 }
@@ -59,6 +62,9 @@ impl Coverage {
             losses,
             earlier_events: omissions.iter().fold(0, |sum, it| sum.saturating_add(it.earlier_events)),
             host_only: omissions.iter().any(|it| it.host_only),
+            // A capture gets its accesses from a replay, and keeps the program's times.
+            instrumented: reel.facts().recording.is_some_and(|it| it.mode == Mode::Trace)
+                && reel.holds(Class::Inspection),
             simulated: reel.facts().devices.iter().any(|device| device.simulated),
         };
         coverage.lost_events = coverage.complete.then_some(coverage.counted_losses());

@@ -145,7 +145,11 @@ impl Overview {
             ran += u64::from(matches!(event, Event::Kernel(it) if it.launch > 0));
         }
         // Another tool's trace may simply have stopped before its last kernels.
-        let is_short = ran < counts.launches && reel.facts().import.is_none();
+        // A trace of the host alone has no kernels at all, which says nothing unless its program was cut off.
+        let is_untimed = reel.facts().omissions.iter().any(|it| it.host_only)
+            && reel.is_complete()
+            && reel.facts().end.is_some_and(|it| it.ending == Ending::Exited);
+        let is_short = ran < counts.launches && reel.facts().import.is_none() && !is_untimed;
         let operations = reel.chunks().iter().fold(0u64, |sum, chunk| match chunk.contents {
             Contents::Records(bounds) if chunk.class == Some(Class::Operations) => {
                 sum.saturating_add(bounds.records)

@@ -48,6 +48,8 @@ pub struct Totals {
     pub earlier_events: u64,
     /// Whether that is so of any file.
     pub host_only: bool,
+    /// The same.
+    pub instrumented: bool,
     pub calls: u64,
     pub kernels: u64,
     pub memcpys: u64,
@@ -74,6 +76,7 @@ impl Default for Totals {
             lost_events: Some(0),
             earlier_events: 0,
             host_only: false,
+            instrumented: false,
             calls: 0,
             kernels: 0,
             memcpys: 0,
@@ -126,6 +129,7 @@ impl Totals {
             lost_events: coverage.lost_events,
             earlier_events: coverage.earlier_events,
             host_only: coverage.host_only,
+            instrumented: coverage.instrumented,
             calls: counts.calls,
             kernels: counts.kernels,
             memcpys: counts.memcpys,
@@ -149,6 +153,7 @@ impl Totals {
         self.complete &= other.complete;
         self.simulated |= other.simulated;
         self.host_only |= other.host_only;
+        self.instrumented |= other.instrumented;
         self.lost_events =
             self.lost_events.zip(other.lost_events).map(|(ours, theirs)| ours.saturating_add(theirs));
         for (sum, more) in [

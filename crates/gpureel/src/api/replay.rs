@@ -236,14 +236,15 @@ impl Trace {
             line.strip_prefix(&format!("launch {launch}")).is_some_and(|it| it.starts_with([' ', ':']))
         };
         if !ran.stdout.lines().any(is_the_launch) {
-            return match ran.stdout.lines().last() {
-                Some(fault) if fault.starts_with("faulted") => Err(Error::new(ErrorKind::Unavailable, fault)),
-                Some(_) => usage(format!("{} has no launch {launch}", self.path.display())),
-                None => Err(ran.error()),
+            return match ran.stdout.lines().find(|line| line.starts_with("faulted")) {
+                Some(fault) => Err(Error::new(ErrorKind::Unavailable, fault)),
+                None if ran.stdout.is_empty() => Err(ran.error()),
+                None => usage(format!("{} has no launch {launch}", self.path.display())),
             };
         }
         // The status is the replay's verdict, which says nothing of why the buffer was not saved.
-        let unsaved = |_| Error::new(ErrorKind::Usage, ran.error());
+        let unsaved =
+            |_| Error::new(ErrorKind::Usage, ran.error().to_string().replace("; `buffers` lists them", ""));
         let mut saved = std::fs::read(ran.folder.path().join("saved")).map_err(unsaved)?;
         saved.drain(..NPY_HEADER_BYTES.min(saved.len()));
         Ok(saved)

@@ -77,6 +77,7 @@ impl Totals {
             losses: Vec::from_iter(lost.map(|events| LossByCause { cause: "in all files".into(), events })),
             earlier_events: totals.earlier_events,
             host_only: totals.host_only,
+            instrumented: totals.instrumented,
             simulated: totals.simulated,
         })?;
         let (files, kernels) = (

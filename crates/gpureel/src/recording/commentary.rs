@@ -119,8 +119,9 @@ impl<'p> Commentary<'p> {
             format!("{kernels}, {}", units::counted(outcome.copies, "copy", "copies"))
         };
         let span_ns = outcome.shortened_to_ns.or(self.plan.last_ns);
-        let part =
-            span_ns.map(|ns| format!("the last {} of a run with ", units::duration(ns))).unwrap_or_default();
+        let part = span_ns
+            .map(|ns| format!("up to the last {} of a run with ", units::duration(ns)))
+            .unwrap_or_default();
         say(format_args!("{} {part}{work}", if self.is_draft { "recorded" } else { &wrote }));
         if outcome.shortened_to_ns.is_some() {
             say("no more of the past fitted in the memory that --last may take; --drop-calls makes room");

@@ -26,6 +26,10 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn is_given(self) -> bool {
+        self.max_size.is_some() || self.instructions
+    }
+
     pub fn options(self, launches: (u64, u64)) -> Options {
         Options { launches, bytes: self.max_size.unwrap_or(64 << 20), steps: self.instructions }
     }

@@ -94,6 +94,10 @@ pub struct Contents {
 
 /// Records a capture with these contents, or with none a trace.
 pub fn run(mut args: Args, capture: Option<Contents>) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(
+        args.output.as_deref() != Some(Path::new("-")),
+        "stdout is the program's; name a file with -o"
+    );
     args.output = Some(args.output_path("reel"));
     record(args, capture, None)
 }
@@ -181,7 +185,9 @@ fn record(
             bail!("{} exists; overwrite it with --force, or name another file with -o", output.display())
         }
         Err(Error::Refused(Refusal::Unwritable(why))) => {
-            bail!("cannot write {}: {why}; name another file with -o", output.display())
+            let lacks_folder = output.parent().is_some_and(|it| !Path::new(".").join(it).exists());
+            let advice = if lacks_folder { "make its directory, or " } else { "" };
+            bail!("cannot write {}: {why}; {advice}name another file with -o", output.display())
         }
         Err(Error::Refused(Refusal::Unsupported(why))) => Err(NotHere(why).into()),
         Err(error @ Error::Recorder(_)) => Err(NotHere(format!("{:#}", anyhow!(error))).into()),

@@ -58,9 +58,14 @@ const NOT_ON_AMD: &str =
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut reel = super::open(&args.file)?;
-    let has = |reel: &Reel, class| reel.chunks().iter().any(|it| it.class == Some(class));
     let is_amd = args.sim || reel.facts().devices.iter().any(|it| it.vendor == Vendor::Amd);
-    if !(args.stored || is_amd || has(&reel, Class::Counters) && !has(&reel, Class::Operations)) {
+    let asks_for_more = args.output.is_given() || args.pid.is_some() || !args.metrics.is_empty();
+    if is_amd && asks_for_more {
+        return Err(NotHere(NOT_ON_AMD.into()).into());
+    }
+    if asks_for_more
+        || !(args.stored || is_amd || reel.holds(Class::Counters) && !reel.holds(Class::Operations))
+    {
         reel = super::open(
             &measure(&args, &reel).with_context(|| format!("cannot measure {}", args.file.display()))?,
         )?;
@@ -86,7 +91,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Gives the file that has the results.
 fn measure(args: &Args, reel: &Reel) -> Result<PathBuf> {
     let plans = worker::plans(reel, args.pid)?;
-    let (plan, (first_launch, last_launch)) = (worker::only(&plans)?, args.launch.unwrap_or((1, u64::MAX)));
+    let (plan, (first_launch, last_launch)) =
+        (worker::to_examine(&plans)?, args.launch.unwrap_or((1, u64::MAX)));
     Part { first_launch, last_launch, stream: None }.only_launch(reel, plan)?;
     let amendment = args.output.of(&args.file)?;
     let metrics = if args.metrics.is_empty() {

@@ -73,6 +73,8 @@ fn summarise(path: &PathBuf, args: &Args) -> anyhow::Result<Summary> {
         _ if summary.by_device.is_empty() => "has no GPU work",
         None => "is incomplete",
         Some(1..) => "has lost events",
+        Some(0) if summary.coverage.earlier_events > 0 => "has only the end of its run",
+        Some(0) if summary.coverage.instrumented => "has the times of instrumented kernels",
         Some(0) => return Ok(summary),
     };
     match args.fail_over {

@@ -133,7 +133,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         json::print(&diagnosis)?;
     } else {
-        diagnosis.write(&mut io::stdout().lock())?;
+        let mut out = Vec::new();
+        diagnosis.write(&mut out)?;
+        crate::terminal::print(&out)?;
     }
     Ok(if diagnosis.can_capture { Status::Fine } else { Status::NotHere }.into())
 }

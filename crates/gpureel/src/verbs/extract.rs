@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use gpureel_replay::Extract;
 
 use crate::recording::shell_word;
@@ -34,11 +34,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (output, input) = (&args.output.output, std::slice::from_ref(&args.file));
+    ensure!(
+        !super::export::is_among(output, input),
+        "cannot write {}: it is the capture itself; name another with -o",
+        output.display()
+    );
     let (reel, draft) = (super::open(&args.file)?, args.output.draft()?);
     let extract = || {
         let (plans, workers) =
             (worker::plans(&reel, args.pid)?, Workers::new(&args.file, &reel, args.sim, None)?);
-        let plan = worker::only(&plans)?;
+        let plan = worker::to_examine(&plans)?;
         gpureel_replay::Outline::of(&reel, plan, args.launch)?;
         let attempt = |whole| {
             workers.run(Job::new(

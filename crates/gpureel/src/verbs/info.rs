@@ -69,6 +69,10 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         ("Events", events(overview)),
         ("Unfinished", overview.unfinished.iter().map(|it| unfinished(it, overview)).collect()),
         ("Simulated", Vec::from_iter(simulated)),
+        (
+            "Memtrace",
+            Vec::from_iter(coverage.instrumented.then(|| "yes: its kernels were slowed down".into())),
+        ),
         ("Complete", yes_unless(&coverage.incomplete_because)),
         ("Left out", crate::caveats::left_out(coverage).collect()),
         ("Lost", losses(overview)),

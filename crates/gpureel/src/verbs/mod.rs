@@ -66,8 +66,7 @@ impl Output {
             self.force || !self.output.exists(),
             "{name} exists; overwrite it with --force, or name another file with -o"
         );
-        let folder = Path::new(".").join(self.output.parent().unwrap_or(Path::new("")));
-        NamedTempFile::new_in(folder).with_context(|| format!("cannot write {name}"))
+        gpureel_interop::drafts::file_for(&self.output, true).with_context(|| format!("cannot write {name}"))
     }
 
     /// Gives its path and its size.

@@ -21,8 +21,8 @@ const WIDEST_COLUMN: usize = 100;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Tables: calls, kernels, memcpys, memsets, barriers, ranges, counters, recording, devices, \
-    processes, threads, losses.\nViews: work, launches, gaps, kernel_summary, call_summary, copy_summary.\n\n\
+    after_help = "Tables: calls, kernels, memcpys, memsets, barriers, ranges, counters, inspections, accesses, steps, \
+    recording, devices, processes, threads, losses.\nViews: work, launches, gaps, kernel_summary, call_summary, copy_summary.\n\n\
     gpureel query run.reel 'SELECT calls, total_ns, name FROM kernel_summary LIMIT 5'"
 )]
 pub struct Args {

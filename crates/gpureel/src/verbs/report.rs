@@ -51,9 +51,11 @@ fn size(text: &str) -> Result<usize, &'static str> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (path, files) = (&args.output, &args.files.files);
     let cannot_write = || format!("cannot write {}", path.display());
-    let real = path.canonicalize().ok();
-    let is_input = real.is_some() && files.iter().any(|file| file.canonicalize().ok() == real);
-    ensure!(!is_input, "{}: it is the trace itself; name another with -o", cannot_write());
+    ensure!(
+        !super::export::is_among(path, files),
+        "{}: it is the trace itself; name another with -o",
+        cannot_write()
+    );
     let output = Output::new(path, args.force, false).with_context(cannot_write)?;
 
     let saved = match args.files.read()?.save(args.max_size) {

@@ -80,6 +80,15 @@ pub fn traces_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
             traces.extend((is_trace && path.is_file()).then_some(path));
         }
     }
+    if path.is_dir()
+        && traces.is_empty()
+        && gpureel_interop::import::parts(path).is_ok_and(|it| it.is_empty())
+    {
+        return Err(std::io::Error::other(format!(
+            "no file in it ends in .{}",
+            TRACE_EXTENSIONS.join(", .")
+        )));
+    }
     traces.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
     Ok(if traces.is_empty() { vec![path.into()] } else { traces })
 }

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_format::{PackedBlock, Payload, Reel, Select, Writer};
+use gpureel_format::{Class, PackedBlock, Payload, Reel, Select, Writer};
 
 use crate::status::Status;
 use crate::terminal::say;
 use crate::units;
 
 #[derive(clap::Args)]
-#[command(after_help = "What stays: the times, the command line, the GPU code and the kernels' arguments.")]
+#[command(
+    after_help = "What stays: the times, the command line, the GPU code and the kernels' arguments. What memtrace added goes."
+)]
 pub struct Args {
     /// A capture
     file: PathBuf,
@@ -37,7 +39,8 @@ pub fn run(Args { file, output }: Args) -> anyhow::Result<ExitCode> {
 fn strip(reel: &Reel, mut writer: Writer<impl std::io::Write>) -> anyhow::Result<()> {
     reel.strings().for_each(|string| _ = writer.intern(string));
     reel.facts().iter().for_each(|fact| writer.fact(&fact));
-    for event in reel.events(Select::default()) {
+    // The addresses that a kernel reads can spell out its input.
+    for event in reel.events(Select { except: Some(Class::Inspection), ..Select::default() }) {
         let (process, event) = event?;
         writer.event(process, &event)?;
     }

@@ -19,13 +19,14 @@ use std::time::Duration;
 use anyhow::anyhow;
 use gpureel_format::Reel;
 use gpureel_format::fact::Vendor;
+use gpureel_interop::drafts;
 use gpureel_replay::{
     BackendError, Checkpoint, Counted, Error, Extract, Found, Options, Part, Plan, Recorded, Report, Search,
     Swap,
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::plans::{only, plans};
+pub use self::plans::{only, plans, to_examine};
 pub use self::serve::serve;
 use crate::injected::{self, Environment};
 use crate::simulation;
@@ -203,8 +204,8 @@ impl Workers {
 
     fn attempt(&self, job: &Job) -> io::Result<Answer> {
         // Kernels can print, so the answer comes back in a file, and stdout is kept for the verdict.
-        let (answer, exe) = (tempfile::NamedTempFile::new()?, std::env::current_exe()?);
-        let (mut worker, orders) = (Command::new(&exe), tempfile::NamedTempFile::new()?);
+        let (answer, exe) = (drafts::scratch()?, std::env::current_exe()?);
+        let (mut worker, orders) = (Command::new(&exe), drafts::scratch()?);
         std::fs::write(&orders, serde_json::to_vec(job)?)?;
         if let Some(trace) = &self.trace {
             worker

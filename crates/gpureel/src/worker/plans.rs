@@ -6,6 +6,7 @@ use gpureel_replay::{Error, Plan};
 
 use super::Failure;
 use crate::status::NotHere;
+use crate::terminal::say;
 
 /// The plan, for what needs there to be just one.
 pub fn only(plans: &[Plan]) -> anyhow::Result<&Plan> {
@@ -16,6 +17,17 @@ pub fn only(plans: &[Plan]) -> anyhow::Result<&Plan> {
             pids(plans.iter().map(|it| it.pid))
         ),
     }
+}
+
+/// The same, for what looks at a replay and gives no report of it.
+pub fn to_examine(plans: &[Plan]) -> anyhow::Result<&Plan> {
+    let plan = only(plans)?;
+    if plan.stripped {
+        say(
+            "the program's data was left out, so zeros stand in for it, and kernels may behave otherwise than they did",
+        );
+    }
+    Ok(plan)
 }
 
 fn pids(pids: impl Iterator<Item = u32>) -> String {

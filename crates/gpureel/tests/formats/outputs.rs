@@ -92,3 +92,23 @@ fn bad_usage_says_what_is_wanted() {
     folder.refuses("export missing -f chrome", &[], "cannot read missing");
     assert_eq!(folder.path("").read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn an_export_that_is_interrupted_leaves_nothing() {
+    let mut writer = gpureel_format::Writer::new(Vec::new());
+    for at in 0..1_000_000 {
+        let kernel = gpureel_format::event::Kernel { start: gpureel_format::Time(at), ..Default::default() };
+        writer.event(gpureel_format::ProcessId(1), &kernel.into()).unwrap();
+    }
+    let folder = Folder::with(writer.finish().unwrap());
+    let entries = || folder.path("").read_dir().unwrap().count();
+    for format in ["ctf", "parquet", "sqlite", "chrome"] {
+        let mut export = folder.command(env!("CARGO_BIN_EXE_gpureel"));
+        let mut export = export.args(["export", "trace", "-f", format, "-o", "out"]).spawn().unwrap();
+        while entries() == 1 && export.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        assert!(folder.command("kill").arg(export.id().to_string()).status().unwrap().success());
+        assert_eq!((export.wait().unwrap().code(), entries()), (None, 1), "{format}");
+    }
+}

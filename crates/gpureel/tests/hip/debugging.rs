@@ -1,8 +1,10 @@
 //! `find`, `extract` and `--swap`.
 
+use std::os::unix::fs::MetadataExt;
+
 use serde_json::{Value, json};
 
-use crate::harness::Gpu;
+use crate::harness::{Gpu, gpureel};
 use crate::recording::{Recording, number, text};
 
 impl Recording {
@@ -137,5 +139,57 @@ fn info_names_the_launch_that_a_hung_program_is_stuck_in() {
     assert!(
         said.contains("Unfinished  launch 2, of spin, issued") && said.contains("2 more up to 4"),
         "{said}"
+    );
+}
+
+#[test]
+fn a_reader_that_leaves_early_changes_no_status() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
+    for verb in ["replay --sim", "replay --sim --json", "find fault --sim", "memtrace --sim --launch 121"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = gpureel(verb).arg(&capture.file).stdout(writer).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{verb}: {output:?}");
+    }
+}
+
+#[test]
+fn what_would_lose_or_reveal_data_is_refused_or_kept_private() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let capture = gpu.record("capture", &gpu.cases(), &["nan"]);
+    let file = capture.file.display();
+    capture.refuses(&format!("extract --sim --launch 1 --force -o {file}"), 2, "the capture itself");
+    capture.refuses(
+        &format!("replay --sim --launch 1 --swap shift={file}"),
+        3,
+        "run.reel must be built for gfx9",
+    );
+
+    capture.json("memtrace --sim --launch 1");
+    for name in ["out.sqlite", "out.parquet", "out.ctf"] {
+        let export = capture.folder.path().join(name);
+        capture.then(&format!("export -o {}", export.display())).prints("");
+        assert_eq!(export.metadata().unwrap().mode() & 0o077, 0, "{name}");
+    }
+    capture.then(&format!("strip --force -o {file}")).prints("");
+    capture.refuses("memtrace --stored", 3, "no such instrumented launch");
+    capture.refuses("find nan --sim", 3, "data was left out");
+    assert!(capture.then("find fault --sim").stderr.contains("zeros stand in"));
+}
+
+#[test]
+fn times_that_are_partial_or_instrumented_pass_no_gate() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let whole = gpu.record("trace", &gpu.cases(), &["nan"]);
+    let gate = format!("diff --fail-over 5% {}", whole.file.display());
+    let recent = gpu.record("trace --last 1ms", &gpu.cases(), &["nan"]);
+    recent.refuses(&gate, 3, "cannot judge it");
+    let slowed = gpu.record("trace --memtrace --launch 1", &gpu.cases(), &["nan"]);
+    slowed.refuses(&gate, 3, "instrumented kernels");
+    slowed.refuses("memtrace -o unwritten.reel", 2, "need a capture");
+    assert!(
+        slowed.then("summary").stdout.contains("INSTRUMENTED")
+            && !whole.then("summary").stdout.contains("INSTRUMENTED")
     );
 }

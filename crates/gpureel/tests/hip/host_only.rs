@@ -21,6 +21,7 @@ fn it_has_the_calls_of_a_whole_trace_and_nothing_of_the_device() {
             let expected =
                 json!({"host_only": true, "complete": true, "lost_events": 0, "launches": launches});
             host.has(&host.json("summary"), expected);
+            host.has(&host.json("info"), json!({"unfinished": []}));
             whole.has(&whole.json("summary"), json!({"host_only": false}));
             assert!(host.run.stderr.contains(&format!("{launches} launches, and no device times")), "{host}");
             assert!(host.then("summary").stdout.contains("LEFT OUT: kernels, copies and fills"));

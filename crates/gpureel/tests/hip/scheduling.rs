@@ -35,7 +35,7 @@ fn a_paced_replay_takes_the_programs_pause_and_repeats_are_timed() {
     let kernels = capture.events("kernel");
     let end = number(&kernels[1]["start_ns"]) + number(&kernels[1]["duration_ns"]);
     capture.has(&report, json!({"launches": 2, "recorded_ns": end - number(&kernels[0]["start_ns"])}));
-    assert!(capture.then("replay --sim --repeat 1").stdout.contains("; recorded "));
+    assert!(capture.then("replay --sim --repeat 1").stdout.contains(" in the recording"));
 }
 
 #[test]

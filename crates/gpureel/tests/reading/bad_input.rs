@@ -36,7 +36,7 @@ fn empty_or_cut_before_any_record() {
 #[test]
 fn a_directory_or_no_file_at_all() {
     let directory = tempfile::tempdir().unwrap();
-    assert_refused(directory.path(), "not a regular file");
+    assert_refused(directory.path(), ".reel");
     assert_refused(&directory.path().join("missing.reel"), "No such file");
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -38,6 +39,16 @@ impl Site {
             .stderr(Stdio::piped());
         command.env("XDG_CACHE_HOME", self.path("cache")).env("TMPDIR", self.0.path());
         command.env_remove("CUDA_INJECTION64_PATH");
+        // Tests that run in a shell's background, or under nohup, have these ignored.
+        let heed = || {
+            for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                // SAFETY: the default disposition runs no code.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(heed) };
         command
     }
 

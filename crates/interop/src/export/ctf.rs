@@ -50,15 +50,17 @@ fn classes() -> Vec<Class> {
     halves.zip(0..).map(class).collect()
 }
 
+/// Whether an entry of a directory is from an earlier export.
+pub(super) fn is_ours(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.is_file()
+        && (name == "metadata" || name.strip_prefix(STREAM).is_some_and(|it| it.parse::<u32>().is_ok()))
+}
+
 impl Ctf {
     /// Begins a trace in a directory, which is made if need be.
     pub fn create(directory: &Path, overwrite: bool) -> Result<Ctf> {
-        output::directory(directory, overwrite, |path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            path.is_file()
-                && (name == "metadata"
-                    || name.strip_prefix(STREAM).is_some_and(|it| it.parse::<u32>().is_ok()))
-        })?;
+        output::directory(directory, overwrite, is_ours)?;
         Ok(Ctf { trace: Trace::new(directory, classes()), spans: 0, chunks: 0 })
     }
 

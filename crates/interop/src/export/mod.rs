@@ -18,6 +18,7 @@ use std::io::BufWriter;
 use std::path::Path;
 
 use gpureel_format::fact::Mode;
+use gpureel_format::{Class, Reel};
 
 pub use self::chrome::Microseconds;
 pub use self::ctf::Ctf;
@@ -57,6 +58,15 @@ impl Format {
         (Format::Reel, "reel", &["reel"]),
     ];
 
+    /// Whether an export holds a program's data, or addresses from which that can be told.
+    fn reveals_data(self, reel: &Reel) -> bool {
+        match self {
+            Format::Reel if reel.facts().recording.is_some_and(|it| it.mode == Mode::Capture) => true,
+            Format::Reel | Format::Ctf | Format::Sqlite | Format::Parquet => reel.holds(Class::Inspection),
+            _ => false,
+        }
+    }
+
     /// Refuses an output that could not be written, before any work is done.
     pub fn check(self, path: &Path, overwrite: bool) -> Result<()> {
         match self {
@@ -68,17 +78,21 @@ impl Format {
 
 /// Writes traces to a file or a directory. Only Parquet takes more than one, and `-` is stdout.
 pub fn write(sources: &[Source<'_>], format: Format, path: &Path, overwrite: bool) -> Result<()> {
+    let private = sources.iter().any(|source| format.reveals_data(source.reel));
     let source = match (sources, format) {
         (_, Format::Parquet) => {
-            output::directory(path, overwrite, parquet::is_ours)?;
-            return sources.iter().zip(0..).try_for_each(|(source, part)| parquet::write(source, path, part));
+            return output::whole_directory(path, (overwrite, private), parquet::is_ours, |draft| {
+                sources.iter().zip(0..).try_for_each(|(source, part)| parquet::write(source, draft, part))
+            });
         }
-        ([source], Format::Ctf) => return Ctf::create(path, overwrite)?.append(source),
+        ([source], Format::Ctf) => {
+            let write = |draft: &Path| Ctf::create(draft, false)?.append(source);
+            return output::whole_directory(path, (overwrite, private), ctf::is_ours, write);
+        }
         ([source], _) => source,
         _ => return invalid("only Parquet holds several traces; export them one at a time"),
     };
-    let is_capture = source.reel.facts().recording.is_some_and(|it| it.mode == Mode::Capture);
-    let output = Output::new(path, overwrite, format == Format::Reel && is_capture)?;
+    let output = Output::new(path, overwrite, private)?;
     match format {
         Format::Sqlite => output.file(|file| sqlite::write_file(source, file.path())),
         Format::Sbt => output.file(|file| sbt::write(source, BufWriter::new(file.as_file()))),

@@ -1,4 +1,4 @@
-//! Where an export goes. A file appears whole or not at all, and replaces another only on request.
+//! Where an export goes. It appears whole or not at all, and replaces another only on request.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
 use crate::error::invalid;
-use crate::{Error, Result};
+use crate::{Error, Result, drafts};
 
 const STDOUT: &str = "-";
 
@@ -58,6 +58,31 @@ pub fn directory(path: &Path, overwrite: bool, is_ours: fn(&Path) -> bool) -> Re
     Ok(())
 }
 
+/// Has `write` fill a draft, whose entries then take the place of an earlier export's.
+pub fn whole_directory(
+    path: &Path,
+    (overwrite, private): (bool, bool),
+    is_ours: fn(&Path) -> bool,
+    write: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    check_directory(path, overwrite)?;
+    // One that exists may be a mount of its own, into which nothing can be moved.
+    let is_new = !path.exists();
+    let home = if is_new { path.parent().unwrap_or(path) } else { path };
+    fs::create_dir_all(home)?;
+    let draft = drafts::folder_in(home, private)?;
+    write(draft.path())?;
+    if is_new {
+        return Ok(fs::rename(draft.path(), path)?);
+    }
+    directory(path, true, is_ours)?;
+    for entry in draft.path().read_dir()? {
+        let entry = entry?;
+        fs::rename(entry.path(), path.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
 impl Output {
     /// Checks that the file can be written. Only its owner can read a private one.
     pub fn new(path: &Path, overwrite: bool, private: bool) -> Result<Output> {
@@ -67,16 +92,7 @@ impl Output {
         }
         // A link stays a link, to the new file.
         let path = path.canonicalize().unwrap_or_else(|_| path.into());
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if private {
-            0o600
-        } else {
-            0o666
-        }));
-        let draft = builder.prefix(".gpureel-").tempfile_in(path.parent().unwrap_or(&path));
-        // The error would name the draft, which the user has never heard of.
-        let draft = draft.map_err(|error| io::Error::from(error.kind()))?;
+        let draft = drafts::file_for(&path, private)?;
         Ok(Output { path, overwrite, draft: Some(draft) })
     }
 
@@ -109,7 +125,7 @@ impl Output {
                 write(draft).and_then(|()| self.commit())
             }
             _ => {
-                let whole = NamedTempFile::new()?;
+                let whole = drafts::scratch()?;
                 write(&whole)?;
                 self.stream(|out| Ok(io::copy(&mut whole.reopen()?, out).map(drop)?))
             }

@@ -271,6 +271,7 @@ facts! { |source, it|
         lost_events: Integer = source.coverage.lost_events,
         earlier_events: Integer = source.coverage.earlier_events,
         host_only: Integer = source.coverage.host_only,
+        instrumented: Integer = source.coverage.instrumented,
     }
     devices in source.reel.facts().devices.iter() => {
         device: Integer = it.id,

@@ -63,7 +63,7 @@ pub struct Database {
 
 impl Database {
     pub fn open(path: &Path, mut input: Input) -> Result<Database> {
-        let mut unpacked = input.is_gzipped().then(NamedTempFile::new).transpose()?;
+        let mut unpacked = input.is_gzipped().then(crate::drafts::scratch).transpose()?;
         if let Some(file) = &mut unpacked {
             io::copy(&mut input, file)?;
         }

@@ -188,7 +188,7 @@ fn read_database(database: &Database, builder: &mut Builder) -> Result<()> {
 
 /// The files of a trace that is a directory. Calls come first, since only their rows name processes, and
 /// counters last, since they repeat kernels.
-fn parts(directory: &Path) -> Result<Vec<PathBuf>> {
+pub fn parts(directory: &Path) -> Result<Vec<PathBuf>> {
     let mut parts = Vec::new();
     for entry in fs::read_dir(directory)? {
         let path = entry?.path();

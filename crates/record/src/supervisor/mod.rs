@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use gpureel_ring::handover::SOCKET_VARIABLE;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-pub use self::signals::exit_as;
+pub use self::signals::{exit_as, tidy_before_dying};
 use crate::protocol::{self, Answer, Exit, News, Order, Outcome, Plan, Ready, Refusal, Report};
 use crate::recorder::procfs::Identity;
 

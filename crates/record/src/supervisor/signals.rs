@@ -55,6 +55,19 @@ pub fn catch(with_usr1: bool) -> io::Result<Signals> {
     )
 }
 
+/// For a process that runs no program: has a signal that would end it call `tidy` first, on another thread.
+pub fn tidy_before_dying(tidy: fn()) -> io::Result<()> {
+    let mut signals = catch(false)?;
+    let wait = move || {
+        if let Some(signal) = signals.forever().next() {
+            tidy();
+            exit_as(ExitStatus::from_raw(signal));
+            std::process::exit(128 + signal);
+        }
+    };
+    std::thread::Builder::new().spawn(wait).map(drop)
+}
+
 /// Makes the program start with the dispositions that the supervisor started with.
 pub fn restore_in(program: &mut Command) {
     let restore = || {

@@ -1,6 +1,6 @@
 //! How the model follows the GPUs: each piece of work is joined to its call, its ranges and its stream.
 
-use gpureel_format::event::{Event, Memory};
+use gpureel_format::event::{Event, Memory, Role};
 use gpureel_format::{ProcessId, Result, Text, Time};
 
 use super::feed::Feed;
@@ -33,7 +33,13 @@ impl<O: Observer> Model<'_, O> {
         if let Some(issue) = issue {
             self.tell_call(issue, event, done);
         }
-        let issued = if enqueued == Time(0) { issue.map(|it| it.start) } else { Some(enqueued) };
+        // HIP holds some copies back, inside their calls, until the work before them has ended. That is no delay of the host's.
+        let is_held = |it: &Issue| {
+            it.role == Role::Copy
+                && self.edges.iter().map(|it| it.0).chain(previous).any(|before| before.end > it.start)
+        };
+        let is_as_called = enqueued == Time(0) || issue.is_some_and(is_held);
+        let issued = if is_as_called { issue.map(|it| it.start) } else { Some(enqueued) };
         let issued = issued.map(|issued| issued.min(start));
         let queue_depth = issued.map_or(0, |issued| self.lanes.queue_depth(lane, issued, start));
 

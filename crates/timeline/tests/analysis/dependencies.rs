@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use gpureel_format::event::{Call, Memory, Role};
+use gpureel_format::Time;
+use gpureel_format::event::{Call, Memcpy, Memory, Role};
 use gpureel_format::op::StreamKind::{self, Blocking, NonBlocking};
 use gpureel_timeline::model::{Edge, Selection};
 use gpureel_timeline::{Bound, Dependencies, Summary};
@@ -165,4 +166,16 @@ fn a_wait_covers_the_branches_of_a_graph() {
     let graph = Dependencies::of(&script.finish(), &Selection::default(), 100).unwrap();
     let edges = Vec::from_iter(graph.edges.iter().map(|edge| (edge.from, edge.to, edge.kind)));
     assert_eq!(edges, [(0, 2, Edge::HostWait), (1, 2, Edge::HostWait)]);
+}
+
+#[test]
+fn a_copy_that_its_call_held_back_follows_the_kernel_that_held_it() {
+    let mut script = Script::new();
+    script.launch("long", 0, 1, (2, 1000));
+    let call = script.call("hipMemcpy", Role::Copy, (5, 1020), Call { stream: 1, ..Call::default() });
+    let (enqueued, start) = (Time(1005 * US), Time(1010 * US));
+    script.event(Memcpy { call, stream: 1, enqueued, start, duration: 5 * US, ..Memcpy::default() });
+    let path = Dependencies::of(&script.finish(), &Selection::default(), 10).unwrap().critical_path;
+    let parts = Vec::from_iter(path.by_bound.iter().map(|it| (it.bound, it.total_ns / US)));
+    assert_eq!(parts, [(Bound::Compute, 998), (Bound::Queue, 10), (Bound::Copy, 5)]);
 }

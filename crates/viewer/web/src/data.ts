@@ -38,6 +38,7 @@ export interface Coverage {
   losses: { cause: string; events: number }[];
   earlier_events: number;
   host_only: boolean;
+  instrumented: boolean;
   simulated: boolean;
 }
 

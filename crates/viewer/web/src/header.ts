@@ -38,7 +38,7 @@ export function bar(session: Session): HTMLElement {
 const caveat = (word: string, text: string) => div("caveat", element("strong", "", word), ` ${text}`);
 
 export function lacks(coverage: Coverage, whose = ""): HTMLElement[] {
-  const { simulated, incomplete_because, losses, earlier_events, host_only } = coverage;
+  const { simulated, incomplete_because, losses, earlier_events, host_only, instrumented } = coverage;
   const leftOut = [
     ...(earlier_events > 0 ? [`${counted(earlier_events, "earlier event")} (--last).`] : []),
     ...(host_only ? ["kernels, copies and fills on the GPU (--host-only)."] : []),
@@ -47,6 +47,7 @@ export function lacks(coverage: Coverage, whose = ""): HTMLElement[] {
     ...(simulated
       ? [caveat(`${whose}Simulated.`, "These times come from a simulated GPU, and say nothing about hardware.")]
       : []),
+    ...(instrumented ? [caveat(`${whose}Instrumented.`, "--memtrace slowed these kernels down.")] : []),
     ...incomplete_because.map((reason) => caveat(`${whose}Incomplete:`, `${reason}.`)),
     ...leftOut.map((what) => caveat(`${whose}Left out:`, what)),
     ...losses.map(({ cause, events }) => caveat(`${whose}Lost:`, `${counted(events, "event")} (${cause}).`)),

@@ -121,7 +121,7 @@ impl<'r> Culprit<'r> {
         format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
     }
 
-    pub fn lines(&self, file: &Path) -> Vec<String> {
+    pub fn lines(&self, file: &Path, sim: bool) -> Vec<String> {
         let mut lines = vec![format!("found: {}", self.headline())];
         let address = self.address.unwrap_or(0);
         lines.extend(self.buffers.iter().map(|it| format!("where: {address:#x}, {}", place(it))));
@@ -141,12 +141,11 @@ impl<'r> Culprit<'r> {
         let frames = frames.map(|frame| format!("from: {frame}")).filter(|it| !it.starts_with("from: std::"));
         lines.extend(frames.take(FRAMES_SHOWN));
         let (file, launch) = (shell_word(&file.to_string_lossy()), self.launch.unwrap_or(0));
+        let flag = if sim { " --sim" } else { "" };
         let before = launch.checked_sub(1).filter(|&it| it > 0);
-        lines.extend(
-            before.map(|it| {
-                format!("next: to see its input, `gpureel replay --step {file}` and `continue {it}`")
-            }),
-        );
+        lines.extend(before.map(|it| {
+            format!("next: to see its input, `gpureel replay{flag} --step {file}` and `continue {it}`")
+        }));
         lines
     }
 }

@@ -2,7 +2,6 @@
 
 mod culprit;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,8 +13,8 @@ use serde::Serialize;
 use self::culprit::Culprit;
 use super::view::conditions::launches;
 use crate::json;
-use crate::status::Status;
-use crate::terminal::plain;
+use crate::status::{NotHere, Status};
+use crate::terminal::print_lines;
 use crate::worker::{self, Done, Job, Task, Workers};
 
 /// How many replays are compared.
@@ -111,10 +110,15 @@ pub fn run(Args { what }: Args) -> anyhow::Result<ExitCode> {
     let cannot = || format!("cannot search {}", common.file.display());
     let plans = worker::plans(&reel, common.pid).with_context(cannot)?;
     let search = || {
+        if matches!(quarry, Some(Quarry::Nan(_))) && plans.iter().any(|plan| plan.stripped) {
+            return Err(
+                NotHere("the program's data was left out, so its NaNs cannot be made again".into()).into()
+            );
+        }
         let workers = Workers::new(&common.file, &reel, common.sim, None)?;
         let hunt = Hunt {
             reel: &reel,
-            plan: worker::only(&plans)?,
+            plan: worker::to_examine(&plans)?,
             workers,
             launches: common.launch.unwrap_or((1, u64::MAX)),
         };
@@ -126,14 +130,13 @@ pub fn run(Args { what }: Args) -> anyhow::Result<ExitCode> {
         json::print(&answer)?;
     } else {
         let mut lines = if answer.first.launch.is_some() {
-            answer.first.lines(&common.file)
+            answer.first.lines(&common.file, common.sim)
         } else {
             vec![format!("none: {nothing}")]
         };
         lines.extend(answer.others.iter().map(|it| format!("also: {}", it.headline())));
         lines.extend(answer.notes.iter().map(|note| format!("note: {note}")));
-        let mut out = io::stdout().lock();
-        lines.iter().try_for_each(|line| writeln!(out, "{}", plain(line)))?;
+        print_lines(&lines)?;
     }
     // A note says of something that is wrong, and that has no launch to name.
     Ok(if answer.first.launch.is_some() || !answer.notes.is_empty() { Status::Finding } else { Status::Fine }
@@ -225,6 +228,13 @@ impl<'r> Hunt<'r> {
         let address = fault.rsplit_once(" 0x").and_then(|it| u64::from_str_radix(it.1, 16).ok());
         let what =
             if report.stuck_launch.is_some() { "never ends".into() } else { format!("faults: {fault}") };
-        Ok(Answer { first: Culprit::new(self.reel, self.plan, launch, what, address)?, ..Answer::default() })
+        let is_earlier = launch < self.launches.0;
+        Ok(Answer {
+            first: Culprit::new(self.reel, self.plan, launch, what, address)?,
+            notes: Vec::from_iter(
+                is_earlier.then(|| "that is before the launches that were asked for, which never ran".into()),
+            ),
+            ..Answer::default()
+        })
     }
 }

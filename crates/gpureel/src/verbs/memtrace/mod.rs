@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpureel_format::{Class, Reel, Text};
 use gpureel_memtrace::log::Region;
 use gpureel_memtrace::{Place, Report};
@@ -68,10 +68,14 @@ struct Answer {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (mut reel, wanted, mut replayed) =
         (super::open(&args.file)?, args.launch.unwrap_or((1, u64::MAX)), None);
-    let has_accesses = reel.chunks().iter().any(|it| it.class == Some(Class::Inspection));
-    let is_trace = !reel.chunks().iter().any(|it| it.class == Some(Class::Operations));
+    let is_live = reel.holds(Class::Inspection) && !reel.holds(Class::Operations);
+    ensure!(
+        !(is_live && (args.output.is_given() || args.instrumentation.is_given() || args.pid.is_some())),
+        "{} is a trace, whose accesses can only be shown; -o, --pid, --max-size and --instructions need a capture",
+        args.file.display()
+    );
     let mut path = args.file.clone();
-    if !(args.stored || is_trace && has_accesses) {
+    if !(args.stored || is_live) {
         let report;
         (report, path) = replay(&args, &reel, wanted)
             .with_context(|| format!("cannot look inside {}", args.file.display()))?;
@@ -105,9 +109,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Traces a replay as `trace --memtrace` would any program, and gives its report and the file that has the results.
 fn replay(args: &Args, reel: &Reel, (first, last): (u64, u64)) -> Result<(gpureel_replay::Report, PathBuf)> {
     let plans = worker::plans(reel, args.pid)?;
-    let plan = worker::only(&plans)?;
+    let plan = worker::to_examine(&plans)?;
     Part { first_launch: first, last_launch: last, stream: None }.only_launch(reel, plan)?;
-    let (amendment, trace) = (args.output.of(&args.file)?, tempfile::NamedTempFile::new()?);
+    let (amendment, trace) = (args.output.of(&args.file)?, gpureel_interop::drafts::scratch()?);
 
     // The replay numbers its launches from 1, and a window or an extract does not.
     let (mut launches, mut own) = (Launches::new(reel, plan), (0, 0));

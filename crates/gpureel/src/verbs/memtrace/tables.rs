@@ -53,8 +53,13 @@ fn kernels(
         Column::left("Kernel"),
     ]);
     for row in rows.iter().take(page.top) {
-        let [first, loads, stores, atomics] =
-            [lead(row), row.counts.loads, row.counts.stores, row.counts.atomics].map(count);
+        let [first, loads, stores, atomics] = [
+            lead(row),
+            row.counts.loads.saturating_add(row.counts.scalar_loads),
+            row.counts.stores,
+            row.counts.atomics,
+        ]
+        .map(count);
         let instructions = row.instructions.map_or("-".into(), |it| count(it.total));
         let bytes = units::bytes(row.counts.bytes);
         table.row([
@@ -112,13 +117,18 @@ pub fn write(mut page: Page, Answer { report, verdict, fault }: &Answer, file: &
         (_, Some(fault)) => format!(" The instrumented replay faulted: {fault}."),
         (Some(Verdict::Identical), _) => " The instrumented replay is identical.".into(),
         (Some(Verdict::Differs), _) => " The instrumented replay differs from the recording.".into(),
-        _ => String::new(),
+        (Some(_), _) => " The instrumented replay reached no check.".into(),
+        (None, None) => String::new(),
     };
     let launches = counted(report.by_launch.len() as u64, "launch", "launches");
     page.sentence(
         "",
         &format!("{} to global memory in {launches}.{replay}", counted(all, "access", "accesses")),
     )?;
+    if report.is_cut {
+        let left_out = counted(report.dropped, "access is", "accesses are");
+        page.sentence("cut: ", &format!("The log filled up, so {left_out} only in the counts and bytes of kernels, and not in their coalescing. Raise --max-size, or choose launches."))?;
+    }
     for it in &report.outside {
         let (bytes, Site { kind, .. }, place) = (it.bytes, &it.site, place(&it.site));
         let who = format!("launch {}, block {:?}, thread {:?}", it.launch, it.block, it.thread);
@@ -145,12 +155,6 @@ pub fn write(mut page: Page, Answer { report, verdict, fault }: &Answer, file: &
         notes.push(format!(
             "{} outside every allocation.",
             counted(report.outside_count, "access was", "accesses were")
-        ));
-    }
-    if report.is_cut {
-        notes.push(format!(
-            "The log filled up, so {} only in the counts and bytes of kernels. Raise --max-size, or choose launches.",
-            counted(report.dropped, "access is", "accesses are")
         ));
     }
     if report.unseen > 0 {

@@ -110,13 +110,11 @@ fn times(report: &Report) -> Option<String> {
     };
     let [least, median, most] = sorted(&report.times_ns)?;
     let beside = |(what, time): (&str, Option<u64>)| {
-        time.map(|it| {
-            format!("; {what} {}, {:.2} times as long", units::duration(it), it as f64 / median as f64)
-        })
+        time.map(|it| format!("; {:.2} times the {} {what}", median as f64 / it as f64, units::duration(it)))
     };
     let others = [
-        ("with the recorded code", sorted(&report.baseline_ns).map(|it| it[1])),
-        ("recorded", report.recorded_ns),
+        ("of the recorded code", sorted(&report.baseline_ns).map(|it| it[1])),
+        ("in the recording", report.recorded_ns),
     ];
     let ([least, median, most], others) = (
         [least, median, most].map(units::duration),

@@ -3,7 +3,6 @@
 pub mod lines;
 mod swaps;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -16,7 +15,7 @@ use serde::Serialize;
 use super::view::conditions::{launches, time};
 use crate::json;
 use crate::status::Status;
-use crate::terminal::plain;
+use crate::terminal::print_lines;
 use crate::worker::{self, Done, Failure, Job, Task, Workers};
 
 /// How often swapped code is timed, unless the user says.
@@ -118,8 +117,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         json::print(&whole)?;
     } else {
-        let mut out = io::stdout().lock();
-        lines.iter().try_for_each(|line| writeln!(out, "{}", plain(line)))?;
+        print_lines(&lines)?;
     }
     Ok(match whole.worst.verdict {
         Verdict::Differs | Verdict::Faulted => Status::Finding,
@@ -239,9 +237,23 @@ fn runs(workers: &Workers, reel: &Reel, plan: &Plan, part: Part, args: &Args) ->
         };
         anyhow::Ok(Report { times_ns, ..worst })
     };
-    let report = measure(Job { swaps: swaps::read(reel, plan, &args.swap)?, ..job.clone() })?;
+    // The recorded code goes first, so that a failure after it is the new code's.
+    let swaps = swaps::read(reel, plan, &args.swap)?;
+    let mut report = measure(job.clone())?;
+    let mut baseline_ns = Vec::new();
+    if !swaps.is_empty() {
+        let architecture = plan.gpus.first().map_or("", |it| &it.architecture);
+        let advice = || {
+            format!(
+                "{} must be built for {architecture}, and have the recorded kernel's mangled name",
+                args.swap.join(" and ")
+            )
+        };
+        baseline_ns = report.times_ns;
+        report = measure(Job { swaps, ..job }).with_context(advice)?;
+    }
     Ok(Report {
-        baseline_ns: if args.swap.is_empty() { Vec::new() } else { measure(job)?.times_ns },
+        baseline_ns,
         recorded_ns: recorded.filter(|it| it.launches.is_some()).map(|it| it.span_ns),
         ..report
     })

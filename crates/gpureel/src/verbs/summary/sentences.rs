@@ -40,7 +40,7 @@ pub fn headline(page: &mut Page, summary: &Summary, is_all: bool) -> io::Result<
 
 pub fn why_empty(by: By) -> &'static str {
     match by {
-        By::Line => "No work has a source line; record with --stacks.",
+        By::Line => "No work has a source line; record with --stacks, and without --host-only.",
         By::Range => "There are no ranges; mark the program with NVTX or ROCTx.",
         By::Operator => "There are no operators; a trace from PyTorch's profiler has them.",
         By::Counter => "There are no counters; `gpureel counters` adds them to a capture.",
@@ -68,11 +68,18 @@ pub fn notes(page: &mut Page, summary: &Summary) -> io::Result<()> {
         });
     }
     for row in summary.memory.iter().take(page.top) {
-        let unfreed = row.unfreed.first().map_or("all was freed".into(), |largest| {
+        let unfreed = row.unfreed.first().map(|largest| {
             let place = page.location(&largest.location);
             let part = if largest.bytes == row.unfreed_bytes { "all".into() } else { bytes(largest.bytes) };
             format!("{} was not freed, {part} of it from {place}", bytes(row.unfreed_bytes))
         });
+        // A selection can hold none of the allocations that make up its peak.
+        let freed = if row.allocations == 0 {
+            "none was allocated in this time"
+        } else {
+            "all that was allocated was freed"
+        };
+        let unfreed = unfreed.unwrap_or(freed.into());
         notes.push(format!("Memory of GPU {} peaked at {}; {unfreed}.", row.device, bytes(row.peak_bytes)));
     }
     for row in summary.clocks.iter().take(page.top) {

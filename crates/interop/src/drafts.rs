@@ -1,0 +1,56 @@
+//! Files and folders that are not to outlast this process. Each removes itself when it is dropped, and
+//! [`remove_all`] is for a process that a signal is about to end.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs, io};
+
+use tempfile::{Builder, NamedTempFile, TempDir};
+
+/// Some may have been renamed or removed since.
+static MADE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn make<T: AsRef<Path>>(mode: u32, make: impl FnOnce(&Builder<'_, '_>) -> io::Result<T>) -> io::Result<T> {
+    let (mut made, mut builder) = (MADE.lock().unwrap_or_else(PoisonError::into_inner), Builder::new());
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+    // The error would name the draft, which the user has never heard of.
+    let draft = make(builder.prefix(".gpureel-")).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::new(io::ErrorKind::NotFound, "its directory does not exist"),
+        kind => kind.into(),
+    })?;
+    made.retain(|path| path.exists());
+    made.push(draft.as_ref().into());
+    Ok(draft)
+}
+
+/// A private file in the temporary directory.
+pub fn scratch() -> io::Result<NamedTempFile> {
+    let advice = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot make a temporary file: {error}; check TMPDIR"))
+    };
+    make(0o600, |it| it.tempfile_in(env::temp_dir())).map_err(advice)
+}
+
+/// A file that is to become `path`. Only its owner can read a private one.
+pub fn file_for(path: &Path, private: bool) -> io::Result<NamedTempFile> {
+    make(if private { 0o600 } else { 0o666 }, |it| {
+        it.tempfile_in(Path::new(".").join(path.parent().unwrap_or(path)))
+    })
+}
+
+/// A folder within another.
+pub fn folder_in(parent: &Path, private: bool) -> io::Result<TempDir> {
+    make(if private { 0o700 } else { 0o777 }, |it| it.tempdir_in(Path::new(".").join(parent)))
+}
+
+/// Removes every one. Whatever thread then asks for another waits for good.
+pub fn remove_all() {
+    const TRIES: usize = 100;
+    let made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    for path in made.iter().filter(|path| fs::remove_file(path).is_err()) {
+        // Another thread may still be making files in it.
+        (0..TRIES).find(|_| fs::remove_dir_all(path).is_ok() || !path.exists());
+    }
+    std::mem::forget(made);
+}
