@@ -4,6 +4,8 @@
 //! Internal to gpureel. Building it needs no CUDA toolkit.
 
 #[cfg(any(feature = "hooks", feature = "replay"))]
+mod arrays;
+#[cfg(any(feature = "hooks", feature = "replay"))]
 mod attributes;
 #[cfg(feature = "hooks")]
 mod calls;
@@ -17,6 +19,8 @@ mod locate;
 #[cfg(feature = "replay")]
 mod replay;
 mod sys;
+#[cfg(any(feature = "hooks", feature = "replay"))]
+mod textures;
 
 pub use cupti::Cupti;
 pub use driver::{CAPTURE_NEEDS, Card, Driver, DriverError, Version};

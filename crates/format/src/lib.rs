@@ -21,6 +21,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod array;
 mod extent;
 mod field;
 #[cfg(feature = "file")]
@@ -29,6 +30,7 @@ mod held;
 mod payload;
 mod records;
 
+pub use array::{ARRAY_ADDRESSES, Level, Patch};
 pub use extent::{Extent, Rows};
 pub use field::{DeviceId, Dim3, FrameId, Handle, ProcessId, Sink, Source, StackId, Text, Time, Words};
 #[cfg(feature = "file")]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use gpureel_format::op::*;
-use gpureel_format::{DeviceId, Handle};
+use gpureel_format::{DeviceId, Handle, HeldOp};
 
 /// Device memory whose contents a window saves and checks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,13 +34,15 @@ type Key = (u64, u64);
 pub struct Ledger {
     contexts: HashMap<Handle, DeviceId>,
     modules: HashMap<Handle, (Handle, Vec<Range<u64>>)>,
-    /// Allocations, mappings and shared memory.
+    /// Allocations, arrays, mappings and shared memory.
     memory: BTreeMap<Key, Op<'static>>,
     pins: HashMap<u64, Pin>,
     backings: HashMap<Handle, (CreateBacking, Option<ReleaseBacking>)>,
     streams: HashMap<Handle, CreateStream>,
     events: HashMap<Handle, CreateEvent>,
     attributes: HashMap<(Handle, u32), FunctionAttribute>,
+    /// By context, value and whether it is a surface, each with the address of its memory.
+    textures: HashMap<(Handle, u64, bool), (u64, HeldOp)>,
     doubts: Vec<Doubt>,
 }
 
@@ -58,10 +60,11 @@ impl Ledger {
                 self.modules.retain(|_, (context, _)| *context != ended);
                 self.streams.retain(|_, it| it.context != ended);
                 self.events.retain(|_, it| it.context != ended);
+                self.textures.retain(|key, _| key.0 != ended);
                 self.memory.retain(|_, op| match *op {
-                    Op::Allocate(Allocate { context, .. }) | Op::Share(Share { context, .. }) => {
-                        context != ended
-                    }
+                    Op::Allocate(Allocate { context, .. })
+                    | Op::Share(Share { context, .. })
+                    | Op::CreateArray(CreateArray { context, .. }) => context != ended,
                     _ => true,
                 });
             }
@@ -86,6 +89,11 @@ impl Ledger {
             Op::Allocate(it) => drop(self.memory.insert((it.address, it.order), it.into())),
             Op::Share(it) => drop(self.memory.insert((it.address, it.order), it.into())),
             Op::Map(it) => drop(self.memory.insert((it.address, it.order), it.into())),
+            Op::CreateArray(it) => drop(self.memory.insert((it.address, it.order), it.into())),
+            Op::CreateTexture(it) => {
+                self.textures.insert((it.context, it.value, it.is_surface), (it.address, HeldOp::new(op)));
+            }
+            Op::DestroyTexture(it) => drop(self.textures.remove(&(it.context, it.value, it.is_surface))),
             Op::AllocateInStream(AllocateInStream { order, stream, address, bytes }) => {
                 let context = self.streams.get(&stream).map_or(Handle(0), |it| it.context);
                 self.hold(&Allocate { order, context, address, bytes }.into());
@@ -122,7 +130,11 @@ impl Ledger {
     }
 
     /// The operations that have been withheld and still matter. Each has its first order.
-    pub fn held(&self) -> impl Iterator<Item = Op<'static>> {
+    pub fn held(&self) -> impl Iterator<Item = Op<'_>> {
+        // A texture can outlast its memory, and then cannot be made again.
+        let contents = if self.textures.is_empty() { Vec::new() } else { self.contents() };
+        let textures = (self.textures.values())
+            .filter(move |(address, _)| contents.iter().any(|it| it.range.contains(address)));
         let backings =
             self.backings.values().flat_map(|&(made, released)| [Some(made.into()), released.map(Op::from)]);
         (self.memory.values().copied().chain(backings.flatten()))
@@ -131,6 +143,7 @@ impl Ledger {
             .chain(self.events.values().map(|&it| it.into()))
             .chain(self.attributes.values().map(|&it| it.into()))
             .chain(self.doubts.iter().map(|&it| it.into()))
+            .chain(textures.map(|it| it.1.get()))
     }
 
     /// Shared memory is not among these, since the host's view of it is followed.
@@ -142,6 +155,7 @@ impl Ledger {
             Op::Map(it) => {
                 Some((it.address..it.address + it.bytes, self.backings.get(&it.backing)?.0.device, false))
             }
+            Op::CreateArray(it) => Some((it.range(), *self.contexts.get(&it.context)?, false)),
             _ => None,
         });
         let variables = self.modules.values().flat_map(|(context, ranges)| {
@@ -159,13 +173,38 @@ mod tests {
     fn after(ops: &[Op<'static>]) -> Vec<Op<'static>> {
         let mut ledger = Ledger::default();
         ops.iter().for_each(|op| assert_eq!(ledger.follow(op), Fate::Withheld));
-        ledger.held().collect()
+        Box::leak(Box::new(ledger)).held().collect()
     }
 
     #[test]
     fn a_free_that_is_recorded_late_ends_the_earlier_allocation() {
         let allocate = |order| Op::from(Allocate { order, context: Handle(1), address: 64, bytes: 8 });
         assert_eq!(after(&[allocate(1), allocate(3), Free { order: 2, address: 64 }.into()]), [allocate(3)]);
+    }
+
+    #[test]
+    fn a_texture_is_held_while_both_it_and_its_memory_exist() {
+        let (context, address, value) = (Handle(1), 64, 3);
+        let array = CreateArray {
+            order: 1,
+            context,
+            address,
+            size: [4, 2, 0],
+            element_bytes: 4,
+            ..Default::default()
+        };
+        let texture =
+            CreateTexture { order: 2, context, value, is_surface: false, address, description: &[7] };
+        let made: [Op<'_>; 2] = [array.into(), texture.into()];
+        let destroy = |is_surface| Op::from(DestroyTexture { order: 3, context, value, is_surface });
+        for (last, left) in [(destroy(true), 2), (destroy(false), 1), (Free { order: 3, address }.into(), 0)]
+        {
+            let mut ledger = Ledger::default();
+            ledger.follow(&CreateContext { order: 0, context, device: DeviceId(0) }.into());
+            made.iter().chain([&last]).for_each(|op| assert_eq!(ledger.follow(op), Fate::Withheld));
+            assert_eq!(Vec::from_iter(ledger.held()), made[..left]);
+            assert_eq!(ledger.contents().pop().map(|it| it.range), (left > 0).then_some(64..96));
+        }
     }
 
     #[test]

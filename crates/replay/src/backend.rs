@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
+use gpureel_format::op::{
+    CreateArray, CreateTexture, DestroyTexture, Fill, Launch, Parameter, StreamKind, WaitForValue,
+};
 
 /// A GPU of this machine, by its place in [`Backend::gpus`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,6 +67,10 @@ pub type Side = (End, u64);
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
+fn no_textures() -> BackendError {
+    BackendError::Refused("arrays, textures and surfaces cannot be replayed on this vendor's GPUs".to_owned())
+}
+
 /// A vendor's driver, with the recorded addresses reserved.
 ///
 /// The engine passes only device addresses that a [`Plan`](crate::Plan) has checked. Work in a stream is
@@ -91,6 +97,20 @@ pub trait Backend {
     fn map(&mut self, range: Range<u64>, backing: &Self::Backing, offset: u64) -> Result;
     /// Undoes exactly one [`Backend::map`].
     fn unmap(&mut self, range: Range<u64>) -> Result;
+
+    /// From here on, copies and fills of bytes reach the array at its addresses.
+    fn create_array(&mut self, _: Ordinal, _: CreateArray) -> Result {
+        Err(no_textures())
+    }
+    fn destroy_array(&mut self, _: Ordinal, _: CreateArray) -> Result {
+        Err(no_textures())
+    }
+    fn create_texture(&mut self, _: Ordinal, _: &CreateTexture<'_>) -> Result {
+        Err(no_textures())
+    }
+    fn destroy_texture(&mut self, _: Ordinal, _: DestroyTexture) -> Result {
+        Err(no_textures())
+    }
 
     /// Allocates at an address that was not recorded.
     fn allocate_scratch(&mut self, gpu: Ordinal, bytes: u64) -> Result<u64>;

@@ -125,6 +125,11 @@ impl<'r, B: Backend> Engine<'r, B> {
             Op::Unmap(it) => {
                 self.live.regions(it.address..it.address.saturating_add(it.bytes)).copied().collect()
             }
+            Op::DestroyTexture(it) if self.live.has_texture(it.context, it.value, it.is_surface) => {
+                self.wait_for_all()?;
+                self.backend.destroy_texture(self.target(it.context)?.1, it)?;
+                Vec::new()
+            }
             _ => Vec::new(),
         };
         let applied = self.live.apply(op);
@@ -137,6 +142,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             | Op::Free(_)
             | Op::FreeInStream(_)
             | Op::Unmap(_)
+            | Op::DestroyTexture(_)
             | Op::Pin(_)
             | Op::Unpin(_)
             | Op::Fault(_)
@@ -164,6 +170,14 @@ impl<'r, B: Backend> Engine<'r, B> {
             Op::CreateBacking(it) => self.memory.create_backing(&mut self.backend, it)?,
             Op::ReleaseBacking(it) => self.memory.release_backing(&mut self.backend, it.backing)?,
             Op::Map(it) => self.memory.map(&mut self.backend, it)?,
+            Op::CreateArray(it) => {
+                let device = self.target(it.context)?.0;
+                self.memory.create_array(&mut self.backend, device, it)?;
+            }
+            Op::CreateTexture(it) => {
+                let texture = CreateTexture { address: self.moved.forward.address(it.address), ..it };
+                self.backend.create_texture(self.target(it.context)?.1, &texture)?;
+            }
 
             Op::LoadModule(it) => {
                 let module =
@@ -300,7 +314,7 @@ impl<'r, B: Backend> Engine<'r, B> {
     }
 
     fn release(&mut self, region: Region, by: &Op<'_>) -> Result<()> {
-        if let Op::FreeInStream(it) = by {
+        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_)) = (by, region) {
             let (stream, gpu) = &self.streams[&it.stream];
             return Ok(self.memory.free_in_stream(&mut self.backend, region.range(), stream, *gpu)?);
         }
@@ -309,6 +323,7 @@ impl<'r, B: Backend> Engine<'r, B> {
         Ok(match region {
             Region::Allocation(_) | Region::Shared(_) => self.memory.free(&mut self.backend, region.range()),
             Region::Mapping(_) | Region::Variable(_) => self.backend.unmap(region.range()),
+            Region::Array(it) => self.backend.destroy_array(self.target(it.context)?.1, it),
         }?)
     }
 

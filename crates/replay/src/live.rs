@@ -3,17 +3,17 @@
 //! Each entry is the operation that made it. Applying an operation checks it against the table, so that
 //! whatever follows can take its handles and addresses on trust.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gpureel_format::op::*;
-use gpureel_format::{DeviceId, Extent, Handle};
+use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Extent, Handle};
 
 /// What is wrong with an operation, as words that follow "it".
 pub type Checked<T = ()> = Result<T, String>;
 
 /// No GPU has addresses past this.
-const ADDRESS_LIMIT: u64 = 1 << 57;
+const ADDRESS_LIMIT: u64 = ARRAY_ADDRESSES.start;
 /// No kernel has more.
 pub const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 
@@ -24,15 +24,27 @@ pub enum Region {
     Shared(Allocate),
     Mapping(Map),
     Variable(Variable),
+    Array(CreateArray),
 }
 
 impl Region {
     pub fn range(&self) -> Range<u64> {
-        let (Region::Allocation(Allocate { address, bytes, .. })
-        | Region::Shared(Allocate { address, bytes, .. })
-        | Region::Mapping(Map { address, bytes, .. })
-        | Region::Variable(Variable { address, bytes, .. })) = *self;
-        address..address.saturating_add(bytes)
+        match *self {
+            Region::Allocation(Allocate { address, bytes, .. })
+            | Region::Shared(Allocate { address, bytes, .. })
+            | Region::Mapping(Map { address, bytes, .. })
+            | Region::Variable(Variable { address, bytes, .. }) => address..address.saturating_add(bytes),
+            Region::Array(it) => it.range(),
+        }
+    }
+
+    /// The context of one that [`Free`] ends.
+    fn owner(&self) -> Option<Handle> {
+        match self {
+            Region::Allocation(it) | Region::Shared(it) => Some(it.context),
+            Region::Array(it) => Some(it.context),
+            Region::Mapping(_) | Region::Variable(_) => None,
+        }
     }
 }
 
@@ -69,6 +81,8 @@ pub struct Live {
     streams: BTreeMap<Handle, Handle>,
     events: BTreeMap<Handle, Handle>,
     functions: BTreeMap<Handle, Kernel>,
+    /// The context and the value of each, and whether it is a surface.
+    textures: BTreeSet<(Handle, u64, bool)>,
     /// The bytes that allocations and backings take on each GPU.
     pub in_use: BTreeMap<DeviceId, u64>,
 }
@@ -109,6 +123,7 @@ impl Live {
                 Region::Shared(_) => ("host buffer", Default::default()),
                 Region::Mapping(_) => ("mapping", Default::default()),
                 Region::Variable(it) => ("variable", it.name),
+                Region::Array(_) => ("array", Default::default()),
             };
             Buffer { range: region.range(), kind, name }
         })
@@ -124,7 +139,12 @@ impl Live {
             Region::Allocation(it) | Region::Shared(it) => self.device_of_context(it.context),
             Region::Mapping(it) => Ok(find(&self.backings, it.backing, "memory")?.made.device),
             Region::Variable(it) => self.device_of_module(it.module),
+            Region::Array(it) => self.device_of_context(it.context),
         }
+    }
+
+    pub fn has_texture(&self, context: Handle, value: u64, is_surface: bool) -> bool {
+        self.textures.contains(&(context, value, is_surface))
     }
 
     /// Whether an address is in pinned memory that a replay does not have.
@@ -138,13 +158,12 @@ impl Live {
         let owned = |table: &BTreeMap<Handle, Handle>| -> Vec<Handle> {
             table.iter().filter(|&(_, &owner)| owner == context).map(|(&handle, _)| handle).collect()
         };
-        let frees = self.regions.values().filter_map(|region| match region {
-            Region::Allocation(it) | Region::Shared(it) if it.context == context => {
-                Some(Free { order: 0, address: it.address }.into())
-            }
-            _ => None,
-        });
+        let textures = (self.textures.iter().filter(|it| it.0 == context))
+            .map(|&(_, value, is_surface)| DestroyTexture { order: 0, context, value, is_surface }.into());
+        let frees = (self.regions.iter().filter(|it| it.1.owner() == Some(context)))
+            .map(|(&address, _)| Free { order: 0, address }.into());
         std::iter::once(WaitForContext { order: 0, context }.into())
+            .chain(textures)
             .chain(frees)
             .chain(owned(&self.modules).into_iter().map(|module| UnloadModule { order: 0, module }.into()))
             .chain(owned(&self.streams).into_iter().map(|stream| DestroyStream { order: 0, stream }.into()))
@@ -173,13 +192,29 @@ impl Live {
                 self.add_region(Region::Shared(Allocate { order, context, address, bytes }))?;
                 self.take_memory(self.device_of_context(context)?, bytes)
             }
-            Op::Free(it) => match self.regions.remove(&it.address) {
-                Some(Region::Allocation(freed) | Region::Shared(freed)) => {
-                    self.return_memory(self.device_of_context(freed.context)?, freed.bytes);
-                    Ok(())
-                }
-                _ => Err(format!("frees {:#x}, which is not allocated", it.address)),
-            },
+            Op::CreateArray(it) if it.levels > CreateArray::MOST_LEVELS => {
+                Err(format!("makes an array of {} levels", it.levels))
+            }
+            Op::CreateArray(it) => {
+                self.add_region(Region::Array(it))?;
+                self.take_memory(self.device_of_context(it.context)?, it.bytes())
+            }
+            Op::CreateTexture(it) => {
+                self.device_of_context(it.context).and(self.covers(Extent::linear(it.address, 1)))?;
+                let is_new = self.textures.insert((it.context, it.value, it.is_surface));
+                is_new.then_some(()).ok_or_else(|| "makes one texture twice".to_owned())
+            }
+            Op::DestroyTexture(it) => {
+                self.textures.remove(&(it.context, it.value, it.is_surface));
+                Ok(())
+            }
+            Op::Free(Free { address, .. }) => {
+                let freed = self.regions.remove(&address).and_then(|it| Some((it.owner()?, it.range().end)));
+                let (context, end) =
+                    freed.ok_or_else(|| format!("frees {address:#x}, which is not allocated"))?;
+                self.return_memory(self.device_of_context(context)?, end - address);
+                Ok(())
+            }
             Op::AllocateInStream(AllocateInStream { order, stream, address, bytes }) => {
                 let context = *find(&self.streams, stream, "a stream")?;
                 self.apply(&Allocate { order, context, address, bytes }.into())
@@ -282,7 +317,8 @@ impl Live {
 
     fn add_region(&mut self, region: Region) -> Checked {
         let Range { start, end } = region.range();
-        if start == 0 || start == end || end > ADDRESS_LIMIT {
+        let room = if let Region::Array(_) = region { ARRAY_ADDRESSES } else { 1..ADDRESS_LIMIT };
+        if start < room.start || start == end || end > room.end {
             return Err(format!("puts memory at {start:#x}..{end:#x}, where none can be"));
         }
         if self.regions.range(..end).next_back().is_some_and(|(_, other)| other.range().end > start) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use gpureel_format::op::{CreateBacking, Fill, Map, StreamKind};
+use gpureel_format::op::{CreateArray, CreateBacking, Fill, Map, StreamKind};
 use gpureel_format::{DeviceId, Handle};
 
 use crate::pages::Pages;
@@ -112,6 +112,11 @@ impl<B: Backend> Memory<B> {
             self.settle(backend, |backend, _, freed| backend.has_ended(freed))?;
         }
         Ok(())
+    }
+
+    pub fn create_array(&mut self, backend: &mut B, device: DeviceId, op: CreateArray) -> Result {
+        backend.create_array(self.gpus[&device].ordinal, op)?;
+        self.initialise(backend, device, op.range(), None)
     }
 
     pub fn create_backing(&mut self, backend: &mut B, op: CreateBacking) -> Result {

@@ -75,7 +75,11 @@ impl Order {
                 return Link::Wait(tips);
             }
             // A driver lets the GPU finish before it takes any of these away.
-            Op::Free(_) | Op::Unmap(_) | Op::UnloadModule(_) | Op::DestroyContext(_) => {
+            Op::Free(_)
+            | Op::Unmap(_)
+            | Op::UnloadModule(_)
+            | Op::DestroyTexture(_)
+            | Op::DestroyContext(_) => {
                 return Link::Wait(self.tips(|_, _| true));
             }
             _ => {}

@@ -115,7 +115,14 @@ impl Plan {
                 }
                 _ => {}
             }
-            if matches!(op, Op::Allocate(_) | Op::AllocateInStream(_) | Op::CreateBacking(_) | Op::Share(_)) {
+            if matches!(
+                op,
+                Op::Allocate(_)
+                    | Op::AllocateInStream(_)
+                    | Op::CreateBacking(_)
+                    | Op::Share(_)
+                    | Op::CreateArray(_)
+            ) {
                 for (&device, &bytes) in &live.in_use {
                     peaks.entry(device).and_modify(|peak| *peak = bytes.max(*peak)).or_insert(bytes);
                 }

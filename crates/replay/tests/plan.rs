@@ -2,7 +2,9 @@
 
 use gpureel_format::fact::Vendor;
 use gpureel_format::op::*;
-use gpureel_format::{BlockList, Family, Handle, Payload, ProcessId, Reel, Sink, Source, Writer};
+use gpureel_format::{
+    ARRAY_ADDRESSES, BlockList, Family, Handle, Payload, ProcessId, Reel, Sink, Source, Writer,
+};
 use gpureel_replay::{Error, Plan};
 
 const PROCESS: ProcessId = ProcessId(1);
@@ -117,6 +119,53 @@ fn what_makes_no_sense_is_named_before_anything_runs() {
     ] {
         let message = changed(name, change).unwrap_err().to_string();
         assert!(message.contains(words), "{name}: {message}");
+    }
+}
+
+/// Plans these operations, after one that makes context 1 and one that makes stream 2.
+fn made_up(ops: &[Op<'_>]) -> Result<Plan, Error> {
+    let (reel, mut writer, context) = (open("chase"), Writer::new(Vec::new()), Handle(1));
+    reel.strings().for_each(|string| _ = writer.intern(string));
+    reel.facts().iter().for_each(|fact| writer.fact(&fact));
+    let first: [Op<'_>; 2] = [
+        CreateContext { order: 1, context, device: reel.facts().devices[0].id }.into(),
+        CreateStream { order: 2, context, stream: Handle(2), ..Default::default() }.into(),
+    ];
+    first.iter().chain(ops).for_each(|op| writer.op(PROCESS, op).unwrap());
+    Plan::new(&Reel::from_bytes(writer.finish().unwrap()).unwrap(), PROCESS)
+}
+
+#[test]
+fn an_array_takes_memory_but_no_addresses_and_bounds_its_copies() {
+    let (context, stream, address) = (Handle(1), Handle(2), ARRAY_ADDRESSES.start);
+    let array = CreateArray {
+        order: 3,
+        context,
+        address,
+        size: [8, 4, 0],
+        element_bytes: 4,
+        levels: 2,
+        ..Default::default()
+    };
+    let texture = |order| CreateTexture { order, context, value: 1, address, ..Default::default() }.into();
+    let read = |bytes| Download { order: 4, stream, address, bytes, ..Default::default() }.into();
+    let destroy = DestroyTexture { order: 6, context, value: 1, is_surface: false }.into();
+    let end = DestroyContext { order: 8, context }.into();
+
+    let plan = made_up(&[array.into(), read(160), texture(5), destroy, texture(7), end]).unwrap();
+    assert_eq!((plan.gpus[0].memory_bytes, plan.addresses.len()), (4 * (32 + 8), 0));
+    for (ops, words) in [
+        (&[array.into(), read(161)][..], "outside any recorded allocation"),
+        (&[array.into(), Free { order: 4, address }.into(), texture(5)], "outside any recorded allocation"),
+        (&[array.into(), texture(4), texture(5)], "one texture twice"),
+        (&[CreateArray { address: 1 << 40, ..array }.into()], "where none can be"),
+        (&[CreateArray { element_bytes: 0, ..array }.into()], "where none can be"),
+        (&[CreateArray { size: [u32::MAX; 3], ..array }.into()], "where none can be"),
+        (&[CreateArray { levels: 33, ..array }.into()], "33 levels"),
+        (&[Allocate { order: 3, context, address, bytes: 8 }.into()], "where none can be"),
+    ] {
+        let message = made_up(ops).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
     }
 }
 

@@ -46,6 +46,14 @@ pub fn add(tests: &mut Tests) {
         has(&unfinished, json!({"first_launch": 121, "last_launch": 200}))?;
         Ok(unfinished["kernel"].to_string())
     });
+    for program in ["textures", "surfaces"] {
+        tests.add(format!("debug {program}"), move |rig| {
+            rig.record("capture", program)?.exited(0)?;
+            finds(rig, "nondeterminism", None)?;
+            rig.gpureel(&format!("extract --launch 2 -o one.reel {FILE}"), &[])?.exited(0)?;
+            Ok(format!("{} checks", rig.replay("one.reel", "identical")?["checks"]))
+        });
+    }
     tests.add("debug swap", swap);
     tests.add("debug memtrace", |rig| {
         rig.record("capture", "strided")?.exited(0)?;

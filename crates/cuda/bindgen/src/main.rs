@@ -12,6 +12,7 @@ const DRIVER_FUNCTIONS: &str = "
     cuDevicePrimaryCtxRetain cuCtx(SetCurrent|PushCurrent_v2|PopCurrent_v2|Synchronize|SetLimit)
     cuMem(Alloc_v2|Free_v2|AddressReserve|Create|Release|Map|Unmap|SetAccess|HostAlloc|GetInfo_v2|GetAllocationGranularity)
     cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemcpy2DAsync_v2 cuMemsetD(2D)?(8|16|32)Async cuStreamWaitValue(32|64)_v2
+    cuMemcpy3DAsync_v2 cuArray(3DCreate_v2|Destroy) cuMipmappedArray(Create|GetLevel|Destroy) cu(Tex|Surf)Object(Create|Destroy)
     cuModule(LoadData|Unload|GetFunction|GetGlobal_v2|GetFunctionCount|EnumerateFunctions) cuLibraryGetModule
     cuKernel(GetFunction|GetParamInfo) cuFunc(GetModule|GetName|GetParamInfo|GetAttribute|SetAttribute) cuLaunchKernelEx
     cuStream(CreateWithPriority|Destroy_v2|GetCtx|GetFlags|GetPriority|IsCapturing|Synchronize|WaitEvent)
@@ -82,7 +83,7 @@ fn main() -> anyhow::Result<()> {
         .allowlist_function(any_of(DRIVER_FUNCTIONS))
         .allowlist_type(any_of(DRIVER_TYPES))
         .allowlist_type(parameters.collect::<Vec<_>>().join("|"))
-        .allowlist_var("CU_MEMHOSTALLOC_PORTABLE");
+        .allowlist_var("CU_MEMHOSTALLOC_PORTABLE|CUDA_ARRAY3D_(LAYERED|CUBEMAP|SPARSE|DEFERRED_MAPPING)");
     let cupti = base()
         .dynamic_library_name("Cupti")
         .raw_line("use super::driver::*;")

@@ -49,11 +49,10 @@ pub const FAMILIES: Families = Families(&[
     // A graph is read when it is instantiated.
     (Timed, Role::Other, "Graph* StreamUpdateCaptureDependencies"),
 
-    (Unsupported, Role::Copy, "
-        MemcpyAto* MemcpyDtoA MemcpyHtoA* MemBatchDecompressAsync"),
+    (Unsupported, Role::Copy, "MemBatchDecompressAsync"),
     (Unsupported, Role::Launch, "Launch LaunchGrid LaunchGridAsync"),
     (Unsupported, Role::Other, "
         LaunchCooperativeKernelMultiDevice FuncSetBlockShape FuncSetSharedSize ParamSet*
         StreamBeginCaptureToCig StreamEndCaptureToCig MemDiscard* MemMapArrayAsync
-        Array* MipmappedArray* Tex* Surf* GreenCtx* CtxFromGreenCtx CtxRecordEvent CtxWaitEvent"),
+        TexRef* SurfRef* GreenCtx* CtxFromGreenCtx CtxRecordEvent CtxWaitEvent"),
 ]);

@@ -6,6 +6,7 @@
 //!
 //! An ignored call gets no callback, which matters: PyTorch makes over a dozen of them for each launch.
 
+pub mod arrays;
 mod families;
 pub mod request;
 pub mod shapes;
@@ -63,7 +64,8 @@ mod tests {
             ("cuMemcpyHtoD", Class::Unsupported, Role::Copy),
             ("cuMemcpy2DAsync_v2", Class::Replayed, Role::Copy),
             ("cuMemAlloc_v9", Class::Unsupported, Role::Allocate),
-            ("cuMemcpyHtoA_v2", Class::Unsupported, Role::Copy),
+            ("cuMemcpyHtoA_v2", Class::Replayed, Role::Copy),
+            ("cuTexRefSetArray", Class::Unsupported, Role::Other),
             ("cuGraphLaunch", Class::Replayed, Role::GraphLaunch),
             ("cuGraphicsMapResources", Class::External, Role::Other),
             ("cuIpcGetMemHandle", Class::External, Role::Other),

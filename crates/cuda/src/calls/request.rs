@@ -3,14 +3,14 @@
 //! A pointer to an output may be read only after the call has succeeded.
 
 use std::ffi::{c_char, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use gpureel_format::Dim3;
 use gpureel_format::event::{Memory, Role};
 use gpureel_probe::Edge;
 use gpureel_tracker::{self as tracker, Access, Class, Location, MemoryRequest, Passed, Raw, StreamRequest};
 
-use super::shapes;
+use super::shapes::{self, Run};
 use crate::sys::driver::*;
 
 /// What a call asks for, whichever of the API's many spellings it uses.
@@ -19,6 +19,7 @@ pub enum Request {
     Launch(Launch),
     Code(CodeRequest),
     Graph(GraphRequest),
+    Array(ArrayRequest),
     /// Something that is the same for every vendor.
     Common(tracker::Request),
 }
@@ -70,6 +71,28 @@ pub enum GraphRequest {
     Launch(CUstream, CUgraphExec),
     Update(CUgraphExec, CUgraph),
     Change(CUgraphExec, CUgraphNode, NodeChange),
+}
+
+/// A call on an array, a texture or a surface.
+#[derive(Clone, Copy)]
+pub enum ArrayRequest {
+    CreateFlat(*const CUarray, *const CUDA_ARRAY_DESCRIPTOR),
+    Create(*const CUarray, *const CUDA_ARRAY3D_DESCRIPTOR),
+    CreateMipmap(*const CUmipmappedArray, *const CUDA_ARRAY3D_DESCRIPTOR, u32),
+    GetLevel(*const CUarray, CUmipmappedArray, u32),
+    /// Of either kind.
+    Destroy(Raw),
+    /// A surface has no sampling.
+    CreateTexture {
+        value: *const u64,
+        resource: *const CUDA_RESOURCE_DESC,
+        sampling: *const CUDA_TEXTURE_DESC,
+        view: *const CUDA_RESOURCE_VIEW_DESC,
+    },
+    DestroyTexture {
+        value: u64,
+        is_surface: bool,
+    },
 }
 
 /// A change to a node of an executable graph.
@@ -183,6 +206,10 @@ fn pitched<T>(
     Request::Common(unsafe { read(copy, stream) })
 }
 
+fn copy_run(to: Run, from: Run, bytes: usize, stream: Option<CUstream>) -> Request {
+    Request::Common(shapes::copy_run(to, from, bytes, stream))
+}
+
 fn between_peers(copy: Request) -> Request {
     match copy {
         Request::Common(tracker::Request::Copy(copy)) => Request::Common(tracker::Request::PeerCopy(copy)),
@@ -227,6 +254,38 @@ decoded! {
     Replayed Copy "cuMemcpy3DBatchAsync": cuMemcpy3DBatchAsync_params |p| => Request::Common(shapes::batch_3d(p.opList, p.numOps, p.hStream));
     Replayed Copy "cuMemcpy3DBatchAsync_v2": cuMemcpy3DBatchAsync_v2_params |p| => Request::Common(shapes::batch_3d(p.opList, p.numOps, p.hStream));
     Replayed Copy "cuMemcpy3DWithAttributesAsync": cuMemcpy3DWithAttributesAsync_params |p| => Request::Common(shapes::batch_3d(p.op, 1, p.hStream));
+
+    Replayed Copy "cuMemcpyHtoA_v2" | "cuMemcpyDtoA_v2": cuMemcpyDtoA_v2_params |p| =>
+        copy_run(Run::In(p.dstArray, p.dstOffset), Run::At(p.srcDevice), p.ByteCount, None);
+    Replayed Copy "cuMemcpyAtoH_v2" | "cuMemcpyAtoD_v2": cuMemcpyAtoD_v2_params |p| =>
+        copy_run(Run::At(p.dstDevice), Run::In(p.srcArray, p.srcOffset), p.ByteCount, None);
+    Replayed Copy "cuMemcpyAtoA_v2": cuMemcpyAtoA_v2_params |p| =>
+        copy_run(Run::In(p.dstArray, p.dstOffset), Run::In(p.srcArray, p.srcOffset), p.ByteCount, None);
+    Replayed Copy "cuMemcpyHtoAAsync_v2": cuMemcpyHtoAAsync_v2_params |p| =>
+        copy_run(Run::In(p.dstArray, p.dstOffset), Run::At(p.srcHost as u64), p.ByteCount, Some(p.hStream));
+    Replayed Copy "cuMemcpyAtoHAsync_v2": cuMemcpyAtoHAsync_v2_params |p| =>
+        copy_run(Run::At(p.dstHost as u64), Run::In(p.srcArray, p.srcOffset), p.ByteCount, Some(p.hStream));
+
+    Replayed Allocate "cuArrayCreate_v2": cuArrayCreate_v2_params |p| =>
+        Request::Array(ArrayRequest::CreateFlat(p.pHandle, p.pAllocateArray));
+    Replayed Allocate "cuArray3DCreate_v2": cuArray3DCreate_v2_params |p| =>
+        Request::Array(ArrayRequest::Create(p.pHandle, p.pAllocateArray));
+    Replayed Allocate "cuMipmappedArrayCreate": cuMipmappedArrayCreate_params |p| =>
+        Request::Array(ArrayRequest::CreateMipmap(p.pHandle, p.pMipmappedArrayDesc, p.numMipmapLevels));
+    Replayed Other "cuMipmappedArrayGetLevel": cuMipmappedArrayGetLevel_params |p| =>
+        Request::Array(ArrayRequest::GetLevel(p.pLevelArray, p.hMipmappedArray, p.level));
+    Replayed Free "cuArrayDestroy" | "cuMipmappedArrayDestroy": cuArrayDestroy_params |p| =>
+        Request::Array(ArrayRequest::Destroy(p.hArray as Raw));
+    Replayed Other "cuTexObjectCreate": cuTexObjectCreate_params |p| => Request::Array(ArrayRequest::CreateTexture {
+        value: p.pTexObject, resource: p.pResDesc, sampling: p.pTexDesc, view: p.pResViewDesc,
+    });
+    Replayed Other "cuSurfObjectCreate": cuSurfObjectCreate_params |p| => Request::Array(ArrayRequest::CreateTexture {
+        value: p.pSurfObject, resource: p.pResDesc, sampling: null(), view: null(),
+    });
+    Replayed Other "cuTexObjectDestroy": cuTexObjectDestroy_params |p| =>
+        Request::Array(ArrayRequest::DestroyTexture { value: p.texObject, is_surface: false });
+    Replayed Other "cuSurfObjectDestroy": cuSurfObjectDestroy_params |p| =>
+        Request::Array(ArrayRequest::DestroyTexture { value: p.surfObject, is_surface: true });
 
     Replayed Fill "cuMemsetD2D8_v2": cuMemsetD2D8_v2_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.uc, [p.Width, p.Height], null_mut());
     Replayed Fill "cuMemsetD2D8Async": cuMemsetD2D8Async_params |p| => fill_rows(p.dstDevice, p.dstPitch, p.uc, [p.Width, p.Height], p.hStream);

@@ -3,9 +3,10 @@
 use gpureel_format::op::Fill;
 use gpureel_tracker::{Copy, Pitched, Raw, Request, StreamRequest, fill_of_rows};
 
+use super::arrays;
 use crate::sys::driver::*;
 
-const ARRAY: Request = Request::Unsupported("it copies to or from an array");
+const ARRAY: Request = Request::Unsupported("it copies to or from an array that was not followed");
 
 /// Reads one of the structures that name each side's fields alike. `$rest` gives the two sides' slices and rows
 /// in a slice, and how many slices there are.
@@ -19,29 +20,27 @@ macro_rules! pitched {
             let ([to, from], slices): ([[usize; 2]; 2], usize) = $rest;
             let side = |kind,
                         host: *const std::ffi::c_void,
-                        device,
+                        (device, array),
                         [x, y, pitch]: [usize; 3],
                         [z, rows]: [usize; 2]| {
                 let base = if kind == CU_MEMORYTYPE_HOST { host as u64 } else { device };
                 let position = [x, y, z].map(|it| it as u64);
-                (kind != CU_MEMORYTYPE_ARRAY).then_some(Pitched {
-                    base,
-                    position,
-                    pitch: pitch as u64,
-                    rows_in_slice: rows as u64,
-                })
+                match kind {
+                    CU_MEMORYTYPE_ARRAY => arrays::known().level(array).map(|it| arrays::side(it, position)),
+                    _ => Some(Pitched { base, position, pitch: pitch as u64, rows_in_slice: rows as u64 }),
+                }
             };
             let to = side(
                 $it.dstMemoryType,
                 $it.dstHost,
-                $it.dstDevice,
+                ($it.dstDevice, $it.dstArray),
                 [$it.dstXInBytes, $it.dstY, $it.dstPitch],
                 to,
             );
             let from = side(
                 $it.srcMemoryType,
                 $it.srcHost,
-                $it.srcDevice,
+                ($it.srcDevice, $it.srcArray),
                 [$it.srcXInBytes, $it.srcY, $it.srcPitch],
                 from,
             );
@@ -87,25 +86,48 @@ pub fn batch_3d(copies: *const CUDA_MEMCPY3D_BATCH_OP, count: usize, stream: CUs
     unsafe fn get([copies, stream, ..]: [usize; 4], index: usize) -> Request {
         // SAFETY: this is the call's array, and the index is within it.
         let copy = unsafe { &*(copies as *const CUDA_MEMCPY3D_BATCH_OP).add(index) };
-        let extent = [copy.extent.width, copy.extent.height, copy.extent.depth].map(|it| it as u64);
-        let side = |operand: &CUmemcpy3DOperand| {
+        let level = |operand: &CUmemcpy3DOperand| {
             // SAFETY: any bits will do for this member.
-            let it = unsafe { operand.op.ptr };
-            let or_packed = |given: usize, packed| if given == 0 { packed } else { given as u64 };
+            let array = unsafe { operand.op.array.array };
+            (operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY).then(|| arrays::known().level(array)).flatten()
+        };
+        // Widths are in an array's elements, if there is one.
+        let element_bytes = level(&copy.dst).or(level(&copy.src)).map_or(1, |it| it.element_bytes);
+        let bytes = |elements: usize| (elements as u64).saturating_mul(element_bytes);
+        let extent = [bytes(copy.extent.width), copy.extent.height as u64, copy.extent.depth as u64];
+        let side = |operand: &CUmemcpy3DOperand| {
+            // SAFETY: any bits will do for these members.
+            let (it, CUoffset3D { x, y, z }) = unsafe { (operand.op.ptr, operand.op.array.offset) };
+            if operand.type_ != CU_MEMCPY_OPERAND_TYPE_POINTER {
+                return level(operand).map(|it| arrays::side(it, [bytes(x), y as u64, z as u64]));
+            }
+            let or_packed = |given: u64, packed| if given == 0 { packed } else { given };
             let (pitch, rows_in_slice) =
-                (or_packed(it.rowLength, extent[0]), or_packed(it.layerHeight, extent[1]));
-            (operand.type_ == CU_MEMCPY_OPERAND_TYPE_POINTER).then_some(Pitched {
-                base: it.ptr,
-                position: [0; 3],
-                pitch,
-                rows_in_slice,
-            })
+                (or_packed(bytes(it.rowLength), extent[0]), or_packed(it.layerHeight as u64, extent[1]));
+            Some(Pitched { base: it.ptr, position: [0; 3], pitch, rows_in_slice })
         };
         let sides = side(&copy.dst).zip(side(&copy.src));
         sides
             .map_or(ARRAY, |sides| Request::Copy(Copy::pitched(sides.into(), extent).in_stream(Some(stream))))
     }
     several(copies, count, stream, get)
+}
+
+/// One side of a copy of bytes that lie together.
+#[derive(Clone, Copy)]
+pub enum Run {
+    At(u64),
+    /// This many bytes into an array.
+    In(CUarray, usize),
+}
+
+pub fn copy_run(to: Run, from: Run, bytes: usize, stream: Option<CUstream>) -> Request {
+    let address = |side| match side {
+        Run::At(address) => Some(address),
+        Run::In(array, offset) => Some(arrays::known().level(array)?.address.wrapping_add(offset as u64)),
+    };
+    let copy = |(to, from)| Request::copy(to, from, bytes as u64, stream.map(|it| it as Raw));
+    address(to).zip(address(from)).map_or(ARRAY, copy)
 }
 
 pub fn write_value(stream: CUstream, address: u64, value: u64, width: u32) -> Request {
@@ -167,5 +189,16 @@ mod tests {
         let Request::Copy(Copy { to, from, extent, pitches, blocking, .. }) = plain else { panic!() };
         assert_eq!((to, from, extent, pitches, blocking), (5000, 1201, [5, 4, 2], [[8, 32], [10, 60]], true));
         assert!(matches!(array, Request::Unsupported(_)));
+
+        let made =
+            gpureel_format::op::CreateArray { size: [3, 5, 7], element_bytes: 4, ..Default::default() };
+        let start = arrays::known().add(55, made, &[55 as _]).unwrap().address;
+        let into_array =
+            CUDA_MEMCPY3D { dstMemoryType: CU_MEMORYTYPE_ARRAY, dstArray: 55 as _, dstY: 1, dstZ: 2, ..copy };
+        // SAFETY: it is a local.
+        let Request::Copy(Copy { to, pitches, .. }) = (unsafe { copy_3d(&into_array, None) }) else {
+            panic!()
+        };
+        assert_eq!((to - start, pitches[0]), (2 * 60 + 12, [12, 60]));
     }
 }

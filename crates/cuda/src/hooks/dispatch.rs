@@ -179,6 +179,7 @@ impl Tracer {
                 }
                 Some(Request::Launch(launch)) => self.before_launch(call, &launch)?,
                 Some(Request::Graph(request)) => self.before_graph(call, request)?,
+                Some(Request::Array(request)) => self.before_array(call, request)?,
                 _ => {}
             }
         }
@@ -229,6 +230,7 @@ impl Tracer {
                 Request::Common(request) => self.tracker.after(call.caller, request, event),
                 Request::Code(request) => self.after_code(call, request),
                 Request::Graph(request) => self.after_graph(call, request, event),
+                Request::Array(request) => self.after_array(call, request, event),
             }
         }
     }

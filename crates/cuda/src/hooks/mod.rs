@@ -10,6 +10,7 @@
 //! - A handle reaches the driver only after the program's own call has succeeded with it.
 
 mod activity;
+mod arrays;
 mod buffers;
 mod cubin;
 mod devices;

@@ -23,7 +23,7 @@ unsafe fn copy_step(copy: *const CUDA_MEMCPY3D) -> Step {
     // SAFETY: as the caller promises.
     match unsafe { shapes::copy_3d(copy, None) } {
         Request::Copy(copy) => Step::Copy(copy),
-        _ => Step::Unsupported("a copy to or from an array".into()),
+        _ => Step::Unsupported("a copy to or from an array that was not followed".into()),
     }
 }
 

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use foldhash::HashSet;
 use gpureel_format::event::Memory;
 use gpureel_format::op::StreamKind;
-use gpureel_format::{DeviceId, Handle};
+use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Handle, Patch};
 use gpureel_tracker::{Context, Obstacle, Outcome, Raw, Runtime, lock};
 
 use super::Handles;
+use crate::calls::arrays::known;
 use crate::driver::{Result, cu};
 use crate::sys::driver::*;
-use crate::{Cupti, Driver, DriverError};
+use crate::{Cupti, Driver, DriverError, arrays};
 
 impl From<DriverError> for Obstacle {
     fn from(error: DriverError) -> Self {
@@ -111,7 +112,19 @@ impl Runtime for Nvidia {
         // SAFETY: both sides have that length, and the stream is ours.
         let read = self.within(context, || unsafe {
             let stream = self.own_stream(context)?;
-            cu!(self.driver, cuMemcpyDtoHAsync_v2(into.as_mut_ptr().cast(), address, into.len(), stream))?;
+            if ARRAY_ADDRESSES.contains(&address) {
+                let copies = known().levels.copies(Patch::linear(
+                    into.as_mut_ptr() as u64,
+                    address,
+                    into.len() as u64,
+                ));
+                arrays::issue(self.driver, &copies, stream)?;
+            } else {
+                cu!(
+                    self.driver,
+                    cuMemcpyDtoHAsync_v2(into.as_mut_ptr().cast(), address, into.len(), stream)
+                )?;
+            }
             cu!(self.driver, cuStreamSynchronize(stream))
         });
         Ok(read?)
@@ -170,6 +183,9 @@ impl Runtime for Nvidia {
     }
 
     fn memory_at(&self, address: u64) -> Outcome<Memory> {
+        if ARRAY_ADDRESSES.contains(&address) {
+            return Ok(Memory::Device);
+        }
         let mut questions = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
         let (mut kind, mut managed) = (0u32, 0u32);
         let mut answers = [(&raw mut kind).cast(), (&raw mut managed).cast()];
@@ -192,6 +208,9 @@ impl Runtime for Nvidia {
         // SAFETY: the range is device memory that is not in use. The stream is ours, and blocks no other.
         let zeroed = self.within(context, || unsafe {
             let stream = self.own_stream(context)?;
+            if ARRAY_ADDRESSES.contains(&range.start) {
+                return arrays::fill(self.driver, |patch| known().levels.copies(patch), (range, 0), stream);
+            }
             cu!(self.driver, cuMemsetD8Async(range.start, 0, (range.end - range.start) as usize, stream))?;
             cu!(self.driver, cuStreamSynchronize(stream))
         });

@@ -5,17 +5,22 @@
 
 mod addresses;
 mod counters;
+mod textures;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
+use gpureel_format::op::{
+    CreateArray, CreateTexture, DestroyTexture, Fill, Launch, Parameter, StreamKind, WaitForValue,
+};
+use gpureel_format::{ARRAY_ADDRESSES, Patch};
 use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
 use self::counters::Counters;
 pub use self::counters::USUAL_METRICS;
+use crate::arrays::Levels;
 use crate::driver::{cu, device_location, is_fault};
 use crate::sys::driver::*;
 use crate::{Driver, DriverError, attributes};
@@ -50,6 +55,9 @@ pub struct Cuda {
     staging: (*mut u8, usize),
     arguments: Arguments,
     counters: HashMap<Ordinal, Counters>,
+    levels: Levels,
+    /// By their addresses.
+    mipmaps: HashMap<u64, CUmipmappedArray>,
 }
 
 impl Cuda {
@@ -73,6 +81,8 @@ impl Cuda {
             staging: (null_mut(), 0),
             arguments: Arguments::default(),
             counters: HashMap::new(),
+            levels: Levels::default(),
+            mipmaps: HashMap::new(),
         })
     }
 
@@ -119,6 +129,8 @@ macro_rules! on {
         unsafe { cu!(driver, $($call)*) }
     }};
 }
+
+use on;
 
 impl Backend for Cuda {
     type Backing = Owned<CUmemGenericAllocationHandle>;
@@ -186,6 +198,22 @@ impl Backend for Cuda {
     fn unmap(&mut self, range: Range<u64>) -> Result {
         // SAFETY: the driver unmaps only what it has mapped.
         Ok(unsafe { cu!(self.driver, cuMemUnmap(range.start, (range.end - range.start) as usize)) }?)
+    }
+
+    fn create_array(&mut self, gpu: Ordinal, array: CreateArray) -> Result {
+        self.add_array(gpu, array)
+    }
+
+    fn destroy_array(&mut self, gpu: Ordinal, array: CreateArray) -> Result {
+        self.remove_array(gpu, array)
+    }
+
+    fn create_texture(&mut self, gpu: Ordinal, texture: &CreateTexture<'_>) -> Result {
+        self.add_texture(gpu, texture)
+    }
+
+    fn destroy_texture(&mut self, gpu: Ordinal, texture: DestroyTexture) -> Result {
+        self.remove_texture(gpu, texture.value, texture.is_surface)
     }
 
     fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Self::Module> {
@@ -319,20 +347,32 @@ impl Backend for Cuda {
 
     fn upload(&mut self, &Owned(stream, gpu): &Self::Stream, to: u64, from: Range<usize>) -> Result {
         let host = self.staged(&from);
+        if ARRAY_ADDRESSES.contains(&to) {
+            return self.copy_with_array(gpu, stream, Patch::linear(to, host as u64, from.len() as u64));
+        }
         Ok(on!(self, gpu, cuMemcpyHtoDAsync_v2(to, host.cast(), from.len(), stream))?)
     }
 
     fn download(&mut self, &Owned(stream, gpu): &Self::Stream, to: Range<usize>, from: u64) -> Result {
         let host = self.staged(&to);
+        if ARRAY_ADDRESSES.contains(&from) {
+            return self.copy_with_array(gpu, stream, Patch::linear(host as u64, from, to.len() as u64));
+        }
         Ok(on!(self, gpu, cuMemcpyDtoHAsync_v2(host.cast(), from, to.len(), stream))?)
     }
 
     fn copy(&mut self, &Owned(stream, gpu): &Self::Stream, to: u64, from: u64, bytes: u64) -> Result {
+        if [to, from].iter().any(|it| ARRAY_ADDRESSES.contains(it)) {
+            return self.copy_with_array(gpu, stream, Patch::linear(to, from, bytes));
+        }
         Ok(on!(self, gpu, cuMemcpyDtoDAsync_v2(to, from, bytes as usize, stream))?)
     }
 
     fn fill(&mut self, &Owned(stream, gpu): &Self::Stream, fill: &Fill) -> Result {
         let (Fill { address, value, width, .. }, count) = (*fill, fill.count as usize);
+        if ARRAY_ADDRESSES.contains(&address) && width == 1 {
+            return self.fill_array(gpu, stream, address..address + fill.count, value as u8);
+        }
         Ok(match width {
             4 => on!(self, gpu, cuMemsetD32Async(address, value, count, stream)),
             2 => on!(self, gpu, cuMemsetD16Async(address, value as u16, count, stream)),
@@ -348,12 +388,16 @@ impl Backend for Cuda {
         row_bytes: u64,
         rows: u64,
     ) -> Result {
+        let sides = [to, from].map(|side| (self.address_of(side, rows), side.1));
+        if sides.iter().any(|it| ARRAY_ADDRESSES.contains(&it.0)) {
+            return self.copy_with_array(gpu, stream, Patch { sides, row_bytes, rows });
+        }
         let copy = CUDA_MEMCPY2D {
             srcMemoryType: CU_MEMORYTYPE_UNIFIED,
-            srcDevice: self.address_of(from, rows),
+            srcDevice: sides[1].0,
             srcPitch: from.1 as usize,
             dstMemoryType: CU_MEMORYTYPE_UNIFIED,
-            dstDevice: self.address_of(to, rows),
+            dstDevice: sides[0].0,
             dstPitch: to.1 as usize,
             WidthInBytes: row_bytes as usize,
             Height: rows as usize,

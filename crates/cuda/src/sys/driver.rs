@@ -2,6 +2,10 @@
 use core::ffi;
 
 pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
+pub const CUDA_ARRAY3D_LAYERED: u32 = 1;
+pub const CUDA_ARRAY3D_CUBEMAP: u32 = 4;
+pub const CUDA_ARRAY3D_SPARSE: u32 = 64;
+pub const CUDA_ARRAY3D_DEFERRED_MAPPING: u32 = 128;
 pub type cuuint32_t = u32;
 pub type cuuint64_t = u64;
 pub type CUdeviceptr_v2 = ffi::c_ulonglong;
@@ -46,6 +50,12 @@ pub struct CUarray_st {
 pub type CUarray = *mut CUarray_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct CUmipmappedArray_st {
+    _unused: [u8; 0],
+}
+pub type CUmipmappedArray = *mut CUmipmappedArray_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct CUevent_st {
     _unused: [u8; 0],
 }
@@ -56,6 +66,10 @@ pub struct CUstream_st {
     _unused: [u8; 0],
 }
 pub type CUstream = *mut CUstream_st;
+pub type CUtexObject_v1 = ffi::c_ulonglong;
+pub type CUtexObject = CUtexObject_v1;
+pub type CUsurfObject_v1 = ffi::c_ulonglong;
+pub type CUsurfObject = CUsurfObject_v1;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUextSemaphore_st {
@@ -289,6 +303,84 @@ impl Default for CUDA_BATCH_MEM_OP_NODE_PARAMS_v2_st {
     }
 }
 pub type CUDA_BATCH_MEM_OP_NODE_PARAMS_v2 = CUDA_BATCH_MEM_OP_NODE_PARAMS_v2_st;
+pub const CU_AD_FORMAT_UNSIGNED_INT8: CUarray_format_enum = 1;
+pub const CU_AD_FORMAT_UNSIGNED_INT16: CUarray_format_enum = 2;
+pub const CU_AD_FORMAT_UNSIGNED_INT32: CUarray_format_enum = 3;
+pub const CU_AD_FORMAT_SIGNED_INT8: CUarray_format_enum = 8;
+pub const CU_AD_FORMAT_SIGNED_INT16: CUarray_format_enum = 9;
+pub const CU_AD_FORMAT_SIGNED_INT32: CUarray_format_enum = 10;
+pub const CU_AD_FORMAT_HALF: CUarray_format_enum = 16;
+pub const CU_AD_FORMAT_FLOAT: CUarray_format_enum = 32;
+pub const CU_AD_FORMAT_NV12: CUarray_format_enum = 176;
+pub const CU_AD_FORMAT_UNORM_INT8X1: CUarray_format_enum = 192;
+pub const CU_AD_FORMAT_UNORM_INT8X2: CUarray_format_enum = 193;
+pub const CU_AD_FORMAT_UNORM_INT8X4: CUarray_format_enum = 194;
+pub const CU_AD_FORMAT_UNORM_INT16X1: CUarray_format_enum = 195;
+pub const CU_AD_FORMAT_UNORM_INT16X2: CUarray_format_enum = 196;
+pub const CU_AD_FORMAT_UNORM_INT16X4: CUarray_format_enum = 197;
+pub const CU_AD_FORMAT_SNORM_INT8X1: CUarray_format_enum = 198;
+pub const CU_AD_FORMAT_SNORM_INT8X2: CUarray_format_enum = 199;
+pub const CU_AD_FORMAT_SNORM_INT8X4: CUarray_format_enum = 200;
+pub const CU_AD_FORMAT_SNORM_INT16X1: CUarray_format_enum = 201;
+pub const CU_AD_FORMAT_SNORM_INT16X2: CUarray_format_enum = 202;
+pub const CU_AD_FORMAT_SNORM_INT16X4: CUarray_format_enum = 203;
+pub const CU_AD_FORMAT_BC1_UNORM: CUarray_format_enum = 145;
+pub const CU_AD_FORMAT_BC1_UNORM_SRGB: CUarray_format_enum = 146;
+pub const CU_AD_FORMAT_BC2_UNORM: CUarray_format_enum = 147;
+pub const CU_AD_FORMAT_BC2_UNORM_SRGB: CUarray_format_enum = 148;
+pub const CU_AD_FORMAT_BC3_UNORM: CUarray_format_enum = 149;
+pub const CU_AD_FORMAT_BC3_UNORM_SRGB: CUarray_format_enum = 150;
+pub const CU_AD_FORMAT_BC4_UNORM: CUarray_format_enum = 151;
+pub const CU_AD_FORMAT_BC4_SNORM: CUarray_format_enum = 152;
+pub const CU_AD_FORMAT_BC5_UNORM: CUarray_format_enum = 153;
+pub const CU_AD_FORMAT_BC5_SNORM: CUarray_format_enum = 154;
+pub const CU_AD_FORMAT_BC6H_UF16: CUarray_format_enum = 155;
+pub const CU_AD_FORMAT_BC6H_SF16: CUarray_format_enum = 156;
+pub const CU_AD_FORMAT_BC7_UNORM: CUarray_format_enum = 157;
+pub const CU_AD_FORMAT_BC7_UNORM_SRGB: CUarray_format_enum = 158;
+pub const CU_AD_FORMAT_P010: CUarray_format_enum = 159;
+pub const CU_AD_FORMAT_P016: CUarray_format_enum = 161;
+pub const CU_AD_FORMAT_NV16: CUarray_format_enum = 162;
+pub const CU_AD_FORMAT_P210: CUarray_format_enum = 163;
+pub const CU_AD_FORMAT_P216: CUarray_format_enum = 164;
+pub const CU_AD_FORMAT_YUY2: CUarray_format_enum = 165;
+pub const CU_AD_FORMAT_Y210: CUarray_format_enum = 166;
+pub const CU_AD_FORMAT_Y216: CUarray_format_enum = 167;
+pub const CU_AD_FORMAT_AYUV: CUarray_format_enum = 168;
+pub const CU_AD_FORMAT_Y410: CUarray_format_enum = 169;
+pub const CU_AD_FORMAT_Y416: CUarray_format_enum = 177;
+pub const CU_AD_FORMAT_Y444_PLANAR8: CUarray_format_enum = 178;
+pub const CU_AD_FORMAT_Y444_PLANAR10: CUarray_format_enum = 179;
+pub const CU_AD_FORMAT_YUV444_8bit_SemiPlanar: CUarray_format_enum = 180;
+pub const CU_AD_FORMAT_YUV444_16bit_SemiPlanar: CUarray_format_enum = 181;
+pub const CU_AD_FORMAT_UNORM_INT_101010_2: CUarray_format_enum = 80;
+pub const CU_AD_FORMAT_UINT8_PACKED_422: CUarray_format_enum = 81;
+pub const CU_AD_FORMAT_UINT8_PACKED_444: CUarray_format_enum = 82;
+pub const CU_AD_FORMAT_UINT8_SEMIPLANAR_420: CUarray_format_enum = 83;
+pub const CU_AD_FORMAT_UINT16_SEMIPLANAR_420: CUarray_format_enum = 84;
+pub const CU_AD_FORMAT_UINT8_SEMIPLANAR_422: CUarray_format_enum = 85;
+pub const CU_AD_FORMAT_UINT16_SEMIPLANAR_422: CUarray_format_enum = 86;
+pub const CU_AD_FORMAT_UINT8_SEMIPLANAR_444: CUarray_format_enum = 87;
+pub const CU_AD_FORMAT_UINT16_SEMIPLANAR_444: CUarray_format_enum = 88;
+pub const CU_AD_FORMAT_UINT8_PLANAR_420: CUarray_format_enum = 89;
+pub const CU_AD_FORMAT_UINT16_PLANAR_420: CUarray_format_enum = 90;
+pub const CU_AD_FORMAT_UINT8_PLANAR_422: CUarray_format_enum = 91;
+pub const CU_AD_FORMAT_UINT16_PLANAR_422: CUarray_format_enum = 92;
+pub const CU_AD_FORMAT_UINT8_PLANAR_444: CUarray_format_enum = 93;
+pub const CU_AD_FORMAT_UINT16_PLANAR_444: CUarray_format_enum = 94;
+pub const CU_AD_FORMAT_MAX: CUarray_format_enum = 2147483647;
+pub type CUarray_format_enum = ffi::c_uint;
+pub use self::CUarray_format_enum as CUarray_format;
+pub const CU_TR_ADDRESS_MODE_WRAP: CUaddress_mode_enum = 0;
+pub const CU_TR_ADDRESS_MODE_CLAMP: CUaddress_mode_enum = 1;
+pub const CU_TR_ADDRESS_MODE_MIRROR: CUaddress_mode_enum = 2;
+pub const CU_TR_ADDRESS_MODE_BORDER: CUaddress_mode_enum = 3;
+pub type CUaddress_mode_enum = ffi::c_uint;
+pub use self::CUaddress_mode_enum as CUaddress_mode;
+pub const CU_TR_FILTER_MODE_POINT: CUfilter_mode_enum = 0;
+pub const CU_TR_FILTER_MODE_LINEAR: CUfilter_mode_enum = 1;
+pub type CUfilter_mode_enum = ffi::c_uint;
+pub use self::CUfilter_mode_enum as CUfilter_mode;
 pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUdevice_attribute_enum = 1;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: CUdevice_attribute_enum = 2;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: CUdevice_attribute_enum = 3;
@@ -525,6 +617,12 @@ pub const CU_LIMIT_PER_BLOCK_MEMORY_SIZE: CUlimit_enum = 10;
 pub const CU_LIMIT_MAX: CUlimit_enum = 11;
 pub type CUlimit_enum = ffi::c_uint;
 pub use self::CUlimit_enum as CUlimit;
+pub const CU_RESOURCE_TYPE_ARRAY: CUresourcetype_enum = 0;
+pub const CU_RESOURCE_TYPE_MIPMAPPED_ARRAY: CUresourcetype_enum = 1;
+pub const CU_RESOURCE_TYPE_LINEAR: CUresourcetype_enum = 2;
+pub const CU_RESOURCE_TYPE_PITCH2D: CUresourcetype_enum = 3;
+pub type CUresourcetype_enum = ffi::c_uint;
+pub use self::CUresourcetype_enum as CUresourcetype;
 pub type CUhostFn = ::core::option::Option<unsafe extern "C" fn(userData: *mut ffi::c_void)>;
 pub const CU_ACCESS_PROPERTY_NORMAL: CUaccessProperty_enum = 0;
 pub const CU_ACCESS_PROPERTY_STREAMING: CUaccessProperty_enum = 1;
@@ -1192,6 +1290,237 @@ impl Default for CUDA_MEMCPY_NODE_PARAMS_st {
     }
 }
 pub type CUDA_MEMCPY_NODE_PARAMS = CUDA_MEMCPY_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_ARRAY_DESCRIPTOR_st {
+    pub Width: usize,
+    pub Height: usize,
+    pub Format: CUarray_format,
+    pub NumChannels: ffi::c_uint,
+}
+impl Default for CUDA_ARRAY_DESCRIPTOR_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_ARRAY_DESCRIPTOR_v2 = CUDA_ARRAY_DESCRIPTOR_st;
+pub type CUDA_ARRAY_DESCRIPTOR = CUDA_ARRAY_DESCRIPTOR_v2;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_ARRAY3D_DESCRIPTOR_st {
+    pub Width: usize,
+    pub Height: usize,
+    pub Depth: usize,
+    pub Format: CUarray_format,
+    pub NumChannels: ffi::c_uint,
+    pub Flags: ffi::c_uint,
+}
+impl Default for CUDA_ARRAY3D_DESCRIPTOR_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_ARRAY3D_DESCRIPTOR_v2 = CUDA_ARRAY3D_DESCRIPTOR_st;
+pub type CUDA_ARRAY3D_DESCRIPTOR = CUDA_ARRAY3D_DESCRIPTOR_v2;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st {
+    pub resType: CUresourcetype,
+    pub res: CUDA_RESOURCE_DESC_st__bindgen_ty_1,
+    pub flags: ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_RESOURCE_DESC_st__bindgen_ty_1 {
+    pub array: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1,
+    pub mipmap: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2,
+    pub linear: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3,
+    pub pitch2D: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4,
+    pub reserved: CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    pub hArray: CUarray,
+}
+impl Default for CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
+    pub hMipmappedArray: CUmipmappedArray,
+}
+impl Default for CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
+    pub devPtr: CUdeviceptr,
+    pub format: CUarray_format,
+    pub numChannels: ffi::c_uint,
+    pub sizeInBytes: usize,
+}
+impl Default for CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
+    pub devPtr: CUdeviceptr,
+    pub format: CUarray_format,
+    pub numChannels: ffi::c_uint,
+    pub width: usize,
+    pub height: usize,
+    pub pitchInBytes: usize,
+}
+impl Default for CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5 {
+    pub reserved: [ffi::c_int; 32usize],
+}
+impl Default for CUDA_RESOURCE_DESC_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_RESOURCE_DESC_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_RESOURCE_DESC_v1 = CUDA_RESOURCE_DESC_st;
+pub type CUDA_RESOURCE_DESC = CUDA_RESOURCE_DESC_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_TEXTURE_DESC_st {
+    pub addressMode: [CUaddress_mode; 3usize],
+    pub filterMode: CUfilter_mode,
+    pub flags: ffi::c_uint,
+    pub maxAnisotropy: ffi::c_uint,
+    pub mipmapFilterMode: CUfilter_mode,
+    pub mipmapLevelBias: f32,
+    pub minMipmapLevelClamp: f32,
+    pub maxMipmapLevelClamp: f32,
+    pub borderColor: [f32; 4usize],
+    pub reserved: [ffi::c_int; 12usize],
+}
+impl Default for CUDA_TEXTURE_DESC_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_TEXTURE_DESC_v1 = CUDA_TEXTURE_DESC_st;
+pub type CUDA_TEXTURE_DESC = CUDA_TEXTURE_DESC_v1;
+pub const CU_RES_VIEW_FORMAT_NONE: CUresourceViewFormat_enum = 0;
+pub const CU_RES_VIEW_FORMAT_UINT_1X8: CUresourceViewFormat_enum = 1;
+pub const CU_RES_VIEW_FORMAT_UINT_2X8: CUresourceViewFormat_enum = 2;
+pub const CU_RES_VIEW_FORMAT_UINT_4X8: CUresourceViewFormat_enum = 3;
+pub const CU_RES_VIEW_FORMAT_SINT_1X8: CUresourceViewFormat_enum = 4;
+pub const CU_RES_VIEW_FORMAT_SINT_2X8: CUresourceViewFormat_enum = 5;
+pub const CU_RES_VIEW_FORMAT_SINT_4X8: CUresourceViewFormat_enum = 6;
+pub const CU_RES_VIEW_FORMAT_UINT_1X16: CUresourceViewFormat_enum = 7;
+pub const CU_RES_VIEW_FORMAT_UINT_2X16: CUresourceViewFormat_enum = 8;
+pub const CU_RES_VIEW_FORMAT_UINT_4X16: CUresourceViewFormat_enum = 9;
+pub const CU_RES_VIEW_FORMAT_SINT_1X16: CUresourceViewFormat_enum = 10;
+pub const CU_RES_VIEW_FORMAT_SINT_2X16: CUresourceViewFormat_enum = 11;
+pub const CU_RES_VIEW_FORMAT_SINT_4X16: CUresourceViewFormat_enum = 12;
+pub const CU_RES_VIEW_FORMAT_UINT_1X32: CUresourceViewFormat_enum = 13;
+pub const CU_RES_VIEW_FORMAT_UINT_2X32: CUresourceViewFormat_enum = 14;
+pub const CU_RES_VIEW_FORMAT_UINT_4X32: CUresourceViewFormat_enum = 15;
+pub const CU_RES_VIEW_FORMAT_SINT_1X32: CUresourceViewFormat_enum = 16;
+pub const CU_RES_VIEW_FORMAT_SINT_2X32: CUresourceViewFormat_enum = 17;
+pub const CU_RES_VIEW_FORMAT_SINT_4X32: CUresourceViewFormat_enum = 18;
+pub const CU_RES_VIEW_FORMAT_FLOAT_1X16: CUresourceViewFormat_enum = 19;
+pub const CU_RES_VIEW_FORMAT_FLOAT_2X16: CUresourceViewFormat_enum = 20;
+pub const CU_RES_VIEW_FORMAT_FLOAT_4X16: CUresourceViewFormat_enum = 21;
+pub const CU_RES_VIEW_FORMAT_FLOAT_1X32: CUresourceViewFormat_enum = 22;
+pub const CU_RES_VIEW_FORMAT_FLOAT_2X32: CUresourceViewFormat_enum = 23;
+pub const CU_RES_VIEW_FORMAT_FLOAT_4X32: CUresourceViewFormat_enum = 24;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC1: CUresourceViewFormat_enum = 25;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC2: CUresourceViewFormat_enum = 26;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC3: CUresourceViewFormat_enum = 27;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC4: CUresourceViewFormat_enum = 28;
+pub const CU_RES_VIEW_FORMAT_SIGNED_BC4: CUresourceViewFormat_enum = 29;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC5: CUresourceViewFormat_enum = 30;
+pub const CU_RES_VIEW_FORMAT_SIGNED_BC5: CUresourceViewFormat_enum = 31;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC6H: CUresourceViewFormat_enum = 32;
+pub const CU_RES_VIEW_FORMAT_SIGNED_BC6H: CUresourceViewFormat_enum = 33;
+pub const CU_RES_VIEW_FORMAT_UNSIGNED_BC7: CUresourceViewFormat_enum = 34;
+pub type CUresourceViewFormat_enum = ffi::c_uint;
+pub use self::CUresourceViewFormat_enum as CUresourceViewFormat;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_RESOURCE_VIEW_DESC_st {
+    pub format: CUresourceViewFormat,
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+    pub firstMipmapLevel: ffi::c_uint,
+    pub lastMipmapLevel: ffi::c_uint,
+    pub firstLayer: ffi::c_uint,
+    pub lastLayer: ffi::c_uint,
+    pub reserved: [ffi::c_uint; 16usize],
+}
+impl Default for CUDA_RESOURCE_VIEW_DESC_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_RESOURCE_VIEW_DESC_v1 = CUDA_RESOURCE_VIEW_DESC_st;
+pub type CUDA_RESOURCE_VIEW_DESC = CUDA_RESOURCE_VIEW_DESC_v1;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st {
@@ -2024,6 +2353,21 @@ impl Default for cuMemFreeHost_params_st {
 pub type cuMemFreeHost_params = cuMemFreeHost_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuArrayDestroy_params_st {
+    pub hArray: CUarray,
+}
+impl Default for cuArrayDestroy_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuArrayDestroy_params = cuArrayDestroy_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuEventRecord_params_st {
     pub hEvent: CUevent,
     pub hStream: CUstream,
@@ -2330,6 +2674,112 @@ pub struct cuMemsetD2D32_v2_params_st {
 pub type cuMemsetD2D32_v2_params = cuMemsetD2D32_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuArrayCreate_v2_params_st {
+    pub pHandle: *mut CUarray,
+    pub pAllocateArray: *const CUDA_ARRAY_DESCRIPTOR,
+}
+impl Default for cuArrayCreate_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuArrayCreate_v2_params = cuArrayCreate_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuArray3DCreate_v2_params_st {
+    pub pHandle: *mut CUarray,
+    pub pAllocateArray: *const CUDA_ARRAY3D_DESCRIPTOR,
+}
+impl Default for cuArray3DCreate_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuArray3DCreate_v2_params = cuArray3DCreate_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyAtoHAsync_v2_params_st {
+    pub dstHost: *mut ffi::c_void,
+    pub srcArray: CUarray,
+    pub srcOffset: usize,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyAtoHAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyAtoHAsync_v2_params = cuMemcpyAtoHAsync_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyAtoD_v2_params_st {
+    pub dstDevice: CUdeviceptr,
+    pub srcArray: CUarray,
+    pub srcOffset: usize,
+    pub ByteCount: usize,
+}
+impl Default for cuMemcpyAtoD_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyAtoD_v2_params = cuMemcpyAtoD_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyDtoA_v2_params_st {
+    pub dstArray: CUarray,
+    pub dstOffset: usize,
+    pub srcDevice: CUdeviceptr,
+    pub ByteCount: usize,
+}
+impl Default for cuMemcpyDtoA_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyDtoA_v2_params = cuMemcpyDtoA_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyAtoA_v2_params_st {
+    pub dstArray: CUarray,
+    pub dstOffset: usize,
+    pub srcArray: CUarray,
+    pub srcOffset: usize,
+    pub ByteCount: usize,
+}
+impl Default for cuMemcpyAtoA_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyAtoA_v2_params = cuMemcpyAtoA_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuMemcpy2D_v2_params_st {
     pub pCopy: *const CUDA_MEMCPY2D,
 }
@@ -2390,6 +2840,25 @@ impl Default for cuMemcpy3DAsync_v2_params_st {
     }
 }
 pub type cuMemcpy3DAsync_v2_params = cuMemcpy3DAsync_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemcpyHtoAAsync_v2_params_st {
+    pub dstArray: CUarray,
+    pub dstOffset: usize,
+    pub srcHost: *const ffi::c_void,
+    pub ByteCount: usize,
+    pub hStream: CUstream,
+}
+impl Default for cuMemcpyHtoAAsync_v2_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMemcpyHtoAAsync_v2_params = cuMemcpyHtoAAsync_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemAllocHost_v2_params_st {
@@ -2544,6 +3013,86 @@ impl Default for cuMemcpy3DPeerAsync_params_st {
     }
 }
 pub type cuMemcpy3DPeerAsync_params = cuMemcpy3DPeerAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuTexObjectCreate_params_st {
+    pub pTexObject: *mut CUtexObject,
+    pub pResDesc: *const CUDA_RESOURCE_DESC,
+    pub pTexDesc: *const CUDA_TEXTURE_DESC,
+    pub pResViewDesc: *const CUDA_RESOURCE_VIEW_DESC,
+}
+impl Default for cuTexObjectCreate_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuTexObjectCreate_params = cuTexObjectCreate_params_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct cuTexObjectDestroy_params_st {
+    pub texObject: CUtexObject,
+}
+pub type cuTexObjectDestroy_params = cuTexObjectDestroy_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuSurfObjectCreate_params_st {
+    pub pSurfObject: *mut CUsurfObject,
+    pub pResDesc: *const CUDA_RESOURCE_DESC,
+}
+impl Default for cuSurfObjectCreate_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuSurfObjectCreate_params = cuSurfObjectCreate_params_st;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct cuSurfObjectDestroy_params_st {
+    pub surfObject: CUsurfObject,
+}
+pub type cuSurfObjectDestroy_params = cuSurfObjectDestroy_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMipmappedArrayCreate_params_st {
+    pub pHandle: *mut CUmipmappedArray,
+    pub pMipmappedArrayDesc: *const CUDA_ARRAY3D_DESCRIPTOR,
+    pub numMipmapLevels: ffi::c_uint,
+}
+impl Default for cuMipmappedArrayCreate_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMipmappedArrayCreate_params = cuMipmappedArrayCreate_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMipmappedArrayGetLevel_params_st {
+    pub pLevelArray: *mut CUarray,
+    pub hMipmappedArray: CUmipmappedArray,
+    pub level: ffi::c_uint,
+}
+impl Default for cuMipmappedArrayGetLevel_params_st {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type cuMipmappedArrayGetLevel_params = cuMipmappedArrayGetLevel_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemHostRegister_v2_params_st {
@@ -3382,6 +3931,10 @@ pub struct Driver {
         unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY2D, hStream: CUstream) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemcpy3DAsync_v2: Result<
+        unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY3D, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemsetD8Async: Result<
         unsafe extern "C" fn(
             dstDevice: CUdeviceptr,
@@ -3442,6 +3995,32 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuArrayDestroy: Result<unsafe extern "C" fn(hArray: CUarray) -> CUresult, ::libloading::Error>,
+    pub cuArray3DCreate_v2: Result<
+        unsafe extern "C" fn(
+            pHandle: *mut CUarray,
+            pAllocateArray: *const CUDA_ARRAY3D_DESCRIPTOR,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMipmappedArrayCreate: Result<
+        unsafe extern "C" fn(
+            pHandle: *mut CUmipmappedArray,
+            pMipmappedArrayDesc: *const CUDA_ARRAY3D_DESCRIPTOR,
+            numMipmapLevels: ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMipmappedArrayGetLevel: Result<
+        unsafe extern "C" fn(
+            pLevelArray: *mut CUarray,
+            hMipmappedArray: CUmipmappedArray,
+            level: ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMipmappedArrayDestroy:
+        Result<unsafe extern "C" fn(hMipmappedArray: CUmipmappedArray) -> CUresult, ::libloading::Error>,
     pub cuMemAddressReserve: Result<
         unsafe extern "C" fn(
             ptr: *mut CUdeviceptr,
@@ -3650,6 +4229,23 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuTexObjectCreate: Result<
+        unsafe extern "C" fn(
+            pTexObject: *mut CUtexObject,
+            pResDesc: *const CUDA_RESOURCE_DESC,
+            pTexDesc: *const CUDA_TEXTURE_DESC,
+            pResViewDesc: *const CUDA_RESOURCE_VIEW_DESC,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuTexObjectDestroy:
+        Result<unsafe extern "C" fn(texObject: CUtexObject) -> CUresult, ::libloading::Error>,
+    pub cuSurfObjectCreate: Result<
+        unsafe extern "C" fn(pSurfObject: *mut CUsurfObject, pResDesc: *const CUDA_RESOURCE_DESC) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuSurfObjectDestroy:
+        Result<unsafe extern "C" fn(surfObject: CUsurfObject) -> CUresult, ::libloading::Error>,
     pub cuDeviceCanAccessPeer: Result<
         unsafe extern "C" fn(canAccessPeer: *mut ffi::c_int, dev: CUdevice, peerDev: CUdevice) -> CUresult,
         ::libloading::Error,
@@ -3716,12 +4312,19 @@ impl Driver {
         let cuMemcpyDtoHAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoHAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpy2DAsync_v2 = unsafe { __library.get(b"cuMemcpy2DAsync_v2\0") }.map(|sym| *sym);
+        let cuMemcpy3DAsync_v2 = unsafe { __library.get(b"cuMemcpy3DAsync_v2\0") }.map(|sym| *sym);
         let cuMemsetD8Async = unsafe { __library.get(b"cuMemsetD8Async\0") }.map(|sym| *sym);
         let cuMemsetD16Async = unsafe { __library.get(b"cuMemsetD16Async\0") }.map(|sym| *sym);
         let cuMemsetD32Async = unsafe { __library.get(b"cuMemsetD32Async\0") }.map(|sym| *sym);
         let cuMemsetD2D8Async = unsafe { __library.get(b"cuMemsetD2D8Async\0") }.map(|sym| *sym);
         let cuMemsetD2D16Async = unsafe { __library.get(b"cuMemsetD2D16Async\0") }.map(|sym| *sym);
         let cuMemsetD2D32Async = unsafe { __library.get(b"cuMemsetD2D32Async\0") }.map(|sym| *sym);
+        let cuArrayDestroy = unsafe { __library.get(b"cuArrayDestroy\0") }.map(|sym| *sym);
+        let cuArray3DCreate_v2 = unsafe { __library.get(b"cuArray3DCreate_v2\0") }.map(|sym| *sym);
+        let cuMipmappedArrayCreate = unsafe { __library.get(b"cuMipmappedArrayCreate\0") }.map(|sym| *sym);
+        let cuMipmappedArrayGetLevel =
+            unsafe { __library.get(b"cuMipmappedArrayGetLevel\0") }.map(|sym| *sym);
+        let cuMipmappedArrayDestroy = unsafe { __library.get(b"cuMipmappedArrayDestroy\0") }.map(|sym| *sym);
         let cuMemAddressReserve = unsafe { __library.get(b"cuMemAddressReserve\0") }.map(|sym| *sym);
         let cuMemCreate = unsafe { __library.get(b"cuMemCreate\0") }.map(|sym| *sym);
         let cuMemRelease = unsafe { __library.get(b"cuMemRelease\0") }.map(|sym| *sym);
@@ -3776,6 +4379,10 @@ impl Driver {
         let cuGraphGetEdges_v2 = unsafe { __library.get(b"cuGraphGetEdges_v2\0") }.map(|sym| *sym);
         let cuGraphKernelNodeGetAttribute =
             unsafe { __library.get(b"cuGraphKernelNodeGetAttribute\0") }.map(|sym| *sym);
+        let cuTexObjectCreate = unsafe { __library.get(b"cuTexObjectCreate\0") }.map(|sym| *sym);
+        let cuTexObjectDestroy = unsafe { __library.get(b"cuTexObjectDestroy\0") }.map(|sym| *sym);
+        let cuSurfObjectCreate = unsafe { __library.get(b"cuSurfObjectCreate\0") }.map(|sym| *sym);
+        let cuSurfObjectDestroy = unsafe { __library.get(b"cuSurfObjectDestroy\0") }.map(|sym| *sym);
         let cuDeviceCanAccessPeer = unsafe { __library.get(b"cuDeviceCanAccessPeer\0") }.map(|sym| *sym);
         let cuDeviceGetP2PAttribute = unsafe { __library.get(b"cuDeviceGetP2PAttribute\0") }.map(|sym| *sym);
         let cuEventElapsedTime = unsafe { __library.get(b"cuEventElapsedTime\0") }.map(|sym| *sym);
@@ -3813,12 +4420,18 @@ impl Driver {
             cuMemcpyDtoHAsync_v2,
             cuMemcpyDtoDAsync_v2,
             cuMemcpy2DAsync_v2,
+            cuMemcpy3DAsync_v2,
             cuMemsetD8Async,
             cuMemsetD16Async,
             cuMemsetD32Async,
             cuMemsetD2D8Async,
             cuMemsetD2D16Async,
             cuMemsetD2D32Async,
+            cuArrayDestroy,
+            cuArray3DCreate_v2,
+            cuMipmappedArrayCreate,
+            cuMipmappedArrayGetLevel,
+            cuMipmappedArrayDestroy,
             cuMemAddressReserve,
             cuMemCreate,
             cuMemRelease,
@@ -3861,6 +4474,10 @@ impl Driver {
             cuGraphGetNodes,
             cuGraphGetEdges_v2,
             cuGraphKernelNodeGetAttribute,
+            cuTexObjectCreate,
+            cuTexObjectDestroy,
+            cuSurfObjectCreate,
+            cuSurfObjectDestroy,
             cuDeviceCanAccessPeer,
             cuDeviceGetP2PAttribute,
             cuEventElapsedTime,
@@ -4054,6 +4671,9 @@ impl Driver {
     pub unsafe fn cuMemcpy2DAsync_v2(&self, pCopy: *const CUDA_MEMCPY2D, hStream: CUstream) -> CUresult {
         unsafe { (self.cuMemcpy2DAsync_v2.as_ref().expect("Expected function, got error."))(pCopy, hStream) }
     }
+    pub unsafe fn cuMemcpy3DAsync_v2(&self, pCopy: *const CUDA_MEMCPY3D, hStream: CUstream) -> CUresult {
+        unsafe { (self.cuMemcpy3DAsync_v2.as_ref().expect("Expected function, got error."))(pCopy, hStream) }
+    }
     pub unsafe fn cuMemsetD8Async(
         &self,
         dstDevice: CUdeviceptr,
@@ -4134,6 +4754,54 @@ impl Driver {
             (self.cuMemsetD2D32Async.as_ref().expect("Expected function, got error."))(
                 dstDevice, dstPitch, ui, Width, Height, hStream,
             )
+        }
+    }
+    pub unsafe fn cuArrayDestroy(&self, hArray: CUarray) -> CUresult {
+        unsafe { (self.cuArrayDestroy.as_ref().expect("Expected function, got error."))(hArray) }
+    }
+    pub unsafe fn cuArray3DCreate_v2(
+        &self,
+        pHandle: *mut CUarray,
+        pAllocateArray: *const CUDA_ARRAY3D_DESCRIPTOR,
+    ) -> CUresult {
+        unsafe {
+            (self.cuArray3DCreate_v2.as_ref().expect("Expected function, got error."))(
+                pHandle,
+                pAllocateArray,
+            )
+        }
+    }
+    pub unsafe fn cuMipmappedArrayCreate(
+        &self,
+        pHandle: *mut CUmipmappedArray,
+        pMipmappedArrayDesc: *const CUDA_ARRAY3D_DESCRIPTOR,
+        numMipmapLevels: ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMipmappedArrayCreate.as_ref().expect("Expected function, got error."))(
+                pHandle,
+                pMipmappedArrayDesc,
+                numMipmapLevels,
+            )
+        }
+    }
+    pub unsafe fn cuMipmappedArrayGetLevel(
+        &self,
+        pLevelArray: *mut CUarray,
+        hMipmappedArray: CUmipmappedArray,
+        level: ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMipmappedArrayGetLevel.as_ref().expect("Expected function, got error."))(
+                pLevelArray,
+                hMipmappedArray,
+                level,
+            )
+        }
+    }
+    pub unsafe fn cuMipmappedArrayDestroy(&self, hMipmappedArray: CUmipmappedArray) -> CUresult {
+        unsafe {
+            (self.cuMipmappedArrayDestroy.as_ref().expect("Expected function, got error."))(hMipmappedArray)
         }
     }
     pub unsafe fn cuMemAddressReserve(
@@ -4501,6 +5169,37 @@ impl Driver {
                 hNode, attr, value_out,
             )
         }
+    }
+    pub unsafe fn cuTexObjectCreate(
+        &self,
+        pTexObject: *mut CUtexObject,
+        pResDesc: *const CUDA_RESOURCE_DESC,
+        pTexDesc: *const CUDA_TEXTURE_DESC,
+        pResViewDesc: *const CUDA_RESOURCE_VIEW_DESC,
+    ) -> CUresult {
+        unsafe {
+            (self.cuTexObjectCreate.as_ref().expect("Expected function, got error."))(
+                pTexObject,
+                pResDesc,
+                pTexDesc,
+                pResViewDesc,
+            )
+        }
+    }
+    pub unsafe fn cuTexObjectDestroy(&self, texObject: CUtexObject) -> CUresult {
+        unsafe { (self.cuTexObjectDestroy.as_ref().expect("Expected function, got error."))(texObject) }
+    }
+    pub unsafe fn cuSurfObjectCreate(
+        &self,
+        pSurfObject: *mut CUsurfObject,
+        pResDesc: *const CUDA_RESOURCE_DESC,
+    ) -> CUresult {
+        unsafe {
+            (self.cuSurfObjectCreate.as_ref().expect("Expected function, got error."))(pSurfObject, pResDesc)
+        }
+    }
+    pub unsafe fn cuSurfObjectDestroy(&self, surfObject: CUsurfObject) -> CUresult {
+        unsafe { (self.cuSurfObjectDestroy.as_ref().expect("Expected function, got error."))(surfObject) }
     }
     pub unsafe fn cuDeviceCanAccessPeer(
         &self,

@@ -348,6 +348,47 @@ family! {
     101 => Extracted {
         order: u64,
     }
+
+    /// Allocates an array, whose layout only the GPU knows. It has addresses that the program never saw, at which
+    /// copies find its bytes as if they lay level by level, slice by slice and row by row. [`Free`] ends it.
+    102 => CreateArray {
+        order: u64,
+        context: Handle,
+        address: u64,
+        /// Its width, height and depth in elements, with 0 for one that it lacks.
+        size: Dim3,
+        element_bytes: u32,
+        /// 0 if it is no mipmap. Each level halves the size, rounding down to at least 1.
+        levels: u32,
+        /// Whether its depth counts layers, which are not halved.
+        layered: bool,
+        /// The vendor's format of a channel.
+        format: u32,
+        channels: u32,
+        /// The vendor's flags.
+        flags: u32,
+    }
+
+    /// Makes a texture or a surface.
+    103 => CreateTexture<'a> {
+        order: u64,
+        context: Handle,
+        /// The number by which kernels name it. A replay has to get the same.
+        value: u64,
+        is_surface: bool,
+        /// Where its array, its level or its linear memory begins.
+        address: u64,
+        /// The vendor's description of the rest.
+        description: &'a [u8],
+    }
+
+    /// Ends a texture or a surface, if it exists.
+    104 => DestroyTexture {
+        order: u64,
+        context: Handle,
+        value: u64,
+        is_surface: bool,
+    }
 }
 
 impl<'a> Op<'a> {

@@ -1,8 +1,8 @@
 //! A capture of one launch.
 //!
-//! It has the buffers that the launch's arguments point into, those that they point into in turn, and any that the
-//! launch changes. An allocator's pool is one buffer, so blocks of them are then tried as zeros, and stay so if the
-//! launch gives the same output.
+//! It has the buffers that the launch's arguments point into, those that they point into in turn, those of all textures,
+//! and any that the launch changes. An allocator's pool is one buffer, so blocks of them are then tried as zeros, and stay
+//! so if the launch gives the same output.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io;
@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use gpureel_format::fact::{Fact, ProcessEnd};
 use gpureel_format::op::*;
-use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, Payload, Select, Writer};
+use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, HeldOp, Payload, Select, Writer};
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Block;
@@ -62,14 +62,20 @@ impl<B: Backend> Debugger<'_, B> {
     /// Writes a capture of one launch. Unless it is to be `whole`, memory that the launch can do without is left out.
     pub fn extract(mut self, number: u64, whole: bool, out: impl io::Write) -> Result<Extract> {
         // The loader fills in a variable, sometimes with addresses, so one is stored only if it has changed since.
-        let mut loaded = HashMap::new();
+        let (mut loaded, mut textures) = (HashMap::new(), BTreeMap::new());
         let held = self.run_up_to(number, |this, op| {
+            if let Op::CreateTexture(it) = op {
+                textures.insert((it.context, it.value, it.is_surface), (it.address, HeldOp::new(op)));
+            }
             if let Op::Variable(Variable { address, bytes: bytes @ 1.., .. }) = *op {
                 loaded.insert(address, BlockRef::of(&this.read(address..address + bytes)?).hash);
             }
             Ok(())
         })?;
-        let launch = as_launch(&held);
+        let (launch, live) = (as_launch(&held), &self.engine.live);
+        textures.retain(|&(context, value, is_surface), (address, _)| {
+            live.has_texture(context, value, is_surface) && live.region_at(*address).is_some()
+        });
         let before = self.scan(0)?;
         self.save()?;
         self.run(launch)?;
@@ -79,7 +85,8 @@ impl<B: Backend> Debugger<'_, B> {
         );
 
         self.restore(&[])?;
-        let (buffers, pointing) = self.buffers_reached(launch, &changed, &before)?;
+        let known = Vec::from_iter(changed.iter().copied().chain(textures.values().map(|it| it.0)));
+        let (buffers, pointing) = self.buffers_reached(launch, &known, &before)?;
         let region = |block: &Block| {
             buffers
                 .range(..=block.range.start)
@@ -107,6 +114,11 @@ impl<B: Backend> Debugger<'_, B> {
             order += 1;
             order
         };
+        for (_, texture) in textures.values() {
+            if let Op::CreateTexture(it) = texture.get() {
+                written(writer.op(process, &CreateTexture { order: next_order(), ..it }.into()))?;
+            }
+        }
         extract.memory_bytes = buffers.values().map(|it| it.range().end - it.range().start).sum();
         self.restore(&zeroed)?;
         let input = self.scan(0)?;
@@ -172,11 +184,12 @@ impl<B: Backend> Debugger<'_, B> {
         written(writer.finish().and_then(|mut out| out.flush())).map(|()| extract)
     }
 
-    /// The buffers that a launch can reach, by their starts, and the starts of their blocks that hold pointers.
+    /// The buffers that a launch can reach, by their starts, and the starts of their blocks that hold pointers. It is
+    /// `known` to reach some addresses.
     fn buffers_reached(
         &mut self,
         launch: Launch<'_>,
-        changed: &[u64],
+        known: &[u64],
         blocks: &[Block],
     ) -> Result<(BTreeMap<u64, Region>, BTreeSet<u64>)> {
         let words =
@@ -187,7 +200,7 @@ impl<B: Backend> Debugger<'_, B> {
         let mut wanted = VecDeque::from_iter(
             words(launch.arguments)
                 .into_iter()
-                .chain(changed.iter().copied())
+                .chain(known.iter().copied())
                 .chain(variables.map(|it| it.range().start)),
         );
         let (mut buffers, mut pointing) = (BTreeMap::new(), BTreeSet::new());
@@ -304,17 +317,19 @@ impl<B: Backend> Debugger<'_, B> {
             }
         }
         written(writer.op(process, &Extracted { order }.into()))?;
-        for range in buffers.values().filter(|it| !matches!(it, Region::Variable(_))).map(Region::range) {
+        for region in buffers.values().filter(|it| !matches!(it, Region::Variable(_))) {
+            let range = region.range();
             let context = live
                 .device_at(range.start)
                 .ok()
                 .and_then(|device| contexts.get(&device).copied())
                 .unwrap_or_default();
             order += 1;
-            written(writer.op(
-                process,
-                &Allocate { order, context, address: range.start, bytes: range.end - range.start }.into(),
-            ))?;
+            let op = match *region {
+                Region::Array(it) => CreateArray { order, context, ..it }.into(),
+                _ => Allocate { order, context, address: range.start, bytes: range.end - range.start }.into(),
+            };
+            written(writer.op(process, &op))?;
         }
         Ok(order)
     }

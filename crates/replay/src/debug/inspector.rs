@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use gpureel_format::DeviceId;
 use gpureel_format::op::{Fill, Launch, Parameter};
+use gpureel_format::{ARRAY_ADDRESSES, DeviceId};
 
 use super::Debugger;
 use crate::{Backend, BackendError, Error, Ordinal, Result};
@@ -62,6 +62,8 @@ pub struct Inspector<B: Backend> {
     /// The kernel's two arrays, and what the first of them holds now.
     tables: BTreeMap<DeviceId, (Scratch, Vec<u8>)>,
     copies: BTreeMap<DeviceId, Scratch>,
+    /// Where arrays are copied, for the kernel to read.
+    flat: BTreeMap<DeviceId, Scratch>,
     /// The end, GPU and saved copy of each buffer, by its start.
     saved: BTreeMap<u64, (u64, DeviceId, u64)>,
 }
@@ -72,6 +74,7 @@ impl<B: Backend> Default for Inspector<B> {
             kernels: BTreeMap::new(),
             tables: BTreeMap::new(),
             copies: BTreeMap::new(),
+            flat: BTreeMap::new(),
             saved: BTreeMap::new(),
         }
     }
@@ -121,14 +124,25 @@ impl<B: Backend> Debugger<'_, B> {
     /// No copy is in flight, so all of the pinned memory is free.
     fn scan_on(&mut self, device: DeviceId, ranges: &[Range<u64>], wanted: u32) -> Result<Vec<u8>> {
         let (backend, (stream, gpu)) = (&mut self.engine.backend, self.engine.memory.own_lane(device));
-        let Inspector { kernels, tables, .. } = &mut self.inspector;
+        let Inspector { kernels, tables, flat, .. } = &mut self.inspector;
         if let Entry::Vacant(kernel) = kernels.entry(device) {
             let (module, parameters) =
                 (backend.load_scan(gpu)?, PARAMETERS.map(|(offset, bytes)| Parameter { offset, bytes }));
             kernel.insert(backend.function(&module, b"scan", parameters.into())?);
         }
-        let entry = |it: &Range<u64>| [self.engine.moved.forward.address(it.start), it.end - it.start];
-        let table = Vec::from_iter(ranges.iter().flat_map(entry).flat_map(u64::to_le_bytes));
+        let is_array = |it: &Range<u64>| ARRAY_ADDRESSES.contains(&it.start);
+        let flat_bytes = ranges.iter().filter(|it| is_array(it)).count() as u64 * BLOCK_BYTES;
+        let (mut copy, mut table) =
+            (flat.entry(device).or_default().reserve(backend, gpu, flat_bytes)?, Vec::new());
+        for range in ranges {
+            let (mut address, bytes) =
+                (self.engine.moved.forward.address(range.start), range.end - range.start);
+            if is_array(range) {
+                backend.copy(stream, copy, address, bytes)?;
+                (address, copy) = (copy, copy + BLOCK_BYTES);
+            }
+            table.extend([address, bytes].into_iter().flat_map(u64::to_le_bytes));
+        }
         let (scratch, uploaded) = tables.entry(device).or_default();
         let blocks =
             scratch.reserve(backend, gpu, 2 * (ranges.len() * ENTRY_BYTES).next_power_of_two() as u64)?;

@@ -1,0 +1,124 @@
+//! Arrays, textures and surfaces in a replay.
+
+use std::ops::Range;
+use std::ptr;
+
+use gpureel_format::Patch;
+use gpureel_format::op::{CreateArray, CreateTexture};
+use gpureel_replay::{BackendError, Ordinal};
+
+use super::{Cuda, Result, on};
+use crate::arrays;
+use crate::driver::cu;
+use crate::sys::driver::*;
+use crate::textures::Description;
+
+/// How many textures are made in search of one number.
+const MOST_TRIES: usize = 1 << 16;
+
+fn refused(why: &str) -> BackendError {
+    BackendError::Refused(why.to_owned())
+}
+
+impl Cuda {
+    pub(super) fn add_array(&mut self, gpu: Ordinal, array: CreateArray) -> Result {
+        let [width, height, depth] = array.size.map(|it| it as usize);
+        let shape = CUDA_ARRAY3D_DESCRIPTOR {
+            Width: width,
+            Height: height,
+            Depth: depth,
+            Format: array.format,
+            NumChannels: array.channels,
+            Flags: array.flags,
+        };
+        if array.levels > 0 {
+            let mipmap = on!(self, gpu, cuMipmappedArrayCreate(_, &shape, array.levels))?;
+            self.mipmaps.insert(array.address, mipmap);
+        }
+        for (number, level) in (0..).zip(array.each_level()) {
+            let handle = match self.mipmaps.get(&array.address).copied() {
+                Some(mipmap) => on!(self, gpu, cuMipmappedArrayGetLevel(_, mipmap, number)),
+                None => on!(self, gpu, cuArray3DCreate_v2(_, &shape)),
+            };
+            self.levels.add(level, handle?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_array(&mut self, gpu: Ordinal, array: CreateArray) -> Result {
+        let first = self.levels.at(array.address);
+        self.levels.remove(&array.range());
+        match (self.mipmaps.remove(&array.address), first) {
+            (Some(mipmap), _) => on!(self, gpu, cuMipmappedArrayDestroy(mipmap))?,
+            (None, Some((_, handle))) => on!(self, gpu, cuArrayDestroy(handle))?,
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn copy_with_array(&mut self, gpu: Ordinal, stream: CUstream, patch: Patch) -> Result {
+        let copies = self.levels.copies(patch);
+        // SAFETY: a side that is no array is the pinned memory, or device memory that a plan has checked.
+        Ok(unsafe { arrays::issue(self.on(gpu)?, &copies, stream) }?)
+    }
+
+    pub(super) fn fill_array(
+        &mut self,
+        gpu: Ordinal,
+        stream: CUstream,
+        range: Range<u64>,
+        byte: u8,
+    ) -> Result {
+        self.on(gpu)?;
+        // SAFETY: a plan has checked that the range is of an array.
+        Ok(unsafe { arrays::fill(&self.driver, |patch| self.levels.copies(patch), (range, byte), stream) }?)
+    }
+
+    /// Kernels hold the texture's number in places that cannot be told. The driver numbers textures by their slots in
+    /// a table, so copies are made until one has the recorded slot, and the others are then ended.
+    pub(super) fn add_texture(&mut self, gpu: Ordinal, texture: &CreateTexture<'_>) -> Result {
+        let Description { resource, sampling, view } = self
+            .describe(texture)
+            .ok_or_else(|| refused("a texture's description does not fit its memory"))?;
+        let (view, mut others) = (view.as_ref().map_or(ptr::null(), ptr::from_ref), Vec::new());
+        while others.len() < MOST_TRIES {
+            let value = match &sampling {
+                Some(sampling) => on!(self, gpu, cuTexObjectCreate(_, &resource, sampling, view)),
+                None => on!(self, gpu, cuSurfObjectCreate(_, &resource)),
+            }?;
+            if value == texture.value {
+                return others
+                    .into_iter()
+                    .try_for_each(|it| self.remove_texture(gpu, it, texture.is_surface));
+            }
+            others.push(value);
+        }
+        Err(refused(&format!(
+            "the driver will not give a texture or surface its recorded number, {}",
+            texture.value
+        )))
+    }
+
+    pub(super) fn remove_texture(&mut self, gpu: Ordinal, value: u64, is_surface: bool) -> Result {
+        Ok(if is_surface {
+            on!(self, gpu, cuSurfObjectDestroy(value))
+        } else {
+            on!(self, gpu, cuTexObjectDestroy(value))
+        }?)
+    }
+
+    fn describe(&self, texture: &CreateTexture<'_>) -> Option<Description> {
+        let mut it = Description::decode(texture.description)
+            .filter(|it| it.sampling.is_none() == texture.is_surface)?;
+        match it.resource.resType {
+            CU_RESOURCE_TYPE_ARRAY => it.resource.res.array.hArray = self.levels.at(texture.address)?.1,
+            CU_RESOURCE_TYPE_MIPMAPPED_ARRAY => {
+                it.resource.res.mipmap.hMipmappedArray = *self.mipmaps.get(&texture.address)?
+            }
+            CU_RESOURCE_TYPE_LINEAR => it.resource.res.linear.devPtr = texture.address,
+            CU_RESOURCE_TYPE_PITCH2D => it.resource.res.pitch2D.devPtr = texture.address,
+            _ => return None,
+        }
+        Some(it)
+    }
+}
