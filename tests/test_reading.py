@@ -119,6 +119,7 @@ def test_buffers_are_numpy_arrays(captured):
     trace = gpureel.open(captured)
     numpy.testing.assert_array_equal(trace.buffer(4, "arg1", sim=True), numpy.full(1024, 7, "float32"), strict=True)
     assert trace.buffer(1, "arg1", "uint32", 3, sim=True).tolist() == [0x40000000] * 3
+    assert trace.buffer(4, "arg1", "bfloat16", 4, sim=True).tolist() == [0, 7, 0, 7]
     assert math.isnan(trace.buffer(5, "arg1", sim=True)[0])
 
 
@@ -140,6 +141,8 @@ def test_buffers_are_numpy_arrays(captured):
         (lambda it: it.buffer(1, "arg9", sim=True), gpureel.UsageError, "arg9"),
         (lambda it: it.buffer(1, "arg1\nquit", sim=True), gpureel.UsageError, "is no buffer"),
         (lambda it: it.buffer(1, "arg1", object, sim=True), gpureel.UsageError, "object"),
+        (lambda it: it.buffer(1, "arg1", "float33", sim=True), gpureel.UsageError, "float33"),
+        (lambda it: it.summary(range="nowhere"), gpureel.UnavailableError, "no range is named nowhere"),
         (lambda _: gpureel.open(H200 / "events-trace.reel").replay(), gpureel.UnavailableError, "trace"),
     ],
 )

@@ -120,6 +120,7 @@ def test_ranges_hold_their_launches(by_command):
         f"SELECT r.name, count(launch) FROM ranges r LEFT JOIN launches l ON {within} GROUP BY 1"
     )
     assert dict(rows) == {"outer": 8, "decorated": 4, "thrown": 2, "marked": 0}
+    assert [whole("run.reel").summary(range=name).kernels for name in ("decorated", "thr*")] == [4, 2]
 
 
 def test_a_range_does_nothing_unrecorded_and_refuses_misuse():

@@ -58,9 +58,13 @@ class Trace:
         info: dict[str, Any] = json.loads(self._native.info())
         return info
 
-    def summary(self) -> Summary:
-        """Says where the time went, why the GPU idled, and what to change."""
-        return Summary(*self._native.summary())
+    def summary(self, *, range: str | None = None) -> Summary:
+        """Says where the time went, why the GPU idled, and what to change.
+
+        Args:
+            range: Only what was issued within the ranges of this name, where ``*`` is any text.
+        """
+        return Summary(*self._native.summary(range))
 
     def timeline(self, width: int = 120) -> Timeline:
         """Draws a row for each stream, in lines of this many characters."""
@@ -135,14 +139,20 @@ class Trace:
         Args:
             launch: The launch's number.
             name: ``argN`` for the launch's Nth pointer, a variable's name, or an address.
-            dtype: The type of the values.
+            dtype: The type of the values. NumPy has no ``"bfloat16"``, so that is widened to ``float32``.
             count: How many to read. By default, up to the end of the allocation.
         """
         try:
             import numpy
         except ImportError as error:
             raise UnavailableError(f"this needs NumPy: {error}") from error
-        kind = numpy.dtype(dtype)
+        if isinstance(dtype, str) and dtype == "bfloat16":
+            halves = self.buffer(launch, name, "uint16", count, sim=sim, pid=pid)
+            return (halves.astype("uint32") << 16).view("float32")
+        try:
+            kind = numpy.dtype(dtype)
+        except TypeError as error:
+            raise UsageError(str(error)) from error
         if kind.hasobject or kind.itemsize == 0:
             raise UsageError(f"device memory cannot hold values of type {kind}")
         _check("launch", launch, least=1)

@@ -69,8 +69,9 @@ impl Trace {
         long(py, || Ok(self.0.info()?.to_json()))
     }
 
-    fn summary(&self, py: Python<'_>) -> PyResult<(String, String, String)> {
-        long(py, || self.0.summary().map(|it| (it.to_json(), it.to_string(), it.to_html())))
+    fn summary(&self, py: Python<'_>, range: Option<&str>) -> PyResult<(String, String, String)> {
+        let summary = || range.map_or_else(|| self.0.summary(), |name| self.0.summary_of_range(name));
+        long(py, || summary().map(|it| (it.to_json(), it.to_string(), it.to_html())))
     }
 
     fn totals(&self, py: Python<'_>) -> PyResult<String> {

@@ -6,7 +6,7 @@ use gpureel_timeline::model::Selection;
 use gpureel_timeline::{Alignment, Overview, Strips};
 use serde::Serialize;
 
-use super::{Result, Trace};
+use super::{Error, ErrorKind, Result, Trace};
 use crate::page::{Page, WithFiles};
 use crate::{json, verbs};
 
@@ -72,6 +72,7 @@ pub struct Summary {
     /// The longest total first.
     pub by_kernel: Vec<KernelTime>,
     whole: gpureel_timeline::Summary,
+    is_all: bool,
     files: Vec<Alignment>,
 }
 
@@ -87,7 +88,7 @@ impl Summary {
     }
 
     fn render(&self, is_html: bool) -> String {
-        Page::render(is_html, |page| verbs::summary::write(page, &self.whole, &self.files, &[], true))
+        Page::render(is_html, |page| verbs::summary::write(page, &self.whole, &self.files, &[], self.is_all))
     }
 }
 
@@ -134,7 +135,21 @@ impl Trace {
 
     /// Says where the time went, why the GPU idled, and what to change.
     pub fn summary(&self) -> Result<Summary> {
-        let whole = gpureel_timeline::Summary::of(self.reel()).map_err(|error| self.unreadable(error))?;
+        self.summary_within(&Selection::default())
+    }
+
+    /// The same, of what was issued within the ranges of this name, where `*` is any text.
+    pub fn summary_of_range(&self, name: &str) -> Result<Summary> {
+        let selection = Selection { range: Some(name.into()), ..Selection::default() };
+        match selection.finds_range(self.reel()).map_err(|error| self.unreadable(error))? {
+            true => self.summary_within(&selection),
+            false => Err(Error::new(ErrorKind::Unavailable, format!("no range is named {name}"))),
+        }
+    }
+
+    fn summary_within(&self, selection: &Selection) -> Result<Summary> {
+        let whole =
+            gpureel_timeline::Summary::within(self.reel(), selection).map_err(|error| self.unreadable(error))?;
         let by_kernel = whole.by_kernel.iter();
         Ok(Summary {
             kernels: whole.counts.kernels,
@@ -153,6 +168,7 @@ impl Trace {
                 })
                 .collect(),
             files: self.job.files.clone(),
+            is_all: selection.range.is_none(),
             whole,
         })
     }

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use gpureel_format::event::Call;
+use gpureel_format::fact::{Loss, Omission, Process};
+use gpureel_format::{ProcessId, Writer};
 use gpureel_testbed::has_reader;
 use serde_json::{Value, json};
 
@@ -255,4 +258,23 @@ fn every_format_takes_a_time_range() {
         total,
         sample.spans.iter().filter(|span| is_work(span) && reaches(span)).map(|span| span.3).sum::<u64>()
     );
+}
+
+#[test]
+fn chrome_still_says_what_the_recording_lacks() {
+    let (mut writer, process) = (Writer::new(Vec::new()), ProcessId(1));
+    let cause = writer.intern(b"a \"ring\" was full");
+    writer.fact(&Process { id: process, pid: 5, ..Process::default() }.into());
+    writer.fact(&Loss { process, cause, events: 3 }.into());
+    writer.fact(&Omission { earlier_events: 7, host_only: true }.into());
+    writer.event(process, &Call { name: cause, duration: 1, ..Call::default() }.into()).unwrap();
+    let folder = Folder::with(writer.finish().unwrap());
+    folder.text("export trace -o trace.json");
+
+    let [before, after] = ["trace", "trace.json"].map(|file| folder.json(&format!("summary --json {file}")));
+    for key in ["complete", "lost_events", "losses", "earlier_events", "host_only"] {
+        assert_eq!(after[key], before[key], "{key}");
+    }
+    assert_eq!((&after["earlier_events"], &after["losses"][0]["events"]), (&json!(7), &json!(3)));
+    assert!(after["incomplete_because"][0].as_str().unwrap().ends_with("the recording has no end"));
 }

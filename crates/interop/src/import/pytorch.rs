@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use gpureel_format::event::{Barrier, Call, Counter, Kernel, Memcpy, Memory, Memset, Range, RangeKind};
-use gpureel_format::fact::{Device, Vendor};
+use gpureel_format::fact::{Device, Omission, Vendor};
 use gpureel_format::{DeviceId, Handle, ProcessId};
 
 use super::builder::{ANY_PROCESS, Builder, at};
@@ -153,12 +153,25 @@ pub fn header(builder: &mut Builder, key: &[u8], value: Value<'_>) {
             builder.machine.rank = Some((value.get("rank").small(), value.get("world_size").small()));
         }
         b"deviceProperties" => value.items().for_each(|it| device(builder, it)),
+        b"gpureel" => coverage(builder, value),
         _ => {}
     }
 }
 
 pub fn is_header(key: &[u8]) -> bool {
-    matches!(key, b"baseTimeNanoseconds" | b"host_name" | b"distributedInfo" | b"deviceProperties")
+    matches!(key, b"baseTimeNanoseconds" | b"host_name" | b"distributedInfo" | b"deviceProperties" | b"gpureel")
+}
+
+/// What our own export says that it lacks.
+fn coverage(builder: &mut Builder, it: Value<'_>) {
+    let (earlier_events, host_only) = (it.get("earlier_events").count(), it.get("host_only").raw() == b"true");
+    builder.machine.omission = Omission { earlier_events, host_only };
+    for loss in it.get("losses").items() {
+        let cause = String::from_utf8_lossy(&loss.get("cause").text()).into_owned();
+        builder.machine.lose(cause, loss.get("events").count());
+    }
+    let reasons = Vec::from_iter(it.get("incomplete_because").items().map(Value::text));
+    builder.machine.failure = builder.text(&reasons.join(&b"; "[..]));
 }
 
 fn device(builder: &mut Builder, it: Value<'_>) {

@@ -1,11 +1,12 @@
 //! What a source says of its host, GPUs, processes and threads.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use foldhash::HashMap;
 use gpureel_format::fact::{
-    Device, End, Host, Import, Loss, Process, ProcessEnd, Rank, Recording, Thread, Vendor,
+    Device, End, Failure, Host, Import, Loss, Omission, Process, ProcessEnd, Rank, Recording, Thread, Vendor,
 };
 use gpureel_format::{DeviceId, ProcessId, Text, Time, Writer};
 
@@ -36,12 +37,16 @@ pub struct Machine {
     pub process_names: HashMap<u32, Text>,
     /// By pid and thread.
     pub thread_names: HashMap<(u32, u32), Text>,
+    /// What the user chose not to record.
+    pub omission: Omission,
+    /// Why the recording that the source was made from is incomplete.
+    pub failure: Text,
     pids: Vec<u32>,
     processes: HashMap<u32, ProcessId>,
     wide_threads: HashMap<u64, u32>,
     described: BTreeMap<DeviceId, Device>,
     used: std::collections::BTreeSet<DeviceId>,
-    losses: BTreeMap<&'static str, u64>,
+    losses: BTreeMap<Cow<'static, str>, u64>,
 }
 
 impl Machine {
@@ -65,8 +70,9 @@ impl Machine {
     }
 
     /// Counts events that happened and cannot be given.
-    pub fn lose(&mut self, cause: &'static str, events: u64) {
-        *self.losses.entry(cause).or_default() += events;
+    pub fn lose(&mut self, cause: impl Into<Cow<'static, str>>, events: u64) {
+        let lost = self.losses.entry(cause.into()).or_default();
+        *lost = lost.saturating_add(events);
     }
 
     /// Counts a record that is there and makes no sense. Reading goes on.
@@ -129,6 +135,12 @@ impl Machine {
         for (cause, &events) in self.losses.iter().filter(|(_, events)| **events > 0) {
             let cause = writer.intern(cause.as_bytes());
             writer.fact(&Loss { process: ProcessId(1), cause, events }.into());
+        }
+        if self.omission != Omission::default() {
+            writer.fact(&self.omission.into());
+        }
+        if self.failure != Text::NONE {
+            writer.fact(&Failure { process: ProcessId(1), message: self.failure }.into());
         }
         if !source.cut_short {
             writer.fact(&End { time: source.end, ..End::default() }.into());
