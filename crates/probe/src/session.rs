@@ -10,7 +10,7 @@ use gpureel_format::event::{Arguments, Call, Event};
 use gpureel_format::fact::{Fact, Loss, Mode, Name, Obstacle};
 use gpureel_format::op::{Doubt, Fault, Op};
 use gpureel_format::{BLOCK_BYTES, Handle, Payload, Text};
-use gpureel_ring::wire::{AfterPieces, Piece, Record};
+use gpureel_ring::wire::{AfterPieces, Matter, Piece, Record};
 use gpureel_ring::{Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
@@ -262,8 +262,13 @@ impl Session {
     }
 
     fn op_in_pieces(&self, op: Op<'_>, payload: &[u8], keep: bool) {
+        let matter = match op {
+            Op::LoadModule(_) => Matter::Code,
+            _ if keep => Matter::Data,
+            _ => Matter::Check,
+        };
         if let Some(mut arena) = self.outlet.arena()
-            && payload.chunks(BLOCK_BYTES).all(|bytes| self.outlet.push(&mut arena, &Piece { keep, bytes }))
+            && payload.chunks(BLOCK_BYTES).all(|bytes| self.outlet.push(&mut arena, &Piece { matter, bytes }))
         {
             self.outlet.push(&mut arena, &AfterPieces(op));
         }

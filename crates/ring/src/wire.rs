@@ -11,10 +11,6 @@ use gpureel_format::{Family, Sink};
 
 use crate::{Corrupt, Memory, Producer, Slot, WORD};
 
-/// The tag of a piece of a payload whose contents a replay needs.
-pub const PIECE_TO_KEEP: u16 = 0x7000;
-/// The tag of a piece of which it needs only the hash.
-pub const PIECE_TO_HASH: u16 = 0x7001;
 /// Added to the tag of an operation whose payload is the pieces before it.
 pub const AFTER_PIECES: u16 = 0x8000;
 
@@ -79,10 +75,30 @@ pub struct Record<F>(pub F);
 /// An operation whose payload is the pieces before it.
 pub struct AfterPieces<F>(pub F);
 
+/// What a piece is of. The values are its tags.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u16)]
+pub enum Matter {
+    /// Data whose contents a replay needs.
+    Data = 0x7000,
+    /// Data of which it needs only the hash.
+    Check,
+    /// A module.
+    Code,
+}
+
+impl Matter {
+    /// Gives `None` for the tag of anything but a piece.
+    #[inline]
+    pub fn of(tag: u16) -> Option<Matter> {
+        [Matter::Data, Matter::Check, Matter::Code].into_iter().find(|&it| it as u16 == tag)
+    }
+}
+
 /// At most [`BLOCK_BYTES`](gpureel_format::BLOCK_BYTES) of a payload.
 pub struct Piece<'a> {
-    /// Whether a replay needs its contents.
-    pub keep: bool,
+    /// What it is of.
+    pub matter: Matter,
     /// The contents.
     pub bytes: &'a [u8],
 }
@@ -111,7 +127,7 @@ impl<'a, F: Family<'a>> Message for AfterPieces<F> {
 
 impl Message for Piece<'_> {
     fn tag(&self) -> u16 {
-        if self.keep { PIECE_TO_KEEP } else { PIECE_TO_HASH }
+        self.matter as u16
     }
 
     fn put(&self, sink: &mut impl Sink) {

@@ -15,6 +15,8 @@ pub const MAX_BODY_BYTES: usize = 64 << 20;
 const STORED: u8 = 0;
 const ZSTD: u8 = 1;
 const ZSTD_LEVEL: i32 = 3;
+/// Code is most of a usual capture, and comes once. This makes cuBLAS's 11% smaller, in six times the time.
+const ZSTD_LEVEL_FOR_CODE: i32 = 9;
 
 /// What a chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -176,10 +178,14 @@ pub(super) struct Packed {
 
 impl Packed {
     pub fn new(class: Class, contents: Contents, raw: &[u8]) -> io::Result<Packed> {
+        Packed::at_level(ZSTD_LEVEL, class, contents, raw)
+    }
+
+    fn at_level(level: i32, class: Class, contents: Contents, raw: &[u8]) -> io::Result<Packed> {
         if raw.len() > MAX_BODY_BYTES {
             return Err(io::Error::other("a record is larger than the 64 MiB that a chunk can hold"));
         }
-        let (compression, body) = match zstd::bulk::compress(raw, ZSTD_LEVEL)? {
+        let (compression, body) = match zstd::bulk::compress(raw, level)? {
             compressed if compressed.len() < raw.len() => (ZSTD, compressed),
             _ => (STORED, raw.to_vec()),
         };
@@ -216,9 +222,15 @@ pub struct PackedBlock {
 impl PackedBlock {
     /// Compresses `contents`, of which `block` is the [`BlockRef::of`].
     pub fn new(block: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
-        Ok(PackedBlock {
-            hash: block.hash,
-            chunk: Packed::new(Class::Block, Contents::Block(block.hash), contents)?,
-        })
+        PackedBlock::at_level(ZSTD_LEVEL, block, contents)
+    }
+
+    /// The same for a piece of a module, which is worth more effort.
+    pub fn of_code(block: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
+        PackedBlock::at_level(ZSTD_LEVEL_FOR_CODE, block, contents)
+    }
+
+    fn at_level(level: i32, BlockRef { hash, .. }: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
+        Ok(PackedBlock { hash, chunk: Packed::at_level(level, Class::Block, Contents::Block(hash), contents)? })
     }
 }

@@ -51,7 +51,7 @@ fn strip(reel: &Reel, mut writer: Writer<impl std::io::Write>) -> anyhow::Result
             if let Some((&mut Payload::Blocks(code), _)) = op.payload_mut() {
                 for block in code.iter() {
                     if !writer.has_block(block) {
-                        writer.block(PackedBlock::new(block, &reel.block(block)?)?)?;
+                        writer.block(PackedBlock::of_code(block, &reel.block(block)?)?)?;
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use gpureel_format::op::{Download, Launch, Op, Upload};
+use gpureel_format::op::{Download, Launch, LoadModule, Op, Upload};
 use gpureel_format::{BLOCK_BYTES, BlockRef, Class, Payload, ProcessId, Reel};
 use gpureel_probe::Session;
 
@@ -66,6 +66,20 @@ fn equal_blocks_are_stored_once_even_from_a_payload_larger_than_the_arena() {
     let mut sizes = Vec::new();
     each_op(&reel, |mut op| sizes.push(op.payload_mut().unwrap().0.size() as usize / BLOCK_BYTES));
     assert_eq!((sizes, blocks(&reel)), (vec![36, 1], 2));
+}
+
+#[test]
+fn code_is_compressed_harder_than_data() {
+    fn code() -> Vec<u8> {
+        fs::read("/bin/sh").unwrap()
+    }
+    let (as_data, _) = record("capture", |session| upload(session, 0, &code()));
+    let (as_code, _) = record("capture", |session| {
+        session.op(LoadModule { order: 1, image: Payload::Inline(&code()), ..LoadModule::default() });
+        poll(session, 1);
+    });
+    let count = each_op(&as_code, |mut op| assert!(as_code.payload(*op.payload_mut().unwrap().0).unwrap() == code()));
+    assert!(count == 1 && as_code.size() + 1000 < as_data.size(), "{} {}", as_code.size(), as_data.size());
 }
 
 #[test]

@@ -5,23 +5,21 @@ use std::io;
 
 use gpureel_format::{BLOCK_BYTES, BlockRef, PackedBlock};
 use gpureel_ring::Corrupt;
-use gpureel_ring::wire::{Fields, PIECE_TO_HASH, PIECE_TO_KEEP, Piece};
+use gpureel_ring::wire::{Fields, Matter, Piece};
 use rayon::prelude::*;
 
 use super::output::Writer;
 
 /// Decodes a message, or gives `None` if it is not a piece.
 pub fn piece(tag: u16, body: &[u8]) -> Result<Option<Piece<'_>>, Corrupt> {
-    if tag != PIECE_TO_KEEP && tag != PIECE_TO_HASH {
-        return Ok(None);
-    }
+    let Some(matter) = Matter::of(tag) else { return Ok(None) };
     let mut fields = Fields::new(body);
     let bytes = fields.bytes();
     fields.finish()?;
     if bytes.len() > BLOCK_BYTES {
         Err(Corrupt)
     } else {
-        Ok(Some(Piece { keep: tag == PIECE_TO_KEEP, bytes }))
+        Ok(Some(Piece { matter, bytes }))
     }
 }
 
@@ -34,10 +32,13 @@ pub fn store(pieces: &[Piece<'_>], writer: &mut Writer<'_>) -> io::Result<Vec<Bl
     let blocks: Vec<_> = pieces.par_iter().map(|piece| BlockRef::of(piece.bytes)).collect();
     let mut seen = HashSet::new();
     let new: Vec<_> = (pieces.iter().zip(&blocks))
-        .filter(|&(piece, &block)| piece.keep && !writer.has_block(block) && seen.insert(block.hash))
+        .filter(|&(piece, &block)| piece.matter != Matter::Check && !writer.has_block(block) && seen.insert(block.hash))
         .collect();
-    let packed: Vec<_> =
-        new.par_iter().map(|&(piece, &block)| PackedBlock::new(block, piece.bytes)).collect();
+    let pack = |&(piece, &block): &(&Piece<'_>, &BlockRef)| match piece.matter {
+        Matter::Code => PackedBlock::of_code(block, piece.bytes),
+        _ => PackedBlock::new(block, piece.bytes),
+    };
+    let packed: Vec<_> = new.par_iter().map(pack).collect();
     packed.into_iter().try_for_each(|block| writer.block(block?))?;
     Ok(blocks)
 }
