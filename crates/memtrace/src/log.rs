@@ -161,6 +161,19 @@ impl Log {
         Some(Log { options: options.map_err(explain).ok()?, path })
     }
 
+    /// The launches that have been noted.
+    pub fn launches(&self) -> io::Result<Vec<Launch>> {
+        let (bytes, mut launches) = (std::fs::read(self.path())?, Vec::new());
+        let mut notes = bytes.get(self.mapped_bytes() as usize..).unwrap_or_default();
+        while let Ok((note, rest)) = postcard::take_from_bytes(notes) {
+            if let Note::Launch(launch) = note {
+                launches.push(launch);
+            }
+            notes = rest;
+        }
+        Ok(launches)
+    }
+
     /// The value of [`VARIABLE`].
     pub fn path(&self) -> &std::path::Path {
         &self.path

@@ -15,7 +15,7 @@ const MOST_SLOWDOWN: f64 = 20.0;
 const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
 
 pub fn add(tests: &mut Tests) {
-    tests.add("debug job nan", |rig| planted_nan(&needing(rig, "torch")?));
+    tests.add_alone("debug job nan", |rig| planted_nan(&needing(rig, "torch")?));
     tests.add("debug job clean", |rig| {
         let rig = needing(rig, "torch")?;
         rig.record("capture", "job transformer --steps 60")?.exited(0)?;
@@ -43,8 +43,11 @@ pub fn add(tests: &mut Tests) {
             .chain(rig.program("cases stall"));
         rig.gpureel(&format!("trace -o {FILE} --"), &Vec::from_iter(line))?;
         let unfinished = rig.read("info")?["unfinished"][0].take();
-        has(&unfinished, json!({"first_launch": 121, "last_launch": 200}))?;
-        Ok(unfinished["kernel"].to_string())
+        has(&unfinished, json!({"last_launch": 200}))?;
+        // CUPTI keeps back the whole buffer that has the stuck kernel.
+        let first = number(&unfinished["first_launch"])?;
+        ensure!(first <= 121, "launch 121 is stuck, and the first that is named is {first}");
+        Ok(format!("launches {first} to 200"))
     });
     for program in ["textures", "surfaces"] {
         tests.add(format!("debug {program}"), move |rig| {
@@ -64,8 +67,8 @@ pub fn add(tests: &mut Tests) {
         rig.record("trace --memtrace", "strided")?.exited(0)?;
         strided_addresses(rig)
     });
-    tests.add("debug counters", counters);
-    tests.add("debug tools on a replay", |rig| {
+    tests.add_alone("debug counters", counters);
+    tests.add_alone("debug tools on a replay", |rig| {
         rig.record("capture", "strided")?.exited(0)?;
         let replay = [rig.home.join("gpureel").into(), "replay".into(), FILE.into()];
         let checked =
@@ -111,6 +114,7 @@ fn cublas(rig: &Rig) -> Result<String> {
     ensure!(bytes * 5 < whole, "the extract has {bytes} bytes, and the capture {whole}");
     rig.replay("one.reel", "identical")?;
     rig.replay("--repeat 3 --cold one.reel", "identical")?;
+    let rig = rig.with("GPUREEL_SANITIZER", rig.home.join("lib/libsanitizer-public.so"));
     let report = rig.gpureel("memtrace --json one.reel", &[])?.exited(0)?.json()?;
     has(&report, json!({"verdict": "identical"}))?;
     let (seen, unseen) = (number(&report["by_launch"][0]["bytes"])?, number(&report["unseen"])?);
@@ -148,7 +152,8 @@ fn strided_addresses(rig: &Rig) -> Result<String> {
 fn counters(rig: &Rig) -> Result<String> {
     rig.record("capture", "strided")?.exited(0)?;
     let theirs = instructions_by_ncu(rig, &rig.program("strided"))?;
-    rig.read("counters --launch 1")?;
+    // The suite's own CUPTI lacks the libraries that count.
+    rig.without_libraries().read("counters --launch 1")?;
     let ours =
         rows(rig, &format!("SELECT value FROM counters WHERE launch = 1 AND name = '{INSTRUCTIONS}'"))?;
     ensure!(ours == json!([[theirs as f64]]), "{ours} instructions, and {theirs} in Nsight Compute");

@@ -14,7 +14,7 @@ mod stacks;
 mod takes;
 mod traces;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::time::Instant;
@@ -44,11 +44,19 @@ struct Args {
 type Body = Box<dyn Fn(&Rig) -> Result<String> + Send>;
 
 #[derive(Default)]
-struct Tests(Vec<(String, Body)>);
+struct Tests {
+    together: Vec<(String, Body)>,
+    alone: Vec<(String, Body)>,
+}
 
 impl Tests {
     fn add(&mut self, name: impl Into<String>, body: impl Fn(&Rig) -> Result<String> + Send + 'static) {
-        self.0.push((name.into(), Box::new(body)));
+        self.together.push((name.into(), Box::new(body)));
+    }
+
+    /// Adds one that takes times, or the GPU's counters.
+    fn add_alone(&mut self, name: impl Into<String>, body: impl Fn(&Rig) -> Result<String> + Send + 'static) {
+        self.alone.push((name.into(), Box::new(body)));
     }
 }
 
@@ -78,15 +86,26 @@ fn main() -> Result<ExitCode> {
     ] {
         add(&mut tests);
     }
-    tests.0.retain(|(name, _)| is_wanted(name));
+    let mut rows = Vec::new();
+    for (mut tests, jobs) in [(tests.together, args.jobs.max(1)), (tests.alone, 1)] {
+        tests.retain(|(name, _)| is_wanted(name));
+        rows.extend(run(tests, jobs, &root));
+    }
+    let [passed, failed, skipped] =
+        ["pass", "FAIL", "skip"].map(|it| rows.iter().filter(|&&row| row == it).count());
+    println!("\n{passed} passed, {failed} failed, {skipped} skipped");
+    Ok(if failed == 0 && passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
 
-    let (queue, rows) = (Mutex::new(tests.0.into_iter()), Mutex::new(Vec::new()));
+/// Prints a row for each test, and gives their results.
+fn run(tests: Vec<(String, Body)>, jobs: usize, root: &Path) -> Vec<&'static str> {
+    let (queue, rows) = (Mutex::new(tests.into_iter()), Mutex::new(Vec::new()));
     std::thread::scope(|scope| {
-        for _ in 0..args.jobs.max(1) {
+        for _ in 0..jobs {
             scope.spawn(|| {
                 while let Some((name, body)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
                     let started = Instant::now();
-                    let (result, detail) = match Rig::new(&root, &name).and_then(|rig| body(&rig)) {
+                    let (result, detail) = match Rig::new(root, &name).and_then(|rig| body(&rig)) {
                         Ok(detail) => ("pass", detail),
                         Err(error) => {
                             (if error.is::<Skip>() { "skip" } else { "FAIL" }, format!("{error:#}"))
@@ -98,10 +117,5 @@ fn main() -> Result<ExitCode> {
             });
         }
     });
-
-    let rows = rows.into_inner().unwrap_or_default();
-    let [passed, failed, skipped] =
-        ["pass", "FAIL", "skip"].map(|it| rows.iter().filter(|&&row| row == it).count());
-    println!("\n{passed} passed, {failed} failed, {skipped} skipped");
-    Ok(if failed == 0 && passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    rows.into_inner().unwrap_or_default()
 }

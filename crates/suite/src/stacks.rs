@@ -16,7 +16,7 @@ pub fn add(tests: &mut Tests) {
     // Each job, and the text of the line that calls its model.
     for (job, call) in [("transformer", "model("), ("graph", "logits = model(tokens)")] {
         tests.add(format!("stacks {job}"), move |rig| lines(&needing(rig, "torch")?, job, call));
-        tests.add(format!("stacks cost {job}"), move |rig| cost(&needing(rig, "torch")?, job));
+        tests.add_alone(format!("stacks cost {job}"), move |rig| cost(&needing(rig, "torch")?, job));
     }
 }
 
@@ -41,7 +41,7 @@ fn lines(rig: &Rig, job: &str, call: &str) -> Result<String> {
     Ok(format!("{} forward kernels, the last at jobs.py:{line}", forward.len()))
 }
 
-/// Rounds are interleaved, since a host's speed drifts. Other tests disturb them: run these with `--jobs 1`.
+/// Rounds are interleaved, since a host's speed drifts.
 fn cost(rig: &Rig, job: &str) -> Result<String> {
     let program = format!("job {job} --steps 300");
     let seconds = |ran: Ran| anyhow::Ok(ran.exited(0)?.word("loop_s")?.parse::<f64>()?);

@@ -11,7 +11,7 @@ use crate::Labels;
 /// More launches than any GPU's queues hold. Those past it are left out.
 const MOST_PENDING: usize = 1 << 20;
 
-/// Those of one stream. The first is the likeliest to be stuck.
+/// Those of one stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[allow(missing_docs, reason = "the names are enough")]
 pub struct Unfinished {

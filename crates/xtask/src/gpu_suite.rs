@@ -28,6 +28,7 @@ pub fn build(output: &Path) -> Result<()> {
         (toolkit.join("lib/libcudart.so.13"), lib.join("libcudart.so.13")),
         (nvidia::cupti("13.0.85")?.join("lib/libcupti.so.13"), lib.join("libcupti.so.13")),
         (nvidia::cupti("12.8.90")?.join("lib/libcupti.so.12"), lib.join("libcupti.so.12")),
+        (nvidia::sanitizer()?.join("lib/libsanitizer-public.so"), lib.join("libsanitizer-public.so")),
     ];
 
     // The workloads link the runtime statically, as nvcc does unless told otherwise. The rest share it.

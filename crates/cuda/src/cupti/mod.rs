@@ -103,7 +103,8 @@ impl Cupti {
         Err(match code {
             CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
                 "another tool in the program already has CUPTI, \
-                which serves one at a time; run the program without that profiler or debugger"
+                which serves one at a time; run the program without that profiler or debugger, or if it is a \
+                torch.profiler that has stopped, with TEARDOWN_CUPTI=1"
                     .to_owned()
             }
             _ => format!(

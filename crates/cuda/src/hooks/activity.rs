@@ -1,5 +1,6 @@
 //! What the GPU did, from CUPTI's activity records.
 
+use std::time::UNIX_EPOCH;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -53,25 +54,40 @@ impl Tracer {
     pub(super) fn enable_activity(&self) -> Result<(), String> {
         buffers::prepare();
         let cupti = &self.cupti;
-        let (mut zeroed, mut zeroed_bytes) = (1u8, 1usize);
-        // SAFETY: the callbacks have the declared types, and the attribute's value is one byte.
+        // SAFETY: the callbacks have the declared types.
         unsafe {
             let clock = cupti.api.cuptiActivityRegisterTimestampCallback(Some(timestamp));
             cupti.check("cuptiActivityRegisterTimestampCallback", clock)?;
             let delivery =
                 cupti.api.cuptiActivityRegisterCallbacks(Some(buffer_requested), Some(buffer_completed));
             cupti.check("cuptiActivityRegisterCallbacks", delivery)?;
-            let attribute = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER;
-            let set = cupti.api.cuptiActivitySetAttribute(
-                attribute,
-                &raw mut zeroed_bytes,
-                (&raw mut zeroed).cast(),
-            );
-            cupti.check("cuptiActivitySetAttribute", set)?;
+            self.promise_zeroed_buffers(true)?;
             KINDS
                 .iter()
                 .try_for_each(|&kind| cupti.check("cuptiActivityEnable", cupti.api.cuptiActivityEnable(kind)))
         }
+    }
+
+    fn promise_zeroed_buffers(&self, mut promise: bool) -> Result<(), String> {
+        let (attribute, value) = (CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, (&raw mut promise).cast());
+        // SAFETY: the attribute's value is one byte, which is only read.
+        let set = unsafe { self.cupti.api.cuptiActivitySetAttribute(attribute, &mut 1, value) };
+        self.cupti.check("cuptiActivitySetAttribute", set)
+    }
+
+    /// Has CUPTI deliver the rest, and leaves it as the next tool expects to find it.
+    pub(super) fn disable_activity(&self) {
+        extern "C" fn wall_clock() -> u64 {
+            UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as u64)
+        }
+        let api = self.cupti.api;
+        // SAFETY: the callback has the declared type, and this library is never unloaded.
+        unsafe {
+            KINDS.iter().for_each(|&kind| _ = api.cuptiActivityDisable(kind));
+            api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+            api.cuptiActivityRegisterTimestampCallback(Some(wall_clock));
+        }
+        let _ = self.promise_zeroed_buffers(false);
     }
 
     /// Has CUPTI deliver what it holds. It never waits for the GPU, which may be stuck.

@@ -10,7 +10,7 @@ use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 use gpureel_format::event::{Call, Kernel, Role};
-use gpureel_format::{DeviceId, Time};
+use gpureel_format::{DeviceId, Dim3, Time};
 use gpureel_memtrace::log::{Launch, Log, MODULE, Note, Region};
 use gpureel_probe::Session;
 use gpureel_tracker::lock;
@@ -18,11 +18,13 @@ use gpureel_tracker::lock;
 use crate::driver::c_bytes;
 use crate::sys::driver::CU_GRAPH_NODE_TYPE_KERNEL;
 use crate::sys::sanitizer::*;
-use crate::{Driver, locate};
+use crate::{Driver, Version, locate};
 
 /// Names the library to use, in place of the search.
 const OVERRIDE: &str = "GPUREEL_SANITIZER";
 const LIBRARY: &str = "libsanitizer-public.so";
+/// That of the compiler of the patches.
+const PATCHES_NEED: Version = Version { major: 13, minor: 0 };
 
 #[repr(align(8))]
 struct Aligned<T: ?Sized>(T);
@@ -72,6 +74,8 @@ struct Buffers {
 struct Begun {
     start: Time,
     number: u64,
+    /// Its grid and block, which are not given again as it ends.
+    shape: (Dim3, Dim3),
     instrumented: Option<(Buffers, Words)>,
 }
 
@@ -92,6 +96,9 @@ struct Memtrace {
 }
 
 pub fn install(session: &'static Session, driver: &'static Driver, log: Log) -> Outcome {
+    if driver.version() < PATCHES_NEED {
+        return Err(format!("the driver is for CUDA {}, and memtrace needs {PATCHES_NEED} or later", driver.version()));
+    }
     let paths = match std::env::var_os(OVERRIDE).filter(|it| !it.is_empty()) {
         Some(path) => vec![path.into()],
         None => locate::Clues::gather().paths_of(&[LIBRARY.into()]),
@@ -216,28 +223,32 @@ impl Memtrace {
     unsafe fn begin(&self, it: &Sanitizer_LaunchData, is_in_graph: bool) {
         self.devices_described.call_once(|| super::devices::describe(self.session, self.driver));
         let (number, mut instrumented) = (self.session.next_launches(1), None);
+        let (grid, block) =
+            ([it.gridDim_x, it.gridDim_y, it.gridDim_z], [it.blockDim_x, it.blockDim_y, it.blockDim_z]);
+        // SAFETY: as the caller promises. The patches take null to mean that they are to do nothing.
+        let give = |data: usize| unsafe {
+            call!(self.api, sanitizerSetLaunchCallbackData(it.hLaunch, it.function, it.hStream, data as _))
+        };
         if self.log.wants(number) {
             let prepared = match is_in_graph {
                 true => {
                     Err("it is in a graph, which only `gpureel memtrace` on a capture looks inside".into())
                 }
                 // SAFETY: as the caller promises.
-                false => unsafe { self.prepare(it) },
+                false => unsafe { self.prepare(it) }.and_then(|made| give(made.0.launch).map(|()| made)),
             };
             // SAFETY: a name is null or a C string.
             let kernel = String::from_utf8_lossy(unsafe { c_bytes(it.functionName) }).into();
-            let (pid, block) = (std::process::id(), [it.blockDim_x, it.blockDim_y, it.blockDim_z]);
+            let pid = std::process::id();
             let (slot, skipped) = (prepared.as_ref().map_or(0, |it| it.1[4] as u32), prepared.clone().err());
             let launch =
                 Launch { pid, call: (number, 0), number, kernel, block, slot, skipped, ..Launch::default() };
             instrumented = self.logged(self.note(it.module.addr(), launch)).and(prepared.ok());
         }
-        let data = instrumented.map_or(0, |it| it.0.launch);
-        // SAFETY: as the caller promises. The patches take null to mean that they are to do nothing.
-        let _ = unsafe {
-            call!(self.api, sanitizerSetLaunchCallbackData(it.hLaunch, it.function, it.hStream, data as _))
-        };
-        BEGUN.set(Some(Begun { start: gpureel_probe::now(), number, instrumented }));
+        if instrumented.is_none() {
+            let _ = give(0);
+        }
+        BEGUN.set(Some(Begun { start: gpureel_probe::now(), number, shape: (grid, block), instrumented }));
     }
 
     fn logged<T>(&self, outcome: std::io::Result<T>) -> Option<T> {
@@ -299,7 +310,7 @@ impl Memtrace {
     /// # Safety
     /// The launch has just been made.
     unsafe fn end(&self, it: &Sanitizer_LaunchData) {
-        let Some(Begun { start, number, instrumented }) = BEGUN.take() else { return };
+        let Some(Begun { start, number, shape: (grid, block), instrumented }) = BEGUN.take() else { return };
         let mut ended = start;
         if let Some((buffers, mut words)) = instrumented {
             // SAFETY: as the caller promises. The kernel has ended, one way or another, so the entries are ours.
@@ -339,8 +350,6 @@ impl Memtrace {
             device: Some(device),
             ..call
         });
-        let (grid, block) =
-            ([it.gridDim_x, it.gridDim_y, it.gridDim_z], [it.blockDim_x, it.blockDim_y, it.blockDim_z]);
         self.session.device_event(Kernel {
             start,
             duration,

@@ -13,7 +13,6 @@ use gpureel_probe::{Edge, Flush, Session};
 use gpureel_tracker::Outcome;
 
 use super::{TRACER, Tracer, install, recent, tracer};
-use crate::cupti::layout::KINDS;
 use crate::driver::c_bytes;
 use crate::sys::cupti::*;
 use crate::{Cupti, Driver, Version};
@@ -90,8 +89,7 @@ impl Tracer {
         // SAFETY: the subscribers are ours, `leave` has the declared type, and CUPTI gives static names or null.
         unsafe {
             api.cuptiUnsubscribe(ours as CUpti_SubscriberHandle);
-            KINDS.iter().for_each(|&kind| _ = api.cuptiActivityDisable(kind));
-            api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+            self.disable_activity();
             if self.cupti.version() < FINALISES_SAFELY
                 || api.cuptiSubscribe(&raw mut last, Some(leave), null_mut()) != CUPTI_SUCCESS
             {

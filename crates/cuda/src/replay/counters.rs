@@ -79,10 +79,13 @@ impl Api {
         unsafe {
             // It looks for them by name alone.
             for name in ["libnvperf_host.so", "libnvperf_target.so"] {
-                std::mem::forget(Library::open(
-                    Some(cupti.path().with_file_name(name)),
-                    RTLD_NOW | RTLD_GLOBAL,
-                ));
+                let open = |path: &std::path::Path| Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL);
+                let found = open(&cupti.path().with_file_name(name)).or_else(|_| open(name.as_ref()));
+                // A later CUPTI may do without the second.
+                if found.is_err() && name.contains("host") {
+                    return Err(format!("counters need {name}, which is not beside {}", cupti.path().display()));
+                }
+                std::mem::forget(found);
             }
             Ok(Api { profiler: Profiler::new(cupti.path()).map_err(|error| error.to_string())?, cupti })
         }

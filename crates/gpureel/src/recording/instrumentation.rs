@@ -1,6 +1,6 @@
 //! Has a program's kernels instrumented, and puts what they did in a file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
@@ -52,6 +52,11 @@ impl Instrumentation {
         let (log, _file) = Log::create(options).context("cannot make memtrace's log")?;
         environment.push((VARIABLE, log.path().into()));
         Ok(Instrumentation { log, _file })
+    }
+
+    /// Why launches were passed over, unless any was instrumented.
+    pub fn why_empty(&self) -> Result<Option<BTreeSet<String>>> {
+        Ok(self.log.launches()?.into_iter().map(|it| it.skipped).collect())
     }
 
     /// Writes a copy of a file, with these launches in place of any that it had.

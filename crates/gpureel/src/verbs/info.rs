@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
+use gpureel_format::fact::Vendor;
 use gpureel_timeline::{DeviceInfo, FileBytes, LinkInfo, Overview, ProcessInfo, Unfinished, names};
 
 use crate::status::Status;
@@ -67,7 +68,7 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         ("Libraries", libraries.collect()),
         ("Processes", overview.processes.iter().flat_map(process).collect()),
         ("Events", events(overview)),
-        ("Unfinished", overview.unfinished.iter().map(|it| unfinished(it, overview)).collect()),
+        ("Unfinished", all_unfinished(overview)),
         ("Simulated", Vec::from_iter(simulated)),
         (
             "Memtrace",
@@ -191,6 +192,15 @@ fn events(overview: &Overview) -> Vec<String> {
             n => format!("to replay: {}", counted(n, "operation", "operations")),
         },
     ]
+}
+
+fn all_unfinished(overview: &Overview) -> Vec<String> {
+    let mut lines = Vec::from_iter(overview.unfinished.iter().map(|it| unfinished(it, overview)));
+    let is_nvidia = overview.devices.iter().any(|it| it.vendor == Vendor::Nvidia.label());
+    if is_nvidia && overview.unfinished.iter().any(|it| it.launches > 1) {
+        lines.push("a stuck kernel can be any of these: NVIDIA's driver holds back the times of those before it".into());
+    }
+    lines
 }
 
 fn unfinished(it: &Unfinished, overview: &Overview) -> String {

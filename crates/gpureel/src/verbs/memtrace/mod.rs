@@ -85,13 +85,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = Report::of(&reel, wanted, |name| labels.demangled(name).into())
         .with_context(|| super::cannot_read(&path))?;
     if report.by_launch.is_empty() {
-        let reasons = Vec::from_iter(report.skipped.into_keys()).join("; ");
-        return Err(NotHere(match (&*reasons, replayed.and_then(|it| it.fault)) {
-            ("", Some(fault)) => format!("the replay faults before those launches: {fault}"),
-            ("", None) => "the file has no such instrumented launch; run `gpureel memtrace` on a capture, without --stored".into(),
-            _ => format!("no launch could be instrumented: {reasons}"),
-        })
-        .into());
+        let advice = "the file has no such instrumented launch; run `gpureel memtrace` on a capture, without --stored";
+        return Err(none_instrumented(report.skipped.into_keys(), advice.into()));
     }
 
     let (verdict, fault) = replayed.map(|it| (it.verdict, it.fault)).unzip();
@@ -104,6 +99,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let is_wrong =
         answer.report.outside_count > 0 || matches!(verdict, Some(Verdict::Differs | Verdict::Faulted));
     Ok(if is_wrong { Status::Finding } else { Status::Fine }.into())
+}
+
+fn none_instrumented(reasons: impl IntoIterator<Item = String>, otherwise: String) -> anyhow::Error {
+    let reasons = Vec::from_iter(reasons).join("; ");
+    NotHere(if reasons.is_empty() { otherwise } else { format!("no launch could be instrumented: {reasons}") }).into()
 }
 
 /// Traces a replay as `trace --memtrace` would any program, and gives its report and the file that has the results.
@@ -127,6 +127,13 @@ fn replay(args: &Args, reel: &Reel, (first, last): (u64, u64)) -> Result<(gpuree
         Options { part: Part { last_launch: last, ..Part::default() }, follow: true, ..usual.options };
     let patience = usual.patience.map(|it: Duration| it * SLOWDOWN);
     let report = workers.replay(Job { options, patience, ..usual })?;
+    if let Some(reasons) = log.why_empty()? {
+        let otherwise = match &report.fault {
+            Some(fault) => format!("the replay faults before those launches: {fault}"),
+            None => "no launch was instrumented; the message above says why".into(),
+        };
+        return Err(none_instrumented(reasons, otherwise));
+    }
 
     let (kernels, mut launches) =
         (amendment::kernels(reel, plan.process, (first, last))?, Launches::new(reel, plan));
