@@ -10,12 +10,15 @@ use gpureel_format::{BLOCK_BYTES, DeviceId, Extent, Handle, Payload, Reel};
 use crate::live::{Checked, Live, Region};
 use crate::memory::Memory;
 use crate::progress::Follower;
-use crate::relocation::Relocations;
+use crate::relocation::{Owner, Relocations};
 use crate::staging::Staging;
 use crate::tally::{Expected, Tally};
 use crate::{
     Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, Swap, matching, rows,
 };
+
+const MOVED_HOST_MEMORY: &str = "pinned and managed memory could not have its recorded addresses, so it lies \
+                                 elsewhere, and each aligned word that points into it was changed to match";
 
 /// Where an operation lies in the recorded order.
 #[derive(Clone, Copy, Default)]
@@ -66,6 +69,9 @@ impl<'r, B: Backend> Engine<'r, B> {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let gpus = matching::prepare(&plan.gpus, &mut backend, notes)?;
+        if plan.moves_host_memory {
+            notes.push(MOVED_HOST_MEMORY.into());
+        }
         Ok(Engine {
             memory: Memory::new(&mut backend, &gpus, options.poison)?,
             reel,
@@ -153,6 +159,11 @@ impl<'r, B: Backend> Engine<'r, B> {
                 let device = self.target(it.context)?.0;
                 self.memory.allocate(&mut self.backend, device, it.address..it.address + it.bytes, None)?;
             }
+            Op::Share(Share { context, address, bytes, .. }) if self.plan.moves_host_memory => {
+                let device = self.target(context)?.0;
+                let now = self.memory.share_elsewhere(&mut self.backend, device, address..address + bytes)?;
+                self.moved.add(Owner::HostBuffer(address), address, now, bytes, &self.plan.addresses);
+            }
             Op::Share(it) => {
                 let device = self.target(it.context)?.0;
                 self.memory.share(&mut self.backend, device, it.address..it.address + it.bytes)?;
@@ -187,7 +198,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             Op::UnloadModule(it) => {
                 // Downloads in flight may hold addresses of its variables.
                 self.wait_for_all()?;
-                self.moved.forget(it.module);
+                self.moved.forget(Owner::Module(it.module));
                 self.functions.retain(|_, (_, module)| *module != it.module);
                 self.modules
                     .remove(&it.module)
@@ -216,7 +227,7 @@ impl<'r, B: Backend> Engine<'r, B> {
                         self.reel.text(it.name)
                     )));
                 }
-                self.moved.add(it.module, it.address, now.start, it.bytes, &self.plan.addresses);
+                self.moved.add(Owner::Module(it.module), it.address, now.start, it.bytes, &self.plan.addresses);
             }
 
             Op::CreateStream(it) => {
@@ -314,12 +325,16 @@ impl<'r, B: Backend> Engine<'r, B> {
     }
 
     fn release(&mut self, region: Region, by: &Op<'_>) -> Result<()> {
-        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_)) = (by, region) {
+        let has_moved = matches!(region, Region::Shared(_)) && self.plan.moves_host_memory;
+        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_), false) = (by, region, has_moved) {
             let (stream, gpu) = &self.streams[&it.stream];
             return Ok(self.memory.free_in_stream(&mut self.backend, region.range(), stream, *gpu)?);
         }
         // A driver lets the GPU finish before it takes memory away, and programs rely on that.
         self.wait_for_all()?;
+        if has_moved {
+            self.moved.forget(Owner::HostBuffer(region.range().start));
+        }
         Ok(match region {
             Region::Allocation(_) | Region::Shared(_) => self.memory.free(&mut self.backend, region.range()),
             Region::Mapping(_) | Region::Variable(_) => self.backend.unmap(region.range()),

@@ -44,6 +44,10 @@ pub struct Plan {
     pub gpus: Vec<Needed>,
     /// Every device address that it ever allocates or maps, as rising ranges that do not touch.
     pub addresses: Vec<Range<u64>>,
+    /// The same, without the host's memory.
+    device_addresses: Vec<Range<u64>>,
+    /// Whether the host's memory is to lie wherever there is room.
+    pub(crate) moves_host_memory: bool,
     /// How many kernels it launches.
     pub launches: u64,
     /// How many copies to the host have recorded hashes.
@@ -74,7 +78,7 @@ impl Plan {
         let mut sound = HashSet::new();
         let mut held = |payload: Payload<'_>| held(reel, payload, &mut sound);
         let (mut live, mut addresses, mut peaks) = (Live::default(), BTreeMap::new(), BTreeMap::new());
-        let (mut ops, mut launch) = (reel.ops(process), 0);
+        let (mut ops, mut launch, mut shared) = (reel.ops(process), 0, BTreeMap::new());
         while let Some(op) = ops.read()? {
             let inconsistent = |what: String| Error::Inconsistent { launch, what };
             live.apply(&op).map_err(inconsistent)?;
@@ -82,10 +86,8 @@ impl Plan {
                 Op::CreateContext(it) => drop(peaks.entry(it.device).or_insert(0)),
                 Op::Allocate(Allocate { address, bytes, .. })
                 | Op::AllocateInStream(AllocateInStream { address, bytes, .. })
-                | Op::Share(Share { address, bytes, .. })
-                | Op::Map(Map { address, bytes, .. }) => {
-                    cover(&mut addresses, address..address + bytes);
-                }
+                | Op::Map(Map { address, bytes, .. }) => cover(&mut addresses, address..address + bytes),
+                Op::Share(Share { address, bytes, .. }) => cover(&mut shared, address..address + bytes),
                 Op::LoadModule(it) if it.image.size() > MOST_MODULE_BYTES => {
                     return Err(gpureel_format::Error::Limit("a module is larger than 4 GiB").into());
                 }
@@ -129,7 +131,10 @@ impl Plan {
             }
         }
 
-        plan.addresses = addresses.into_iter().map(|(start, end)| start..end).collect();
+        let listed = |ranges: &BTreeMap<u64, u64>| ranges.iter().map(|(&start, &end)| start..end).collect();
+        plan.device_addresses = listed(&addresses);
+        shared.into_iter().for_each(|(start, end)| cover(&mut addresses, start..end));
+        plan.addresses = listed(&addresses);
         for (DeviceId(id), memory_bytes) in peaks {
             let undescribed = || Error::Inconsistent {
                 launch,
@@ -142,6 +147,13 @@ impl Plan {
             plan.gpus.push(Needed { device: id, name, architecture, memory_bytes, uuid });
         }
         Ok(plan)
+    }
+
+    /// Gives up the recorded addresses of pinned and managed memory, which a GPU's driver may be unable to grant.
+    /// Pointers to it are then translated, as those to variables are.
+    pub fn move_host_memory(&mut self) {
+        self.moves_host_memory = self.addresses != self.device_addresses;
+        self.addresses.clone_from(&self.device_addresses);
     }
 
     /// The number of the launch that is the `count`th to be issued.

@@ -1,7 +1,7 @@
 //! A graph as both vendors have it.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
 use gpureel_format::op::{Fill, Parameter};
@@ -124,9 +124,11 @@ impl Graph {
         self.find(node).map(|node| node.is_enabled = is_enabled)
     }
 
-    /// Takes what each node does from another graph of the same shape.
+    /// Takes what each node does from another graph of the same shape. A driver also accepts one whose nodes were
+    /// made in another order, which cannot be paired here.
     pub fn update(&mut self, other: Graph) -> Option<()> {
-        (self.0.len() == other.0.len()).then_some(())?;
+        let edges = |node: &Node| BTreeSet::from_iter(node.after.iter().copied());
+        self.0.iter().map(edges).eq(other.0.iter().map(edges)).then_some(())?;
         self.0.iter_mut().zip(other.0).try_for_each(|(node, new)| node.update(new.step))
     }
 
@@ -206,6 +208,16 @@ pub fn topological_order<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_update_needs_the_same_edges_in_the_same_places() {
+        let graph = |edges: [&[usize]; 4]| {
+            let node = |after: &[usize]| Node { raw: 0, after: after.into(), is_enabled: true, step: Step::Empty };
+            Graph(edges.map(node).into())
+        };
+        assert!(graph([&[], &[], &[0], &[1, 2]]).update(graph([&[], &[], &[0], &[2, 1]])).is_some());
+        assert!(graph([&[], &[], &[0], &[1, 2]]).update(graph([&[], &[], &[1], &[0, 2]])).is_none());
+    }
 
     #[test]
     fn dependencies_outrank_rank_which_outranks_age() {

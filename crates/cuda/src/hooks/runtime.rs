@@ -97,9 +97,13 @@ impl Runtime for Nvidia {
         let is_concurrent = |it: &Context| {
             self.driver.attribute(it.device.0 as CUdevice, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0
         };
-        match memory != Memory::Managed || context.is_some_and(is_concurrent) {
-            true => Ok(host),
-            false => Err("on this system the host may not read managed memory while a kernel runs".into()),
+        // SAFETY: any address may be asked about.
+        let alias = || unsafe { cu!(self.driver, cuMemHostGetDevicePointer_v2(_, host as *mut _, 0)) };
+        match memory {
+            Memory::Managed if context.is_some_and(is_concurrent) => Ok(host),
+            Memory::Managed => Err("on this system the host may not read managed memory while a kernel runs".into()),
+            // Write-combined memory has another address there, and on some systems so has registered memory.
+            _ => Ok(context.and_then(|it| self.within(it, alias).ok()).unwrap_or(host)),
         }
     }
 

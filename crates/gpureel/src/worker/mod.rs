@@ -34,6 +34,8 @@ use crate::status::NotHere;
 
 /// A capture that fills a large GPU clashes about one time in five.
 const ATTEMPTS: u32 = 12;
+/// So many clashes are unlikely to be chance.
+const ATTEMPTS_WITH_HOST_ADDRESSES: u32 = 4;
 
 /// What a worker is to do.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,6 +46,7 @@ pub struct Job {
     pub swaps: Vec<Swap>,
     /// How long it may go without progress. `None` is for ever.
     pub patience: Option<Duration>,
+    pub moves_host_memory: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -97,7 +100,7 @@ impl Job {
         let longest =
             Duration::from_nanos(Recorded::of(reel, plan.process, Part::default(), None)?.longest_ns);
         let patience = Some(Duration::from_secs(10) + 10 * longest);
-        Ok(Job { process: plan.process.0, task, options: Options::default(), swaps: Vec::new(), patience })
+        Ok(Job { process: plan.process.0, task, options: Options::default(), swaps: Vec::new(), patience, moves_host_memory: false })
     }
 }
 
@@ -189,6 +192,7 @@ impl Workers {
     pub fn run(&self, mut job: Job) -> anyhow::Result<Done> {
         let mut clashes = 0;
         loop {
+            job.moves_host_memory = clashes >= ATTEMPTS_WITH_HOST_ADDRESSES;
             match self.attempt(&job)? {
                 Err(Failure::AddressTaken(_)) if clashes + 1 < ATTEMPTS => clashes += 1,
                 Err(Failure::Stuck) if !job.options.follow && matches!(job.task, Task::Replay) => {

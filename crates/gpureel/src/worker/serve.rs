@@ -140,7 +140,10 @@ pub fn serve(job: &Path, file: &Path, answer: &Path) -> anyhow::Result<ExitCode>
 fn work(job: Job, file: &Path, outbox: Arc<Outbox>) -> Answer {
     let reel =
         gpureel_interop::import::open(file).map_err(|error| Failure::BadInput(error.to_string()))?.reel;
-    let plan = Plan::new(&reel, ProcessId(job.process))?;
+    let mut plan = Plan::new(&reel, ProcessId(job.process))?;
+    if job.moves_host_memory {
+        plan.move_host_memory();
+    }
     let witness =
         Arc::new(Witness { reel, plan, job, progress: Arc::default(), outbox, began: Instant::now() });
     let Witness { reel, plan, .. } = &*witness;

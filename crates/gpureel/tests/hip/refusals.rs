@@ -109,3 +109,20 @@ fn a_bad_capture_is_refused_before_any_work() {
         refused(3, words);
     }
 }
+
+#[test]
+fn host_memory_moves_if_its_addresses_cannot_be_had() {
+    fn also_sharing(op: Op<'_>) -> Op<'_> {
+        let Op::Unpin(Unpin { order, .. }) = op else { return op };
+        Share { order, context: Handle(1), address: 1 << 56 | order << 12, bytes: 4096 }.into()
+    }
+    let gpu = Gpu::of_each_stack().last().unwrap();
+    for program in ["mapped_memory", "managed_memory"] {
+        let capture = gpu.capture("", program, &[]);
+        let (usual, file) = (capture.replays_as("identical"), capture.folder.path().join("moved.reel"));
+        alter::copy(&capture.file, &file, Change::Operations(also_sharing)).unwrap();
+        let moved = Recording { file, ..capture }.replays_as("identical");
+        let has_moved = |report: &serde_json::Value| report["notes"].to_string().contains("lies elsewhere");
+        assert!(has_moved(&moved) && !has_moved(&usual) && moved["checks"] == usual["checks"], "{moved}");
+    }
+}
