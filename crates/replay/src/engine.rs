@@ -227,7 +227,13 @@ impl<'r, B: Backend> Engine<'r, B> {
                         self.reel.text(it.name)
                     )));
                 }
-                self.moved.add(Owner::Module(it.module), it.address, now.start, it.bytes, &self.plan.addresses);
+                self.moved.add(
+                    Owner::Module(it.module),
+                    it.address,
+                    now.start,
+                    it.bytes,
+                    &self.plan.addresses,
+                );
             }
 
             Op::CreateStream(it) => {
@@ -326,7 +332,9 @@ impl<'r, B: Backend> Engine<'r, B> {
 
     fn release(&mut self, region: Region, by: &Op<'_>) -> Result<()> {
         let has_moved = matches!(region, Region::Shared(_)) && self.plan.moves_host_memory;
-        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_), false) = (by, region, has_moved) {
+        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_), false) =
+            (by, region, has_moved)
+        {
             let (stream, gpu) = &self.streams[&it.stream];
             return Ok(self.memory.free_in_stream(&mut self.backend, region.range(), stream, *gpu)?);
         }

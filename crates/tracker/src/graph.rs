@@ -212,7 +212,8 @@ mod tests {
     #[test]
     fn an_update_needs_the_same_edges_in_the_same_places() {
         let graph = |edges: [&[usize]; 4]| {
-            let node = |after: &[usize]| Node { raw: 0, after: after.into(), is_enabled: true, step: Step::Empty };
+            let node =
+                |after: &[usize]| Node { raw: 0, after: after.into(), is_enabled: true, step: Step::Nothing };
             Graph(edges.map(node).into())
         };
         assert!(graph([&[], &[], &[0], &[1, 2]]).update(graph([&[], &[], &[0], &[2, 1]])).is_some());

@@ -16,7 +16,7 @@ mod transfer;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, fence};
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use gpureel_amdgpu::{Access, Action, Place, Space, Type};
 
@@ -59,9 +59,12 @@ pub fn execute(
     Ok(())
 }
 
+/// A real GPU's clock was running before the program began, so its first reading differs from run to run.
 fn ticks(megahertz: u128) -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    (START.elapsed().as_nanos() * megahertz / 1000) as u64
+    const DAY_NS: u128 = 86_400_000_000_000;
+    static START: LazyLock<(u128, Instant)> =
+        LazyLock::new(|| (UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() % DAY_NS, Instant::now()));
+    ((START.0 + START.1.elapsed().as_nanos()) * megahertz / 1000) as u64
 }
 
 fn reach(access: &Access, wave: &mut Wave, mut memory: Flat<'_, '_>) -> Result<(), Exception> {

@@ -1,8 +1,8 @@
 //! What the GPU did, from CUPTI's activity records.
 
-use std::time::UNIX_EPOCH;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::UNIX_EPOCH;
 
 use foldhash::HashMap;
 use gpureel_format::event::Event;

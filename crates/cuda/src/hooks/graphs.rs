@@ -146,7 +146,10 @@ impl Tracer {
     pub(super) fn after_failed_graph(&self, request: GraphRequest, result: CUresult) {
         match (request, result) {
             (GraphRequest::Instantiate { .. }, _) => drop(replace_clones(None)),
-            (GraphRequest::EndRecording, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED | CUDA_ERROR_STREAM_CAPTURE_UNJOINED) => self.recording_ended(),
+            (
+                GraphRequest::EndRecording,
+                CUDA_ERROR_STREAM_CAPTURE_INVALIDATED | CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
+            ) => self.recording_ended(),
             _ => {}
         }
     }

@@ -97,7 +97,10 @@ struct Memtrace {
 
 pub fn install(session: &'static Session, driver: &'static Driver, log: Log) -> Outcome {
     if driver.version() < PATCHES_NEED {
-        return Err(format!("the driver is for CUDA {}, and memtrace needs {PATCHES_NEED} or later", driver.version()));
+        return Err(format!(
+            "the driver is for CUDA {}, and memtrace needs {PATCHES_NEED} or later",
+            driver.version()
+        ));
     }
     let paths = match std::env::var_os(OVERRIDE).filter(|it| !it.is_empty()) {
         Some(path) => vec![path.into()],

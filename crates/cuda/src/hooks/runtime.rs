@@ -101,7 +101,9 @@ impl Runtime for Nvidia {
         let alias = || unsafe { cu!(self.driver, cuMemHostGetDevicePointer_v2(_, host as *mut _, 0)) };
         match memory {
             Memory::Managed if context.is_some_and(is_concurrent) => Ok(host),
-            Memory::Managed => Err("on this system the host may not read managed memory while a kernel runs".into()),
+            Memory::Managed => {
+                Err("on this system the host may not read managed memory while a kernel runs".into())
+            }
             // Write-combined memory has another address there, and on some systems so has registered memory.
             _ => Ok(context.and_then(|it| self.within(it, alias).ok()).unwrap_or(host)),
         }

@@ -83,7 +83,10 @@ impl Api {
                 let found = open(&cupti.path().with_file_name(name)).or_else(|_| open(name.as_ref()));
                 // A later CUPTI may do without the second.
                 if found.is_err() && name.contains("host") {
-                    return Err(format!("counters need {name}, which is not beside {}", cupti.path().display()));
+                    return Err(format!(
+                        "counters need {name}, which is not beside {}",
+                        cupti.path().display()
+                    ));
                 }
                 std::mem::forget(found);
             }

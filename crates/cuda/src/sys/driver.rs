@@ -3896,6 +3896,10 @@ pub struct Driver {
         unsafe extern "C" fn(pp: *mut *mut ffi::c_void, bytesize: usize, Flags: ffi::c_uint) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemHostGetDevicePointer_v2: Result<
+        unsafe extern "C" fn(pdptr: *mut CUdeviceptr, p: *mut ffi::c_void, Flags: ffi::c_uint) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuDeviceGetPCIBusId: Result<
         unsafe extern "C" fn(pciBusId: *mut ffi::c_char, len: ffi::c_int, dev: CUdevice) -> CUresult,
         ::libloading::Error,
@@ -4307,6 +4311,8 @@ impl Driver {
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
         let cuMemFree_v2 = unsafe { __library.get(b"cuMemFree_v2\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
+        let cuMemHostGetDevicePointer_v2 =
+            unsafe { __library.get(b"cuMemHostGetDevicePointer_v2\0") }.map(|sym| *sym);
         let cuDeviceGetPCIBusId = unsafe { __library.get(b"cuDeviceGetPCIBusId\0") }.map(|sym| *sym);
         let cuMemcpyHtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoHAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoHAsync_v2\0") }.map(|sym| *sym);
@@ -4415,6 +4421,7 @@ impl Driver {
             cuMemAlloc_v2,
             cuMemFree_v2,
             cuMemHostAlloc,
+            cuMemHostGetDevicePointer_v2,
             cuDeviceGetPCIBusId,
             cuMemcpyHtoDAsync_v2,
             cuMemcpyDtoHAsync_v2,
@@ -4618,6 +4625,18 @@ impl Driver {
         Flags: ffi::c_uint,
     ) -> CUresult {
         unsafe { (self.cuMemHostAlloc.as_ref().expect("Expected function, got error."))(pp, bytesize, Flags) }
+    }
+    pub unsafe fn cuMemHostGetDevicePointer_v2(
+        &self,
+        pdptr: *mut CUdeviceptr,
+        p: *mut ffi::c_void,
+        Flags: ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemHostGetDevicePointer_v2.as_ref().expect("Expected function, got error."))(
+                pdptr, p, Flags,
+            )
+        }
     }
     pub unsafe fn cuDeviceGetPCIBusId(
         &self,

@@ -231,6 +231,9 @@ impl PackedBlock {
     }
 
     fn at_level(level: i32, BlockRef { hash, .. }: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
-        Ok(PackedBlock { hash, chunk: Packed::at_level(level, Class::Block, Contents::Block(hash), contents)? })
+        Ok(PackedBlock {
+            hash,
+            chunk: Packed::at_level(level, Class::Block, Contents::Block(hash), contents)?,
+        })
     }
 }

@@ -148,8 +148,8 @@ impl Trace {
     }
 
     fn summary_within(&self, selection: &Selection) -> Result<Summary> {
-        let whole =
-            gpureel_timeline::Summary::within(self.reel(), selection).map_err(|error| self.unreadable(error))?;
+        let whole = gpureel_timeline::Summary::within(self.reel(), selection)
+            .map_err(|error| self.unreadable(error))?;
         let by_kernel = whole.by_kernel.iter();
         Ok(Summary {
             kernels: whole.counts.kernels,

@@ -198,7 +198,10 @@ fn all_unfinished(overview: &Overview) -> Vec<String> {
     let mut lines = Vec::from_iter(overview.unfinished.iter().map(|it| unfinished(it, overview)));
     let is_nvidia = overview.devices.iter().any(|it| it.vendor == Vendor::Nvidia.label());
     if is_nvidia && overview.unfinished.iter().any(|it| it.launches > 1) {
-        lines.push("a stuck kernel can be any of these: NVIDIA's driver holds back the times of those before it".into());
+        lines.push(
+            "a stuck kernel can be any of these: NVIDIA's driver holds back the times of those before it"
+                .into(),
+        );
     }
     lines
 }

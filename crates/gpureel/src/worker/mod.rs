@@ -100,7 +100,14 @@ impl Job {
         let longest =
             Duration::from_nanos(Recorded::of(reel, plan.process, Part::default(), None)?.longest_ns);
         let patience = Some(Duration::from_secs(10) + 10 * longest);
-        Ok(Job { process: plan.process.0, task, options: Options::default(), swaps: Vec::new(), patience, moves_host_memory: false })
+        Ok(Job {
+            process: plan.process.0,
+            task,
+            options: Options::default(),
+            swaps: Vec::new(),
+            patience,
+            moves_host_memory: false,
+        })
     }
 }
 

@@ -219,7 +219,9 @@ fn a_launch_with_no_registers_to_spare_runs_as_it_is_and_is_counted() {
         });
         capture.has(&report, json!({"skipped": skipped, "verdict": "identical"}));
         capture.has(&report["by_launch"][0], json!({"launch": 3, "stores": 64}));
+        let before = std::fs::read(&capture.file).unwrap();
         capture.refuses("memtrace --sim --launch 1", 3, "no launch could be instrumented: it leaves");
+        assert!(std::fs::read(&capture.file).unwrap() == before);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What cannot be replayed is said to be so.
 
-use gpureel_format::op::{Allocate, Op, Upload};
+use gpureel_format::op::{Allocate, Op, Share, Unpin, Upload};
 use gpureel_format::{Contents, Handle, Reel};
 use gpureel_testbed::root;
 use serde_json::json;

@@ -78,7 +78,8 @@ fn code_is_compressed_harder_than_data() {
         session.op(LoadModule { order: 1, image: Payload::Inline(&code()), ..LoadModule::default() });
         poll(session, 1);
     });
-    let count = each_op(&as_code, |mut op| assert!(as_code.payload(*op.payload_mut().unwrap().0).unwrap() == code()));
+    let count =
+        each_op(&as_code, |mut op| assert!(as_code.payload(*op.payload_mut().unwrap().0).unwrap() == code()));
     assert!(count == 1 && as_code.size() + 1000 < as_data.size(), "{} {}", as_code.size(), as_data.size());
 }
 

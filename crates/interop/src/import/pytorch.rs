@@ -159,12 +159,16 @@ pub fn header(builder: &mut Builder, key: &[u8], value: Value<'_>) {
 }
 
 pub fn is_header(key: &[u8]) -> bool {
-    matches!(key, b"baseTimeNanoseconds" | b"host_name" | b"distributedInfo" | b"deviceProperties" | b"gpureel")
+    matches!(
+        key,
+        b"baseTimeNanoseconds" | b"host_name" | b"distributedInfo" | b"deviceProperties" | b"gpureel"
+    )
 }
 
 /// What our own export says that it lacks.
 fn coverage(builder: &mut Builder, it: Value<'_>) {
-    let (earlier_events, host_only) = (it.get("earlier_events").count(), it.get("host_only").raw() == b"true");
+    let (earlier_events, host_only) =
+        (it.get("earlier_events").count(), it.get("host_only").raw() == b"true");
     builder.machine.omission = Omission { earlier_events, host_only };
     for loss in it.get("losses").items() {
         let cause = String::from_utf8_lossy(&loss.get("cause").text()).into_owned();

@@ -16,11 +16,7 @@ pub fn piece(tag: u16, body: &[u8]) -> Result<Option<Piece<'_>>, Corrupt> {
     let mut fields = Fields::new(body);
     let bytes = fields.bytes();
     fields.finish()?;
-    if bytes.len() > BLOCK_BYTES {
-        Err(Corrupt)
-    } else {
-        Ok(Some(Piece { matter, bytes }))
-    }
+    if bytes.len() > BLOCK_BYTES { Err(Corrupt) } else { Ok(Some(Piece { matter, bytes })) }
 }
 
 /// Writes those pieces that are to be kept and that the file lacks, and gives every piece's reference.
@@ -32,7 +28,9 @@ pub fn store(pieces: &[Piece<'_>], writer: &mut Writer<'_>) -> io::Result<Vec<Bl
     let blocks: Vec<_> = pieces.par_iter().map(|piece| BlockRef::of(piece.bytes)).collect();
     let mut seen = HashSet::new();
     let new: Vec<_> = (pieces.iter().zip(&blocks))
-        .filter(|&(piece, &block)| piece.matter != Matter::Check && !writer.has_block(block) && seen.insert(block.hash))
+        .filter(|&(piece, &block)| {
+            piece.matter != Matter::Check && !writer.has_block(block) && seen.insert(block.hash)
+        })
         .collect();
     let pack = |&(piece, &block): &(&Piece<'_>, &BlockRef)| match piece.matter {
         Matter::Code => PackedBlock::of_code(block, piece.bytes),

@@ -105,9 +105,10 @@ impl<B: Backend> Debugger<'_, B> {
     /// `known` has the address and hash of each block that was suspect at the last look.
     fn look(&mut self, quarry: Quarry, known: &mut HashSet<(u64, u64)>) -> Result<(u64, bool)> {
         let Quarry::Nan(nans) = quarry else {
-            let has_variables = self.engine.live.buffers().any(|it| it.name != Text::NONE);
+            let has_moved =
+                self.plan.moves_host_memory || self.engine.live.buffers().any(|it| it.name != Text::NONE);
             let mut digest = DefaultHasher::new();
-            self.scan(if has_variables { WITHOUT_POINTERS } else { 0 })?
+            self.scan(if has_moved { WITHOUT_POINTERS } else { 0 })?
                 .iter()
                 .for_each(|it| it.hash.hash(&mut digest));
             return Ok((digest.finish(), false));

@@ -85,7 +85,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = Report::of(&reel, wanted, |name| labels.demangled(name).into())
         .with_context(|| super::cannot_read(&path))?;
     if report.by_launch.is_empty() {
-        let advice = "the file has no such instrumented launch; run `gpureel memtrace` on a capture, without --stored";
+        let advice =
+            "the file has no such instrumented launch; run `gpureel memtrace` on a capture, without --stored";
         return Err(none_instrumented(report.skipped.into_keys(), advice.into()));
     }
 
@@ -103,7 +104,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn none_instrumented(reasons: impl IntoIterator<Item = String>, otherwise: String) -> anyhow::Error {
     let reasons = Vec::from_iter(reasons).join("; ");
-    NotHere(if reasons.is_empty() { otherwise } else { format!("no launch could be instrumented: {reasons}") }).into()
+    NotHere(if reasons.is_empty() {
+        otherwise
+    } else {
+        format!("no launch could be instrumented: {reasons}")
+    })
+    .into()
 }
 
 /// Traces a replay as `trace --memtrace` would any program, and gives its report and the file that has the results.
