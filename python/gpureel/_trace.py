@@ -148,7 +148,8 @@ class Trace:
             raise UnavailableError(f"this needs NumPy: {error}") from error
         if isinstance(dtype, str) and dtype == "bfloat16":
             halves = self.buffer(launch, name, "uint16", count, sim=sim, pid=pid)
-            return (halves.astype("uint32") << 16).view("float32")
+            words: NDArray[Any] = halves.astype("uint32") << 16
+            return words.view("float32")
         try:
             kind = numpy.dtype(dtype)
         except TypeError as error:

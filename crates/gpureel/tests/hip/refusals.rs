@@ -121,7 +121,7 @@ fn host_memory_moves_if_its_addresses_cannot_be_had() {
         let capture = gpu.capture("", program, &[]);
         let (usual, file) = (capture.replays_as("identical"), capture.folder.path().join("moved.reel"));
         alter::copy(&capture.file, &file, Change::Operations(also_sharing)).unwrap();
-        let moved = Recording { file, ..capture }.replays_as("identical");
+        let moved = Recording { file, ..capture }.replay("", "identical");
         let has_moved = |report: &serde_json::Value| report["notes"].to_string().contains("lies elsewhere");
         assert!(has_moved(&moved) && !has_moved(&usual) && moved["checks"] == usual["checks"], "{moved}");
     }

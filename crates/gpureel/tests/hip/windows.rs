@@ -42,7 +42,10 @@ fn a_window_of_ranges_replays_alone_and_does_not_grow_with_what_came_before() {
             capture
         });
         let sizes = [&early, &late].map(|it| it.file.metadata().unwrap().len());
-        assert!(operations(&early) == operations(&late) && sizes[1] < sizes[0] + 512, "{sizes:?}");
+        assert_eq!(operations(&early), operations(&late));
+        assert_eq!(early.events("call,kernel,range").len(), late.events("call,kernel,range").len());
+        // Each time that the recorder happens to flush adds a few chunks.
+        assert!(sizes[1] < sizes[0] + 2048, "{sizes:?}");
     }
 }
 

@@ -63,8 +63,10 @@ fn the_program_starts_with_the_signals_and_descriptors_that_it_would_have() {
 fn the_recorder_holds_none_of_the_programs_pipes() {
     let site = Site::new();
     let mut shell = site.program("sh");
-    // The command is killed, and the program lets go of the pipe but runs on.
-    let script = "exec \"$0\" trace sh -c 'kill -9 $PPID; exec cat >/dev/null 7>&-' 7>&1";
+    // The command is killed, and the program lets go of the pipe but runs on. A signal that the command has
+    // passed on shows that it has told the recorder of the program.
+    let script = r#"exec "$0" trace sh -c 'trap "kill -9 $PPID; exec cat >/dev/null 7>&-" TERM
+        kill $PPID; while sleep 0.01; do :; done' 7>&1"#;
     let mut running = Running::start(shell.args(["-c", script, env!("CARGO_BIN_EXE_gpureel")]));
     assert_eq!(running.0.stdout.as_mut().unwrap().read(&mut [0]).unwrap(), 0);
     assert!(site.path("sh.reel").exists(), "the recorder is still running");
