@@ -10,15 +10,12 @@ use gpureel_format::{BLOCK_BYTES, DeviceId, Extent, Handle, Payload, Reel};
 use crate::live::{Checked, Live, Region};
 use crate::memory::Memory;
 use crate::progress::Follower;
-use crate::relocation::{Owner, Relocations};
+use crate::relocation::Relocations;
 use crate::staging::Staging;
 use crate::tally::{Expected, Tally};
 use crate::{
     Backend, Difference, End, Error, Options, Ordinal, Plan, Progress, Result, Swap, matching, rows,
 };
-
-const MOVED_HOST_MEMORY: &str = "pinned and managed memory could not have its recorded addresses, so it lies \
-                                 elsewhere, and each aligned word that points into it was changed to match";
 
 /// Where an operation lies in the recorded order.
 #[derive(Clone, Copy, Default)]
@@ -69,11 +66,14 @@ impl<'r, B: Backend> Engine<'r, B> {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let gpus = matching::prepare(&plan.gpus, &mut backend, notes)?;
-        if plan.moves_host_memory {
-            notes.push(MOVED_HOST_MEMORY.into());
+        let (memory, mut moved) = (Memory::new(&mut backend, &gpus, options.poison)?, Relocations::default());
+        // Before any operation, since a pointer to a buffer is written before the buffer is needed.
+        for range in &plan.moved {
+            let now = memory.room_for(&mut backend, range)?;
+            moved.add(Handle::default(), range.start, now, range.end - range.start, &plan.addresses);
         }
         Ok(Engine {
-            memory: Memory::new(&mut backend, &gpus, options.poison)?,
+            memory,
             reel,
             plan,
             backend,
@@ -85,7 +85,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             functions: HashMap::new(),
             streams: HashMap::new(),
             events: HashMap::new(),
-            moved: Relocations::default(),
+            moved,
             staging: Staging::new(reel, Tally::new(options.tolerance)),
             swaps,
             arguments: Vec::new(),
@@ -159,14 +159,9 @@ impl<'r, B: Backend> Engine<'r, B> {
                 let device = self.target(it.context)?.0;
                 self.memory.allocate(&mut self.backend, device, it.address..it.address + it.bytes, None)?;
             }
-            Op::Share(Share { context, address, bytes, .. }) if self.plan.moves_host_memory => {
-                let device = self.target(context)?.0;
-                let now = self.memory.share_elsewhere(&mut self.backend, device, address..address + bytes)?;
-                self.moved.add(Owner::HostBuffer(address), address, now, bytes, &self.plan.addresses);
-            }
             Op::Share(it) => {
-                let device = self.target(it.context)?.0;
-                self.memory.share(&mut self.backend, device, it.address..it.address + it.bytes)?;
+                let (device, at) = (self.target(it.context)?.0, self.moved.forward.address(it.address));
+                self.memory.share(&mut self.backend, device, it.address..it.address + it.bytes, at)?;
             }
             Op::AllocateInStream(it) => {
                 let (device, stream) =
@@ -198,7 +193,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             Op::UnloadModule(it) => {
                 // Downloads in flight may hold addresses of its variables.
                 self.wait_for_all()?;
-                self.moved.forget(Owner::Module(it.module));
+                self.moved.forget(it.module);
                 self.functions.retain(|_, (_, module)| *module != it.module);
                 self.modules
                     .remove(&it.module)
@@ -227,13 +222,7 @@ impl<'r, B: Backend> Engine<'r, B> {
                         self.reel.text(it.name)
                     )));
                 }
-                self.moved.add(
-                    Owner::Module(it.module),
-                    it.address,
-                    now.start,
-                    it.bytes,
-                    &self.plan.addresses,
-                );
+                self.moved.add(it.module, it.address, now.start, it.bytes, &self.plan.addresses);
             }
 
             Op::CreateStream(it) => {
@@ -331,18 +320,15 @@ impl<'r, B: Backend> Engine<'r, B> {
     }
 
     fn release(&mut self, region: Region, by: &Op<'_>) -> Result<()> {
-        let has_moved = matches!(region, Region::Shared(_)) && self.plan.moves_host_memory;
-        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_), false) =
-            (by, region, has_moved)
-        {
+        if matches!(region, Region::Shared(it) if self.moved.forward.address(it.address) != it.address) {
+            return self.wait_for_all();
+        }
+        if let (Op::FreeInStream(it), Region::Allocation(_) | Region::Shared(_)) = (by, region) {
             let (stream, gpu) = &self.streams[&it.stream];
             return Ok(self.memory.free_in_stream(&mut self.backend, region.range(), stream, *gpu)?);
         }
         // A driver lets the GPU finish before it takes memory away, and programs rely on that.
         self.wait_for_all()?;
-        if has_moved {
-            self.moved.forget(Owner::HostBuffer(region.range().start));
-        }
         Ok(match region {
             Region::Allocation(_) | Region::Shared(_) => self.memory.free(&mut self.backend, region.range()),
             Region::Mapping(_) | Region::Variable(_) => self.backend.unmap(region.range()),

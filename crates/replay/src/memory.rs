@@ -13,7 +13,6 @@ type Result<T = ()> = std::result::Result<T, BackendError>;
 
 /// Past this many frees in streams, those that have happened give their pages back.
 const MOST_DEFERRED: usize = 1024;
-const KEPT_ALIGNMENT: u64 = 4096;
 
 /// The GPU that stands in for a recorded one.
 struct Target<B: Backend> {
@@ -38,8 +37,6 @@ pub struct Memory<B: Backend> {
     backings: HashMap<Handle, Backing<B>>,
     /// Allocations that a stream frees when it reaches the event. They keep their pages until it has.
     deferred: Vec<(Range<u64>, B::Event)>,
-    /// What stands in for each buffer of the host's that is not at its recorded address.
-    elsewhere: HashMap<u64, (Ordinal, u64)>,
 }
 
 impl<B: Backend> Memory<B> {
@@ -54,7 +51,6 @@ impl<B: Backend> Memory<B> {
             pages: Pages::default(),
             backings: HashMap::new(),
             deferred: Vec::new(),
-            elsewhere: HashMap::new(),
         })
     }
 
@@ -64,21 +60,23 @@ impl<B: Backend> Memory<B> {
     }
 
     /// Allocates what was the host's memory. It begins as zeros, since only changes to those were recorded.
-    pub fn share(&mut self, backend: &mut B, device: DeviceId, range: Range<u64>) -> Result {
+    /// If it lies `at` another address, there is room for it already.
+    pub fn share(&mut self, backend: &mut B, device: DeviceId, range: Range<u64>, at: u64) -> Result {
         let filler = std::mem::take(&mut self.filler);
-        let outcome = self.allocate(backend, device, range, None);
+        let outcome = match at == range.start {
+            true => self.allocate(backend, device, range, None),
+            false => self.initialise(backend, device, at..at + (range.end - range.start), None),
+        };
         self.filler = filler;
         outcome
     }
 
-    /// The same, wherever there is room. It gives the address, which is aligned as the recorded one is.
-    pub fn share_elsewhere(&mut self, backend: &mut B, device: DeviceId, range: Range<u64>) -> Result<u64> {
-        let (gpu, count) = (&self.gpus[&device], range.end - range.start);
-        let start = backend.allocate_scratch(gpu.ordinal, count + KEPT_ALIGNMENT)?;
-        let address = start + range.start.wrapping_sub(start) % KEPT_ALIGNMENT;
-        self.elsewhere.insert(range.start, (gpu.ordinal, start));
-        backend.fill(&gpu.own_stream, &Fill { address, width: 1, count, ..Fill::default() })?;
-        backend.wait_for_stream(&gpu.own_stream).map(|()| address)
+    /// Finds room, for good, for memory that cannot lie in `range`. The address is aligned as that is.
+    pub fn room_for(&self, backend: &mut B, range: &Range<u64>) -> Result<u64> {
+        const ALIGNMENT: u64 = 4096;
+        let gpu = self.gpus.values().next().map_or(Ordinal(0), |it| it.ordinal);
+        let start = backend.allocate_scratch(gpu, range.end - range.start + ALIGNMENT)?;
+        Ok(start + range.start.wrapping_sub(start) % ALIGNMENT)
     }
 
     /// Allocates in a stream's order or, with none, at once.
@@ -109,10 +107,7 @@ impl<B: Backend> Memory<B> {
     /// Frees an allocation, and those that streams have freed. No work may be in flight.
     pub fn free(&mut self, backend: &mut B, range: Range<u64>) -> Result {
         self.settle(backend, |_, _, _| Ok(true))?;
-        match self.elsewhere.remove(&range.start) {
-            Some((gpu, address)) => backend.free_scratch(gpu, address),
-            None => self.vacate(backend, range),
-        }
+        self.vacate(backend, range)
     }
 
     pub fn free_in_stream(

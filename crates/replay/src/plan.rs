@@ -44,10 +44,10 @@ pub struct Plan {
     pub gpus: Vec<Needed>,
     /// Every device address that it ever allocates or maps, as rising ranges that do not touch.
     pub addresses: Vec<Range<u64>>,
-    /// The same, without the host's memory.
-    device_addresses: Vec<Range<u64>>,
-    /// Whether the host's memory is to lie wherever there is room.
-    pub(crate) moves_host_memory: bool,
+    /// Those of them that only ever have the host's memory.
+    host_addresses: Vec<Range<u64>>,
+    /// What has been taken out of them, and is to lie wherever there is room.
+    pub(crate) moved: Vec<Range<u64>>,
     /// How many kernels it launches.
     pub launches: u64,
     /// How many copies to the host have recorded hashes.
@@ -131,10 +131,11 @@ impl Plan {
             }
         }
 
-        let listed = |ranges: &BTreeMap<u64, u64>| ranges.iter().map(|(&start, &end)| start..end).collect();
-        plan.device_addresses = listed(&addresses);
+        let is_the_hosts =
+            |it: &Range<u64>| addresses.range(..=it.end).next_back().is_none_or(|(_, &end)| end < it.start);
+        plan.host_addresses = shared.iter().map(|(&start, &end)| start..end).filter(is_the_hosts).collect();
         shared.into_iter().for_each(|(start, end)| cover(&mut addresses, start..end));
-        plan.addresses = listed(&addresses);
+        plan.addresses = addresses.into_iter().map(|(start, end)| start..end).collect();
         for (DeviceId(id), memory_bytes) in peaks {
             let undescribed = || Error::Inconsistent {
                 launch,
@@ -152,8 +153,8 @@ impl Plan {
     /// Gives up the recorded addresses of pinned and managed memory, which a GPU's driver may be unable to grant.
     /// Pointers to it are then translated, as those to variables are.
     pub fn move_host_memory(&mut self) {
-        self.moves_host_memory = self.addresses != self.device_addresses;
-        self.addresses.clone_from(&self.device_addresses);
+        self.moved.append(&mut self.host_addresses);
+        self.addresses.retain(|it| self.moved.binary_search_by_key(&it.start, |moved| moved.start).is_err());
     }
 
     /// The number of the launch that is the `count`th to be issued.

@@ -9,18 +9,10 @@ use std::ops::Range;
 
 use gpureel_format::Handle;
 
-/// What some moved memory ends with.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
-    Module(Handle),
-    /// By its recorded address.
-    HostBuffer(u64),
-}
-
 struct Moved {
     to: u64,
     bytes: u64,
-    owner: Owner,
+    module: Handle,
 }
 
 /// A translation of addresses, by the start of each range that it changes.
@@ -68,18 +60,18 @@ pub struct Relocations {
 impl Relocations {
     /// The address just past a variable moves with it, as the end of a range, unless an allocation in `taken`
     /// could be meant by it.
-    pub fn add(&mut self, owner: Owner, recorded: u64, now: u64, bytes: u64, taken: &[Range<u64>]) {
+    pub fn add(&mut self, module: Handle, recorded: u64, now: u64, bytes: u64, taken: &[Range<u64>]) {
         if bytes > 0 {
             let is_free = |start: &u64| !taken.iter().any(|range| range.contains(&(start + bytes)));
             let bytes = bytes + u64::from([recorded, now].iter().all(is_free));
-            self.forward.insert(recorded, Moved { to: now, bytes, owner });
-            self.back.insert(now, Moved { to: recorded, bytes, owner });
+            self.forward.insert(recorded, Moved { to: now, bytes, module });
+            self.back.insert(now, Moved { to: recorded, bytes, module });
         }
     }
 
-    pub fn forget(&mut self, owner: Owner) {
+    pub fn forget(&mut self, module: Handle) {
         for translation in [&mut self.forward, &mut self.back] {
-            translation.ranges.retain(|_, moved| moved.owner != owner);
+            translation.ranges.retain(|_, moved| moved.module != module);
         }
     }
 }
@@ -95,8 +87,8 @@ mod tests {
     #[test]
     fn words_that_point_into_a_variable_move_and_come_back() {
         let mut relocations = Relocations::default();
-        relocations.add(Owner::Module(Handle(1)), 0x1000, 0x9000, 0x10, &[]);
-        relocations.add(Owner::Module(Handle(2)), 0x2000, 0x5000, 0x10, &[0..8, 0x2010..0x3000]);
+        relocations.add(Handle(1), 0x1000, 0x9000, 0x10, &[]);
+        relocations.add(Handle(2), 0x2000, 0x5000, 0x10, &[0..8, 0x2010..0x3000]);
         let recorded = bytes(&[0xfff, 0x1000, 0x1010, 0x1011, 0x2008, 0x2010]);
         let mut data = recorded.clone();
         relocations.forward.words(&mut data, 0);
@@ -104,14 +96,14 @@ mod tests {
         relocations.back.words(&mut data, 0);
         assert_eq!(data, recorded);
 
-        relocations.forget(Owner::Module(Handle(1)));
+        relocations.forget(Handle(1));
         assert_eq!([0x1000, 0x2000].map(|it| relocations.forward.address(it)), [0x1000, 0x5000]);
     }
 
     #[test]
     fn words_are_aligned_by_their_address_on_the_device() {
         let mut relocations = Relocations::default();
-        relocations.add(Owner::Module(Handle(1)), 0x1000, 0x9000, 8, &[]);
+        relocations.add(Handle(1), 0x1000, 0x9000, 8, &[]);
         let mut data = [&[7, 7, 7][..], &bytes(&[0x1000])].concat();
         relocations.forward.words(&mut data, 5);
         assert_eq!(data[3..], bytes(&[0x9000]));

@@ -154,6 +154,7 @@ impl Report {
     /// Gives the report of a run its verdict, and says what could explain a bad one.
     pub fn concluded(mut self, reel: &Reel, plan: &Plan, options: &Options) -> Report {
         self.verdict = self.earned();
+        self.notes.extend((!plan.moved.is_empty()).then(|| MOVED_HOST_MEMORY.into()));
         if matches!(self.verdict, Verdict::Differs | Verdict::Faulted) && self.recorded_fault.is_none() {
             self.notes.extend(suspects(reel, plan, options));
         }
@@ -172,6 +173,9 @@ impl Report {
         }
     }
 }
+
+const MOVED_HOST_MEMORY: &str = "pinned and managed memory could not have its recorded addresses, so it lies \
+                                 elsewhere, and each aligned word that points into it was changed to match";
 
 /// What could explain a difference or a fault, other than the program itself.
 fn suspects(reel: &Reel, plan: &Plan, options: &Options) -> impl Iterator<Item = String> {

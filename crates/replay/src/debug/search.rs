@@ -106,7 +106,7 @@ impl<B: Backend> Debugger<'_, B> {
     fn look(&mut self, quarry: Quarry, known: &mut HashSet<(u64, u64)>) -> Result<(u64, bool)> {
         let Quarry::Nan(nans) = quarry else {
             let has_moved =
-                self.plan.moves_host_memory || self.engine.live.buffers().any(|it| it.name != Text::NONE);
+                !self.plan.moved.is_empty() || self.engine.live.buffers().any(|it| it.name != Text::NONE);
             let mut digest = DefaultHasher::new();
             self.scan(if has_moved { WITHOUT_POINTERS } else { 0 })?
                 .iter()
