@@ -88,7 +88,9 @@ impl Trace {
             let parent = *innermost.entry(key).or_insert_with(|| {
                 let names: Vec<String> = match by {
                     By::Stack => self.frames(key),
-                    By::Range => origins.ranges(key).map(|(name, _)| self.reel.text(name).into()).collect(),
+                    By::Range => {
+                        self.index.nests.ranges(key).map(|(name, _)| self.reel.text(name).into()).collect()
+                    }
                 };
                 names
                     .into_iter()

@@ -7,6 +7,7 @@ mod names;
 mod origins;
 mod path;
 mod row;
+mod scribe;
 
 use foldhash::HashMap;
 use gpureel_format::event::{Counter, Event};
@@ -15,10 +16,11 @@ use gpureel_timeline::Summary;
 use gpureel_timeline::model::Selection;
 use serde::Serialize;
 
-use self::builder::Builder;
+use self::builder::Entry;
 pub use self::names::{Kind, Names, short_kernel_name};
-pub use self::origins::Origins;
+pub use self::origins::{Nests, Origins};
 pub use self::row::{Link, Row};
+use self::scribe::Scribe;
 
 /// An event: its row, and its place in that row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -66,20 +68,23 @@ pub struct Index {
     pub series: Vec<(Measure, Series)>,
     pub names: Names,
     pub origins: Origins,
+    pub nests: Nests,
     /// The start and end of the longest time for which a GPU idled.
     pub longest_gap: Option<(u64, u64)>,
 }
 
 impl Index {
     pub fn with_summary(reel: &Reel) -> Result<(Index, Summary)> {
-        let mut builder = Builder::new(reel);
-        let summary = Summary::beside(reel, &Selection::default(), &mut builder)?;
-        for event in reel.events(Select { class: Some(Class::Counters), ..Select::default() }) {
-            if let (process, Event::Counter(it @ Counter { launch: 0, .. })) = event? {
-                builder.counted(process, &it);
+        std::thread::scope(|scope| {
+            let mut scribe = Scribe::start(scope, reel)?;
+            let summary = Summary::beside(reel, &Selection::default(), &mut scribe)?;
+            for event in reel.events(Select { class: Some(Class::Counters), ..Select::default() }) {
+                if let (process, event @ Event::Counter(Counter { launch: 0, device, kernel, .. })) = event? {
+                    scribe.note(Entry::Counted(Place::Counted(process, device), event.span(), kernel));
+                }
             }
-        }
-        Ok((builder.finish(), summary))
+            Ok((scribe.finish(), summary))
+        })
     }
 
     /// The row of an event, if there is such an event.

@@ -38,6 +38,19 @@ impl Kind {
     }
 }
 
+/// What decides an event's label.
+#[derive(Clone, Copy)]
+pub enum Title {
+    Named(Kind, Text),
+    Copy(Direction, Memory, Memory),
+}
+
+impl Title {
+    pub fn of_copy(copy: &Memcpy) -> Title {
+        Title::Copy(Direction::of(copy), copy.from, copy.to)
+    }
+}
+
 pub struct Label {
     pub kind: Kind,
     text: Text,
@@ -126,7 +139,15 @@ impl Names {
     }
 
     #[inline]
-    pub fn of(&mut self, kind: Kind, text: Text) -> u32 {
+    pub fn of(&mut self, title: Title) -> u32 {
+        match title {
+            Title::Named(kind, text) => self.of_name(kind, text),
+            Title::Copy(direction, from, to) => self.of_copy(direction, from, to),
+        }
+    }
+
+    #[inline]
+    fn of_name(&mut self, kind: Kind, text: Text) -> u32 {
         let place = Some(text.0 as usize).filter(|&it| it < self.texts).unwrap_or(0);
         if self.by_text[kind as usize].len() <= place {
             self.by_text[kind as usize].resize(place + 1, 0);
@@ -138,11 +159,10 @@ impl Names {
         self.by_text[kind as usize][place] - 1
     }
 
-    pub fn of_copy(&mut self, copy: &Memcpy) -> u32 {
-        let direction = Direction::of(copy);
-        let key = [direction as u8, copy.from as u8, copy.to as u8];
+    fn of_copy(&mut self, direction: Direction, from: Memory, to: Memory) -> u32 {
+        let key = [direction as u8, from as u8, to as u8];
         self.copies.get(&key).copied().unwrap_or_else(|| {
-            let [from, to] = [copy.from, copy.to].map(Memory::label);
+            let [from, to] = [from, to].map(Memory::label);
             let label =
                 self.add(Kind::Copy, Text::NONE, Some(format!("Copy {}", direction.describe(from, to))));
             self.copies.insert(key, label);

@@ -17,13 +17,38 @@ pub struct Origin {
     pub total_ns: u64,
 }
 
-/// A range's name and detail.
-type Scope = (Text, Text);
+/// A stack, a nest and a label.
+type Key = (StackId, u32, u32);
 
 #[derive(Default)]
 pub struct Origins {
     pub all: Vec<Origin>,
-    by_key: HashMap<(StackId, u32, u32), u32>,
+    by_key: HashMap<Key, u32>,
+}
+
+impl Origins {
+    #[inline]
+    pub fn add(&mut self, mut key: Key, duration: u64) -> u32 {
+        if self.all.len() >= MOST && !self.by_key.contains_key(&key) {
+            key.1 = 0;
+        }
+        let number = *self.by_key.entry(key).or_insert_with(|| {
+            self.all.push(Origin { stack: key.0, nest: key.1, label: key.2, count: 0, total_ns: 0 });
+            self.all.len() as u32 - 1
+        });
+        let origin = &mut self.all[number as usize];
+        origin.count += 1;
+        origin.total_ns = origin.total_ns.saturating_add(duration);
+        number
+    }
+}
+
+/// A range's name and detail.
+type Scope = (Text, Text);
+
+/// Numbers the ways in which ranges lie around work.
+#[derive(Default)]
+pub struct Nests {
     /// Each nest from 1 on: the nest around it, and its innermost range. 0 has no ranges.
     nests: Vec<(u32, Scope)>,
     by_parent: HashMap<(u32, Scope), u32>,
@@ -31,25 +56,9 @@ pub struct Origins {
     latest: Vec<(Scope, u32)>,
 }
 
-impl Origins {
+impl Nests {
     #[inline]
-    pub fn add(&mut self, work: &Work<'_>, label: u32) -> u32 {
-        let mut key = (work.stack, self.nest(work), label);
-        if self.all.len() >= MOST && !self.by_key.contains_key(&key) {
-            key.1 = 0;
-        }
-        let number = *self.by_key.entry(key).or_insert_with(|| {
-            self.all.push(Origin { stack: key.0, nest: key.1, label, count: 0, total_ns: 0 });
-            self.all.len() as u32 - 1
-        });
-        let origin = &mut self.all[number as usize];
-        origin.count += 1;
-        origin.total_ns = origin.total_ns.saturating_add(work.end.since(work.start));
-        number
-    }
-
-    #[inline]
-    fn nest(&mut self, work: &Work<'_>) -> u32 {
+    pub fn of(&mut self, work: &Work<'_>) -> u32 {
         let mut nest = 0;
         for (depth, projection) in work.ranges.iter().enumerate() {
             let scope = (projection.range.name, projection.range.detail);

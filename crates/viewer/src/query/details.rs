@@ -163,7 +163,7 @@ impl Trace {
     /// The names and details of a nest's ranges, the innermost first.
     pub(crate) fn ranges(&self, nest: u32) -> Vec<(String, String)> {
         let text = |text| self.reel.text(text).into();
-        self.index.origins.ranges(nest).map(|(name, detail)| (text(name), text(detail))).collect()
+        self.index.nests.ranges(nest).map(|(name, detail)| (text(name), text(detail))).collect()
     }
 
     /// The work that a call issued, in the order of its starts.

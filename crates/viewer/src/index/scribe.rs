@@ -1,0 +1,158 @@
+//! Follows the model's one pass, and passes on to the builder what it needs of each event.
+//!
+//! The pass is the slowest part of opening a file, so the builder has a thread of its own.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::{Scope, ScopedJoinHandle};
+
+use gpureel_format::event::{Call, Counter, Event, Range, Role};
+use gpureel_format::{DeviceId, ProcessId, Reel, Result, Text, Time};
+use gpureel_timeline::model::{Issue, Observer, Purpose, Wait, Work};
+use gpureel_timeline::{Ledger, Predecessors};
+
+use super::builder::{Builder, Entry};
+use super::names::Title;
+use super::{Index, Kind, Measure, Nests, Place, Series};
+
+/// Enough that the threads seldom have to wake each other.
+const BATCH_ENTRIES: usize = 4096;
+const BATCHES_AHEAD: usize = 16;
+
+pub struct Scribe<'s> {
+    batch: Vec<Entry>,
+    fill: SyncSender<Vec<Entry>>,
+    spare: Receiver<Vec<Entry>>,
+    builder: ScopedJoinHandle<'s, Builder>,
+    nests: Nests,
+    ledger: Ledger,
+    series: BTreeMap<Measure, Series>,
+    with_memory: Vec<DeviceId>,
+    predecessors: Predecessors,
+    longest_gap: Option<(u64, u64)>,
+}
+
+impl<'s> Scribe<'s> {
+    pub fn start(scope: &'s Scope<'s, '_>, reel: &'s Reel) -> Result<Scribe<'s>> {
+        let ((fill, filled), (emptied, spare)) =
+            (mpsc::sync_channel::<Vec<_>>(BATCHES_AHEAD), mpsc::channel());
+        let builder = std::thread::Builder::new().spawn_scoped(scope, move || {
+            let mut builder = Builder::new(reel);
+            for mut batch in filled {
+                batch.drain(..).for_each(|entry| builder.add(entry));
+                // The scribe has no use for a spare batch once it has ended.
+                let _ = emptied.send(batch);
+            }
+            builder
+        })?;
+        Ok(Scribe {
+            batch: Vec::new(),
+            fill,
+            spare,
+            builder,
+            nests: Nests::default(),
+            ledger: Ledger::default(),
+            series: BTreeMap::new(),
+            with_memory: Vec::new(),
+            predecessors: Predecessors::default(),
+            longest_gap: None,
+        })
+    }
+
+    pub fn finish(mut self) -> Index {
+        self.send();
+        drop(self.fill);
+        let path = self.predecessors.path();
+        let builder = self.builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (nests, series, longest_gap) = (self.nests, self.series.into_iter().collect(), self.longest_gap);
+        Index { nests, series, longest_gap, ..builder.finish(|node| path.holds(node)) }
+    }
+
+    #[inline]
+    pub fn note(&mut self, entry: Entry) {
+        self.batch.push(entry);
+        if self.batch.len() >= BATCH_ENTRIES {
+            self.send();
+        }
+    }
+
+    #[cold]
+    fn send(&mut self) {
+        let batch = std::mem::replace(&mut self.batch, self.spare.try_recv().unwrap_or_default());
+        // This fails only if the builder has panicked, which `finish` passes on.
+        let _ = self.fill.send(batch);
+    }
+
+    fn note_memory(&mut self, call: &Call) {
+        let device = call.device.unwrap_or_default();
+        if self.ledger.in_use(device) > 0 && !self.with_memory.contains(&device) {
+            self.with_memory.push(device);
+        }
+        // A free need not say which GPU its memory was on.
+        for &device in &self.with_memory {
+            let series = self.series.entry(Measure::Memory(device)).or_default();
+            let bytes = self.ledger.in_use(device) as f64;
+            if series.last().is_none_or(|last| last.1 != bytes) {
+                series.push((call.start.0, bytes));
+            }
+        }
+    }
+}
+
+impl Observer for Scribe<'_> {
+    #[inline]
+    fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {
+        let (place, title) =
+            (Place::Calls(process, call.thread), Title::Named(Kind::of_call(call.role), call.name));
+        self.note(Entry::Call(place, (issue.start, issue.end), title));
+        if matches!(call.role, Role::Allocate | Role::Free) {
+            self.ledger.follow(process, call, issue);
+            self.note_memory(call);
+        }
+    }
+
+    fn range(&mut self, process: ProcessId, range: &Range, _: Option<(Time, Time)>) {
+        let span = (range.start, range.start.after(range.duration));
+        self.note(Entry::Range(Place::Ranges(process, range.thread), span, range.name));
+    }
+
+    #[inline]
+    fn work(&mut self, work: &Work<'_>) {
+        let title = match work.event {
+            Event::Kernel(it) if work.purpose == Purpose::Communication => {
+                Title::Named(Kind::Collective, it.name)
+            }
+            Event::Kernel(it) => Title::Named(Kind::Kernel, it.name),
+            Event::Memcpy(it) => Title::of_copy(it),
+            _ => Title::Named(Kind::Fill, Text::NONE),
+        };
+        let (stream, nest) = (work.stream, self.nests.of(work));
+        self.note(Entry::Work {
+            place: Place::Stream(stream.process, stream.device, stream.number),
+            span: (work.start, work.end),
+            title,
+            call: work.issue.map_or(0, |issue| issue.order),
+            stack: work.stack,
+            nest,
+        });
+        self.predecessors.work(work);
+
+        let longest = self.longest_gap.map_or(0, |(from, to)| to - from);
+        if let Some(since) = work.idle_since.filter(|&since| work.start.since(since) > longest) {
+            self.longest_gap = Some((since.0, work.start.0));
+        }
+    }
+
+    fn wait(&mut self, wait: &Wait<'_>) {
+        self.predecessors.wait(wait);
+        self.note(Entry::Wait { call: wait.issue.order });
+    }
+
+    fn counter(&mut self, process: ProcessId, counter: &Counter) {
+        if f64::from_bits(counter.value).is_finite() {
+            let series =
+                self.series.entry(Measure::Counter(process, counter.device, counter.name)).or_default();
+            series.push((counter.start.0, f64::from_bits(counter.value)));
+        }
+    }
+}
