@@ -1,3 +1,4 @@
+use gpureel_format::event::{Call, Role};
 use gpureel_format::fact::{End, Ending, Failure, Mode, Obstacle};
 use gpureel_format::{BlockList, BlockRef, Payload, Time, Writer, op};
 use serde_json::json;
@@ -38,6 +39,18 @@ fn a_signal_is_not_an_exit_status() {
     let file = File::of(writer);
     assert_has(&file.json("info"), json!({"exit_status": null, "signal": 9}));
     assert!(file.text("info").contains("after 5.00 µs, by signal 9"));
+}
+
+#[test]
+fn on_nvidia_any_unfinished_launch_of_a_stream_can_be_the_stuck_one() {
+    for (launches, is_in_doubt) in [(1, false), (2, true)] {
+        let mut writer = sample::empty(Mode::Trace);
+        let call = Call { role: Role::Launch, launches: 1, stream: 7, ..Call::default() };
+        (1..=launches).for_each(|id| writer.event(MAIN, &Call { id, launch: id, ..call }.into()).unwrap());
+        let text = File::of(writer).text("info");
+        assert!(text.contains("Unfinished  launch 1,"), "{text}");
+        assert_eq!(text.contains("a stuck kernel can be any of these"), is_in_doubt, "{text}");
+    }
 }
 
 #[test]
