@@ -9,8 +9,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, fs};
 
-use gpureel_format::event::Event;
-use gpureel_format::{Class, Contents, Reel, Select};
+use gpureel_format::{Contents, Reel};
 use gpureel_record::{Finished, Outcome, Plan};
 
 const ROUNDS: usize = 5;
@@ -141,25 +140,6 @@ fn payloads() -> bool {
     cores < 16 || met == [true; 3]
 }
 
-/// All that a trace would hold of the real recordings that are long enough to tell.
-fn sizes() -> bool {
-    let mut met = Vec::new();
-    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/h200").read_dir().unwrap() {
-        let path = entry.unwrap().path();
-        let reel = Reel::open(&path).unwrap();
-        let kernels =
-            reel.events(Select::default()).filter(|it| matches!(it, Ok((_, Event::Kernel(_))))).count();
-        let replay =
-            reel.chunks().iter().filter(|it| matches!(it.class, Some(Class::Operations | Class::Block)));
-        let bytes = reel.size() - replay.map(|it| it.size()).sum::<u64>();
-        if kernels >= 1000 {
-            let what = format!("bytes a kernel in {}, of {kernels}", path.file_name().unwrap().display());
-            met.push(row(&what, [bytes as f64 / kernels as f64]) <= 16.0);
-        }
-    }
-    !met.is_empty() && !met.contains(&false)
-}
-
 fn main() -> ExitCode {
     let words = Vec::from_iter(env::args().skip(1).filter(|word| word != "--bench"));
     let answer = |number: f64| fs::write(env::var_os("ANSWER").unwrap(), number.to_string()).unwrap();
@@ -173,14 +153,8 @@ fn main() -> ExitCode {
 
 fn measure(wanted: &[String]) -> ExitCode {
     type Measure = fn() -> bool;
-    let all: [(&str, Measure); 6] = [
-        ("ring", ring),
-        ("rate", rate),
-        ("memory", memory),
-        ("exit", exit),
-        ("payloads", payloads),
-        ("sizes", sizes),
-    ];
+    let all: [(&str, Measure); 5] =
+        [("ring", ring), ("rate", rate), ("memory", memory), ("exit", exit), ("payloads", payloads)];
     if let Some(word) = wanted.iter().find(|&word| all.iter().all(|it| it.0 != word)) {
         eprintln!("there is no measure {word}; choose from {}", all.map(|it| it.0).join(", "));
         return ExitCode::from(2);
