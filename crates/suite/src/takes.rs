@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::Tests;
 use crate::bench::{Interval, Target};
 use crate::jobs::needing;
-use crate::rig::{Ran, Rig, has};
+use crate::rig::{Ran, Rig, Skip, has};
 
 /// How much slower launches may be once the traces have stopped.
 const MOST_SLOWDOWN: f64 = 1.05;
@@ -42,6 +42,9 @@ pub fn recovery(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
 }
 
 fn with_wheel(rig: &Rig) -> Result<Rig> {
+    if !rig.home.read_dir()?.flatten().any(|file| file.path().extension().is_some_and(|it| it == "whl")) {
+        return Err(Skip("needs a folder from `cargo xtask gpu-suite --wheel`".into()).into());
+    }
     let (rig, site) = (needing(rig, "torch pip")?, rig.folder.join("site"));
     let pip =
         "python3 -m pip install --upgrade --no-index gpureel --find-links".split(' ').map(OsString::from);

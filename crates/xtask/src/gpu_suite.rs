@@ -8,18 +8,17 @@ use anyhow::{Result, ensure};
 use crate::nvidia;
 use crate::shell::{self, cargo, run};
 
-const MOST_BYTES: u64 = 56_000_000;
+/// Without the wheel.
+const MOST_BYTES: u64 = 40_000_000;
 
-pub fn build(output: &Path) -> Result<()> {
+pub fn build(output: &Path, with_wheel: bool) -> Result<()> {
     let output = std::path::absolute(output)?;
     let (toolkit, sources) = (nvidia::toolkit()?, shell::root().join("suite"));
     run(&mut cargo("build --release --locked --package gpureel --package gpureel-suite"))?;
 
     let (bin, lib, release) = (output.join("bin"), output.join("lib"), shell::target().join("release"));
     [&bin, &lib].into_iter().try_for_each(fs::create_dir_all)?;
-    let wheel = crate::manylinux::release()?;
     let mut files = vec![
-        (wheel.clone(), output.join(wheel.file_name().unwrap_or_default())),
         (sources.join("workloads/takes.py"), output.join("takes.py")),
         (release.join("gpureel"), output.join("gpureel")),
         (release.join("gpureel-suite"), output.join("run")),
@@ -76,8 +75,14 @@ pub fn build(output: &Path) -> Result<()> {
     floor.arg("-I").arg(cupti.join("include")).arg("-I").arg(toolkit.join("include"));
     run(floor.arg(cupti.join("lib/libcupti.so.13")).arg("-o").arg(lib.join("libfloor.so")))?;
 
-    let bytes = files.iter().map(|(from, to)| fs::copy(from, to)).sum::<Result<u64, _>>()?;
+    let mut bytes = files.iter().map(|(from, to)| fs::copy(from, to)).sum::<Result<u64, _>>()?;
     ensure!(bytes < MOST_BYTES, "the suite has grown to {bytes} bytes");
+    // An earlier build's wheel would be tested as if it were this one's.
+    with_extension(&output, "whl")?.iter().try_for_each(fs::remove_file)?;
+    if with_wheel {
+        let wheel = crate::manylinux::release()?;
+        bytes += fs::copy(&wheel, output.join(wheel.file_name().unwrap_or_default()))?;
+    }
     println!(
         "{} ({} MB): copy it to a machine with an NVIDIA GPU, and run ./run",
         output.display(),

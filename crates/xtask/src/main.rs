@@ -60,6 +60,9 @@ enum Task {
         /// Where to put it [default: target/gpu-suite]
         #[arg(short, long, value_name = "DIR")]
         output: Option<PathBuf>,
+        /// Add the wheel, for the tests that trace from within Python
+        #[arg(long)]
+        wheel: bool,
     },
     /// Write the generated declarations again from the vendors' headers; needs libclang
     Bindings,
@@ -78,8 +81,8 @@ fn main() -> Result<()> {
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
         Task::Setup => setup().map(drop),
-        Task::GpuSuite { output } => {
-            gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")))
+        Task::GpuSuite { output, wheel } => {
+            gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")), wheel)
         }
         Task::Bindings => {
             setup()?;
