@@ -20,7 +20,7 @@ pub enum Cursor {
 }
 
 /// Where a ring lies: in shared memory, or in the model checker. No range wraps.
-pub trait Memory {
+pub trait Memory: Clone {
     /// The capacity, a power of two.
     fn words(&self) -> usize;
     /// Reads a cursor.
@@ -78,17 +78,19 @@ impl<M: Memory> Producer<M> {
                 return false;
             }
         }
-        let mut slot = Slot { memory: &self.memory, position: self.head };
+        // A copy stays in registers, where a field would be read again after each word that is stored.
+        let memory = self.memory.clone();
+        let mut slot = Slot { memory: &memory, position: self.head };
         slot.word((words as u64) << 16 | u64::from(tag));
         fill(&mut slot);
-        self.head = self.head.wrapping_add(1 + words as u64);
-        debug_assert_eq!(slot.position, self.head, "a message is not as long as it said");
-        self.room -= 1 + words;
-        self.memory.store(Cursor::Head, self.head, Release);
+        let head = slot.position;
+        debug_assert_eq!(head.wrapping_sub(self.head), 1 + words as u64, "a message is not as long as it said");
+        (self.head, self.room) = (head, self.room - 1 - words);
+        memory.store(Cursor::Head, head, Release);
         // The consumer's core had these lines last. Without this, the driver's next fence would wait for
         // the next message's stores to fetch them. They are far enough ahead to arrive in time in a burst too.
-        for line in 9..=12 {
-            self.memory.prefetch(self.head.wrapping_add(line * 8));
+        for line in 9..13 {
+            memory.prefetch(head.wrapping_add(line * 8));
         }
         true
     }
