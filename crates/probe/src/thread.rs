@@ -53,30 +53,27 @@ fn introduce(session: &Session) -> u32 {
 /// Sends a message through this thread's ring or, if it cannot go there, through the arena.
 #[inline(always)]
 pub fn send(session: &Session, message: &impl Message, when_full: WhenFull) {
-    let handled = CLAIM.with(
-        #[inline(always)]
-        |claim| {
-            // A signal handler may have interrupted a push.
-            let Ok(mut claim) = claim.try_borrow_mut() else { return false };
-            if !ptr::eq(claim.region, session.outlet.region()) {
-                *claim = claim_ring(session);
+    // Inside `with`, which is not inlined, the push would handle every kind of message.
+    // SAFETY: the variable has no destructor, so it lasts as long as this thread.
+    let claim = unsafe { &*CLAIM.with(ptr::from_ref) };
+    // A signal handler may have interrupted a push.
+    if let Ok(mut claim) = claim.try_borrow_mut() {
+        if !ptr::eq(claim.region, session.outlet.region()) {
+            *claim = claim_ring(session);
+        }
+        if let Some((_, producer)) = claim.ring.as_mut().filter(|(_, it)| it.admits(message.words())) {
+            if message.push_to(producer) {
+                return;
             }
-            let Some((_, producer)) = claim.ring.as_mut().filter(|(_, it)| it.admits(message.words())) else {
-                return false;
-            };
-            if !message.push_to(producer) {
-                if when_full == WhenFull::Wait {
-                    session.outlet.push(producer, message);
-                } else if session.outlet.is_wanted() {
-                    session.outlet.header().drop_call();
-                }
+            if when_full == WhenFull::Wait {
+                session.outlet.push(producer, message);
+            } else if session.outlet.is_wanted() {
+                session.outlet.header().drop_call();
             }
-            true
-        },
-    );
-    if !handled {
-        session.outlet.send(message);
+            return;
+        }
     }
+    session.outlet.send(message);
 }
 
 #[cold]

@@ -84,7 +84,11 @@ impl<M: Memory> Producer<M> {
         slot.word((words as u64) << 16 | u64::from(tag));
         fill(&mut slot);
         let head = slot.position;
-        debug_assert_eq!(head.wrapping_sub(self.head), 1 + words as u64, "a message is not as long as it said");
+        debug_assert_eq!(
+            head.wrapping_sub(self.head),
+            1 + words as u64,
+            "a message is not as long as it said"
+        );
         (self.head, self.room) = (head, self.room - 1 - words);
         memory.store(Cursor::Head, head, Release);
         // The consumer's core had these lines last. Without this, the driver's next fence would wait for
