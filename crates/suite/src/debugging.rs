@@ -114,7 +114,9 @@ fn cublas(rig: &Rig) -> Result<String> {
     ensure!(bytes * 5 < whole, "the extract has {bytes} bytes, and the capture {whole}");
     rig.replay("one.reel", "identical")?;
     rig.replay("--repeat 3 --cold one.reel", "identical")?;
-    let rig = rig.with("GPUREEL_SANITIZER", rig.home.join("lib/libsanitizer-public.so"));
+    // Other tests use the machine's own library.
+    let extra = rig.home.join("lib/libsanitizer-public.so");
+    let rig = if extra.exists() { rig.with("GPUREEL_SANITIZER", extra) } else { rig.clone() };
     let report = rig.gpureel("memtrace --json one.reel", &[])?.exited(0)?.json()?;
     has(&report, json!({"verdict": "identical"}))?;
     let (seen, unseen) = (number(&report["by_launch"][0]["bytes"])?, number(&report["unseen"])?);

@@ -43,7 +43,7 @@ pub fn recovery(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
 
 fn with_wheel(rig: &Rig) -> Result<Rig> {
     if !rig.home.read_dir()?.flatten().any(|file| file.path().extension().is_some_and(|it| it == "whl")) {
-        return Err(Skip("needs a folder from `cargo xtask gpu-suite --wheel`".into()).into());
+        return Err(Skip("needs a folder from `cargo xtask gpu-suite --extras`".into()).into());
     }
     let (rig, site) = (needing(rig, "torch pip")?, rig.folder.join("site"));
     let pip =

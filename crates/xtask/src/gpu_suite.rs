@@ -1,17 +1,19 @@
 //! Builds the folder that tests gpureel on a real GPU.
 
-use std::fs;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 
 use crate::nvidia;
 use crate::shell::{self, cargo, run};
 
-/// Without the wheel.
+/// Without the extras.
 const MOST_BYTES: u64 = 40_000_000;
 
-pub fn build(output: &Path, with_wheel: bool) -> Result<()> {
+pub fn build(output: &Path, with_extras: bool) -> Result<()> {
     let output = std::path::absolute(output)?;
     let (toolkit, sources) = (nvidia::toolkit()?, shell::root().join("suite"));
     run(&mut cargo("build --release --locked --package gpureel --package gpureel-suite"))?;
@@ -27,61 +29,19 @@ pub fn build(output: &Path, with_wheel: bool) -> Result<()> {
         (toolkit.join("lib/libcudart.so.13"), lib.join("libcudart.so.13")),
         (nvidia::cupti("13.0.85")?.join("lib/libcupti.so.13"), lib.join("libcupti.so.13")),
         (nvidia::cupti("12.8.90")?.join("lib/libcupti.so.12"), lib.join("libcupti.so.12")),
-        (nvidia::sanitizer()?.join("lib/libsanitizer-public.so"), lib.join("libsanitizer-public.so")),
     ];
 
-    // The workloads link the runtime statically, as nvcc does unless told otherwise. The rest share it.
-    let objects = shell::target().join("gpu-programs");
-    fs::create_dir_all(&objects)?;
-    let shared = "-cudart=none -l:libcudart.so.13 -Xlinker=-rpath,$ORIGIN/../lib";
-    for (folder, runtime) in [("workloads", "-cudart=static"), ("programs", shared), ("../examples", shared)]
-    {
-        let folder = sources.join(folder);
-        for source in with_extension(&folder, "cu")? {
-            let name = source.file_stem().unwrap_or_default();
-            let program = objects.join(name);
-            if is_older(&program, with_extension(&folder, "h")?.iter().chain([&source])) {
-                eprintln!("xtask: nvcc {}", name.display());
-                let mut nvcc = shell::command(toolkit.join("bin/nvcc"));
-                // PTX lets the driver compile for any other GPU.
-                nvcc.args("-O2 -lineinfo -std=c++17 -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90,code=[sm_90,compute_90] -Xlinker=-s".split(' '));
-                run(nvcc
-                    .arg(&source)
-                    .args(runtime.split(' '))
-                    .arg("-L")
-                    .arg(toolkit.join("lib"))
-                    .arg("-o")
-                    .arg(&program))?;
-            }
-            files.push((program, bin.join(name)));
-        }
-    }
-
-    for (name, flags) in
-        [("equal.cubin", "-cubin -arch=sm_90"), ("equal.ptx", "-ptx"), ("faulty.ptx", "-ptx -DFAULTY")]
-    {
-        let mut nvcc = shell::command(toolkit.join("bin/nvcc"));
-        run(nvcc
-            .args(flags.split(' '))
-            .arg(sources.join("kernels/rebuilt.cu"))
-            .arg("-o")
-            .arg(output.join(name)))?;
-    }
-
-    // It takes the CUPTI that the program has loaded, or else the one beside it.
-    let cupti = nvidia::cupti("13.0.85")?;
-    let mut floor = shell::command("c++");
-    floor.args(["-O2", "-s", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN"]).arg(sources.join("floor/floor.cpp"));
-    floor.arg("-I").arg(cupti.join("include")).arg("-I").arg(toolkit.join("include"));
-    run(floor.arg(cupti.join("lib/libcupti.so.13")).arg("-o").arg(lib.join("libfloor.so")))?;
+    files.extend(compile()?.into_iter().map(|(product, place)| (product, output.join(place))));
 
     let mut bytes = files.iter().map(|(from, to)| fs::copy(from, to)).sum::<Result<u64, _>>()?;
     ensure!(bytes < MOST_BYTES, "the suite has grown to {bytes} bytes");
     // An earlier build's wheel would be tested as if it were this one's.
     with_extension(&output, "whl")?.iter().try_for_each(fs::remove_file)?;
-    if with_wheel {
+    if with_extras {
         let wheel = crate::manylinux::release()?;
         bytes += fs::copy(&wheel, output.join(wheel.file_name().unwrap_or_default()))?;
+        let sanitizer = "lib/libsanitizer-public.so";
+        bytes += fs::copy(nvidia::sanitizer()?.join(sanitizer), output.join(sanitizer))?;
     }
     println!(
         "{} ({} MB): copy it to a machine with an NVIDIA GPU, and run ./run",
@@ -89,6 +49,68 @@ pub fn build(output: &Path, with_wheel: bool) -> Result<()> {
         bytes / 1_000_000
     );
     Ok(())
+}
+
+/// Compiles the suite's CUDA and C++, and gives each product with its place in the folder.
+pub fn compile() -> Result<Vec<(PathBuf, PathBuf)>> {
+    let (toolkit, objects) = (nvidia::toolkit()?, shell::target().join("gpu-programs"));
+    fs::create_dir_all(&objects)?;
+    let (mut products, mut commands) = (Vec::new(), Vec::new());
+    let mut add = |mut command: Command, source: &Path, place: PathBuf| -> Result<()> {
+        let product = objects.join(place.file_name().unwrap_or_default());
+        let headers = with_extension(source.parent().unwrap_or(source), "h")?;
+        if is_older(&product, headers.iter().chain([&source.into()])) {
+            command.arg("-o").arg(&product);
+            commands.push(command);
+        }
+        products.push((product, place));
+        Ok(())
+    };
+    let nvcc = |source: &Path, flags: &str| {
+        let mut nvcc = shell::command(toolkit.join("bin/nvcc"));
+        nvcc.arg(source).args(flags.split(' ')).arg("-L").arg(toolkit.join("lib"));
+        nvcc
+    };
+
+    // PTX lets the driver compile for any other GPU.
+    let flags = "-O2 -lineinfo -std=c++17 -gencode=arch=compute_75,code=compute_75 \
+                 -gencode=arch=compute_90,code=[sm_90,compute_90] -Xlinker=-s";
+    // The workloads link the runtime statically, as nvcc does unless told otherwise. The rest share it.
+    let shared = "-cudart=none -l:libcudart.so.13 -Xlinker=-rpath,$ORIGIN/../lib";
+    for (folder, runtime) in
+        [("suite/workloads", "-cudart=static"), ("suite/programs", shared), ("examples", shared)]
+    {
+        for source in with_extension(&shell::root().join(folder), "cu")? {
+            let place = Path::new("bin").join(source.file_stem().unwrap_or_default());
+            add(nvcc(&source, &format!("{flags} {runtime}")), &source, place)?;
+        }
+    }
+
+    let source = shell::root().join("suite/kernels/rebuilt.cu");
+    for (name, flags) in
+        [("equal.cubin", "-cubin -arch=sm_90"), ("equal.ptx", "-ptx"), ("faulty.ptx", "-ptx -DFAULTY")]
+    {
+        add(nvcc(&source, flags), &source, name.into())?;
+    }
+
+    // It takes the CUPTI that the program has loaded, or else the one beside it.
+    let (cupti, source) = (nvidia::cupti("13.0.85")?, shell::root().join("suite/floor/floor.cpp"));
+    let mut floor = shell::command("c++");
+    floor.args(["-O2", "-s", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN"]).arg(&source);
+    floor.arg("-I").arg(cupti.join("include")).arg("-I").arg(toolkit.join("include"));
+    floor.arg(cupti.join("lib/libcupti.so.13"));
+    add(floor, &source, "lib/libfloor.so".into())?;
+
+    eprintln!("xtask: compiling {} of the GPU suite's {} files", commands.len(), products.len());
+    let share = commands.len().div_ceil(thread::available_parallelism()?.get()).max(1);
+    thread::scope(|scope| {
+        let shares =
+            commands.chunks_mut(share).map(|share| scope.spawn(|| share.iter_mut().try_for_each(run)));
+        Vec::from_iter(shares)
+            .into_iter()
+            .try_for_each(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })?;
+    Ok(products)
 }
 
 fn with_extension(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {

@@ -60,9 +60,9 @@ enum Task {
         /// Where to put it [default: target/gpu-suite]
         #[arg(short, long, value_name = "DIR")]
         output: Option<PathBuf>,
-        /// Add the wheel, for the tests that trace from within Python
+        /// Add the wheel, for the tests that trace from within Python, and NVIDIA's Sanitizer API
         #[arg(long)]
-        wheel: bool,
+        extras: bool,
     },
     /// Write the generated declarations again from the vendors' headers; needs libclang
     Bindings,
@@ -81,8 +81,8 @@ fn main() -> Result<()> {
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
         Task::Setup => setup().map(drop),
-        Task::GpuSuite { output, wheel } => {
-            gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")), wheel)
+        Task::GpuSuite { output, extras } => {
+            gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")), extras)
         }
         Task::Bindings => {
             setup()?;
@@ -120,6 +120,7 @@ fn test() -> Result<()> {
     viewer::check()?;
     run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
     run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))?;
+    gpu_suite::compile()?;
     packages::test(None)
 }
 
