@@ -112,12 +112,12 @@ impl Stack {
     }
 
     /// Builds the HIP form of `suite/workloads/NAME.cu`. For ROCm 5, `pools` steers clear of a deadlock in HIP.
-    pub fn workload(&self, name: &str, architecture: &str) -> PathBuf {
+    pub fn workload(&self, name: &str, architecture: &str, flags: &[&str]) -> PathBuf {
         let mut source = sources::to_hip(&sources::read(&format!("suite/workloads/{name}.cu")));
         if self.name.starts_with("5.") {
             source = sources::with_streams_made_first(&source);
         }
-        self.program(&source, architecture, &[], name)
+        self.program(&source, architecture, flags, name)
     }
 
     fn program(&self, source: &str, architecture: &str, flags: &[&str], name: &str) -> PathBuf {

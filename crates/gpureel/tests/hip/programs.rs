@@ -36,7 +36,7 @@ impl Gpu {
     }
 
     pub fn cases(self) -> PathBuf {
-        self.stack.workload("cases", self.architecture)
+        self.stack.workload("cases", self.architecture, &[])
     }
 
     /// Captures one of the portable programs.

@@ -64,8 +64,8 @@ fn other_files_and_folders_are_left_alone() {
 fn a_program_for_another_architecture_is_warned_of() {
     for gpu in Gpu::of_each_stack() {
         let warning = "has kernels for gfx90a, which will not run on gfx908; use --sim=gfx90a";
-        let wrong =
-            Gpu { architecture: "gfx908", ..gpu }.run(&gpu.stack.workload("cases", "gfx90a"), &["--list"]);
+        let wrong = Gpu { architecture: "gfx908", ..gpu }
+            .run(&gpu.stack.workload("cases", "gfx90a", &[]), &["--list"]);
         assert!(wrong.stderr.contains(warning), "{wrong}");
         let right = gpu.workload("--list");
         assert!(right.stderr.is_empty(), "{right}");

@@ -61,7 +61,7 @@ impl Gpu {
 
     /// Runs a case of `suite/workloads/cases.cu`.
     pub fn workload(self, case: &str) -> Run {
-        self.run(&self.stack.workload("cases", self.architecture), &[case])
+        self.run(&self.stack.workload("cases", self.architecture, &[]), &[case])
     }
 
     pub fn example(self, name: &str) -> Run {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use gpureel_amdgpu::{Undecodable, decode};
-use gpureel_testbed::{EXAMPLES, disassemble_bare, root, to_hip};
+use gpureel_testbed::{EXAMPLES, disassemble_bare, root};
 
 use crate::harness::{Gpu, Run, gpureel};
 use crate::programs::SUMS;
@@ -46,7 +46,7 @@ fn whole_programs_run_at_the_other_optimisation_levels() {
                 "{level} {run}"
             );
         }
-        let cases = build(&to_hip(&read("suite/workloads/cases.cu")));
+        let cases = gpu.stack.workload("cases", gpu.architecture, &[level]);
         for (case, sums) in SUMS {
             gpu.run(&cases, &[case]).prints(sums);
         }
