@@ -153,9 +153,10 @@ api! {
         hsa_amd_memory_pool_get_info(pool: Raw, attribute: u32, value: *mut c_void);
         hsa_amd_agent_memory_pool_get_info(agent: Raw, pool: Raw, attribute: u32, value: *mut c_void);
         hsa_amd_register_system_event_handler(handler: unsafe extern "C" fn(*const [u64; 3], *mut c_void) -> Status, data: *mut c_void);
+        hsa_amd_async_function(function: extern "C" fn(*mut c_void), data: *mut c_void);
         hsa_memory_copy(to: *mut u8, from: u64, bytes: usize);
         hsa_amd_memory_fill(address: u64, value: u32, count: u64);
-                hsa_amd_memory_lock(host: usize, bytes: usize, agents: usize, count: i32, address: *mut u64);
+        hsa_amd_memory_lock(host: usize, bytes: usize, agents: usize, count: i32, address: *mut u64);
         hsa_code_object_reader_create_from_memory(image: *const u8, len: usize, reader: *mut Raw);
         hsa_executable_create_alt(profile: u32, rounding: u32, options: usize, executable: *mut Raw);
         hsa_executable_load_agent_code_object(executable: Raw, agent: Raw, reader: Raw, options: usize, loaded: usize);

@@ -1,5 +1,7 @@
 //! A race between a hook and the runtime shows only now and then.
 
+use std::thread;
+
 use gpureel_testbed::EXAMPLES;
 
 use crate::harness::Gpu;
@@ -28,4 +30,20 @@ fn a_few_captures_and_replays_neither_hang_nor_fail() {
 #[ignore = "takes minutes: cargo xtask soak"]
 fn two_hundred_captures_and_replays_neither_hang_nor_fail() {
     capture_and_replay_in_a_row(200);
+}
+
+/// ROCm 5.2 can miss a fault while a replay polls, if the machine is busy.
+#[test]
+#[ignore = "takes minutes: cargo xtask soak"]
+fn a_replay_that_polls_hears_of_its_fault_every_time() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let again_and_again = || {
+        let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
+        for _ in 0..100 {
+            let said = capture.then("memtrace --sim --launch 121").stdout;
+            assert!(said.contains("a memory access fault"), "{said}");
+        }
+    };
+    let threads = thread::available_parallelism().unwrap().get() + 1;
+    thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(again_and_again))));
 }

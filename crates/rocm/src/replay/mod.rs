@@ -8,6 +8,7 @@
 
 mod backings;
 mod compile;
+mod faults;
 mod locate;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ use gpureel_format::op::{Fill, Launch, Parameter, StreamKind, WaitForValue};
 use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
 use self::backings::{Backing, Backings};
+use self::faults::Listener;
 pub use self::locate::find_hip;
 use crate::agents::{self, Agent};
 use crate::api::{self, HSA_LIBRARY, Hip, Hsa, Raw, Status, checked, output};
@@ -39,6 +41,7 @@ pub struct Owned(Raw, Ordinal);
 /// HIP, in a process that has the recorded addresses. It is meant to last as long as the process.
 pub struct Rocm {
     hip: Hip,
+    listener: Listener,
     steer: extern "C" fn(u64, u64),
     gpus: Vec<Gpu>,
     /// The recorded ranges that are reserved, and not yet allocated.
@@ -90,7 +93,6 @@ impl Rocm {
         let hsa = Library::loaded(HSA_LIBRARY)
             .map(Hsa::of)
             .ok_or_else(|| refused("HSA's library was not found"))?;
-        hsa.on_fault(on_fault);
         let all = Agent::all(&hsa);
         let describe = |it: &Agent<'_>| Gpu {
             name: it.text(agents::PRODUCT_NAME),
@@ -105,6 +107,7 @@ impl Rocm {
         let steer = unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64)>(steer) };
         Ok(Rocm {
             hip,
+            listener: Listener::new(hsa, on_fault),
             steer,
             gpus,
             reserved,
@@ -334,7 +337,10 @@ impl Backend for Rocm {
     fn has_ended(&mut self, &Owned(event, _): &Owned) -> Result<bool> {
         // SAFETY: see the module's comment.
         match unsafe { self.hip.hipEventQuery(event) } {
-            api::NOT_READY => Ok(false),
+            api::NOT_READY => {
+                self.listener.rouse();
+                Ok(false)
+            }
             status => self.explain("hipEventQuery", checked(status)).map(|()| true),
         }
     }
