@@ -74,7 +74,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo::show(),
         Task::Test => test(),
-        Task::TestPackages { keep } => packages::test(keep),
+        Task::TestPackages { keep } => packages::test(keep, || Ok(())),
         Task::Install { prefix } => install::release(&prefix),
         Task::Wheel => manylinux::release().map(|wheel| println!("{}", wheel.display())),
         Task::Soak => soak(),
@@ -98,16 +98,29 @@ fn main() -> Result<()> {
 
 /// Installs whatever is missing, and gives the folder of NVIDIA's headers.
 fn setup() -> Result<PathBuf> {
+    install_programs()?;
+    fetch()
+}
+
+/// These can replace the C library and its headers, so nothing may compile meanwhile.
+fn install_programs() -> Result<()> {
     rocm::system()?;
+    readers::programs()?;
+    viewer::programs()?;
+    wheels::pip()
+}
+
+fn fetch() -> Result<PathBuf> {
     rocm::headers()?;
     rocm::conda()?;
-    readers::install()?;
-    viewer::install()?;
+    readers::libraries()?;
+    viewer::packages()?;
     nvidia::headers()
 }
 
+/// What leaves a core idle runs beside what compiles.
 fn test() -> Result<()> {
-    let headers = setup()?;
+    install_programs()?;
     if !shell::works("cargo fmt --version") || !shell::works("cargo clippy --version") {
         eprintln!("xtask: installing rustfmt and clippy with rustup");
         run(shell::command("rustup").args(["component", "add", "rustfmt", "clippy"]))?;
@@ -117,11 +130,12 @@ fn test() -> Result<()> {
     for check in ["check", "format --check"] {
         run(shell::command(&ruff).args(check.split(' ')))?;
     }
-    viewer::check()?;
-    run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings"))?;
+    let headers = shell::beside(
+        || fetch().and_then(|headers| viewer::check().map(|()| headers)),
+        || run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings")),
+    )?;
     run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))?;
-    gpu_suite::compile()?;
-    packages::test(None)
+    packages::test(None, || gpu_suite::compile().map(drop))
 }
 
 fn soak() -> Result<()> {

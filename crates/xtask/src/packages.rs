@@ -31,8 +31,8 @@ const PROGRAMS: [(&str, &str); 6] = [
     ("python3 -m ensurepip --version", "python3-venv"),
 ];
 
-/// The installs are left in `keep`, if that is given.
-pub fn test(keep: Option<PathBuf>) -> Result<()> {
+/// The installs are left in `keep`, if that is given. pytest uses one core, so `meanwhile` runs beside it.
+pub fn test(keep: Option<PathBuf>, meanwhile: impl FnOnce() -> Result<()> + Send) -> Result<()> {
     let libraries = env::join_paths([setup()?, python_readers()])?;
     let scratch = tempfile::Builder::new().prefix("gpureel-packages-").tempdir()?;
     let site = &std::path::absolute(keep.as_deref().unwrap_or(scratch.path()))?;
@@ -60,13 +60,14 @@ pub fn test(keep: Option<PathBuf>) -> Result<()> {
     run(cargo_install.arg(&url).arg("--root").arg(site.join("cargo-git")).envs(variables))?;
 
     programs(&site.join("programs"))?;
-    run(python().args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site))
+    shell::beside(|| run(python().args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site)), meanwhile)
 }
 
 /// Gives the folder of the Python packages.
 fn setup() -> Result<PathBuf> {
     rocm::system()?;
-    readers::install()?;
+    readers::programs()?;
+    readers::libraries()?;
     let missing = Vec::from_iter(PROGRAMS.iter().filter(|it| !shell::works(it.0)).map(|it| it.1));
     if !missing.is_empty() {
         apt::install(&missing)?;

@@ -1,8 +1,10 @@
 //! Running other programs.
 
 use std::ffi::OsStr;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 pub use gpureel_testbed::{root, target};
@@ -39,4 +41,26 @@ pub fn run(command: &mut Command) -> Result<()> {
 pub fn works(line: &str) -> bool {
     let mut words = line.split(' ');
     command(words.next().unwrap_or_default()).args(words).output().is_ok_and(|it| it.status.success())
+}
+
+/// Does two things at once, and fails if either does.
+pub fn beside<T>(main: impl FnOnce() -> Result<T>, other: impl FnOnce() -> Result<()> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let (other, main) = (scope.spawn(other), main());
+        other.join().unwrap_or_else(|panic| resume_unwind(panic)).and(main)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::bail;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_on_either_side_is_a_failure() {
+        assert_eq!(beside(|| Ok(7), || Ok(())).unwrap(), 7);
+        assert_eq!(beside::<()>(|| bail!("main"), || Ok(())).unwrap_err().to_string(), "main");
+        assert_eq!(beside(|| Ok(7), || bail!("other")).unwrap_err().to_string(), "other");
+    }
 }

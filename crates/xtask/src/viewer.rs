@@ -18,8 +18,7 @@ fn npm(arguments: &str) -> Command {
     npm
 }
 
-/// Installs the locked packages, unless they are there.
-fn packages() -> Result<()> {
+fn node() -> Result<()> {
     if !shell::works("npm --version") {
         apt::install(&["nodejs", "npm"])?;
     }
@@ -27,6 +26,12 @@ fn packages() -> Result<()> {
         shell::works("node --eval process.exit(+(parseInt(process.versions.node)<20))"),
         "the viewer's tools need Node.js 20 or later; put one first on PATH"
     );
+    Ok(())
+}
+
+/// Installs the locked packages, unless they are there.
+pub fn packages() -> Result<()> {
+    node()?;
     let folder = shell::root().join(FOLDER);
     let (lock, installed) =
         (fs::read(folder.join("package-lock.json"))?, folder.join("node_modules/.installed"));
@@ -37,13 +42,13 @@ fn packages() -> Result<()> {
     Ok(fs::write(installed, lock)?)
 }
 
-/// Installs what the checks and the tests need.
-pub fn install() -> Result<()> {
+/// Installs the programs that the checks and the tests need.
+pub fn programs() -> Result<()> {
     let is_named = std::env::var_os("GPUREEL_CHROMIUM").is_some();
     if !is_named && !BROWSERS.iter().any(|browser| shell::works(&format!("{browser} --version"))) {
         apt::install(&["--no-install-recommends", "chromium", "fonts-dejavu-core"])?;
     }
-    packages()
+    node()
 }
 
 /// Checks the formatting, the types and the lints, and that the embedded page is current.

@@ -7,6 +7,11 @@ use anyhow::Result;
 
 use crate::{apt, shell};
 
+/// Installs pip, unless it is there.
+pub fn pip() -> Result<()> {
+    if shell::works("python3 -m pip --version") { Ok(()) } else { apt::install(&["python3-pip"]) }
+}
+
 /// Unpacks pinned wheels into `target/fetched/NAME`, unless they are there, and gives that folder.
 pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
     let folder = shell::target().join("fetched").join(name);
@@ -14,9 +19,7 @@ pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
     if fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
         return Ok(folder);
     }
-    if !shell::works("python3 -m pip --version") {
-        apt::install(&["python3-pip"])?;
-    }
+    pip()?;
     eprintln!("xtask: installing {wanted} into {}", folder.display());
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
