@@ -32,12 +32,12 @@ pub fn add(tests: &mut Tests) {
         Ok("100 kernels in each of 8 threads and streams".to_owned())
     });
     tests.add("trace counts its losses", |rig| {
-        rig.record("trace", "storm 50000")?.exited(0)?;
+        rig.record("trace", "stopped_recorder")?.exited(0)?;
         let issued = number(&rig.read("info")?["calls"])?;
-        rig.record("trace --ring-size 4K", "storm 50000")?.exited(0)?;
+        rig.record("trace --ring-size 4K", "stopped_recorder")?.exited(0)?;
         let info = rig.read("info")?;
         let (kept, lost) = (number(&info["calls"])?, number(&info["lost_events"])?);
-        ensure!(lost > 0 && kept + lost == issued, "{kept} kept and {lost} lost of {issued}");
+        ensure!(lost > 400 && kept + lost == issued, "{kept} kept and {lost} lost of {issued}");
         Ok(format!("{kept} kept and {lost} lost of {issued}"))
     });
     for verb in ["trace", "capture"] {
