@@ -99,6 +99,7 @@ pub struct Resource {
 }
 
 impl Resource {
+    #[cfg(feature = "replay")]
     pub const ARRAY: u32 = 0;
     pub const LINEAR: u32 = 2;
     pub const PITCHED: u32 = 3;
