@@ -179,7 +179,8 @@ impl Session {
 
     /// Records a call that this thread has made, filling in `thread` and `stack`. When the ring is full, a
     /// trace counts the call as lost and a capture waits.
-    #[inline]
+    // Out of line it takes a copy of the call, which waits for the stores that have just filled it in.
+    #[inline(always)]
     pub fn call(&self, mut call: Call) {
         if self.outlet.is_open() && self.window.admits(call.id) {
             if self.settings().stacks && stacks::is_wanted(call.role) {

@@ -113,7 +113,7 @@ impl Tracer {
                 return Ok(());
             }
             self.number_launches(event, 1);
-            let key = [call.caller.context, raw_stream, launch.function as usize];
+            let key = (call.caller.context, raw_stream, launch.function as usize);
             let (stream, function) =
                 recent::get(key, || self.look_up_launch(call, raw_stream, launch.function))?;
             stream.note_in(event);

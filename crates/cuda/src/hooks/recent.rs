@@ -17,8 +17,9 @@ const SLOTS: usize = 16;
 /// Counts the times that a handle has ended, and so may be reused.
 static ENDINGS: AtomicU64 = AtomicU64::new(0);
 
-/// A launch's current context, stream and kernel, as the driver's handles.
-pub type Key = [usize; 3];
+/// A launch's current context, stream and kernel, as the driver's handles. An array would be compared as a vector,
+/// which waits for the stores that have just made it.
+pub type Key = (usize, usize, usize);
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -39,7 +40,7 @@ pub fn forget() {
 #[inline]
 pub fn get(key: Key, look_up: impl FnOnce() -> Outcome<(Stream, Function)>) -> Outcome<(Stream, Function)> {
     let endings = ENDINGS.load(Ordering::Acquire);
-    let index = (key[1] ^ key[2]).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SLOTS.ilog2());
+    let index = (key.1 ^ key.2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SLOTS.ilog2());
     RECENT.with(|slots| match slots[index].get() {
         Some(slot) if slot.key == key && slot.endings == endings => Ok(slot.found),
         _ => look_up().inspect(|&found| slots[index].set(Some(Slot { key, endings, found }))),
