@@ -42,6 +42,7 @@ pub fn left_out(coverage: &Coverage) -> impl Iterator<Item = String> {
     let others = [
         (coverage.host_only, "kernels, copies and fills on the GPU (--host-only)"),
         (coverage.dropped_calls, "some calls, whose work is then in no range (--keep-calls, --drop-calls)"),
+        (coverage.windowed, "the rest of the run, outside the window that was recorded"),
         (coverage.cut, "all but a stretch of time (--from, --to)"),
     ];
     let others = others.into_iter().filter(|it| it.0).map(|it| it.1.into());

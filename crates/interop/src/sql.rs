@@ -77,6 +77,7 @@ impl Database {
                     host_only: row.get("host_only")?,
                     dropped_calls: row.get("dropped_calls")?,
                     cut: row.get("cut")?,
+                    windowed: row.get("windowed")?,
                     instrumented: row.get("instrumented")?,
                     simulated: row.get(3)?,
                 })

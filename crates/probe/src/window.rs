@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use gpureel_format::HeldOp;
+use gpureel_format::fact::{Fact, Omission};
 use gpureel_format::op::Op;
+use gpureel_ring::wire::Record;
 use gpureel_ring::{Flag, TRIGGER_VARIABLES, Trigger};
 
 use crate::ledger::{Contents, Fate, Ledger};
@@ -191,6 +193,7 @@ impl Session {
             Edge::Stop => AFTER,
         };
         window.phase.store(phase, Release);
+        self.outlet.send(&Record(Fact::Omission(Omission { windowed: true, ..Omission::default() })));
         if edge == Edge::Start && self.wants_ops() {
             window.kept.iter().for_each(|kept| lock(kept).iter().for_each(|op| self.write_op(op.get())));
             ledger.held().for_each(|op| self.write_op(op));

@@ -10,7 +10,7 @@ use crate::Labels;
 /// What a file lacks, and whether its times are real. Every report carries this.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Coverage {
-    /// Whether everything that the program did is either in the file or counted as lost.
+    /// Whether everything that was to be recorded is either in the file or counted as lost.
     pub complete: bool,
     /// Empty if it is complete.
     pub incomplete_because: Vec<String>,
@@ -26,6 +26,8 @@ pub struct Coverage {
     pub dropped_calls: bool,
     /// Whether the file is a stretch of time out of another.
     pub cut: bool,
+    /// Whether only a window of the run was recorded.
+    pub windowed: bool,
     /// Whether its times are those of kernels that `trace --memtrace` had slowed down.
     pub instrumented: bool,
     /// Whether any GPU is the simulated one, whose times say nothing about hardware.
@@ -67,6 +69,7 @@ impl Coverage {
             host_only: omissions.iter().any(|it| it.host_only),
             dropped_calls: omissions.iter().any(|it| it.dropped_calls),
             cut: omissions.iter().any(|it| it.cut),
+            windowed: omissions.iter().any(|it| it.windowed),
             instrumented: omissions.iter().any(|it| it.instrumented),
             simulated: reel.facts().devices.iter().any(|device| device.simulated),
         };

@@ -48,9 +48,10 @@ pub struct Totals {
     pub earlier_events: u64,
     /// Whether that is so of any file.
     pub host_only: bool,
-    /// The same, as are the next two.
+    /// The same, as are the next three.
     pub dropped_calls: bool,
     pub cut: bool,
+    pub windowed: bool,
     pub instrumented: bool,
     pub calls: u64,
     pub kernels: u64,
@@ -80,6 +81,7 @@ impl Default for Totals {
             host_only: false,
             dropped_calls: false,
             cut: false,
+            windowed: false,
             instrumented: false,
             calls: 0,
             kernels: 0,
@@ -135,6 +137,7 @@ impl Totals {
             host_only: coverage.host_only,
             dropped_calls: coverage.dropped_calls,
             cut: coverage.cut,
+            windowed: coverage.windowed,
             instrumented: coverage.instrumented,
             calls: counts.calls,
             kernels: counts.kernels,
@@ -161,6 +164,7 @@ impl Totals {
         self.host_only |= other.host_only;
         self.dropped_calls |= other.dropped_calls;
         self.cut |= other.cut;
+        self.windowed |= other.windowed;
         self.instrumented |= other.instrumented;
         self.lost_events =
             self.lost_events.zip(other.lost_events).map(|(ours, theirs)| ours.saturating_add(theirs));

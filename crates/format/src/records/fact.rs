@@ -203,6 +203,8 @@ family! {
         instrumented: bool,
         /// Whether a capture lacks the program's data.
         no_data: bool,
+        /// Whether recording started after the program did, or stopped before.
+        windowed: bool,
     }
 
     /// A place in a program's code. Whatever is not known of it is zero.

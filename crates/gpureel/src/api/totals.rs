@@ -79,6 +79,7 @@ impl Totals {
             host_only: totals.host_only,
             dropped_calls: totals.dropped_calls,
             cut: totals.cut,
+            windowed: totals.windowed,
             instrumented: totals.instrumented,
             simulated: totals.simulated,
         })?;

@@ -88,6 +88,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if before.by_device.is_empty() && after.by_device.is_empty() {
         return Err(NotHere("neither file has any GPU work to compare".into()).into());
     }
+    let is_part = |it: &Summary| it.coverage.windowed || it.coverage.cut;
+    if args.fail_over.is_some() && is_part(&after) && !is_part(&before) {
+        let (part, whole) = (args.after.display(), args.before.display());
+        let why =
+            format!("{part} is part of a run and {whole} is a whole one, so --fail-over cannot judge it");
+        return Err(NotHere(why).into());
+    }
     let gate = match args.gate {
         Figure::KernelTime => Gate::KernelTime,
         Figure::Busy => Gate::Busy,

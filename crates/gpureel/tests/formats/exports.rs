@@ -287,6 +287,7 @@ fn chrome_still_says_what_the_recording_lacks() {
             host_only: true,
             dropped_calls: true,
             instrumented: true,
+            windowed: true,
             ..Omission::default()
         }
         .into(),
@@ -296,11 +297,19 @@ fn chrome_still_says_what_the_recording_lacks() {
     folder.text("export trace -o trace.json");
 
     let [before, after] = ["trace", "trace.json"].map(|file| folder.json(&format!("summary --json {file}")));
-    for key in
-        ["complete", "lost_events", "losses", "earlier_events", "host_only", "dropped_calls", "instrumented"]
-    {
+    for key in [
+        "complete",
+        "lost_events",
+        "losses",
+        "earlier_events",
+        "host_only",
+        "dropped_calls",
+        "instrumented",
+        "windowed",
+    ] {
         assert_eq!(after[key], before[key], "{key}");
     }
     assert_eq!((&after["earlier_events"], &after["losses"][0]["events"]), (&json!(7), &json!(3)));
     assert!(after["incomplete_because"][0].as_str().unwrap().ends_with("the recording has no end"));
+    assert_eq!(folder.ask_of("trace.json", "SELECT windowed FROM recording"), json!([[1]]));
 }

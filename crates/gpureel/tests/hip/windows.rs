@@ -69,6 +69,20 @@ fn launches_the_profilers_calls_and_delays_start_and_stop_both_verbs() {
 }
 
 #[test]
+fn a_file_says_that_it_is_a_window_only_if_an_edge_was_reached() {
+    let gpu = Gpu::of_each_stack().last().unwrap();
+    for (flags, windowed) in [
+        ("trace --start launch:9", true),
+        ("capture --stop launch:3", true),
+        ("trace --stop launch:99", false),
+        ("trace", false),
+    ] {
+        let recording = record(gpu, flags, "6");
+        recording.has(&recording.json("info"), json!({"complete": true, "windowed": windowed}));
+    }
+}
+
+#[test]
 fn a_window_that_never_starts_says_why() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     for (flags, words) in [

@@ -2,7 +2,7 @@ use std::process::Output;
 
 use gpureel_format::Time;
 use gpureel_format::event::Kernel;
-use gpureel_format::fact::{Loss, Mode};
+use gpureel_format::fact::{Loss, Mode, Omission};
 use serde_json::{Value, json};
 
 use crate::file::{File, assert_has};
@@ -82,5 +82,22 @@ fn missing_work_does_not_pass_the_gate() {
         let output = diff(" --fail-over 5%", &before(), &after);
         assert!(output.status.code() == Some(3) && String::from_utf8_lossy(&output.stderr).contains(words));
         assert_eq!(diff("", &before(), &after).status.code(), Some(0));
+    }
+}
+
+#[test]
+fn part_of_a_run_is_judged_only_against_another_part() {
+    let none = Omission::default();
+    for omission in [Omission { windowed: true, ..none }, Omission { cut: true, ..none }] {
+        let mut writer = sample::empty(Mode::Trace);
+        writer.fact(&omission.into());
+        writer.event(MAIN, &Kernel { duration: 1000, ..Kernel::default() }.into()).unwrap();
+        let part = File::of(writer);
+
+        let output = diff(" --fail-over 5%", &before(), &part);
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(3) && message.contains("is part of a run"), "{message}");
+        assert_eq!(diff(" --fail-over 5%", &part, &part).status.code(), Some(0));
+        assert!(String::from_utf8_lossy(&diff("", &before(), &part).stdout).contains("LEFT OUT: "));
     }
 }

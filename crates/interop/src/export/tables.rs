@@ -275,6 +275,7 @@ facts! { |source, it|
         instrumented: Integer = source.coverage.instrumented,
         dropped_calls: Integer = source.coverage.dropped_calls,
         cut: Integer = source.coverage.cut,
+        windowed: Integer = source.coverage.windowed,
     }
     devices in source.reel.facts().devices.iter() => {
         device: Integer = it.id,

@@ -167,11 +167,12 @@ pub fn is_header(key: &[u8]) -> bool {
 
 /// What our own export says that it lacks.
 fn coverage(builder: &mut Builder, it: Value<'_>) {
-    let [host_only, dropped_calls, cut, instrumented] =
-        ["host_only", "dropped_calls", "cut", "instrumented"].map(|key| it.get(key).raw() == b"true");
+    let [host_only, dropped_calls, cut, instrumented, windowed] =
+        ["host_only", "dropped_calls", "cut", "instrumented", "windowed"]
+            .map(|key| it.get(key).raw() == b"true");
     let earlier_events = it.get("earlier_events").count();
     builder.machine.omission =
-        Omission { earlier_events, host_only, dropped_calls, cut, instrumented, no_data: false };
+        Omission { earlier_events, host_only, dropped_calls, cut, instrumented, no_data: false, windowed };
     for loss in it.get("losses").items() {
         let cause = String::from_utf8_lossy(&loss.get("cause").text()).into_owned();
         builder.machine.lose(cause, loss.get("events").count());

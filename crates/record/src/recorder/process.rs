@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use gpureel_format::event::{Arguments, Call, Event, Role};
-use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, ProcessEnd, Stream};
+use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, Omission, ProcessEnd, Stream};
 use gpureel_format::op::Op;
 use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Payload, ProcessId, Text, Time};
 use gpureel_ring::wire::{AFTER_PIECES, Launched};
@@ -226,6 +226,9 @@ impl Process {
                 self.lose(cause, events);
             }
             Fact::Obstacle(obstacle) => obstruct(self.id, self.strings.spell(obstacle.reason), reel),
+            Fact::Omission(it) if it == (Omission { windowed: true, ..Omission::default() }) => {
+                writer.fact(&fact)
+            }
             // The rest are the recorder's to write.
             _ => return Err(Corrupt),
         }

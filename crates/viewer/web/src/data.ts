@@ -40,6 +40,7 @@ export interface Coverage {
   host_only: boolean;
   dropped_calls: boolean;
   cut: boolean;
+  windowed: boolean;
   instrumented: boolean;
   simulated: boolean;
 }

@@ -43,6 +43,7 @@ export function lacks(coverage: Coverage, whose = ""): HTMLElement[] {
     ...(earlier_events > 0 ? [`${counted(earlier_events, "earlier event")} (--last).`] : []),
     ...(host_only ? ["kernels, copies and fills on the GPU (--host-only)."] : []),
     ...(coverage.dropped_calls ? ["some calls, whose work is then in no range (--keep-calls, --drop-calls)."] : []),
+    ...(coverage.windowed ? ["the rest of the run, outside the window that was recorded."] : []),
     ...(coverage.cut ? ["all but a stretch of time (--from, --to)."] : []),
   ];
   return [
