@@ -1,5 +1,6 @@
 //! What the analysing verbs share: several files or a folder as one job, and the flags that choose a part of it.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -9,6 +10,7 @@ use gpureel_timeline::model::Selection;
 
 use super::view::conditions::time;
 use crate::status::NotHere;
+use crate::terminal;
 
 /// A folder's other files, such as logs, are passed over.
 const TRACE_EXTENSIONS: [&str; 7] = ["reel", "json", "gz", "sqlite", "db", "rpd", "sbt"];
@@ -69,26 +71,32 @@ pub fn open(paths: &[PathBuf]) -> anyhow::Result<Job> {
     }
 }
 
-/// A folder's traces, with `rank-2` before `rank-10`, or else the path itself.
-pub fn traces_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut traces = Vec::new();
-    if path.is_dir() {
-        for entry in path.read_dir()? {
-            let path = entry?.path();
-            let is_trace =
-                path.extension().is_some_and(|it| TRACE_EXTENSIONS.iter().any(|known| it == *known));
-            traces.extend((is_trace && path.is_file()).then_some(path));
-        }
+/// A folder's traces, with `rank-2` before `rank-10`. A file stands for itself, as does a folder that is one trace in parts.
+pub fn traces_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
     }
-    if path.is_dir()
-        && traces.is_empty()
-        && gpureel_interop::import::parts(path).is_ok_and(|it| it.is_empty())
-    {
-        return Err(std::io::Error::other(format!(
-            "no file in it ends in .{}",
-            TRACE_EXTENSIONS.join(", .")
-        )));
+    let (mut traces, parts) = (Vec::new(), gpureel_interop::import::parts(path)?);
+    for entry in path.read_dir()? {
+        let path = entry?.path();
+        let is_trace = path.extension().is_some_and(|it| TRACE_EXTENSIONS.iter().any(|known| it == *known));
+        traces.extend((is_trace && path.is_file() && !parts.contains(&path)).then_some(path));
+    }
+    if traces.is_empty() {
+        let endings = TRACE_EXTENSIONS.join(", .");
+        ensure!(!parts.is_empty(), "no file in it ends in .{endings}, _trace.csv or .txt");
+        return Ok(vec![path.into()]);
+    }
+    // Any other text file is likely to be a log.
+    let is_no_log = |name: &Cow<'_, str>| name.contains(".csv") || name.starts_with("rtg_trace");
+    let names = Vec::from_iter(
+        parts.iter().filter_map(|it| Some(it.file_name()?.to_string_lossy())).filter(is_no_log),
+    );
+    if let [first, others @ ..] = &names[..] {
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        let advice = "such files are read as one trace in a folder that has no other";
+        terminal::say(format_args!("{}: passed over {first}{more}; {advice}", path.display()));
     }
     traces.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-    Ok(if traces.is_empty() { vec![path.into()] } else { traces })
+    Ok(traces)
 }

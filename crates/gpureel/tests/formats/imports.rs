@@ -261,6 +261,46 @@ fn a_directory_of_rocprofv3_is_one_trace() {
 }
 
 #[test]
+fn a_directory_is_one_trace_whichever_of_its_files_are_gzipped() {
+    let text = String::from_utf8(fixture("rocprofv3.csv")).unwrap();
+    let lines = Vec::from_iter(text.lines());
+    for gzipped in [[false, false], [true, false], [false, true], [true, true]] {
+        let folder = Folder::new();
+        for ((name, range), gzipped) in [("hip_api", 0..3), ("kernel", 3..5)].into_iter().zip(gzipped) {
+            let (name, text) = (format!("trace/41_{name}_trace.csv"), lines[range].join("\n"));
+            match gzipped {
+                true => folder.write(&format!("{name}.gz"), gzip(text.as_bytes())),
+                false => folder.write(&name, text),
+            }
+        }
+        assert_eq!(
+            folder.ask("SELECT count(*), count(call_name) FROM launches"),
+            json!([[1, 1]]),
+            "{gzipped:?}"
+        );
+    }
+}
+
+#[test]
+fn a_directory_has_rtg_tracers_numbered_files_and_names_those_that_it_passes_over() {
+    let (folder, count) = (Folder::new(), "SELECT count(*) FROM calls");
+    folder.write("trace/rtg_trace.txt.4905", fixture("rtg.txt"));
+    assert_eq!(folder.ask(count), folder.ask_of("trace/rtg_trace.txt.4905", count));
+    assert_ne!(folder.ask(count), json!([[0]]));
+
+    folder.text("export trace -o run.reel");
+    folder.write("trace/run.reel", folder.read("run.reel"));
+    folder.write("trace/41_kernel_trace.csv", fixture("rocprofv3.csv"));
+    folder.write("trace/log.txt.gz", gzip(b"step 1"));
+    let output = folder.run("summary trace");
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && message.contains("passed over 41_kernel_trace.csv and 1 more;"),
+        "{message}"
+    );
+}
+
+#[test]
 fn hiptracer_has_an_order_and_no_times() {
     assert_answers(
         "hiptracer.sql",

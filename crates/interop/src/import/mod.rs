@@ -194,6 +194,10 @@ pub fn parts(directory: &Path) -> Result<Vec<PathBuf>> {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let name = name.strip_suffix(".gz").unwrap_or(&name);
+        // rtg_tracer adds its pid.
+        let numbered =
+            name.rsplit_once('.').filter(|(stem, pid)| stem.ends_with(".txt") && pid.parse::<u32>().is_ok());
+        let name = numbered.map_or(name, |(stem, _)| stem);
         let order = ["api_trace.csv", "_trace.csv", "agent_info.csv", "counter_collection.csv", ".txt"]
             .iter()
             .position(|end| name.ends_with(end));
