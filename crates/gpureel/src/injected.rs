@@ -43,7 +43,9 @@ pub fn preload(environment: &mut Environment, library: &Path) {
     prepend(environment, "LD_PRELOAD", library.as_os_str());
     // AddressSanitizer refuses to start behind another library, lest that hide its allocator. Ours
     // define none.
-    prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    if environment.iter().all(|(name, _)| *name != "ASAN_OPTIONS") {
+        prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    }
 }
 
 fn prepend(environment: &mut Environment, name: &'static str, first: &OsStr) {

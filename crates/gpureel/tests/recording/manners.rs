@@ -112,6 +112,8 @@ fn our_library_goes_before_the_users_and_their_options_after_ours() {
         run(command.env("LD_PRELOAD", "libm.so.6").env("ASAN_OPTIONS", "a=1")).expect_status(0).stdout;
     let library = stdout.lines().next().unwrap();
     assert_eq!(stdout, format!("{library}\n{library}:libm.so.6\nverify_asan_link_order=0:a=1\n"));
+    let mut with_two = site.gpureel("trace --sim printenv ASAN_OPTIONS");
+    assert_eq!(run(with_two.env_remove("ASAN_OPTIONS")).stdout, "verify_asan_link_order=0\n");
     assert!(run(&mut site.gpureel("trace cat /proc/self/maps")).stdout.contains("/libgpureel-"));
 }
 
