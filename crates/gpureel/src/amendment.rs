@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpureel_format::event::{Event, Kernel};
 use gpureel_format::{ProcessId, Reel, Select};
 use gpureel_interop::drafts;
@@ -34,9 +34,9 @@ impl Args {
     pub fn of(&self, capture: &Path) -> Result<Amendment> {
         let Some(path) = &self.output else {
             let advice = || format!("cannot add to {}; name another file with -o", capture.display());
-            // Another tool's file has been read through a conversion.
+            // It has been read already, so if it does not open here, that was through a conversion.
             return Reel::open(capture)
-                .map_err(Into::into)
+                .map_err(|_| anyhow!("it is not a plain .reel file"))
                 .and_then(|_| Amendment::in_place(capture))
                 .with_context(advice);
         };

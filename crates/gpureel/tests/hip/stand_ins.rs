@@ -93,6 +93,8 @@ fn hiptracer_leaves_one_database_that_replays() {
         );
         assert_eq!(bench.path("tracer-default.db").metadata().unwrap().permissions().mode() & 0o777, 0o600);
         assert_eq!(bench.verdict("tracer-default.db"), "identical");
+        let run = bench.sh("$GPUREEL memtrace --sim tracer-default.db");
+        assert!(run.stderr.ends_with("name another file with -o: it is not a plain .reel file\n"), "{run}");
     }
 }
 
