@@ -4,12 +4,13 @@
 
 mod guest;
 
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, fs};
 
-use gpureel_format::{Contents, Reel};
+use gpureel_format::{BLOCK_BYTES, Contents, Reel};
 use gpureel_record::{Finished, Outcome, Plan};
 
 const ROUNDS: usize = 5;
@@ -127,6 +128,14 @@ fn exit() -> bool {
     ) <= 0.2
 }
 
+/// Writes blocks as the recorder does, but from one batch that is already there.
+fn plain_writes() -> f64 {
+    let (mut file, batch) = (tempfile::tempfile().unwrap(), vec![1; 16 * BLOCK_BYTES]);
+    let began = guest::seconds();
+    batch.chunks(BLOCK_BYTES).cycle().take(1024).for_each(|block| file.write_all(block).unwrap());
+    f64::from(1 << 30) / 1e9 / (guest::seconds() - began)
+}
+
 /// The target is for 16 cores, and is not held against fewer.
 fn payloads() -> bool {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -137,6 +146,7 @@ fn payloads() -> bool {
         let rates = runs.iter().map(|it| f64::from(1 << 30) / 1e9 / (it.finished - it.answer));
         row(&format!("GB/s of {kind} data on {cores} cores: 1,024 MiB into {blocks}"), rates) >= 3.0
     });
+    row("GB/s of plain writes to a file, which bound those of new data", (0..ROUNDS).map(|_| plain_writes()));
     cores < 16 || met == [true; 3]
 }
 
