@@ -36,6 +36,7 @@ use tempfile::NamedTempFile;
 
 /// Opens a trace that the user named, whatever its format.
 fn open(path: &Path) -> anyhow::Result<Reel> {
+    scope::ensure_one(path).with_context(|| cannot_read(path))?;
     let opened = gpureel_interop::import::open(path).with_context(|| cannot_read(path))?;
     for warning in opened.warnings {
         crate::terminal::say(format_args!("{}: {warning}", path.display()));

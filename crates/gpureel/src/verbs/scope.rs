@@ -71,6 +71,13 @@ pub fn open(paths: &[PathBuf]) -> anyhow::Result<Job> {
     }
 }
 
+/// Refuses a folder that is a job, for the verbs that read one trace.
+pub fn ensure_one(path: &Path) -> anyhow::Result<()> {
+    let first = &traces_at(path)?[0];
+    ensure!(first == path, "it is a folder of traces; name one of them, such as {}", first.display());
+    Ok(())
+}
+
 /// A folder's traces, with `rank-2` before `rank-10`. A file stands for itself, as does a folder that is one trace in parts.
 pub fn traces_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {

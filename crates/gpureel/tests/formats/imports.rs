@@ -298,6 +298,11 @@ fn a_directory_has_rtg_tracers_numbered_files_and_names_those_that_it_passes_ove
         output.status.success() && message.contains("passed over 41_kernel_trace.csv and 1 more;"),
         "{message}"
     );
+    for verb in ["info", "view", "replay --dry-run"] {
+        let output = folder.run(&format!("{verb} trace"));
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && message.contains("such as trace/run.reel"), "{message}");
+    }
 }
 
 #[test]
