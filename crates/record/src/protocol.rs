@@ -35,6 +35,8 @@ pub struct Plan {
     pub host_only: bool,
     /// Whether kernels are instrumented, and their accesses are to be added to the file.
     pub memtrace: bool,
+    /// Whether the program is a replay of part of a run.
+    pub windowed: bool,
     /// How much of the past to keep, if not all.
     pub last_ns: Option<u64>,
     /// Patterns of the only calls to keep, unless there are none.

@@ -203,7 +203,7 @@ family! {
         instrumented: bool,
         /// Whether a capture lacks the program's data.
         no_data: bool,
-        /// Whether recording started after the program did, or stopped before.
+        /// Whether the file is of part of the run alone, as when recording started late or stopped early.
         windowed: bool,
     }
 

@@ -58,6 +58,9 @@ pub struct Args {
     /// Say nothing at the end
     #[arg(long, hide = true)]
     quiet: bool,
+    /// Mark the file as part of a run
+    #[arg(long, hide = true)]
+    windowed: bool,
     #[arg(skip)]
     pub memtrace: Option<gpureel_memtrace::log::Options>,
     #[command(flatten)]
@@ -137,6 +140,7 @@ fn record(
         stacks: args.stacks,
         host_only: args.reach.host_only,
         memtrace: args.memtrace.is_some(),
+        windowed: args.windowed,
         last_ns: args.reach.last_ns,
         keep_calls: args.keep_calls,
         drop_calls: args.drop_calls,

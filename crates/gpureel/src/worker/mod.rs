@@ -161,6 +161,8 @@ pub struct Workers {
     pub environment: Environment,
     /// Where a trace of each goes.
     trace: Option<PathBuf>,
+    /// Whether they run only part of what the program did, which a trace has to say.
+    pub is_windowed: bool,
     is_quiet: bool,
 }
 
@@ -180,7 +182,8 @@ impl Workers {
             injected::preload(&mut environment, &injected::unpack(&injected::STEERING)?);
             environment.extend(gpureel_rocm::WORKER_VARIABLES.map(|(name, value)| (name, value.into())));
         }
-        Ok(Workers { file: file.into(), environment, trace, is_quiet: false })
+        let is_windowed = reel.facts().omissions.iter().any(|it| it.windowed);
+        Ok(Workers { file: file.into(), environment, trace, is_windowed, is_quiet: false })
     }
 
     /// The trace is not one to tell the user of.
@@ -222,6 +225,7 @@ impl Workers {
             worker
                 .args(["trace", "--force"])
                 .args(self.is_quiet.then_some("--quiet"))
+                .args(self.is_windowed.then_some("--windowed"))
                 .arg("-o")
                 .arg(std::path::absolute(trace)?)
                 .arg("--")

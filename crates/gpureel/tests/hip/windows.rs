@@ -7,7 +7,7 @@ use gpureel_format::{ProcessId, Reel};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::harness::{Gpu, gpureel};
+use crate::harness::{Gpu, Run, gpureel};
 use crate::recording::{Recording, column};
 
 fn record(gpu: Gpu, flags: &str, steps: &str) -> Recording {
@@ -79,6 +79,26 @@ fn a_file_says_that_it_is_a_window_only_if_an_edge_was_reached() {
     ] {
         let recording = record(gpu, flags, "6");
         recording.has(&recording.json("info"), json!({"complete": true, "windowed": windowed}));
+    }
+}
+
+#[test]
+fn so_do_an_extract_and_the_trace_of_a_replay_that_runs_less_than_the_program_did() {
+    let gpu = Gpu::of_each_stack().last().unwrap();
+    let [whole, window] = ["capture", "capture --start launch:9"].map(|flags| record(gpu, flags, "6"));
+    let (extract, _) = record(gpu, "capture", "6").extract("--launch 5");
+    extract.has(&extract.json("info"), json!({"windowed": true}));
+    for (capture, part, launches) in [
+        (&whole, "--serial", 12),
+        (&whole, "--launch 5..12", 12),
+        (&whole, "--launch 5..8", 8),
+        (&window, "--serial", 4),
+        (&extract, "--serial", 1),
+    ] {
+        let trace = capture.folder.path().join("again.reel");
+        capture.then(&format!("replay --sim {part} --force --record {}", trace.display()));
+        let info = serde_json::from_str(&Run::of(gpureel("info --json").arg(trace)).stdout).unwrap();
+        capture.has(&info, json!({"launches": launches, "windowed": launches < 12}));
     }
 }
 

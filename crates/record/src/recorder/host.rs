@@ -27,6 +27,7 @@ pub fn describe(plan: &Plan, clock: Clock, writer: &mut Writer<'_>) {
         dropped_calls: !plan.keep_calls.is_empty() || !plan.drop_calls.is_empty(),
         instrumented: plan.memtrace,
         no_data: plan.no_data,
+        windowed: plan.windowed,
         ..Omission::default()
     };
     if omission != Omission::default() {

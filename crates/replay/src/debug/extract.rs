@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
 
-use gpureel_format::fact::{Fact, ProcessEnd};
+use gpureel_format::fact::{Fact, Omission, ProcessEnd};
 use gpureel_format::op::*;
 use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, HeldOp, Payload, Select, Writer};
 use serde::{Deserialize, Serialize};
@@ -278,6 +278,7 @@ impl<B: Backend> Debugger<'_, B> {
                 other => writer.fact(&other),
             }
         }
+        writer.fact(&Omission { windowed: true, ..Omission::default() }.into());
         let numbers = Some((launch.launch, launch.launch));
         for event in reel.events(Select { process: Some(process), launches: numbers, ..Select::default() }) {
             let event = event?.1;

@@ -146,6 +146,7 @@ fn combined(reports: &[Report]) -> Option<Report> {
 }
 
 fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
+    super::scope::ensure_one(&args.file)?;
     let reel = gpureel_interop::import::open(&args.file)?.reel;
     let plans = worker::plans(&reel, args.pid)?;
     let is_part = args.launch.is_some() || args.from.or(args.to).is_some() || args.stream.is_some();
@@ -163,7 +164,7 @@ fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
             "its trace would overwrite it; name another file"
         );
     }
-    let workers = (!args.dry_run)
+    let mut workers = (!args.dry_run)
         .then(|| Workers::new(&args.file, &reel, args.sim, args.record.clone()))
         .transpose()?;
 
@@ -171,6 +172,12 @@ fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
     for plan in &plans {
         let part = part(&reel, plan.process, args)?;
         let planned = Report::of_plan(&reel, plan, part).map_err(Failure::from)?;
+        if let Some(workers) = workers.as_mut().filter(|_| is_part && args.record.is_some()) {
+            // What comes before a part runs too.
+            let ran =
+                Report::of_plan(&reel, plan, Part { first_launch: 1, ..part }).map_err(Failure::from)?;
+            workers.is_windowed |= ran.launches < plan.launches;
+        }
         let report = match &workers {
             Some(workers) => Report { simulated: args.sim, ..runs(workers, &reel, plan, part, args)? },
             None => planned,
