@@ -306,6 +306,22 @@ fn a_directory_has_rtg_tracers_numbered_files_and_names_those_that_it_passes_ove
 }
 
 #[test]
+fn work_whose_type_is_missing_from_an_rpd_file_is_lost_and_no_kernel() {
+    let sql = include_str!("files/rpd.sql").to_owned() + "DELETE FROM rocpd_string WHERE id = 5";
+    let counts = "SELECT (SELECT count(*) FROM kernels), lost_events FROM recording";
+    assert_eq!(Folder::with(database(&sql)).ask(counts), json!([[1, 1]]));
+}
+
+#[test]
+fn the_limit_on_gpus_holds_for_the_last_event_too() {
+    let kernel =
+        |gpu| json!({"ph": "X", "cat": "kernel", "name": "k", "ts": 1, "dur": 1, "args": {"device": gpu}});
+    let with = |gpus: u32| Folder::with(json!(Vec::from_iter((0..gpus).map(kernel))).to_string());
+    assert_eq!(with(4096).ask("SELECT count(*) FROM devices"), json!([[4096]]));
+    assert!(String::from_utf8_lossy(&with(4097).run("info trace").stderr).contains("more than 4,096"));
+}
+
+#[test]
 fn hiptracer_has_an_order_and_no_times() {
     assert_answers(
         "hiptracer.sql",

@@ -183,6 +183,11 @@ fn stated_bytes(head: &[u8]) -> u64 {
 pub struct Strings(HashMap<Option<i64>, Box<[u8]>>);
 
 impl Strings {
+    /// Whether a cell has the id of a string that is not there, as in a file that was cut short.
+    pub fn lacks(&self, id: &Cell<'_>) -> bool {
+        id.integer().is_some() && !self.0.contains_key(&id.integer())
+    }
+
     /// The string that a cell has the id of, or an empty one.
     pub fn get(&self, id: &Cell<'_>) -> &[u8] {
         self.0.get(&id.integer()).map_or(&[], |bytes| bytes)

@@ -91,6 +91,10 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
     let calls = database.map("rocpd_api_ops", |row| (row.get("opid").count(), row.get("apiid").count()))?;
     database.rows("rocpd_op", |row| {
         let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+        // Only its type tells a kernel from a copy.
+        if strings.lacks(row.get("optypeid")) {
+            return builder.machine.unreadable();
+        }
         let (kind, description) = (strings.get(row.get("optypeid")), strings.get(row.get("descriptionid")));
         let kernel = Kernel {
             start,

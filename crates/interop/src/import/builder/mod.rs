@@ -215,6 +215,7 @@ impl Builder {
     /// Writes the reel, and gives its file.
     pub fn finish(mut self) -> Result<File> {
         self.machine.ensure_a_process();
+        self.machine.check_limits()?;
         let mut join = Join::new(&mut self.by_start);
         self.by_call.drain(Time(0), |[id, part, _], process, event| join.take(id, part, process, event))?;
         let any_tied = join.finish()?;
