@@ -112,7 +112,7 @@ family! {
         stream: u64,
         /// The id of the call that issued it.
         call: u64,
-        /// Its launch number, or 0 if its call is not in the file.
+        /// Its launch number, or 0 if that is unknown, as when its call was lost.
         launch: u64,
         /// Its name, mangled.
         name: Text,

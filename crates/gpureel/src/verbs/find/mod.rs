@@ -23,7 +23,7 @@ const SURVEYS: usize = 3;
 #[derive(clap::Args)]
 #[command(
     after_help = "This runs the GPU code that the file holds. Use it only on files that you trust.\n\n\
-    Exit status: 0 nothing found, 1 found, 2 unreadable, 3 not possible here."
+    Exit status: 0 nothing found, 1 a launch or a note, 2 unreadable, 3 not possible here."
 )]
 pub struct Args {
     #[command(subcommand)]
