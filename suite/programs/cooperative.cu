@@ -10,16 +10,22 @@ extern "C" __device__ void __ockl_grid_sync();
 #  define MEET() cooperative_groups::this_grid().sync()
 #endif
 
-__global__ void number(int *x) { x[I] = I; }
+// The cooperative kernel reads what a plain one has written here, and the reverse.
+__device__ int step, last;
+
+__global__ void number(int *x) { x[I] = I, step = 1; }
+
+__global__ void add_last(int *x) { x[I] += last; }
 
 __global__ void mirror_twice(int *x) {
   for (int round = 0; round < 2; round++) {
     int mirrored = x[N - 1 - I];
     MEET();
-    x[I] = mirrored + 1;
+    x[I] = mirrored + step;
     MEET();
   }
   x[I] -= I;
+  last = 5;
 }
 
 int main() {
@@ -28,7 +34,7 @@ int main() {
   cudaStream_t side = stream();
   number<<<ALL, 0, side>>>(x);
   OK(cudaLaunchCooperativeKernel((void *)mirror_twice, N / 256, 256, arguments, 0, side));
-  add<<<ALL, 0, side>>>(x, 5);
+  add_last<<<ALL, 0, side>>>(x);
   OK(cudaStreamSynchronize(side));
   EXPECT(holds(x, 7));
 }

@@ -42,6 +42,18 @@ pub fn encode(
     Ok(())
 }
 
+/// Says why an attribute cannot be replayed, in words that read on from the kernel's name.
+#[cfg(feature = "hooks")]
+pub fn obstacle(id: CUlaunchAttributeID) -> gpureel_tracker::Obstacle {
+    let meaning = match id {
+        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => " (a programmatic event)",
+        CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => " (a launch completion event)",
+        CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE => " (a node that kernels can update)",
+        _ => "",
+    };
+    gpureel_tracker::Obstacle(format!("has launch attribute {id}{meaning}, which cannot be replayed"))
+}
+
 /// Gives `None` for anything that [`encode`] would not have written.
 #[cfg(feature = "replay")]
 pub fn decode(mut encoded: &[u8]) -> Option<Vec<CUlaunchAttribute>> {

@@ -97,6 +97,16 @@ pub struct Card {
 }
 
 impl Driver {
+    /// Where one of its functions lies, if it has that.
+    #[cfg(feature = "hooks")]
+    pub(crate) fn address_of(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: this is the library that is loaded already, and the symbol is not called or read.
+        unsafe {
+            let library = libloading::Library::new("libcuda.so.1").ok()?;
+            library.get::<usize>(name.to_bytes_with_nul()).ok().map(|symbol| *symbol)
+        }
+    }
+
     /// Finds the driver, without initialising it. The error says what to do.
     pub fn load() -> std::result::Result<Driver, String> {
         // SAFETY: this is the name of NVIDIA's driver library, whose functions have the declared types.

@@ -31,7 +31,7 @@ impl Clues {
         Clues { mapped, prefixes }
     }
 
-    /// The copies of CUPTI to try, best first.
+    /// The copies of CUPTI to try. Of two of one version, the earlier is the better.
     pub fn candidates(&self, driver_major: u32) -> Vec<PathBuf> {
         // The program's own major version comes first, since it may load that CUPTI itself later.
         let mut majors: Vec<u32> = (12..=driver_major.min(13)).rev().collect();

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use gpureel_probe::environment;
 use gpureel_rocm::hooks;
 
 const TOOLS: &str = "HSA_TOOLS_LIB";
@@ -90,20 +91,14 @@ pub fn is_named_in(variable: &str, library: &Path) -> bool {
 }
 
 /// Has HSA load this library when it starts.
-///
-/// # Safety
-/// No other thread is using the environment.
-pub unsafe fn become_tool(library: &Path) {
+pub fn become_tool(library: &Path) {
     if !is_named_in(TOOLS, library) {
         let mut tools = env::var_os(TOOLS)
             .filter(|it| !it.is_empty())
             .map_or_else(Default::default, |it| [it, "".into()].join(" ".as_ref()));
         tools.push(library);
-        // SAFETY: as the caller promises.
-        unsafe {
-            env::set_var(TOOLS, tools);
-            // From ROCm 6.1, HSA otherwise passes over its tools when a newer kind of profiler is present.
-            env::set_var("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
-        }
+        environment::set(TOOLS, tools);
+        // From ROCm 6.1, HSA otherwise passes over its tools when a newer kind of profiler is present.
+        environment::set("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     }
 }

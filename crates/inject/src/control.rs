@@ -5,7 +5,7 @@ use std::env;
 use gpureel_cuda::resident as nvidia;
 use gpureel_format::Text;
 use gpureel_format::fact::Mode;
-use gpureel_probe::{Edge, Session};
+use gpureel_probe::{Edge, Session, environment};
 use gpureel_ring::control::{Denial, Entry, Reply, Request};
 use gpureel_ring::handover::SOCKET_VARIABLE;
 use gpureel_rocm::hooks::resident as amd;
@@ -56,19 +56,15 @@ fn has_amd() -> bool {
 fn reside() -> Result<(), Denial> {
     let library = gpureel_probe::allow_standalone().ok_or("gpureel's library cannot find itself")?;
     gpureel_probe::reside(crate::amd::is_named_in("LD_PRELOAD", library))?;
-    // SAFETY: the vendors look for their tools nowhere else. The API that leads here says that it sets variables,
-    // which it does the first time alone.
-    unsafe {
-        // A child that inherits the others is then not recorded.
-        if env::var_os(SOCKET_VARIABLE).is_none() {
-            env::set_var(SOCKET_VARIABLE, "");
-        }
-        if env::var_os(NVTX_INJECTION).is_none() {
-            env::set_var(NVTX_INJECTION, library);
-        }
-        if has_amd() && !amd::has_started() {
-            crate::amd::become_tool(library);
-        }
+    // The vendors look for their tools nowhere but in the environment. With this, a child that inherits it is not recorded.
+    if env::var_os(SOCKET_VARIABLE).is_none() {
+        environment::set(SOCKET_VARIABLE, "");
+    }
+    if env::var_os(NVTX_INJECTION).is_none() {
+        environment::set(NVTX_INJECTION, library);
+    }
+    if has_amd() && !amd::has_started() {
+        crate::amd::become_tool(library);
     }
     Ok(())
 }

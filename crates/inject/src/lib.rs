@@ -16,8 +16,7 @@ static LOADED: extern "C" fn() = {
         if let Some(library) =
             gpureel_probe::allow_standalone().filter(|it| amd::is_named_in("LD_PRELOAD", it))
         {
-            // SAFETY: a library that is preloaded starts before the program has any thread but its first.
-            unsafe { amd::become_tool(library) };
+            amd::become_tool(library);
         }
     }
     loaded
@@ -46,6 +45,13 @@ extern "C" fn InitializeInjection() -> libc::c_int {
 unsafe extern "C" fn InitializeInjectionNvtx2(get_table: *const libc::c_void) -> libc::c_int {
     // SAFETY: this is NVTX's argument.
     unsafe { gpureel_cuda::start_nvtx(get_table) }.into()
+}
+
+/// The entry point that such a library calls at its first use of each of NVTX's extensions.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(module: *const libc::c_void) -> libc::c_int {
+    // SAFETY: NVTX passes the description of an extension.
+    unsafe { gpureel_cuda::start_nvtx_extension(module) }.into()
 }
 
 /// Passes its return address as a fourth argument.

@@ -77,6 +77,15 @@ impl<K: Copy + Eq + Hash, V: Clone> Handles<K, V> {
         self.0.iter().flat_map(|shard| Vec::from_iter(shard.load().values().cloned())).collect()
     }
 
+    /// Every key, with its value.
+    pub fn entries(&self) -> Vec<(K, V)> {
+        let mut entries = Vec::new();
+        for shard in self.0.iter() {
+            entries.extend(shard.load().iter().map(|(&key, value)| (key, value.clone())));
+        }
+        entries
+    }
+
     /// Any value that is wanted.
     pub fn find(&self, wanted: impl Fn(&V) -> bool) -> Option<V> {
         self.0.iter().find_map(|shard| shard.load().values().find(|value| wanted(value)).cloned())

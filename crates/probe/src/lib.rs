@@ -22,6 +22,7 @@
 
 mod attachment;
 mod clock;
+pub mod environment;
 mod flush;
 mod guard;
 mod handles;

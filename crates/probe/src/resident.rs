@@ -98,6 +98,9 @@ impl Session {
         }
         let (strings, facts) = (lock(&self.strings), lock(&resident.0));
         self.outlet.link(Box::leak(Box::new(region)));
+        if self.skips_nodes.load(Acquire) {
+            self.note_skipped_node();
+        }
         let mut strings = Vec::from_iter(strings.iter());
         strings.sort_by_key(|(_, text)| text.0);
         strings.into_iter().for_each(|(bytes, &text)| self.define(text, bytes));

@@ -11,7 +11,7 @@ use gpureel_format::fact::{Fact, Loss, Mode, Name, Obstacle};
 use gpureel_format::op::{Doubt, Fault, Op};
 use gpureel_format::{BLOCK_BYTES, Handle, Payload, Text};
 use gpureel_ring::wire::{AfterPieces, Launched, Matter, Piece, Record};
-use gpureel_ring::{Region, Settings};
+use gpureel_ring::{Flag, Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
 use crate::outlet::{Outlet, lock};
@@ -53,6 +53,8 @@ pub struct Session {
     is_capture: AtomicBool,
     replayable: AtomicBool,
     faulted: AtomicBool,
+    has_read_back: AtomicBool,
+    pub(crate) skips_nodes: AtomicBool,
     orders: Counter,
     launches: Counter,
     handles: Counter,
@@ -73,6 +75,8 @@ impl Session {
             stacks: Stacks::default(),
             replayable: AtomicBool::new(region.settings().capture),
             faulted: AtomicBool::new(false),
+            has_read_back: AtomicBool::new(false),
+            skips_nodes: AtomicBool::new(false),
             window: if is_resident { Window::resident() } else { Window::from_environment() },
             ranges: Ranges::default(),
             orders: Counter::default(),
@@ -247,6 +251,9 @@ impl Session {
         }
         if let Op::Download(check) = &mut op {
             check.kept = self.settings().keep_outputs && check.expected != Payload::Absent;
+            if check.expected != Payload::Absent && !check.unread {
+                self.has_read_back.store(true, Relaxed);
+            }
         }
         if self.settings().no_data {
             let Some(rest) = op.without_data() else { return };
@@ -273,6 +280,17 @@ impl Session {
         {
             self.outlet.push(&mut arena, &AfterPieces(op));
         }
+    }
+
+    /// Whether the capture holds a check of something that has reached the program.
+    pub fn has_read_back(&self) -> bool {
+        self.has_read_back.load(Relaxed)
+    }
+
+    /// Tells the recorder that the program has turned off a node of a graph, whose kernel is then no loss.
+    pub fn note_skipped_node(&self) {
+        self.skips_nodes.store(true, Relaxed);
+        self.outlet.header().raise(Flag::SkipsNodes);
     }
 
     /// Counts events that happened and will not be recorded.

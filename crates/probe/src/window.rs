@@ -1,7 +1,8 @@
 //! The part of a run that is recorded.
 //!
 //! A trigger only makes an edge due. The edge is crossed as the next call to the GPU begins, on that call's
-//! thread, so that a window is a run of whole calls: those with ids between two bounds, and their work.
+//! thread, so that a window is a run of whole calls: those with ids between two bounds, and their work. A call that had
+//! its id before an edge was crossed, and began only after that, is a latecomer: it lies past the edge, whatever its id.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -42,6 +43,7 @@ pub struct Window {
     fired: [AtomicBool; 2],
     /// The id of the first call within it, and of the first after it.
     calls: [AtomicU64; 2],
+    latecomers: [Latecomers; 2],
     /// When each edge was crossed.
     times: [AtomicU64; 2],
     ledger: Mutex<Ledger>,
@@ -49,6 +51,36 @@ pub struct Window {
     kept: Option<Mutex<Vec<HeldOp>>>,
     /// The first names of ranges that came before it, and whether there were more.
     names: Mutex<(BTreeSet<String>, bool)>,
+}
+
+/// The ids of one edge's latecomers. Each thread has at most one.
+struct Latecomers {
+    /// The lowest of them, which spares other calls the lock.
+    lowest: AtomicU64,
+    all: Mutex<Vec<u64>>,
+}
+
+impl Default for Latecomers {
+    fn default() -> Self {
+        Latecomers { lowest: AtomicU64::new(u64::MAX), all: Mutex::default() }
+    }
+}
+
+impl Latecomers {
+    #[inline]
+    fn contains(&self, call: u64) -> bool {
+        call >= self.lowest.load(Acquire) && lock(&self.all).contains(&call)
+    }
+
+    fn add(&self, call: u64) {
+        lock(&self.all).push(call);
+        self.lowest.fetch_min(call, Release);
+    }
+
+    fn clear(&self) {
+        self.lowest.store(u64::MAX, Release);
+        lock(&self.all).clear();
+    }
 }
 
 impl Window {
@@ -73,6 +105,7 @@ impl Window {
             phase: AtomicU8::new(phase),
             fired: Default::default(),
             calls: [first, u64::MAX].map(AtomicU64::new),
+            latecomers: Default::default(),
             times: [first, u64::MAX].map(AtomicU64::new),
             ledger: Mutex::default(),
             kept: None,
@@ -84,7 +117,11 @@ impl Window {
     #[inline]
     pub fn admits(&self, call: u64) -> bool {
         let [first, end] = self.calls.each_ref().map(|it| it.load(Relaxed));
-        if call == 0 { first != u64::MAX && end == u64::MAX } else { (first..end).contains(&call) }
+        if call == 0 {
+            return first != u64::MAX && end == u64::MAX;
+        }
+        let is_past_start = call >= first || self.latecomers[0].contains(call);
+        is_past_start && call < end && !self.latecomers[1].contains(call)
     }
 
     /// Whether a range that began at this time and ends now is recorded.
@@ -118,6 +155,7 @@ impl Window {
     /// Admits no more of a window that has closed, not even late work.
     pub fn forget(&self) {
         self.calls[0].store(u64::MAX, Relaxed);
+        self.latecomers[0].clear();
     }
 
     pub fn is_over(&self) -> bool {
@@ -146,6 +184,33 @@ impl Window {
 }
 
 impl Session {
+    /// Whether only part of the run is recorded.
+    #[inline]
+    pub fn has_window(&self) -> bool {
+        self.window.triggers.iter().any(Option::is_some) || self.is_resident()
+    }
+
+    /// Places a call that is beginning now past every edge that has been crossed.
+    #[inline]
+    pub fn call_begins(&self, call: u64) {
+        for (bound, latecomers) in self.window.calls.iter().zip(&self.window.latecomers) {
+            let bound = bound.load(Relaxed);
+            if bound != u64::MAX && call < bound {
+                latecomers.add(call);
+            }
+        }
+    }
+
+    /// The number of the last launch before the next edge, if a launch's number is what makes that edge due.
+    pub fn last_launch_before_edge(&self) -> Option<u64> {
+        let phase = self.window.phase.load(Acquire);
+        match self.window.triggers.get(usize::from(phase))? {
+            Some(Trigger::Launch(first)) if phase == BEFORE => Some(first.saturating_sub(1)),
+            Some(Trigger::Launch(last)) => Some(*last),
+            _ => None,
+        }
+    }
+
     /// Whether an edge of the window is still to come.
     #[inline]
     pub fn has_edge_ahead(&self) -> bool {
@@ -176,13 +241,14 @@ impl Session {
         is_due.then_some(edge)
     }
 
-    /// Crosses an edge, before the call with this id. One thread does this at a time.
+    /// Crosses an edge. Every call that has begun has a lower id than `call`. One thread does this at a time.
     pub fn cross(&self, edge: Edge, call: u64) {
         let window = &self.window;
         let ledger = lock(&window.ledger);
         if edge == Edge::Start && self.is_resident() {
             self.restart_launches();
             [&window.times[1], &window.calls[1]].iter().for_each(|end| end.store(u64::MAX, Relaxed));
+            window.latecomers.iter().for_each(Latecomers::clear);
         }
         window.times[edge as usize].store(now().0, Relaxed);
         window.calls[edge as usize].store(call, Relaxed);

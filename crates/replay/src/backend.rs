@@ -99,6 +99,11 @@ pub trait Backend {
     fn destroy_array(&mut self, gpu: Ordinal, array: CreateArray) -> Result;
     fn create_texture(&mut self, gpu: Ordinal, texture: &CreateTexture<'_>) -> Result;
     fn destroy_texture(&mut self, gpu: Ordinal, texture: DestroyTexture) -> Result;
+    /// Keeps the numbers of textures and surfaces that are still to be made free for them, whatever else the driver is
+    /// asked to do meanwhile. Where kernels name those by address, there is nothing to do.
+    fn reserve_texture_numbers(&mut self, _gpu: Ordinal, _numbers: &[u64]) -> Result {
+        Ok(())
+    }
 
     /// Allocates at an address that was not recorded.
     fn allocate_scratch(&mut self, gpu: Ordinal, bytes: u64) -> Result<u64>;

@@ -1,6 +1,6 @@
 //! Carries out operations on a backend, in the recorded streams.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::lulls::Lulls;
 use crate::memory::Memory;
 use crate::progress::Follower;
 use crate::relocation::Relocations;
+use crate::shared_change::{self, Writer};
 use crate::staging::Staging;
 use crate::tally::{Expected, Tally};
 use crate::{
@@ -58,6 +59,12 @@ pub struct Engine<'r, B: Backend> {
     pub position: Position,
     /// The GPU whose own stream has writes that have not been waited for.
     writing: Option<DeviceId>,
+    /// The checks that have turned out to be the host's writes, in rising order.
+    pub host_writes: Vec<u64>,
+    /// If a replay of the recorded code has found them, the only checks that can be.
+    pub known_host_writes: Option<Vec<u64>>,
+    /// The functions that run swapped code.
+    pub swapped: HashSet<Handle>,
 }
 
 impl<'r, B: Backend> Engine<'r, B> {
@@ -97,6 +104,9 @@ impl<'r, B: Backend> Engine<'r, B> {
             arguments: Vec::new(),
             position: Position::default(),
             writing: None,
+            host_writes: Vec::new(),
+            known_host_writes: None,
+            swapped: HashSet::new(),
         })
     }
 
@@ -213,6 +223,7 @@ impl<'r, B: Backend> Engine<'r, B> {
                 );
                 let swap = self.swaps.iter().find(|swap| swap.kernel == name);
                 let swapped = swap.map(|swap| self.backend.load_code(gpu, &swap.code)).transpose()?;
+                self.swapped.extend(swap.map(|_| it.function));
                 let module = swapped.as_ref().unwrap_or(&self.modules[&it.module]);
                 let function = self.backend.function(module, name, Parameter::decode(it.parameters))?;
                 self.functions.insert(it.function, (function, it.module));
@@ -274,17 +285,9 @@ impl<'r, B: Backend> Engine<'r, B> {
             }
 
             Op::Write(it) => {
-                let device = self.checked(self.live.device_at(it.address))?;
-                if self.writing != Some(device) {
-                    self.end_writes()?;
-                }
-                self.writing = Some(device);
-                self.upload(
-                    Via::Own(device),
-                    Extent::linear(it.address, it.data.size().max(it.omitted)),
-                    it.data,
-                )?;
+                self.write(Extent::linear(it.address, it.data.size().max(it.omitted)), it.data)?
             }
+            Op::SharedChange(it) => self.compare_or_write(it)?,
             Op::Upload(it) => self.upload(Via::Recorded(it.stream), Extent::of_upload(&it), it.data)?,
             Op::Download(it) => self.download(it)?,
             Op::Move(it) => {
@@ -337,6 +340,39 @@ impl<'r, B: Backend> Engine<'r, B> {
         self.follower.iter_mut().try_for_each(|it| it.wait_for_all(&mut self.backend))?;
         self.staging.finish(&mut self.backend, &self.moved)?;
         Ok(self.gpus.values().try_for_each(|&gpu| self.backend.wait_for_gpu(gpu))?)
+    }
+
+    fn write(&mut self, to: Extent, data: Payload<'_>) -> Result<()> {
+        let device = self.checked(self.live.device_at(to.address))?;
+        if self.writing != Some(device) {
+            self.end_writes()?;
+        }
+        self.writing = Some(device);
+        self.upload(Via::Own(device), to, data)
+    }
+
+    /// The change's kernel has ended. What it wrote is compared, and what the host wrote is written.
+    fn compare_or_write(&mut self, change: SharedChange<'_>) -> Result<()> {
+        let (address, bytes) = (change.address, change.bytes());
+        let contents = self.reel.payload(change.contents)?;
+        let (before, after) = contents.split_at(contents.len() / 2);
+        let mut now = Vec::new();
+        self.read(address..address + bytes, |piece| now.extend_from_slice(piece))?;
+
+        let Position { launch: after_launch, check } = self.position;
+        let may_be_hosts = match (&self.known_host_writes, check) {
+            (Some(known), Some((check, _))) => known.binary_search(&check).is_ok(),
+            _ => true,
+        };
+        if may_be_hosts && shared_change::writer_of(before, after, &now) == Writer::Host {
+            self.host_writes.extend(check.map(|(check, _)| check));
+            return self.write(Extent::linear(address, bytes), Payload::Inline(after));
+        }
+        if let Some((check, since_launch)) = check {
+            let place = Difference { check, address, bytes, offset: 0, since_launch, after_launch };
+            self.staging.tally.compare(self.reel, Expected::bytes(after), place, &now)?;
+        }
+        Ok(())
     }
 
     fn end_writes(&mut self) -> Result<()> {

@@ -28,8 +28,10 @@ mod relocation;
 mod replay;
 mod report;
 mod rows;
+mod shared_change;
 mod shuffle;
 mod staging;
+mod strays;
 mod tally;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};

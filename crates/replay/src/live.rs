@@ -311,6 +311,13 @@ impl Live {
             Op::Fault(_) | Op::Doubt(_) | Op::Extracted(_) => Ok(()),
 
             Op::Write(it) => self.covers(Extent::linear(it.address, it.data.size().max(it.omitted).max(1))),
+            Op::SharedChange(change) => {
+                let is_well_formed = change.contents.size() == 2 * change.bytes();
+                if !is_well_formed || !(1..=SharedChange::MOST_BYTES).contains(&change.bytes()) {
+                    return Err(format!("has a change to shared memory in {} bytes", change.contents.size()));
+                }
+                self.covers(Extent::linear(change.address, change.bytes()))
+            }
             Op::Upload(it) => stream(self, it.stream).and(self.covers(Extent::of_upload(&it))),
             Op::Download(it) => stream(self, it.stream).and(self.covers(Extent::of_download(&it))),
             Op::Move(it) => {

@@ -119,7 +119,7 @@ impl Selection {
                     found.part.first_launch = found.part.first_launch.min(it.launch);
                     found.part.last_launch = found.part.last_launch.max(it.launch);
                 }
-                Op::Download(it) if is_in_stream && it.expected.size() > 0 => {
+                _ if is_in_stream && plan.is_check(&op) => {
                     found.checks += u64::from(found.launches > 0 || part.first_launch <= first_launch);
                 }
                 _ => {}

@@ -1,6 +1,6 @@
 //! A first pass over a capture, which checks all of it and works out what a replay needs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
 use gpureel_format::fact::Vendor;
@@ -8,6 +8,7 @@ use gpureel_format::op::{Allocate, AllocateInStream, Map, Op, Share, Upload, Wri
 use gpureel_format::{BlockHash, DeviceId, Payload, ProcessId, Reel};
 
 use crate::live::Live;
+use crate::strays::Strays;
 use crate::tally::Expected;
 use crate::{Error, Result};
 
@@ -48,16 +49,22 @@ pub struct Plan {
     host_addresses: Vec<Range<u64>>,
     /// What has been taken out of them, and is to lie wherever there is room.
     pub(crate) moved: Vec<Range<u64>>,
+    /// The numbers by which its kernels ever name a texture or a surface, on each GPU.
+    pub(crate) texture_numbers: BTreeMap<DeviceId, BTreeSet<u64>>,
     /// Whether it launches kernels in more than one stream.
     pub(crate) has_several_streams: bool,
     /// How many kernels it launches.
     pub launches: u64,
     /// How many copies to the host have recorded hashes.
     pub checks: u64,
+    /// Whether those are of memory that was hashed as it was freed or at exit, since the program read nothing back.
+    pub checks_unread_memory: bool,
     /// How many have none, because the program could not have seen what they brought.
     pub unseen_copies: u64,
     /// How many launches have a word in their arguments that points into pinned host memory.
     pub(crate) launches_near_pinned: u64,
+    /// The first addresses in its launches' arguments that lie in no memory that it knows of.
+    pub(crate) strays: Strays,
     /// The numbers of its first launch and its last.
     pub(crate) numbers: Option<(u64, u64)>,
     /// Whether the program's data was left out.
@@ -81,9 +88,12 @@ impl Plan {
         let mut held = |payload: Payload<'_>| held(reel, payload, &mut sound);
         let (mut live, mut addresses, mut peaks) = (Live::default(), BTreeMap::new(), BTreeMap::new());
         let (mut ops, mut launch, mut shared) = (reel.ops(process), 0, BTreeMap::new());
+        let mut unread_checks = 0;
+        let mut has_read_back = false;
         while let Some(op) = ops.read()? {
             let inconsistent = |what: String| Error::Inconsistent { launch, what };
             live.apply(&op).map_err(inconsistent)?;
+            plan.strays.follow(&op);
             match op {
                 Op::CreateContext(it) => drop(peaks.entry(it.device).or_insert(0)),
                 Op::Allocate(Allocate { address, bytes, .. })
@@ -91,6 +101,10 @@ impl Plan {
                 | Op::Map(Map { address, bytes, .. }) => cover(&mut addresses, address..address + bytes),
                 Op::CreateTexture(it) if it.descriptor_bytes > 0 => {
                     cover(&mut addresses, it.value..it.value + u64::from(it.descriptor_bytes))
+                }
+                Op::CreateTexture(it) => {
+                    let device = live.device_of_context(it.context).map_err(inconsistent)?;
+                    plan.texture_numbers.entry(device).or_default().insert(it.value);
                 }
                 Op::Share(Share { address, bytes, .. }) => cover(&mut shared, address..address + bytes),
                 Op::LoadModule(it) if it.image.size() > MOST_MODULE_BYTES => {
@@ -107,13 +121,24 @@ impl Plan {
                 }
                 Op::Download(it) if it.expected == Payload::Absent => plan.unseen_copies += 1,
                 Op::Download(it) if it.expected.size() == it.bytes && fits_staging(it.expected) => {
-                    (plan.checks, plan.kept_outputs) = (plan.checks + 1, plan.kept_outputs || it.kept);
+                    if it.unread {
+                        unread_checks += 1;
+                    } else {
+                        has_read_back = true;
+                        plan.checks += 1;
+                    }
+                    plan.kept_outputs |= it.kept;
                     it.kept.then(|| held(it.expected)).transpose()?;
                 }
                 Op::Download(_) => {
                     return Err(inconsistent("has a check that does not match its copy".to_owned()));
                 }
+                Op::SharedChange(change) => {
+                    held(change.contents)?;
+                    plan.checks += 1;
+                }
                 Op::Launch(it) => {
+                    plan.strays.look_at(&it, &live);
                     plan.has_several_streams |= *first_stream.get_or_insert(it.stream) != it.stream;
                     let mut words = it.arguments.as_chunks().0.iter().copied().map(u64::from_le_bytes);
                     plan.launches_near_pinned += u64::from(words.any(|word| live.is_pinned(word)));
@@ -137,6 +162,11 @@ impl Plan {
             }
         }
 
+        if unread_checks > 0 && !has_read_back {
+            plan.checks += unread_checks;
+            plan.checks_unread_memory = true;
+        }
+
         let is_the_hosts =
             |it: &Range<u64>| addresses.range(..=it.end).next_back().is_none_or(|(_, &end)| end < it.start);
         plan.host_addresses = shared.iter().map(|(&start, &end)| start..end).filter(is_the_hosts).collect();
@@ -154,6 +184,17 @@ impl Plan {
             plan.gpus.push(Needed { device: id, name, architecture, memory_bytes, uuid });
         }
         Ok(plan)
+    }
+
+    /// Whether an operation is one of its checks.
+    pub fn is_check(&self, op: &Op<'_>) -> bool {
+        match op {
+            Op::Download(copy) => {
+                copy.expected != Payload::Absent && (!copy.unread || self.checks_unread_memory)
+            }
+            Op::SharedChange(_) => true,
+            _ => false,
+        }
     }
 
     /// Gives up the recorded addresses of pinned and managed memory, which a GPU's driver may be unable to grant.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gpureel_format::op::Op;
-use gpureel_format::{Ops, Payload, Reel};
+use gpureel_format::{Ops, Reel};
 
 use crate::engine::{Engine, Position};
 use crate::part::{Selection, Use};
@@ -43,6 +43,15 @@ pub struct Swap {
     pub code: Vec<u8>,
 }
 
+/// How far a replay has come with testing swapped code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SwapProgress {
+    NotLaunched,
+    Launched,
+    /// A check has followed its launch.
+    Checked,
+}
+
 /// A replay in progress. It runs the GPU code that the file holds.
 pub struct Replay<'r, B: Backend> {
     reel: &'r Reel,
@@ -58,6 +67,7 @@ pub struct Replay<'r, B: Backend> {
     last_checked_launch: u64,
     checks_seen: u64,
     launches_to_come: u64,
+    swap_progress: SwapProgress,
     started: Instant,
     first_launched: Option<Instant>,
     report: Report,
@@ -87,6 +97,7 @@ impl<'r, B: Backend> Replay<'r, B> {
             checks_seen: 0,
             launches_to_come: selection.launches,
             selection,
+            swap_progress: SwapProgress::NotLaunched,
             started: Instant::now(),
             first_launched: None,
             report,
@@ -101,6 +112,12 @@ impl<'r, B: Backend> Replay<'r, B> {
         }
         let outcome = self.issue(seen);
         self.explained(outcome)
+    }
+
+    /// Takes [`Report::host_writes`] from a replay of the recorded code. Swapped code then differs if it leaves out
+    /// a write that the recorded code makes.
+    pub fn know_host_writes(&mut self, checks: Vec<u64>) {
+        self.engine.known_host_writes = Some(checks);
     }
 
     /// The process that is replayed.
@@ -145,10 +162,18 @@ impl<'r, B: Backend> Replay<'r, B> {
             checks_differing: tally.differing,
             first_difference: tally.first_difference,
             largest_error: tally.largest_error,
+            host_writes: self.engine.host_writes.clone(),
             elapsed_ns,
             ..self.report
         };
-        Ok(report.concluded(self.reel, self.plan, &self.options))
+        let mut report = report.concluded(self.reel, self.plan, &self.options);
+        if self.launches_to_come > 0 {
+            report.allow_for_early_stop();
+        }
+        if self.swap_progress == SwapProgress::Launched {
+            report.allow_for_unchecked_swap();
+        }
+        Ok(report)
     }
 
     /// A fault is a verdict and not an error.
@@ -171,7 +196,9 @@ impl<'r, B: Backend> Replay<'r, B> {
         self.position.check = None;
         match op {
             Op::Launch(it) => self.position.launch = it.launch,
-            Op::Download(it) if it.expected != Payload::Absent => {
+            // Its hashes cover the bytes that nothing wrote, which were zeros.
+            Op::Download(copy) if copy.unread && self.options.poison => {}
+            _ if self.plan.is_check(&op) => {
                 self.checks_seen += 1;
                 let since = std::mem::replace(&mut self.last_checked_launch, self.position.launch);
                 self.position.check = (how == Use::Run).then_some((self.checks_seen, since));
@@ -181,6 +208,14 @@ impl<'r, B: Backend> Replay<'r, B> {
         if matches!(how, Use::Stop | Use::Skip) {
             return Ok(how == Use::Skip);
         }
+
+        self.swap_progress = match (self.swap_progress, &op) {
+            (SwapProgress::NotLaunched, Op::Launch(launch)) if engine.swapped.contains(&launch.function) => {
+                SwapProgress::Launched
+            }
+            (SwapProgress::Launched, _) if self.position.check.is_some() => SwapProgress::Checked,
+            (unchanged, _) => unchanged,
+        };
 
         let is_timed = how == Use::Run && matches!(op, Op::Launch(_));
         if is_timed && self.options.timed && self.first_launched.is_none() {

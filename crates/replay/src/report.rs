@@ -75,6 +75,8 @@ pub struct Report {
     pub checks_differing: u64,
     /// The first of them.
     pub first_difference: Option<Difference>,
+    /// The checks that were not compared, since another of the host's threads turned out to have written the memory.
+    pub host_writes: Vec<u64>,
     /// The largest error in any kept output.
     pub largest_error: Option<LargestError>,
     /// The driver's word on a fault.
@@ -111,7 +113,10 @@ impl Report {
         );
         let stripped = "the program's data was left out, so zeros stand in for it and nothing is compared";
         let extract = "it is an extract, so its expected output came from a replay and not from the program";
+        let unread =
+            "the program reads nothing back, so its checks are of device memory as it was freed, and at exit";
         let notes = [
+            plan.checks_unread_memory.then(|| unread.into()),
             (plan.unseen_copies > 0).then_some(unseen),
             plan.stripped.then(|| stripped.into()),
             plan.is_extract.then(|| extract.into()),
@@ -138,6 +143,7 @@ impl Report {
             checks_within_tolerance: 0,
             checks_differing: 0,
             first_difference: None,
+            host_writes: Vec::new(),
             largest_error: None,
             fault: None,
             recorded_fault: None,
@@ -155,10 +161,36 @@ impl Report {
     pub fn concluded(mut self, reel: &Reel, plan: &Plan, options: &Options) -> Report {
         self.verdict = self.earned();
         self.notes.extend((!plan.moved.is_empty()).then(|| MOVED_HOST_MEMORY.into()));
+        if !self.host_writes.is_empty() {
+            self.notes.push(format!(
+                "{} of the changes to pinned memory that came while a kernel ran were not made by that kernel in the \
+                 replay, so they were taken for another thread's writes, and restored",
+                self.host_writes.len()
+            ));
+        }
         if matches!(self.verdict, Verdict::Differs | Verdict::Faulted) && self.recorded_fault.is_none() {
+            self.notes.extend(plan.strays.note(self.verdict == Verdict::Faulted));
             self.notes.extend(suspects(reel, plan, options));
         }
         self
+    }
+
+    /// A replay that was stopped before its last launch may not have come to the recorded fault.
+    pub(crate) fn allow_for_early_stop(&mut self) {
+        let recorded_fault = self.recorded_fault.take();
+        self.verdict = self.earned();
+        self.recorded_fault = recorded_fault;
+    }
+
+    /// Checks that all come before swapped code has run say nothing of it.
+    pub(crate) fn allow_for_unchecked_swap(&mut self) {
+        if self.verdict == Verdict::Identical {
+            self.verdict = Verdict::Unverified;
+            self.notes.push(
+                "to compare the swapped kernel's results, take out one of its launches with `gpureel extract`, and swap it there"
+                    .into(),
+            );
+        }
     }
 
     /// The verdict that the other fields earn.

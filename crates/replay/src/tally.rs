@@ -29,12 +29,15 @@ enum Kept {
 }
 
 impl Expected {
+    pub fn bytes(bytes: &[u8]) -> Expected {
+        Expected { block: BlockRef::of(bytes), kept: Kept::Here(bytes.into()) }
+    }
+
     pub fn pieces(expected: Payload<'_>, kept: bool) -> Vec<Expected> {
-        let here = |bytes: &[u8]| Expected { block: BlockRef::of(bytes), kept: Kept::Here(bytes.into()) };
         let listed = |block| Expected { block, kept: if kept { Kept::InFile } else { Kept::No } };
         match expected {
             Payload::Absent => Vec::new(),
-            Payload::Inline(bytes) => bytes.chunks(BLOCK_BYTES).map(here).collect(),
+            Payload::Inline(bytes) => bytes.chunks(BLOCK_BYTES).map(Expected::bytes).collect(),
             Payload::Blocks(list) => list.iter().filter(|block| block.len > 0).map(listed).collect(),
         }
     }

@@ -62,6 +62,8 @@ pub enum Flag {
     Start = 32,
     /// The user has signalled for it to stop.
     Stop = 64,
+    /// It has turned off a node of a graph, so a graph's launch may run fewer kernels than it has numbers.
+    SkipsNodes = 128,
 }
 
 /// The start of a region. All zeros is a valid header, and so is any other pattern.

@@ -11,9 +11,11 @@ const BDF: u32 = 0xa006;
 pub const PRODUCT_NAME: u32 = 0xa009;
 const DOMAIN: u32 = 0xa00f;
 const UUID: u32 = 0xa011;
+#[cfg(feature = "hooks")]
+const DEVICE_IS_CPU: u32 = 0;
 const DEVICE_IS_GPU: u32 = 1;
 
-/// A GPU.
+/// A GPU, or a processor.
 #[derive(Clone, Copy)]
 pub struct Agent<'h> {
     hsa: &'h Hsa,
@@ -23,12 +25,19 @@ pub struct Agent<'h> {
 impl<'h> Agent<'h> {
     /// Every GPU that HSA can see, whether or not HIP can.
     pub fn all(hsa: &'h Hsa) -> Vec<Agent<'h>> {
+        Agent::of_type(hsa, DEVICE_IS_GPU)
+    }
+
+    /// The host's processors, one for each node of its memory.
+    #[cfg(feature = "hooks")]
+    pub fn processors(hsa: &'h Hsa) -> Vec<Agent<'h>> {
+        Agent::of_type(hsa, DEVICE_IS_CPU)
+    }
+
+    fn of_type(hsa: &'h Hsa, device: u32) -> Vec<Agent<'h>> {
         // SAFETY: the callback and its data go together.
         let all = collect(|visit, data| unsafe { hsa.hsa_iterate_agents(visit, data) });
-        all.into_iter()
-            .map(|raw| Agent { hsa, raw })
-            .filter(|it| it.numbers(DEVICE)[0] == DEVICE_IS_GPU)
-            .collect()
+        all.into_iter().map(|raw| Agent { hsa, raw }).filter(|it| it.numbers(DEVICE)[0] == device).collect()
     }
 
     /// An attribute, which is zeros if this release lacks it.

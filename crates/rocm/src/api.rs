@@ -15,6 +15,13 @@ pub type Raw = usize;
 /// 0 is success.
 pub type Status = u32;
 pub type Visit = unsafe extern "C" fn(Raw, *mut c_void) -> Status;
+/// Takes the error, the queue and the handler's own data.
+pub type QueueErrorHandler = unsafe extern "C" fn(Status, Raw, usize);
+
+/// A `dim3`, as a function takes it by value.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dimensions(pub [u32; 3]);
 
 pub const NOT_READY: Status = 600;
 const NOT_SUPPORTED: Status = 801;
@@ -103,6 +110,15 @@ api! {
         hipModuleLaunchCooperativeKernel(
             function: Raw, x: u32, y: u32, z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: u32,
             stream: Raw, parameters: *mut *mut c_void);
+        hipLaunchCooperativeKernel(
+            stub: usize, grid: Dimensions, block: Dimensions, parameters: *mut *mut c_void, shared_bytes: u32, stream: Raw);
+        __hipRegisterFatBinary(wrapper: *const c_void) -> Raw = 0;
+        __hipRegisterFunction(
+            binary: Raw, stub: usize, symbol: *const c_char, name: *const c_char, thread_limit: i32, thread: usize,
+            block: usize, block_size: usize, grid_size: usize, warp_size: usize) -> () = ();
+        __hipRegisterVar(
+            binary: Raw, stub: usize, symbol: *const c_char, name: *const c_char, is_extern: i32, bytes: u64,
+            is_constant: i32, is_global: i32) -> () = ();
         hipGetStreamDeviceId(stream: Raw) -> i32 = -1;
         hipStreamCreateWithPriority(stream: *mut Raw, flags: u32, priority: i32);
         hipStreamDestroy(stream: Raw);
@@ -228,6 +244,17 @@ impl Hsa {
         }
         // SAFETY: the handler has the declared type, and its data is never freed.
         unsafe { self.hsa_amd_register_system_event_handler(handle, Box::into_raw(Box::new(tell)).cast()) };
+    }
+
+    /// Describes the status that a queue's handler of errors is given, unless it is no error.
+    pub fn queue_fault(&self, status: Status) -> Option<String> {
+        const INFO_BREAK: Status = 1;
+        const EXCEPTION: Status = 0x1016;
+        match status {
+            0 | INFO_BREAK => None,
+            EXCEPTION => Some(format!("{}, as from a failed assert or a trap", self.error_name(status))),
+            _ => Some(self.error_name(status)),
+        }
     }
 
     pub fn error_name(&self, status: Status) -> String {

@@ -13,7 +13,7 @@ mod library;
 mod replay;
 
 #[cfg(feature = "replay")]
-pub use replay::{Rocm, WORKER_VARIABLES, find_hip};
+pub use replay::{RecordedHip, Rocm, WORKER_VARIABLES, find_hip};
 
 /// How the symbol that holds a `__managed__` variable's first value ends. It begins with the name of the variable.
 const MANAGED_SUFFIX: &str = ".managed";

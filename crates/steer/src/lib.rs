@@ -6,6 +6,8 @@
 //! has already reserved the recorded range, so this library answers that `mmap` with the page before the range,
 //! and ignores the trimming, which would unmap the range's neighbours.
 
+mod queue_errors;
+
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 

@@ -2,6 +2,7 @@
 //! this machine's GPU, through its command line.
 #![forbid(unsafe_code)]
 
+mod accounting;
 mod alter;
 mod bench;
 mod debugging;
@@ -76,6 +77,7 @@ fn main() -> Result<ExitCode> {
     let mut tests = Tests::default();
     for add in [
         jobs::add,
+        accounting::add,
         debugging::add,
         takes::add,
         stacks::add,

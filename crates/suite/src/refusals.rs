@@ -11,6 +11,7 @@ use crate::rig::{FILE, has};
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("shared_memory_handle", "another process"),
     ("function_pointer_linked", "the address of a device function"),
+    ("updatable_node", "a node that kernels can update"),
     ("virtual_host_memory unreadable", "the host itself may not read"),
 ];
 

@@ -104,12 +104,13 @@ impl Rig {
         rig
     }
 
-    /// A command line: one of the suite's programs, `job` or `breadth`, then its arguments.
+    /// A command line: one of the suite's programs, `job`, `breadth` or `faults`, then its arguments.
     pub fn program(&self, words: &str) -> Vec<OsString> {
         let mut words = words.split(' ');
         let start = match words.next().unwrap_or_default() {
             "job" => vec!["python3".into(), self.home.join("jobs.py").into()],
             "breadth" => vec!["python3".into(), self.home.join("breadth.py").into()],
+            "faults" => vec!["python3".into(), self.home.join("faults.py").into()],
             name => vec![self.home.join("bin").join(name).into()],
         };
         start.into_iter().chain(words.map(OsString::from)).collect()

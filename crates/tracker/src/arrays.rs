@@ -88,7 +88,7 @@ impl<R: Runtime> Tracker<R> {
     /// Follows an array that has just been made, from an operation that lacks its order, context and address.
     pub fn array_made(
         &self,
-        context: &Context,
+        context: &'static Context,
         (whole, levels): (Raw, &[Raw]),
         made: CreateArray,
         event: &mut Call,

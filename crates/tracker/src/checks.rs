@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use gpureel_format::op::{DestroyEvent, Download, Move, WaitForEvent};
 use gpureel_format::{Extent, Handle, Payload};
 
+use crate::concurrent::ConcurrentBytes;
 use crate::host::HostBuffer;
 use crate::reach::Running;
 use crate::{Context, Outcome, Raw, Runtime, Stream, Tracker, lock};
@@ -88,6 +89,22 @@ pub unsafe fn gather<'a>(host: Extent) -> Cow<'a, [u8]> {
     }
 }
 
+/// Copies memory that one of the program's threads may be writing.
+///
+/// # Safety
+/// This is the host's memory, and is not freed meanwhile.
+pub unsafe fn copy_of(host: Extent) -> Vec<u8> {
+    let mut copy = vec![0; host.bytes as usize];
+    let mut filled = 0;
+    for row in host.rows() {
+        let len = (row.end - row.start) as usize;
+        // SAFETY: the caller keeps the memory mapped.
+        unsafe { ConcurrentBytes::at(row) }.copy_to(&mut copy[filled..][..len]);
+        filled += len;
+    }
+    copy
+}
+
 impl Pending {
     /// The host's addresses that it writes, if it is a copy.
     pub fn target(&self) -> Option<Range<u64>> {
@@ -107,7 +124,7 @@ impl Pending {
 }
 
 impl Checks {
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.count.load(Ordering::Acquire) == 0
     }
 
@@ -205,9 +222,8 @@ impl<R: Runtime> Tracker<R> {
         match arrival {
             Arrival::Copy(Incoming { host, buffer, check, .. }) => {
                 if let Some(check) = check {
-                    // SAFETY: the copy has ended, and the memory is still there: a call that would free it takes
-                    // the copy off the list first.
-                    let data = unsafe { gather(host) };
+                    // SAFETY: the memory is still there: a call that would free it takes the copy off the list first.
+                    let data = unsafe { copy_of(host) };
                     self.session.op(Download { expected: Payload::Inline(&data), ..check });
                     if let Err(obstacle) = self.search_output(check.address, &data) {
                         self.session.obstacle(&obstacle.following("a copy to the host:").0);

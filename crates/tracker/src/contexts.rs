@@ -58,7 +58,7 @@ impl<R: Runtime> Tracker<R> {
     }
 
     /// Has a replay wait for every context here.
-    pub(crate) fn record_waits_for_all(&self) {
+    pub fn record_waits_for_all(&self) {
         for context in self.contexts.values() {
             self.session.op(WaitForContext { order: self.session.next_order(), context: context.handle });
         }

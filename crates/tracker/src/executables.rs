@@ -214,6 +214,7 @@ impl<R: Runtime> Tracker<R> {
             }
             Step::Free { address } => {
                 self.graphs.set_allocated(address, false);
+                self.forget_unread(address..address + 1);
                 session.op(FreeInStream { order: session.next_order(), stream, address });
             }
             Step::RecordEvent(event) => drop(self.record_event(lane, event)),

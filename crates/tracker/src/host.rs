@@ -13,7 +13,8 @@ use gpureel_format::event::Memory;
 use gpureel_format::op::{Free, Pin, Share, Unpin, Write};
 use gpureel_format::{Extent, Payload};
 
-use crate::checks::{gather, overlap};
+use crate::checks::{copy_of, overlap};
+use crate::concurrent::ConcurrentBytes;
 use crate::{Context, Outcome, Runtime, Tracker, lock};
 
 /// Bytes are compared in pieces of this size, and changes in neighbouring pieces are recorded as one.
@@ -98,14 +99,30 @@ impl HostBuffer {
     /// # Safety
     /// The buffer has not been freed, as it has not while it has a mirror.
     pub unsafe fn refresh(&self, shadow: &mut [u8], part: Range<usize>) -> Vec<Range<usize>> {
-        // SAFETY: as the caller promises. Another thread may be writing it, so each piece is copied once, and
-        // only the copy is used.
-        let now = unsafe { std::slice::from_raw_parts(self.host.start as *const u8, shadow.len()) };
+        // SAFETY: the caller knows that the buffer exists.
+        unsafe { self.refresh_showing(shadow, part, |_| ()) }
+    }
+
+    /// The same, and shows `replaced` what the shadow held in each piece that changed, in rising order.
+    ///
+    /// # Safety
+    /// The buffer has not been freed.
+    pub unsafe fn refresh_showing(
+        &self,
+        shadow: &mut [u8],
+        part: Range<usize>,
+        mut replaced: impl FnMut(&[u8]),
+    ) -> Vec<Range<usize>> {
         let mut runs: Vec<Range<usize>> = Vec::new();
         for start in part.clone().step_by(PIECE_BYTES as usize) {
             let piece = start..part.end.min(start + PIECE_BYTES as usize);
-            if shadow[piece.clone()] != now[piece.clone()] {
-                shadow[piece.clone()].copy_from_slice(&now[piece.clone()]);
+            let known = &mut shadow[piece.clone()];
+            let addresses = self.host.start + piece.start as u64..self.host.start + piece.end as u64;
+            // SAFETY: the buffer exists, and the piece lies within its shadow, which is as long.
+            let now = unsafe { ConcurrentBytes::at(addresses) };
+            if !now.equals(known) {
+                replaced(known);
+                now.copy_to(known);
                 match runs.last_mut() {
                     Some(last) if last.end == start => last.end = piece.end,
                     _ => runs.push(piece),
@@ -237,8 +254,8 @@ impl<R: Runtime> Tracker<R> {
     pub unsafe fn share_variable(&self, context: &'static Context, range: Range<u64>) -> Outcome {
         let address = self.runtime.address_on_device(Some(context), range.start, Memory::Managed)?;
         let buffer = Arc::new(HostBuffer::new(range.clone(), address, Kind::Variable, Some(context)));
-        // SAFETY: as the caller promises.
-        let contents = unsafe { gather(Extent::linear(range.start, buffer.len())) }.into_owned();
+        // SAFETY: the caller knows that the variable exists.
+        let contents = unsafe { copy_of(Extent::linear(range.start, buffer.len())) };
         let (order, data) = (self.session.next_order(), Payload::Inline(&contents));
         self.session.op(Write { order, address, data, omitted: 0 });
         *lock(&buffer.mirror) = Some(Mirror { context, order, shadow: contents.clone(), launches: 0 });

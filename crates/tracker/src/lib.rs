@@ -11,9 +11,11 @@ mod arguments;
 mod arrays;
 mod checks;
 mod class;
+mod concurrent;
 mod contexts;
 mod copies;
 mod executables;
+mod gate;
 mod graph;
 mod host;
 mod known;
@@ -24,11 +26,13 @@ mod reach;
 mod request;
 mod snapshot;
 mod streams;
+mod unread;
 
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use gpureel_format::event::{Call, Memory, Role};
 use gpureel_format::op::{Launch, SetLimit, StreamKind};
@@ -73,6 +77,9 @@ pub type Outcome<T = ()> = Result<T, Obstacle>;
 /// Every `unsafe` method takes handles that are live. No method may change what the program sees.
 #[allow(clippy::missing_safety_doc, reason = "the trait's comment covers its methods")]
 pub trait Runtime {
+    /// Whether a replay can map the same device memory at two addresses at once.
+    const CAN_ALIAS_MEMORY: bool;
+
     /// Whether any stream may be recording a graph. The runtime is not asked.
     fn any_graph_recording(&self) -> bool;
     /// Whether one that the program made, or a thread's own, is.
@@ -81,6 +88,8 @@ pub trait Runtime {
     fn address_on_device(&self, context: Option<&Context>, host: u64, memory: Memory) -> Outcome<u64>;
     /// Waits for all of a context's work.
     unsafe fn wait_for(&self, context: &Context) -> Outcome;
+    /// The same, unless work in one of these streams outlasts `patience`. Gives whether all work has ended.
+    unsafe fn wait_at_most(&self, context: &Context, streams: &[Raw], patience: Duration) -> bool;
     /// Reads device memory that no work is using. That is not to appear among the program's work.
     unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome;
     /// The GPU of a context.
@@ -113,11 +122,12 @@ pub struct Tracker<R> {
     session: &'static Session,
     contexts: Handles<Raw, &'static Context>,
     checks: checks::Checks,
-    gate: snapshot::Gate,
+    gate: gate::Gate,
     graphs: executables::Executables,
     host: host::Host,
     mappings: mappings::Mappings,
     streams: streams::Streams,
+    unread: unread::Unread,
 }
 
 thread_local! {
@@ -128,6 +138,18 @@ thread_local! {
 /// Locks a mutex. A panic ends the recording, so nothing goes on to rely on what it left behind.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Asks `has_happened` again and again, for at most `patience`, and gives its last answer.
+pub fn wait_until(patience: Duration, mut has_happened: impl FnMut() -> bool) -> bool {
+    let began = Instant::now();
+    while !has_happened() {
+        if began.elapsed() > patience {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    true
 }
 
 impl<R: Runtime> Tracker<R> {
@@ -143,6 +165,7 @@ impl<R: Runtime> Tracker<R> {
             host: Default::default(),
             mappings: Default::default(),
             streams: Default::default(),
+            unread: Default::default(),
         }
     }
 
@@ -168,7 +191,10 @@ impl<R: Runtime> Tracker<R> {
             }
             Request::Memory(request) => self.before_memory(caller, request),
             Request::Stream(request) => self.before_stream(caller, request),
-            Request::ReleaseContext => self.settle_checks(),
+            Request::ReleaseContext => {
+                self.settle_checks();
+                self.check_unread(0..u64::MAX, unread::Ending::ContextRelease);
+            }
             Request::Profiler(edge) => self.session.profiler_called(edge),
             // SAFETY: the call is about to read these same parameters.
             Request::Several { count, parameters, get } if self.session.wants_ops() => unsafe {
@@ -233,6 +259,7 @@ impl<R: Runtime> Tracker<R> {
     /// Comes as the process ends.
     pub fn finish(&self) {
         self.forget_copies(&(0..u64::MAX));
+        self.check_unread(0..u64::MAX, unread::Ending::Exit);
     }
 
     /// The first of the orders that the call in progress took on entry, or else of `count` new ones.

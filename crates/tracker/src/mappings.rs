@@ -21,6 +21,8 @@ pub struct Mappings {
     unzeroed: Mutex<Vec<(Handle, Range<u64>)>>,
     /// The mappings of the host's memory, each with its backing and whether the host may read it.
     on_host: Mutex<Vec<(Handle, Range<u64>, bool)>>,
+    /// The mappings of device memory, if a replay cannot have two of the same memory.
+    on_device: Mutex<Vec<Map>>,
 }
 
 struct Backing {
@@ -78,7 +80,20 @@ impl<R: Runtime> Tracker<R> {
             lock(&self.mappings.unzeroed).push((backing.handle, range.clone()));
         }
         let (order, address, bytes) = (self.session.next_order(), range.start, range.end - range.start);
-        self.session.op(Map { order, address, bytes, backing: backing.handle, offset });
+        let mapping = Map { order, address, bytes, backing: backing.handle, offset };
+        if !R::CAN_ALIAS_MEMORY {
+            let mut others = lock(&self.mappings.on_device);
+            let part_of_backing = |map: &Map| map.offset..map.offset + map.bytes;
+            let is_alias = |other: &Map| {
+                other.backing == mapping.backing
+                    && overlap(&part_of_backing(other), &part_of_backing(&mapping))
+            };
+            if others.iter().any(is_alias) {
+                return Err("it maps the same memory at two addresses at once".into());
+            }
+            others.push(mapping);
+        }
+        self.session.op(mapping);
         Ok(())
     }
 
@@ -93,6 +108,7 @@ impl<R: Runtime> Tracker<R> {
 
     pub(crate) fn unmapped(&self, range: Range<u64>) {
         lock(&self.mappings.unzeroed).retain(|(_, it)| !range.contains(&it.start));
+        lock(&self.mappings.on_device).retain(|mapping| !range.contains(&mapping.address));
         self.session.op(Unmap {
             order: self.entry_order(1),
             address: range.start,
@@ -103,6 +119,9 @@ impl<R: Runtime> Tracker<R> {
     pub(crate) fn access_set(&self, range: Range<u64>, access: &[Access]) -> Outcome {
         if let Some(hosts) = access.iter().rfind(|it| it.location.kind != Location::DEVICE) {
             self.host_access_set(&range, hosts.flags != Access::NONE)?;
+        }
+        if access.iter().any(|grant| grant.flags == Access::NONE) {
+            self.forget_unread(range.clone());
         }
         let writers = || access.iter().filter(|it| it.flags == Access::READ_WRITE);
         if writers().next().is_none() {

@@ -7,6 +7,7 @@ use gpureel_format::event::{Call, Memory, Role};
 use gpureel_format::op::*;
 
 use crate::host::Kind;
+use crate::unread::Ending;
 use crate::{Caller, Context, MemoryRequest, Outcome, Raw, Runtime, Stream, Tracker};
 
 thread_local! {
@@ -31,19 +32,28 @@ impl<R: Runtime> Tracker<R> {
                     self.settle_checks();
                     self.unpin_within(&freed.host);
                 }
+                self.before_freeing(address..address.saturating_add(1), Ending::BlockingFree);
                 self.order_by_entry(1);
             }
             MemoryRequest::Unmap { address, bytes } => {
                 self.before_unmapping(&(address..address.saturating_add(bytes)));
+                self.before_freeing(address..address.saturating_add(bytes), Ending::AsynchronousFree);
                 self.order_by_entry(1);
             }
             MemoryRequest::Release { backing } => self.release_backing(backing),
-            MemoryRequest::FreeInStream { stream, .. } => {
+            MemoryRequest::FreeInStream { address, stream } => {
+                self.before_freeing(address..address.saturating_add(1), Ending::AsynchronousFree);
                 STREAM_WAS_KNOWN.set(self.knows_stream(caller, stream));
                 self.order_by_entry(1);
             }
             _ => {}
         }
+    }
+
+    /// Comes before the call that ends the allocations which start in a range.
+    fn before_freeing(&self, starts: Range<u64>, ending: Ending) {
+        self.check_unread(starts.clone(), ending);
+        self.forget_unread(starts);
     }
 
     /// # Safety
@@ -150,6 +160,7 @@ impl<R: Runtime> Tracker<R> {
                     unsafe {
                         self.runtime.zero_in_stream(context, caller.stream(raw), address..address + bytes, id)
                     }?;
+                    self.note_zeroed(context, address..address + bytes);
                 }
                 session.op(AllocateInStream { order: session.next_order(), stream, address, bytes });
             }
@@ -163,8 +174,12 @@ impl<R: Runtime> Tracker<R> {
     }
 
     /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay.
-    pub(crate) fn zero(&self, context: &Context, range: Range<u64>) -> Outcome {
-        // SAFETY: the program has not yet been able to use the range.
-        if self.session.zeroes_memory() { unsafe { self.runtime.zero(context, range) } } else { Ok(()) }
+    pub(crate) fn zero(&self, context: &'static Context, range: Range<u64>) -> Outcome {
+        if self.session.zeroes_memory() {
+            // SAFETY: the program has not yet been able to use the range.
+            unsafe { self.runtime.zero(context, range.clone()) }?;
+            self.note_zeroed(context, range);
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! Kernels that can reach the host's memory.
 //!
 //! Such a kernel may write it, and so may the host as soon as the launch returns, and afterwards nothing tells
-//! the two apart. So the launch waits for the kernel, within a bound. What has changed then is the kernel's.
+//! the two apart. So the launch waits for the kernel, within a bound. What has changed then is the kernel's, or
+//! another thread's: see [`Reach`].
 //!
 //! One that is known to wait for the host is left to run. What has changed once it ends is recorded as written before its
 //! launch, so in a replay it ends at once.
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpureel_format::Payload;
-use gpureel_format::op::{Download, Parameter, WaitForStream, Write};
+use gpureel_format::op::{Download, Parameter, SharedChange, WaitForStream, Write};
 
 use crate::checks::Arrival;
 use crate::host::{HostBuffer, Mirror};
@@ -20,8 +21,12 @@ use crate::{Context, Outcome, Raw, Runtime, Stream, Tracker, known, lock};
 const UNSEEN: &str = "kernels that could reach pinned or managed memory ran on after their launches, or side by side, \
                       so what the host wrote there meanwhile may be missing";
 
-/// The buffers that a launch can reach, each with whether its changes are checks. A word within a structure may be
-/// stale padding, and a pinned buffer that it seems to point at may be another thread's to write.
+/// A buffer up to this size is compared whole once any of it has changed, in case a replay's kernel writes elsewhere in it.
+const MOST_COMPARED_WHOLE: usize = 64 << 10;
+
+/// The buffers that a launch can reach, each with whether its changes are known to be the kernel's. A word within a
+/// structure may be stale padding, and a pinned buffer that it seems to point at may be another thread's to write.
+/// Only a replay can tell, so such a change is recorded as a [`SharedChange`].
 #[derive(Default)]
 pub struct Reach {
     buffers: Vec<(Arc<HostBuffer>, bool)>,
@@ -159,27 +164,56 @@ impl<R: Runtime> Tracker<R> {
             let mut earlier = before.next();
             let Some(Mirror { shadow, launches: 1, .. }) = &mut *lock(&buffer.mirror) else { continue };
             for part in buffer.outside(&buffer.host, holes) {
-                // SAFETY: it has a mirror.
-                let runs = unsafe { buffer.refresh(shadow, part) };
+                let mut replaced = Vec::new();
+                let is_ambiguous = !is_checked && earlier.is_none();
+                let keep_replaced =
+                    |old: &[u8]| replaced.extend_from_slice(if is_ambiguous { old } else { &[] });
+                // SAFETY: the buffer has a mirror, so it has not been freed.
+                let runs = unsafe { buffer.refresh_showing(shadow, part.clone(), keep_replaced) };
                 let Some((first, last)) = runs.first().zip(runs.last()) else { continue };
-                let (address, data) =
-                    (buffer.device + first.start as u64, Payload::Inline(&shadow[first.start..last.end]));
+                let is_whole = earlier.is_none() && part.len() <= MOST_COMPARED_WHOLE;
+                let span = if is_whole { part } else { first.start..last.end };
+                let address = buffer.device + span.start as u64;
+                let after = &shadow[span.clone()];
                 if let Some(order) = earlier.take() {
-                    session.op(Write { order, address, data, omitted: 0 });
+                    session.op(Write { order, address, data: Payload::Inline(after), omitted: 0 });
                 } else if *is_checked {
-                    let (stream, bytes) = (self.own_stream(context), data.size());
-                    session.op(Download {
-                        order: session.next_order(),
-                        stream,
-                        address,
-                        bytes,
-                        expected: data,
-                        ..Download::default()
-                    });
-                    session.op(WaitForStream { order: session.next_order(), stream });
+                    self.record_check(context, address, after);
                 } else {
-                    session.op(Write { order: session.next_order(), address, data, omitted: 0 });
+                    let mut before = after.to_vec();
+                    let mut replaced = &replaced[..];
+                    for run in runs {
+                        let old;
+                        (old, replaced) = replaced.split_at(run.len());
+                        before[run.start - span.start..][..run.len()].copy_from_slice(old);
+                    }
+                    self.record_shared_change(address, &before, after);
                 }
+            }
+        }
+    }
+
+    fn record_check(&self, context: &Context, address: u64, expected: &[u8]) {
+        let (session, stream) = (self.session, self.own_stream(context));
+        let (bytes, expected) = (expected.len() as u64, Payload::Inline(expected));
+        session.op(Download {
+            order: session.next_order(),
+            stream,
+            address,
+            bytes,
+            expected,
+            ..Download::default()
+        });
+        session.op(WaitForStream { order: session.next_order(), stream });
+    }
+
+    fn record_shared_change(&self, address: u64, before: &[u8], after: &[u8]) {
+        let piece_bytes = SharedChange::MOST_BYTES as usize;
+        let pieces = before.chunks(piece_bytes).zip(after.chunks(piece_bytes));
+        for (address, (before, after)) in (address..).step_by(piece_bytes).zip(pieces) {
+            if before != after {
+                let contents = Payload::Inline(&[before, after].concat());
+                self.session.op(SharedChange { order: self.session.next_order(), address, contents });
             }
         }
     }

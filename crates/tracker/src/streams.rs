@@ -79,14 +79,33 @@ impl<R: Runtime> Tracker<R> {
         let context = caller.context;
         match caller.stream(raw) {
             LEGACY => Key::Legacy { context },
-            PER_THREAD => {
-                if THREAD.get() == Handle(0) {
-                    THREAD.set(self.session.next_handle());
-                }
-                Key::PerThread { context, thread: THREAD.get() }
-            }
+            PER_THREAD => Key::PerThread { context, thread: self.this_thread() },
             made => Key::Made(made),
         }
+    }
+
+    #[inline]
+    pub(crate) fn this_thread(&self) -> Handle {
+        if THREAD.get() == Handle(0) {
+            THREAD.set(self.session.next_handle());
+        }
+        THREAD.get()
+    }
+
+    /// The runtime's names for a context's streams, and whether those are all. Another thread's own stream has none here.
+    pub(crate) fn streams_named_by_this_thread(&self, context: &Context) -> (Vec<Raw>, bool) {
+        let mut names = Vec::new();
+        let mut are_all = true;
+        for (key, stream) in self.streams.streams.entries() {
+            match key {
+                _ if stream.context.handle != context.handle => {}
+                Key::Made(raw) => names.push(raw),
+                Key::Legacy { .. } => names.push(LEGACY),
+                Key::PerThread { thread, .. } if thread == self.this_thread() => names.push(PER_THREAD),
+                Key::PerThread { .. } => are_all = false,
+            }
+        }
+        (names, are_all)
     }
 
     pub(crate) fn knows_stream(&self, caller: Caller, raw: Raw) -> bool {
@@ -245,6 +264,7 @@ impl<R: Runtime> Tracker<R> {
         match request {
             StreamRequest::DestroyStream(raw) => {
                 if let Some(stream) = self.streams.streams.remove(Key::Made(raw)) {
+                    self.wait_until_streams_are_unused();
                     session.op(DestroyStream { order: session.next_order(), stream: stream.handle });
                 }
             }

@@ -11,7 +11,7 @@ use crate::nvidia;
 use crate::shell::{self, cargo, run};
 
 /// Without the extras.
-const MOST_BYTES: u64 = 40_000_000;
+const MOST_BYTES: u64 = 48_000_000;
 
 pub fn build(output: &Path, with_extras: bool) -> Result<()> {
     let output = std::path::absolute(output)?;
@@ -26,6 +26,7 @@ pub fn build(output: &Path, with_extras: bool) -> Result<()> {
         (release.join("gpureel-suite"), output.join("run")),
         (sources.join("workloads/jobs.py"), output.join("jobs.py")),
         (sources.join("workloads/breadth.py"), output.join("breadth.py")),
+        (sources.join("workloads/faults.py"), output.join("faults.py")),
         (toolkit.join("lib/libcudart.so.13"), lib.join("libcudart.so.13")),
         (nvidia::cupti("13.0.85")?.join("lib/libcupti.so.13"), lib.join("libcupti.so.13")),
         (nvidia::cupti("12.8.90")?.join("lib/libcupti.so.12"), lib.join("libcupti.so.12")),
@@ -102,6 +103,15 @@ pub fn compile() -> Result<Vec<(PathBuf, PathBuf)>> {
         [("equal.cubin", "-cubin -arch=sm_90"), ("equal.ptx", "-ptx"), ("faulty.ptx", "-ptx -DFAULTY")]
     {
         add(nvcc(&source, flags), &source, name.into())?;
+    }
+
+    let source = shell::root().join("suite/programs/struct_output.cu");
+    for factor in [0, 2, 3] {
+        add(
+            nvcc(&source, &format!("-ptx -DFACTOR={factor}")),
+            &source,
+            format!("times_{factor}.ptx").into(),
+        )?;
     }
 
     // It takes the CUPTI that the program has loaded, or else the one beside it.

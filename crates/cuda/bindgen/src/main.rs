@@ -12,6 +12,7 @@ const DRIVER_FUNCTIONS: &str = "
     cuDevicePrimaryCtxRetain cuCtx(SetCurrent|PushCurrent_v2|PopCurrent_v2|Synchronize|SetLimit)
     cuMem(Alloc_v2|Free_v2|AddressReserve|Create|Release|Map|Unmap|SetAccess|HostAlloc|HostGetDevicePointer_v2|GetInfo_v2|GetAllocationGranularity)
     cuMemcpy(HtoD|DtoH|DtoD)Async_v2 cuMemcpy2DAsync_v2 cuMemsetD(2D)?(8|16|32)Async cuStreamWaitValue(32|64)_v2
+    cuMemcpy(3D)?PeerAsync cuStreamQuery
     cuMemcpy3DAsync_v2 cuArray(3DCreate_v2|Destroy) cuMipmappedArray(Create|GetLevel|Destroy) cu(Tex|Surf)Object(Create|Destroy)
     cuModule(LoadData|Unload|GetFunction|GetGlobal_v2|GetFunctionCount|EnumerateFunctions) cuLibraryGetModule
     cuKernel(GetFunction|GetParamInfo) cuFunc(GetModule|GetName|GetParamInfo|GetAttribute|SetAttribute) cuLaunchKernelEx

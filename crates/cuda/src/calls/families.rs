@@ -1,6 +1,7 @@
 //! The classes of the calls whose parameters are not read.
 //!
-//! Names have no `cu` and no version.
+//! Names have no `cu` and no version. A call that changes something is harmless only by its exact name, so that a
+//! newer one of the same family is unsupported until it has been looked at.
 
 use gpureel_format::event::Role;
 
@@ -43,11 +44,23 @@ pub const FAMILIES: Families = Families(&[
         CtxCreate DevicePrimaryCtxRetain StreamCreate StreamCreateWithPriority EventCreate
         ModuleUnload MemAddressReserve MemAddressFree CtxEnablePeerAccess CtxDisablePeerAccess
         CtxResetPersistingL2Cache ProfilerInitialize MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolSetAccess
-        MemSetMemPool DeviceSetMemPool DeviceGraphMemTrim StreamAttachMemAsync MemAdvise MemPrefetch*"),
-    (Timed, Role::Load, "FuncLoad Link*"),
-    (Unsupported, Role::Other, "GraphExecBatchMemOpNodeSetParams "),
-    // A graph is read when it is instantiated.
-    (Timed, Role::Other, "Graph* StreamUpdateCaptureDependencies"),
+        MemSetMemPool DeviceSetMemPool DeviceGraphMemTrim StreamAttachMemAsync MemAdvise MemPrefetchAsync
+        MemPrefetchBatchAsync"),
+    (Timed, Role::Load, "FuncLoad LinkCreate LinkAddData LinkAddFile LinkComplete LinkDestroy"),
+    (Unsupported, Role::Other, "
+        GraphExecBatchMemOpNodeSetParams GraphCreateWithArguments GraphLaunchWithArguments GraphNodeAddRelocation"),
+    // A graph is read when it is instantiated, and a node that cannot be replayed is refused when it is launched.
+    (Timed, Role::Other, "
+        GraphCreate GraphClone GraphDestroy GraphDestroyNode GraphUpload GraphAddDependencies GraphRemoveDependencies
+        GraphAddNode GraphAddBatchMemOpNode GraphAddChildGraphNode GraphAddEmptyNode GraphAddEventRecordNode
+        GraphAddEventWaitNode GraphAddExternalSemaphoresSignalNode GraphAddExternalSemaphoresWaitNode GraphAddHostNode
+        GraphAddKernelNode GraphAddMemAllocNode GraphAddMemFreeNode GraphAddMemcpyNode GraphAddMemsetNode
+        GraphNodeSetParams GraphBatchMemOpNodeSetParams GraphEventRecordNodeSetEvent GraphEventWaitNodeSetEvent
+        GraphExternalSemaphoresSignalNodeSetParams GraphExternalSemaphoresWaitNodeSetParams GraphHostNodeSetParams
+        GraphKernelNodeSetParams GraphKernelNodeSetAttribute GraphKernelNodeCopyAttributes GraphMemcpyNodeSetParams
+        GraphMemsetNodeSetParams GraphExecHostNodeSetParams GraphExecExternalSemaphoresSignalNodeSetParams
+        GraphExecExternalSemaphoresWaitNodeSetParams GraphConditionalHandleCreate GraphRetainUserObject
+        GraphReleaseUserObject StreamUpdateCaptureDependencies"),
 
     (Unsupported, Role::Copy, "MemBatchDecompressAsync"),
     (Unsupported, Role::Launch, "Launch LaunchGrid LaunchGridAsync"),

@@ -24,6 +24,11 @@ pub struct Treatment {
     pub decode: Option<Decoder>,
 }
 
+impl Treatment {
+    /// That of a call that is newer than the tables.
+    pub const UNKNOWN: Treatment = Treatment { class: Class::Unsupported, role: Role::Other, decode: None };
+}
+
 /// A call's name without the mark of the variant that takes stream 0 for the thread's own stream.
 pub fn without_stream_mark(name: &str) -> &str {
     name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")).unwrap_or(name)
@@ -77,7 +82,11 @@ mod tests {
             let found = treatment(name).unwrap();
             assert_eq!((found.class, found.role), (class, role), "{name}");
         }
-        assert!(treatment("cuMemTeleport").is_none());
+        for future in
+            ["cuMemTeleport", "cuGraphExecTensorNodeSetParams", "cuGraphLaunchMany", "cuMemPrefetchAndZero"]
+        {
+            assert!(treatment(future).is_none(), "{future}");
+        }
     }
 
     #[test]

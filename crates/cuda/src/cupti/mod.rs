@@ -30,12 +30,18 @@ impl Cupti {
             });
         }
         let mut rejected = String::new();
-        for path in Clues::gather().candidates(driver.major) {
-            match Cupti::load(&path, driver) {
-                Ok(cupti) => return Ok(cupti),
-                Err(why) if path.is_absolute() => rejected = format!(" ({why})"),
-                Err(_) => {}
+        let candidates = Clues::gather().candidates(driver.major).into_iter();
+        let usable = candidates.filter_map(|path| match Cupti::load(&path, driver) {
+            Ok(cupti) => Some((cupti.version, cupti)),
+            Err(why) => {
+                if path.is_absolute() {
+                    rejected = format!(" ({why})");
+                }
+                None
             }
+        });
+        if let Some(cupti) = newest(usable, driver) {
+            return Ok(cupti);
         }
         let package = if driver.major == 12 { "nvidia-cuda-cupti-cu12" } else { "nvidia-cuda-cupti" };
         Err(format!(
@@ -89,6 +95,23 @@ impl Cupti {
         &self.path
     }
 
+    /// The id and name of each of the driver's calls that it can report.
+    #[cfg(feature = "hooks")]
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (u32, &'static str)> {
+        /// Well above the last id of any CUPTI so far.
+        const IDS: u32 = 2048;
+        let api = self.api;
+        (0..IDS).filter_map(move |id| {
+            let mut name = std::ptr::null();
+            // SAFETY: CUPTI leaves the output null, or points it at a static string.
+            let name = str::from_utf8(unsafe {
+                api.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &raw mut name);
+                c_bytes(name)
+            });
+            name.ok().filter(|name| name.starts_with("cu")).map(|name| (id, name))
+        })
+    }
+
     /// Turns a result of CUPTI's into a message.
     pub fn check(&self, call: &str, code: CUptiResult) -> Result<(), String> {
         if code == CUPTI_SUCCESS {
@@ -115,6 +138,20 @@ impl Cupti {
     }
 }
 
+/// The first that is as new as the driver, or else the newest. An older CUPTI cannot report the driver's newer calls.
+fn newest<T>(candidates: impl Iterator<Item = (Version, T)>, driver: Version) -> Option<T> {
+    let mut best: Option<(Version, T)> = None;
+    for (version, candidate) in candidates {
+        if version >= driver {
+            return Some(candidate);
+        }
+        if best.as_ref().is_none_or(|(newest, _)| version > *newest) {
+            best = Some((version, candidate));
+        }
+    }
+    best.map(|(_, candidate)| candidate)
+}
+
 /// CUPTI counted its versions up to CUDA 12.9, and has written them in decimal fields since.
 pub(crate) fn version_of(number: u32) -> Version {
     let (major, minor) = match number {
@@ -126,4 +163,20 @@ pub(crate) fn version_of(number: u32) -> Version {
         100.. => (number / 10_000, number / 100 % 100),
     };
     Version { major, minor }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_is_chosen_and_the_search_ends_at_one_as_new_as_the_driver() {
+        let chosen = |versions: &[(u32, u32)]| {
+            let versions = versions.iter().map(|&(major, minor)| Version { major, minor });
+            newest(versions.zip(0..), Version { major: 13, minor: 0 })
+        };
+        assert_eq!(chosen(&[(12, 8), (13, 0), (13, 1)]), Some(1));
+        assert_eq!(chosen(&[(12, 6), (12, 8), (12, 8), (12, 0)]), Some(1));
+        assert_eq!(chosen(&[]), None);
+    }
 }

@@ -181,14 +181,14 @@ unsafe extern "C" fn buffer_requested(buffer: *mut *mut u8, bytes: *mut usize, m
     // SAFETY: these are CUPTI's outputs. It counts as dropped the records for which it gets no buffer.
     unsafe {
         (*buffer, *bytes) =
-            buffers::take().map_or((std::ptr::null_mut(), 0), |taken| (taken, buffers::BYTES));
+            buffers::lend().map_or((std::ptr::null_mut(), 0), |taken| (taken, buffers::BYTES));
         *most_records = 0;
     }
 }
 
 unsafe extern "C" fn buffer_completed(_: CUcontext, _: u32, buffer: *mut u8, bytes: usize, valid: usize) {
     // Another user of CUPTI may have supplied it, and then it is neither ours to read nor to reuse.
-    if buffer.is_null() || bytes != buffers::BYTES {
+    if !buffers::reclaim(buffer) {
         return;
     }
     // SAFETY: CUPTI is done with this buffer of ours.

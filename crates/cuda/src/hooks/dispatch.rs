@@ -14,7 +14,7 @@ use super::{Obstacle, Outcome, Tracer, hook, recent, shield};
 use crate::Cupti;
 use crate::calls::request::Request;
 use crate::calls::{self, Treatment};
-use crate::driver::{c_bytes, is_fault};
+use crate::driver::is_fault;
 use crate::sys::cupti::*;
 use crate::sys::driver::*;
 
@@ -32,19 +32,8 @@ pub struct Sites(Vec<Option<Site>>);
 
 impl Sites {
     pub fn new(session: &Session, cupti: &Cupti) -> Sites {
-        /// Well above the last id of any CUPTI so far.
-        const IDS: u32 = 2048;
-        const UNKNOWN: Treatment = Treatment { class: Class::Unsupported, role: Role::Other, decode: None };
-
-        let site = |id| {
-            let mut name = std::ptr::null();
-            // SAFETY: CUPTI leaves the output null, or points it at a static string.
-            let name = str::from_utf8(unsafe {
-                cupti.api.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &raw mut name);
-                c_bytes(name)
-            });
-            let name = name.ok().filter(|name| name.starts_with("cu"))?;
-            let treatment = calls::treatment(name).unwrap_or(UNKNOWN);
+        let site = |name: &str| {
+            let treatment = calls::treatment(name).unwrap_or(Treatment::UNKNOWN);
             let wanted = match treatment.class {
                 Class::Ignored => false,
                 Class::Observed => session.mode() == Mode::Capture,
@@ -58,7 +47,12 @@ impl Sites {
                 per_thread: calls::without_stream_mark(name) != name,
             })
         };
-        Sites((0..IDS).map(site).collect())
+        let mut sites = Vec::new();
+        for (id, name) in cupti.calls() {
+            sites.resize_with(id as usize, || None);
+            sites.push(site(name));
+        }
+        Sites(sites)
     }
 }
 
@@ -80,7 +74,8 @@ impl Tracer {
             CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
         ];
         resources.extend(self.session.wants_ops().then_some(CUPTI_CBID_RESOURCE_MODULE_LOADED));
-        let callbacks = (calls.map(|(id, _)| (CUPTI_CB_DOMAIN_DRIVER_API, id)))
+        let calls = calls.map(|(id, _)| id).chain(self.unreported.lookups.iter().copied());
+        let callbacks = (calls.map(|id| (CUPTI_CB_DOMAIN_DRIVER_API, id)))
             .chain(resources.into_iter().map(|id| (CUPTI_CB_DOMAIN_RESOURCE, id)));
 
         let (cupti, mut subscriber) = (&self.cupti, std::ptr::null_mut());
@@ -118,10 +113,8 @@ impl Tracer {
         unsafe {
             let request = || decode.map(|decode| decode(data.functionParams));
             if data.callbackSite == CUPTI_API_ENTER {
-                if self.session.has_edge_ahead() {
-                    let id = self.activity.call_id(data.correlationId);
-                    self.tracker.entering(id, role);
-                    self.latest_call.fetch_max(id, Ordering::Relaxed);
+                if self.session.has_window() {
+                    self.tracker.entering(self.activity.call_id(data.correlationId), role);
                 }
                 self.forget_recent_loads();
                 if role != Role::Launch || self.unplaced.any() || self.tracker.has_host_buffers() {
@@ -283,6 +276,9 @@ unsafe extern "C" fn callback(
             if let Some(Some(site)) = tracer.sites.0.get(id as usize) {
                 // SAFETY: this is the type of the data in this domain.
                 unsafe { tracer.on_call(site, &*data.cast()) }
+            } else if tracer.unreported.lookups.contains(&id) {
+                // SAFETY: this is the type of the data in this domain, and the call is `cuGetProcAddress`.
+                unsafe { tracer.unreported.on_lookup(&*data.cast()) }
             }
         }),
         // One of our own calls can make the driver load a module, which must not go unseen.

@@ -16,7 +16,7 @@ use super::dispatch::Invocation;
 use super::launches::swap_running;
 use super::nodes::Nodes;
 use super::{Handles, Outcome, Tracer, lock};
-use crate::calls::request::GraphRequest;
+use crate::calls::request::{GraphRequest, NodeChange};
 use crate::driver::cu;
 use crate::sys::cupti::CUpti_GraphData;
 use crate::sys::driver::*;
@@ -127,6 +127,8 @@ impl Tracer {
                     self.tracker.before_graph_launch(call.caller, (raw as Raw, stream as Raw))
                 }?);
             }
+            GraphRequest::BeginRecording => self.tracker.graph_recording_may_begin(),
+            GraphRequest::Change(_, _, NodeChange::Enable(false)) => self.session.note_skipped_node(),
             GraphRequest::Instantiate { .. } => drop(replace_clones(Some(Vec::new()))),
             GraphRequest::Destroy(raw) => {
                 self.tracker.end_graph(raw as Raw);

@@ -201,7 +201,7 @@ impl Tracer {
                 attributes::encode(slice(config.attrs, config.numAttrs as usize), put)
             },
         };
-        replayable.map_err(|id| Obstacle(format!("has launch attribute {id}, which cannot be replayed")))?;
+        replayable.map_err(attributes::obstacle)?;
 
         if code.argument_bytes > ROOM {
             return Err("has more than 32 KiB of parameters".into());

@@ -22,20 +22,23 @@ mod memtrace;
 mod modules;
 mod nodes;
 mod nvtx;
+mod nvtx_payloads;
 mod recent;
 pub mod resident;
 mod rival;
 mod runtime;
+mod unreported;
 mod variables;
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
 use gpureel_format::fact::{Library, Mode};
 use gpureel_probe::{Flush, Handles, Session};
 use gpureel_tracker::{Context, Obstacle, Outcome, Tracker, lock};
 
 pub use self::nvtx::start_nvtx;
+pub use self::nvtx_payloads::start_nvtx_extension;
 pub use self::rival::subscribe;
 use crate::{CAPTURE_NEEDS, Cupti, Driver};
 
@@ -48,14 +51,13 @@ struct Tracer {
     devices_described: Once,
     /// CUPTI's handle for our callbacks, or 0.
     subscriber: AtomicUsize,
-    /// The highest id of any call, while an edge of the window is to come.
-    latest_call: AtomicU64,
     sites: dispatch::Sites,
     activity: activity::Activities,
     functions: functions::Functions,
     graphs: graphs::Graphs,
     modules: modules::Modules,
     unplaced: variables::Unplaced,
+    unreported: unreported::Unreported,
 }
 
 /// Null, or a leaked tracer. What one knows is stale once it has detached, so each attachment makes another.
@@ -114,7 +116,6 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
     let tracer = &*Box::leak(Box::new(Tracer {
         session,
         subscriber: AtomicUsize::new(0),
-        latest_call: AtomicU64::new(0),
         sites: dispatch::Sites::new(session, cupti),
         activity: activity::Activities::new(cupti.version()),
         driver,
@@ -125,6 +126,7 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
         graphs: Default::default(),
         modules: Default::default(),
         unplaced: Default::default(),
+        unreported: unreported::Unreported::watch(session, driver, cupti),
     }));
     TRACER.store(std::ptr::from_ref(tracer).cast_mut(), Ordering::Release);
     if session.is_resident() && driver.has_started() {
@@ -141,6 +143,7 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
             if flush == Flush::Last {
                 tracer.tracker.finish();
             }
+            tracer.unreported.count_losses(tracer.session);
             tracer.flush_activity(flush);
         }
     });

@@ -177,6 +177,33 @@ impl Tracer {
         })
     }
 
+    /// The context that a `CUfunction` belongs to, which need not be the current one. A `CUkernel` has none.
+    ///
+    /// # Safety
+    /// `raw` is a live function or kernel.
+    pub(super) unsafe fn context_of_function(&self, raw: CUfunction) -> Outcome<Option<&'static Context>> {
+        // SAFETY: the handle is live, and the driver refuses a kernel. A name lasts as long as its module.
+        let (name, module) = unsafe {
+            let Ok(name) = cu!(self.driver, cuFuncGetName(_, raw)) else { return Ok(None) };
+            let module: CUmodule = cu!(self.driver, cuFuncGetModule(_, raw))?;
+            (c_bytes(name), module as usize)
+        };
+        let modules = lock(&self.modules.0);
+        if let Some(tied) = modules.values().find(|known| known.raw == Some(module)) {
+            return Ok(Some(tied.context));
+        }
+        let may_be_its = |known: &&Module| known.raw.is_none() && known.symbols.names.contains(&hash(name));
+        let mut contexts = modules.values().filter(may_be_its).map(|known| known.context);
+        let first = contexts.next();
+        if first.is_some_and(|first| contexts.any(|other| other.handle != first.handle)) {
+            let name = String::from_utf8_lossy(name);
+            return Err(Obstacle(format!(
+                "several contexts have loaded {name}, and its node's cannot be told; try CUDA_MODULE_LOADING=LAZY"
+            )));
+        }
+        Ok(first)
+    }
+
     /// # Safety
     /// `raw` is a live module.
     unsafe fn kernels_of(&self, raw: CUmodule) -> Result<Vec<u64>> {

@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 
 use gpureel_tracker::{Graph, GraphReader, KernelStep, Passed, Raw, Request, Step};
 
-use super::{Obstacle, Outcome, Tracer};
+use super::{Outcome, Tracer};
 use crate::attributes;
 use crate::calls::request::NodeChange;
 use crate::calls::shapes;
@@ -13,6 +13,17 @@ use crate::sys::driver::*;
 
 const CONDITIONAL: &str = "a conditional node, whose course the GPU decides (JAX makes none with \
                            XLA_FLAGS=--xla_gpu_enable_command_buffer=-CONDITIONAL)";
+
+/// The launch attributes of a kernel's node that a replay has to keep, or else to refuse. The others change speed alone.
+const NODE_ATTRIBUTES: [CUlaunchAttributeID; 7] = [
+    CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+    CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION,
+    CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE,
+    CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE,
+    CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE,
+];
 
 pub struct Nodes<'t> {
     pub(super) tracer: &'t Tracer,
@@ -81,10 +92,11 @@ impl Nodes<'_> {
         let Tracer { driver, tracker, .. } = self.tracer;
         // SAFETY: as the caller promises. Any bits will do for the members of an attribute's value.
         unsafe {
-            // A function has its own context, so the field for one is then not read.
-            let named = if it.func.is_null() { it.ctx as Raw } else { 0 };
-            let context = tracker.context(if named == 0 { self.context } else { named })?;
             let raw = if it.func.is_null() { it.kern.cast() } else { it.func };
+            let context = match self.tracer.context_of_function(raw)? {
+                Some(own) => own,
+                None => tracker.context(if it.ctx.is_null() { self.context } else { it.ctx as Raw })?,
+            };
             let symbol = tracker
                 .runtime
                 .within(context, || cu!(driver, cuFuncGetName(_, self.tracer.as_function(raw)?)))?;
@@ -92,15 +104,11 @@ impl Nodes<'_> {
             let code = function.code.ok_or("has a kernel that cannot be replayed")?;
             self.tracer.refresh_attributes(code);
 
-            // The others change speed alone.
-            let ids = [
-                CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
-                CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
-            ];
-            let set = ids.into_iter().filter_map(|id| {
+            let set = NODE_ATTRIBUTES.into_iter().filter_map(|id| {
+                // An older driver lacks some of them.
                 let value: CUlaunchAttributeValue =
                     cu!(driver, cuGraphKernelNodeGetAttribute(node, id) -> _).ok()?;
+                // The first word of each is 0 until it is set.
                 (value.cooperative != 0).then_some(CUlaunchAttribute { id, value, pad: [0; 4] })
             });
             let mut encoded = Vec::new();
@@ -108,8 +116,7 @@ impl Nodes<'_> {
                 encoded.extend_from_slice(bytes);
                 true
             };
-            attributes::encode(&Vec::from_iter(set), put)
-                .map_err(|id| Obstacle(format!("has launch attribute {id}")))?;
+            attributes::encode(&Vec::from_iter(set), put).map_err(attributes::obstacle)?;
             let arguments =
                 Passed { parameters: it.kernelParams, extra: it.extra }.to_vec(&code.parameters)?;
             self.tracer.check_arguments(code, &arguments)?;
@@ -148,9 +155,11 @@ impl GraphReader for Nodes<'_> {
         let (driver, graph) = (self.tracer.driver, graph as CUgraph);
         // SAFETY: the graph is live, and each array has the length that is passed with them.
         unsafe {
-            // A driver before CUDA 12.3 lacks this call, and nodes then keep the order of their making.
-            let mut count =
-                cu!(driver, cuGraphGetEdges_v2(graph, null_mut(), null_mut(), null_mut()) -> _).unwrap_or(0);
+            // A driver before CUDA 12.3 lacks this call, and cannot capture. Nodes then keep the order of their making.
+            let mut count = match driver.api.cuGraphGetEdges_v2.is_ok() {
+                true => cu!(driver, cuGraphGetEdges_v2(graph, null_mut(), null_mut(), null_mut()) -> _)?,
+                false => 0,
+            };
             let (mut from, mut to) = (vec![null_mut(); count], vec![null_mut(); count]);
             if count > 0 {
                 let mut data = vec![CUgraphEdgeData::default(); count];

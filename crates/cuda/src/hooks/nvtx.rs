@@ -29,20 +29,20 @@ struct Attributes {
 }
 
 /// A domain's name or a registered string. Null is the default domain.
-type Named = Option<&'static &'static [u8]>;
+pub type Named = Option<&'static &'static [u8]>;
 
 /// The ids of the table of callbacks, of two modules, and of the types of message.
 const CALLBACKS: u32 = 1;
 const CORE: u32 = 1;
 const DOMAINS: u32 = 5;
-const ASCII: i32 = 1;
-const WIDE: i32 = 2;
-const REGISTERED: i32 = 3;
-const NO_RANGE: c_int = -1;
+pub const ASCII: i32 = 1;
+pub const WIDE: i32 = 2;
+pub const REGISTERED: i32 = 3;
+pub const NO_RANGE: c_int = -1;
 
 /// # Safety
 /// `message` is null or of this type.
-unsafe fn text<'a>(kind: i32, message: *const c_void) -> Cow<'a, [u8]> {
+pub unsafe fn text<'a>(kind: i32, message: *const c_void) -> Cow<'a, [u8]> {
     // SAFETY: as the caller promises. A wide string ends at its first zero.
     unsafe {
         match kind {
@@ -73,20 +73,27 @@ unsafe fn record<const KIND: i32, T>(
     what: *const c_void,
     body: impl FnOnce(&Session, Text, &[u8]) -> T,
 ) -> Option<T> {
+    // SAFETY: `what` is null or of the type that the caller has named.
+    let name = || unsafe {
+        match what.cast::<Attributes>() {
+            described if KIND == DESCRIBED && !what.is_null() => {
+                text((*described).message_type, (*described).message)
+            }
+            _ => text(KIND, what),
+        }
+    };
+    record_named(domain, name, body)
+}
+
+/// Gives `body` the session, the domain and the name of a range or a mark, if this process is being recorded.
+pub fn record_named<'a, T>(
+    domain: Named,
+    name: impl FnOnce() -> Cow<'a, [u8]>,
+    body: impl FnOnce(&Session, Text, &[u8]) -> T,
+) -> Option<T> {
     // A range can begin before the program first uses the GPU.
     gpureel_probe::session().or_else(gpureel_probe::attach);
-    gpureel_probe::hook(|session| {
-        // SAFETY: as the caller promises.
-        let name = unsafe {
-            match what.cast::<Attributes>() {
-                described if KIND == DESCRIBED && !what.is_null() => {
-                    text((*described).message_type, (*described).message)
-                }
-                _ => text(KIND, what),
-            }
-        };
-        body(session, session.intern(domain.map_or(&[], |it| it)), &name)
-    })
+    gpureel_probe::hook(|session| body(session, session.intern(domain.map_or(&[], |it| it)), &name()))
 }
 
 unsafe extern "C" fn mark<const KIND: i32>(domain: Named, what: *const c_void) {
@@ -102,7 +109,7 @@ unsafe extern "C" fn begin<const KIND: i32>(domain: Named, what: *const c_void) 
     .unwrap_or(0)
 }
 
-extern "C" fn end(_: Named, id: u64) {
+pub extern "C" fn end(_: Named, id: u64) {
     gpureel_probe::hook(|session| session.end_range(id));
 }
 
@@ -111,7 +118,7 @@ unsafe extern "C" fn push<const KIND: i32>(domain: Named, what: *const c_void) -
     unsafe { record::<KIND, _>(domain, what, Session::push_range) }.map_or(NO_RANGE, |level| level as c_int)
 }
 
-extern "C" fn pop(domain: Named) -> c_int {
+pub extern "C" fn pop(domain: Named) -> c_int {
     let level = gpureel_probe::hook(|session| session.pop_range(session.intern(domain.map_or(&[], |it| it))));
     level.flatten().map_or(NO_RANGE, |level| level as c_int)
 }

@@ -37,13 +37,14 @@ pub fn attach(session: &'static Session) -> Result<(), String> {
 
 /// Crosses an edge of a take, if CUDA is being followed.
 pub fn cross(edge: Edge) -> Option<Outcome> {
-    tracer().map(|it| it.tracker.cross_now(edge, || it.latest_call.load(Ordering::Relaxed) + 1))
+    tracer().map(|it| it.tracker.cross_now(edge))
 }
 
 /// Waits for the work of a take that has stopped, records it, and detaches unless captures may follow.
 pub fn drain() {
     let Some(tracer) = tracer() else { return };
     tracer.tracker.wait_for_all();
+    tracer.unreported.count_losses(tracer.session);
     tracer.flush_activity(Flush::Last);
     if tracer.session.mode() == Mode::Trace {
         tracer.detach();

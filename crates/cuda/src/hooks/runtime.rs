@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use foldhash::HashSet;
 use gpureel_format::event::Memory;
 use gpureel_format::op::StreamKind;
 use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Handle, Patch};
-use gpureel_tracker::{Context, Obstacle, Outcome, Raw, Runtime, lock};
+use gpureel_tracker::{Context, Obstacle, Outcome, Raw, Runtime, lock, wait_until};
 
 use super::Handles;
 use crate::driver::{Result, cu};
@@ -78,6 +79,8 @@ impl Nvidia {
 }
 
 impl Runtime for Nvidia {
+    const CAN_ALIAS_MEMORY: bool = true;
+
     #[inline]
     fn any_graph_recording(&self) -> bool {
         self.recording.load(Ordering::Acquire) > 0
@@ -108,6 +111,17 @@ impl Runtime for Nvidia {
     unsafe fn wait_for(&self, context: &Context) -> Outcome {
         // SAFETY: it takes no argument.
         Ok(self.within(context, || unsafe { cu!(self.driver, cuCtxSynchronize()) })?)
+    }
+
+    unsafe fn wait_at_most(&self, context: &Context, streams: &[Raw], patience: Duration) -> bool {
+        let is_busy = |&stream: &Raw| {
+            // SAFETY: the stream is live.
+            let answer = unsafe { cu!(self.driver, cuStreamQuery(stream as CUstream)) };
+            answer.is_err_and(|error| error.code == CUDA_ERROR_NOT_READY)
+        };
+        let have_ended = self.within(context, || Ok(wait_until(patience, || !streams.iter().any(is_busy))));
+        // SAFETY: the context is live. This is for the work of streams that have been destroyed, and it tells of a fault.
+        have_ended.is_ok_and(|have_ended| have_ended) && unsafe { self.wait_for(context) }.is_ok()
     }
 
     unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome {

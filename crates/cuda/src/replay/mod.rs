@@ -5,10 +5,11 @@
 
 mod addresses;
 mod counters;
+mod peers;
 mod textures;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::ptr::null_mut;
 
@@ -57,6 +58,8 @@ pub struct Cuda {
     levels: Levels,
     /// By their addresses.
     mipmaps: HashMap<u64, CUmipmappedArray>,
+    mappings: peers::Mappings,
+    placeholders: HashMap<Ordinal, textures::Placeholders>,
 }
 
 impl Cuda {
@@ -82,6 +85,8 @@ impl Cuda {
             counters: HashMap::new(),
             levels: Levels::default(),
             mipmaps: HashMap::new(),
+            mappings: peers::Mappings::default(),
+            placeholders: HashMap::new(),
         })
     }
 
@@ -189,12 +194,15 @@ impl Backend for Cuda {
             flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
         })
         .collect();
+        let users = access.iter().map(|grant| Ordinal(grant.location.id as usize));
+        self.mappings.add(&range, gpu, users.collect());
         let bytes = (range.end - range.start) as usize;
         on!(self, gpu, cuMemMap(range.start, bytes, offset as usize, backing, 0))?;
         Ok(on!(self, gpu, cuMemSetAccess(range.start, bytes, access.as_ptr(), access.len()))?)
     }
 
     fn unmap(&mut self, range: Range<u64>) -> Result {
+        self.mappings.remove(&range);
         // SAFETY: the driver unmaps only what it has mapped.
         Ok(unsafe { cu!(self.driver, cuMemUnmap(range.start, (range.end - range.start) as usize)) }?)
     }
@@ -212,7 +220,14 @@ impl Backend for Cuda {
     }
 
     fn destroy_texture(&mut self, gpu: Ordinal, texture: DestroyTexture) -> Result {
-        self.remove_textures(gpu, &[texture.value], texture.is_surface)
+        self.remove_textures(gpu, &[texture.value], texture.is_surface)?;
+        self.place_placeholders(gpu, &[texture.value])
+    }
+
+    fn reserve_texture_numbers(&mut self, gpu: Ordinal, numbers: &[u64]) -> Result {
+        let memory = self.allocate_scratch(gpu, textures::PLACEHOLDER_BYTES)?;
+        self.placeholders.insert(gpu, textures::Placeholders { memory, numbers: HashSet::new() });
+        self.place_placeholders(gpu, numbers)
     }
 
     fn load_module(&mut self, gpu: Ordinal, image: &[u8]) -> Result<Self::Module> {
@@ -364,6 +379,9 @@ impl Backend for Cuda {
         if [to, from].iter().any(|it| ARRAY_ADDRESSES.contains(it)) {
             return self.copy_with_array(gpu, stream, Patch::linear(to, from, bytes));
         }
+        if let Some(peers) = self.mappings.peers(gpu, [to, from]) {
+            return self.copy_between_peers(gpu, stream, peers, Patch::linear(to, from, bytes));
+        }
         Ok(on!(self, gpu, cuMemcpyDtoDAsync_v2(to, from, bytes as usize, stream))?)
     }
 
@@ -390,6 +408,11 @@ impl Backend for Cuda {
         let sides = [to, from].map(|side| (self.address_of(side, rows), side.1));
         if sides.iter().any(|it| ARRAY_ADDRESSES.contains(&it.0)) {
             return self.copy_with_array(gpu, stream, Patch { sides, row_bytes, rows });
+        }
+        if let (End::Device(to), End::Device(from)) = (to.0, from.0)
+            && let Some(peers) = self.mappings.peers(gpu, [to, from])
+        {
+            return self.copy_between_peers(gpu, stream, peers, Patch { sides, row_bytes, rows });
         }
         let copy = CUDA_MEMCPY2D {
             srcMemoryType: CU_MEMORYTYPE_UNIFIED,

@@ -1,5 +1,6 @@
 //! Arrays, textures and surfaces in a replay.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::ptr;
 
@@ -15,6 +16,15 @@ use crate::textures::Description;
 
 /// How many textures are made in search of one number.
 const MOST_TRIES: usize = 1 << 16;
+
+pub const PLACEHOLDER_BYTES: u64 = 256;
+
+/// Textures that keep recorded numbers from the driver, which takes numbers for its own use too.
+pub struct Placeholders {
+    /// What they are textures of.
+    pub memory: u64,
+    pub numbers: HashSet<u64>,
+}
 
 fn refused(why: &str) -> BackendError {
     BackendError::Refused(why.to_owned())
@@ -82,6 +92,13 @@ impl Cuda {
         let Description { resource, sampling, view } = self
             .describe(texture)
             .ok_or_else(|| refused("a texture's description does not fit its memory"))?;
+        if self
+            .placeholders
+            .get_mut(&gpu)
+            .is_some_and(|placeholders| placeholders.numbers.remove(&texture.value))
+        {
+            self.remove_textures(gpu, &[texture.value], false)?;
+        }
         let (view, mut others) = (view.as_ref().map_or(ptr::null(), ptr::from_ref), Vec::new());
         while others.len() < MOST_TRIES {
             let value = match &sampling {
@@ -97,6 +114,26 @@ impl Cuda {
             "the driver will not give a texture or surface its recorded number, {}",
             texture.value
         )))
+    }
+
+    /// Gives a placeholder each of these numbers that is free, if the GPU's numbers are being reserved.
+    pub(super) fn place_placeholders(&mut self, gpu: Ordinal, numbers: &[u64]) -> Result {
+        let Some(Placeholders { memory, .. }) = self.placeholders.get(&gpu) else { return Ok(()) };
+        let mut resource = CUDA_RESOURCE_DESC { resType: CU_RESOURCE_TYPE_LINEAR, ..Default::default() };
+        resource.res.linear.devPtr = *memory;
+        resource.res.linear.format = CU_AD_FORMAT_FLOAT;
+        resource.res.linear.numChannels = 1;
+        resource.res.linear.sizeInBytes = PLACEHOLDER_BYTES as usize;
+
+        let mut wanted: HashSet<u64> = numbers.iter().copied().collect();
+        let (mut placed, mut others) = (Vec::new(), Vec::new());
+        while !wanted.is_empty() && others.len() < MOST_TRIES {
+            let sampling = CUDA_TEXTURE_DESC::default();
+            let number = on!(self, gpu, cuTexObjectCreate(_, &resource, &sampling, ptr::null()))?;
+            if wanted.remove(&number) { placed.push(number) } else { others.push(number) }
+        }
+        self.placeholders.entry(gpu).and_modify(|placeholders| placeholders.numbers.extend(placed));
+        self.remove_textures(gpu, &others, false)
     }
 
     /// The driver uses a slot again only if it knows that the GPU has finished with it.

@@ -3937,6 +3937,17 @@ pub struct Driver {
         unsafe extern "C" fn(pciBusId: *mut ffi::c_char, len: ffi::c_int, dev: CUdevice) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemcpyPeerAsync: Result<
+        unsafe extern "C" fn(
+            dstDevice: CUdeviceptr,
+            dstContext: CUcontext,
+            srcDevice: CUdeviceptr,
+            srcContext: CUcontext,
+            ByteCount: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemcpyHtoDAsync_v2: Result<
         unsafe extern "C" fn(
             dstDevice: CUdeviceptr,
@@ -3970,6 +3981,10 @@ pub struct Driver {
     >,
     pub cuMemcpy3DAsync_v2: Result<
         unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY3D, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemcpy3DPeerAsync: Result<
+        unsafe extern "C" fn(pCopy: *const CUDA_MEMCPY3D_PEER, hStream: CUstream) -> CUresult,
         ::libloading::Error,
     >,
     pub cuMemsetD8Async: Result<
@@ -4143,6 +4158,7 @@ pub struct Driver {
         unsafe extern "C" fn(hStream: CUstream, captureStatus: *mut CUstreamCaptureStatus) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuStreamQuery: Result<unsafe extern "C" fn(hStream: CUstream) -> CUresult, ::libloading::Error>,
     pub cuStreamSynchronize: Result<unsafe extern "C" fn(hStream: CUstream) -> CUresult, ::libloading::Error>,
     pub cuStreamDestroy_v2: Result<unsafe extern "C" fn(hStream: CUstream) -> CUresult, ::libloading::Error>,
     pub cuEventCreate: Result<
@@ -4347,11 +4363,13 @@ impl Driver {
         let cuMemHostGetDevicePointer_v2 =
             unsafe { __library.get(b"cuMemHostGetDevicePointer_v2\0") }.map(|sym| *sym);
         let cuDeviceGetPCIBusId = unsafe { __library.get(b"cuDeviceGetPCIBusId\0") }.map(|sym| *sym);
+        let cuMemcpyPeerAsync = unsafe { __library.get(b"cuMemcpyPeerAsync\0") }.map(|sym| *sym);
         let cuMemcpyHtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoHAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoHAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoDAsync_v2 = unsafe { __library.get(b"cuMemcpyDtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpy2DAsync_v2 = unsafe { __library.get(b"cuMemcpy2DAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpy3DAsync_v2 = unsafe { __library.get(b"cuMemcpy3DAsync_v2\0") }.map(|sym| *sym);
+        let cuMemcpy3DPeerAsync = unsafe { __library.get(b"cuMemcpy3DPeerAsync\0") }.map(|sym| *sym);
         let cuMemsetD8Async = unsafe { __library.get(b"cuMemsetD8Async\0") }.map(|sym| *sym);
         let cuMemsetD16Async = unsafe { __library.get(b"cuMemsetD16Async\0") }.map(|sym| *sym);
         let cuMemsetD32Async = unsafe { __library.get(b"cuMemsetD32Async\0") }.map(|sym| *sym);
@@ -4382,6 +4400,7 @@ impl Driver {
         let cuThreadExchangeStreamCaptureMode =
             unsafe { __library.get(b"cuThreadExchangeStreamCaptureMode\0") }.map(|sym| *sym);
         let cuStreamIsCapturing = unsafe { __library.get(b"cuStreamIsCapturing\0") }.map(|sym| *sym);
+        let cuStreamQuery = unsafe { __library.get(b"cuStreamQuery\0") }.map(|sym| *sym);
         let cuStreamSynchronize = unsafe { __library.get(b"cuStreamSynchronize\0") }.map(|sym| *sym);
         let cuStreamDestroy_v2 = unsafe { __library.get(b"cuStreamDestroy_v2\0") }.map(|sym| *sym);
         let cuEventCreate = unsafe { __library.get(b"cuEventCreate\0") }.map(|sym| *sym);
@@ -4456,11 +4475,13 @@ impl Driver {
             cuMemHostAlloc,
             cuMemHostGetDevicePointer_v2,
             cuDeviceGetPCIBusId,
+            cuMemcpyPeerAsync,
             cuMemcpyHtoDAsync_v2,
             cuMemcpyDtoHAsync_v2,
             cuMemcpyDtoDAsync_v2,
             cuMemcpy2DAsync_v2,
             cuMemcpy3DAsync_v2,
+            cuMemcpy3DPeerAsync,
             cuMemsetD8Async,
             cuMemsetD16Async,
             cuMemsetD32Async,
@@ -4487,6 +4508,7 @@ impl Driver {
             cuStreamWaitEvent,
             cuThreadExchangeStreamCaptureMode,
             cuStreamIsCapturing,
+            cuStreamQuery,
             cuStreamSynchronize,
             cuStreamDestroy_v2,
             cuEventCreate,
@@ -4681,6 +4703,21 @@ impl Driver {
             (self.cuDeviceGetPCIBusId.as_ref().expect("Expected function, got error."))(pciBusId, len, dev)
         }
     }
+    pub unsafe fn cuMemcpyPeerAsync(
+        &self,
+        dstDevice: CUdeviceptr,
+        dstContext: CUcontext,
+        srcDevice: CUdeviceptr,
+        srcContext: CUcontext,
+        ByteCount: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemcpyPeerAsync.as_ref().expect("Expected function, got error."))(
+                dstDevice, dstContext, srcDevice, srcContext, ByteCount, hStream,
+            )
+        }
+    }
     pub unsafe fn cuMemcpyHtoDAsync_v2(
         &self,
         dstDevice: CUdeviceptr,
@@ -4725,6 +4762,13 @@ impl Driver {
     }
     pub unsafe fn cuMemcpy3DAsync_v2(&self, pCopy: *const CUDA_MEMCPY3D, hStream: CUstream) -> CUresult {
         unsafe { (self.cuMemcpy3DAsync_v2.as_ref().expect("Expected function, got error."))(pCopy, hStream) }
+    }
+    pub unsafe fn cuMemcpy3DPeerAsync(
+        &self,
+        pCopy: *const CUDA_MEMCPY3D_PEER,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe { (self.cuMemcpy3DPeerAsync.as_ref().expect("Expected function, got error."))(pCopy, hStream) }
     }
     pub unsafe fn cuMemsetD8Async(
         &self,
@@ -4989,6 +5033,9 @@ impl Driver {
                 captureStatus,
             )
         }
+    }
+    pub unsafe fn cuStreamQuery(&self, hStream: CUstream) -> CUresult {
+        unsafe { (self.cuStreamQuery.as_ref().expect("Expected function, got error."))(hStream) }
     }
     pub unsafe fn cuStreamSynchronize(&self, hStream: CUstream) -> CUresult {
         unsafe { (self.cuStreamSynchronize.as_ref().expect("Expected function, got error."))(hStream) }

@@ -242,6 +242,9 @@ family! {
         pitch: u64,
         /// Whether the file holds what arrived, and not just its hashes.
         kept: bool,
+        /// Whether the program made no such copy: the memory was hashed as it was freed, or at exit. That is a check
+        /// only in a process that has no other.
+        unread: bool,
     }
 
     /// Copies within device memory.
@@ -391,6 +394,25 @@ family! {
         value: u64,
         is_surface: bool,
     }
+
+    /// Shared memory has changed while a kernel ran, and either that kernel or another of the host's threads wrote it.
+    /// This is a check, unless a replay finds each byte as it was either before or after. Then it is a [`Write`].
+    105 => SharedChange<'a> {
+        order: u64,
+        address: u64,
+        /// What the memory held before the launch, and then as many bytes of what it held after.
+        contents: Payload<'a>,
+    }
+}
+
+impl SharedChange<'_> {
+    /// The most memory that one covers.
+    pub const MOST_BYTES: u64 = 1 << 20;
+
+    /// How much memory it covers.
+    pub fn bytes(&self) -> u64 {
+        self.contents.size() / 2
+    }
 }
 
 impl<'a> Op<'a> {
@@ -400,7 +422,8 @@ impl<'a> Op<'a> {
         match self {
             Op::LoadModule(LoadModule { image: data, .. })
             | Op::Upload(Upload { data, .. })
-            | Op::Write(Write { data, .. }) => Some((data, true)),
+            | Op::Write(Write { data, .. })
+            | Op::SharedChange(SharedChange { contents: data, .. }) => Some((data, true)),
             Op::Download(op) => Some((&mut op.expected, op.kept)),
             _ => None,
         }
@@ -413,6 +436,9 @@ impl<'a> Op<'a> {
         match self {
             Op::Upload(it) => Some(Upload { data, omitted: it.omitted.max(it.data.size()), ..it }.into()),
             Op::Write(it) => Some(Write { data, omitted: it.omitted.max(it.data.size()), ..it }.into()),
+            Op::SharedChange(change) => Some(
+                Write { order: change.order, address: change.address, data, omitted: change.bytes() }.into(),
+            ),
             Op::Download(_) => None,
             other => Some(other),
         }

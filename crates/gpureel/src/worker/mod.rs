@@ -44,6 +44,8 @@ pub struct Job {
     pub task: Task,
     pub options: Options,
     pub swaps: Vec<Swap>,
+    /// With swaps, what a replay of the recorded code has reported under this name.
+    pub host_writes: Option<Vec<u64>>,
     /// How long it may go without progress. `None` is for ever.
     pub patience: Option<Duration>,
     pub moves_host_memory: bool,
@@ -105,6 +107,7 @@ impl Job {
             task,
             options: Options::default(),
             swaps: Vec::new(),
+            host_writes: None,
             patience,
             moves_host_memory: false,
         })
@@ -155,6 +158,15 @@ impl From<Failure> for anyhow::Error {
     }
 }
 
+/// What a capture says of the HIP that its program used.
+fn recorded_hip(reel: &Reel) -> gpureel_rocm::RecordedHip<'_> {
+    let library = reel.facts().libraries.iter().find(|library| reel.bytes(library.name) == b"HIP");
+    library.map_or_else(Default::default, |library| gpureel_rocm::RecordedHip {
+        path: reel.bytes(library.path),
+        version: reel.bytes(library.version),
+    })
+}
+
 /// Starts workers on one file.
 pub struct Workers {
     file: PathBuf,
@@ -181,6 +193,7 @@ impl Workers {
         if devices.iter().any(|device| device.vendor == Vendor::Amd) {
             injected::preload(&mut environment, &injected::unpack(&injected::STEERING)?);
             environment.extend(gpureel_rocm::WORKER_VARIABLES.map(|(name, value)| (name, value.into())));
+            recorded_hip(reel).passed_over().into_iter().for_each(crate::terminal::say);
         }
         let is_windowed = reel.facts().omissions.iter().any(|it| it.windowed);
         Ok(Workers { file: file.into(), environment, trace, is_windowed, is_quiet: false })

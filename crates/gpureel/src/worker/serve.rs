@@ -100,6 +100,9 @@ impl Witness {
         let (swaps, progress) = (job.swaps.clone(), self.progress.clone());
         if matches!(job.task, Task::Replay | Task::Step) {
             let mut replay = Replay::new(reel, plan, (job.options, swaps), backend, progress)?;
+            if let Some(checks) = job.host_writes.clone() {
+                replay.know_host_writes(checks);
+            }
             match job.task {
                 Task::Step => step::converse(reel, &mut replay)?,
                 _ => while replay.advance(|_| ())? {},
@@ -152,10 +155,10 @@ fn work(job: Job, file: &Path, outbox: Arc<Outbox>) -> Answer {
     match plan.vendor {
         Vendor::Nvidia => witness.work(gpureel_cuda::Cuda::open(&plan.addresses).map_err(Error::Backend)?),
         Vendor::Amd => {
-            let library = reel.facts().libraries.iter().find(|library| reel.bytes(library.name) == b"HIP");
-            let (path, told) = (library.map_or(&[][..], |library| reel.bytes(library.path)), witness.clone());
-            let on_fault = Box::new(move |fault: &str| told.faulted(fault.into(), None));
-            witness.work(gpureel_rocm::Rocm::open(&plan.addresses, path, on_fault).map_err(Error::Backend)?)
+            let told = witness.clone();
+            let on_fault = Arc::new(move |fault: &str| told.faulted(fault.into(), None));
+            let backend = gpureel_rocm::Rocm::open(&plan.addresses, super::recorded_hip(reel), on_fault);
+            witness.work(backend.map_err(Error::Backend)?)
         }
         Vendor::Unknown => {
             Err(Failure::NotHere("its GPU is of a vendor that this gpureel does not know; upgrade it".into()))

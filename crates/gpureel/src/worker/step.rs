@@ -162,6 +162,11 @@ impl<B: Backend> Stepper<'_, '_, B> {
                     Op::Download(it) => {
                         Some(format!("download{stream}: {} from {:#x}", units::bytes(it.bytes), it.address))
                     }
+                    Op::SharedChange(it) => Some(format!(
+                        "change to pinned memory: {} at {:#x}",
+                        units::bytes(it.bytes()),
+                        it.address
+                    )),
                     Op::Move(it) => Some(format!(
                         "copy{stream}: {} from {:#x} to {:#x}",
                         units::bytes(it.bytes),

@@ -31,4 +31,5 @@ mod stacks;
 mod stand_ins;
 mod standalone;
 mod surroundings;
+mod unseen;
 mod windows;

@@ -29,16 +29,33 @@ fn ranges(trace: &Recording) -> (serde_json::Value, Vec<usize>) {
     (ranges.iter().map(|it| json!([it["name"], it["range_kind"], it["domain"]])).collect(), ends)
 }
 
-#[test]
-fn nvtx_is_recorded_in_every_form() {
+fn trace_of_nvtx(source: &str) -> Option<Recording> {
     let headers = gpureel_testbed::target().join("fetched/nvidia/nvtx/include");
     if !headers.exists() {
         assert!(std::env::var_os("CI").is_none(), "NVTX's headers are missing");
-        return eprintln!("skipped: `cargo xtask setup` fetches NVTX's headers");
+        eprintln!("skipped: `cargo xtask setup` fetches NVTX's headers");
+        return None;
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let program = cc("nvtx.c", folder.path().join("nvtx"), &["-I", headers.to_str().unwrap()]);
-    let trace = Gpu::of_each_stack().next().unwrap().record("trace", &program, &[]).prints("");
+    let program = cc(source, folder.path().join("nvtx"), &["-I", headers.to_str().unwrap()]);
+    Some(Gpu::of_each_stack().next().unwrap().record("trace", &program, &[]).prints(""))
+}
+
+#[test]
+fn nvtx_calls_with_payloads_begin_and_end_ranges_as_the_plain_ones_do() {
+    let Some(trace) = trace_of_nvtx("nvtx_payloads.c") else { return };
+    let expected = json!([
+        ["plain", "nested", "library"],
+        ["embedded", "spanning", "library"],
+        ["pointed", "nested", "library"],
+        ["schema", "mark", "library"],
+    ]);
+    assert_eq!(ranges(&trace), (expected, vec![0, 1, 2, 3]));
+}
+
+#[test]
+fn nvtx_is_recorded_in_every_form() {
+    let Some(trace) = trace_of_nvtx("nvtx.c") else { return };
     let expected = json!([
         ["outer", "nested", null],
         ["across threads", "spanning", null],

@@ -4,8 +4,8 @@ use gpureel_testbed::EXAMPLES;
 use serde_json::json;
 
 use crate::alter::{self, Change};
-use crate::harness::Gpu;
-use crate::recording::{Recording, column};
+use crate::harness::{Gpu, Run, gpureel};
+use crate::recording::{Recording, column, text};
 
 pub fn capture_example(gpu: Gpu, name: &str) -> Recording {
     let gpu = gpu.times(if name == "pipeline" { 2 } else { 1 });
@@ -49,19 +49,56 @@ fn virtual_memory_keeps_its_contents_when_it_moves() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
         gpu.record("capture", &gpu.known(&[]), &["remapped"]).passes().replays_as("identical");
         let aliased = gpu.record("capture", &gpu.hip_program(), &["virtual_memory"]).passes();
-        aliased.refuses("replay --sim", 3, "at two addresses at once");
+        aliased.has(&aliased.whole(), json!({"replayable": false}));
+        for verb in ["replay --sim", "replay --dry-run"] {
+            aliased.refuses(verb, 3, "at two addresses at once");
+        }
     }
 }
 
 #[test]
-fn a_cooperative_launch_is_identical_where_hip_can_make_one_from_a_module() {
+fn a_cooperative_launch_is_identical_and_shares_its_modules_variables() {
     for gpu in Gpu::all() {
-        let capture = gpu.capture("", "cooperative", &[]).prints("");
-        if gpu.has_rocm_6() {
-            capture.replays_as("identical");
-        } else {
-            capture.refuses("replay --sim", 3, "replay with ROCm 6");
+        gpu.capture("", "cooperative", &[]).prints("").replays_as("identical");
+    }
+}
+
+#[test]
+fn a_failed_assert_replays_and_the_kernels_before_it_have_their_times() {
+    for gpu in Gpu::of_each_stack() {
+        let trace = gpu.record_as("trace", &gpu.portable(), "device_assert", &[]);
+        assert_eq!(column(&trace.events("kernel"), "launch"), json!([1, 2, 3]), "{trace}");
+        let capture = gpu.capture("", "device_assert", &[]);
+        assert_eq!(column(&capture.events("kernel"), "launch"), json!([1, 2, 3]), "{capture}");
+        let report = capture.replay("", "faulted");
+        capture.has(&report, json!({"launches": 4, "fault": report["recorded_fault"]}));
+        assert!(text(&report["fault"]).contains("a failed assert"), "{report}");
+        capture.has(&capture.json("find fault --sim"), json!({"launch": 4}));
+    }
+}
+
+#[test]
+fn stepping_that_stops_before_a_recorded_fault_does_not_differ() {
+    let gpu = Gpu::of_each_stack().last().unwrap();
+    let capture = gpu.capture("", "device_assert", &[]);
+    let commands = capture.folder.path().join("commands");
+    std::fs::write(&commands, "continue 3\nnext\nquit\n").unwrap();
+    let stdin = std::fs::File::open(commands).unwrap();
+    let run = Run::of(gpureel("replay --sim --step").arg(&capture.file).stdin(stdin));
+    assert!(run.status.success() && run.stdout.contains("\nidentical: 3 launches"), "{run}");
+}
+
+#[test]
+fn a_program_that_reads_nothing_back_is_checked_as_its_memory_ends() {
+    for gpu in Gpu::of_each_stack() {
+        for ending in ["free", "pool", "reset", "exit"] {
+            let capture = gpu.capture("", "no_check", &[ending]);
+            capture.has(&capture.replays_as("identical"), json!({"checks": 1}));
+            gpu.capture("", "no_check", &[ending, "clock"]).replays_as("differs");
         }
+        // Bytes that nothing wrote would differ in each of these.
+        gpu.capture("", "no_check", &["free"]).replay("--poison", "unverified");
+        gpu.capture("--no-zero", "no_check", &["free"]).replays_as("unverified");
     }
 }
 
@@ -96,8 +133,10 @@ macro_rules! portable {
 
 portable! {
     async_check "" 7,
-            device_reset "" 2,
+    big_parameters "" 1,
+    device_reset "" 2,
     host_callback "" 4,
+    many_async_copies "" 1024,
     overwritten_check "" 1,
     pitched_copies "" 3,
     stream_values "" 1,

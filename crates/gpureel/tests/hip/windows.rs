@@ -3,12 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
+use gpureel_format::op::Op;
 use gpureel_format::{ProcessId, Reel};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::harness::{Gpu, Run, gpureel};
-use crate::recording::{Recording, column};
+use crate::recording::{Recording, column, number};
 
 fn record(gpu: Gpu, flags: &str, steps: &str) -> Recording {
     gpu.record_as(flags, &gpu.portable(), "window", &[steps]).prints("")
@@ -65,6 +66,32 @@ fn launches_the_profilers_calls_and_delays_start_and_stop_both_verbs() {
         let capture = record(gpu, &format!("capture {flags}"), "6");
         holds(&capture, launches);
         capture.replays_as("identical");
+    }
+}
+
+#[test]
+fn a_window_of_launches_holds_exactly_those_while_four_threads_launch() {
+    let expected = Vec::from_iter(200..=400);
+    for (gpu, verb) in Gpu::of_each_stack()
+        .flat_map(|gpu| ["trace", "capture"].repeat(4).into_iter().map(move |verb| (gpu, verb)))
+    {
+        let flags = format!("{verb} --start launch:200 --stop launch:400");
+        let recording = gpu.record_as(&flags, &gpu.portable(), "threaded_window", &[]).prints("");
+        recording.whole();
+        let mut timed =
+            Vec::from_iter(recording.events("kernel").iter().map(|kernel| number(&kernel["launch"])));
+        timed.sort_unstable();
+        assert_eq!(timed, expected, "{recording}");
+        if verb == "capture" {
+            let reel = Reel::open(&recording.file).unwrap();
+            let (mut ops, mut replayed) = (reel.ops(ProcessId(1)), Vec::new());
+            while let Some(op) = ops.read().unwrap() {
+                replayed.extend(if let Op::Launch(launch) = op { Some(launch.launch) } else { None });
+            }
+            replayed.sort_unstable();
+            assert_eq!(replayed, expected, "{recording}");
+            recording.replays_as("identical");
+        }
     }
 }
 

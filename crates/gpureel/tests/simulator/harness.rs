@@ -86,7 +86,9 @@ pub fn gpureel(arguments: &str) -> Command {
     let mut command = limited(env!("CARGO_BIN_EXE_gpureel"));
     command
         .args(arguments.split(' ').map(|it| it.replace('~', " ")))
-        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+        // A replay finds ROCm 6.3 there.
+        .env("CONDA_PREFIX", gpureel_testbed::conda_prefix());
     command
 }
 

@@ -31,9 +31,13 @@ struct Issuer {
 }
 
 impl Issuer {
-    /// Whether its kernel's absence is a loss. A graph may rightly skip some of its nodes.
-    fn is_unanswered(&self) -> bool {
-        self.role == Role::Launch && self.launches == 1 && self.awaited == 1
+    /// How many of its kernels are missing. In a process that `skips_nodes`, a graph may rightly leave some out.
+    fn missing_kernels(&self, skips_nodes: bool) -> u64 {
+        match self.role {
+            Role::Launch => u64::from(self.launches == 1 && self.awaited == 1),
+            Role::GraphLaunch if !skips_nodes => self.awaited.into(),
+            _ => 0,
+        }
     }
 
     fn number(&mut self, kernel: Kernel) -> Joined {
@@ -60,8 +64,10 @@ pub struct Joined {
 pub struct Join {
     recent: Vec<Issuer>,
     overdue: BTreeMap<u64, Issuer>,
-    /// Unanswered calls that were pushed out of `overdue`.
+    /// The missing kernels of the calls that were pushed out of `overdue`.
     forgotten: u64,
+    /// Whether the process has turned off a node of a graph.
+    pub skips_nodes: bool,
     /// Kernels by the id of the call that they wait for.
     early: HashMap<u64, Vec<Kernel>>,
     early_count: usize,
@@ -99,9 +105,10 @@ impl Join {
         let displaced = std::mem::replace(held, issuer);
         if displaced.awaited > 0 {
             self.overdue.insert(displaced.id, displaced);
-            if self.overdue.len() > MAX_OVERDUE_CALLS {
-                self.forgotten +=
-                    u64::from(self.overdue.pop_first().is_some_and(|(_, it)| it.is_unanswered()));
+            if self.overdue.len() > MAX_OVERDUE_CALLS
+                && let Some((_, oldest)) = self.overdue.pop_first()
+            {
+                self.forgotten += oldest.missing_kernels(self.skips_nodes);
             }
         }
     }
@@ -149,12 +156,13 @@ impl Join {
         }
     }
 
-    /// Stops waiting altogether, and gives how many launch calls never got their kernel.
+    /// Stops waiting altogether, and gives how many kernels were launched and never came.
     pub fn finish(&mut self) -> u64 {
         self.expire(Time(u64::MAX));
-        let known = self.recent.iter().chain(self.overdue.values()).filter(|it| it.is_unanswered()).count();
+        let issuers = self.recent.iter().chain(self.overdue.values());
+        let known: u64 = issuers.map(|issuer| issuer.missing_kernels(self.skips_nodes)).sum();
         // A forgotten call's kernel, if it came, was taken for an orphan.
-        known as u64 + self.forgotten.saturating_sub(self.orphans)
+        known + self.forgotten.saturating_sub(self.orphans)
     }
 
     #[inline]
@@ -220,6 +228,18 @@ mod tests {
         assert_eq!(join.overdue.len(), MAX_OVERDUE_CALLS);
         join.kernel(kernel(1));
         assert_eq!(join.finish(), calls - 1);
+    }
+
+    #[test]
+    fn a_graphs_kernels_that_never_come_are_lost_unless_nodes_were_turned_off() {
+        for (skips_nodes, lost) in [(false, 4), (true, 0)] {
+            let mut join = Join { skips_nodes, ..Join::default() };
+            for id in [1, 2] {
+                join.call(&Call { role: Role::GraphLaunch, launches: 3, ..launch(id) });
+            }
+            [1, 3].into_iter().for_each(|node| join.kernel(Kernel { node, ..kernel(1) }));
+            assert_eq!(join.finish(), lost);
+        }
     }
 
     #[test]

@@ -254,6 +254,7 @@ impl Process {
             return self.distrust(reel);
         }
         let header = region.header();
+        self.join.skips_nodes |= header.has(Flag::SkipsNodes);
         let dropped = header.dropped_calls().saturating_sub(self.dropped_calls);
         if dropped > 0 {
             self.dropped_calls += dropped;

@@ -38,8 +38,13 @@ impl<'r, B: Backend> Debugger<'r, B> {
         backend: B,
         progress: Arc<Progress>,
     ) -> Result<Self> {
-        let engine =
+        let mut engine =
             Engine::new(reel, plan, (&Options::default(), swaps), backend, progress, &mut Vec::new())?;
+        // To look at an array, the tools make copies that the program never made. The driver numbers textures for those.
+        for (&device, numbers) in &plan.texture_numbers {
+            let (_, gpu) = engine.memory.own_lane(device);
+            engine.backend.reserve_texture_numbers(gpu, &Vec::from_iter(numbers.iter().copied()))?;
+        }
         Ok(Debugger { reel, plan, engine, inspector: Default::default() })
     }
 

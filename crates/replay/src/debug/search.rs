@@ -81,6 +81,7 @@ impl<B: Backend> Debugger<'_, B> {
                 matches!(
                     op,
                     Op::Download(_)
+                        | Op::SharedChange(_)
                         | Op::Free(_)
                         | Op::FreeInStream(_)
                         | Op::Unmap(_)

@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicU64;
 use gpureel_format::event::{Arguments, Call, Memory, Role};
 
 use gpureel_format::{Text, Time};
-use gpureel_tracker::{Caller, Class, Obstacle, Outcome, Raw, Request, Runtime, StreamRequest, lock};
+use gpureel_tracker::{
+    Caller, Class, MemoryRequest, Obstacle, Outcome, Raw, Request, Runtime, StreamRequest, lock,
+};
 
 use super::graphs::{GraphCall, Origins};
 use super::queues::Dispatched;
@@ -16,8 +18,8 @@ use super::requests::{Asked, SymbolCopy, source_name};
 use super::signature::{Frame, Stack};
 use super::sites::{self, Details, Site};
 use super::tables::{HIP, SITES};
-use super::transfers::Transfer;
-use super::{Tracer, hook, owners, start};
+use super::transfers::{IS_DISPATCH_DEFERRED, Transfer};
+use super::{Tracer, hook, host_writes, owners, start};
 
 /// `hipErrorSharedObjectSymbolNotFound`
 const NO_SUCH_FUNCTION: u64 = 302;
@@ -40,6 +42,8 @@ pub struct Current {
     pub origins: Option<Origins>,
     /// How many executables had been frozen when it began.
     code_loads: u64,
+    /// Whether [`Tracer::record_host_writes`] has counted it as using device memory.
+    pauses_watching: bool,
 }
 
 thread_local! {
@@ -94,7 +98,7 @@ pub unsafe extern "C-unwind" fn enter(
     let call = || unsafe { frame.call(real) };
 
     if !HIP.contains(&place) {
-        let begun = hook(|tracer| tracer.begin(tracer.next_call(), site.details(tracer.session), &frame));
+        let begun = hook(|tracer| tracer.begin(tracer.next_call(), tracer.details(place), &frame));
         let result = call();
         begun.and_then(|event| hook(|tracer| tracer.session.call(tracer.end(site, event, result, false))));
         return result;
@@ -106,7 +110,8 @@ pub unsafe extern "C-unwind" fn enter(
     start();
     let mut current = Current::default();
     // SAFETY: these are the arguments of the call that is about to be made.
-    let Some(Some((event, asked))) = hook(|tracer| unsafe { tracer.before(site, &frame, &mut current) })
+    let Some(Some((event, asked))) =
+        hook(|tracer| unsafe { tracer.before(tracer.details(place), &frame, &mut current) })
     else {
         return call();
     };
@@ -116,7 +121,7 @@ pub unsafe extern "C-unwind" fn enter(
     };
     // SAFETY: these are the arguments of the call that has just returned.
     hook(|tracer| unsafe {
-        tracer.after(site, &frame, asked, &current, tracer.end(site, event, result, true))
+        tracer.after(tracer.details(place), &frame, asked, &current, tracer.end(site, event, result, true))
     });
     result
 }
@@ -166,16 +171,19 @@ impl Tracer {
     /// The call is about to be made.
     unsafe fn before(
         &self,
-        site: &Site,
+        details: &Details,
         frame: &Frame,
         current: &mut Current,
     ) -> Option<(Call, Option<Asked>)> {
-        let (details, runtime) = (site.details(self.session), &self.tracker.runtime);
+        let runtime = &self.tracker.runtime;
         if details.treatment.class == Class::Ignored {
             return None;
         }
         let (id, mut asked) = (self.next_call(), details.treatment.decode.map(|decode| decode(frame)));
-        if self.session.has_edge_ahead() {
+        let may_write_memory = host_writes::may_use_device_memory(details.treatment.role, asked.as_ref());
+        // A window's end checks all memory, so the host's writes are recorded before the call comes to its edge.
+        current.pauses_watching = may_write_memory && self.record_host_writes();
+        if self.session.has_window() {
             runtime.before_call(|| self.tracker.entering(id, details.treatment.role));
         }
         let caller = || Caller {
@@ -185,6 +193,9 @@ impl Tracer {
         let request = match &mut asked {
             Some(Asked::Common(request)) => {
                 runtime.before(request);
+                if let Request::Memory(MemoryRequest::Free { address, .. }) = *request {
+                    self.stop_watching(address);
+                }
                 current.transfer = Mutex::new(Transfer::of(runtime, request));
                 Some(*request)
             }
@@ -211,6 +222,10 @@ impl Tracer {
             &mut Some(Asked::Graph(GraphCall::Destroy(executable))) => {
                 self.graphs.origins.remove(executable);
                 self.tracker.end_graph(executable);
+                None
+            }
+            Some(Asked::Graph(GraphCall::BeginRecording)) => {
+                self.tracker.graph_recording_may_begin();
                 None
             }
             &mut Some(Asked::Array(call)) => {
@@ -250,6 +265,9 @@ impl Tracer {
         self.end_textures(context);
         for mut free in tracker.runtime.frees_of(context) {
             tracker.runtime.before(&mut free);
+            if let Request::Memory(MemoryRequest::Free { address, .. }) = free {
+                self.stop_watching(address);
+            }
             // SAFETY: as the caller promises. Following a free cannot fail.
             unsafe {
                 tracker.before(caller, free);
@@ -262,13 +280,13 @@ impl Tracer {
     /// The call has just returned.
     unsafe fn after(
         &self,
-        site: &Site,
+        details: &Details,
         frame: &Frame,
         asked: Option<Asked>,
         current: &Current,
         mut event: Call,
     ) {
-        let (details, name) = (site.details(self.session), source_name(site.name));
+        let name = source_name(details.site.name);
         let mut dispatched = lock(&current.dispatched);
         if let count @ 1.. = dispatched.count {
             (event.launch, event.launches) = (self.session.next_launches(count), count);
@@ -282,6 +300,7 @@ impl Tracer {
         } else if event.result == 0 {
             details.treatment.class.obstacle(name).inspect(|reason| self.session.obstacle(reason));
             let role = event.role;
+            let has_no_packet = role == Role::Launch && event.launches == 0;
             let is_first_launch = self.tracker.runtime.is_first_launch(&event);
             // SAFETY: the call has succeeded, so its handles and outputs are valid.
             let followed = || unsafe {
@@ -291,6 +310,7 @@ impl Tracer {
             };
             let involved = asked.is_some()
                 || is_first_launch
+                || has_no_packet
                 || role != Role::Other
                     && (self.session.wants_ops() || self.tracker.runtime.any_graph_recording());
             if involved && let Err(Obstacle(reason)) = self.tracker.runtime.keeping_last_error(followed) {
@@ -301,8 +321,22 @@ impl Tracer {
         {
             self.recording_ended();
         }
+        self.resume_watching(current.pauses_watching, event.role);
         self.session.call(event);
         self.tracker.leaving();
+    }
+
+    /// Accounts for a launch that has succeeded, and whose packet HSA has not shown us.
+    fn launched_unseen(&self) -> Outcome {
+        // HIP's own thread then submits the packet, which gets a call of its own.
+        if *IS_DISPATCH_DEFERRED {
+            return Ok(());
+        }
+        if !self.session.settings().host_only && !self.session.is_before_window() {
+            self.session
+                .lost("launches whose packets HSA did not show, as when another tool has its queues", 1);
+        }
+        Err("HSA did not show its packet".into())
     }
 
     /// # Safety
@@ -369,6 +403,11 @@ impl Tracer {
             if let Some(request) = request {
                 let outcome = tracker.after(caller, request, event);
                 runtime.after(&request, event);
+                if let Request::Memory(MemoryRequest::Allocate { memory: Memory::Device, .. }) = request {
+                    let has_flags =
+                        details.site.name == "hipExtMallocWithFlags" && frame.registers[2] as u32 != 0;
+                    self.watch_allocation(event, has_flags);
+                }
                 if let Request::Copy(copy) = &request {
                     self.doubt_array_copy(copy);
                 }
@@ -378,7 +417,8 @@ impl Tracer {
                 return outcome;
             }
             if event.launches == 0 {
-                return Ok(());
+                let was_due_to_run = event.role == Role::Launch && recording.is_none();
+                return if was_due_to_run { self.launched_unseen() } else { Ok(()) };
             }
             let stream = raw.ok_or("its stream is not known")?;
             let found = tracker.stream(caller, stream, event)?;

@@ -4,8 +4,10 @@
 //! that nothing waits any longer or learns anything later than it would have. Its times are then read before
 //! the runtime resets or destroys it.
 
-use std::sync::Mutex;
+use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
 use crossbeam_queue::ArrayQueue;
 use gpureel_format::Time;
@@ -73,6 +75,33 @@ struct State {
     anchor: Option<(Time, u64, u64)>,
 }
 
+thread_local! {
+    static HOLDS_STATE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The lock on the [`State`]. What its holder does to signals comes back to [`Tracer::signal_ending`], which has to know.
+struct Locked<'a>(MutexGuard<'a, State>);
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        HOLDS_STATE.set(false);
+    }
+}
+
 impl Default for Completions {
     fn default() -> Self {
         Completions {
@@ -85,13 +114,18 @@ impl Default for Completions {
 }
 
 impl Completions {
+    fn lock(&self) -> Locked<'_> {
+        HOLDS_STATE.set(true);
+        Locked(lock(&self.state))
+    }
+
     fn bucket(&self, signal: Raw) -> &AtomicU32 {
         &self.borrowed[signal.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKETS.ilog2())]
     }
 
     /// A signal of ours, whose value is 1.
     pub fn signal(&self, hsa: &Hsa) -> Option<Raw> {
-        self.spare_signals.pop().or_else(|| lock(&self.state).more_spare_signals.pop()).or_else(|| {
+        self.spare_signals.pop().or_else(|| self.lock().more_spare_signals.pop()).or_else(|| {
             // SAFETY: the only pointer that is read is the output.
             output(|it| unsafe { hsa.hsa_amd_signal_create(1, 0, std::ptr::null(), SIGNAL_GPU_ONLY, it) })
                 .ok()
@@ -103,7 +137,7 @@ impl Completions {
             self.bucket(submitted.signal).fetch_add(1, Ordering::AcqRel);
         }
         if let Err(submitted) = self.incoming.push(submitted) {
-            lock(&self.state).awaited.push(submitted);
+            self.lock().awaited.push(submitted);
         }
     }
 }
@@ -134,16 +168,17 @@ impl Tracer {
         self.retire(|_| true, |_| false, "");
     }
 
-    /// Whether all that has been submitted has been recorded.
-    pub(super) fn has_collected_all(&self) -> bool {
-        let state = lock(&self.completions.state);
+    /// Records all that has ended, and gives whether that is all that has been submitted.
+    pub(super) fn are_gpus_idle(&self) -> bool {
+        self.collect();
+        let state = self.completions.lock();
         state.awaited.is_empty() && self.completions.incoming.is_empty()
     }
 
-    /// Comes before the runtime stores to a signal or destroys it.
+    /// Comes before the runtime stores to a signal or destroys it, also within a call that a hook has made.
     #[inline]
     pub(super) fn signal_ending(&self, signal: Raw) {
-        if self.completions.bucket(signal).load(Ordering::Acquire) > 0 {
+        if self.completions.bucket(signal).load(Ordering::Acquire) > 0 && !HOLDS_STATE.get() {
             let this = |it: &Submitted| it.signal == signal && it.borrowed_at.is_some();
             self.retire(this, this, "its signal was reused before it had ended");
         }
@@ -156,7 +191,7 @@ impl Tracer {
     /// Lets HSA shut down, and forgets its signals if it has.
     pub(super) fn around_shut_down<T>(&self, hsa: &Hsa, shut_down: impl FnOnce() -> T) -> T {
         self.collect();
-        let mut state = lock(&self.completions.state);
+        let mut state = self.completions.lock();
         let result = shut_down();
         // SAFETY: the attribute is one 64-bit word.
         if output(|value| unsafe { hsa.hsa_system_get_info(SYSTEM_TIMESTAMP, value) }).is_err() {
@@ -175,7 +210,7 @@ impl Tracer {
         given_up: impl Fn(&Submitted) -> bool,
         cause: &str,
     ) {
-        let (completions, mut state) = (&self.completions, lock(&self.completions.state));
+        let (completions, mut state) = (&self.completions, self.completions.lock());
         let mut awaited = std::mem::take(&mut state.awaited);
         awaited.extend(std::iter::from_fn(|| completions.incoming.pop()));
         let Some(hsa) = (!awaited.is_empty()).then(|| self.tracker.runtime.hsa()).flatten() else { return };

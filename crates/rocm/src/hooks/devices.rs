@@ -39,6 +39,20 @@ fn pool(hsa: &Hsa, agent: Agent<'_>, segment: u32) -> Option<(Raw, u64)> {
 }
 
 impl Tracer {
+    /// Whether the processor can read and write a GPU's memory directly.
+    pub(super) fn host_can_reach(&self, device: DeviceId) -> bool {
+        let Some(hsa) = self.tracker.runtime.hsa() else { return false };
+        let gpu = Agent::all(hsa).get(device.0 as usize).copied();
+        let Some((pool, _)) = gpu.and_then(|gpu| pool(hsa, gpu, GLOBAL)) else { return false };
+        Agent::processors(hsa).iter().any(|processor| {
+            // SAFETY: the attribute is one 32-bit word.
+            let access = output::<u32>(|value| unsafe {
+                hsa.hsa_amd_agent_memory_pool_get_info(processor.raw, pool, ACCESS, value.cast())
+            });
+            access.is_ok_and(|access| access != 0)
+        })
+    }
+
     pub(super) fn describe_devices(&self, hsa: &Hsa) {
         let (all, simulated) = (Agent::all(hsa), super::resident::is_simulated());
         for (id, &agent) in (0..).map(DeviceId).zip(&all) {

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_ulong};
-use std::sync::OnceLock;
 
 use gpureel_format::Text;
 use gpureel_format::event::Call;
@@ -49,14 +48,13 @@ pub fn ioctl(request: c_ulong, make: impl FnOnce() -> c_int) -> c_int {
     let (duration, error) =
         (gpureel_probe::now().since(began), (result < 0).then(std::io::Error::last_os_error));
     let record = |tracer: &Tracer| {
-        static NAMES: [OnceLock<Text>; 256] = [const { OnceLock::new() }; 256];
         let (session, number) = (tracer.session, request as u8);
         if session.settings().kfd {
             session.call(Call {
                 start: began,
                 duration,
                 id: tracer.next_call(),
-                name: *NAMES[usize::from(number)].get_or_init(|| session.intern(name(number).as_bytes())),
+                name: session.intern(name(number).as_bytes()),
                 result: error.as_ref().and_then(|it| it.raw_os_error()).unwrap_or(0) as u32,
                 error: error.map_or(Text::NONE, |it| session.intern(it.kind().to_string().as_bytes())),
                 ..Call::default()

@@ -11,7 +11,9 @@ mod code;
 mod completions;
 mod devices;
 mod families;
+mod faults;
 mod graphs;
+mod host_writes;
 mod kfd;
 mod managed;
 mod memtrace;
@@ -31,7 +33,7 @@ mod tool;
 mod transfers;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -54,7 +56,10 @@ struct Tracer {
     tracker: Tracker<runtime::Amd>,
     code: code::Code,
     completions: completions::Completions,
+    /// By each site's place in the table. They hold the session's ids of names.
+    details: Box<[OnceLock<sites::Details>]>,
     graphs: graphs::Graphs,
+    host_writes: host_writes::HostWrites,
     managed: managed::Managed,
     /// Each texture and surface by its address, in a capture or with `--memtrace`.
     textures: Mutex<HashMap<u64, arrays::Texture>>,
@@ -64,52 +69,98 @@ struct Tracer {
     memtrace: Option<memtrace::Memtrace>,
 }
 
-static TRACER: OnceLock<Tracer> = OnceLock::new();
+/// Null, or a leaked tracer.
+static TRACER: AtomicPtr<Tracer> = AtomicPtr::new(std::ptr::null_mut());
+/// Whether a thread has begun to start the recording, and whether it has finished. A fork child could inherit a
+/// `Once` in any state, and could not reset it.
+static IS_STARTING: AtomicBool = AtomicBool::new(false);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+fn tracer() -> Option<&'static Tracer> {
+    // SAFETY: a tracer is never freed.
+    unsafe { TRACER.load(Ordering::Acquire).as_ref() }
+}
 
 impl Tracer {
+    fn new(session: &'static Session) -> Tracer {
+        Tracer {
+            session,
+            tracker: Tracker::new(session, runtime::Amd::default()),
+            code: Default::default(),
+            completions: Default::default(),
+            details: tables::SITES.iter().map(|_| OnceLock::new()).collect(),
+            graphs: Default::default(),
+            host_writes: Default::default(),
+            managed: Default::default(),
+            textures: Default::default(),
+            queues: Default::default(),
+            calls: AtomicU64::new(0),
+            memtrace: Log::from_environment(|why| session.fail(why)).map(memtrace::Memtrace::new),
+        }
+    }
+
     fn next_call(&self) -> u64 {
         self.calls.fetch_add(1, Ordering::Relaxed) + 1
     }
+
+    fn flush(&self, flush: Flush) {
+        self.collect();
+        if flush == Flush::Last {
+            self.record_last_host_writes();
+            self.tracker.finish();
+            self.abandon_unfinished("it had not ended when the process did");
+        }
+    }
 }
 
-/// Begins to record, unless that has been tried.
+/// Begins to record this process, unless that has been tried.
 #[inline]
 fn start() {
-    static TRIED: std::sync::Once = std::sync::Once::new();
-    TRIED.call_once(|| {
-        gpureel_probe::attach();
-        gpureel_probe::shield(|session| {
-            TRACER.get_or_init(|| Tracer {
-                session,
-                tracker: Tracker::new(session, runtime::Amd::default()),
-                code: Default::default(),
-                completions: Default::default(),
-                graphs: Default::default(),
-                managed: Default::default(),
-                textures: Default::default(),
-                queues: Default::default(),
-                calls: AtomicU64::new(0),
-                memtrace: Log::from_environment(|why| session.fail(why)).map(memtrace::Memtrace::new),
-            });
-            session.flush_with(COLLECTION_PERIOD, |_, flush| {
-                let Some(tracer) = TRACER.get() else { return };
-                tracer.collect();
-                if flush == Flush::Last {
-                    tracer.tracker.finish();
-                    tracer.abandon_unfinished("it had not ended when the process did");
-                }
-            });
+    if !HAS_STARTED.load(Ordering::Acquire) {
+        start_once();
+    }
+}
+
+#[cold]
+fn start_once() {
+    if IS_STARTING.swap(true, Ordering::AcqRel) {
+        while !HAS_STARTED.load(Ordering::Acquire) {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        return;
+    }
+    // SAFETY: the handler touches only atomics, as a fork child must, and its library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(start_afresh)) };
+    gpureel_probe::attach();
+    gpureel_probe::shield(|session| {
+        TRACER.store(Box::leak(Box::new(Tracer::new(session))), Ordering::Release);
+        session.flush_with(COLLECTION_PERIOD, |_, flush| {
+            if let Some(tracer) = tracer() {
+                tracer.flush(flush);
+            }
         });
     });
+    HAS_STARTED.store(true, Ordering::Release);
+}
+
+/// Runs in a fork child. Calls that do not start HSA, such as a ROCTx mark, leave the child free to use a GPU, and it
+/// is then recorded as a process of its own. Once HSA has started, ROCm does not work in a child.
+extern "C" fn start_afresh() {
+    TRACER.store(std::ptr::null_mut(), Ordering::Release);
+    if !tool::is_installed() {
+        IS_STARTING.store(false, Ordering::Release);
+        HAS_STARTED.store(false, Ordering::Release);
+    }
 }
 
 /// Runs `body` unless it would re-enter a hook, as it would for our own calls to the runtimes.
 #[inline]
 fn hook<T>(body: impl FnOnce(&'static Tracer) -> T) -> Option<T> {
-    gpureel_probe::hook(|_| TRACER.get().map(body)).flatten()
+    gpureel_probe::hook(|_| tracer().map(body)).flatten()
 }
 
 /// Runs `body` even within a hook.
 fn shield<T>(body: impl FnOnce(&'static Tracer) -> T) -> Option<T> {
-    gpureel_probe::shield(|_| TRACER.get().map(body)).flatten()
+    gpureel_probe::shield(|_| tracer().map(body)).flatten()
 }

@@ -9,6 +9,7 @@ use gpureel_format::op::Launch;
 use gpureel_format::{DeviceId, Dim3, Text, Time};
 use gpureel_memtrace::log;
 use gpureel_tracker::{KernelStep, Obstacle, Outcome, Reach, Running, Stream, lock};
+use smallvec::SmallVec;
 
 use super::Tracer;
 use super::calls::with_current;
@@ -18,8 +19,8 @@ use super::owners::Owners;
 use super::transfers::Transfer;
 use crate::api::Raw;
 
-/// The most bytes of arguments that a capture takes, which is as many as HIP allows.
-const MOST_ARGUMENT_BYTES: usize = 4096;
+/// Arguments up to this size are kept without allocating.
+const USUAL_ARGUMENT_BYTES: usize = 4096;
 
 /// Types of packet. AMD's own has a format too, of which one waits for a signal to reach a value.
 const VENDOR: u8 = 0;
@@ -76,7 +77,7 @@ pub struct Dispatched {
     block: Dim3,
     shared_bytes: u32,
     is_cooperative: bool,
-    arguments: ArrayVec<u8, MOST_ARGUMENT_BYTES>,
+    arguments: SmallVec<[u8; USUAL_ARGUMENT_BYTES]>,
     /// In a capture: each kernel of a graph, what the launch can reach of the host's memory, and why it cannot be replayed.
     pub in_graph: Vec<KernelStep>,
     pub running: Running,
@@ -140,6 +141,7 @@ impl Tracer {
         let name = NAMES.get_or_init(names)
             [[Role::Launch, Role::Copy].iter().position(|&it| it == role).unwrap_or(2)];
         let (id, launches) = (self.next_call(), u32::from(role == Role::Launch));
+        self.tracker.note_inner_call(id);
         let launch = if launches > 0 { self.session.next_launches(launches) } else { 0 };
         let Origin { device, stream, enqueued: start, .. } = origin;
         self.session.call(Call {
@@ -292,14 +294,11 @@ impl Tracer {
         let kernel = last.kernel.as_ref().ok_or("was not seen to load")?;
         let (parameters, function) = (&kernel.description.parameters, self.function_of(kernel)?);
         let len = parameters.iter().map(|it| it.range().end).max().unwrap_or(0);
-        if len > MOST_ARGUMENT_BYTES {
-            return Err("has more than 4 KiB of parameters".into());
-        }
         // SAFETY: the runtime has just written the kernel's arguments there.
         let written = unsafe { gpureel_tracker::slice(packet.arguments, len) };
         // Padding between parameters holds whatever was there before, and would not compress.
         last.arguments.clear();
-        last.arguments.extend(std::iter::repeat_n(0, len));
+        last.arguments.resize(len, 0);
         parameters.iter().for_each(|it| last.arguments[it.range()].copy_from_slice(&written[it.range()]));
 
         self.read_pointers(Some(kernel.executable), 0)?;

@@ -2,15 +2,17 @@
 //!
 //! Each library calls another's functions through a table of addresses, whose entries are rewritten here.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use gpureel_format::event::Memory;
+use gpureel_tracker::lock;
 use libc::{Elf64_Phdr, Elf64_Sym, PROT_READ, PROT_WRITE, dl_phdr_info};
 
 use super::tables::{HIP, SITES};
 use super::transfers::Side;
-use super::{TRACER, roctx, sites};
+use super::{roctx, sites, tracer};
 use crate::api::HIP_LIBRARY;
 
 const PAGE_BYTES: usize = 4096;
@@ -27,20 +29,65 @@ pub(super) static OUR_DLSYM: AtomicUsize = AtomicUsize::new(0);
 
 /// Where some memory is, if a call that we came too late to see has allocated it on a GPU.
 pub(super) fn unseen_place(address: u64) -> Option<Side> {
-    let device = TRACER.get().filter(|_| HAS_REBOUND.load(Ordering::Relaxed))?.gpu_that_owns(address)?;
+    let device = tracer().filter(|_| HAS_REBOUND.load(Ordering::Relaxed))?.gpu_that_owns(address)?;
     Some((Memory::Device, Some(device)))
+}
+
+/// Shows `visit` each library in the loader's list, which has those that another thread is still loading too.
+fn each_library(mut visit: impl FnMut(&dl_phdr_info, &CStr)) {
+    type Visit<'a> = &'a mut dyn FnMut(&dl_phdr_info, &CStr);
+    unsafe extern "C" fn pass_on(library: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, whose name is a C string. `visit` is the closure below.
+        unsafe { (*visit.cast::<Visit<'_>>())(&*library, CStr::from_ptr((*library).dlpi_name)) };
+        0
+    }
+    let mut visit: Visit<'_> = &mut visit;
+    // SAFETY: the callback has the declared type, and its data outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(pass_on), (&raw mut visit).cast()) };
+}
+
+/// A library that the loader has finished relocating, and that stays loaded until this is dropped.
+struct Loaded {
+    path: CString,
+    handle: *mut c_void,
+}
+
+impl Loaded {
+    /// Waits for any `dlopen` that another thread is in. The program itself has an empty path.
+    fn hold(path: CString) -> Option<Loaded> {
+        // SAFETY: the path is a C string. With this flag nothing new is loaded, so no initialiser runs.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        if handle.is_null() {
+            // SAFETY: it takes no argument. This leaves no error for the program to find.
+            unsafe { libc::dlerror() };
+            return None;
+        }
+        Some(Loaded { path, handle })
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // SAFETY: the handle is from `dlopen`, and is closed once.
+        unsafe { libc::dlclose(self.handle) };
+    }
 }
 
 /// Rebinds every library that is loaded now. The call that is under way goes unrecorded.
 pub fn rebind_hip() {
+    /// Two threads must not change one page's protection at once.
+    static REBINDING: Mutex<()> = Mutex::new(());
     HAS_REBOUND.store(true, Ordering::Relaxed);
-    unsafe extern "C" fn visit(library: *mut dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and keeps that library loaded meanwhile.
-        unsafe { rebind(&*library) };
-        0
-    }
-    // SAFETY: the callback has the declared type, and uses no data.
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
+    let mut paths = Vec::new();
+    each_library(|_, path| paths.push(path.to_owned()));
+    let loaded = Vec::from_iter(paths.into_iter().filter_map(Loaded::hold));
+    each_library(|library, path| {
+        if loaded.iter().any(|held| *held.path == *path) {
+            let _rebinding = lock(&REBINDING);
+            // SAFETY: `dlopen` has returned this library, so the loader has relocated it and no longer writes its tables.
+            unsafe { rebind(library) };
+        }
+    });
 }
 
 /// Our function in place of one of HIP's or of ROCTx's.

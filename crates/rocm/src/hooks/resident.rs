@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpureel_probe::Edge;
 use gpureel_tracker::Outcome;
 
-use super::{TRACER, rebind, tool};
+use super::{rebind, tool, tracer};
 use crate::api::{HSA_LIBRARY, Hsa, output};
 use crate::library::{Library, look_up};
 
@@ -42,17 +42,14 @@ pub fn rebind(our_dlsym: usize) {
 
 /// Crosses an edge of a take, unless HSA has not started.
 pub fn cross(edge: Edge) -> Option<Outcome> {
-    let tracer = TRACER.get().filter(|_| is_following())?;
-    let next_call = || tracer.calls.load(Ordering::Relaxed) + 1;
-    Some(tracer.tracker.runtime.before_call(|| tracer.tracker.cross_now(edge, next_call)))
+    let tracer = tracer().filter(|_| is_following())?;
+    Some(tracer.tracker.runtime.before_call(|| tracer.tracker.cross_now(edge)))
 }
 
 /// Waits for the work of a take that has stopped, and records it.
 pub fn drain() {
-    let Some(tracer) = TRACER.get() else { return };
-    tracer.collect();
-    while !tracer.has_collected_all() {
+    let Some(tracer) = tracer() else { return };
+    while !tracer.are_gpus_idle() {
         std::thread::sleep(POLL);
-        tracer.collect();
     }
 }

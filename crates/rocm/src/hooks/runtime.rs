@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use gpureel_format::event::{Call, Memory};
 use gpureel_format::fact::Library as LibraryFact;
@@ -265,6 +266,8 @@ fn for_hip(stream: Raw) -> Raw {
 }
 
 impl Runtime for Amd {
+    const CAN_ALIAS_MEMORY: bool = false;
+
     #[inline]
     fn any_graph_recording(&self) -> bool {
         self.recording.load(Ordering::Acquire) > 0
@@ -284,6 +287,12 @@ impl Runtime for Amd {
     unsafe fn wait_for(&self, context: &Context) -> Outcome {
         // SAFETY: it takes no argument.
         self.within(context, |hip| checked(unsafe { hip.hipDeviceSynchronize() }))
+    }
+
+    /// HIP is not asked, since by the time a process exits it has lost its thread's state.
+    unsafe fn wait_at_most(&self, _: &Context, _: &[Raw], patience: Duration) -> bool {
+        let Some(tracer) = super::tracer() else { return false };
+        wait_until(patience, || tracer.are_gpus_idle())
     }
 
     unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome {

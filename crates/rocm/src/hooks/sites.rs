@@ -4,12 +4,11 @@
 //! thunk of ours, and HSA's table is filled with them.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpureel_format::Text;
-use gpureel_probe::Session;
 
+use super::Tracer;
 use super::requests::{self, Treatment};
 use super::signature::{Place, Signature};
 use super::tables::{HIP, SITES};
@@ -24,11 +23,11 @@ pub struct Site {
     pub returns_status: bool,
     /// The function that ours stands in for, or 0 until it is known.
     pub real: AtomicUsize,
-    details: OnceLock<Details>,
 }
 
 /// What is worked out at a function's first call.
 pub struct Details {
+    pub site: &'static Site,
     pub name: Text,
     pub signature: (Signature, Text),
     pub treatment: Treatment,
@@ -44,22 +43,7 @@ impl Site {
         signature: &'static str,
         returns_status: bool,
     ) -> Site {
-        Site { symbol, name, signature, returns_status, real: AtomicUsize::new(0), details: OnceLock::new() }
-    }
-
-    #[inline]
-    pub fn details(&self, session: &Session) -> &Details {
-        self.details.get_or_init(|| {
-            let signature = Signature::parse(self.signature);
-            Details {
-                name: session.intern(requests::source_name(self.name).as_bytes()),
-                treatment: requests::treatment(self.name).unwrap_or(Treatment::TIMED),
-                per_thread: self.name.ends_with("_spt"),
-                stream: signature.find(&["stream", "hStream"]),
-                stop_event: signature.find(&["stopEvent"]),
-                signature: (signature, session.intern(self.signature.as_bytes())),
-            }
-        })
+        Site { symbol, name, signature, returns_status, real: AtomicUsize::new(0) }
     }
 
     /// The function that ours stands in for: another tool's, if one is preloaded after us, or else HIP's.
@@ -71,6 +55,26 @@ impl Site {
                 .inspect(|&found| self.real.store(found, Ordering::Release)),
             known => Some(known),
         }
+    }
+}
+
+impl Tracer {
+    /// Those of the site at a place in the table.
+    #[inline]
+    pub(super) fn details(&self, place: usize) -> &Details {
+        self.details[place].get_or_init(|| {
+            let site = &SITES[place];
+            let signature = Signature::parse(site.signature);
+            Details {
+                site,
+                name: self.session.intern(requests::source_name(site.name).as_bytes()),
+                treatment: requests::treatment(site.name).unwrap_or(Treatment::TIMED),
+                per_thread: site.name.ends_with("_spt"),
+                stream: signature.find(&["stream", "hStream"]),
+                stop_event: signature.find(&["stopEvent"]),
+                signature: (signature, self.session.intern(site.signature.as_bytes())),
+            }
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! What HSA's tables are changed to, when it loads us as a tool.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use gpureel_format::DeviceId;
@@ -11,9 +11,9 @@ use super::owners::Owners;
 use super::queues::{self, Queue};
 use super::tables::{HSA_AMD, HSA_CORE, SITES};
 use super::transfers::{HsaCopy, around_copy};
-use super::{Tracer, arrays, hook, kfd, shield, sites, start};
+use super::{Tracer, arrays, faults, hook, kfd, shield, sites, start};
 use crate::agents::Agent;
-use crate::api::{Hsa, Raw, Status};
+use crate::api::{Hsa, QueueErrorHandler, Raw, Status};
 
 /// A table of functions, which follow its version.
 #[repr(C)]
@@ -41,6 +41,8 @@ const COOPERATIVE: u32 = 2;
 
 /// The GPUs, in HSA's order.
 static AGENTS: Mutex<Vec<Raw>> = Mutex::new(Vec::new());
+/// Whether there are any. A fork child can read this, and not a lock.
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// The place in [`SITES`] and the address of every slot that is known.
 ///
@@ -96,8 +98,8 @@ static INTERCEPT_CREATE: AtomicUsize = AtomicUsize::new(0);
 static INTERCEPT_REGISTER: AtomicUsize = AtomicUsize::new(0);
 
 replacements! {
-    fn hsa_queue_create(agent: Raw, size: u32, kind: u32, on_error: usize, data: usize, private: u32, group: u32, queue: *mut Raw) -> Status, real {
-        type Create = unsafe extern "C" fn(Raw, u32, u32, usize, usize, u32, u32, *mut Raw) -> Status;
+    fn hsa_queue_create(agent: Raw, size: u32, kind: u32, on_error: Option<QueueErrorHandler>, data: usize, private: u32, group: u32, queue: *mut Raw) -> Status, real {
+        type Create = unsafe extern "C" fn(Raw, u32, u32, Option<QueueErrorHandler>, usize, u32, u32, *mut Raw) -> Status;
         type Register = unsafe extern "C" fn(Raw, *const (), *mut Queue) -> Status;
         thread_local!(static CREATING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
         let found = shield(|tracer| tracer.device_of_agent(agent).zip(tracer.tracker.runtime.hsa())).flatten();
@@ -107,6 +109,7 @@ replacements! {
         unsafe {
             let create = std::mem::transmute::<usize, Create>(INTERCEPT_CREATE.load(Ordering::Acquire));
             let register = std::mem::transmute::<usize, Register>(INTERCEPT_REGISTER.load(Ordering::Acquire));
+            let (on_error, data) = faults::recording_first(on_error, data);
             let status = create(agent, size, kind, on_error, data, private, group, queue);
             CREATING.set(false);
             if status == 0 {
@@ -143,11 +146,11 @@ replacements! {
 
     fn hsa_signal_store_relaxed | hsa_signal_store_screlease | hsa_signal_silent_store_relaxed
         | hsa_signal_silent_store_screlease(signal: Raw, value: i64), real {
-        hook(|tracer| tracer.signal_ending(signal));
+        shield(|tracer| tracer.signal_ending(signal));
         real()
     }
     fn hsa_signal_destroy(signal: Raw) -> Status, real {
-        hook(|tracer| tracer.signal_ending(signal));
+        shield(|tracer| tracer.signal_ending(signal));
         real()
     }
     fn hsa_shut_down() -> Status, real {
@@ -215,7 +218,7 @@ replacements! {
 
 /// Whether HSA has loaded us, and has a GPU.
 pub(super) fn is_installed() -> bool {
-    !lock(&AGENTS).is_empty()
+    IS_INSTALLED.load(Ordering::Acquire)
 }
 
 impl Tracer {
@@ -265,14 +268,9 @@ impl Tracer {
                 hsa.hsa_amd_profiling_async_copy_enable(true);
             }
         }
-        if self.session.wants_ops() {
-            hsa.on_fault(Box::new(|what| {
-                shield(|tracer| tracer.session.fault(what));
-                // The process is about to end, perhaps before the call that made the faulting launch has returned.
-                std::thread::sleep(std::time::Duration::from_millis(200));
-            }));
-        }
+        faults::listen(hsa);
         let agents = Vec::from_iter(Agent::all(hsa).iter().map(|agent| agent.raw));
+        IS_INSTALLED.store(!agents.is_empty(), Ordering::Release);
         if std::mem::replace(&mut *lock(&AGENTS), agents).is_empty() {
             self.describe_devices(hsa);
         }

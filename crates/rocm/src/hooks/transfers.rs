@@ -13,6 +13,10 @@ use super::runtime::Amd;
 use super::{Tracer, hook};
 use crate::api::{Raw, Status};
 
+/// Whether HIP leaves it to threads of its own to submit work, after the call has returned.
+pub static IS_DISPATCH_DEFERRED: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|value| value == "0"));
+
 /// A kind of memory, and its GPU.
 pub type Side = (Memory, Option<DeviceId>);
 
@@ -93,13 +97,11 @@ impl Tracer {
     /// Records what a call has copied without submitting anything. ROCm 5 makes small copies with the CPU, where
     /// that can reach device memory. The call may have waited for other work too, so the copy has no duration.
     pub(super) fn copied_by_host(&self, current: &Current, event: &Call) {
-        static IS_DEFERRED: LazyLock<bool> =
-            LazyLock::new(|| std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|it| it == "0"));
         let left = *lock(&current.transfer);
         let Some(device) = event.device.filter(|_| left.bytes > 0) else { return };
         let is_on_gpu =
             [left.from.0, left.to.0].iter().any(|it| matches!(it, Memory::Device | Memory::Array));
-        if is_on_gpu && !*IS_DEFERRED && !self.session.settings().host_only {
+        if is_on_gpu && !*IS_DISPATCH_DEFERRED && !self.session.settings().host_only {
             let end = event.start.after(event.duration);
             self.finished(
                 left.copy(Origin { device, stream: current.stream, call: current.id, enqueued: end }),

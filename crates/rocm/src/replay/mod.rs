@@ -8,6 +8,7 @@
 
 mod backings;
 mod compile;
+mod cooperative;
 mod faults;
 mod locate;
 mod managed;
@@ -22,8 +23,9 @@ use gpureel_format::{ARRAY_ADDRESSES, Patch};
 use gpureel_replay::{Arguments, Backend, BackendError, End, Gpu, Ordinal, Side, aligned, c_name};
 
 use self::backings::{Backing, Backings};
-use self::faults::Listener;
-pub use self::locate::find_hip;
+use self::cooperative::Twins;
+use self::faults::{Listener, OnFault};
+pub use self::locate::{RecordedHip, find_hip};
 use self::textures::Textures;
 use crate::agents::{self, Agent};
 use crate::api::{self, HSA_LIBRARY, Hip, Hsa, Raw, Status, checked, output};
@@ -54,20 +56,17 @@ pub struct Rocm {
     reserved: Vec<Range<u64>>,
     backings: Backings,
     textures: Textures,
+    twins: Twins,
     staging: (usize, usize),
     arguments: Arguments,
 }
 
 impl Rocm {
-    /// Reserves `used`, the rising ranges of a [`Plan`](gpureel_replay::Plan), and starts HIP: the copy at the
-    /// `recorded` path, if there is one. Nothing else in the process may have used it.
+    /// Reserves `used`, the rising ranges of a [`Plan`](gpureel_replay::Plan), and starts HIP: if it can, the
+    /// `recorded` copy. Nothing else in the process may have used it.
     ///
-    /// HSA ends the process at a memory fault, where no call could report it. So `on_fault` is called first.
-    pub fn open(
-        used: &[Range<u64>],
-        recorded: &[u8],
-        on_fault: Box<dyn Fn(&str) + Send + Sync>,
-    ) -> Result<Rocm> {
+    /// ROCm ends the process at a fault, where no call could report it. So `on_fault` is called first.
+    pub fn open(used: &[Range<u64>], recorded: RecordedHip<'_>, on_fault: OnFault) -> Result<Rocm> {
         let reserved = aligned(used, PAGE_BYTES, false);
         for range in &reserved {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
@@ -120,6 +119,7 @@ impl Rocm {
             reserved,
             backings: Backings::default(),
             textures: Textures::default(),
+            twins: Twins::default(),
             staging: (0, 0),
             arguments: Arguments::default(),
         })
@@ -294,7 +294,9 @@ impl Backend for Rocm {
         // HIP takes no length, and goes on reading the code for as long as the module is loaded.
         let code = [code, &[0; 64]].concat().leak();
         managed::hide_variables(code);
-        Ok(Owned(on!(self, gpu, hipModuleLoadData(_, code.as_ptr()))?, gpu))
+        let module = on!(self, gpu, hipModuleLoadData(_, code.as_ptr()))?;
+        self.twins.add_module(module, code);
+        Ok(Owned(module, gpu))
     }
 
     fn load_scan(&mut self, gpu: Ordinal) -> Result<Owned> {
@@ -323,6 +325,7 @@ impl Backend for Rocm {
         let c_name = c_name(name)?;
         let function =
             on!(self, gpu, hipModuleGetFunction(_, module, c_name.as_ptr())).map_err(|it| it.naming(name))?;
+        self.twins.add_function(function, module, c_name);
         Ok((Owned(function, gpu), parameters))
     }
 
@@ -334,6 +337,7 @@ impl Backend for Rocm {
         let (c_name, mut bytes) = (c_name(name)?, 0);
         let address = on!(self, gpu, hipModuleGetGlobal(_, &raw mut bytes, module, c_name.as_ptr()))
             .map_err(|it| it.naming(name))?;
+        self.twins.add_variable(module, c_name, address..address + bytes);
         Ok(address..address + bytes)
     }
 
@@ -488,9 +492,7 @@ impl Backend for Rocm {
             ([[1, 0, 0, 0]], [])
                 if self.hip.library.symbol(c"hipModuleLaunchCooperativeKernel").is_none() =>
             {
-                return Err(refused(
-                    "this HIP cannot launch a module's kernel cooperatively; replay with ROCm 6 or later",
-                ));
+                return self.launch_twin(&Owned(stream, gpu), *kernel, launch, pointers);
             }
             ([[1, 0, 0, 0]], []) => {
                 let ([x, y, z], shared) = (launch.grid, launch.shared_bytes);

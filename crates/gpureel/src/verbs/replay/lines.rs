@@ -64,6 +64,7 @@ pub fn verdict(report: &Report) -> String {
             format!("unverified: a dry run executes nothing; a replay has {launches} and {checks}")
         }
         _ if report.launches == 0 => format!("unverified: no kernel ran, though {checks} matched"),
+        _ if report.checks > 0 => format!("unverified: {ran}, but no check comes after the swapped kernel"),
         _ => format!("unverified: {ran}, but there was no copy to the host that could be checked"),
     }
 }

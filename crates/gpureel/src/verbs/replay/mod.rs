@@ -257,7 +257,7 @@ fn runs(workers: &Workers, reel: &Reel, plan: &Plan, part: Part, args: &Args) ->
             )
         };
         baseline_ns = report.times_ns;
-        report = measure(Job { swaps, ..job }).with_context(advice)?;
+        report = measure(Job { swaps, host_writes: Some(report.host_writes), ..job }).with_context(advice)?;
     }
     Ok(Report {
         baseline_ns,
