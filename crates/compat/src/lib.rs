@@ -15,11 +15,12 @@ mod tracesmith;
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use gpureel_format::Reel;
+use gpureel_output::Request;
 
 /// What a stand-in needs of the command that runs it.
 pub trait Host {
@@ -42,7 +43,7 @@ pub trait Host {
 }
 
 /// A program to record.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Program {
     /// Record this running process, whose copy of our library has started us
     #[arg(long, value_name = "PID", hide = true)]
@@ -50,6 +51,13 @@ pub struct Program {
     /// The program to run, and its arguments
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+impl Program {
+    /// An output that is overwritten without asking, as the original tools do, unless the command line names it.
+    fn output_request(&self, path: &Path) -> Request {
+        Request::new(path, true).protecting_command(&self.command)
+    }
 }
 
 /// A stand-in, with its arguments.

@@ -8,8 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use gpureel_format::event::{Call, Event, Kernel};
 use gpureel_format::{DeviceId, Reel, Text};
-use gpureel_interop::ctf::{Class, Trace, Type, Value};
-use gpureel_interop::export::{Item, Name, Recent, Source, WHOLE, output};
+use gpureel_interop::ctf::{self, Class, Trace, Type, Value};
+use gpureel_interop::export::{Item, Name, Recent, Source, WHOLE};
+use gpureel_output::{Entry, OutputDirectory, private};
 use gpureel_timeline::Direction;
 
 use crate::{Host, Program};
@@ -55,15 +56,32 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     };
     let folder = args.directory.join("CTF_trace");
     let cannot_write = || format!("cannot write {}", folder.display());
-    std::fs::create_dir_all(&args.directory).with_context(cannot_write)?;
+    private::create_directories(&args.directory).with_context(cannot_write)?;
+    let request = args.program.output_request(&folder);
+    let directory = OutputDirectory::reserve(&request, is_plugins).with_context(cannot_write)?;
     let apis = [(layers.hsa, "--api=hsa"), (layers.kfd, "--api=kfd"), (true, "--arguments")];
     let flags =
         ["trace"].into_iter().chain(apis.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag));
     host.record(&Vec::from_iter(flags), args.program, &|reel| {
-        write(reel, &folder, layers).with_context(cannot_write)?;
+        directory.write_whole(|draft| write(reel, draft, layers)).with_context(cannot_write)?;
         host.say(&format!("wrote {}", folder.display()));
         Ok(())
     })
+}
+
+/// Whether an entry of `CTF_trace` has one of the names that the plugin gives its files.
+fn is_plugins(entry: &Entry<'_>) -> bool {
+    let name = entry.relative.to_string_lossy();
+    let is_number = |word: &str| word.parse::<u64>().is_ok();
+    let is_stream = match Vec::from_iter(name.split('_'))[..] {
+        ["strings", "association", "stream"] | ["metrics", "stream"] => true,
+        [pid, "hip" | "hsa", "api" | "activity", part] | [pid, "kernel", "events", part] => {
+            is_number(pid) && is_number(part)
+        }
+        [pid, "kfd", "api", thread, part] => [pid, thread, part].into_iter().all(is_number),
+        _ => false,
+    };
+    is_stream && !entry.is_directory || ctf::is_metadata(entry)
 }
 
 const HIP_ACTIVITY: usize = 0;
@@ -132,13 +150,6 @@ struct Writer<'a> {
 }
 
 fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_interop::Result<()> {
-    output::directory(folder, true, |path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        path.is_file()
-            && ["metadata", "_stream", "_api_", "_activity_", "_kernel_events_"]
-                .iter()
-                .any(|part| name.contains(part))
-    })?;
     let (source, trace) = (&Source::new(reel, WHOLE), Trace::new(folder, classes()));
     trace.describe(
         0,
@@ -146,6 +157,8 @@ fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_interop::Result<
             ("domain", "bare"),
             ("tracer_name", "barectf"),
             ("simulated", &source.coverage.simulated.to_string()),
+            ("complete", &source.coverage.complete.to_string()),
+            ("lost_events", &source.coverage.lost_events.map_or("unknown".into(), |lost| lost.to_string())),
         ],
     )?;
     let (functions, threads, queue_indices) = Default::default();

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,6 +12,7 @@ use gpureel_format::Reel;
 use gpureel_interop::export::rtg::{self, Options};
 use gpureel_interop::export::{Source, WHOLE};
 use gpureel_interop::rtg::Caller;
+use gpureel_output::{OutputFile, private};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Host, Program, switch, variable};
@@ -108,7 +108,14 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
     } else if arguments {
         flags.push("--arguments");
     }
-    host.record(&flags, program, &|reel| {
+    let is_preloaded = variable("LD_PRELOAD").is_some_and(|libraries| libraries.contains("rtg_tracer"));
+    if program.adopt.is_some() && !is_preloaded && !is_hcc {
+        host.say(
+            "as a tool of HSA, this misses the first call to HIP and the calls of libraries that load later; \
+             `gpureel compat rtg_tracer PROGRAM` misses none",
+        );
+    }
+    host.record(&flags, program.clone(), &|reel| {
         let kept = RefCell::new(BTreeSet::new());
         let keeps_call = &|name: &str| match name.starts_with("hsa_") {
             true => hsa.passes(name),
@@ -125,7 +132,7 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
             copies,
             demangle,
         };
-        let files = write(&Source::new(reel, WHOLE), &options, is_hcc)?;
+        let files = write(&Source::new(reel, WHOLE), &options, is_hcc, &program)?;
         kept.take().iter().for_each(|name| host.say(&format!("kept {name}")));
         files.iter().for_each(|file| host.say(&format!("wrote {}", file.display())));
         Ok(())
@@ -141,29 +148,54 @@ fn monotonic_zero(reel: &Reel) -> u64 {
     now(ClockId::Monotonic).saturating_sub(now(ClockId::Realtime).saturating_sub(started))
 }
 
-fn create(path: &Path) -> io::Result<BufWriter<File>> {
-    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
-    file.map(BufWriter::new)
-        .map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))
+type Log = BufWriter<OutputFile>;
+
+fn create(path: &Path, program: &Program) -> io::Result<Log> {
+    let reserve = || {
+        path.parent().map_or(Ok(()), private::create_directories)?;
+        OutputFile::reserve(&program.output_request(path))
+    };
+    let output =
+        reserve().map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))?;
+    Ok(BufWriter::new(output))
+}
+
+fn commit(log: Log) -> gpureel_output::Result<()> {
+    log.into_inner().map_err(|failure| failure.into_error())?.commit()
 }
 
 /// Gives the files that it wrote.
-fn write(source: &Source<'_>, options: &Options<'_>, is_hcc: bool) -> Result<Vec<PathBuf>> {
+fn write(
+    source: &Source<'_>,
+    options: &Options<'_>,
+    is_hcc: bool,
+    program: &Program,
+) -> Result<Vec<PathBuf>> {
     let naming = Naming::new(is_hcc);
     let pid = source.reel.facts().processes.first().context("no process was recorded")?.pid;
     // There is a file even if the variables leave nothing to put in it.
-    let first = naming.path(Caller { pid, tid: pid.into() });
-    let mut out = create(&first)?;
+    let first_path = naming.path(Caller { pid, tid: pid.into() });
+    let mut first = create(&first_path, program)?;
+    rtg::write_coverage(source, &mut first)?;
     if is_hcc {
-        rtg::profile(source, options, &mut out)?;
-        out.flush()?;
-        return Ok(vec![first]);
+        rtg::profile(source, options, &mut first)?;
     }
-    let mut files = BTreeMap::from([(first, out)]);
-    rtg::lines(source, options, |caller, line| match files.entry(naming.path(caller)) {
-        Entry::Occupied(file) => file.into_mut().write_all(line),
-        Entry::Vacant(entry) => create(entry.key()).and_then(|file| entry.insert(file).write_all(line)),
-    })?;
-    files.values_mut().try_for_each(Write::flush)?;
-    Ok(files.into_keys().collect())
+    let mut logs = BTreeMap::from([(first_path, first)]);
+    if !is_hcc {
+        rtg::lines(source, options, |caller, line| {
+            let log = match logs.entry(naming.path(caller)) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let log = create(entry.key(), program)?;
+                    entry.insert(log)
+                }
+            };
+            log.write_all(line)
+        })?;
+    }
+    let paths = logs.keys().cloned().collect();
+    for (path, log) in logs {
+        commit(log).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(paths)
 }

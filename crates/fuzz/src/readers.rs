@@ -2,6 +2,7 @@
 
 use gpureel_format::{ProcessId, Reel, Select};
 use gpureel_interop::export::{self, Format, Source, WHOLE};
+use gpureel_output::Request;
 use gpureel_timeline::model::Selection;
 use gpureel_timeline::{
     Dependencies, Diff, Entry, Job, Labels, Overview, PendingArguments, Strips, Summary, names,
@@ -54,7 +55,7 @@ fn report(reel: Reel) -> bool {
 pub fn exported(reel: &Reel, format: Format) -> Option<Vec<u8>> {
     let folder = tempfile::tempdir().expect("a temporary directory can be made");
     let path = folder.path().join("out");
-    export::write(&[Source::new(reel, WHOLE)], format, &path, false).ok()?;
+    export::write(&[Source::new(reel, WHOLE)], format, &Request::new(&path, false)).ok()?;
     Some(std::fs::read(path).unwrap_or_default())
 }
 

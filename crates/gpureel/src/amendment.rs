@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use gpureel_format::event::{Event, Kernel};
 use gpureel_format::{ProcessId, Reel, Select};
-use gpureel_interop::drafts;
-use tempfile::NamedTempFile;
+use gpureel_output::{OutputFile, Request};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -21,53 +20,49 @@ pub struct Args {
     force: bool,
 }
 
-pub struct Amendment {
-    draft: NamedTempFile,
-    pub path: PathBuf,
-}
+pub struct Amendment(OutputFile);
 
 impl Args {
     pub fn is_given(&self) -> bool {
         self.output.is_some()
     }
 
-    pub fn of(&self, capture: &Path) -> Result<Amendment> {
+    /// `reel` is what has been read from `capture`.
+    pub fn of(&self, capture: &Path, reel: &Reel) -> Result<Amendment> {
         let Some(path) = &self.output else {
-            let advice = || format!("cannot add to {}; name another file with -o", capture.display());
-            // It has been read already, so if it does not open here, that was through a conversion.
-            return Reel::open(capture)
-                .map_err(|_| anyhow!("it is not a plain .reel file"))
-                .and_then(|_| Amendment::in_place(capture))
-                .with_context(advice);
+            return Amendment::in_place(capture, reel)
+                .with_context(|| format!("cannot add to {}; name another file with -o", capture.display()));
         };
-        let name = path.display();
-        ensure!(
-            self.force || !path.exists(),
-            "{name} exists; overwrite it with --force, or name another file with -o"
-        );
-        Amendment::at(path.clone()).with_context(|| format!("cannot write {name}"))
+        let request = Request::new(path, self.force)
+            .protecting("the capture itself; leave out -o to add to it", [capture]);
+        let output =
+            OutputFile::reserve(&request).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Amendment(output))
     }
 }
 
 impl Amendment {
-    fn at(path: PathBuf) -> Result<Amendment> {
-        Ok(Amendment { draft: drafts::file_for(&path, true)?, path })
+    /// `reel` is what has been read from `path`.
+    pub fn in_place(path: &Path, reel: &Reel) -> Result<Amendment> {
+        let output = OutputFile::in_place(path)?;
+        // It has been read already, so if it does not open here, that was through a conversion.
+        let current = Reel::open(path).map_err(|_| anyhow!("it is not a plain .reel file"))?;
+        ensure!(
+            current.size() == reel.size() && current.facts().recording == reel.facts().recording,
+            gpureel_output::Error::Changed
+        );
+        // The new version would have an index, and so would pass for complete.
+        ensure!(reel.is_closed(), "it was cut short");
+        Ok(Amendment(output))
     }
 
-    pub fn in_place(path: &Path) -> Result<Amendment> {
-        let permissions = path.metadata()?.permissions();
-        ensure!(!permissions.readonly(), "it is read-only");
-        let amendment = Amendment::at(if path.is_symlink() { path.canonicalize()? } else { path.into() })?;
-        amendment.draft.as_file().set_permissions(permissions)?;
-        Ok(amendment)
-    }
-
-    pub fn finish(self, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-        let Amendment { draft, path } = self;
-        write(draft.as_file())
-            .and_then(|()| Ok(draft.as_file().sync_all()?))
-            .and_then(|()| Ok(draft.persist(&path).map(drop)?))
-            .with_context(|| format!("cannot write {}", path.display()))
+    /// Gives the path of the file that has the results.
+    pub fn finish(self, write: impl FnOnce(&File) -> Result<()>) -> Result<PathBuf> {
+        let path = self.0.path().to_owned();
+        write(self.0.file())
+            .and_then(|()| Ok(self.0.commit()?))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
     }
 }
 

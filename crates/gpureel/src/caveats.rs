@@ -46,5 +46,9 @@ pub fn left_out(coverage: &Coverage) -> impl Iterator<Item = String> {
         (coverage.cut, "all but a stretch of time (--from, --to)"),
     ];
     let others = others.into_iter().filter(|it| it.0).map(|it| it.1.into());
-    (coverage.earlier_events > 0).then(earlier).into_iter().chain(others)
+    let other_ranks = coverage.partial_job.map(|job| {
+        let [ranks, world_size] = [job.ranks, job.world_size].map(|count| units::count(count.into()));
+        format!("the rest of the job: these are {ranks} of {world_size} ranks")
+    });
+    (coverage.earlier_events > 0).then(earlier).into_iter().chain(others).chain(other_ranks)
 }

@@ -7,13 +7,26 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use gpureel_output::{Entry, OutputFile, Request, private};
+
+/// The file that describes a trace.
+pub const METADATA: &str = "metadata";
+const SIGNATURE: &str = "/* CTF 1.8 */";
 const MAGIC: u32 = 0xc1fc_1fc1;
 const PACKET_HEADER_BYTES: usize = 52;
 const PACKET_BYTES: usize = 16 << 10;
+
+/// Whether an entry of a directory is a trace's metadata, and not another file with that name.
+pub fn is_metadata(entry: &Entry<'_>) -> bool {
+    let mut head = [0; SIGNATURE.len()];
+    entry.relative == Path::new(METADATA)
+        && File::open(entry.path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && head == SIGNATURE.as_bytes()
+}
 
 /// The type of a field. Integers are aligned to their size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,7 +135,7 @@ impl Trace {
 
     /// Writes `metadata`, in place of any earlier one. `zero_unix_ns` is the wall-clock time of time zero.
     pub fn describe(&self, zero_unix_ns: u64, environment: &[(&str, &str)]) -> io::Result<()> {
-        let mut text = String::from("/* CTF 1.8 */\n\n");
+        let mut text = format!("{SIGNATURE}\n\n");
         let (word, time) = (
             "integer { size = 64; align = 8; }",
             "integer { size = 64; align = 8; map = clock.default.value; }",
@@ -156,10 +169,11 @@ impl Trace {
             }
             text.push_str("\t};\n};\n");
         }
-        // Readers pass over hidden files, and may be reading now.
-        let draft = self.directory.join(".metadata");
-        fs::write(&draft, text)?;
-        fs::rename(draft, self.directory.join("metadata"))
+        // Readers may be reading now. They pass over the draft, which is hidden.
+        let request = Request::new(self.directory.join(METADATA), true);
+        let output = OutputFile::reserve(&request).map_err(io::Error::other)?;
+        output.file().write_all(text.as_bytes())?;
+        output.commit().map_err(io::Error::other)
     }
 
     /// Adds an event, after any that were waiting for a time up to its own. A stream's files are numbered
@@ -203,7 +217,7 @@ impl Trace {
             } else {
                 format!("{stream}{}", parts.len())
             };
-            let file = File::create_new(self.directory.join(name))?;
+            let file = private::create_new(&self.directory.join(name))?;
             parts.push(Part { file, packet: vec![0; PACKET_HEADER_BYTES], first: time, last: time });
         }
         let place = fit.unwrap_or(parts.len() - 1);

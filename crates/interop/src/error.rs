@@ -12,8 +12,8 @@ pub enum Error {
     Sqlite(rusqlite::Error),
     #[error("{0}")]
     Parquet(#[from] parquet::errors::ParquetError),
-    #[error("it exists; overwrite it with --force, or name another with -o")]
-    Exists,
+    #[error(transparent)]
+    Output(#[from] gpureel_output::Error),
     #[error("{0}")]
     Invalid(String),
     #[error("it is past a limit of this reader: {0}")]

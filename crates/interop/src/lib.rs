@@ -4,8 +4,8 @@
 //! every format. Both directions stream: memory grows with a file's distinct names, not with its events.
 #![forbid(unsafe_code)]
 
+pub mod coverage_mark;
 pub mod ctf;
-pub mod drafts;
 mod error;
 pub mod export;
 pub mod import;
@@ -15,3 +15,4 @@ mod sorter;
 pub mod sql;
 
 pub use error::{Error, Result};
+use gpureel_output::drafts;

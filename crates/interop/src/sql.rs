@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gpureel_format::Reel;
-use gpureel_timeline::{Coverage, LossByCause};
+use gpureel_timeline::{Coverage, LossByCause, PartialJob};
 use rusqlite::Connection;
 use rusqlite::limits::Limit;
 pub use rusqlite::types::ValueRef as Value;
@@ -80,6 +80,12 @@ impl Database {
                     windowed: row.get("windowed")?,
                     instrumented: row.get("instrumented")?,
                     simulated: row.get(3)?,
+                    // An export by an earlier release has neither column.
+                    partial_job: (row
+                        .get("partial_job_ranks")
+                        .ok()
+                        .zip(row.get("partial_job_world_size").ok()))
+                    .map(|(ranks, world_size)| PartialJob { ranks, world_size }),
                 })
             },
         )?)

@@ -63,6 +63,8 @@ pub struct Ready {
     pub socket: String,
     /// Whether the output did not exist before.
     pub created: bool,
+    /// Where the recording is until it replaces an old file.
+    pub draft: Option<OsString>,
 }
 
 /// Why the recorder cannot begin.
@@ -143,6 +145,8 @@ pub enum News {
 pub struct Outcome {
     /// The size of the file, or `None` if the output was left as it was.
     pub file_bytes: Option<u64>,
+    /// Whether the recording was dropped for an old file, because the program failed before any GPU work.
+    pub kept_old_file: bool,
     /// How many kernels ran.
     pub kernels: u64,
     /// How many copies.

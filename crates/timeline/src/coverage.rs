@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use gpureel_format::fact::Fact;
 use gpureel_format::{ProcessId, Reel};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Labels;
 
 /// What a file lacks, and whether its times are real. Every report carries this.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
     /// Whether everything that was to be recorded is either in the file or counted as lost.
     pub complete: bool,
@@ -32,10 +33,31 @@ pub struct Coverage {
     pub instrumented: bool,
     /// Whether any GPU is the simulated one, whose times say nothing about hardware.
     pub simulated: bool,
+    /// `None` unless it holds several of a job's ranks, and not all.
+    pub partial_job: Option<PartialJob>,
+}
+
+/// How much of a distributed job a file, or a set of files, holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartialJob {
+    /// How many different ranks are here.
+    pub ranks: u32,
+    /// How many the job had.
+    pub world_size: u32,
+}
+
+impl PartialJob {
+    /// A trace of one rank alone does not pass for its job, so it needs no caveat.
+    fn of(reel: &Reel) -> Option<PartialJob> {
+        let facts = &reel.facts().ranks;
+        let ranks = HashSet::<u32>::from_iter(facts.iter().map(|fact| fact.rank)).len() as u32;
+        let world_size = facts.iter().map(|fact| fact.world_size).max()?;
+        (2..world_size).contains(&ranks).then_some(PartialJob { ranks, world_size })
+    }
 }
 
 /// The events that were lost for one reason.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LossByCause {
     /// The reason.
     pub cause: String,
@@ -72,15 +94,29 @@ impl Coverage {
             windowed: omissions.iter().any(|it| it.windowed),
             instrumented: omissions.iter().any(|it| it.instrumented),
             simulated: reel.facts().devices.iter().any(|device| device.simulated),
+            partial_job: PartialJob::of(reel),
         };
         coverage.lost_events = coverage.complete.then_some(coverage.counted_losses());
         coverage
+    }
+
+    /// Whether it has all of its processes' run, at their own speed.
+    pub fn is_whole(&self) -> bool {
+        let is_part =
+            self.earlier_events > 0 || self.host_only || self.dropped_calls || self.cut || self.windowed;
+        self.lost_events == Some(0) && !is_part && !self.instrumented
     }
 
     /// The events known to be lost. A file that is not complete may lack more.
     pub fn counted_losses(&self) -> u64 {
         self.losses.iter().fold(0, |sum, loss| sum.saturating_add(loss.events))
     }
+}
+
+/// The facts that a rewritten copy of a file takes over. The copy gets an index even if the file was cut short before
+/// its own, so the recording's end is then left out, and the copy stays incomplete.
+pub fn facts_to_copy(reel: &Reel) -> impl Iterator<Item = Fact<'static>> + '_ {
+    reel.facts().iter().filter(|fact| reel.is_closed() || !matches!(fact, Fact::End(_)))
 }
 
 /// Why a file is incomplete for the processes that matter, apart from its failures.

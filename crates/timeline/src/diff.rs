@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::tally::add;
-use crate::{Coverage, Summary};
+use crate::{Coverage, Iterations, Summary};
 
 /// What became of something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -36,7 +36,7 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(name: String, [before_ns, after_ns]: [u64; 2], calls: Option<[u64; 2]>) -> Change {
+    pub(crate) fn new(name: String, [before_ns, after_ns]: [u64; 2], calls: Option<[u64; 2]>) -> Change {
         let trend = match calls {
             Some([0, (1..)]) => Trend::Appeared,
             Some([(1..), 0]) => Trend::Gone,
@@ -48,6 +48,13 @@ impl Change {
             (i128::from(after_ns) - i128::from(before_ns)).clamp((-i64::MAX).into(), i64::MAX.into());
         let [before_calls, after_calls] = [0, 1].map(|side| calls.map(|calls| calls[side]));
         Change { name, trend, before_ns, after_ns, change_ns: change as i64, before_calls, after_calls }
+    }
+
+    /// The same change, for one call.
+    pub fn mean(&self) -> Change {
+        let calls = [self.before_calls, self.after_calls].map(Option::unwrap_or_default);
+        let means = [self.before_ns / calls[0].max(1), self.after_ns / calls[1].max(1)];
+        Change::new(self.name.clone(), means, Some(calls))
     }
 }
 
@@ -79,6 +86,8 @@ pub struct Diff {
     pub by_range: Vec<Change>,
     /// Calls on the host.
     pub by_call: Vec<Change>,
+    /// `None` unless the runs repeat the same kernels a different number of times. The totals are then not alike.
+    pub iterations: Option<Iterations>,
 }
 
 /// Each row is a name, a time and a count.
@@ -102,7 +111,7 @@ impl Diff {
         let runs = [before, after];
         let total = |key: &str, figure: fn(&Summary) -> u64| Change::new(key.into(), runs.map(figure), None);
         let (kernel_time_ns, kernels) = (runs.map(|it| it.kernel_time_ns), runs.map(|it| it.counts.kernels));
-        Diff {
+        let mut diff = Diff {
             before: before.coverage.clone(),
             after: after.coverage.clone(),
             totals: vec![
@@ -132,7 +141,20 @@ impl Diff {
             by_call: compare(runs, |run| {
                 run.by_call.iter().map(|it| (it.name.clone(), it.timing.total_ns, it.timing.calls)).collect()
             }),
-        }
+            iterations: None,
+        };
+        diff.iterations = Iterations::of(&diff, runs.map(|run| run.by_device.len() as u64));
+        diff
+    }
+
+    /// Whether the later run is the earlier with its larger part missing: the kernels that had most of the time are
+    /// gone, and no other kernel has appeared or runs more often in their place.
+    pub fn lacks_main_kernels(&self) -> bool {
+        let time_ns = |change: &Change| u128::from(change.before_ns);
+        let gone_ns: u128 =
+            self.by_kernel.iter().filter(|change| change.trend == Trend::Gone).map(time_ns).sum();
+        let all_ns: u128 = self.by_kernel.iter().map(time_ns).sum();
+        gone_ns * 2 > all_ns && self.by_kernel.iter().all(|change| change.after_calls <= change.before_calls)
     }
 
     /// What a gate judges, if it grew by more than this many hundredths of what it was.

@@ -34,6 +34,7 @@ mod diff;
 mod entry;
 mod filter;
 mod frames;
+mod iterations;
 mod job;
 mod labels;
 mod machine;
@@ -55,7 +56,7 @@ pub use advice::{Fault, Finding, Occurrences};
 pub use arguments::{Argument, PendingArguments};
 pub use clocks::ClockRow;
 pub use counts::Counts;
-pub use coverage::{Coverage, LossByCause};
+pub use coverage::{Coverage, LossByCause, PartialJob, facts_to_copy};
 pub use deps::{
     Bound, BoundRow, Contribution, CriticalPath, Dependencies, EdgeInfo, NodeInfo, Path, Predecessors, Step,
 };
@@ -65,6 +66,7 @@ pub use entry::{
 };
 pub use filter::{Filter, Kind};
 pub use frames::FrameInfo;
+pub use iterations::Iterations;
 pub use job::{Alignment, Basis, Job, RankRow, Ranks};
 pub use labels::Labels;
 pub use machine::{DeviceInfo, HostInfo, LinkInfo};

@@ -14,6 +14,18 @@ fn cpp_and_rust_symbols_are_demangled() {
 }
 
 #[test]
+fn a_static_kernel_of_relocatable_code_loses_its_modules_prefix() {
+    let symbol = "__nv_static_25__443fbf6c_8_clock_cu_main__Z14timedReductionPKfPfPl";
+    assert_eq!(demangle(symbol), "timedReduction(float const*, float*, long*)");
+    // The module's own name can hold `_Z`, and a variable's name is not mangled.
+    assert_eq!(demangle("__nv_static_24__443fbf6c_7_a_Z1_cu_main__Z4stepv"), "step()");
+    assert_eq!(demangle("__nv_static_25__443fbf6c_8_clock_cu_main_counter"), "counter");
+    for malformed in ["__nv_static_99__short__Z4stepv", "__nv_static_x", "__nv_static_1_é_"] {
+        assert_eq!(demangle(malformed), malformed);
+    }
+}
+
+#[test]
 fn anything_else_is_left_alone() {
     for name in ["", "f", "triton_poi_fused_add_0", "_Z", "_Z9short", "_Running"] {
         assert_eq!(demangle(name), name);

@@ -18,6 +18,8 @@ impl Document {
     pub(crate) fn contents(&self) -> Value {
         let diff = self.traces.first().zip(self.traces.get(1)).map(|(before, after)| {
             let mut diff = Diff::of(&before.summary, &after.summary);
+            // The page shows only the totals of an iteration.
+            diff.iterations.iter_mut().for_each(|iterations| iterations.by_kernel.clear());
             let lists = [&mut diff.by_kernel, &mut diff.by_memcpy, &mut diff.by_range, &mut diff.by_call];
             let left_out: usize = lists.map(|it| it.drain(it.len().min(MOST_CHANGES)..).len()).iter().sum();
             let short = Vec::from_iter(diff.by_kernel.iter().map(|it| short_kernel_name(&it.name)));

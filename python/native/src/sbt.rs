@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gpureel_interop::export::output::Output;
 use gpureel_interop::sbt::{self, Reader, Writer};
+use gpureel_output::Request;
 use pyo3::prelude::*;
 
 use crate::calls::{ReadError, WriteError};
@@ -79,8 +80,8 @@ fn write(
         let numbers = [0, 0, memory, 0, 0, multiprocessors, 0, 0, 0];
         sbt::Device { id, name: name.into(), vendor: vendor.into(), numbers }
     }));
-    Output::new(path, true, false)?.file(|file| {
-        let mut writer = Writer::new(BufWriter::new(file.as_file()), &metadata, &devices)?;
+    Output::new(&Request::new(path, true))?.file(|file, _| {
+        let mut writer = Writer::new(BufWriter::new(file), &metadata, &devices)?;
         for (kind, time, duration, device, stream, correlation, name, (launch, memory, stack)) in events {
             let name = writer.intern(name.as_bytes());
             let mut frame = |(address, function, file, line): Frame| {

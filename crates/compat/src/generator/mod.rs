@@ -68,7 +68,7 @@ struct Generator<'a> {
 
 pub fn run(args: &Args, host: &dyn Host) -> Result<()> {
     let mut out = io::stdout().lock();
-    let output = Output::new(&args.output, true, false)
+    let output = Output::new(&log::output_request(&args.output, &args.files))
         .with_context(|| format!("cannot write {}", args.output.display()))?;
     writeln!(out, "Writing chrome://tracing output to '{}'", args.output.display())?;
     let (mut failure, mut report) = (None, Default::default());
@@ -83,7 +83,7 @@ pub fn run(args: &Args, host: &dyn Host) -> Result<()> {
             workgroups,
             busy,
         };
-        for file in args.files.iter().filter(|file| **file != args.output) {
+        for file in &args.files {
             writeln!(out, "Parsing '{}'", file.display())?;
             if let Err(error) = generator.file(file, host, &mut out) {
                 failure = Some(error.context(format!("cannot read {}", file.display())));
@@ -121,7 +121,8 @@ impl Generator<'_> {
                 rtg::lines(source, &Options::of(source), |_, line| out.write_all(line))
             })
         };
-        let (mut input, mut bytes): (Input, _) = (log::as_it_is(path)?.map_or_else(convert, Ok)?, Vec::new());
+        let (mut input, mut bytes): (Input, _) =
+            (log::as_it_is(path, host)?.map_or_else(convert, Ok)?, Vec::new());
         while input.line(&mut bytes)?.is_some() {
             let line = String::from_utf8_lossy(&bytes);
             let kind = self.line(&line)?;

@@ -1,6 +1,7 @@
 //! A capture as HIPTracer's database. Its tables are for scripts; a replay reads the capture's own bytes,
 //! which one more table holds.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -10,9 +11,12 @@ use gpureel_format::op::{Op, Parameter};
 use gpureel_format::{Payload, ProcessId, Reel};
 use gpureel_interop::Result;
 use gpureel_interop::export::{Item, Source, WHOLE};
-use gpureel_interop::import::CAPTURE_TABLE;
+use gpureel_interop::import::{CAPTURE_TABLE, open_untrusted};
 use rusqlite::{Connection, Params, params};
 
+use crate::Host;
+
+const SCHEMA: &str = include_str!("schema.sql");
 /// A larger copy's data is in the capture alone.
 const MAX_BLOB_BYTES: u64 = 256 << 20;
 const PIECE_BYTES: usize = 4 << 20;
@@ -24,12 +28,39 @@ struct Writer<'a> {
     launches: HashMap<(ProcessId, u64), i64>,
     /// The rows of the copies to each address with each size, in order.
     uploads: HashMap<(ProcessId, u64, u64), VecDeque<i64>>,
+    /// How many payloads were too large for their columns.
+    oversized: &'a Cell<u64>,
 }
 
-pub fn write(reel: &Reel, path: &Path, tell: &dyn Fn(&str)) -> Result<()> {
+/// The original drops its own tables and makes them again, so it destroys no other table, and no file that is not a
+/// database.
+pub fn may_replace(path: &Path) -> bool {
+    if !path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        return true;
+    }
+    let tables = || -> Result<Vec<String>> {
+        let connection = open_untrusted(path)?;
+        let mut names = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?;
+        Ok(names.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    };
+    let is_ours = |table: &String| {
+        table == CAPTURE_TABLE
+            || table.starts_with("sqlite_")
+            || SCHEMA.contains(&format!("CREATE TABLE {table} ("))
+    };
+    tables().is_ok_and(|tables| tables.iter().all(is_ours))
+}
+
+pub fn write(reel: &Reel, path: &Path, tell: &dyn Fn(&str), host: &dyn Host) -> Result<()> {
     let connection = &Connection::open(path)?;
-    connection.execute_batch(include_str!("schema.sql"))?;
-    let mut writer = Writer { reel, connection, launches: HashMap::new(), uploads: HashMap::new() };
+    connection.execute_batch(SCHEMA)?;
+    let mut writer = Writer {
+        reel,
+        connection,
+        launches: HashMap::new(),
+        uploads: HashMap::new(),
+        oversized: &Cell::new(0),
+    };
     let source = Source::new(reel, WHOLE);
     source.each(|item| match item.event {
         Event::Call(call) => writer.call(item, &call, tell),
@@ -37,6 +68,11 @@ pub fn write(reel: &Reel, path: &Path, tell: &dyn Fn(&str)) -> Result<()> {
     })?;
     source.each(|item| writer.shape(item))?;
     reel.facts().processes.iter().try_for_each(|process| writer.operations(process.id))?;
+    if let count @ 1.. = writer.oversized.get() {
+        host.say(&format!(
+            "{count} of the uploads and code objects are over 256 MiB, so their columns are NULL; a replay has them"
+        ));
+    }
 
     connection.execute_batch(&format!("CREATE TABLE {CAPTURE_TABLE} (Id INTEGER PRIMARY KEY, Data BLOB)"))?;
     let mut pieces = BufWriter::with_capacity(PIECE_BYTES, Pieces(connection));
@@ -133,7 +169,9 @@ impl Writer<'_> {
     /// Adds what only operations have: code, arguments and data.
     fn operations(&mut self, process: ProcessId) -> Result<()> {
         let (reel, mut described) = (self.reel, HashSet::new());
+        let oversized = self.oversized;
         let blob = |payload: Payload<'_>| {
+            oversized.set(oversized.get() + u64::from(payload.size() > MAX_BLOB_BYTES));
             (payload.size() <= MAX_BLOB_BYTES).then(|| reel.payload(payload).ok()).flatten()
         };
         let mut operations = reel.ops(process);

@@ -2,6 +2,7 @@
 
 mod database;
 
+use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -50,7 +51,16 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     let debug = args.debug || switch("HIPTRACER_DEBUG") == Some(true);
     let cannot_write = || format!("cannot write {}", output.display());
     // Better now than after the program has run.
-    Output::new(&output, true, true).with_context(cannot_write)?;
+    let request = args.program.output_request(&output);
+    let reserve = || -> Result<Output> {
+        let reserved = Output::new(&request)?;
+        ensure!(
+            database::may_replace(&output),
+            "it holds something other than a capture of HIPTracer's; remove it, or name another file"
+        );
+        Ok(reserved)
+    };
+    reserve().with_context(cannot_write)?;
 
     if is_memtrace && args.program.adopt.is_some() {
         return Err(host.not_here(
@@ -67,9 +77,8 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     };
     host.record(flags, args.program, &|reel| {
         let tell = |line: &str| debug.then(|| host.say(line));
-        let write =
-            |file: &tempfile::NamedTempFile| database::write(reel, file.path(), &|line| _ = tell(line));
-        Output::new(&output, true, true).and_then(|it| it.file(write)).with_context(cannot_write)?;
+        let write = |_: &File, path: &Path| database::write(reel, path, &|line| _ = tell(line), host);
+        reserve().and_then(|reserved| Ok(reserved.file(write)?)).with_context(cannot_write)?;
         if is_memtrace {
             host.say(&format!("COUNT: {}", accesses(reel)?));
         }

@@ -5,6 +5,7 @@ mod report;
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use anyhow::{Context, Result, ensure};
 use gpureel_interop::export::output::Output;
@@ -12,7 +13,7 @@ use serde_json::json;
 
 use self::records::{Log, Record};
 use self::report::Report;
-use crate::Host;
+use crate::{Host, log};
 
 #[derive(clap::Args)]
 #[command(
@@ -60,6 +61,12 @@ pub struct Args {
 
 pub fn run(mut args: Args, host: &dyn Host) -> Result<()> {
     args.gaps.sort();
+    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    let reserve = |path| {
+        let output = Output::new(&log::output_request(path, slice::from_ref(&args.file)));
+        output.map(|output| (output, path)).with_context(|| cannot_write(path))
+    };
+    let json_output = args.gui_trace.as_deref().map(reserve).transpose()?;
     let mut out = BufWriter::new(io::stdout().lock());
     let log =
         Log::read(&args, host, &mut out).with_context(|| format!("cannot read {}", args.file.display()))?;
@@ -77,13 +84,11 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<()> {
     }
     report.finish()?;
     out.flush()?;
-    args.gui_trace.as_deref().map_or(Ok(()), |path| {
-        gui_trace(path, region).with_context(|| format!("cannot write {}", path.display()))
-    })
+    json_output.map_or(Ok(()), |(output, path)| gui_trace(output, region).with_context(|| cannot_write(path)))
 }
 
-fn gui_trace(path: &Path, records: &[Record]) -> gpureel_interop::Result<()> {
-    Output::new(path, true, false)?.stream(|out| {
+fn gui_trace(output: Output, records: &[Record]) -> gpureel_interop::Result<()> {
+    output.stream(|out| {
         write!(out, "{{\"traceEvents\": [")?;
         let queues = std::collections::BTreeSet::from_iter(records.iter().map(|it| it.queue));
         let spans = records.iter().map(|it| {

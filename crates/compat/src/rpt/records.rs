@@ -42,7 +42,7 @@ pub struct Log {
 
 impl Log {
     pub fn read(args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<Log> {
-        let mut log = log::as_it_is(&args.file)?
+        let mut log = log::as_it_is(&args.file, host)?
             .map_or(Ok(Log::default()), |input| Log::parse(input, args, host, out))?;
         if log.records.is_empty() {
             let input = log::converted(&args.file, host, |source, out| {

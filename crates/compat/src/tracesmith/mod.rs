@@ -88,6 +88,7 @@ fn open(path: &Path, host: &dyn Host) -> Result<Reader> {
     if reader.cut_short {
         host.say(&format!("{} is cut short; this is what it holds", path.display()));
     }
+    log::tell_of_mark(reader.string(0), path, host);
     if reader.devices.iter().any(|it| it.vendor.ends_with(b"(simulated)")) {
         host.say("these times come from a simulated GPU, and say nothing about hardware");
     }

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::BufWriter;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
@@ -45,7 +45,8 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
     let cannot_write = || format!("cannot write {}", args.output.display());
-    Output::new(&args.output, true, false).with_context(cannot_write)?;
+    let request = args.program.output_request(&args.output);
+    Output::new(&request).with_context(cannot_write)?;
     let mut kept = args.duration;
     if args.program.command.is_empty() {
         let seconds = kept.take().unwrap_or(5.0);
@@ -65,9 +66,8 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
         let began = reel.facts().processes.first().map_or(Time(0), |it| it.attached);
         let source =
             Source::new(reel, kept.map_or(WHOLE, |seconds| (Time(0), began.after((seconds * 1e9) as u64))));
-        let write =
-            |file: &tempfile::NamedTempFile| export::sbt::write(&source, BufWriter::new(file.as_file()));
-        Output::new(&args.output, true, false).and_then(|it| it.file(write)).with_context(cannot_write)?;
+        let write = |file: &fs::File, _: &Path| export::sbt::write(&source, BufWriter::new(file));
+        Output::new(&request).and_then(|output| output.file(write)).with_context(cannot_write)?;
         host.say(&format!("wrote {}", args.output.display()));
         Ok(())
     })

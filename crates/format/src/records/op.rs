@@ -430,7 +430,7 @@ impl<'a> Op<'a> {
     }
 
     /// What remains of it when the program's data is left out. A check goes, since the hash of a few bytes
-    /// gives them away.
+    /// gives them away. So does a wait for a value, which nothing would write any more.
     pub fn without_data(self) -> Option<Op<'a>> {
         let data = Payload::Absent;
         match self {
@@ -439,7 +439,8 @@ impl<'a> Op<'a> {
             Op::SharedChange(change) => Some(
                 Write { order: change.order, address: change.address, data, omitted: change.bytes() }.into(),
             ),
-            Op::Download(_) => None,
+            Op::Fill(it) => Some(Fill { value: 0, ..it }.into()),
+            Op::Download(_) | Op::WaitForValue(_) => None,
             other => Some(other),
         }
     }

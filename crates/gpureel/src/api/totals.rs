@@ -82,6 +82,7 @@ impl Totals {
             windowed: totals.windowed,
             instrumented: totals.instrumented,
             simulated: totals.simulated,
+            partial_job: None,
         })?;
         let (files, kernels) = (
             counted(totals.by_file.len() as u64, "file", "files"),

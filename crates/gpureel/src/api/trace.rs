@@ -12,8 +12,8 @@ use gpureel_timeline::Job;
 
 use super::error::exists;
 use super::{Error, ErrorKind, Result};
-use crate::verbs::export::{format_of, is_among, open_apart};
-use crate::verbs::scope;
+use crate::verbs::export::format_of;
+use crate::verbs::{job_files, scope};
 
 /// An open trace or capture. Events stay in the file until they are asked for, so memory does not grow with it.
 pub struct Trace {
@@ -68,17 +68,15 @@ impl Trace {
         let unwritable = |why: &dyn fmt::Display| {
             Error::new(ErrorKind::Write, format!("cannot write {}: {why}", output.display()))
         };
-        if is_among(output, inputs) {
-            return Err(unwritable(&"it is the trace itself"));
-        }
+        let request = job_files::output_request(output, overwrite, inputs);
         let apart = match format == Format::Parquet && !self.job.files.is_empty() {
-            true => open_apart(inputs).map_err(|error| Error::new(ErrorKind::Read, error))?,
+            true => job_files::open_apart(inputs).map_err(|error| Error::new(ErrorKind::Read, error))?,
             false => Vec::new(),
         };
         let reels = if apart.is_empty() { slice::from_ref(self.reel()) } else { &apart };
         let sources = Vec::from_iter(reels.iter().map(|reel| Source::new(reel, WHOLE)));
-        export::write(&sources, format, output, overwrite).map_err(|error| match error {
-            gpureel_interop::Error::Exists => exists(output),
+        export::write(&sources, format, &request).map_err(|error| match error {
+            gpureel_interop::Error::Output(gpureel_output::Error::Exists) => exists(output),
             gpureel_interop::Error::Reel(damage @ gpureel_format::Error::Damaged { .. }) => {
                 self.unreadable(damage)
             }

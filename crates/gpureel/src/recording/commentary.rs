@@ -86,6 +86,13 @@ impl<'p> Commentary<'p> {
         match finished {
             Finished::Recorded(outcome) => match outcome.file_bytes {
                 Some(bytes) => self.summarise(outcome, bytes),
+                None if outcome.kept_old_file => {
+                    let why =
+                        why_no_gpu(self.simulated).unwrap_or("the program failed before any GPU work".into());
+                    say(format_args!(
+                        "nothing was recorded, and {file} still holds what it held before: {why}"
+                    ));
+                }
                 // The failure has been told, and is the reason.
                 None if outcome.failed => {}
                 None => {

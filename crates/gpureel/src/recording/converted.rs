@@ -2,17 +2,15 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{env, io};
 
 use anyhow::{Context, Result};
 use gpureel_format::Reel;
-use gpureel_interop::export::Ctf;
 use gpureel_record::Plan;
 
 use super::commentary::Commentary;
@@ -20,8 +18,6 @@ use super::{Args, Contents};
 use crate::status::Status;
 use crate::terminal::say;
 
-/// The recorder writes once a second.
-const FOLLOW_PERIOD: Duration = Duration::from_millis(500);
 /// Set for the process that stays behind to convert an adopted program's draft.
 const STAYS: &str = "GPUREEL_CONVERTER";
 
@@ -39,6 +35,7 @@ pub fn once(
     }
     let folder = tempfile::Builder::new()
         .prefix("gpureel-")
+        .permissions(PermissionsExt::from_mode(0o700))
         .tempdir()
         .context("cannot make a temporary directory; check TMPDIR")?;
     let draft = folder.path().join("recording.reel");
@@ -54,59 +51,13 @@ pub fn once(
     super::record(args, capture, Some(Box::new(sequel)))
 }
 
-/// Traces into a directory of CTF, which can be read while the program runs.
-pub fn ctf(mut args: Args) -> Result<ExitCode> {
-    if let Some(status) = leave_a_converter(&args)? {
-        return Ok(status);
-    }
-    let directory = args.output_path("ctf");
-    let cannot_write = || format!("cannot write {}", directory.display());
-    let is_new = !directory.exists();
-    let mut trace = Ctf::create(&directory, args.force).with_context(cannot_write)?;
-    // Readers pass over hidden files. If we are killed, the recorder still finishes this one.
-    let draft = directory.join(".recording.reel");
-    let _ = fs::remove_file(&draft);
-    args.output = Some(draft.clone());
-
-    let ((stop, stopped), followed) = (mpsc::channel::<()>(), draft.clone());
-    let follower = thread::spawn(move || {
-        while stopped.recv_timeout(FOLLOW_PERIOD) == Err(RecvTimeoutError::Timeout) {
-            trace.follow(&followed)?;
-        }
-        trace.follow(&followed)
-    });
-    let sequel = || {
-        drop(stop);
-        match follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-            Err(error) => {
-                return say(format_args!(
-                    "{}: {error}; the recording is kept in {}",
-                    cannot_write(),
-                    draft.display()
-                ));
-            }
-            Ok(()) if is_written(&draft) => {
-                say(format_args!("wrote {0}; next: `babeltrace2 {0}`", directory.display()))
-            }
-            Ok(()) => {}
-        }
-        let _ = fs::remove_file(&draft);
-    };
-    let status = super::record(args, None, Some(Box::new(sequel)));
-    if is_new {
-        // This fails unless nothing was recorded.
-        let _ = fs::remove_dir(&directory);
-    }
-    status
-}
-
 fn is_written(draft: &Path) -> bool {
     draft.metadata().is_ok_and(|found| found.len() > 0)
 }
 
 /// An adopted program waits for the command that its library started, so that command starts a copy of itself
 /// to stay behind, and passes on what the copy first says.
-fn leave_a_converter(args: &Args) -> Result<Option<ExitCode>> {
+pub(super) fn leave_a_converter(args: &Args) -> Result<Option<ExitCode>> {
     if args.adopt.is_none() || env::var_os(STAYS).is_some() {
         return Ok(None);
     }

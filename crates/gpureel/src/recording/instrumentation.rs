@@ -87,7 +87,7 @@ impl Instrumentation {
                 _ => {}
             }
         }
-        crate::amendment::Amendment::in_place(path)?.finish(|out| {
+        crate::amendment::Amendment::in_place(path, &reel)?.finish(|out| {
             self.write(&reel, out, |note, regions| {
                 // A program can die of a kernel before the call that launched it has returned.
                 let last = || {
@@ -102,6 +102,7 @@ impl Instrumentation {
                     Place { process, launch, start, regions: regions.into(), counted_instructions: 0 }
                 }))
             })
-        })
+        })?;
+        Ok(())
     }
 }

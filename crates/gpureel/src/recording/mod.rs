@@ -4,6 +4,7 @@ mod commentary;
 pub mod converted;
 mod environment;
 pub mod instrumentation;
+pub mod live_ctf;
 pub mod naming;
 pub mod reach;
 mod window;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{anyhow, bail};
+use gpureel_output::Request;
 use gpureel_record::{Error, Finished, MAX_RING_BYTES, MIN_RING_BYTES, Outcome, Plan, Refusal};
 
 use self::commentary::Commentary;
@@ -126,6 +128,12 @@ fn record(
     let program = Path::new(&args.command[0]).to_owned();
     let output = args.output.clone().unwrap_or_else(|| args.output_path("reel"));
     let triggers = args.window.triggers()?;
+    if args.adopt.is_none() {
+        let request = Request::new(&output, args.force).protecting_command(&args.command);
+        if let Err(error) = request.check_inputs() {
+            bail!("cannot write {}: {error}; name another file with -o", output.display());
+        }
+    }
     let plan = Plan {
         command: args.command,
         output: output.clone().into(),

@@ -24,3 +24,9 @@ pub fn expand(pattern: &Path, pid: u32) -> PathBuf {
     }
     OsString::from_vec(name).into()
 }
+
+/// The pattern that expands to exactly this path.
+pub fn literal(path: &Path) -> PathBuf {
+    let pieces = Vec::from_iter(path.as_os_str().as_bytes().split(|&byte| byte == b'%'));
+    OsString::from_vec(pieces.join(&b"%%"[..])).into()
+}

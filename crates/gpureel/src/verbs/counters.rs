@@ -115,7 +115,7 @@ fn measure(args: &Args, reel: &Reel) -> Result<PathBuf> {
     let (plan, (first_launch, last_launch)) =
         (worker::to_examine(&plans)?, args.launch.unwrap_or((1, u64::MAX)));
     Part { first_launch, last_launch, stream: None }.only_launch(reel, plan)?;
-    let amendment = args.output.of(&args.file)?;
+    let amendment = args.output.of(&args.file, reel)?;
     let metrics = if args.metrics.is_empty() {
         gpureel_cuda::USUAL_METRICS.map(String::from).into()
     } else {
@@ -123,9 +123,8 @@ fn measure(args: &Args, reel: &Reel) -> Result<PathBuf> {
     };
     let counted = count(&args.file, reel, plan, args.launch, metrics.clone())?;
 
-    let (kernels, path) =
-        (amendment::kernels(reel, plan.process, (first_launch, last_launch))?, amendment.path.clone());
-    amendment.finish(|out| {
+    let kernels = amendment::kernels(reel, plan.process, (first_launch, last_launch))?;
+    let path = amendment.finish(|out| {
         let mut writer = Writer::replacing(reel, Class::Counters, BufWriter::new(out))?;
         for counted in counted {
             let (ran, kernel) =

@@ -1,18 +1,17 @@
 //! `gpureel export`
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gpureel_format::{Reel, Time};
+use gpureel_format::Time;
 use gpureel_interop::Error;
 use gpureel_interop::export::{self, Format, Source, WHOLE};
 
-use super::scope;
 use super::view::conditions::time;
+use super::{job_files, scope};
 use crate::caveats;
 use crate::status::Status;
 use crate::terminal::say;
@@ -46,7 +45,7 @@ fn format() -> impl TypedValueParser<Value = Format> {
 }
 
 /// A file's name without `.gz`.
-fn unzipped(path: &Path) -> PathBuf {
+pub fn unzipped(path: &Path) -> PathBuf {
     let name = Path::new(path.file_name().unwrap_or("trace".as_ref()));
     if name.extension().is_some_and(|it| it == "gz") { name.with_extension("") } else { name.into() }
 }
@@ -56,23 +55,6 @@ pub fn format_of(output: &Path) -> Option<Format> {
     let name = unzipped(output);
     let has_ending = |endings: &[&str]| endings.iter().any(|it| name.extension() == Some(it.as_ref()));
     Format::ALL.into_iter().find(|it| has_ending(it.2)).map(|it| it.0)
-}
-
-/// Whether an output is one of the files that are being read.
-pub fn is_among(output: &Path, files: &[PathBuf]) -> bool {
-    let real = fs::canonicalize(output).ok();
-    real.is_some() && files.iter().any(|file| fs::canonicalize(file).ok() == real)
-}
-
-/// Opens each of a job's files by itself.
-pub fn open_apart(paths: &[PathBuf]) -> anyhow::Result<Vec<Reel>> {
-    let mut reels = Vec::new();
-    for path in paths {
-        for file in scope::traces_at(path).with_context(|| super::cannot_read(path))? {
-            reels.push(super::open(&file)?);
-        }
-    }
-    Ok(reels)
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -86,22 +68,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let output = args.output.unwrap_or_else(|| unzipped(&args.files[0]).with_extension(endings[0]));
     let cannot_write = || format!("cannot write {}", output.display());
-    ensure!(
-        !is_among(&output, &args.files),
-        "{}: it is the trace itself; name another with -o",
-        cannot_write()
-    );
-    format.check(&output, args.force).with_context(cannot_write)?;
+    let request = job_files::output_request(&output, args.force, &args.files);
+    format.check(&request).with_context(cannot_write)?;
 
     // Parquet keeps a job's files apart, each with its own host. Every other format has them as one.
     let reels = if format == Format::Parquet {
-        open_apart(&args.files)?
+        job_files::open_apart(&args.files)?
     } else {
         vec![scope::open(&args.files)?.reel]
     };
-    let sources = Vec::from_iter(reels.iter().map(|reel| Source::new(reel, window)));
+    let is_part = args.from.is_some() || args.to.is_some();
+    let source_of = |reel| if is_part { Source::part(reel, window) } else { Source::new(reel, WHOLE) };
+    let sources = Vec::from_iter(reels.iter().map(source_of));
     sources.iter().for_each(|source| caveats::lines(&source.coverage).iter().for_each(say));
-    match export::write(&sources, format, &output, args.force) {
+    match export::write(&sources, format, &request) {
         Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return Err(error.into()),
         Err(error @ Error::Reel(gpureel_format::Error::Damaged { .. })) => {
             return Err(error).with_context(|| scope::cannot_read(&args.files));

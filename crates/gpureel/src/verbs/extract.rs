@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use gpureel_replay::Extract;
 
 use crate::recording::shell_word;
@@ -34,13 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (output, input) = (&args.output.output, std::slice::from_ref(&args.file));
-    ensure!(
-        !super::export::is_among(output, input),
-        "cannot write {}: it is the capture itself; name another with -o",
-        output.display()
-    );
-    let (reel, draft) = (super::open(&args.file)?, args.output.draft()?);
+    let (reel, draft) = (super::open(&args.file)?, args.output.reserve(&args.file)?);
     let extract = || {
         let (plans, workers) =
             (worker::plans(&reel, args.pid)?, Workers::new(&args.file, &reel, args.sim, None)?);
@@ -50,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             workers.run(Job::new(
                 &reel,
                 plan,
-                Task::Extract { launch: args.launch, whole, file: draft.path().into() },
+                Task::Extract { launch: args.launch, whole, file: draft.draft_path().into() },
             )?)
         };
         // Zeros in place of its input can make a kernel fault or hang.

@@ -7,10 +7,12 @@ pub mod counters;
 pub mod deps;
 pub mod diff;
 pub mod doctor;
+mod duplicates;
 pub mod export;
 pub mod extract;
 pub mod find;
 pub mod info;
+pub mod job_files;
 pub mod library;
 pub mod manual;
 pub mod memtrace;
@@ -32,7 +34,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gpureel_format::Reel;
-use tempfile::NamedTempFile;
+use gpureel_output::{OutputFile, Request};
 
 /// Opens a trace that the user named, whatever its format.
 fn open(path: &Path) -> anyhow::Result<Reel> {
@@ -49,7 +51,15 @@ fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 
-/// A capture that is made from another. It is private, and appears only once it is whole, so it may replace its source.
+/// The context of any error from an output.
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// What an error calls an output that is the command's own capture.
+const THE_CAPTURE: &str = "the capture itself; name another file";
+
+/// A capture that is made from another.
 #[derive(clap::Args)]
 struct Output {
     /// The file to write
@@ -61,19 +71,15 @@ struct Output {
 }
 
 impl Output {
-    fn draft(&self) -> anyhow::Result<NamedTempFile> {
-        let name = self.output.display();
-        anyhow::ensure!(
-            self.force || !self.output.exists(),
-            "{name} exists; overwrite it with --force, or name another file with -o"
-        );
-        gpureel_interop::drafts::file_for(&self.output, true).with_context(|| format!("cannot write {name}"))
+    fn reserve(&self, capture: &Path) -> anyhow::Result<OutputFile> {
+        let request = Request::new(&self.output, self.force).protecting(THE_CAPTURE, [capture]);
+        OutputFile::reserve(&request).with_context(|| cannot_write(&self.output))
     }
 
     /// Gives its path and its size.
-    fn finish(&self, draft: NamedTempFile) -> anyhow::Result<(&Path, u64)> {
-        let file =
-            draft.persist(&self.output).with_context(|| format!("cannot write {}", self.output.display()))?;
-        Ok((&self.output, file.metadata()?.len()))
+    fn finish(&self, output: OutputFile) -> anyhow::Result<(&Path, u64)> {
+        let bytes = output.file().metadata()?.len();
+        output.commit().with_context(|| cannot_write(&self.output))?;
+        Ok((&self.output, bytes))
     }
 }

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use gpureel_interop::export::output::Output;
 use gpureel_viewer::SaveError;
 
-use super::scope;
 use super::shown::Files;
+use super::{job_files, scope};
 use crate::status::Status;
 use crate::terminal::say;
 use crate::units;
@@ -51,12 +51,8 @@ fn size(text: &str) -> Result<usize, &'static str> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (path, files) = (&args.output, &args.files.files);
     let cannot_write = || format!("cannot write {}", path.display());
-    ensure!(
-        !super::export::is_among(path, files),
-        "{}: it is the trace itself; name another with -o",
-        cannot_write()
-    );
-    let output = Output::new(path, args.force, false).with_context(cannot_write)?;
+    let output =
+        Output::new(&job_files::output_request(path, args.force, files)).with_context(cannot_write)?;
 
     let saved = match args.files.read()?.save(args.max_size) {
         Err(error @ SaveError::TooSmall { .. }) => bail!("{error}; raise --max-size"),

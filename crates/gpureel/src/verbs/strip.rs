@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use gpureel_format::event::Event;
 use gpureel_format::fact::Omission;
 use gpureel_format::{Class, PackedBlock, Payload, Reel, Select, Writer};
+use gpureel_timeline::facts_to_copy;
 
 use crate::status::Status;
 use crate::terminal::say;
@@ -14,7 +16,7 @@ use crate::units;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "What stays: the times, the command line, the GPU code and the kernels' arguments. What memtrace added goes."
+    after_help = "What stays: the times, the command line, the GPU code, the kernels' arguments, and any calls' arguments that --arguments recorded. What memtrace added goes."
 )]
 pub struct Args {
     /// A capture
@@ -24,8 +26,8 @@ pub struct Args {
 }
 
 pub fn run(Args { file, output }: Args) -> anyhow::Result<ExitCode> {
-    let (reel, draft) = (super::open(&file)?, output.draft()?);
-    strip(&reel, Writer::new(BufWriter::new(draft.as_file())))
+    let (reel, draft) = (super::open(&file)?, output.reserve(&file)?);
+    strip(&reel, Writer::new(BufWriter::new(draft.file())))
         .with_context(|| format!("cannot strip {}", file.display()))?;
     let (path, bytes) = output.finish(draft)?;
     say(format_args!(
@@ -39,11 +41,14 @@ pub fn run(Args { file, output }: Args) -> anyhow::Result<ExitCode> {
 
 fn strip(reel: &Reel, mut writer: Writer<impl std::io::Write>) -> anyhow::Result<()> {
     reel.strings().for_each(|string| _ = writer.intern(string));
-    reel.facts().iter().for_each(|fact| writer.fact(&fact));
+    facts_to_copy(reel).for_each(|fact| writer.fact(&fact));
     writer.fact(&Omission { no_data: true, ..Omission::default() }.into());
     // The addresses that a kernel reads can spell out its input.
     for event in reel.events(Select { except: Some(Class::Inspection), ..Select::default() }) {
-        let (process, event) = event?;
+        let (process, mut event) = event?;
+        if let Event::Memset(fill) = &mut event {
+            fill.value = 0;
+        }
         writer.event(process, &event)?;
     }
     for process in &reel.facts().processes {

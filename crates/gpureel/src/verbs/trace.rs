@@ -57,6 +57,6 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         Format::Ctf if args.memtrace.memtrace => {
             anyhow::bail!("--memtrace needs a .reel file; export that to CTF afterwards")
         }
-        Format::Ctf => recording::converted::ctf(args.recording),
+        Format::Ctf => recording::live_ctf::run(args.recording),
     }
 }

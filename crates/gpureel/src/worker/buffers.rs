@@ -1,12 +1,11 @@
 //! A buffer's values, printed or saved for NumPy.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
+use gpureel_output::{OutputFile, Request};
 use gpureel_replay::{Backend, Element, Replay};
 
 const MOST_PRINTED: u64 = 1 << 16;
@@ -69,19 +68,24 @@ pub fn save<B: Backend>(replay: &mut Replay<'_, B>, selection: Selection, path: 
     // With what comes before it and its newline, the header fills 128 bytes.
     let header = format!("{header:117}\n");
 
-    let created = File::options().write(true).create_new(true).mode(0o600).open(path);
-    let mut out = BufWriter::new(created.with_context(|| format!("cannot create {}", path.display()))?);
+    let cannot_write = || format!("cannot write {}", path.display());
+    let output = match OutputFile::reserve(&Request::new(path, false)) {
+        Err(gpureel_output::Error::Exists) => Err(anyhow!("it exists; name another file")),
+        reserved => reserved.map_err(Into::into),
+    };
+    let output = output.with_context(cannot_write)?;
+    let mut out = BufWriter::new(output.file());
     let mut written =
         out.write_all(&[b"\x93NUMPY\x01\x00", &118u16.to_le_bytes()[..], header.as_bytes()].concat());
-    let read = replay.read(selection.range(), |piece| {
+    replay.read(selection.range(), |piece| {
         if written.is_ok() {
             written = match element {
                 Element::Bf16 => piece.chunks(2).try_for_each(|it| out.write_all(&[0, 0, it[0], it[1]])),
                 _ => out.write_all(piece),
             };
         }
-    });
-    let written =
-        written.and_then(|()| out.flush()).with_context(|| format!("cannot write {}", path.display()));
-    read.map_err(Into::into).and(written).inspect_err(|_| drop(std::fs::remove_file(path)))
+    })?;
+    written.and_then(|()| out.flush()).with_context(cannot_write)?;
+    drop(out);
+    output.commit().with_context(cannot_write)
 }

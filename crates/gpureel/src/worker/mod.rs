@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use gpureel_format::Reel;
 use gpureel_format::fact::Vendor;
-use gpureel_interop::drafts;
+use gpureel_output::drafts;
 use gpureel_replay::{
     BackendError, Checkpoint, Counted, Error, Extract, Found, Options, Part, Plan, Recorded, Report, Search,
     Swap,
@@ -240,7 +240,7 @@ impl Workers {
                 .args(self.is_quiet.then_some("--quiet"))
                 .args(self.is_windowed.then_some("--windowed"))
                 .arg("-o")
-                .arg(std::path::absolute(trace)?)
+                .arg(crate::recording::naming::literal(&std::path::absolute(trace)?))
                 .arg("--")
                 .arg(&exe);
         }

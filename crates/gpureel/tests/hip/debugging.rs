@@ -172,7 +172,10 @@ fn what_would_lose_or_reveal_data_is_refused_or_kept_private() {
         capture.then(&format!("export -o {}", export.display())).prints("");
         assert_eq!(export.metadata().unwrap().mode() & 0o077, 0, "{name}");
     }
-    capture.then(&format!("strip --force -o {file}")).prints("");
+    capture.refuses(&format!("strip --force -o {file}"), 2, "the capture itself");
+    let stripped = capture.folder.path().join("stripped.reel");
+    capture.then(&format!("strip -o {}", stripped.display())).prints("");
+    std::fs::rename(stripped, &capture.file).unwrap();
     capture.refuses("memtrace --stored", 3, "no such instrumented launch");
     capture.refuses("find nan --sim", 3, "data was left out");
     assert!(capture.then("find fault --sim").stderr.contains("zeros stand in"));

@@ -18,6 +18,7 @@ mod images;
 mod memtrace;
 mod options;
 mod outputs;
+mod overwriting;
 mod packets;
 mod parts;
 mod programs;

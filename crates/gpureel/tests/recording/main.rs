@@ -16,5 +16,6 @@ mod last;
 mod launch_path;
 mod manners;
 mod naming;
+mod outputs;
 mod payloads;
 mod rival;

@@ -1,13 +1,13 @@
 //! A recording as a CTF trace, with a beginning and an end for whatever took time.
 
-use std::io;
 use std::path::Path;
 
 use gpureel_format::Reel;
 use gpureel_format::event::Event;
+use gpureel_output::{Entry, LiveDirectory, Request};
 
 use super::tables::{self, COMMON_COLUMNS, Kind, Table, Value};
-use super::{Source, WHOLE, output};
+use super::{Source, WHOLE};
 use crate::Result;
 use crate::ctf::{self, Class, Trace, Type};
 
@@ -51,27 +51,26 @@ fn classes() -> Vec<Class> {
 }
 
 /// Whether an entry of a directory is from an earlier export.
-pub(super) fn is_ours(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.is_file()
-        && (name == "metadata" || name.strip_prefix(STREAM).is_some_and(|it| it.parse::<u32>().is_ok()))
+pub(super) fn is_ours(entry: &Entry<'_>) -> bool {
+    let number = entry.relative.to_str().and_then(|name| name.strip_prefix(STREAM));
+    let is_stream = !entry.is_directory && number.is_some_and(|number| number.parse::<u32>().is_ok());
+    is_stream || ctf::is_metadata(entry)
 }
 
 impl Ctf {
-    /// Begins a trace in a directory, which is made if need be.
-    pub fn create(directory: &Path, overwrite: bool) -> Result<Ctf> {
-        output::directory(directory, overwrite, is_ours)?;
-        Ok(Ctf { trace: Trace::new(directory, classes()), spans: 0, chunks: 0 })
+    /// Claims a directory for a trace that is written while a program runs.
+    pub fn claim(request: &Request) -> Result<LiveDirectory> {
+        Ok(super::directory(request, is_ours)?.into_live(ctf::METADATA)?)
+    }
+
+    /// Begins a trace in a directory that exists, and that holds no other.
+    pub fn new(directory: &Path) -> Ctf {
+        Ctf { trace: Trace::new(directory, classes()), spans: 0, chunks: 0 }
     }
 
     /// Adds whatever a file that is being recorded has gained since the last call.
-    pub fn follow(&mut self, file: &Path) -> Result<()> {
-        let reel = match Reel::open(file) {
-            Err(gpureel_format::Error::TooShort(_)) => return Ok(()),
-            Err(gpureel_format::Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            opened => opened?,
-        };
-        let mut source = Source::new(&reel, WHOLE);
+    pub fn follow(&mut self, reel: &Reel) -> Result<()> {
+        let mut source = Source::new(reel, WHOLE);
         source.earlier_chunks = self.chunks;
         self.chunks = self.chunks.max(reel.chunks().len());
         self.append(&source)

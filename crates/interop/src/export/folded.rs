@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use foldhash::HashMap;
-use gpureel_format::event::{Event, RangeKind};
-use gpureel_format::{ProcessId, StackId, Text, Time};
+use gpureel_format::event::Event;
+use gpureel_format::{StackId, Text};
 use gpureel_timeline::FrameInfo;
+use gpureel_timeline::model::{self, Observer, Selection, Work};
 
-use super::{Name, Recent, Source, lanes};
+use super::{Name, Source, lanes};
 use crate::Result;
 
-const MAX_DEPTH: usize = 256;
 /// Readers add up lines that are alike, so the totals can be written out and begun again.
 const MAX_LINES: usize = 1 << 20;
 
@@ -38,44 +38,42 @@ impl Paths {
 
 type Totals = HashMap<((StackId, usize), Name), u64>;
 
-pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
-    let (mut paths, mut totals, mut calls) = (Paths::default(), Totals::default(), Recent::default());
-    let mut open = HashMap::<(ProcessId, u32), Vec<(Time, Text)>>::default();
-    // Work in the window may have been issued before it.
-    Source::new(source.reel, (Time(0), source.window.1)).each(|item| {
-        let (start, end) = item.event.span();
-        let (call, name) = match item.event {
-            Event::Range(it) if it.kind != RangeKind::Mark => {
-                let ranges = open.entry((item.process, it.thread)).or_default();
-                ranges.retain(|&(end, _)| end > start);
-                ranges.extend((ranges.len() < MAX_DEPTH).then_some((end, it.name)));
-                return Ok(());
-            }
-            Event::Call(it) => {
-                let ranges = open
-                    .get(&(item.process, it.thread))
-                    .into_iter()
-                    .flatten()
-                    .filter(|(end, _)| *end > start);
-                calls.keep(
-                    item.process,
-                    it.id,
-                    (it.stack, ranges.fold(0, |outer, &(_, name)| paths.within(outer, name))),
-                );
-                return Ok(());
-            }
-            _ if !source.admits(&item.event) => return Ok(()),
-            Event::Kernel(it) => (it.call, Name::Kernel(it.name)),
-            Event::Memcpy(it) => (it.call, Name::Label(lanes::copy_name(&it))),
-            Event::Memset(it) => (it.call, Name::Label("Memset")),
-            _ => return Ok(()),
+struct Folder<'a> {
+    source: &'a Source<'a>,
+    out: &'a mut dyn Write,
+    paths: Paths,
+    totals: Totals,
+    /// An observer cannot fail, so the first error is kept here.
+    written: Result<()>,
+}
+
+impl Observer for Folder<'_> {
+    fn work(&mut self, work: &Work<'_>) {
+        if self.written.is_err() || !self.source.admits(work.event) {
+            return;
+        }
+        let name = match work.event {
+            Event::Kernel(kernel) => Name::Kernel(kernel.name),
+            Event::Memcpy(copy) => Name::Label(lanes::copy_name(copy)),
+            _ => Name::Label("Memset"),
         };
-        let total =
-            totals.entry((calls.get(item.process, call).copied().unwrap_or_default(), name)).or_default();
-        *total = total.saturating_add(end.since(start));
-        if totals.len() == MAX_LINES { lines(source, &paths, &mut totals, out) } else { Ok(()) }
-    })?;
-    lines(source, &paths, &mut totals, out)
+        let path = work.ranges.iter().fold(0, |outer, around| self.paths.within(outer, around.range.name));
+        let total = self.totals.entry(((work.stack, path), name)).or_default();
+        *total = total.saturating_add(work.end.since(work.start));
+        if self.totals.len() == MAX_LINES {
+            self.written = lines(self.source, &self.paths, &mut self.totals, self.out);
+        }
+    }
+}
+
+/// Work has the ranges and the stack that `summary` gives it.
+pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
+    let mut folder =
+        Folder { source, out, paths: Paths::default(), totals: Totals::default(), written: Ok(()) };
+    // Work in the window may have been issued before it, so the whole file is walked.
+    model::walk(source.reel, &Selection::default(), &mut folder)?;
+    folder.written?;
+    lines(source, &folder.paths, &mut folder.totals, folder.out)
 }
 
 fn lines(source: &Source<'_>, paths: &Paths, totals: &mut Totals, out: &mut dyn Write) -> Result<()> {
@@ -86,6 +84,7 @@ fn lines(source: &Source<'_>, paths: &Paths, totals: &mut Totals, out: &mut dyn 
         frames.extend(paths.names(path).map(|name| source.reel.text(name).into()));
         frames.extend(FrameInfo::of_stack(source.reel, stack).iter().map(FrameInfo::to_string));
         frames.extend(source.coverage.simulated.then(|| "simulated GPU".into()));
+        frames.extend(source.loss_label());
         let frames = frames.iter().rev().map(|frame| super::rtg::one_line(frame).replace(';', ":"));
         writeln!(out, "{} {nanoseconds}", Vec::from_iter(frames).join(";"))?;
     }

@@ -17,12 +17,11 @@ pub mod tables;
 use std::io::BufWriter;
 use std::path::Path;
 
-use gpureel_format::fact::Mode;
-use gpureel_format::{Class, Reel};
+use gpureel_output::{Layout, OutputDirectory, Request};
 
 pub use self::chrome::Microseconds;
 pub use self::ctf::Ctf;
-use self::output::Output;
+use self::output::{Output, STDOUT};
 pub use self::source::{Item, Name, Recent, Source, WHOLE, Window};
 use crate::Result;
 use crate::error::invalid;
@@ -58,50 +57,56 @@ impl Format {
         (Format::Reel, "reel", &["reel"]),
     ];
 
-    /// Whether an export holds a program's data, or addresses from which that can be told.
-    fn reveals_data(self, reel: &Reel) -> bool {
-        match self {
-            Format::Reel if reel.facts().recording.is_some_and(|it| it.mode == Mode::Capture) => true,
-            Format::Reel | Format::Ctf | Format::Sqlite | Format::Parquet => reel.holds(Class::Inspection),
-            _ => false,
-        }
-    }
-
     /// Refuses an output that could not be written, before any work is done.
-    pub fn check(self, path: &Path, overwrite: bool) -> Result<()> {
+    pub fn check(self, request: &Request) -> Result<()> {
         match self {
-            Format::Ctf | Format::Parquet => output::check_directory(path, overwrite),
-            _ => output::check_file(path, overwrite),
+            Format::Ctf => directory(request, ctf::is_ours).map(drop),
+            Format::Parquet => directory(request, parquet::is_ours).map(drop),
+            _ => Output::new(request).map(drop),
         }
     }
 }
 
+fn directory(request: &Request, layout: Layout) -> Result<OutputDirectory> {
+    if request.path().extension().is_some_and(|ending| ending == "gz") {
+        return invalid("this format is a directory, which cannot be gzipped; leave out .gz");
+    }
+    if request.path() == Path::new(STDOUT) {
+        return invalid("this format is a directory; name one");
+    }
+    Ok(OutputDirectory::reserve(request, layout)?)
+}
+
 /// Writes traces to a file or a directory. Only Parquet takes more than one, and `-` is stdout.
-pub fn write(sources: &[Source<'_>], format: Format, path: &Path, overwrite: bool) -> Result<()> {
-    let private = sources.iter().any(|source| format.reveals_data(source.reel));
+pub fn write(sources: &[Source<'_>], format: Format, request: &Request) -> Result<()> {
     let source = match (sources, format) {
         (_, Format::Parquet) => {
-            return output::whole_directory(path, (overwrite, private), parquet::is_ours, |draft| {
+            return directory(request, parquet::is_ours)?.write_whole(|draft| {
                 sources.iter().zip(0..).try_for_each(|(source, part)| parquet::write(source, draft, part))
             });
         }
         ([source], Format::Ctf) => {
-            let write = |draft: &Path| Ctf::create(draft, false)?.append(source);
-            return output::whole_directory(path, (overwrite, private), ctf::is_ours, write);
+            return directory(request, ctf::is_ours)?.write_whole(|draft| Ctf::new(draft).append(source));
         }
         ([source], _) => source,
         _ => return invalid("only Parquet holds several traces; export them one at a time"),
     };
-    let output = Output::new(path, overwrite, private)?;
+    let output = Output::new(request)?;
     match format {
-        Format::Sqlite => output.file(|file| sqlite::write_file(source, file.path())),
-        Format::Sbt => output.file(|file| sbt::write(source, BufWriter::new(file.as_file()))),
+        Format::Sqlite => output.file(|_, path| sqlite::write_file(source, path)),
+        Format::Sbt => output.file(|file, _| sbt::write(source, BufWriter::new(file))),
         _ => output.stream(|out| match format {
             Format::Perfetto => perfetto::write(source, out),
             Format::Chrome => chrome::write(source, out),
             Format::Folded => folded::write(source, out),
-            Format::Rtg => rtg::lines(source, &rtg::Options::of(source), |_, line| out.write_all(line)),
-            Format::Hcc => rtg::profile(source, &rtg::Options::of(source), out),
+            Format::Rtg => {
+                rtg::write_coverage(source, out)?;
+                rtg::lines(source, &rtg::Options::of(source), |_, line| out.write_all(line))
+            }
+            Format::Hcc => {
+                rtg::write_coverage(source, out)?;
+                rtg::profile(source, &rtg::Options::of(source), out)
+            }
             _ => reel::write(source, out),
         }),
     }

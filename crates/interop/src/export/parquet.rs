@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fmt::Write;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use gpureel_output::private;
 use parquet::basic::{Compression, Encoding};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::properties::WriterProperties;
@@ -23,13 +24,20 @@ const GROUP_ROWS: usize = 1 << 17;
 /// Where escapes may make it three times as long, a directory's name still has to fit.
 const MAX_HOST_BYTES: usize = 80;
 
-/// Whether an entry of the output directory is a table of an earlier export.
-pub fn is_ours(path: &Path) -> bool {
-    let is_partition = |entry: std::io::Result<fs::DirEntry>| {
-        entry.is_ok_and(|it| it.file_name().as_encoded_bytes().starts_with(b"host="))
+/// Whether an entry of the output directory is, or lies on the way to, `TABLE/host=*/rank=N/part-N.parquet`.
+pub fn is_ours(entry: &gpureel_output::Entry<'_>) -> bool {
+    let is_numbered = |name: &str, prefix: &str, suffix: &str| {
+        let number = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
+        number.is_some_and(|number| number.parse::<u32>().is_ok())
     };
-    tables::EVENTS.iter().chain(tables::FACTS).any(|table| path.ends_with(table.name))
-        && path.read_dir().is_ok_and(|mut entries| entries.all(is_partition))
+    let name = entry.relative.file_name().unwrap_or_default().to_string_lossy();
+    match (entry.relative.components().count(), entry.is_directory) {
+        (1, true) => tables::EVENTS.iter().chain(tables::FACTS).any(|table| table.name == name),
+        (2, true) => name.starts_with("host="),
+        (3, true) => is_numbered(&name, "rank=", ""),
+        (4, false) => is_numbered(&name, "part-", ".parquet"),
+        _ => false,
+    }
 }
 
 /// `part` tells this trace's files from those of the others, and is its rank if it has none.
@@ -97,10 +105,10 @@ impl Files<'_> {
             }
             let host = if host.is_empty() { "unknown" } else { &host };
             let folder = self.directory.join(format!("{}/host={host}/rank={rank}", table.name));
-            crate::drafts::undisturbed(|| fs::create_dir_all(&folder))?;
+            private::create_directories(&folder)?;
             entry.insert(Partition::new(
                 table,
-                File::create_new(folder.join(format!("part-{}.parquet", self.part)))?,
+                private::create_new(&folder.join(format!("part-{}.parquet", self.part)))?,
             )?);
         }
         Ok(())

@@ -5,18 +5,19 @@ use std::io::Write;
 use gpureel_format::event::Event;
 use gpureel_format::fact::{Fact, Mode, Omission, Recording};
 use gpureel_format::{Select, Writer};
+use gpureel_timeline::facts_to_copy;
 
-use super::{Source, WHOLE};
+use super::Source;
 use crate::Result;
 
 pub fn write(source: &Source<'_>, mut out: &mut dyn Write) -> Result<()> {
     let reel = source.reel;
-    if source.window == WHOLE {
+    if !source.is_part {
         return Ok(reel.copy_to(&mut out)?);
     }
     let mut writer = Writer::new(out);
     reel.strings().for_each(|bytes| _ = writer.intern(bytes));
-    for fact in reel.facts().iter() {
+    for fact in facts_to_copy(reel) {
         writer.fact(&match fact {
             // Operations have no times to be chosen by, so part of a capture is a trace.
             Fact::Recording(recording) => Recording { mode: Mode::Trace, ..recording }.into(),

@@ -9,9 +9,9 @@ use gpureel_format::{DeviceId, Text, Time};
 use gpureel_timeline::Direction;
 
 use super::{Item, Name, Recent, Source};
-use crate::Result;
 use crate::rtg::{Caller, FILL};
 use crate::sorter::Sorter;
+use crate::{Result, coverage_mark};
 
 const NO_DEPENDENCIES: &str = "dep1:0 dep2:0 dep3:0 dep4:0 dep5:0";
 
@@ -65,6 +65,12 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     text.chars()
         .flat_map(|it| if it.is_control() { it.escape_default().collect() } else { vec![it] })
         .collect()
+}
+
+/// Writes a line that says what the recording lacks, if it lacks anything. Other readers take it for the program's own
+/// output.
+pub fn write_coverage(source: &Source<'_>, out: &mut dyn Write) -> io::Result<()> {
+    coverage_mark::of(&source.coverage).map_or(Ok(()), |mark| writeln!(out, "{mark}"))
 }
 
 /// Gives each of rtg_tracer's lines, in its order: that in which their operations ended.

@@ -7,13 +7,17 @@ use gpureel_format::{DeviceId, Handle, Select, StackId, Text};
 use gpureel_timeline::Direction;
 
 use super::{Name, Recent, Source, lanes};
-use crate::Result;
 use crate::sbt::{self, Writer, kind};
+use crate::{Result, coverage_mark};
 
 /// Writes the file. One that was imported from SBT gets back each event that it had.
 pub fn write(source: &Source<'_>, out: impl Write + Seek) -> Result<()> {
     let reel = source.reel;
     let mut writer = Writer::new(out, &metadata(source), &devices(source))?;
+    if let Some(mark) = coverage_mark::of(&source.coverage) {
+        // It is the first string, and no event names it, so TraceSmith shows nothing of it.
+        writer.intern(mark.as_bytes());
+    }
     if reel.facts().import.is_some_and(|it| reel.bytes(it.format) == b"SBT") {
         for read in reel.events(Select::default()) {
             match read?.1 {

@@ -64,6 +64,7 @@ pub struct Source<'r> {
     /// What the file lacks.
     pub coverage: Coverage,
     pub(crate) window: Window,
+    pub(crate) is_part: bool,
     /// How many of the file's chunks have been exported already.
     pub(crate) earlier_chunks: usize,
     pids: HashMap<ProcessId, u32>,
@@ -80,12 +81,21 @@ impl<'r> Source<'r> {
             reel,
             coverage: Coverage { cut: whole.cut || window != super::WHOLE, ..whole },
             window,
+            is_part: window != WHOLE,
             earlier_chunks: 0,
             pids: facts.processes.iter().map(|it| (it.id, it.pid)).collect(),
             first_with_pid: facts.processes.iter().rev().map(|it| (it.pid, it.id)).collect(),
             thread_names: facts.threads.iter().map(|it| ((it.process, it.tid), it.name)).collect(),
             spelt: RefCell::default(),
         }
+    }
+
+    /// The same, for a window that the user has asked for. It is a part even if it happens to cover everything.
+    pub fn part(reel: &'r Reel, window: Window) -> Self {
+        let mut source = Source::new(reel, window);
+        source.is_part = true;
+        source.coverage.cut = true;
+        source
     }
 
     /// Gives the events in the order of their starts, and of two that start together, the longer first.
@@ -194,6 +204,15 @@ impl<'r> Source<'r> {
         let program = if program.is_empty() { "process" } else { program };
         let rank = facts.ranks.iter().find(|it| it.process == process);
         rank.map_or_else(|| program.into(), |it| format!("{program} (rank {})", it.rank))
+    }
+
+    /// A few words for a viewer's label, if events that were to be recorded are missing.
+    pub(crate) fn loss_label(&self) -> Option<String> {
+        match self.coverage.lost_events {
+            None => Some("incomplete recording".into()),
+            Some(0) => None,
+            Some(lost) => Some(format!("lost events: {lost}")),
+        }
     }
 
     /// A GPU's model, which says so if it is simulated.

@@ -276,6 +276,8 @@ facts! { |source, it|
         dropped_calls: Integer = source.coverage.dropped_calls,
         cut: Integer = source.coverage.cut,
         windowed: Integer = source.coverage.windowed,
+        partial_job_ranks: Integer = source.coverage.partial_job.map(|job| job.ranks),
+        partial_job_world_size: Integer = source.coverage.partial_job.map(|job| job.world_size),
     }
     devices in source.reel.facts().devices.iter() => {
         device: Integer = it.id,

@@ -2,6 +2,7 @@
 
 mod builder;
 mod chrome;
+mod coverage_mark;
 mod csv;
 mod database;
 mod hiptracer;
@@ -28,7 +29,8 @@ use gpureel_format::Reel;
 
 use self::builder::Builder;
 use self::database::Database;
-pub(crate) use self::database::{MAGIC as SQLITE_MAGIC, open_untrusted};
+pub(crate) use self::database::MAGIC as SQLITE_MAGIC;
+pub use self::database::open_untrusted;
 pub use self::hiptracer::CAPTURE_TABLE;
 pub use self::input::Input;
 use crate::error::invalid;

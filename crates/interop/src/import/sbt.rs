@@ -39,6 +39,7 @@ pub fn read(file: File, builder: &mut Builder) -> Result<()> {
     let application = builder.text(&metadata.application);
     builder.machine.process_names.insert(metadata.pid as u32, application);
     let process = builder.machine.process(metadata.pid as u32);
+    super::coverage_mark::read(reader.string(0), builder);
     reader.devices.iter().for_each(|it| device(builder, it));
 
     let mut open = Open::default();

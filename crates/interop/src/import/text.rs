@@ -28,6 +28,9 @@ impl Reader {
     pub fn read(&mut self, input: &mut Input, builder: &mut Builder) -> Result<()> {
         let (mut table, mut line, mut prelude) = (None::<Table>, Vec::new(), 0);
         while let Some(number) = input.line(&mut line)? {
+            if super::coverage_mark::read(&line, builder) {
+                continue;
+            }
             self.rocprof.may_be_cut = !input.line_ended();
             let is_unreadable = match (&mut table, Line::parse(&String::from_utf8_lossy(&line))) {
                 (Some(current), _) => match current.line(&line, &mut self.rocprof, builder)? {

@@ -41,7 +41,7 @@ use self::backlog::Backlog;
 use self::collector::{Collector, Notice};
 use self::door::Door;
 use self::output::Output;
-use crate::protocol::{self, Answer, News, Plan, Ready, Report};
+use crate::protocol::{self, Answer, News, Plan, Report};
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 
@@ -100,7 +100,7 @@ pub fn serve() -> io::Result<()> {
             return Ok(());
         }
     };
-    tell(&Answer::Ok(Ready { socket: door.name().into(), created: output.is_new() }));
+    tell(&Answer::Ok(output.ready(door.name().into())));
 
     let (notify, notices) = mpsc::channel();
     let backlog = Arc::new(Backlog::default());

@@ -1,79 +1,103 @@
-//! The output file, which is claimed before the program starts and changed only at the first write.
+//! The output file, which is claimed before the program starts. An old file there stays until the recording is known
+//! to be wanted.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+
+use gpureel_output::{Error, LiveFile, Request};
 
 use super::spool::Spool;
-use crate::protocol::{Plan, Refusal, Report};
-
-const PRIVATE: u32 = 0o600;
+use crate::protocol::{Plan, Ready, Refusal, Report};
 
 /// Dropped unwritten, it leaves the path as it was.
 pub struct Output {
+    sink: Sink,
+    claim: Claim,
+}
+
+/// Where the file's bytes go.
+pub struct Sink {
     file: File,
-    path: PathBuf,
-    private: bool,
-    new: bool,
+    /// Whether the first write changes what has the output's name.
+    is_visible: bool,
     /// Set at the first write.
     spool: Option<Spool>,
 }
 
+/// The recorder's hold on the output's name.
+pub struct Claim {
+    file: LiveFile,
+    has_name: bool,
+    is_old_file_empty: bool,
+}
+
+/// The file being written.
+pub type Writer<'o> = gpureel_format::Writer<&'o mut Sink>;
+
 impl Output {
     pub fn reserve(plan: &Plan) -> Result<Output, Refusal> {
-        let path = PathBuf::from(&plan.output);
-        let unwritable = |error: io::Error| Refusal::Unwritable(error.to_string());
-        let private = plan.capture || plan.memtrace;
-        let mode = if private { PRIVATE } else { 0o666 };
-        let (file, new) = match OpenOptions::new().write(true).create_new(true).mode(mode).open(&path) {
-            Ok(file) => (file, true),
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(unwritable(error)),
-            Err(_) if !plan.overwrite && !path.is_dir() => return Err(Refusal::OutputExists),
-            Err(_) => (OpenOptions::new().write(true).open(&path).map_err(unwritable)?, false),
-        };
-        let (found, user) = (file.metadata().map_err(unwritable)?, rustix::process::geteuid());
-        if private && !new && found.is_file() && found.uid() != user.as_raw() && !user.is_root() {
-            return Err(Refusal::Unwritable(
-                "it is another user's, and this recording must be private".into(),
-            ));
-        }
-        Ok(Output { file, path, private, new, spool: None })
+        let file =
+            LiveFile::reserve(&Request::new(&plan.output, plan.overwrite)).map_err(|error| match error {
+                Error::Exists => Refusal::OutputExists,
+                other => Refusal::Unwritable(other.to_string()),
+            })?;
+        let duplicate = file.file().try_clone().map_err(|error| Refusal::Unwritable(error.to_string()))?;
+        let has_name = file.draft_path().is_none();
+        let sink = Sink { file: duplicate, is_visible: has_name, spool: None };
+        let is_old_file_empty = fs::metadata(&plan.output).is_ok_and(|old| old.len() == 0);
+        Ok(Output { sink, claim: Claim { file, has_name, is_old_file_empty } })
     }
 
-    /// Whether the file did not exist before.
-    pub fn is_new(&self) -> bool {
-        self.new
+    /// What the supervisor needs to know, to tidy up after a recorder that is killed.
+    pub fn ready(&self, socket: String) -> Ready {
+        let file = &self.claim.file;
+        Ready { socket, created: file.is_new(), draft: file.draft_path().map(Into::into) }
     }
 
+    /// How many bytes of this recording are under the output's name.
     pub fn written(&self) -> u64 {
-        self.spool.as_ref().map_or(0, Spool::written)
+        self.sink.spool.as_ref().filter(|_| self.claim.has_name).map_or(0, Spool::written)
     }
 
     /// Begins the file that is written here.
-    pub fn writer(&mut self) -> Writer<'_> {
-        Writer::handing_over(self, |output, body| output.spool()?.take(body))
-    }
-
-    fn spool(&mut self) -> io::Result<&mut Spool> {
-        let spool = self.spool.take().map_or_else(|| self.begin(), Ok)?;
-        Ok(self.spool.insert(spool))
-    }
-
-    fn begin(&self) -> io::Result<Spool> {
-        super::tell(&Report::Writing);
-        // A pipe or a device is written to as it is.
-        if !self.new && self.file.metadata()?.is_file() {
-            if self.private {
-                self.file.set_permissions(Permissions::from_mode(PRIVATE))?;
-            }
-            self.file.set_len(0)?;
-        }
-        self.file.try_clone().map(Spool::new)
+    pub fn begin(&mut self) -> (Writer<'_>, &mut Claim) {
+        (Writer::handing_over(&mut self.sink, |sink, body| sink.spool()?.take(body)), &mut self.claim)
     }
 }
 
-impl Write for Output {
+impl Claim {
+    /// Whether an old file, with something in it, still has the output's name.
+    pub fn has_old_file(&self) -> bool {
+        !self.has_name && !self.is_old_file_empty
+    }
+
+    /// Puts what has been flushed in the old file's place, if there is an old file.
+    pub fn replace_old_file(&mut self) -> io::Result<()> {
+        if !self.has_name {
+            self.file.replace_old_file().map_err(io::Error::other)?;
+            self.has_name = true;
+            super::tell(&Report::Writing);
+        }
+        Ok(())
+    }
+}
+
+impl Sink {
+    fn spool(&mut self) -> io::Result<&mut Spool> {
+        let spool = match self.spool.take() {
+            Some(spool) => spool,
+            None => {
+                if self.is_visible {
+                    super::tell(&Report::Writing);
+                }
+                Spool::new(self.file.try_clone()?)
+            }
+        };
+        Ok(self.spool.insert(spool))
+    }
+}
+
+impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.spool()?.write(bytes)
     }
@@ -82,15 +106,3 @@ impl Write for Output {
         self.spool.iter_mut().try_for_each(Spool::flush)
     }
 }
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        if self.new && self.written() == 0 {
-            // The program may have removed it already.
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
-/// The file being written.
-pub type Writer<'o> = gpureel_format::Writer<&'o mut Output>;

@@ -135,6 +135,7 @@ impl Process {
             Event::Call(call) => {
                 self.issued_work |=
                     matches!(call.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill);
+                reel.has_error |= call.result != 0 && call.role != Role::Poll;
                 reel.outcome.launches = reel.outcome.launches.saturating_add(call.launches.into());
                 if !reel.host_only {
                     self.join.call(call);
@@ -142,6 +143,9 @@ impl Process {
                 }
             }
             Event::Memcpy(_) => reel.outcome.copies += 1,
+            Event::Memset(fill) if reel.no_data && fill.value != 0 => {
+                return self.event(&gpureel_format::event::Memset { value: 0, ..*fill }.into(), reel);
+            }
             Event::Memset(_) => reel.outcome.fills += 1,
             Event::Barrier(_)
             | Event::Arguments(_)

@@ -1,6 +1,6 @@
 //! Files of the recent past that are written while the program runs on.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ pub fn save(writer: &mut Writer<'_>, output: &Path, now: Time) -> io::Result<Pat
     let (file, path) = loop {
         number += 1;
         let path = numbered(output, number);
-        match File::create_new(&path) {
+        match gpureel_output::private::create_new(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             created => break (created?, path),
         }

@@ -10,7 +10,7 @@ use gpureel_format::{ProcessId, Time};
 use super::backlog::{Backlog, Delivery};
 use super::devices::Devices;
 use super::door::Arrival;
-use super::output::{Output, Writer};
+use super::output::{Claim, Output, Writer};
 use super::process::Process;
 use super::sieve::Sieve;
 use super::stacks::Modules;
@@ -33,10 +33,19 @@ pub struct Reel<'o> {
     pub sieve: Sieve,
     /// Whether there is anything but facts. Until there is, the output is left alone.
     pub has_records: bool,
+    /// Whether a call or the program itself has failed.
+    pub has_error: bool,
+    /// Whether the program's data is left out.
+    pub no_data: bool,
     failures_told: HashSet<String>,
 }
 
 impl Reel<'_> {
+    fn has_gpu_work(&self) -> bool {
+        let Outcome { launches, kernels, copies, fills, .. } = self.outcome;
+        [launches, kernels, copies, fills].iter().any(|&count| count > 0)
+    }
+
     /// Has the user told of a failure, once however many processes meet it.
     pub fn note_failure(&mut self, message: &str, told: bool) {
         self.outcome.failed = true;
@@ -48,8 +57,9 @@ impl Reel<'_> {
 
 /// Writes everything that the collector delivers.
 pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backlog) -> Outcome {
+    let (writer, claim) = output.begin();
     let mut reel = Reel {
-        writer: output.writer(),
+        writer,
         devices: Devices::default(),
         modules: Modules::default(),
         outcome: Outcome::default(),
@@ -57,12 +67,15 @@ pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backl
         host_only: plan.host_only,
         sieve: Sieve::new(plan),
         has_records: false,
+        has_error: false,
+        no_data: plan.no_data,
         failures_told: HashSet::new(),
     };
     plan.last_ns.inspect(|&span_ns| reel.writer.keep_recent(span_ns, MOST_RECENT_BYTES));
     host::describe(plan, clock, &mut reel.writer);
     let mut transcriber = Transcriber {
         reel,
+        claim,
         processes: BTreeMap::new(),
         now: Time(0),
         flushed: None,
@@ -71,10 +84,15 @@ pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backl
     };
 
     let written = transcriber.run(plan, backlog);
-    let Transcriber { reel: Reel { writer, mut outcome, has_records, .. }, processes, has_begun, .. } =
-        transcriber;
+    let Transcriber { reel, claim, processes, has_begun, .. } = transcriber;
+    // A run that failed before any GPU work, as on a machine with no GPU, is not worth the loss of an old recording.
+    let keeps_old_file = claim.has_old_file() && reel.has_error && !reel.has_gpu_work() && !plan.keep_empty;
+    let Reel { writer, mut outcome, has_records, .. } = reel;
+    outcome.kept_old_file = keeps_old_file && has_records;
     let (finished, written) = match written {
-        Ok(()) if has_records || plan.keep_empty && has_begun => (true, writer.finish().map(drop)),
+        Ok(()) if !keeps_old_file && (has_records || plan.keep_empty && has_begun) => {
+            (true, writer.finish().and_then(|_| claim.replace_old_file()))
+        }
         written => (written.is_ok(), written),
     };
     if let Err(error) = written {
@@ -101,6 +119,7 @@ fn discard(backlog: &Backlog) {
 
 struct Transcriber<'o> {
     reel: Reel<'o>,
+    claim: &'o mut Claim,
     processes: BTreeMap<ProcessId, Process>,
     /// The collector's time, which lags the clock by the backlog.
     now: Time,
@@ -145,6 +164,7 @@ impl Transcriber<'_> {
                         Exit::Signal(signal) => (Ending::Signalled, signal),
                         Exit::Unknown => (Ending::Unknown, 0),
                     };
+                    reel.has_error |= status != 0;
                     reel.writer.fact(&End { time, ending, status }.into());
                     if plan.last_ns.is_some() {
                         reel.writer.flush()?;
@@ -188,6 +208,10 @@ impl Transcriber<'_> {
                 self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
             }
             self.reel.writer.flush()?;
+            // With `--last`, nothing reaches the file before the end.
+            if plan.last_ns.is_none() && self.reel.has_gpu_work() {
+                self.claim.replace_old_file()?;
+            }
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod signals;
 use std::ffi::{OsString, c_int};
 use std::io::{self, BufReader};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -93,13 +94,7 @@ pub fn supervise(
     thread::spawn(move || caught.forever().try_for_each(|signal| happen.send(Happening::Signal(signal))));
 
     let (status, finished) = watch(plan, program, &mut recorder, &happenings, on_news)?;
-    if matches!(finished, Finished::RecorderDied { file_written: false })
-        && recorder.ready.created
-        && std::fs::metadata(&plan.output).is_ok_and(|file| file.len() == 0)
-    {
-        // An empty file would only be in the next recording's way.
-        let _ = std::fs::remove_file(&plan.output);
-    }
+    recorder.tidy_up(plan.output.as_ref(), &finished);
     Ok((status, finished))
 }
 
@@ -131,7 +126,11 @@ pub fn attend(
             Ok(Happening::Report(Report::News(news))) => on_news(news),
             Ok(Happening::Report(Report::Writing)) => file_written = true,
             Ok(Happening::Report(Report::Done(outcome))) => return Ok(Finished::Recorded(outcome)),
-            Ok(_) => return Ok(Finished::RecorderDied { file_written }),
+            Ok(_) => {
+                let finished = Finished::RecorderDied { file_written };
+                recorder.tidy_up(plan.output.as_ref(), &finished);
+                return Ok(finished);
+            }
             Err(_) => {}
         }
         if !has_ended && (is_exiting() || !process.is_running()) {
@@ -145,6 +144,7 @@ pub fn attend(
 pub struct Take {
     recorder: Recorder,
     happenings: Receiver<Happening>,
+    output: PathBuf,
 }
 
 impl Take {
@@ -153,7 +153,7 @@ impl Take {
         let (happen, happenings) = mpsc::channel();
         let mut recorder = Recorder::start(plan, recorder, happen)?;
         recorder.order(Order::Started { pid: std::process::id() });
-        Ok(Take { recorder, happenings })
+        Ok(Take { recorder, happenings, output: plan.output.clone().into() })
     }
 
     /// The name of its socket.
@@ -175,6 +175,7 @@ impl Take {
         };
         // This fails if the program reaps its children itself.
         let _ = self.recorder.child.wait();
+        self.recorder.tidy_up(&self.output, &finished);
         finished
     }
 }
@@ -269,6 +270,19 @@ impl Recorder {
             happen.send(Happening::RecorderEnded)
         });
         Ok(Recorder { child, orders, ready })
+    }
+
+    /// Removes what a recorder leaves if it is killed before its recording has the output's name.
+    fn tidy_up(&self, output: &Path, finished: &Finished) {
+        if !matches!(finished, Finished::RecorderDied { file_written: false }) {
+            return;
+        }
+        if let Some(draft) = &self.ready.draft {
+            let _ = std::fs::remove_file(draft);
+        } else if self.ready.created && output.metadata().is_ok_and(|file| file.len() == 0) {
+            // An empty file would only be in the next recording's way.
+            let _ = std::fs::remove_file(output);
+        }
     }
 
     fn order(&mut self, order: Order) {

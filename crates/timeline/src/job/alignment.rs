@@ -7,7 +7,7 @@ use gpureel_format::{Class, Reel, Result, Select};
 use serde::Serialize;
 
 use crate::labels::PerText;
-use crate::model::Purpose;
+use crate::model::CommunicationKernels;
 
 /// The first this many collectives of a file are enough to align it.
 const MAX_COLLECTIVES: usize = 20_000;
@@ -55,13 +55,14 @@ fn began(reel: &Reel) -> i128 {
 
 fn ends(reel: &Reel) -> Result<Ends<'_>> {
     let (mut ends, mut count, mut first) = (Ends::new(), 0, None);
-    let mut purposes = PerText::<Option<Purpose>>::new(reel);
+    let communication = CommunicationKernels::from_environment();
+    let mut is_collective = PerText::<Option<bool>>::new(reel);
     let mut events = reel.events(Select { class: Some(Class::Device), ..Select::default() });
     while let Some((process, event)) = events.read()?.filter(|_| count < MAX_COLLECTIVES) {
         let Event::Kernel(kernel) = event else { continue };
-        let purpose = purposes.get_mut(kernel.name);
-        if *purpose.get_or_insert_with(|| Purpose::of_kernel(&reel.text(kernel.name)))
-            == Purpose::Communication
+        if *is_collective
+            .get_mut(kernel.name)
+            .get_or_insert_with(|| communication.contains(&reel.text(kernel.name)))
             && *first.get_or_insert((process, kernel.device)) == (process, kernel.device)
         {
             ends.entry(reel.bytes(kernel.name)).or_default().push(began(reel) + i128::from(event.span().1.0));

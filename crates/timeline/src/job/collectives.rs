@@ -13,8 +13,10 @@ use crate::tally::add;
 /// How processes wait for each other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Ranks {
-    /// How many collectives were found in more than one process.
+    /// How many collectives there were: no fewer than any one process took part in.
     pub collectives: u64,
+    /// How many of them were found running in more than one process at once. Only these show who waits for whom.
+    pub matched_collectives: u64,
     /// The `process` that stands out as the one that the others wait for, if one does.
     pub straggler: Option<u32>,
     /// Each process that took part.
@@ -53,7 +55,7 @@ struct Gathering {
 pub(crate) struct Collectives {
     open: BTreeMap<Text, Gathering>,
     ranks: BTreeMap<ProcessId, RankRow>,
-    count: u64,
+    matched: u64,
 }
 
 impl Collectives {
@@ -77,12 +79,15 @@ impl Collectives {
     fn close(&mut self, gathering: Gathering) {
         let mut members = Vec::from_iter(gathering.members);
         members.sort_by_key(|(_, (start, _))| *start);
-        let &[.., (_, (second_last, _)), (last, (arrival, _))] = &members[..] else { return };
-        self.count += 1;
-        for (process, (start, end)) in members {
+        for &(process, (start, end)) in &members {
             let row = self.ranks.entry(process).or_default();
             row.collectives += 1;
             add(&mut row.collective_time_ns, end.since(start));
+        }
+        let &[.., (_, (second_last, _)), (last, (arrival, _))] = &members[..] else { return };
+        self.matched += 1;
+        for (process, (start, end)) in members {
+            let row = self.ranks.entry(process).or_default();
             add(&mut row.waited_ns, arrival.min(end).since(start));
             if process == last && arrival > second_last {
                 row.arrived_last += 1;
@@ -105,6 +110,12 @@ impl Collectives {
         let longest_ns = by_rank.iter().map(|row| row.collective_time_ns).max().unwrap_or(0);
         let stands_out = worst.delayed_ns / 2 > next.delayed_ns && worst.delayed_ns > longest_ns / 20;
         by_rank.sort_by_key(|row| (row.rank, row.process));
-        Some(Ranks { collectives: self.count, straggler: stands_out.then_some(worst.process), by_rank })
+        let collectives = by_rank.iter().map(|row| row.collectives).fold(self.matched, u64::max);
+        Some(Ranks {
+            collectives,
+            matched_collectives: self.matched,
+            straggler: stands_out.then_some(worst.process),
+            by_rank,
+        })
     }
 }

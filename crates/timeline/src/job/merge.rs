@@ -137,6 +137,8 @@ impl Job {
         let (mut alignments, mut writer, mut taken) =
             (align(files)?, Writer::new(Vec::new()), Taken::default());
         let (chunk_events, mut end) = ((OPEN_EVENTS / files.len().max(1)).max(256), Some(Time(0)));
+        // A job has failed if any of its commands has.
+        let failed = files.iter().filter_map(|(_, reel)| reel.facts().end).find(|end| end.status != 0);
         for ((_, reel), alignment) in files.iter().zip(&mut alignments) {
             let (facts, shift) = (reel.facts(), alignment.shift_ns);
             let mut ids = Renumbering {
@@ -179,7 +181,7 @@ impl Job {
             end = end.zip(own_end).map(|(end, own)| end.max(own.time.after(shift)));
         }
         if let Some(time) = end {
-            writer.fact(&End { time, ..End::default() }.into());
+            writer.fact(&End { time, ..failed.unwrap_or_default() }.into());
         }
         Ok(Job { reel: Reel::from_bytes(writer.finish()?)?, files: alignments })
     }

@@ -42,10 +42,12 @@ impl<O: Observer> Model<'_, O> {
         let in_range = self.selection.range.is_none()
             || traits.chosen
             || self.threads.context(thread, start, end).chosen;
-        if range.kind != RangeKind::Mark {
-            self.threads.open(thread, *range, traits.chosen, traits.is_backward);
-        }
+        let is_too_deep = range.kind != RangeKind::Mark
+            && !self.threads.open(thread, *range, traits.chosen, traits.backward.is_backward(range.kind));
         self.observer.range(process, range, self.selection.cut(start, end).filter(|_| in_range));
+        if is_too_deep {
+            self.observer.range_too_deep();
+        }
         Ok(())
     }
 
@@ -54,6 +56,12 @@ impl<O: Observer> Model<'_, O> {
         self.calls += 1;
         let (start, end, order) = (call.start, call.start.after(call.duration), self.calls);
         let thread = self.threads.find(process, call.thread)?;
+        if self.backward_stacks.contains(call.stack) {
+            self.threads.mark_helper(thread);
+        }
+        if matches!(call.role, Role::Launch | Role::GraphLaunch) {
+            self.threads.launches(thread, start);
+        }
         let (context, frame) = (self.threads.context(thread, start, end), self.lines.of(call.stack));
         let range =
             context.scopes.last().filter(|_| frame == FrameId(0)).map_or(Text::NONE, |it| it.range.name);
@@ -68,6 +76,9 @@ impl<O: Observer> Model<'_, O> {
             asynchronous: self.traits(call.name).asynchronous,
             selected: self.selection.cut(start, start).is_some()
                 && (context.chosen || self.selection.range.is_none()),
+            beside_range: !context.chosen
+                && self.selection.cut(start, start).is_some()
+                && self.threads.is_during_selection(thread, start),
             after_wait: self.threads.threads[thread].after_wait.take_if(|_| issues_work),
             order,
             context,

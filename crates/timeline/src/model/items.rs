@@ -7,8 +7,8 @@ use gpureel_format::event::{Event, Range, Role};
 use gpureel_format::{DeviceId, ProcessId, StackId, Time};
 use serde::Serialize;
 
-use super::Site;
 use super::threads::Context;
+use super::{CommunicationKernels, Site};
 
 /// A gap between work that was already queued is the GPU's own overhead if it is shorter than this.
 const BACK_TO_BACK_NS: u64 = 30_000;
@@ -68,9 +68,8 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    pub(crate) fn of_kernel(name: &str) -> Purpose {
-        let lower = name.to_ascii_lowercase();
-        if ["nccl", "rccl", "cross_device_reduce"].iter().any(|part| lower.contains(part)) {
+    pub(super) fn of_kernel(name: &str, communication: &CommunicationKernels) -> Purpose {
+        if communication.contains(name) {
             Purpose::Communication
         } else if name.starts_with("MEMORY_COPY_") || name.starts_with("__amd_rocclr_copyBuffer") {
             Purpose::Copy
@@ -124,6 +123,8 @@ pub struct Issue {
     pub asynchronous: bool,
     /// Whether the selection holds it.
     pub selected: bool,
+    /// Whether it was made during the selected range, by a thread that the range does not cover.
+    pub beside_range: bool,
     /// Where its thread waited, and for how long, if this is the first work that it has issued since.
     pub after_wait: Option<(Site, u64)>,
     /// Counts the calls from 1, as an observer is told of them.

@@ -4,6 +4,8 @@
 //! starts, and so do calls. A call comes before its work, and a wait after the work that it waited for. The
 //! model keeps only what is in flight.
 
+mod backward;
+mod communication;
 mod device;
 mod feed;
 mod host;
@@ -20,6 +22,8 @@ use std::rc::Rc;
 use gpureel_format::event::{Call, Counter, Range};
 use gpureel_format::{Class, Handle, ProcessId, Reel, Result, Time};
 
+use self::backward::BackwardStacks;
+pub(crate) use self::communication::CommunicationKernels;
 use self::feed::Feed;
 use self::host::Waiting;
 pub use self::items::{Cause, Done, Edge, Issue, Node, Projection, Purpose, State, Stream, Wait, Work};
@@ -28,6 +32,7 @@ use self::recent::Recent;
 pub use self::selection::Selection;
 use self::sites::Lines;
 pub use self::sites::{Location, Site};
+pub use self::threads::MAX_RANGE_DEPTH;
 use self::threads::Threads;
 use crate::labels::PerText;
 
@@ -44,6 +49,8 @@ pub trait Observer {
     fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {}
     /// A range has opened. `selected` is the part of it that the selection holds.
     fn range(&mut self, process: ProcessId, range: &Range, selected: Option<(Time, Time)>) {}
+    /// The range that has just opened lies inside [`MAX_RANGE_DEPTH`] others, and will be given no work.
+    fn range_too_deep(&mut self) {}
     /// Some work has started.
     fn work(&mut self, work: &Work<'_>) {}
     /// A wait has returned.
@@ -66,6 +73,11 @@ impl<A: Observer, B: Observer> Observer for (&mut A, &mut B) {
     fn range(&mut self, process: ProcessId, range: &Range, selected: Option<(Time, Time)>) {
         self.0.range(process, range, selected);
         self.1.range(process, range, selected);
+    }
+
+    fn range_too_deep(&mut self) {
+        self.0.range_too_deep();
+        self.1.range_too_deep();
     }
 
     #[inline]
@@ -91,7 +103,7 @@ struct Traits {
     purpose: Purpose,
     asynchronous: bool,
     chosen: bool,
-    is_backward: bool,
+    backward: backward::RangeName,
 }
 
 struct Model<'m, O> {
@@ -99,6 +111,8 @@ struct Model<'m, O> {
     selection: &'m Selection,
     observer: &'m mut O,
     traits: PerText<Option<Traits>>,
+    communication: CommunicationKernels,
+    backward_stacks: BackwardStacks,
     lines: Lines,
     threads: Threads,
     lanes: Lanes,
@@ -128,6 +142,8 @@ pub fn walk(reel: &Reel, selection: &Selection, observer: &mut impl Observer) ->
         selection,
         observer,
         traits: PerText::new(reel),
+        communication: CommunicationKernels::from_environment(),
+        backward_stacks: BackwardStacks::new(reel),
         lines: Lines::new(reel),
         threads: Threads::new(reel),
         lanes: Lanes::new(reel),
@@ -171,10 +187,10 @@ impl<O: Observer> Model<'_, O> {
         *self.traits.get_mut(name).get_or_insert_with(|| {
             let name = self.reel.text(name);
             Traits {
-                purpose: Purpose::of_kernel(&name),
+                purpose: Purpose::of_kernel(&name, &self.communication),
                 asynchronous: name.contains("Async"),
                 chosen: self.selection.names(&name),
-                is_backward: name.starts_with("autograd::engine::evaluate_function"),
+                backward: backward::RangeName::of(&name),
             }
         })
     }

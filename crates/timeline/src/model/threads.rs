@@ -7,10 +7,13 @@ use foldhash::{HashMap, HashSet};
 use gpureel_format::event::{Range, RangeKind};
 use gpureel_format::{Error, ProcessId, Reel, Result, Time};
 
-use super::{Done, Issue, Node, Site};
+use super::{Done, Issue, Node, Site, backward};
 
-/// Ranges that are nested deeper are left out.
-const MAX_DEPTH: usize = 128;
+/// Each piece of work is added to every range around it, so a range that lies inside this many is given none. A program
+/// gets this deep by never closing its ranges.
+pub const MAX_RANGE_DEPTH: usize = 1024;
+/// From this depth on, a range inside another of its own name is not kept. The outer one gets the same work.
+const REPEATS_KEPT: usize = 128;
 const MAX_THREADS: usize = 1 << 20;
 
 /// One occurrence of a range.
@@ -54,11 +57,19 @@ pub(super) struct Thread {
     holds: (Time, u64),
 }
 
+impl Thread {
+    fn is_in_range(&self, time: Time) -> bool {
+        self.open.iter().any(|scope| scope.end() > time)
+    }
+}
+
 #[derive(Default)]
 struct Process {
     spanning: Vec<Rc<Scope>>,
-    /// The latest thread, other than a helper, to open a range.
+    /// The thread whose ranges the helpers inherit: the latest other one to launch a kernel within a range.
     leader: Option<usize>,
+    /// The latest end of a range that the selection names.
+    chosen_until: Time,
     woken: Option<Done>,
     version: u64,
 }
@@ -73,7 +84,8 @@ pub(super) struct Threads {
 
 impl Threads {
     pub fn new(reel: &Reel) -> Threads {
-        let helpers = reel.facts().threads.iter().filter(|it| reel.text(it.name).contains("pt_autograd"));
+        let helpers =
+            reel.facts().threads.iter().filter(|thread| backward::is_thread_name(&reel.text(thread.name)));
         Threads {
             threads: Vec::new(),
             processes: Vec::new(),
@@ -105,20 +117,62 @@ impl Threads {
         Ok(*self.places.entry((id, tid)).or_insert(self.threads.len() - 1))
     }
 
-    /// `is_backward` says that the range is one of PyTorch's around a step of a backward pass.
-    pub fn open(&mut self, place: usize, range: Range, chosen: bool, is_backward: bool) {
+    /// `is_backward` says that the range is one of PyTorch's around a step of a backward pass. Gives `false` if the
+    /// range is too deep to get its work.
+    pub fn open(&mut self, place: usize, range: Range, chosen: bool, is_backward: bool) -> bool {
+        let leader = self.processes[self.threads[place].process].leader;
+        let leader_has_range = leader.is_some_and(|leader| self.threads[leader].is_in_range(range.start));
         let thread = &mut self.threads[place];
         let process = &mut self.processes[thread.process];
         let open = if range.kind == RangeKind::Spanning { &mut process.spanning } else { &mut thread.open };
         open.retain(|scope| scope.end() > range.start);
-        thread.is_helper |= is_backward && open.is_empty() && process.leader != Some(place);
-        if open.len() < MAX_DEPTH {
-            open.push(Rc::new(Scope { range, chosen, reached: Cell::new(None) }));
-        }
-        if !thread.is_helper && range.kind != RangeKind::Spanning && !is_backward {
+        thread.is_helper |= is_backward && open.is_empty() && leader != Some(place);
+        // A data loader's or NCCL's thread opens ranges too, and must not take the backward pass from the step.
+        if !thread.is_helper && range.kind != RangeKind::Spanning && !is_backward && !leader_has_range {
             process.leader = Some(place);
         }
+
+        let scope = Scope { range, chosen, reached: Cell::new(None) };
+        if chosen {
+            process.chosen_until = process.chosen_until.max(scope.end());
+        }
+        let outer = || open.iter().filter(|outer| outer.end() >= scope.end());
+        if open.len() >= REPEATS_KEPT && outer().any(|outer| outer.range.name == range.name) {
+            return true;
+        }
+        // A selection gets its work at any depth.
+        let is_needed = || chosen && open.len() < 2 * MAX_RANGE_DEPTH && !outer().any(|outer| outer.chosen);
+        if open.len() >= MAX_RANGE_DEPTH && !is_needed() {
+            return false;
+        }
+        open.push(Rc::new(scope));
         process.version += 1;
+        true
+    }
+
+    /// Notes that a call's stack has shown its thread to be a helper.
+    pub fn mark_helper(&mut self, place: usize) {
+        let thread = &mut self.threads[place];
+        if !std::mem::replace(&mut thread.is_helper, true) {
+            self.processes[thread.process].version += 1;
+        }
+    }
+
+    /// Notes that a thread launches a kernel.
+    #[inline]
+    pub fn launches(&mut self, place: usize, start: Time) {
+        let thread = &self.threads[place];
+        let process = &mut self.processes[thread.process];
+        if process.leader != Some(place) && !thread.is_helper && thread.is_in_range(start) {
+            process.leader = Some(place);
+            process.version += 1;
+        }
+    }
+
+    /// Whether any thread of this one's process is in a range that the selection names.
+    #[inline]
+    pub fn is_during_selection(&self, place: usize, start: Time) -> bool {
+        start < self.processes[self.threads[place].process].chosen_until
     }
 
     /// Notes that a wait has returned, and whether it had blocked.

@@ -18,8 +18,17 @@ const STACK_BYTES: usize = 16 << 20;
 const WAITS: u32 = 100;
 const WAIT: Duration = Duration::from_millis(20);
 
+/// Set once a symbol has passed the deadline.
+static ABANDONED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a symbol has stalled the demangler, so that later C++ names are left mangled.
+pub fn has_given_up() -> bool {
+    ABANDONED.load(Ordering::Relaxed)
+}
+
 /// Demangles a C++ or Rust symbol. Anything else, or a symbol that cannot be read, is given back as it is.
 pub fn demangle(symbol: &str) -> String {
+    let symbol = without_module_prefix(symbol).unwrap_or(symbol);
     let name = match rustc_demangle::try_demangle(symbol) {
         Ok(rust) if is_rust(symbol) => Bounded::collect(symbol, |name| write!(name, "{rust:#}")),
         // The demangler also takes bare types, and would turn a kernel named `f` into `float`.
@@ -27,6 +36,13 @@ pub fn demangle(symbol: &str) -> String {
         _ => None,
     };
     name.unwrap_or_else(|| symbol.into())
+}
+
+/// With `-rdc`, nvcc names a static kernel or variable `__nv_static_LENGTH_MODULE_SYMBOL`, where `LENGTH` is that of
+/// `MODULE`. The module's id changes from build to build.
+fn without_module_prefix(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_').filter(|own| !own.is_empty())
 }
 
 /// Rust's older symbols are valid C++ ones too, whose last part is a hash.
@@ -38,8 +54,7 @@ fn is_rust(symbol: &str) -> bool {
 /// The parser backtracks, takes exponential time over some malformed symbols, and cannot be interrupted.
 /// So it runs on a thread that can be abandoned, and once one has been, no other is started.
 fn cpp_within_deadline(symbol: &str) -> Option<String> {
-    static ABANDONED: AtomicBool = AtomicBool::new(false);
-    if ABANDONED.load(Ordering::Relaxed) {
+    if has_given_up() {
         return None;
     }
     let (symbol, (sender, receiver)) = (symbol.to_owned(), mpsc::channel());

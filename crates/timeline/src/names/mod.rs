@@ -14,5 +14,5 @@ mod shortening;
 mod syntax;
 
 pub use clipping::clip;
-pub use demangling::demangle;
+pub use demangling::{demangle, has_given_up};
 pub use shortening::shorten;

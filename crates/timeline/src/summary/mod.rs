@@ -71,6 +71,10 @@ pub struct Summary {
     pub by_memset: Vec<FillRow>,
     /// Ranges, by name.
     pub by_range: Vec<RangeRow>,
+    /// How many ranges were nested too deeply to be given their work.
+    pub ranges_too_deep: u64,
+    /// The work that other threads issued during the selected range, and that is not selected.
+    pub other_threads_work: Timing,
     /// The innermost operators around work, by name and shapes.
     pub by_operator: Vec<OperatorRow>,
     /// Work that has a stack, by source line.
@@ -101,6 +105,8 @@ struct Tally {
     transfers: Transfers,
     places: Places,
     origins: Origins,
+    ranges_too_deep: u64,
+    other_threads_work: Timing,
     gaps: GapTally,
     ledger: Ledger,
     clocks: Clocks,
@@ -128,9 +134,18 @@ impl Observer for Tally {
         }
     }
 
+    fn range_too_deep(&mut self) {
+        self.ranges_too_deep += 1;
+    }
+
     #[inline]
     fn work(&mut self, work: &Work<'_>) {
-        let Some(span) = work.selected else { return };
+        let Some(span) = work.selected else {
+            if work.issue.is_some_and(|issue| issue.beside_range) {
+                self.other_threads_work.add(work.end.since(work.start));
+            }
+            return;
+        };
         let duration = span.1.since(span.0);
         self.counts.add(work.event);
         self.work.add(span, work.purpose, work.is_first);
@@ -178,6 +193,8 @@ impl Summary {
             transfers: Transfers::default(),
             places: Places::default(),
             origins: Origins::new(reel),
+            ranges_too_deep: 0,
+            other_threads_work: Timing::default(),
             gaps: GapTally::default(),
             ledger: Ledger::default(),
             clocks: Clocks::default(),
@@ -209,6 +226,8 @@ impl Summary {
             by_memcpy,
             by_memset,
             by_range: tally.origins.by_range(reel),
+            ranges_too_deep: tally.ranges_too_deep,
+            other_threads_work: tally.other_threads_work,
             by_operator: tally.origins.by_operator(&labels),
             by_line: tally.origins.by_line(&labels),
             by_cause: tally.gaps.by_cause(),

@@ -64,6 +64,32 @@ fn a_backward_pass_belongs_to_the_range_of_the_thread_that_asked_for_it() {
 }
 
 #[test]
+fn an_unnamed_backward_thread_is_known_by_its_stack() {
+    let mut script = Script::new();
+    script.range("step", Nested, (0, 50));
+    script.thread = 2;
+    let torch = "libtorch_cpu.so";
+    script.within(&[("torch::autograd::Engine::thread_init", "", 0, torch), ("at::gemm", "", 0, torch)]);
+    script.launch("gemm", 11, 1, (30, 40));
+    assert_eq!(range(&script.summary(), "step"), [1, 1, 10, 10, 10]);
+}
+
+#[test]
+fn a_backward_pass_follows_the_thread_that_launches_and_not_a_loader_that_began_first() {
+    let mut script = Script::new();
+    script.thread = 3;
+    script.range("load", Nested, (0, 90));
+    script.thread = 1;
+    script.range("step", Nested, (1, 50));
+    script.launch("forward", 2, 1, (5, 10));
+    script.thread = 2;
+    script.range("MmBackward0", Operator, (10, 20));
+    script.launch("gemm", 11, 1, (30, 40));
+    let summary = script.summary();
+    assert_eq!([range(&summary, "step")[2], range(&summary, "load")[2]], [15, 0]);
+}
+
+#[test]
 fn a_kernel_in_a_graph_keeps_the_line_and_range_of_its_capture() {
     let mut script = Script::new();
     script.at_line(10);

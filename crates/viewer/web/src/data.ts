@@ -43,6 +43,7 @@ export interface Coverage {
   windowed: boolean;
   instrumented: boolean;
   simulated: boolean;
+  partial_job: { ranks: number; world_size: number } | null;
 }
 
 export interface Occurrences {
@@ -120,7 +121,9 @@ export interface Change {
 
 export interface Diff {
   changes: Record<"totals" | "by_kernel" | "by_memcpy" | "by_range" | "by_call", Change[]> &
-    Record<"before" | "after", Coverage>;
+    Record<"before" | "after", Coverage> & {
+      iterations: { before: number; after: number; totals: Change[] } | null;
+    };
   /** Those of `by_kernel`. */
   short_names: string[];
   left_out: number;

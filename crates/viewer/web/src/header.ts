@@ -35,16 +35,18 @@ export function bar(session: Session): HTMLElement {
   );
 }
 
-const caveat = (word: string, text: string) => div("caveat", element("strong", "", word), ` ${text}`);
+export const caveat = (word: string, text: string) => div("caveat", element("strong", "", word), ` ${text}`);
 
 export function lacks(coverage: Coverage, whose = ""): HTMLElement[] {
   const { simulated, incomplete_because, losses, earlier_events, host_only, instrumented } = coverage;
+  const job = coverage.partial_job;
   const leftOut = [
     ...(earlier_events > 0 ? [`${counted(earlier_events, "earlier event")} (--last).`] : []),
     ...(host_only ? ["kernels, copies and fills on the GPU (--host-only)."] : []),
     ...(coverage.dropped_calls ? ["some calls, whose work is then in no range (--keep-calls, --drop-calls)."] : []),
     ...(coverage.windowed ? ["the rest of the run, outside the window that was recorded."] : []),
     ...(coverage.cut ? ["all but a stretch of time (--from, --to)."] : []),
+    ...(job ? [`the rest of the job: these are ${job.ranks} of ${job.world_size} ranks.`] : []),
   ];
   return [
     ...(simulated

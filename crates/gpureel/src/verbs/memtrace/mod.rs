@@ -132,7 +132,7 @@ fn replay(args: &Args, reel: &Reel, (first, last): (u64, u64)) -> Result<(gpuree
     let plans = worker::plans(reel, args.pid)?;
     let plan = worker::to_examine(&plans)?;
     Part { first_launch: first, last_launch: last, stream: None }.only_launch(reel, plan)?;
-    let (amendment, trace) = (args.output.of(&args.file)?, gpureel_interop::drafts::scratch()?);
+    let (amendment, trace) = (args.output.of(&args.file, reel)?, gpureel_output::drafts::scratch()?);
 
     // The replay numbers its launches from 1, and a window or an extract does not.
     let (mut launches, mut own) = (Launches::new(reel, plan), (0, 0));
@@ -161,8 +161,7 @@ fn replay(args: &Args, reel: &Reel, (first, last): (u64, u64)) -> Result<(gpuree
         if can_count { instructions(&args.file, reel, plan, (first, last)) } else { HashMap::new() };
     let (kernels, mut launches) =
         (amendment::kernels(reel, plan.process, (first, last))?, Launches::new(reel, plan));
-    let path = amendment.path.clone();
-    amendment.finish(|out| {
+    let path = amendment.finish(|out| {
         log.write(reel, out, |note, regions| {
             let Some(launch) = launches.advance_to(note.number)?.filter(|it| (first..=last).contains(it))
             else {

@@ -1,6 +1,7 @@
 //! `gpureel replay`
 
 pub mod lines;
+mod record;
 mod swaps;
 
 use std::path::PathBuf;
@@ -157,15 +158,10 @@ fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
         args.tolerance.is_none() || plans.iter().any(|plan| plan.kept_outputs),
         "it holds only the hashes of its outputs, which have no tolerance; capture with --keep-outputs"
     );
-    if let Some(trace) = args.record.as_ref().filter(|trace| trace.exists()) {
-        ensure!(args.force, "{} exists; overwrite it with --force", trace.display());
-        ensure!(
-            trace.canonicalize()? != args.file.canonicalize()?,
-            "its trace would overwrite it; name another file"
-        );
-    }
+    let trace = args.record.as_ref().map(|path| record::reserve(path, args.force, &args.file)).transpose()?;
+    let draft = trace.as_ref().map(|trace| trace.draft_path().to_owned());
     let mut workers = (!args.dry_run)
-        .then(|| Workers::new(&args.file, &reel, args.sim, args.record.clone()))
+        .then(|| Workers::new(&args.file, &reel, args.sim, draft).map(Workers::quietly))
         .transpose()?;
 
     let (mut reports, mut lines) = (Vec::new(), Vec::new());
@@ -186,6 +182,7 @@ fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
         lines.extend(lines::of(&reel, plan, &report).into_iter().map(|line| format!("{start}{line}")));
         reports.push(report);
     }
+    trace.map(record::finish).transpose()?;
     Ok((reports, lines))
 }
 

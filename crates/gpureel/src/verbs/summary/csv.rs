@@ -59,5 +59,6 @@ pub fn print(summary: &Summary, by: By) -> anyhow::Result<()> {
     }
     // CSV has no place for them.
     caveats::write(&mut io::stderr(), &summary.coverage)?;
+    super::sentences::range_limits(summary).iter().for_each(terminal::say);
     Ok(io::stdout().write_all(&table.into_inner()?)?)
 }

@@ -85,6 +85,7 @@ pub fn write(
     page.caveats(&summary.coverage)?;
     page.alignments(files)?;
     sentences::headline(page, summary, is_all)?;
+    sentences::range_limits(summary).iter().try_for_each(|limit| page.sentence("", limit))?;
     for &by in chosen {
         if !tables::write(page, summary, by)? {
             page.blank()?;

@@ -3,10 +3,11 @@
 use std::io;
 
 use gpureel_timeline::Summary;
+use gpureel_timeline::model::MAX_RANGE_DEPTH;
 
 use super::By;
 use crate::page::{self, Page};
-use crate::units::{bytes, counted, duration, share};
+use crate::units::{bytes, count, counted, duration, share};
 
 const PLACES_SHOWN: usize = 3;
 
@@ -38,6 +39,26 @@ pub fn headline(page: &mut Page, summary: &Summary, is_all: bool) -> io::Result<
     page.sentence("", &format!("Compute {}{}.", part(split.compute_ns), String::from_iter(others)))
 }
 
+/// Says what work the ranges were not given. It limits the figures, so it is shown whichever tables are.
+pub fn range_limits(summary: &Summary) -> Vec<String> {
+    let mut limits = Vec::new();
+    if summary.ranges_too_deep > 0 {
+        limits.push(format!(
+            "No work is listed for {} nested more than {} deep; check that the program closes its ranges.",
+            counted(summary.ranges_too_deep, "range", "ranges"),
+            count(MAX_RANGE_DEPTH as u64)
+        ));
+    }
+    let others = summary.other_threads_work;
+    if others.calls > 0 {
+        limits.push(format!(
+            "Other threads issued {} of GPU work meanwhile, which is not counted: a range covers its own thread.",
+            duration(others.total_ns)
+        ));
+    }
+    limits
+}
+
 pub fn why_empty(by: By) -> &'static str {
     match by {
         By::Line => "No work has a source line; record with --stacks, and without --host-only.",
@@ -64,8 +85,19 @@ pub fn notes(page: &mut Page, summary: &Summary) -> io::Result<()> {
                 counted(ranks.collectives, "collective", "collectives"),
                 duration(row.delayed_ns),
             ),
+            None if ranks.matched_collectives == 0 => "Whether any rank is a straggler is not known.".into(),
             None => "No rank stands out as a straggler.".into(),
         });
+        if ranks.matched_collectives < ranks.collectives {
+            let matched = count(ranks.matched_collectives);
+            notes.push(format!(
+                "Of the {} collectives, {matched} ran in several of these ranks at once. Only those show who waited.",
+                count(ranks.collectives)
+            ));
+        }
+        if summary.coverage.partial_job.is_some() {
+            notes.push("A rank that is not here may have held up all of these.".into());
+        }
     }
     for row in summary.memory.iter().take(page.top) {
         let unfreed = row.unfreed.first().map(|largest| {

@@ -172,7 +172,9 @@ impl Writer<'_> {
         let pid = known(source.distinct_pid(process));
         let parent = match node {
             Node::Process => {
-                track.process = Some(ProcessDescriptor { pid, name: source.process_name(process) });
+                let mut name = source.process_name(process);
+                name.extend(source.loss_label().map(|label| format!(" ({label})")));
+                track.process = Some(ProcessDescriptor { pid, name });
                 None
             }
             Node::Lane(Track::Thread(tid), 0) => {

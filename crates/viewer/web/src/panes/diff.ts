@@ -2,7 +2,7 @@
 
 import type { Change, Diff, Kind } from "../data";
 import { choice, div, fill, note, span } from "../dom";
-import { lacks } from "../header";
+import { caveat, lacks } from "../header";
 import { change, count, counted, duration } from "../numbers";
 import type { Session } from "../session";
 import { type Column, named, numeric, table } from "./table";
@@ -22,6 +22,17 @@ function proportion(row: Change): string {
   if (row.trend === "appeared" || row.trend === "gone") return row.trend;
   const percent = (100 * row.change_ns) / row.before_ns;
   return row.before_ns ? `${percent < 0 ? "−" : "+"}${Math.abs(percent).toFixed(1)}%` : "–";
+}
+
+/** Totals mislead when the two traces hold different numbers of iterations. */
+function unlike({ iterations }: Diff["changes"]): HTMLElement | null {
+  if (!iterations) return null;
+  const figures = iterations.totals.flatMap((row) => {
+    const title = TOTALS[row.name]?.toLowerCase();
+    return title ? [`${title} ${duration(row.before_ns)} → ${duration(row.after_ns)} (${proportion(row)})`] : [];
+  });
+  const counts = `${count(iterations.before)} iterations before, and ${count(iterations.after)} after`;
+  return caveat("Unlike totals:", `${counts}. For each: ${figures.join(", ")}.`);
 }
 
 export function diff(session: Session, { changes, short_names, left_out }: Diff): HTMLElement {
@@ -65,6 +76,7 @@ export function diff(session: Session, { changes, short_names, left_out }: Diff)
     "",
     ...lacks(changes.before, "Before: "),
     ...lacks(changes.after, "After: "),
+    unlike(changes),
     div(
       "tools",
       choice(

@@ -7,12 +7,13 @@ use std::{env, fs, io};
 
 use tempfile::{Builder, NamedTempFile, TempDir};
 
+use crate::private::{DIRECTORY_MODE, FILE_MODE};
+
 /// Some may have been renamed or removed since.
 static MADE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn make<T: AsRef<Path>>(mode: u32, make: impl FnOnce(&Builder<'_, '_>) -> io::Result<T>) -> io::Result<T> {
     let (mut made, mut builder) = (MADE.lock().unwrap_or_else(PoisonError::into_inner), Builder::new());
-    #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
     // The error would name the draft, which the user has never heard of.
     let draft = make(builder.prefix(".gpureel-")).map_err(|error| match error.kind() {
@@ -29,19 +30,17 @@ pub fn scratch() -> io::Result<NamedTempFile> {
     let advice = |error: io::Error| {
         io::Error::new(error.kind(), format!("cannot make a temporary file: {error}; check TMPDIR"))
     };
-    make(0o600, |it| it.tempfile_in(env::temp_dir())).map_err(advice)
+    make(FILE_MODE, |builder| builder.tempfile_in(env::temp_dir())).map_err(advice)
 }
 
-/// A file that is to become `path`. Only its owner can read a private one.
-pub fn file_for(path: &Path, private: bool) -> io::Result<NamedTempFile> {
-    make(if private { 0o600 } else { 0o666 }, |it| {
-        it.tempfile_in(Path::new(".").join(path.parent().unwrap_or(path)))
-    })
+/// A private file beside `path`, which is to take its name.
+pub(crate) fn file_for(path: &Path) -> io::Result<NamedTempFile> {
+    make(FILE_MODE, |builder| builder.tempfile_in(Path::new(".").join(path.parent().unwrap_or(path))))
 }
 
-/// A folder within another.
-pub fn folder_in(parent: &Path, private: bool) -> io::Result<TempDir> {
-    make(if private { 0o700 } else { 0o777 }, |it| it.tempdir_in(Path::new(".").join(parent)))
+/// A private folder within another.
+pub(crate) fn folder_in(parent: &Path) -> io::Result<TempDir> {
+    make(DIRECTORY_MODE, |builder| builder.tempdir_in(Path::new(".").join(parent)))
 }
 
 /// Takes a step that [`remove_all`] must not cut in two, or that could bring back what it has removed. After a removal

@@ -1,19 +1,24 @@
 //! `gpureel diff`: what got slower or faster, appeared or went.
 
+mod gate;
+
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use gpureel_timeline::{Change, Diff, Gate, Summary, Trend};
+use gpureel_timeline::{Change, Diff, Gate, Iterations, Trend, names};
 use serde::Serialize;
 
-use super::scope::{self, Part};
+use self::gate::Run;
+use super::scope::Part;
 use crate::page::{self, Fit, Layout, Page};
 use crate::status::{NotHere, Status};
 use crate::table::{Column, Table};
 use crate::units::{self, count, duration};
 use crate::{json, terminal};
+
+/// The room for a kernel's name in a sentence.
+const KERNEL_WIDTH: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,37 +68,18 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage with its sign, such as 5% or 0.5%")
 }
 
-fn summarise(path: &PathBuf, args: &Args) -> anyhow::Result<Summary> {
-    let (paths, name) = (std::slice::from_ref(path), path.display());
-    let job = scope::open(paths)?;
-    let selection = args.part.of(&job).with_context(|| format!("in {name}"))?;
-    let summary = Summary::within(&job.reel, &selection).with_context(|| scope::cannot_read(paths))?;
-    // Work that is missing would pass for work that got faster.
-    let fault = match summary.coverage.lost_events {
-        _ if summary.by_device.is_empty() => "has no GPU work",
-        None => "is incomplete",
-        Some(1..) => "has lost events",
-        Some(0) if summary.coverage.earlier_events > 0 => "has only the end of its run",
-        Some(0) if summary.coverage.instrumented => "has the times of instrumented kernels",
-        Some(0) => return Ok(summary),
-    };
-    match args.fail_over {
-        Some(_) => Err(NotHere(format!("{name} {fault}, so --fail-over cannot judge it")).into()),
-        None => Ok(summary),
-    }
+fn cannot_judge(why: String) -> anyhow::Error {
+    NotHere(format!("{why}, so --fail-over cannot judge it")).into()
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (before, after) = (summarise(&args.before, &args)?, summarise(&args.after, &args)?);
-    if before.by_device.is_empty() && after.by_device.is_empty() {
-        return Err(NotHere("neither file has any GPU work to compare".into()).into());
+    let before = Run::read(&args.before, &args.part)?;
+    let after = Run::read(&args.after, &args.part)?;
+    if let Some(why) = args.fail_over.and_then(|_| gate::why_unlike(&before, &after)) {
+        return Err(cannot_judge(why));
     }
-    let is_part = |it: &Summary| it.coverage.windowed || it.coverage.cut;
-    if args.fail_over.is_some() && is_part(&after) && !is_part(&before) {
-        let (part, whole) = (args.after.display(), args.before.display());
-        let why =
-            format!("{part} is part of a run and {whole} is a whole one, so --fail-over cannot judge it");
-        return Err(NotHere(why).into());
+    if before.summary.by_device.is_empty() && after.summary.by_device.is_empty() {
+        return Err(NotHere("neither file has any GPU work to compare".into()).into());
     }
     let gate = match args.gate {
         Figure::KernelTime => Gate::KernelTime,
@@ -101,7 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Figure::Span => Gate::Span,
         Figure::AnyKernel => Gate::AnyKernel,
     };
-    let diff = Diff::of(&before, &after);
+    let diff = Diff::of(&before.summary, &after.summary);
     let regressions = args.fail_over.map(|percent| diff.regressions(gate, percent));
     if args.json {
         json::print(&Report { diff: &diff, regressions: regressions.as_deref() })?;
@@ -113,7 +99,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let [before, after] = [change.before_ns, change.after_ns].map(duration);
         terminal::say(format_args!("over {limit}%: {name} went from {before} to {after}"));
     }
-    Ok(if regressions.is_some_and(|it| !it.is_empty()) { Status::Finding } else { Status::Fine }.into())
+    match regressions {
+        None => Ok(Status::Fine.into()),
+        // A figure that has grown is a regression, even with less work behind it.
+        Some(regressions) if !regressions.is_empty() => Ok(Status::Finding.into()),
+        Some(_) => gate::why_less_work(&diff, &before, &after)
+            .map_or(Ok(Status::Fine.into()), |why| Err(cannot_judge(why))),
+    }
 }
 
 fn write(mut page: Page, diff: &Diff) -> io::Result<()> {
@@ -123,18 +115,33 @@ fn write(mut page: Page, diff: &Diff) -> io::Result<()> {
             page.caveats(coverage)?;
         }
     }
-    let [slower, faster, appeared, gone] = [Trend::Slower, Trend::Faster, Trend::Appeared, Trend::Gone]
-        .map(|trend| count(diff.by_kernel.iter().filter(|it| it.trend == trend).count() as u64));
+    if let Some(iterations) = &diff.iterations {
+        explain(&mut page, iterations)?;
+    }
+    let (compared, kernels, total_heading, kernel_heading) = match &diff.iterations {
+        Some(iterations) => {
+            ("Kernels, by their means", &iterations.by_kernel, "Total, of unlike runs", "Kernel's mean")
+        }
+        None => ("Kernels", &diff.by_kernel, "Total", "Kernel"),
+    };
+    let number = |rows: &[Change], trend| count(rows.iter().filter(|row| row.trend == trend).count() as u64);
+    let [slower, faster] = [Trend::Slower, Trend::Faster].map(|trend| number(kernels, trend));
+    let [appeared, gone] = [Trend::Appeared, Trend::Gone].map(|trend| number(&diff.by_kernel, trend));
     page.sentence(
         "",
-        &format!("Kernels: {slower} slower, {faster} faster, {appeared} appeared, {gone} gone."),
+        &format!("{compared}: {slower} slower, {faster} faster, {appeared} appeared, {gone} gone."),
     )?;
 
-    let in_words = |it: &Change| Change { name: it.name.replace("_ns", "").replace('_', " "), ..it.clone() };
-    let totals = diff.totals.iter().filter(|it| it.before_ns > 0 || it.after_ns > 0).map(in_words);
-    page.table(changes("Total", Vec::from_iter(totals).iter()), Fit::Text)?;
+    let mut kernels = kernels.clone();
+    if let Some(iterations) = &diff.iterations {
+        page.table(totals("For one iteration", &iterations.totals), Fit::Text)?;
+        let in_one_run =
+            diff.by_kernel.iter().filter(|row| matches!(row.trend, Trend::Appeared | Trend::Gone));
+        kernels.extend(in_one_run.map(Change::mean));
+    }
+    page.table(totals(total_heading, &diff.totals), Fit::Text)?;
     for (subject, rows, fit) in [
-        ("Kernel", &diff.by_kernel, Fit::Kernel),
+        (kernel_heading, &kernels, Fit::Kernel),
         ("Copy", &diff.by_memcpy, Fit::Text),
         ("GPU time of range", &diff.by_range, Fit::Text),
         ("Call on the host", &diff.by_call, Fit::Text),
@@ -146,6 +153,31 @@ fn write(mut page: Page, diff: &Diff) -> io::Result<()> {
         }
     }
     page.finish()
+}
+
+fn explain(page: &mut Page, iterations: &Iterations) -> io::Result<()> {
+    let [before, after] = [iterations.before, iterations.after].map(count);
+    let kernel = names::shorten(&terminal::plain(&iterations.kernel), KERNEL_WIDTH);
+    page.sentence(
+        "",
+        &format!("The totals are not alike: there are {before} iterations before and {after} after, going by {kernel}."),
+    )?;
+    let Some(span) = iterations.totals.iter().find(|total| total.name == "span_ns") else { return Ok(()) };
+    let verdict = match span.trend {
+        Trend::Slower => "Slower",
+        Trend::Faster => "Faster",
+        _ => "The same",
+    };
+    let [before, after] = [span.before_ns, span.after_ns].map(duration);
+    page.sentence("", &format!("{verdict}: the span went from {before} to {after} an iteration."))
+}
+
+fn totals(subject: &'static str, totals: &[Change]) -> Table<6> {
+    let in_words =
+        |total: &Change| Change { name: total.name.replace("_ns", "").replace('_', " "), ..total.clone() };
+    let rows =
+        Vec::from_iter(totals.iter().filter(|total| total.before_ns > 0 || total.after_ns > 0).map(in_words));
+    changes(subject, rows.iter())
 }
 
 fn changes<'c>(subject: &'static str, rows: impl Iterator<Item = &'c Change>) -> Table<6> {

@@ -1,0 +1,122 @@
+//! `trace --format ctf`: the recorder writes a hidden `.reel` in the directory, and a thread converts what that gains.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{io, thread};
+
+use anyhow::{Context, Result};
+use gpureel_format::Reel;
+use gpureel_interop::export::Ctf;
+use gpureel_output::{FileId, LiveDirectory, Request};
+use gpureel_timeline::Overview;
+
+use super::{Args, converted};
+use crate::terminal::say;
+
+/// The recorder writes once a second.
+const FOLLOW_PERIOD: Duration = Duration::from_millis(500);
+/// CTF's readers pass over hidden files. If the command is killed, the recorder still finishes this one.
+const RECORDING: &str = ".recording.reel";
+
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    if let Some(status) = converted::leave_a_converter(&args)? {
+        return Ok(status);
+    }
+    let path = args.output_path("ctf");
+    let request = Request::new(&path, args.force).protecting_command(&args.command);
+    let directory = Ctf::claim(&request).with_context(|| format!("cannot write {}", path.display()))?;
+    let recording = path.join(RECORDING);
+    args.output = Some(recording.clone());
+    let mut converter = Converter {
+        directory: &directory,
+        path: &path,
+        leftover: File::open(&recording).ok(),
+        recording,
+        trace: None,
+    };
+
+    thread::scope(|scope| {
+        let (finish, finished) = mpsc::channel::<()>();
+        let follower = scope.spawn(move || {
+            let mut outcome = Ok(());
+            while outcome.is_ok() && finished.recv_timeout(FOLLOW_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                outcome = converter.catch_up(false);
+            }
+            (converter, outcome)
+        });
+        let sequel = move || {
+            drop(finish);
+            let (mut converter, outcome) =
+                follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let outcome = outcome.and_then(|()| converter.catch_up(true));
+            converter.conclude(outcome);
+        };
+        super::record(args, None, Some(Box::new(sequel)))
+    })
+}
+
+struct Converter<'a> {
+    directory: &'a LiveDirectory,
+    path: &'a Path,
+    recording: PathBuf,
+    /// The recording of an earlier command that was killed. It is held open, so that no new file can take its inode.
+    leftover: Option<File>,
+    /// `None` until the recording is known to be wanted.
+    trace: Option<Ctf>,
+}
+
+impl Converter<'_> {
+    /// Opens this run's recording, if it has begun.
+    fn open(&self) -> Result<Option<Reel>> {
+        if let Some(leftover) = &self.leftover
+            && FileId::at(&self.recording) == Some(FileId::of(&leftover.metadata()?))
+        {
+            return Ok(None);
+        }
+        match Reel::open(&self.recording) {
+            Err(gpureel_format::Error::TooShort(_)) => Ok(None),
+            Err(gpureel_format::Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => Ok(Some(opened?)),
+        }
+    }
+
+    fn catch_up(&mut self, has_ended: bool) -> Result<()> {
+        let Some(reel) = self.open()? else { return Ok(()) };
+        if self.trace.is_none() {
+            if self.directory.has_earlier_export() && !is_worth_an_earlier_export(&reel, has_ended)? {
+                return Ok(());
+            }
+            self.directory.remove_earlier_export()?;
+        }
+        Ok(self.trace.get_or_insert_with(|| Ctf::new(self.path)).follow(&reel)?)
+    }
+
+    fn conclude(self, outcome: Result<()>) {
+        let path = self.path.display();
+        if let Err(error) = outcome {
+            let recording = self.recording.display();
+            return say(format_args!("cannot write {path}: {error:#}; the recording is kept in {recording}"));
+        }
+        if self.trace.is_some() {
+            say(format_args!("wrote {path}; next: `babeltrace2 {path}`"));
+        } else if self.directory.has_earlier_export() {
+            say(format_args!("{path} still holds what it held before"));
+        }
+        if self.open().is_ok_and(|recording| recording.is_some()) {
+            let _ = fs::remove_file(&self.recording);
+        }
+    }
+}
+
+/// The recorder has the same rule for an old file: it takes GPU work, or else a run that ends with no error.
+fn is_worth_an_earlier_export(reel: &Reel, has_ended: bool) -> Result<bool> {
+    let Overview { counts, exit_status, signal, .. } = Overview::of(reel)?;
+    let has_work =
+        [counts.launches, counts.kernels, counts.memcpys, counts.memsets].iter().any(|&count| count > 0);
+    let has_error =
+        counts.failed_calls > 0 || exit_status.is_some_and(|status| status != 0) || signal.is_some();
+    Ok(has_work || has_ended && !has_error)
+}
