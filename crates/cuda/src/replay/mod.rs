@@ -186,16 +186,14 @@ impl Backend for Cuda {
     }
 
     fn map(&mut self, range: Range<u64>, &Owned(backing, gpu): &Self::Backing, offset: u64) -> Result {
-        let in_use = (0..).zip(&self.contexts).filter(|(_, context)| context.is_some());
-        let access: Vec<_> = (in_use
-            .filter(|&(device, _)| self.driver.can_access(device, gpu.0 as CUdevice)))
-        .map(|(device, _)| CUmemAccessDesc {
-            location: device_location(device),
+        let in_use = (0..self.contexts.len()).filter(|&user| self.contexts[user].is_some());
+        let can_reach = |user: &Ordinal| self.driver.can_access(user.0 as CUdevice, gpu.0 as CUdevice);
+        let users = Vec::from_iter(in_use.map(Ordinal).filter(can_reach));
+        let access = Vec::from_iter(users.iter().map(|user| CUmemAccessDesc {
+            location: device_location(user.0 as CUdevice),
             flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-        })
-        .collect();
-        let users = access.iter().map(|grant| Ordinal(grant.location.id as usize));
-        self.mappings.add(&range, gpu, users.collect());
+        }));
+        self.mappings.add(&range, gpu, users);
         let bytes = (range.end - range.start) as usize;
         on!(self, gpu, cuMemMap(range.start, bytes, offset as usize, backing, 0))?;
         Ok(on!(self, gpu, cuMemSetAccess(range.start, bytes, access.as_ptr(), access.len()))?)
