@@ -32,6 +32,12 @@ pub fn compress(raw: &[u8], effort: Effort) -> io::Result<(u8, Vec<u8>)> {
             let hardly_matching = [CParameter::HashLog(6), CParameter::MinMatch(7)];
             (ZSTD_OF_PLANES, frame(&split(raw), 1, &hardly_matching)?)
         }
+        Effort::Data if holds_small_integers(raw) => {
+            // A sample cannot tell which is smaller for such data, and its planes take little time to try.
+            let planes = frame(&split(raw), 3, &[CParameter::MinMatch(7)])?;
+            let plain = frame(raw, 3, &[])?;
+            if planes.len() < plain.len() { (ZSTD_OF_PLANES, planes) } else { (ZSTD, plain) }
+        }
         Effort::Records | Effort::Data => (ZSTD, frame(raw, 3, &[])?),
         Effort::Code => (ZSTD, frame(raw, 9, &[CParameter::SearchLog(6), CParameter::MinMatch(4)])?),
     };
@@ -55,11 +61,22 @@ pub fn decompress(method: u8, stored: Vec<u8>, most_bytes: usize) -> Parsed<Vec<
     }
 }
 
+/// Whole words from the middle of data that is large enough to be worth trying in planes.
+fn sample(raw: &[u8]) -> Option<&[u8]> {
+    (raw.len() >= 4 * SAMPLE_BYTES).then(|| &raw[raw.len() / 2 / PLANES * PLANES..][..SAMPLE_BYTES])
+}
+
+/// Whether the data looks like flags, labels or indices: 32-bit words of which 16 bits would do, and not one value
+/// throughout. Floats and noise fail at their first word that is not zero.
+fn holds_small_integers(raw: &[u8]) -> bool {
+    let Some(sample) = sample(raw) else { return false };
+    let (words, _) = sample.as_chunks::<PLANES>();
+    let is_small = |word: &[u8; PLANES]| i32::from_le_bytes(*word).unsigned_abs() <= u16::MAX.into();
+    words.iter().all(is_small) && words.iter().any(|word| *word != words[0])
+}
+
 fn planes_are_smaller(raw: &[u8]) -> io::Result<bool> {
-    if raw.len() < 4 * SAMPLE_BYTES {
-        return Ok(false);
-    }
-    let sample = &raw[raw.len() / 2 / PLANES * PLANES..][..SAMPLE_BYTES];
+    let Some(sample) = sample(raw) else { return Ok(false) };
     let size = |bytes: &[u8]| frame(bytes, 1, &[]).map(|it| it.len());
     // Data that repeats itself gains more from the usual level than a sample shows.
     let usual = size(sample)?;
@@ -94,6 +111,25 @@ mod tests {
         let raw = Vec::from_iter(0..10);
         assert_eq!(split(&raw), [0, 4, 1, 5, 2, 6, 3, 7, 8, 9]);
         (0..=10).for_each(|len| assert_eq!(join(&split(&raw[..len])), raw[..len]));
+    }
+
+    #[test]
+    fn planes_save_nearly_half_on_integers_that_are_0_or_1() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let flips = Vec::from_iter((0..1 << 18).flat_map(|_| random.u32(0..2).to_le_bytes()));
+        let (method, stored) = compress(&flips, Effort::Data).unwrap();
+        let plain = zstd::bulk::compress(&flips, 3).unwrap();
+        assert!(stored.len() * 100 < plain.len() * 56, "{} against {}", stored.len(), plain.len());
+        assert!(decompress(method, stored, flips.len()).unwrap() == flips);
+    }
+
+    #[test]
+    fn sparse_floats_and_zeros_are_compressed_only_once() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let activations =
+            Vec::from_iter((0..1 << 16).flat_map(|_| (random.f32() - 0.8).max(0.0).to_le_bytes()));
+        assert!(!holds_small_integers(&activations));
+        assert!(!holds_small_integers(&[0; 1 << 18]));
     }
 
     #[test]
