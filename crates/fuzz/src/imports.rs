@@ -36,8 +36,25 @@ pub fn seeds() -> Vec<Vec<u8>> {
     gzipped.write_all(&seeds[0]).expect("memory can be written");
     let reels = Vec::from_iter(seeds.iter().filter_map(|seed| open(seed)));
     seeds.extend(gzipped.finish());
+    seeds.push(xplane());
     seeds.extend(reels.iter().filter_map(|reel| crate::readers::exported(reel, Format::Sbt)));
     seeds
+}
+
+/// An XLA profile with one kernel.
+fn xplane() -> Vec<u8> {
+    let field = |number: u8, bytes: &[u8]| [&[number << 3 | 2, bytes.len() as u8], bytes].concat();
+    let metadata = |name: &[u8]| [b"\x08\x01", &field(2, &field(2, name))[..]].concat();
+    let stat = [b"\x08\x01", &field(5, b"grid:4,2,1")[..]].concat();
+    let event = [b"\x08\x01\x10\xe8\x07\x18\xd0\x0f", &field(4, &stat)[..]].concat();
+    let line = [field(2, b"Stream #7"), field(4, &event)].concat();
+    let plane = [
+        field(2, b"/device:GPU:0"),
+        field(3, &line),
+        field(4, &metadata(b"scale")),
+        field(5, &metadata(b"kernel_details")),
+    ];
+    field(1, &plane.concat())
 }
 
 /// Makes what it can of a database, with small pages.

@@ -36,6 +36,7 @@ pub fn files_in(folder: &str, wanted: impl Fn(&str) -> bool) -> Vec<Vec<u8>> {
     let entries = gpureel_testbed::root().join(folder).read_dir().into_iter().flatten().flatten();
     let mut paths =
         Vec::from_iter(entries.filter(|it| wanted(&it.file_name().to_string_lossy())).map(|it| it.path()));
+    paths.retain(|path| path.is_file());
     paths.sort();
     paths.iter().map(|path| std::fs::read(path).expect("a file of the workspace can be read")).collect()
 }

@@ -15,7 +15,7 @@ use super::{cannot_read, duplicates};
 use crate::terminal::say;
 
 /// A folder's other files, such as logs, are passed over.
-const TRACE_EXTENSIONS: [&str; 7] = ["reel", "json", "gz", "sqlite", "db", "rpd", "sbt"];
+const TRACE_EXTENSIONS: [&str; 9] = ["reel", "json", "gz", "sqlite", "db", "rpd", "sbt", "nvvp", "nvprof"];
 /// A process may usually have 1,024 files open. A job's files past this many are read into memory and closed.
 const MOST_OPEN_FILES: usize = 64;
 
@@ -136,7 +136,12 @@ pub fn output_request(output: &Path, overwrite: bool, inputs: &[PathBuf]) -> Req
         Request::new(output, overwrite).protecting("the trace itself; name another with -o", inputs);
     for folder in inputs.iter().filter(|input| input.is_dir()) {
         // A folder that cannot be listed is reported when it is read.
-        let members = files_named_as_traces(folder).into_iter().chain(import::parts(folder).ok()).flatten();
+        let members = [
+            files_named_as_traces(folder).ok(),
+            import::parts(folder).ok(),
+            import::xla_profiles(folder).ok(),
+        ];
+        let members = members.into_iter().flatten().flatten();
         request = request.protecting("one of the traces in the folder; name another with -o", members);
     }
     request
@@ -159,6 +164,11 @@ fn files_named_as_traces(folder: &Path) -> io::Result<Vec<PathBuf>> {
 pub fn traces_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
+    }
+    match import::xla_profiles(path)? {
+        hosts if hosts.len() == 1 => return Ok(vec![path.into()]),
+        hosts if hosts.len() > 1 => return Ok(hosts),
+        _ => {}
     }
     let parts = import::parts(path)?;
     let mut traces = files_named_as_traces(path)?;

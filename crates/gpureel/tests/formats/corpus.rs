@@ -114,6 +114,26 @@ fn the_other_formats_give_their_own_tools_figures() {
 }
 
 #[test]
+fn a_real_jax_profile_gives_its_kernels_and_busy_time() {
+    let Some(corpus) = corpus() else { return };
+    let folder = Folder::with(fs::read(corpus.join("xla/tl_jax_conv.xplane.pb")).unwrap());
+    let summary = folder.json("summary --json trace");
+    assert_eq!([&summary["kernels"], &summary["busy_ns"]], [235, 12_291_527]);
+}
+
+#[test]
+fn healthy_traces_in_the_other_formats_lose_nothing() {
+    let Some(corpus) = corpus() else { return };
+    for kind in ["nsys", "rocprofv1", "rocprofv3", "rpd", "sbt", "synthetic", "xla"] {
+        for entry in corpus.join(kind).read_dir().unwrap() {
+            let path = entry.unwrap().path();
+            let info = Folder::with(fs::read(&path).unwrap()).json("info --json trace");
+            assert_eq!(info["lost_events"], 0, "{}", path.display());
+        }
+    }
+}
+
+#[test]
 fn sbt_survives_a_round_trip() {
     let Some(corpus) = corpus() else { return };
     for file in ["sbt/all_fields.sbt", "sbt/record_simulated.sbt"] {

@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 use crate::folder::{Folder, database, fixture, gzip, text};
 
 /// Each has the whole story.
-pub const FILES: [&str; 13] = [
+pub const FILES: [&str; 16] = [
     "pytorch.json",
     "pytorch_2021.json",
     "pytorch_amd.json",
     "nsys.sql",
+    "nsys.csv",
+    "nvprof.sql",
+    "xla.json",
     "rocprof.sql",
     "rocprof.json",
     "rocprofv3.csv",
@@ -48,6 +51,7 @@ fn kernels_are_tied_to_their_calls_and_have_their_shapes() {
         "pytorch_2021.json",
         "pytorch_amd.json",
         "nsys.sql",
+        "nvprof.sql",
         "rocprofv3.csv",
         "rocprofv3.json",
         "rocpd.sql",
@@ -156,6 +160,49 @@ fn merged_ranks_keep_their_own_calls() {
     assert_eq!(
         Folder::with(json!(events).to_string()).ask("SELECT pid, device FROM launches"),
         json!([[41, 0], [51, 1]])
+    );
+}
+
+#[test]
+fn ranks_that_were_merged_under_labels_are_the_same_as_their_folder() {
+    let folder = Folder::new();
+    for rank in ["r0.json", "r1.json"] {
+        folder.write(&format!("ranks/{rank}"), fixture(&format!("cases/ranks/{rank}")));
+    }
+    let merged = text("cases/merged_labelled_pids.json");
+    let each_on_its_gpu_0 = merged.replace("\"device\": 1", "\"device\": 0").replace("[TP01] 1", "[TP01] 0");
+    let other_labels = merged.replace("[TP00]", "[TP00-DP00]").replace("[TP01]", "[TP00-DP01]");
+    let mut expected = folder.json("summary --json ranks");
+    expected["files"] = json!([]);
+    for merged in [merged, each_on_its_gpu_0, other_labels] {
+        folder.write("trace", merged);
+        assert_eq!(folder.json("summary --json trace"), expected);
+        assert_eq!(folder.ask("SELECT pid, job_rank FROM processes"), json!([[4100, 0], [4101, 1]]));
+        assert_eq!(
+            folder.ask("SELECT pid, device, sum(duration_ns) FROM work GROUP BY 1, 2"),
+            json!([[4100, 0, 350_000], [4101, 1, 347_000]])
+        );
+    }
+}
+
+#[test]
+fn ranks_that_were_merged_without_labels_are_told_apart_by_their_gpus() {
+    let merged = text("cases/merged_labelled_pids.json").replace("[TP00] ", "").replace("[TP01] ", "");
+    let folder = Folder::with(merged);
+    assert_eq!(folder.ask("SELECT DISTINCT pid, device FROM work ORDER BY 1"), json!([[4100, 0], [4101, 1]]));
+    assert!(String::from_utf8_lossy(&folder.run("summary trace").stderr).contains("share correlation ids"));
+}
+
+#[test]
+fn a_grid_in_work_items_becomes_one_in_blocks() {
+    assert_answers("cases/amd_grid.json", &[("grid_x FROM kernels", json!([[304], [304]]))]);
+}
+
+#[test]
+fn a_gpus_event_records_make_no_process() {
+    assert_answers(
+        "cases/cuda_event.json",
+        &[("pid FROM processes", json!([[100]])), ("count(*) FROM ranges", json!([[0]]))],
     );
 }
 

@@ -1,5 +1,7 @@
 //! What is refused, and with what advice.
 
+use serde_json::json;
+
 use crate::folder::{Folder, database, fixture, gzip, text};
 
 #[track_caller]
@@ -63,9 +65,41 @@ fn a_record_that_cannot_be_read_is_counted() {
 }
 
 #[test]
-fn an_event_that_ends_before_it_starts_takes_no_time() {
-    let folder = Folder::with("Kernel_Name,Agent_Id,Start_Timestamp,End_Timestamp\nk,1,20,19\n");
-    assert_eq!(folder.ask("SELECT duration_ns FROM kernels"), serde_json::json!([[0]]));
+fn a_file_whose_events_are_all_lost_says_why() {
+    assert_refused(
+        "Kernel_Name,Agent_Id,Start_Timestamp,End_Timestamp\nk,1,20,19\n",
+        "times in the imported file are impossible",
+    );
+}
+
+#[test]
+fn a_format_that_is_not_read_is_refused_by_its_name() {
+    assert_refused(fixture("cases/ascend_shape.json"), "Ascend");
+    assert_refused(fixture("cases/ncu_shape.csv"), "Nsight Compute");
+    assert_refused(text("cases/ncu_shape.csv").split_once('\n').unwrap().1, "Nsight Compute");
+    assert_refused(fixture("cases/legacy_autograd.json"), "legacy autograd profiler");
+    assert_refused(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
+        "Git LFS pointer",
+    );
+    assert_refused("<?xml version=\"1.0\"?>\n<session version=\"2\">\n", "Visual Profiler");
+    assert_refused("Time (%),Total Time (ns),Instances,Name\n100.0,5,1,scale\n", "totals of Nsight Systems");
+    let tensorflow_1 = json!({"traceEvents": [
+        {"ph": "M", "name": "process_name", "pid": 3, "args": {"name": "/device:GPU:0/stream:all Compute"}},
+        {"ph": "X", "cat": "Op", "name": "MatMul", "pid": 3, "tid": 0, "ts": 5, "dur": 9, "args": {"op": "MatMul"}},
+    ]});
+    assert_refused(tensorflow_1.to_string(), "TensorFlow 1 timeline");
+}
+
+#[test]
+fn device_work_of_an_unknown_profiler_is_refused_and_a_hosts_spans_are_read() {
+    let span = json!({"ph": "X", "cat": "task", "name": "matmul", "pid": 3, "tid": 1, "ts": 5, "dur": 9});
+    let named =
+        |what, name| json!([span, {"ph": "M", "name": what, "pid": 3, "tid": 1, "args": {"name": name}}]);
+    assert_refused(named("process_name", "NPU 0").to_string(), "spans under `NPU 0`");
+    assert_refused(named("thread_name", "Stream 7").to_string(), "spans under `Stream 7`");
+    let on_host = Folder::with(named("thread_name", "MainThread").to_string());
+    assert_eq!(on_host.ask("SELECT name FROM ranges"), json!([["matmul"]]));
 }
 
 #[test]

@@ -1,21 +1,27 @@
-//! JSON traces. The PyTorch profiler, rocprof v1 and rocmProfileData all write Chrome's trace events, and
+//! JSON traces. The PyTorch profiler, XLA, rocprof v1 and rocmProfileData all write Chrome's trace events, and
 //! each event shows whose it is.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use foldhash::HashMap;
 use gpureel_format::event::{Call, Counter, Kernel, Range};
 use gpureel_format::fact::Vendor;
-use gpureel_format::{DeviceId, ProcessId};
+use gpureel_format::{DeviceId, ProcessId, Time};
 
-use super::builder::{ANY_PROCESS, Builder, at};
+use super::builder::{ANY_PROCESS, Builder, DeviceTracing, NEGATIVE_DURATION, at};
 use super::json::{Stream, Value};
+use super::merged::{self, MergedRanks};
 use super::row::{Cell, Columns, Row};
-use super::{number, pytorch, rocprof, rocprof_json, roles};
+use super::unsupported::{self, UnknownSpans};
+use super::{number, pytorch, rocprof, rocprof_json, roles, xla};
+use crate::error::invalid;
 use crate::{Error, Result};
 
 /// From 2001 on, a time in the file counts from 1970.
 const LEAST_UNIX_NS: i64 = 1_000_000_000_000_000_000;
+const UNKNOWN_PROFILER: &str =
+    "it is a Chrome trace with device work from a profiler that gpureel does not read";
 const MAX_OPEN_SPANS: usize = 1 << 16;
 
 /// One trace event.
@@ -50,13 +56,21 @@ impl<'a> Item<'a> {
         item
     }
 
-    pub fn thread(&self, builder: &mut Builder) -> (ProcessId, u32) {
+    pub fn thread(&self, builder: &mut Builder, ranks: &mut MergedRanks) -> (ProcessId, u32) {
         // An export of ours moves a span to another lane if it would overlap, and says where it was.
         let tid =
             self.args.get("moved from thread").integer().or_else(|| number::last_integer(self.tid.raw()));
-        let process =
-            self.pid.integer().and_then(|pid| pid.try_into().ok()).map(|pid| builder.machine.process(pid));
-        (process.unwrap_or(ANY_PROCESS), builder.machine.thread(tid.unwrap_or(0)))
+        (ranks.host_process(builder, self.pid), builder.machine.thread(tid.unwrap_or(0)))
+    }
+
+    /// The pid without a rank's label.
+    pub fn pid_number(&self) -> Option<i64> {
+        merged::split_pid(self.pid.raw()).1
+    }
+
+    /// Whether its arguments put it in a device's stream.
+    pub fn is_on_a_stream(&self) -> bool {
+        self.args.get("stream").exists() && self.args.get("device").exists()
     }
 }
 
@@ -64,6 +78,11 @@ impl<'a> Item<'a> {
 struct Reader {
     pytorch: pytorch::Reader,
     rocprof: rocprof::Reader,
+    xla: xla::chrome::Reader,
+    ranks: MergedRanks,
+    unknown: UnknownSpans,
+    /// How many spans of unknown kinds were on GPUs, and the first one's category.
+    unknown_work: Option<(u64, String)>,
     /// The pids that stand for GPUs.
     gpus: HashMap<i64, DeviceId>,
     /// The ranges that have begun and not ended, in each thread.
@@ -93,6 +112,7 @@ pub fn read(input: impl Read, builder: &mut Builder) -> Result<bool> {
     };
     match outcome {
         Err(Error::Invalid(_)) if !found => Ok(false),
+        Ok(()) | Err(Error::CutShort) if found => reader.finish(builder).and(outcome).map(|()| true),
         outcome => outcome.map(|()| found),
     }
 }
@@ -101,11 +121,13 @@ impl Reader {
     fn event(&mut self, builder: &mut Builder, event: Value<'_>) -> Result<()> {
         let item = Item::new(event);
         let phase = match item.phase.raw() {
-            b"M" => {
-                self.metadata(builder, &item);
+            b"M" => return self.metadata(builder, &item),
+            &[phase @ (b'X' | b'i' | b'I' | b'C' | b'B' | b'E')] => phase,
+            // Asynchronous spans are not read, which matters if they are a device's work.
+            b"b" | b"S" => {
+                self.unknown.add_span(item.pid.raw(), item.tid.raw(), item.category.raw());
                 return Ok(());
             }
-            &[phase @ (b'X' | b'i' | b'I' | b'C' | b'B' | b'E')] => phase,
             _ => return Ok(()),
         };
         if phase == b'X' && !item.category.exists() && item.args.get("BeginNs").exists() {
@@ -120,44 +142,124 @@ impl Reader {
         if time >= LEAST_UNIX_NS {
             builder.machine.epoch_unix_ns.get_or_insert(0);
         }
-        if builder.format.is_empty() {
-            builder.format =
-                if item.args.get("desc").exists() { "rocmProfileData JSON" } else { "PyTorch profiler JSON" };
-        }
-        let duration = duration.max(0) as u64;
+        let duration = duration.try_into().unwrap_or(NEGATIVE_DURATION);
         match phase {
-            b'X' if item.category.exists() => self.pytorch.span(builder, &item, time, duration),
-            b'X' => self.uncategorised(builder, &item, time, duration),
+            b'X' => self.span(builder, &item, at(time), duration),
             b'C' => self.counters(builder, &item, time),
             b'B' | b'E' => self.half(builder, &item, time, phase == b'B'),
-            _ => pytorch::instant(builder, &item, time),
+            _ => pytorch::instant(builder, &mut self.ranks, &item, time),
         }
     }
 
-    fn metadata(&mut self, builder: &mut Builder, item: &Item<'_>) {
-        let (pid, name) = (item.pid.small(), item.args.get("name").text());
+    fn span(&mut self, builder: &mut Builder, item: &Item<'_>, start: Time, duration: u64) -> Result<()> {
+        if self.xla.span(builder, item, start, duration)? {
+            return Ok(());
+        }
+        if pytorch::knows(item.category.raw()) {
+            if builder.format.is_empty() {
+                builder.format = "PyTorch profiler JSON";
+            }
+            if builder.device_tracing == DeviceTracing::ByKind {
+                builder.device_tracing = DeviceTracing::WithCalls;
+            }
+            return self.pytorch.span(builder, &mut self.ranks, item, start, duration);
+        }
+        if !item.category.exists() && item.args.get("desc").exists() {
+            builder.format = "rocmProfileData JSON";
+            return self.uncategorised(builder, item, start, duration);
+        }
+        if !self.is_host_span(item)? {
+            return Ok(());
+        }
+        match item.category.exists() {
+            true => self.pytorch.span(builder, &mut self.ranks, item, start, duration),
+            false => self.uncategorised(builder, item, start, duration),
+        }
+    }
+
+    /// Notes a span of no known kind, and gives whether it can be taken as the host's.
+    fn is_host_span(&mut self, item: &Item<'_>) -> Result<bool> {
+        if let Some(why) = unsupported::by_process_name(item.pid.raw()) {
+            return invalid(why);
+        }
+        if item.args.get("Task Type").exists() {
+            return invalid(unsupported::ASCEND);
+        }
+        if matches!(item.args.get("provider").raw(), b"CUDAExecutionProvider" | b"ROCMExecutionProvider") {
+            return invalid(unsupported::ONNX_RUNTIME);
+        }
+        if item.is_on_a_stream() || item.pid.integer().is_some_and(|pid| self.gpus.contains_key(&pid)) {
+            let category = || String::from_utf8_lossy(&item.category.text()).chars().take(60).collect();
+            self.unknown_work.get_or_insert_with(|| (0, category())).0 += 1;
+            return Ok(false);
+        }
+        self.unknown.add_span(item.pid.raw(), item.tid.raw(), item.category.raw());
+        Ok(true)
+    }
+
+    /// Refuses a trace whose only device work is of a kind that is not read.
+    fn finish(self, builder: &mut Builder) -> Result<()> {
+        if !builder.has_kernels() {
+            let category = self.unknown_work.as_ref().map(|(_, category)| category.clone());
+            if let Some(sign) = category.filter(|name| !name.is_empty()).or(self.unknown.sign_of_a_device()) {
+                return invalid(format!("{UNKNOWN_PROFILER}: it has spans under `{sign}`"));
+            }
+            if self.unknown_work.is_some() {
+                return invalid(UNKNOWN_PROFILER);
+            }
+        }
+        if let Some((spans, category)) = self.unknown_work {
+            let cause = format!("they are on a GPU, in a category that is not read, such as `{category}`");
+            builder.machine.lose_records(cause, spans);
+        }
+        for ((process, _), ranges) in BTreeMap::from_iter(self.open) {
+            ranges.into_iter().try_for_each(|range| builder.event(process, range))?;
+        }
+        if builder.format.is_empty() && !builder.is_empty() {
+            builder.format = "Chrome JSON";
+            builder.warnings.push(
+                "its profiler is not one that gpureel knows, so every span is read as the host's".into(),
+            );
+        }
+        self.xla.finish(builder)?;
+        self.ranks.finish(builder);
+        self.rocprof.finish(builder)
+    }
+
+    fn metadata(&mut self, builder: &mut Builder, item: &Item<'_>) -> Result<()> {
+        let pid = item.pid_number().unwrap_or(0);
+        let name = item.args.get("name").text();
         let label = if name.is_empty() { item.args.get("labels").text() } else { name.clone() };
         if let Some(gpu) = label.strip_prefix(b"GPU").and_then(number::integer) {
-            self.gpus.insert(pid.into(), DeviceId(gpu as u32));
+            self.gpus.insert(pid, DeviceId(gpu as u32));
         }
         match item.name.raw() {
-            b"process_name" if !self.gpus.contains_key(&pid.into()) => {
-                let name = builder.text(&name);
-                builder.machine.process_names.insert(pid, name);
+            b"process_name" => {
+                if let Some(why) = unsupported::by_process_name(&name) {
+                    return invalid(why);
+                }
+                self.unknown.add_name(item.pid.raw(), b"", &name);
+                self.xla.name_process(builder, pid, &name);
+                if !self.gpus.contains_key(&pid) {
+                    let name = builder.text(&name);
+                    builder.machine.process_names.insert(pid as u32, name);
+                }
             }
             b"thread_name" => {
+                let tid = item.tid.integer().unwrap_or(0);
+                self.unknown.add_name(item.pid.raw(), item.tid.raw(), &name);
+                self.xla.name_thread(pid, tid, &name);
                 // PyTorch writes `thread 12 (name)`.
                 let bare = name
                     .strip_prefix(b"thread ")
                     .and_then(|rest| rest[memchr::memchr(b'(', rest)? + 1..].strip_suffix(b")"));
-                let (name, thread) = (
-                    builder.text(bare.unwrap_or(&name)),
-                    builder.machine.thread(item.tid.integer().unwrap_or(0)),
-                );
-                builder.machine.thread_names.insert((pid, thread), name);
+                let name = builder.text(bare.unwrap_or(&name));
+                let thread = builder.machine.thread(tid);
+                builder.machine.thread_names.insert((pid as u32, thread), name);
             }
             _ => {}
         }
+        Ok(())
     }
 
     /// An event's `args` are a row of rocprof's database.
@@ -168,8 +270,9 @@ impl Reader {
             Row { columns: &columns, cells: members().map(|(_, value)| Cell::Text(value.text())).collect() };
         // Process 0 is the lane of markers.
         if !self.rocprof.row(builder, &row, item.pid.integer() == Some(0))? {
-            builder.machine.unreadable()?;
+            return builder.machine.unreadable();
         }
+        builder.machine.unreadable_numbers(row.garbled_cells());
         Ok(())
     }
 
@@ -178,10 +281,10 @@ impl Reader {
         &mut self,
         builder: &mut Builder,
         item: &Item<'_>,
-        time: i64,
+        start: Time,
         duration: u64,
     ) -> Result<()> {
-        let (start, name) = (at(time), item.name.text());
+        let name = item.name.text();
         if let Some(&device) = item.pid.integer().and_then(|pid| self.gpus.get(&pid)) {
             builder.machine.vendor = Vendor::Amd;
             let kernel = Kernel {
@@ -194,7 +297,7 @@ impl Reader {
             };
             return builder.event(ANY_PROCESS, roles::work(&name, kernel, 0));
         }
-        let (process, thread) = item.thread(builder);
+        let (process, thread) = item.thread(builder, &mut self.ranks);
         if roles::is_call(&name) {
             let call = builder.named_call(&name);
             return builder.event(process, Call { start, duration, thread, ..call });
@@ -210,16 +313,20 @@ impl Reader {
             let name = if is_alone { item.name.text() } else { [&item.name.text(), key].join(&b' ').into() };
             let counter =
                 Counter { start: at(time), device, name: builder.text(&name), ..Counter::default() };
-            builder.counter(ANY_PROCESS, counter, value.real())
+            builder.counter(ANY_PROCESS, counter, value.reading())
         })
     }
 
     fn half(&mut self, builder: &mut Builder, item: &Item<'_>, time: i64, begins: bool) -> Result<()> {
-        let (process, thread) = item.thread(builder);
+        if begins && !self.is_host_span(item)? {
+            return Ok(());
+        }
+        let (process, thread) = item.thread(builder, &mut self.ranks);
         let open = self.open.entry((process, thread)).or_default();
         if !begins {
-            let ended = open.pop().map(|range| Range { duration: at(time).since(range.start), ..range });
-            return ended.map_or(Ok(()), |range| builder.event(process, range));
+            let Some(range) = open.pop() else { return Ok(()) };
+            let duration = at(time).0.checked_sub(range.start.0).unwrap_or(NEGATIVE_DURATION);
+            return builder.event(process, Range { duration, ..range });
         }
         if open.len() == MAX_OPEN_SPANS {
             return Err(Error::Limit("more than 65,536 spans are open in one thread"));

@@ -2,12 +2,14 @@
 
 use gpureel_format::fact::{Device, Omission};
 
-use super::builder::Builder;
+use super::builder::{Builder, DeviceTracing};
 use crate::coverage_mark;
 
 /// Takes a line or a string as the mark, if it is one.
 pub fn read(text: &[u8], builder: &mut Builder) -> bool {
     let Some(coverage) = coverage_mark::parse(text) else { return false };
+    // Its losses are in the mark, and must not be found a second time.
+    builder.device_tracing = DeviceTracing::Unchecked;
     // Exports can be concatenated, so marks add up.
     let earlier = builder.machine.omission;
     builder.machine.omission = Omission {

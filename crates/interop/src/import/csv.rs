@@ -5,8 +5,7 @@
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
-use super::builder::Builder;
-use super::rocprof;
+use super::locale::{self, Context};
 use super::row::{Cell, Columns, Row};
 use crate::Result;
 
@@ -17,6 +16,7 @@ const MAX_OPEN_LINES: usize = 64;
 
 /// Splits lines at one separator.
 pub struct Splitter {
+    separator: u8,
     parser: csv_core::Reader,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -25,6 +25,7 @@ pub struct Splitter {
 impl Splitter {
     pub fn new(separator: u8) -> Splitter {
         Splitter {
+            separator,
             parser: ReaderBuilder::new().delimiter(separator).build(),
             bytes: Vec::new(),
             ends: vec![0; MAX_COLUMNS],
@@ -68,29 +69,42 @@ pub enum Found {
 pub struct Table {
     splitter: Splitter,
     columns: Columns,
+    /// For each column, how to read its numbers, or `None` if it holds names.
+    number_contexts: Vec<Option<Context>>,
     /// The lines since one that ended within quotes.
     open: Vec<Vec<u8>>,
 }
 
 impl Table {
-    pub fn new(splitter: Splitter, columns: Columns) -> Table {
-        Table { splitter, columns, open: Vec::new() }
+    /// `whole_units` are the places of the columns that hold nanoseconds or bytes.
+    pub fn new(splitter: Splitter, columns: Columns, whole_units: &[usize]) -> Table {
+        let context = |(place, key): (usize, &String)| {
+            let is_whole = whole_units.contains(&place) || columns.whole_numbers.contains(&place);
+            let holds_names = key.ends_with("name") || key == "function";
+            (!holds_names).then_some(Context { is_whole, separator: splitter.separator })
+        };
+        let number_contexts = columns.keys.iter().enumerate().map(context).collect();
+        Table { splitter, columns, number_contexts, open: Vec::new() }
     }
 
-    pub fn line(
-        &mut self,
-        line: &[u8],
-        reader: &mut rocprof::Reader,
-        builder: &mut Builder,
-    ) -> Result<Found> {
+    pub fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    pub fn fields(&mut self, line: &[u8]) -> Vec<&[u8]> {
+        self.splitter.split(line)
+    }
+
+    /// Gives a line to `take` if it has a row's fields. `take` gives whether they made sense.
+    pub fn line(&mut self, line: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<Found> {
         if !self.open.is_empty() {
             self.open.push(line.into());
-            if self.row(&self.open.join(&b'\n'), reader, builder)? == Found::Row {
+            if self.row(&self.open.join(&b'\n'), take)? == Found::Row {
                 self.open.clear();
                 return Ok(Found::Row);
             }
         }
-        let found = self.row(line, reader, builder)?;
+        let found = self.row(line, take)?;
         if found == Found::Row || self.open.len() == MAX_OPEN_LINES {
             self.open.clear();
         }
@@ -105,7 +119,7 @@ impl Table {
         Ok(found)
     }
 
-    fn row(&mut self, text: &[u8], reader: &mut rocprof::Reader, builder: &mut Builder) -> Result<Found> {
+    fn row(&mut self, text: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<Found> {
         let fields = self.splitter.split(text);
         // Rules, units and a spreadsheet's sums are no events.
         let is_total = fields.first().is_some_and(|it| it.eq_ignore_ascii_case(b"total"));
@@ -121,14 +135,15 @@ impl Table {
             }
             return Ok(if is_part { Found::Part } else { Found::Nothing });
         }
-        let row = Row {
-            columns: &self.columns,
-            cells: fields.into_iter().map(|it| Cell::Text(it.into())).collect(),
+        let cell = |(place, field)| match self.number_contexts.get(place) {
+            Some(&Some(context)) => Cell::Text(locale::plain_number(field, context)),
+            _ => Cell::Text(field.into()),
         };
+        let row = Row { columns: &self.columns, cells: fields.into_iter().enumerate().map(cell).collect() };
         // A name with separators and no quotes pushes the cells after it aside.
         let after_name = self.columns.find("kernelname|function").and_then(|place| row.cells.get(place + 1));
         let is_shifted =
             row.cells.len() > self.columns.keys.len() && after_name.is_some_and(|it| it.integer().is_none());
-        Ok(if !is_shifted && reader.row(builder, &row, false)? { Found::Row } else { Found::Nonsense })
+        Ok(if !is_shifted && take(&row)? { Found::Row } else { Found::Nonsense })
     }
 }

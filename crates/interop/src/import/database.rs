@@ -58,6 +58,7 @@ pub struct Database {
     /// With its write-ahead log.
     file_bytes: u64,
     cut_short: Flag<bool>,
+    garbled_cells: Flag<u64>,
     _unpacked: Option<NamedTempFile>,
 }
 
@@ -76,8 +77,14 @@ impl Database {
             Flag::new(input.is_cut_short() || stated_bytes(input.head()) > path.metadata()?.len());
 
         let file_bytes = path.metadata()?.len() + log_bytes(&path.canonicalize()?);
-        let mut database =
-            Database { connection, tables: Vec::new(), file_bytes, cut_short, _unpacked: unpacked };
+        let mut database = Database {
+            connection,
+            tables: Vec::new(),
+            file_bytes,
+            cut_short,
+            garbled_cells: Flag::new(0),
+            _unpacked: unpacked,
+        };
         let mut tables = Vec::new();
         // A virtual table has no root page.
         database.select("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0", |row| {
@@ -98,6 +105,11 @@ impl Database {
 
     pub fn is_cut_short(&self) -> bool {
         self.cut_short.get()
+    }
+
+    /// How many cells of the rows read so far should have held whole numbers, and did not.
+    pub fn garbled_cells(&self) -> u64 {
+        self.garbled_cells.get()
     }
 
     /// Gives each row of a table, if there is one. Generated columns, which could be any work, are left out.
@@ -154,6 +166,7 @@ impl Database {
                     row.cells.iter().map(|it| if let Cell::Text(text) = it { text.len() as u64 } else { 0 });
                 allowance = (allowance.checked_sub(ROW_BYTES + text.sum::<u64>()))
                     .ok_or(crate::Error::Limit("a table gives more than 16 times the file's size"))?;
+                self.garbled_cells.set(self.garbled_cells.get() + row.garbled_cells());
                 each(&row)?;
             }
             Ok(())

@@ -6,7 +6,7 @@ use std::io::Write;
 use gpureel_format::event::{Call, Event, Kernel, Memcpy, Memory, Role};
 use gpureel_format::fact::Vendor;
 
-use super::builder::Builder;
+use super::builder::{Builder, DeviceTracing};
 use super::database::Database;
 use super::row::Row;
 use crate::Result;
@@ -23,6 +23,7 @@ pub fn capture(database: &Database) -> Result<File> {
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
     builder.machine.vendor = Vendor::Amd;
+    builder.device_tracing = DeviceTracing::Unchecked;
     let process = builder.machine.process(0);
     let id = |row: &Row<'_>| row.get("id").count();
     // Sizes and streams were cut to signed 32 bits.

@@ -4,12 +4,17 @@ mod builder;
 mod chrome;
 mod coverage_mark;
 mod csv;
+mod cupti;
 mod database;
 mod hiptracer;
 mod input;
 mod json;
+mod locale;
+mod merged;
 mod nsys;
+mod nsys_csv;
 mod number;
+mod nvprof;
 mod pytorch;
 mod rocpd;
 mod rocprof;
@@ -20,6 +25,8 @@ mod rpd;
 mod rtg;
 mod sbt;
 mod text;
+mod unsupported;
+mod xla;
 
 use std::fs::{self, File};
 use std::io;
@@ -33,13 +40,13 @@ pub(crate) use self::database::MAGIC as SQLITE_MAGIC;
 pub use self::database::open_untrusted;
 pub use self::hiptracer::CAPTURE_TABLE;
 pub use self::input::Input;
+pub use self::xla::folder::profiles as xla_profiles;
 use crate::error::invalid;
 use crate::{Error, Result};
 
 const REEL_MAGIC: &[u8] = b"\x89REEL";
-const NSYS_REPORT_MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
-const UNKNOWN: &str = "it is not a .reel file, nor a trace from the PyTorch profiler, Nsight Systems (SQLite), \
-                       rocprof, rocmProfileData, rtg_tracer, HIPTracer or TraceSmith";
+const UNKNOWN: &str = "it is not a .reel file, nor a trace from the PyTorch profiler, JAX or XLA, Nsight Systems \
+                       (SQLite or CSV), nvprof, rocprof, rocmProfileData, rtg_tracer, HIPTracer or TraceSmith";
 
 /// A trace, and what the user should know of its conversion.
 pub struct Opened {
@@ -49,11 +56,17 @@ pub struct Opened {
     pub warnings: Vec<String>,
 }
 
-/// Opens a file, or a directory of rocprofv3's CSV files or of rtg_tracer's, as one reel.
+/// Opens a file, a directory of CSV files or of rtg_tracer's, or the folder of one host's XLA profile, as one reel.
 pub fn open(path: &Path) -> Result<Opened> {
     let kind = fs::metadata(path)?.file_type();
+    if kind.is_dir()
+        && let [profile] = &xla_profiles(path)?[..]
+    {
+        return open(profile);
+    }
     let parts = if kind.is_dir() { parts(path)? } else { Vec::new() };
     if !parts.is_empty() {
+        ensure_one_nsys_report(&parts)?;
         return convert(|builder| read_text(&parts, builder));
     }
     let as_it_is = |reel| Ok(Opened { reel, warnings: Vec::new() });
@@ -75,14 +88,13 @@ pub fn open(path: &Path) -> Result<Opened> {
             builder.format = "SBT";
             sbt::read(seekable(path, input)?, builder)
         })
-    } else if head.starts_with(NSYS_REPORT_MAGIC)
-        || path.extension().is_some_and(|it| it == "nsys-rep" || it == "qdrep") && head.contains(&0)
-    {
-        invalid(format!(
-            "it is a report of Nsight Systems, which only Nsight Systems can read; convert it with \
-             `nsys export --type sqlite {}`, and name the .sqlite file",
-            path.display()
-        ))
+    } else if let Some(why) = unsupported::by_head(path, head) {
+        invalid(why)
+    } else if xla::xplane::is_xplane(head) {
+        convert(|builder| {
+            let file = seekable(path, input)?;
+            xla::xplane::read(file, builder)
+        })
     } else if head.iter().take(64).any(|&byte| byte == 0) {
         invalid(UNKNOWN)
     } else {
@@ -118,16 +130,33 @@ fn convert(read: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Opened> {
         _ if builder.cut_short => return Err(Error::CutShort),
         "" => return invalid(UNKNOWN),
         format => {
-            return invalid(format!(
-                "it is {format} with no events; check that the profiler was on while the program ran"
-            ));
+            return invalid(match builder.machine.main_loss() {
+                Some(cause) => format!("it is {format}, and all of its events are lost: {cause}"),
+                None => format!(
+                    "it is {format} with no events; check that the profiler was on while the program ran"
+                ),
+            });
         }
     }
-    let mut warnings = std::mem::take(&mut builder.warnings);
     if builder.cut_short {
-        warnings.push("it is cut short; this is what it holds".into());
+        builder.warnings.push("it is cut short; this is what it holds".into());
     }
-    Ok(Opened { reel: Reel::from_file(builder.finish()?)?, warnings })
+    let (file, warnings) = builder.finish()?;
+    Ok(Opened { reel: Reel::from_file(file)?, warnings })
+}
+
+/// Each report of Nsight Systems has a clock of its own, so the CSV files of two are not parts of one trace.
+fn ensure_one_nsys_report(parts: &[PathBuf]) -> Result<()> {
+    let mut reports = parts.iter().filter(|part| {
+        part.file_name().is_some_and(|name| name.to_string_lossy().contains("cuda_gpu_trace.csv"))
+    });
+    match (reports.next(), reports.next()) {
+        (Some(first), Some(_)) => invalid(format!(
+            "it holds the GPU traces of several Nsight Systems reports; name the files themselves, such as {}",
+            first.display()
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// A log may begin with a bracket too, so whatever JSON holds no trace is read again as text.
@@ -161,7 +190,9 @@ fn read_text(files: &[PathBuf], builder: &mut Builder) -> Result<()> {
 fn read_database(database: &Database, builder: &mut Builder) -> Result<()> {
     type Read = fn(&Database, &mut Builder) -> Result<()>;
     let starts = |prefix| database.tables().any(|table| table.starts_with(prefix));
-    let (format, read): (_, Read) = if database.has("StringIds") || starts("CUPTI_ACTIVITY_KIND_") {
+    let (format, read): (_, Read) = if database.has(nvprof::STRINGS) {
+        ("nvprof SQLite", nvprof::read)
+    } else if database.has("StringIds") || starts("CUPTI_ACTIVITY_KIND_") {
         ("Nsight Systems SQLite", nsys::read)
     } else if starts(rocpd::PROCESSES) {
         ("rocprofv3 rocpd", rocpd::read)
@@ -179,11 +210,12 @@ fn read_database(database: &Database, builder: &mut Builder) -> Result<()> {
         );
     } else {
         return invalid(
-            "it is an SQLite database with none of the tables of Nsight Systems, rocprof, rocmProfileData or HIPTracer",
+            "it is an SQLite database with none of the tables of Nsight Systems, nvprof, rocprof, rocmProfileData or HIPTracer",
         );
     };
     builder.format = format;
     read(database, builder)?;
+    builder.machine.unreadable_numbers(database.garbled_cells());
     builder.cut_short |= database.is_cut_short();
     Ok(())
 }

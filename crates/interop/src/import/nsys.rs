@@ -5,13 +5,15 @@ use gpureel_format::event::{Call, Counter, Kernel, Memcpy, Memory, Memset, Range
 use gpureel_format::fact::{Device, Vendor};
 use gpureel_format::{DeviceId, Handle, ProcessId, Time};
 
-use super::builder::{ANY_PROCESS, Builder, at, between};
+use super::builder::{ANY_PROCESS, Builder, DeviceTracing, at, between};
+use super::cupti;
 use super::database::{Database, Strings};
 use super::row::{Cell, Row};
 use crate::Result;
+use crate::error::invalid;
 
-/// What CUPTI gives for a stream or an event that there is none of.
-const NONE: u64 = u32::MAX as u64;
+/// The tables of the GPU's work for graphics APIs.
+const GRAPHICS_WORK: [&str; 4] = ["VULKAN_WORKLOAD", "OPENGL_WORKLOAD", "DX12_WORKLOAD", "D3D12_WORKLOAD"];
 
 /// The pid and the thread in one of Nsight's global ids.
 fn split(global: &Cell<'_>) -> (u32, u32) {
@@ -21,7 +23,12 @@ fn split(global: &Cell<'_>) -> (u32, u32) {
 
 fn span(row: &Row<'_>) -> Option<(Time, u64)> {
     let start = row.get("start").integer()?;
-    Some(between(start, row.get("end").integer().unwrap_or(start)))
+    Some(between(start, row.get("end").integer()?))
+}
+
+/// The columns count from 0 where CUPTI's own numbers count from 1.
+fn memory(cell: &Cell<'_>) -> Memory {
+    cell.integer().map_or(Memory::Unknown, |kind| cupti::memory(kind.saturating_add(1)))
 }
 
 struct Reader<'a> {
@@ -34,13 +41,25 @@ struct Reader<'a> {
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
     builder.machine.vendor = Vendor::Nvidia;
+    builder.device_tracing = DeviceTracing::WithCalls;
     let strings = &database.strings("StringIds", "value")?;
     let mut reader = Reader { database, builder, strings, cards: HashMap::default() };
     reader.machine()?;
     reader.calls()?;
     reader.work()?;
+    reader.graphs()?;
     reader.ranges()?;
-    reader.metrics()
+    reader.metrics()?;
+    match GRAPHICS_WORK.iter().find(|table| database.has(table)) {
+        Some(table) if !builder.has_kernels() => {
+            invalid(format!("its GPU work is a graphics API's ({table}), and gpureel reads only CUDA's"))
+        }
+        Some(table) => {
+            builder.warnings.push(format!("the GPU work of a graphics API ({table}) is not read"));
+            Ok(())
+        }
+        None => Ok(()),
+    }
 }
 
 impl Reader<'_> {
@@ -132,11 +151,10 @@ impl Reader<'_> {
         }
         for table in ["CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", "CUPTI_ACTIVITY_KIND_CUDA_EVENT"] {
             database.rows(table, |row| {
-                let known = |key| Some(row.get(key).count()).filter(|&it| it != NONE).unwrap_or(0);
                 let hint = Call {
                     device: Some(self.device(row, "deviceid")),
-                    stream: known("streamid"),
-                    event: Handle(known("eventid")),
+                    stream: cupti::known_id(row, "streamid"),
+                    event: Handle(cupti::known_id(row, "eventid")),
                     ..Call::default()
                 };
                 let process = self.process(row);
@@ -155,15 +173,6 @@ impl Reader<'_> {
 
     fn work(&mut self) -> Result<()> {
         let (database, strings) = (self.database, self.strings);
-        // The column counts from 0 where CUPTI's own numbers count from 1.
-        let memory = |cell: &Cell<'_>| match cell.integer() {
-            Some(0) => Memory::Pageable,
-            Some(1) => Memory::Pinned,
-            Some(2 | 5) => Memory::Device,
-            Some(3) => Memory::Array,
-            Some(4 | 6) => Memory::Managed,
-            _ => Memory::Unknown,
-        };
         for kind in ["KERNEL", "MEMCPY", "MEMSET"] {
             database.rows(&format!("CUPTI_ACTIVITY_KIND_{kind}"), |row| {
                 let Some((start, duration)) = span(row) else { return self.builder.machine.unreadable() };
@@ -179,30 +188,16 @@ impl Reader<'_> {
                             name: self
                                 .builder
                                 .text(names.into_iter().find(|name| !name.is_empty()).unwrap_or_default()),
-                            grid: row.extents("grid"),
-                            block: row.extents("block"),
-                            cluster: row.extents("cluster"),
-                            registers: row.get("registersperthread").small(),
-                            static_shared_bytes: row.get("staticsharedmemory").small(),
-                            dynamic_shared_bytes: row.get("dynamicsharedmemory").small(),
-                            local_bytes: row.get("localmemoryperthread").small(),
-                            ..Kernel::default()
+                            ..cupti::kernel_shape(row)
                         };
                         self.builder
                             .event(process, Kernel { start, duration, device, stream, call, graph, ..kernel })
                     }
                     "MEMCPY" => {
-                        const PEER_TO_PEER: u64 = 10;
                         let kind = row.get("copykind").count();
-                        // Where the two disagree, the kind of copy counts.
-                        let side = |key, general| match (memory(row.get(key)), general) {
-                            (Memory::Unknown, _)
-                            | (Memory::Pageable | Memory::Pinned, Memory::Device)
-                            | (Memory::Device, Memory::Host) => general,
-                            (exact, _) => exact,
-                        };
-                        let (from, to) = (side("srckind", sides(kind).0), side("dstkind", sides(kind).1));
-                        let peer = |key| (kind == PEER_TO_PEER).then(|| self.device(row, key));
+                        let (from, to) =
+                            cupti::sides(kind, memory(row.get("srckind")), memory(row.get("dstkind")));
+                        let peer = |key| (kind == cupti::PEER_TO_PEER).then(|| self.device(row, key));
                         let copy = Memcpy {
                             from_device: peer("srcdeviceid"),
                             to_device: peer("dstdeviceid"),
@@ -227,11 +222,32 @@ impl Reader<'_> {
                 }
             })?;
         }
-        database.rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", |_| {
-            self.builder
-                .machine
-                .lose("graphs were traced whole; give nsys --cuda-graph-trace=node for their kernels", 1);
-            Ok(())
+        Ok(())
+    }
+
+    /// By default Nsight Systems times a graph launch as one piece, which becomes one kernel.
+    fn graphs(&mut self) -> Result<()> {
+        self.database.rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", |row| {
+            let Some((start, duration)) = span(row).filter(|_| row.columns.has("deviceid")) else {
+                return self.builder.machine.unreadable();
+            };
+            self.builder.warn_once(
+                "its graphs were timed whole, so each graph launch counts as one kernel; record with \
+                 `--cuda-graph-trace=node` to see their kernels",
+            );
+            let graph = row.get("graphid").small();
+            let kernel = Kernel {
+                start,
+                duration,
+                device: self.device(row, "deviceid"),
+                stream: row.get("streamid").count(),
+                call: row.get("correlationid").count(),
+                name: self.builder.text(format!("CUDA graph {graph}").as_bytes()),
+                graph,
+                ..Kernel::default()
+            };
+            let process = self.process(row);
+            self.builder.event(process, kernel)
         })
     }
 
@@ -255,9 +271,13 @@ impl Reader<'_> {
                 60 | 71 => RangeKind::Spanning,
                 _ => return Ok(()),
             };
-            let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
-            let (name, kind, detail) = operator(text)
-                .map_or((text, kind, &[][..]), |(name, sizes)| (name, RangeKind::Operator, sizes));
+            // A mark has no end, and nor has a range that was open when the profile stopped.
+            let times = match row.get("end") {
+                Cell::Null => row.get("start").integer().map(|start| (at(start), 0)),
+                _ => span(row),
+            };
+            let Some((start, duration)) = times else { return builder.machine.unreadable() };
+            let (name, kind, detail) = cupti::range_label(text, kind);
             let (name, detail, domain) =
                 (builder.text(name), builder.text(detail), domains.get(&domain).copied().unwrap_or_default());
             let process = builder.machine.process(pid);
@@ -271,41 +291,15 @@ impl Reader<'_> {
         let names = database
             .map("TARGET_INFO_GPU_METRICS", |row| (key(row), builder.text(row.get("metricname").text())))?;
         database.rows("GPU_METRICS", |row| {
-            let (Some(time), Some(&name)) = (row.get("timestamp").integer(), names.get(&key(row))) else {
-                return Ok(());
-            };
+            let Some(&name) = names.get(&key(row)) else { return Ok(()) };
+            let Some(time) = row.get("timestamp").integer() else { return builder.machine.unreadable() };
             let counter = Counter {
                 start: at(time),
                 device: Some(DeviceId(key(row).0 as u32 & 0xff)),
                 name,
                 ..Counter::default()
             };
-            builder.counter(ANY_PROCESS, counter, row.get("value").real())
+            builder.counter(ANY_PROCESS, counter, row.get("value").reading())
         })
     }
-}
-
-/// What one of CUPTI's kinds of copy says of its two sides.
-fn sides(kind: u64) -> (Memory, Memory) {
-    use Memory::{Array, Device, Host, Unknown};
-    match kind {
-        1 | 11 => (Host, Device),
-        2 | 12 => (Device, Host),
-        3 => (Host, Array),
-        4 => (Array, Host),
-        5 => (Array, Array),
-        6 => (Array, Device),
-        7 => (Device, Array),
-        8 | 10 | 13 => (Device, Device),
-        9 => (Host, Host),
-        _ => (Unknown, Unknown),
-    }
-}
-
-/// The name and shapes in a range of PyTorch's `emit_nvtx`: `aten::mm, seq = 3, op_id = 7, sizes = [[2, 2]]`.
-fn operator(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let find = |text, part: &str| memchr::memmem::find(text, part.as_bytes());
-    let end = [", seq = ", ", op_id = "].into_iter().filter_map(|part| find(text, part)).min()?;
-    let sizes = find(text, ", sizes = ").map_or(&[][..], |at| &text[at + ", sizes = ".len()..]);
-    Some((&text[..end], &sizes[..find(sizes, ", input_op_ids").unwrap_or(sizes.len())]))
 }

@@ -48,9 +48,34 @@ pub fn last_integer(text: &[u8]) -> Option<i64> {
     integer(text.trim_ascii().rsplit(|&byte| byte == b' ').next()?)
 }
 
-/// A finite number of any kind.
-pub fn real(text: &[u8]) -> Option<f64> {
-    str::from_utf8(text).ok()?.trim().parse().ok().filter(|value: &f64| value.is_finite())
+/// What a cell or a JSON value that should hold a measurement turned out to hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    Value(f64),
+    /// Nothing was measured: it is empty, or the NaN that a derived metric gives for zero over zero.
+    Absent,
+    Unreadable,
+}
+
+impl Reading {
+    pub fn of(text: &[u8]) -> Reading {
+        let text = text.trim_ascii();
+        match str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok()) {
+            Some(value) if value.is_finite() => Reading::Value(value),
+            Some(_) => Reading::Absent,
+            None if text.is_empty() => Reading::Absent,
+            None => Reading::Unreadable,
+        }
+    }
+
+    /// The sum of the values of one counter over the units of a GPU. Without one of them it would be wrong.
+    pub fn plus(self, other: Reading) -> Reading {
+        match (self, other) {
+            (Reading::Value(first), Reading::Value(second)) => Reading::Value(first + second),
+            (Reading::Absent, only) | (only, Reading::Absent) => only,
+            _ => Reading::Unreadable,
+        }
+    }
 }
 
 #[cfg(test)]

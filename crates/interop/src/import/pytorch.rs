@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use gpureel_format::event::{Barrier, Call, Counter, Kernel, Memcpy, Memory, Memset, Range, RangeKind};
 use gpureel_format::fact::{Device, Omission, Vendor};
-use gpureel_format::{DeviceId, Handle, ProcessId};
+use gpureel_format::{DeviceId, Handle, ProcessId, Time};
 
-use super::builder::{ANY_PROCESS, Builder, at};
+use super::builder::{Builder, DeviceTracing, at};
 use super::chrome::Item;
 use super::json::Value;
+use super::merged::MergedRanks;
 use super::{number, roles};
 use crate::Result;
 
@@ -17,20 +18,56 @@ pub struct Reader {
     sides: HashMap<Box<[u8]>, (Memory, Memory)>,
 }
 
+/// Whether a category of spans is one of the profiler's own.
+pub fn knows(category: &[u8]) -> bool {
+    matches!(
+        category,
+        b"kernel"
+            | b"Kernel"
+            | b"gpu_kernel"
+            | b"gpu_memcpy"
+            | b"Memcpy"
+            | b"gpu_memset"
+            | b"Memset"
+            | b"cuda_runtime"
+            | b"cuda_driver"
+            | b"Runtime"
+            | b"xpu_runtime"
+            | b"privateuse1_runtime"
+            | b"cuda_sync"
+            | b"gpu_barrier"
+            | b"cuda_event"
+            | b"cuda_profiler_range"
+            | b"python_function"
+            | b"cpu_op"
+            | b"Operator"
+            | b"user_annotation"
+            | b"gpu_user_annotation"
+            | b"overhead"
+            | b"Trace"
+    )
+}
+
 impl Reader {
     /// Takes an event that has a duration.
-    pub fn span(&mut self, builder: &mut Builder, item: &Item<'_>, start: i64, duration: u64) -> Result<()> {
-        let (start, args, name) = (at(start), item.args, item.name.text());
+    pub fn span(
+        &mut self,
+        builder: &mut Builder,
+        ranks: &mut MergedRanks,
+        item: &Item<'_>,
+        start: Time,
+        duration: u64,
+    ) -> Result<()> {
+        let (args, name) = (item.args, item.name.text());
         let range = Range { start, duration, ..Range::default() };
         match item.category.raw() {
             b"kernel" | b"Kernel" | b"gpu_kernel" => {
-                let (device, stream, call) = place(item);
+                let Place { process, device, stream, call } = place(builder, ranks, item);
                 let name = builder.kernel_name(&name);
-                builder
-                    .event(ANY_PROCESS, Kernel { start, duration, device, stream, call, name, ..shape(args) })
+                builder.event(process, Kernel { start, duration, device, stream, call, name, ..shape(args) })
             }
             b"gpu_memcpy" | b"Memcpy" => {
-                let (device, stream, call) = place(item);
+                let Place { process, device, stream, call } = place(builder, ranks, item);
                 let (from, to) = self.sides(&name);
                 let peer = |key| Some(DeviceId(args.get(key).integer()? as u32));
                 let copy = Memcpy {
@@ -40,40 +77,45 @@ impl Reader {
                 };
                 let (bytes, graph) = (args.get("bytes").count(), args.get("graph id").small());
                 builder.event(
-                    ANY_PROCESS,
+                    process,
                     Memcpy { start, duration, device, stream, call, bytes, from, to, graph, ..copy },
                 )
             }
             b"gpu_memset" | b"Memset" => {
-                let (device, stream, call) = place(item);
+                let Place { process, device, stream, call } = place(builder, ranks, item);
                 let (bytes, memory) = (args.get("bytes").count(), roles::memory(&name));
                 let fill = Memset {
                     value: args.get("value").small(),
                     graph: args.get("graph id").small(),
                     ..Memset::default()
                 };
-                builder.event(
-                    ANY_PROCESS,
-                    Memset { start, duration, device, stream, call, bytes, memory, ..fill },
-                )
+                builder
+                    .event(process, Memset { start, duration, device, stream, call, bytes, memory, ..fill })
             }
             b"cuda_runtime" | b"cuda_driver" | b"Runtime" | b"xpu_runtime" | b"privateuse1_runtime" => {
                 let call = Call { start, duration, ..builder.named_call(&name) };
-                self::call(builder, item, &name, call)
+                self::call(builder, ranks, item, &name, call)
             }
             b"cuda_sync" | b"gpu_barrier" => {
-                wait(builder, item, Barrier { start, duration, ..Barrier::default() })
+                wait(builder, ranks, item, Barrier { start, duration, ..Barrier::default() })
+            }
+            // The moment at which a stream reached an event. It tells the call that recorded the event its stream.
+            b"cuda_event" => {
+                let Place { process, device, stream, call } = place(builder, ranks, item);
+                builder.hint(process, call, Call { device: Some(device), stream, ..Call::default() })
             }
             b"python_function" => {
                 // The profiler gives the frames of other threads, at its start, to process 0.
-                if item.pid.count() == 0 {
+                if item.pid_number().unwrap_or(0) <= 0 {
                     return Ok(());
                 }
-                let (process, thread) = item.thread(builder);
+                let (process, thread) = item.thread(builder, ranks);
                 builder.python_frame(process, Range { thread, ..range }, &name)
             }
             b"cuda_profiler_range" => {
-                let (device, kernel) = (Some(DeviceId(item.pid.small())), builder.text(&name));
+                let number = DeviceId(item.pid_number().unwrap_or(0) as u32);
+                let (process, device) = ranks.device(builder, item.pid, number);
+                let (device, kernel) = (Some(device), builder.text(&name));
                 args.members().try_for_each(|(key, value)| {
                     let counter = Counter {
                         start,
@@ -83,7 +125,7 @@ impl Reader {
                         name: builder.text(key),
                         ..Counter::default()
                     };
-                    builder.counter(ANY_PROCESS, counter, value.real())
+                    builder.counter(process, counter, value.reading())
                 })
             }
             // The first is the profiler's own span, and the second follows from the host's ranges.
@@ -98,7 +140,7 @@ impl Reader {
                 };
                 let kind = if args.get("spanning").exists() { RangeKind::Spanning } else { kind };
                 let domain = builder.text(domain.unwrap_or(&args.get("domain").text()));
-                let (name, (process, thread)) = (builder.text(&name), item.thread(builder));
+                let (name, (process, thread)) = (builder.text(&name), item.thread(builder, ranks));
                 let detail = builder.text(&shapes(args.get("Input Dims")));
                 let range = Range { thread, name, kind, domain, detail, ..range };
                 match args.get("Call stack").text() {
@@ -122,13 +164,13 @@ impl Reader {
 }
 
 /// Takes an event that has none.
-pub fn instant(builder: &mut Builder, item: &Item<'_>, time: i64) -> Result<()> {
+pub fn instant(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, time: i64) -> Result<()> {
     let (start, args) = (at(time), item.args);
-    // The profiler's own marks are in processes with names.
-    if item.pid.integer().is_none() {
+    // The profiler's own marks are in processes with names, and a stream's marks are in no process.
+    if item.pid_number().is_none() || item.is_on_a_stream() {
         return Ok(());
     }
-    let (process, thread) = item.thread(builder);
+    let (process, thread) = item.thread(builder, ranks);
     if item.name.raw() != b"[memory]" {
         let (name, domain) = (builder.text(&item.name.text()), builder.text(&args.get("domain").text()));
         return builder.event(
@@ -137,9 +179,10 @@ pub fn instant(builder: &mut Builder, item: &Item<'_>, time: i64) -> Result<()> 
         );
     }
     let device = args.get("Device Id").integer().and_then(|id| id.try_into().ok()).map(DeviceId);
+    let device = device.map(|device| ranks.device(builder, item.pid, device).1);
     for (key, name) in [("Total Allocated", "allocated_bytes"), ("Total Reserved", "reserved_bytes")] {
         let counter = Counter { start, device, name: builder.text(name.as_bytes()), ..Counter::default() };
-        builder.counter(process, counter, args.get(key).real())?;
+        builder.counter(process, counter, args.get(key).reading())?;
     }
     Ok(())
 }
@@ -167,6 +210,7 @@ pub fn is_header(key: &[u8]) -> bool {
 
 /// What our own export says that it lacks.
 fn coverage(builder: &mut Builder, it: Value<'_>) {
+    builder.device_tracing = DeviceTracing::Unchecked;
     let [host_only, dropped_calls, cut, instrumented, windowed] =
         ["host_only", "dropped_calls", "cut", "instrumented", "windowed"]
             .map(|key| it.get(key).raw() == b"true");
@@ -210,16 +254,44 @@ fn device(builder: &mut Builder, it: Value<'_>) {
     builder.machine.describe(device);
 }
 
-/// Some work's GPU, stream and call.
-fn place(item: &Item<'_>) -> (DeviceId, u64, u64) {
+/// Where a device's event ran, and the id of the call that issued it.
+struct Place {
+    process: ProcessId,
+    device: DeviceId,
+    stream: u64,
+    call: u64,
+}
+
+fn place(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>) -> Place {
+    count_garbled_numbers(builder, item.args);
     let either = |key, lane: Value<'_>| {
         item.args.get(key).integer().or_else(|| number::last_integer(lane.raw())).unwrap_or(0)
     };
-    (
-        DeviceId(either("device", item.pid) as u32),
-        either("stream", item.tid) as u64,
-        correlation(item.args, "correlation"),
-    )
+    let (process, device) = ranks.device(builder, item.pid, DeviceId(either("device", item.pid) as u32));
+    Place {
+        process,
+        device,
+        stream: either("stream", item.tid) as u64,
+        call: correlation(item.args, "correlation"),
+    }
+}
+
+/// Counts as lost the arguments that are read as numbers and are none.
+fn count_garbled_numbers(builder: &mut Builder, args: Value<'_>) {
+    for (key, value) in args.members() {
+        let garbled = match key {
+            b"device"
+            | b"stream"
+            | b"correlation"
+            | b"bytes"
+            | b"size"
+            | b"registers per thread"
+            | b"shared memory" => value.is_garbled_number().into(),
+            b"grid" | b"block" => value.items().filter(|extent| extent.is_garbled_number()).count(),
+            _ => 0,
+        };
+        builder.machine.unreadable_numbers(garbled as u64);
+    }
 }
 
 /// A call's id, or 0. Traces of several ranks that have been merged repeat their ids, and name each event's rank.
@@ -246,9 +318,16 @@ fn shape(args: Value<'_>) -> Kernel {
     kernel
 }
 
-fn call(builder: &mut Builder, item: &Item<'_>, name: &[u8], mut call: Call) -> Result<()> {
+fn call(
+    builder: &mut Builder,
+    ranks: &mut MergedRanks,
+    item: &Item<'_>,
+    name: &[u8],
+    mut call: Call,
+) -> Result<()> {
     let process: ProcessId;
-    (process, call.thread) = item.thread(builder);
+    (process, call.thread) = item.thread(builder, ranks);
+    count_garbled_numbers(builder, item.args);
     for (key, value) in item.args.members() {
         match key {
             b"correlation" => call.id = correlation(item.args, "correlation"),
@@ -276,16 +355,16 @@ fn call(builder: &mut Builder, item: &Item<'_>, name: &[u8], mut call: Call) -> 
 
 /// The device's record of a wait, which is the only one to name its stream and its event. An event goes by
 /// the id of the call that recorded it, so each recording is an event of its own.
-fn wait(builder: &mut Builder, item: &Item<'_>, barrier: Barrier) -> Result<()> {
-    let (device, stream, call) = place(item);
+fn wait(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, barrier: Barrier) -> Result<()> {
+    let Place { process, device, stream, call } = place(builder, ranks, item);
     let known = |number: u64| (number < u32::MAX.into()).then_some(number);
     let record = correlation(item.args, "wait_on_cuda_event_record_corr_id");
     let hint = Call { device: Some(device), event: Handle(record), ..Call::default() };
-    builder.hint(ANY_PROCESS, call, hint)?;
+    builder.hint(process, call, hint)?;
     let recorded_in = known(item.args.get("wait_on_stream").count()).unwrap_or(0);
-    builder.hint(ANY_PROCESS, record, Call { stream: recorded_in, ..hint })?;
+    builder.hint(process, record, Call { stream: recorded_in, ..hint })?;
     let stream = item.args.get("queue").integer().map(|it| it as u64).or(known(stream));
-    stream.map_or(Ok(()), |stream| builder.event(ANY_PROCESS, Barrier { device, stream, call, ..barrier }))
+    stream.map_or(Ok(()), |stream| builder.event(process, Barrier { device, stream, call, ..barrier }))
 }
 
 /// An operator's input shapes, spelt alike however the file is laid out: `[[8, 512], []]`.

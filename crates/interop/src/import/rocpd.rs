@@ -10,6 +10,7 @@ use gpureel_format::{DeviceId, ProcessId, Text, Time};
 use super::builder::{ANY_PROCESS, Builder, at, between};
 use super::database::Database;
 use super::json::Stream;
+use super::number::Reading;
 use super::row::Row;
 use super::{rocprof, roles};
 use crate::Result;
@@ -181,11 +182,12 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
 
     let counter_names =
         database.map(&table("info_pmc"), |row| (id(row), builder.text(row.get("name").text())))?;
-    let mut counters = HashMap::<u64, BTreeMap<Text, f64>>::default();
+    let mut counters = HashMap::<u64, BTreeMap<Text, Reading>>::default();
     database.rows(&table("pmc_event"), |row| {
         let name = counter_names.get(&row.get("pmcid").count()).copied().unwrap_or_default();
-        *counters.entry(row.get("eventid").count()).or_default().entry(name).or_default() +=
-            row.get("value").real().unwrap_or(0.0);
+        let sums = counters.entry(row.get("eventid").count()).or_default();
+        let sum = sums.entry(name).or_insert(Reading::Absent);
+        *sum = sum.plus(row.get("value").reading());
         Ok(())
     })?;
     database.rows(&table("kernel_dispatch"), |row| {
@@ -211,7 +213,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
                 name: counter,
                 value: 0,
             };
-            builder.counter(process, counter, Some(value))?;
+            builder.counter(process, counter, value)?;
         }
         builder.event(process, kernel)
     })

@@ -1,19 +1,22 @@
 //! The rows that every release of rocprof writes, in CSV, SQLite or JSON. A table's columns say what it
 //! holds, and each release has its own names for them.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 use gpureel_format::event::{Call, Counter, Event, Kernel, Memcpy, Memory, Range, RangeKind};
 use gpureel_format::fact::{Device, Vendor};
-use gpureel_format::{DeviceId, ProcessId, Time};
+use gpureel_format::{DeviceId, ProcessId, Text, Time};
 
 use super::builder::{ANY_PROCESS, Builder, between};
 use super::database::Database;
+use super::number::Reading;
 use super::row::{Cell, Columns, Row};
 use super::{number, roles};
 use crate::Result;
 
-const START: &str = "starttimestamp|beginns|begintimestamp";
-const END: &str = "endtimestamp|endns|stoptimestamp";
+pub const START: &str = "starttimestamp|beginns|begintimestamp";
+pub const END: &str = "endtimestamp|endns|stoptimestamp";
 const KERNEL_NAME: &str = "kernelname";
 const CALL_NAME: &str = "function|name";
 const GPU: &str = "agentid|gpuid|devid";
@@ -49,6 +52,19 @@ pub struct Reader {
     /// Kernels come again in a file of counters, once for each, and among the operations of rocprof v1.
     has_kernel_trace: bool,
     counted: HashSet<(i64, u64)>,
+    /// The thread and the id of the dispatch whose counters are being added up.
+    dispatch: (i64, u64),
+    /// Its counters, by name. A counter may have a row for each unit of the GPU.
+    sums: BTreeMap<Text, (ProcessId, Counter, Reading)>,
+    /// The columns that may be counters, in rocprof v1 and v2.
+    counter_columns: HashMap<Text, CounterColumn>,
+}
+
+/// A column that has no number at all is a user's notes, and its cells are not lost.
+#[derive(Default)]
+struct CounterColumn {
+    has_numbers: bool,
+    unreadable_cells: u64,
 }
 
 impl Reader {
@@ -107,6 +123,18 @@ impl Reader {
         Ok(true)
     }
 
+    pub fn finish(mut self, builder: &mut Builder) -> Result<()> {
+        for column in self.counter_columns.values().filter(|column| column.has_numbers) {
+            builder.machine.unreadable_numbers(column.unreadable_cells);
+        }
+        self.add_sums(builder)
+    }
+
+    fn add_sums(&mut self, builder: &mut Builder) -> Result<()> {
+        let mut sums = std::mem::take(&mut self.sums).into_values();
+        sums.try_for_each(|(process, counter, sum)| builder.counter(process, counter, sum))
+    }
+
     fn kernel(
         &mut self,
         builder: &mut Builder,
@@ -138,8 +166,16 @@ impl Reader {
         };
         if row.columns.has("countername") {
             let name = builder.text(row.get("countername").text());
-            builder.counter(process, Counter { name, ..counter }, row.get("countervalue").real())?;
-            if self.has_kernel_trace || !self.counted.insert((tid, row.get("dispatchid").count())) {
+            let dispatch = (tid, row.get("dispatchid|correlationid").count());
+            if std::mem::replace(&mut self.dispatch, dispatch) != dispatch || dispatch.1 == 0 {
+                self.add_sums(builder)?;
+            }
+            let cell = row.get("countervalue");
+            let value = if cell.text().is_empty() { Reading::Unreadable } else { cell.reading() };
+            let (.., sum) =
+                self.sums.entry(name).or_insert((process, Counter { name, ..counter }, Reading::Absent));
+            *sum = sum.plus(value);
+            if self.has_kernel_trace || !self.counted.insert(dispatch) {
                 return Ok(());
             }
         } else if row.columns.has("agentid") {
@@ -151,7 +187,15 @@ impl Reader {
                     && !NOT_COUNTERS.split(' ').any(|it| it == key)
                 {
                     let name = builder.text(name);
-                    builder.counter(process, Counter { name, ..counter }, cell.real())?;
+                    let column = self.counter_columns.entry(name).or_default();
+                    match cell.reading() {
+                        Reading::Unreadable => column.unreadable_cells += 1,
+                        Reading::Absent => {}
+                        value => {
+                            column.has_numbers = true;
+                            builder.counter(process, Counter { name, ..counter }, value)?;
+                        }
+                    }
                 }
             }
         }
@@ -252,5 +296,5 @@ pub fn database(database: &Database, builder: &mut Builder) -> Result<()> {
             Ok(())
         })?;
     }
-    Ok(())
+    reader.finish(builder)
 }

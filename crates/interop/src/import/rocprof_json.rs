@@ -9,6 +9,7 @@ use gpureel_format::{DeviceId, ProcessId, Text, Time};
 
 use super::builder::{Builder, between};
 use super::json::{Stream, Value};
+use super::number::Reading;
 use super::{rocprof, roles};
 use crate::Result;
 
@@ -169,6 +170,12 @@ impl Tables {
         }
         let Some(span) = span(record) else { return builder.machine.unreadable() };
         let work = self.work(record, span);
+        let dispatch = record.get("dispatch_info");
+        let numbers =
+            [record.get("bytes"), record.get("thread_id"), record.get("correlation_id").get("internal")];
+        let sizes = ["grid_size", "workgroup_size"].into_iter().flat_map(|key| dispatch.get(key).items());
+        let garbled = numbers.into_iter().chain(sizes).filter(|number| number.is_garbled_number());
+        builder.machine.unreadable_numbers(garbled.count() as u64);
         let operation = (self.operations.get(record.get("kind").count() as usize))
             .and_then(|names| names.get(record.get("operation").count() as usize))
             .map_or(&[][..], |name| name);
@@ -201,10 +208,11 @@ impl Tables {
     fn counted(&mut self, builder: &mut Builder, record: Value<'_>) -> Result<()> {
         let dispatch = record.get("dispatch_data");
         let kernel = self.work(dispatch, span(dispatch).unwrap_or_else(|| (builder.tick(), 0)));
-        let mut sums = std::collections::BTreeMap::<Text, f64>::new();
+        let mut sums = std::collections::BTreeMap::<Text, Reading>::new();
         for value in record.get("records").items() {
             let name = self.counters.get(&handle(value.get("counter_id"))).copied().unwrap_or_default();
-            *sums.entry(name).or_default() += value.get("value").real().unwrap_or(0.0);
+            let sum = sums.entry(name).or_insert(Reading::Absent);
+            *sum = sum.plus(value.get("value").reading());
         }
         self.counted.extend((!self.has_kernels).then_some(kernel));
         let Kernel { start, duration, device, name: kernel, .. } = kernel;
@@ -212,7 +220,7 @@ impl Tables {
             builder.counter(
                 self.process,
                 Counter { start, duration, device: Some(device), kernel, name, ..Counter::default() },
-                Some(sum),
+                sum,
             )
         })
     }

@@ -50,26 +50,59 @@ pub fn of(name: &[u8]) -> Role {
     }
 }
 
-/// The two sides of a copy, from a name such as `Memcpy HtoD (Pinned -> Device)`, `CopyHostToDevice` or
-/// `MEMORY_COPY_HOST_TO_DEVICE`.
+/// How a call bears on the work that was issued before it, beyond what its role says.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Synchronization {
+    #[default]
+    None,
+    WaitsForDevice,
+    WaitsForStream,
+    /// A copy that returns only when its stream has caught up.
+    BlockingCopy,
+    BeginCapture,
+    EndCapture,
+}
+
+pub fn synchronization(name: &[u8]) -> Synchronization {
+    let contains = |part: &str| memchr::memmem::find(name, part.as_bytes()).is_some();
+    if ["DeviceSynchronize", "CtxSynchronize", "ThreadSynchronize"].into_iter().any(contains) {
+        Synchronization::WaitsForDevice
+    } else if contains("StreamSynchronize") {
+        Synchronization::WaitsForStream
+    } else if contains("StreamBeginCapture") {
+        Synchronization::BeginCapture
+    } else if contains("StreamEndCapture") {
+        Synchronization::EndCapture
+    } else if of(name) == Role::Copy && !contains("Async") {
+        Synchronization::BlockingCopy
+    } else {
+        Synchronization::None
+    }
+}
+
+/// The two sides of a copy, from a name such as `Memcpy HtoD (Pinned -> Device)`, `CopyHostToDevice`, `MemcpyH2D`,
+/// `[CUDA memcpy Host-to-Device]` or `MEMORY_COPY_HOST_TO_DEVICE`.
 pub fn sides(name: &[u8]) -> (Memory, Memory) {
-    let name = String::from_utf8_lossy(name).to_ascii_lowercase().replace('_', "");
+    let name =
+        String::from_utf8_lossy(name).to_ascii_lowercase().replace(['_', '[', ']'], "").replace("-to-", "to");
     let general = |letter| match letter {
         b'h' => Memory::Host,
         b'd' | b'p' => Memory::Device,
         b'a' => Memory::Array,
         _ => Memory::Unknown,
     };
-    let spelt = ["hosttodevice", "devicetohost", "devicetodevice", "hosttohost"]
-        .into_iter()
-        .find(|it| name.contains(it));
-    let letters = match spelt.and_then(|it| it.split_once("to")) {
-        Some((from, to)) => Some((from.as_bytes()[0], to.as_bytes()[0])),
-        None => name.split(' ').find_map(|word| match word.as_bytes() {
-            [from, b't', b'o', to] => Some((*from, *to)),
+    const PLACES: [&str; 4] = ["host", "device", "array", "peer"];
+    let spelt_out = name.match_indices("to").find_map(|(at, _)| {
+        let from = PLACES.into_iter().find(|place| name[..at].ends_with(place))?;
+        let to = PLACES.into_iter().find(|place| name[at + 2..].starts_with(place))?;
+        Some((from.as_bytes()[0], to.as_bytes()[0]))
+    });
+    let letters = spelt_out.or_else(|| {
+        name.split(' ').find_map(|word| match word.trim_start_matches("memcpy").as_bytes() {
+            [from, b't', b'o', to] | [from, b'2', to] => Some((*from, *to)),
             _ => None,
-        }),
-    };
+        })
+    });
     let (from, to) = letters.unwrap_or_default();
     let kinds = name.split_once('(').and_then(|(_, kinds)| kinds.split_once("->")).unwrap_or_default();
     let side = |kind: &str, letter| {

@@ -2,7 +2,25 @@
 
 use std::borrow::Cow;
 
-use super::number;
+use super::number::{self, Reading};
+
+/// Whether a column holds whole numbers that an importer reads, other than times.
+#[rustfmt::skip]
+fn holds_whole_numbers(key: &str) -> bool {
+    let is_extent = key.strip_suffix(['x', 'y', 'z']).is_some_and(|stem| {
+        matches!(stem, "blk" | "block" | "grd" | "grid" | "gridsize" | "workgroup" | "workgroupsize")
+    });
+    is_extent || matches!(
+        key,
+        "agentid" | "destinationagentid" | "devid" | "deviceid" | "gpuid" | "sourceagentid"
+            | "queueid" | "streamid" | "strm"
+            | "correlationid" | "corrid" | "dispatchid" | "result" | "returnvalue"
+            | "globalpid" | "globaltid" | "pid" | "processid" | "threadid" | "tid"
+            | "grd" | "gridsize" | "wgr" | "workgroupsize" | "archvgpr" | "registersperthread" | "regtrd" | "vgprcount"
+            | "bytes" | "size" | "dynamicsharedmemory" | "staticsharedmemory" | "groupsegmentsize" | "lds"
+            | "ldsblocksize" | "privatesegmentsize" | "scratchsize"
+    )
+}
 
 #[derive(Clone, Default)]
 pub enum Cell<'a> {
@@ -40,13 +58,22 @@ impl Cell<'_> {
         self.count().try_into().unwrap_or(u32::MAX)
     }
 
-    pub fn real(&self) -> Option<f64> {
+    pub fn reading(&self) -> Reading {
         match self {
-            Cell::Null => None,
-            Cell::Integer(number) => Some(*number as f64),
-            Cell::Real(number) => Some(*number),
-            Cell::Text(text) => number::real(text),
+            Cell::Null => Reading::Absent,
+            Cell::Integer(number) => Reading::Value(*number as f64),
+            Cell::Real(number) if number.is_finite() => Reading::Value(*number),
+            Cell::Real(_) => Reading::Absent,
+            Cell::Text(text) => Reading::of(text),
         }
+    }
+
+    /// Whether it holds text where a number is expected. Newer releases of rocprofv3 write an agent as `Agent 1`,
+    /// and Nsight Systems writes `None` in some empty cells.
+    fn is_garbled(&self) -> bool {
+        let text = self.text().trim_ascii();
+        let number = text.strip_prefix(b"Agent ").unwrap_or(text);
+        !matches!(text, b"" | b"None") && number::integer(number).is_none()
     }
 
     pub fn text(&self) -> &[u8] {
@@ -59,6 +86,8 @@ pub struct Columns {
     pub names: Vec<Vec<u8>>,
     /// In lower case, with letters and digits alone.
     pub keys: Vec<String>,
+    /// The places of those that should hold whole numbers, apart from times.
+    pub whole_numbers: Vec<usize>,
 }
 
 impl Columns {
@@ -70,7 +99,9 @@ impl Columns {
                 .map(|it| char::from(it.to_ascii_lowercase()))
                 .collect()
         };
-        Columns { keys: names.iter().map(key).collect(), names }
+        let keys: Vec<String> = names.iter().map(key).collect();
+        let whole_numbers = (0..keys.len()).filter(|&place| holds_whole_numbers(&keys[place])).collect();
+        Columns { names, keys, whole_numbers }
     }
 
     /// The place of the first of some keys, with `|` between them, that there is.
@@ -92,6 +123,12 @@ impl<'a> Row<'a> {
     /// A cell, by the keys that [`Columns::find`] takes.
     pub fn get(&self, keys: &str) -> &Cell<'a> {
         self.columns.find(keys).and_then(|place| self.cells.get(place)).unwrap_or(&Cell::Null)
+    }
+
+    /// How many cells should hold whole numbers and hold something else. Such a cell reads as zero.
+    pub fn garbled_cells(&self) -> u64 {
+        let cells = self.columns.whole_numbers.iter().filter_map(|&place| self.cells.get(place));
+        cells.filter(|cell| cell.is_garbled()).count() as u64
     }
 
     /// The cells whose keys are this and `x`, `y` or `z`.

@@ -108,7 +108,7 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
         builder.event(ANY_PROCESS, roles::work(kind, kernel, 0))
     })?;
     database.rows("rocpd_monitor", |row| {
-        let Some((start, _)) = span(row) else { return Ok(()) };
+        let Some((start, _)) = span(row) else { return builder.machine.unreadable() };
         let device = (row.get("devicetype").text() == b"gpu").then(|| DeviceId(row.get("deviceid").small()));
         let counter = Counter {
             start,
@@ -116,6 +116,6 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
             name: builder.text(row.get("monitortype").text()),
             ..Counter::default()
         };
-        builder.counter(ANY_PROCESS, counter, row.get("value").real())
+        builder.counter(ANY_PROCESS, counter, row.get("value").reading())
     })
 }

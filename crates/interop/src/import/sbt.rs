@@ -5,9 +5,9 @@ use std::fs::File;
 use foldhash::HashMap;
 use gpureel_format::event::{Arguments, Call, Kernel, Memcpy, Memory, Memset, Range, RangeKind, Role};
 use gpureel_format::fact::{Device, Frame, Vendor};
-use gpureel_format::{DeviceId, Handle, ProcessId, StackId};
+use gpureel_format::{DeviceId, Handle, ProcessId, StackId, Time};
 
-use super::builder::{Builder, at};
+use super::builder::{Builder, DeviceTracing, UNRECORDED_LAUNCH, at};
 use crate::Result;
 use crate::sbt::{self, Event, Reader, kind};
 
@@ -19,13 +19,23 @@ struct Open {
     /// By correlation id.
     kernels: HashMap<u64, Kernel>,
     ranges: Vec<Range>,
+    /// Whether the file times its kernels with completion events, so that a launch without one has no time.
+    has_completions: bool,
+    /// When the latest synchronize began.
+    last_wait: Time,
 }
 
 impl Open {
     fn close(&mut self, builder: &mut Builder, process: ProcessId) -> Result<()> {
         let mut kernels = Vec::from_iter(self.kernels.drain());
         kernels.sort_by_key(|(id, _)| *id);
-        kernels.into_iter().try_for_each(|(_, kernel)| builder.event(process, kernel))?;
+        for (_, kernel) in kernels {
+            if self.has_completions && kernel.start < self.last_wait {
+                builder.machine.lose(UNRECORDED_LAUNCH, 1);
+            } else {
+                builder.event(process, kernel)?;
+            }
+        }
         self.ranges.drain(..).try_for_each(|range| builder.event(process, range))
     }
 }
@@ -33,6 +43,8 @@ impl Open {
 pub fn read(file: File, builder: &mut Builder) -> Result<()> {
     let mut reader = Reader::new(file)?;
     let metadata = reader.metadata.clone().unwrap_or_default();
+    // An event is a call and its work at once, so neither can be checked against the other.
+    builder.device_tracing = DeviceTracing::Unchecked;
     builder.machine.epoch_unix_ns = Some(0);
     builder.machine.host = builder.text(&metadata.host);
     builder.machine.command = builder.text(&metadata.command);
@@ -133,6 +145,9 @@ fn take(
     let range = Range { start, duration, thread, name, ..Range::default() };
     let copy =
         |from, to| Memcpy { start, duration, device, stream, call, bytes, from, to, ..Memcpy::default() };
+    if matches!(event.kind, kind::STREAM_SYNC | kind::DEVICE_SYNC | kind::EVENT_SYNC) {
+        open.last_wait = open.last_wait.max(start);
+    }
     match event.kind {
         kind::KERNEL_LAUNCH => {
             let [grid @ .., x, y, z, dynamic_shared_bytes, registers] =
@@ -149,6 +164,7 @@ fn take(
             ready.map_or(Ok(()), |kernel| builder.event(process, kernel))
         }
         kind::KERNEL_COMPLETE => open.kernels.remove(&call).map_or(Ok(()), |kernel| {
+            open.has_completions = true;
             builder.event(process, Kernel { duration: start.since(kernel.start).max(duration), ..kernel })
         }),
         kind::MEMCPY_H2D => builder.event(process, copy(Memory::Host, Memory::Device)),

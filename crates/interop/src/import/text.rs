@@ -1,12 +1,12 @@
-//! Traces that have a record to a line, among any other text: rocprof's CSV, rtg and `HCC_PROFILE`.
+//! Traces that have a record to a line, among any other text: the CSV of rocprof, Nsight Systems and nvprof, rtg and `HCC_PROFILE`.
 //!
 //! A new header may come at any line, as it does in files that have been concatenated.
 
 use super::builder::Builder;
 use super::csv::{Found, SEPARATORS, Splitter, Table};
 use super::input::Input;
-use super::row::Columns;
-use super::{rocprof, rtg};
+use super::row::{Columns, Row};
+use super::{nsys_csv, rocprof, rtg, unsupported};
 use crate::Result;
 use crate::error::invalid;
 use crate::rtg::Line;
@@ -14,10 +14,21 @@ use crate::rtg::Line;
 /// A file with no record this early is not a trace.
 const MAX_PRELUDE_BYTES: usize = 256 << 20;
 
+const NO_TIME_UNITS: &str =
+    "its Start and Duration columns have no units that are known; they may be ns, us, ms or s";
+
+/// The table that the latest header began.
+struct Section {
+    table: Table,
+    /// `None` for rocprof's tables.
+    layout: Option<nsys_csv::Layout>,
+}
+
 #[derive(Default)]
 pub struct Reader {
     rocprof: rocprof::Reader,
     rtg: rtg::Reader,
+    nsys: nsys_csv::Reader,
     /// Why there may be no events.
     complaint: Option<String>,
     has_warned: bool,
@@ -26,32 +37,46 @@ pub struct Reader {
 impl Reader {
     /// Reads one file of the trace.
     pub fn read(&mut self, input: &mut Input, builder: &mut Builder) -> Result<()> {
-        let (mut table, mut line, mut prelude) = (None::<Table>, Vec::new(), 0);
+        let mut section = None::<Section>;
+        let mut line = Vec::new();
+        let mut prelude = 0;
         while let Some(number) = input.line(&mut line)? {
             if super::coverage_mark::read(&line, builder) {
                 continue;
             }
             self.rocprof.may_be_cut = !input.line_ended();
-            let is_unreadable = match (&mut table, Line::parse(&String::from_utf8_lossy(&line))) {
-                (Some(current), _) => match current.line(&line, &mut self.rocprof, builder)? {
+            let is_unreadable = match (&mut section, Line::parse(&String::from_utf8_lossy(&line))) {
+                (Some(current), _) => match self.table_line(current, &line, builder)? {
                     Found::Row => false,
-                    _ if self.header(&line, &mut table, builder) => false,
+                    _ if self.header(&line, &mut section, builder) => false,
                     Found::Nonsense => true,
                     Found::Part => !input.line_ended(),
                     Found::Nothing => false,
                 },
                 (None, Line::Other) => {
-                    self.header(&line, &mut table, builder);
+                    if !self.header(&line, &mut section, builder)
+                        && self.complaint.is_none()
+                        && builder.is_empty()
+                    {
+                        self.complaint = unsupported::by_line(&line).map(String::from);
+                    }
                     false
                 }
                 (None, Line::Broken(_)) => true,
-                (None, record) => self.rtg.line(builder, record).map(|()| false)?,
+                (None, record) => {
+                    if !input.line_ended() {
+                        builder.warn_once(
+                            "its last line has no ending, so the last number may have lost digits",
+                        );
+                    }
+                    self.rtg.line(builder, record).map(|()| false)?
+                }
             };
             if is_unreadable && !input.line_ended() {
                 builder.cut_short = true;
             } else if is_unreadable {
                 builder.machine.unreadable()?;
-                self.complain(builder, number, &line, table.is_some());
+                self.complain(builder, number, &line, section.is_some());
             }
             prelude += line.len() + 1;
             if builder.is_empty() && prelude > MAX_PRELUDE_BYTES {
@@ -64,13 +89,40 @@ impl Reader {
 
     pub fn finish(self, builder: &mut Builder) -> Result<()> {
         self.rtg.finish(builder)?;
+        self.rocprof.finish(builder)?;
         self.complaint.filter(|_| builder.is_empty()).map_or(Ok(()), invalid)
     }
 
+    fn table_line(&mut self, section: &mut Section, line: &[u8], builder: &mut Builder) -> Result<Found> {
+        let Section { table, layout } = section;
+        if let Some(layout) = layout.as_mut().filter(|layout| !layout.knows_time_units(table.columns())) {
+            let fields = table.fields(line);
+            if fields.iter().all(|field| field.is_empty()) {
+                return Ok(Found::Nothing);
+            }
+            layout.set_units(&fields);
+            return if layout.knows_time_units(table.columns()) {
+                Ok(Found::Nothing)
+            } else {
+                invalid(NO_TIME_UNITS)
+            };
+        }
+        table.line(line, &mut |row: &Row<'_>| {
+            let made_sense = match layout {
+                Some(layout) => self.nsys.row(builder, layout, row)?,
+                None => self.rocprof.row(builder, row, false)?,
+            };
+            if made_sense {
+                builder.machine.unreadable_numbers(row.garbled_cells());
+            }
+            Ok(made_sense)
+        })
+    }
+
     /// Takes a line as a header, if it is one.
-    fn header(&mut self, line: &[u8], table: &mut Option<Table>, builder: &mut Builder) -> bool {
+    fn header(&mut self, line: &[u8], section: &mut Option<Section>, builder: &mut Builder) -> bool {
         let lower = line.to_ascii_lowercase();
-        if !["name", "stamp", "beginns"]
+        if !["name", "stamp", "beginns", "total time"]
             .iter()
             .any(|word| memchr::memmem::find(&lower, word.as_bytes()).is_some())
         {
@@ -80,19 +132,36 @@ impl Reader {
             let mut splitter = Splitter::new(separator);
             let mut names = splitter.split(line);
             while names.pop_if(|name| name.is_empty()).is_some() {}
+            if let Some((columns, layout)) = nsys_csv::header(&names) {
+                builder.format = layout.format();
+                let whole_units = layout.whole_units(&columns);
+                *section = Some(Section {
+                    table: Table::new(splitter, columns, &whole_units),
+                    layout: Some(layout),
+                });
+                return true;
+            }
             let columns = Columns::new(names);
             if rocprof::knows(&columns) {
                 builder.format = if columns.has("beginns|grd") { "rocprof CSV" } else { "rocprofv3 CSV" };
-                *table = Some(Table::new(splitter, columns));
+                let times = Vec::from_iter(
+                    [rocprof::START, rocprof::END].iter().filter_map(|keys| columns.find(keys)),
+                );
+                *section = Some(Section { table: Table::new(splitter, columns, &times), layout: None });
                 return true;
             }
             if let Some(why) = rocprof::why_unknown(&columns) {
                 self.complaint.get_or_insert(why.into());
-                *table = None;
+                *section = None;
                 return true;
             }
         }
-        false
+        // The rows of another report, such as one of totals, must not be taken for this table's.
+        let is_other_report = section.is_some() && unsupported::by_line(line).is_some();
+        if is_other_report {
+            *section = None;
+        }
+        is_other_report
     }
 
     fn complain(&mut self, builder: &mut Builder, number: u64, line: &[u8], is_csv: bool) {

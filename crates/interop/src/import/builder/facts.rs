@@ -10,6 +10,7 @@ use gpureel_format::fact::{
 };
 use gpureel_format::{DeviceId, ProcessId, Text, Time, Writer};
 
+use super::losses::{self, Census};
 use crate::{Error, Result};
 
 const MAX_PROCESSES_AND_GPUS: usize = 4096;
@@ -34,6 +35,8 @@ pub struct Machine {
     pub epoch_unix_ns: Option<i64>,
     /// The rank, and how many there are.
     pub rank: Option<(u32, u32)>,
+    /// The ranks of a file that was merged from several. They take the place of `rank`.
+    pub merged_ranks: HashMap<ProcessId, (u32, u32)>,
     pub process_names: HashMap<u32, Text>,
     /// By pid and thread.
     pub thread_names: HashMap<(u32, u32), Text>,
@@ -41,6 +44,7 @@ pub struct Machine {
     pub omission: Omission,
     /// Why the recording that the source was made from is incomplete.
     pub failure: Text,
+    pub(super) census: Census,
     pids: Vec<u32>,
     processes: HashMap<u32, ProcessId>,
     wide_threads: HashMap<u64, u32>,
@@ -55,6 +59,16 @@ impl Machine {
             self.pids.push(pid);
             ProcessId(self.pids.len() as u32)
         })
+    }
+
+    /// A process apart from any other, as the processes of two hosts are even when their pids are the same.
+    pub fn new_process(&mut self, pid: u32) -> ProcessId {
+        self.pids.push(pid);
+        ProcessId(self.pids.len() as u32)
+    }
+
+    pub fn set_pid(&mut self, process: ProcessId, pid: u32) {
+        self.pids[process.0 as usize - 1] = pid;
     }
 
     /// A thread's id, or a stand-in if it is a `pthread_t`, whose value then becomes the thread's name.
@@ -75,10 +89,30 @@ impl Machine {
         *lost = lost.saturating_add(events);
     }
 
+    /// Counts lost records that may be of device work, so that their calls are not counted a second time.
+    pub fn lose_records(&mut self, cause: impl Into<Cow<'static, str>>, records: u64) {
+        self.census.lost_records = self.census.lost_records.saturating_add(records);
+        self.lose(cause, records);
+    }
+
     /// Counts a record that is there and makes no sense. Reading goes on.
     pub fn unreadable(&mut self) -> Result<()> {
-        self.lose("their records in the imported file cannot be read", 1);
+        self.lose_records(losses::UNREADABLE_RECORD, 1);
         Ok(())
+    }
+
+    /// Counts cells that should hold numbers and do not, in records that are otherwise kept.
+    pub fn unreadable_numbers(&mut self, cells: u64) {
+        if cells > 0 {
+            self.lose(losses::UNREADABLE_NUMBER, cells);
+        }
+    }
+
+    /// The cause of most of the losses so far.
+    pub fn main_loss(&self) -> Option<&str> {
+        let (cause, _) =
+            self.losses.iter().filter(|(_, events)| **events > 0).max_by_key(|(_, events)| **events)?;
+        Some(cause)
     }
 
     pub(super) fn use_device(&mut self, device: DeviceId) {
@@ -121,7 +155,7 @@ impl Machine {
         for (id, &pid) in (1..).map(ProcessId).zip(&self.pids) {
             let command = self.process_names.get(&pid).copied().unwrap_or(self.command);
             writer.fact(&Process { id, pid, command, ..Process::default() }.into());
-            if let Some((rank, world_size)) = self.rank {
+            if let Some((rank, world_size)) = self.merged_ranks.get(&id).copied().or(self.rank) {
                 writer.fact(&Rank { process: id, rank, world_size }.into());
             }
             writer.fact(&ProcessEnd { process: id, time: source.end, complete: true }.into());

@@ -1,11 +1,12 @@
 //! Brings each call together with its work, so that each has what only the other's record says.
 
+use foldhash::HashMap;
 use gpureel_format::event::{Call, Event, Kernel, Role};
-use gpureel_format::{ProcessId, Time};
+use gpureel_format::{DeviceId, ProcessId, Time};
 
-use super::ANY_PROCESS;
 use super::sequence::Step;
-use super::spool::Spool;
+use super::spool::Record;
+use super::{ANY_PROCESS, Placement, Timeline, times};
 use crate::Result;
 
 /// The order of the records that share a call's id.
@@ -23,15 +24,30 @@ struct Group {
     call: Option<Call>,
     hint: Call,
     shape: Kernel,
-    has_work: bool,
+    work_end: Option<Time>,
     first_kernel: Option<Time>,
 }
 
-pub struct Join<'s> {
-    out: &'s mut Spool,
+/// What the join found in the source as a whole.
+#[derive(Default)]
+pub struct Findings {
+    /// Whether any kernel had its call.
+    pub any_tied: bool,
+    /// How many pieces of work were left out, because their calls show their times to be impossible.
+    pub impossible: u64,
+    /// Whether some work could have belonged to more than one process.
+    pub is_ambiguous: bool,
+}
+
+pub struct Join<'t> {
+    timeline: &'t mut Timeline,
+    /// `None` if the times of work are not to be checked against those of calls.
+    last_call_start: Option<Time>,
     id: u64,
     groups: Vec<Group>,
-    any_tied: bool,
+    /// The process whose call was first tied to work on each GPU.
+    device_owners: HashMap<DeviceId, ProcessId>,
+    findings: Findings,
 }
 
 /// Gives a field that is zero another's value.
@@ -48,25 +64,30 @@ fn fill_call(call: &mut Call, from: &Call) {
     fill(&mut call.bytes, from.bytes);
 }
 
-impl<'s> Join<'s> {
-    pub fn new(out: &'s mut Spool) -> Self {
-        Join { out, id: 0, groups: Vec::new(), any_tied: false }
+impl<'t> Join<'t> {
+    pub fn new(timeline: &'t mut Timeline, last_call_start: Option<Time>) -> Self {
+        Join {
+            timeline,
+            last_call_start,
+            id: 0,
+            groups: Vec::new(),
+            device_owners: HashMap::default(),
+            findings: Findings::default(),
+        }
     }
 
-    pub fn take(&mut self, id: u64, part: u64, process: ProcessId, mut event: Event) -> Result<()> {
+    pub fn take(&mut self, id: u64, part: u64, record: Record) -> Result<()> {
+        let Record { process, mut event, .. } = record;
         if id != self.id {
             self.close()?;
             self.id = id;
         }
-        let matches =
-            |group: &Group| process == ANY_PROCESS || [process, ANY_PROCESS].contains(&group.process);
-        let place = self.groups.iter().rposition(matches).unwrap_or_else(|| {
-            self.groups.push(Group::default());
-            self.groups.len() - 1
-        });
+        let device = Placement::of(&event).filter(|_| part == Part::Work as u64).map(|work| work.device);
+        let place = self.group_for(process, device);
         let group = &mut self.groups[place];
         fill(&mut group.process, process);
 
+        let mut call_start = None;
         match &mut event {
             Event::Call(hint) if part == Part::Hint as u64 => {
                 fill_call(&mut group.hint, hint);
@@ -83,27 +104,66 @@ impl<'s> Join<'s> {
             }
             // A runtime's call shares its id with the driver's call within it. The work is the outer one's.
             Event::Call(call) => call.id = 0,
-            work => group.tie(work),
+            work => {
+                if let (Some(call), Some(device)) = (group.call, device) {
+                    let work_start = work.span().0;
+                    if self
+                        .last_call_start
+                        .is_some_and(|last| times::contradicts_call(work_start, call.start, last))
+                    {
+                        self.findings.impossible += 1;
+                        group.work_end.get_or_insert(call.start);
+                        return Ok(());
+                    }
+                    call_start = Some(call.start);
+                    self.device_owners.entry(device).or_insert(group.process);
+                    group.tie(work);
+                }
+            }
         }
-        Ok(self.out.push(Step::Event.key(&event), group.process, &event)?)
+        self.timeline.push(Record { process: group.process, event, counterpart: call_start })
     }
 
-    /// Gives whether any kernel had its call.
-    pub fn finish(mut self) -> Result<bool> {
+    pub fn finish(mut self) -> Result<Findings> {
         self.close()?;
-        Ok(self.any_tied)
+        Ok(self.findings)
+    }
+
+    /// The place of the group that a record belongs to. `device` is that of a piece of work.
+    fn group_for(&mut self, process: ProcessId, device: Option<DeviceId>) -> usize {
+        if let Some(device) = device.filter(|_| process == ANY_PROCESS && self.groups.len() > 1) {
+            // Merged traces repeat their ids. Each process is taken to have a GPU of its own.
+            self.findings.is_ambiguous = true;
+            let owner = self.device_owners.get(&device);
+            let by_device = self.groups.iter().position(|group| Some(&group.process) == owner);
+            let without_work =
+                || self.groups.iter().position(|group| group.call.is_some() && group.work_end.is_none());
+            if let Some(place) = by_device.or_else(without_work) {
+                return place;
+            }
+        }
+        let matches =
+            |group: &Group| process == ANY_PROCESS || [process, ANY_PROCESS].contains(&group.process);
+        self.groups.iter().rposition(matches).unwrap_or_else(|| {
+            self.groups.push(Group::default());
+            self.groups.len() - 1
+        })
     }
 
     fn close(&mut self) -> Result<()> {
         for group in self.groups.drain(..) {
             let Some(call) = group.call else { continue };
-            self.any_tied |= call.launches > 0;
+            self.findings.any_tied |= call.launches > 0;
             // The clocks disagree, and the kernel needs its number before its call comes.
             if let Some(start) = group.first_kernel.filter(|&start| start <= call.start) {
                 let early = Call { start, duration: u64::MAX, ..call }.into();
-                self.out.push(Step::Numbers.key(&early), group.process, &early)?;
+                self.timeline.by_start.push(Step::Numbers.key(&early), group.process, &early)?;
             }
-            self.out.push(Step::Event.key(&call.into()), group.process, &call.into())?;
+            self.timeline.push(Record {
+                process: group.process,
+                event: call.into(),
+                counterpart: group.work_end,
+            })?;
         }
         Ok(())
     }
@@ -113,7 +173,8 @@ impl Group {
     /// Leaves in a kernel's `launch` its place among its call's kernels, from 1.
     fn tie(&mut self, work: &mut Event) {
         let Some(call) = &mut self.call else { return };
-        let is_first = !std::mem::replace(&mut self.has_work, true);
+        let is_first = self.work_end.is_none();
+        self.work_end = self.work_end.max(Some(work.span().1));
         let mut share_bytes = |bytes: &mut u64| {
             if is_first && call.role != Role::GraphLaunch {
                 fill(bytes, call.bytes);
@@ -125,7 +186,10 @@ impl Group {
                 self.first_kernel.get_or_insert(kernel.start);
                 call.launches = call.launches.saturating_add(1);
                 kernel.launch = call.launches.into();
-                fill(&mut kernel.grid, self.shape.grid);
+                // A kernel's record may repeat a grid that its call gave in work-items. A hint's grid is in blocks.
+                if self.shape.grid != [0; 3] {
+                    kernel.grid = self.shape.grid;
+                }
                 fill(&mut kernel.block, self.shape.block);
                 fill(&mut kernel.dynamic_shared_bytes, self.shape.dynamic_shared_bytes);
                 fill(&mut kernel.local_bytes, self.shape.local_bytes);

@@ -2,24 +2,39 @@
 //!
 //! Events are sorted twice, on disk if need be. By call id, each piece of work meets its call. Then, by
 //! start, launches take their numbers and calls their stacks.
+//!
+//! The same two passes account for every importer's work. A record with impossible times is left out and counted as
+//! lost, and so is a call that was waited for and has no device record.
 
+mod audit;
 mod facts;
 mod join;
+mod losses;
 mod sequence;
 mod spool;
+mod times;
+mod unrecorded;
+mod waits;
 
 use std::fs::File;
 use std::io::BufWriter;
 
 use foldhash::HashMap;
 use gpureel_format::event::{Call, Counter, Event, Range, Role};
-use gpureel_format::{ProcessId, Text, Time, Writer};
+use gpureel_format::fact::Vendor;
+use gpureel_format::{DeviceId, ProcessId, Text, Time, Writer};
 
+use self::audit::Audit;
 pub use self::facts::Machine;
 use self::join::{Join, Part};
+pub use self::losses::{DeviceTracing, UNRECORDED_LAUNCH};
 use self::sequence::{Sequence, Step};
-use self::spool::Spool;
-use super::roles;
+use self::spool::{Record, Spool};
+pub use self::times::{NEGATIVE_DURATION, at, between};
+use self::unrecorded::{Expectations, UnrecordedWork};
+use self::waits::Waits;
+use super::number::Reading;
+use super::roles::{self, Synchronization};
 use crate::{Error, Result};
 
 const MAX_NAME_BYTES: usize = 256 << 20;
@@ -31,31 +46,77 @@ const FLUSH_NAME_BYTES: usize = 8 << 20;
 /// For work whose process is that of its call, or else the file's first.
 pub const ANY_PROCESS: ProcessId = ProcessId(0);
 
-/// A time on the source's clock, which may be negative. The earliest becomes zero at the end.
-pub fn at(nanoseconds: i64) -> Time {
-    Time(nanoseconds as u64 ^ 1 << 63)
+/// Past this many events that start at zero, the rest are taken to have no times.
+const MAX_EVENTS_AT_ZERO: usize = 1 << 16;
+
+/// The process that an event is written under.
+fn owner(process: ProcessId) -> ProcessId {
+    if process == ANY_PROCESS { ProcessId(1) } else { process }
 }
 
-/// A start and a duration, from a start and an end.
-pub fn between(start: i64, end: i64) -> (Time, u64) {
-    (at(start), at(end).since(at(start)))
+/// Where a device's event ran, and the id of the call that issued it.
+struct Placement {
+    device: DeviceId,
+    stream: u64,
+    call: u64,
+}
+
+impl Placement {
+    fn of(event: &Event) -> Option<Placement> {
+        let (device, stream, call) = match event {
+            Event::Kernel(kernel) => (kernel.device, kernel.stream, kernel.call),
+            Event::Memcpy(copy) => (copy.device, copy.stream, copy.call),
+            Event::Memset(memset) => (memset.device, memset.stream, memset.call),
+            Event::Barrier(barrier) => (barrier.device, barrier.stream, barrier.call),
+            _ => return None,
+        };
+        Some(Placement { device, stream, call })
+    }
+}
+
+/// The events that need no more joining, on their way to being sorted by start.
+#[derive(Default)]
+struct Timeline {
+    by_start: Spool,
+    earliest: Option<Time>,
+    waits: Waits,
+    /// By the names of calls.
+    synchronizations: HashMap<Text, Synchronization>,
+}
+
+impl Timeline {
+    fn push(&mut self, record: Record) -> Result<()> {
+        let start = record.event.span().0;
+        self.earliest = Some(self.earliest.map_or(start, |earliest| earliest.min(start)));
+        if let Event::Call(call) = &record.event {
+            let synchronization = self.synchronizations.get(&call.name).copied().unwrap_or_default();
+            self.waits.add_call(owner(record.process), call, synchronization);
+        } else if let Some(placement) = Placement::of(&record.event) {
+            self.waits.add_device(owner(record.process), placement.device);
+        }
+        Ok(self.by_start.push_record(Step::Event.key(&record.event), &record)?)
+    }
 }
 
 pub struct Builder {
     pub machine: Machine,
     /// What the file was, in words.
     pub format: &'static str,
+    pub device_tracing: DeviceTracing,
     pub cut_short: bool,
     pub warnings: Vec<String>,
     writer: Writer<BufWriter<File>>,
     by_call: Spool,
-    by_start: Spool,
+    timeline: Timeline,
+    /// Events that start at zero. Only the rest of the trace tells whether that is a time or the lack of one.
+    at_zero: Vec<(ProcessId, Event)>,
+    earliest_other_start: Option<Time>,
+    last_call_start: Time,
     /// Each spelling of a call's name, with its plain name and role.
     calls: HashMap<Box<[u8]>, (Text, Role)>,
     newest_name: Text,
     name_bytes: usize,
     flushed_name_bytes: usize,
-    span: Option<(Time, Time)>,
     ticks: i64,
 }
 
@@ -64,22 +125,42 @@ impl Builder {
         Ok(Builder {
             machine: Machine::default(),
             format: "",
+            device_tracing: DeviceTracing::default(),
             cut_short: false,
             warnings: Vec::new(),
             writer: Writer::new(BufWriter::new(super::temporary()?)),
             by_call: Spool::default(),
-            by_start: Spool::default(),
+            timeline: Timeline::default(),
+            at_zero: Vec::new(),
+            earliest_other_start: None,
+            last_call_start: Time(0),
             calls: HashMap::default(),
             newest_name: Text::NONE,
             name_bytes: 0,
             flushed_name_bytes: 0,
-            span: None,
             ticks: 0,
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.span.is_none()
+        self.earliest_other_start.is_none() && self.at_zero.is_empty()
+    }
+
+    /// Whether the source has given any kernel.
+    pub fn has_kernels(&self) -> bool {
+        self.machine.census.kernels > 0
+    }
+
+    /// Whether the source has given any kernel, copy or memset.
+    pub fn has_device_work(&self) -> bool {
+        self.machine.census.has_work()
+    }
+
+    /// Adds a warning, unless it has been given.
+    pub fn warn_once(&mut self, warning: &str) {
+        if !self.warnings.iter().any(|given| given == warning) {
+            self.warnings.push(warning.into());
+        }
     }
 
     pub fn text(&mut self, bytes: &[u8]) -> Text {
@@ -102,6 +183,7 @@ impl Builder {
         let (name, role) = self.calls.get(spelling).copied().unwrap_or_else(|| {
             let plain = roles::plain_name(spelling);
             let found = (self.text(plain), roles::of(plain));
+            self.timeline.synchronizations.insert(found.0, roles::synchronization(plain));
             self.name_bytes += spelling.len() + NAME_OVERHEAD_BYTES;
             *self.calls.entry(spelling.into()).or_insert(found)
         });
@@ -117,32 +199,76 @@ impl Builder {
         at(self.ticks)
     }
 
-    /// Adds an event, whose times come from [`at`].
+    /// Adds an event, whose times come from [`at`]. One with impossible times is counted as lost instead.
     pub fn event(&mut self, process: ProcessId, event: impl Into<Event>) -> Result<()> {
         let event = event.into();
-        let (start, end) = event.span();
-        self.span = Some(self.span.map_or((start, end), |span| (span.0.min(start), span.1.max(end))));
         self.check_limits()?;
-        let (id, part, device) = match event {
-            Event::Call(it) => (it.id, Part::Call, None),
-            Event::Kernel(it) => (it.call, Part::Work, Some(it.device)),
-            Event::Memcpy(it) => (it.call, Part::Work, Some(it.device)),
-            Event::Memset(it) => (it.call, Part::Work, Some(it.device)),
-            Event::Barrier(it) => (it.call, Part::Work, Some(it.device)),
-            _ => (0, Part::Work, None),
-        };
-        if let Some(device) = device {
-            self.machine.use_device(device);
+        let census = &mut self.machine.census;
+        match &event {
+            Event::Kernel(_) => census.kernels += 1,
+            Event::Memcpy(_) => census.copies += 1,
+            Event::Memset(_) => census.memsets += 1,
+            Event::Call(call) => census.has_graph_launches |= call.role == Role::GraphLaunch,
+            Event::Counter(counter) => census.has_kernel_counters |= counter.kernel != Text::NONE,
+            _ => {}
         }
-        Ok(match id {
-            0 => self.by_start.push(Step::Event.key(&event), process, &event),
-            _ => self.by_call.push([id, part as u64, start.0], process, &event),
-        }?)
+
+        let start = event.span().0;
+        let is_checked = self.device_tracing != DeviceTracing::Unchecked;
+        if times::is_impossible(&event, is_checked)
+            || start == at(0) && self.at_zero.len() == MAX_EVENTS_AT_ZERO
+        {
+            self.lose_to_impossible_times(&event);
+        } else if start == at(0) {
+            self.at_zero.push((process, event));
+        } else {
+            self.earliest_other_start = Some(self.earliest_other_start.map_or(start, |time| time.min(start)));
+            self.spool(process, event)?;
+        }
+        Ok(())
     }
 
-    /// Adds a counter's value, unless it has none.
-    pub fn counter(&mut self, process: ProcessId, counter: Counter, value: Option<f64>) -> Result<()> {
-        value.map_or(Ok(()), |value| self.event(process, Counter { value: value.to_bits(), ..counter }))
+    fn lose_to_impossible_times(&mut self, event: &Event) {
+        match Placement::of(event) {
+            Some(_) => self.machine.lose_records(losses::IMPOSSIBLE_TIMES, 1),
+            None => self.machine.lose(losses::IMPOSSIBLE_TIMES, 1),
+        }
+    }
+
+    fn spool(&mut self, process: ProcessId, event: Event) -> Result<()> {
+        let start = event.span().0;
+        let (id, part) = match (&event, Placement::of(&event)) {
+            (Event::Call(call), _) => {
+                self.last_call_start = self.last_call_start.max(start);
+                (call.id, Part::Call)
+            }
+            (_, Some(placement)) => {
+                self.machine.use_device(placement.device);
+                match event {
+                    Event::Kernel(_) if placement.call == 0 => self.machine.census.anonymous_kernels += 1,
+                    Event::Memcpy(_) if placement.call == 0 => self.machine.census.anonymous_copies += 1,
+                    _ => {}
+                }
+                (placement.call, Part::Work)
+            }
+            (_, None) => (0, Part::Work),
+        };
+        match id {
+            0 => self.timeline.push(Record { process, event, counterpart: None }),
+            _ => Ok(self.by_call.push([id, part as u64, start.0], process, &event)?),
+        }
+    }
+
+    /// Adds a counter's value. One that cannot be read is counted as lost.
+    pub fn counter(&mut self, process: ProcessId, counter: Counter, value: Reading) -> Result<()> {
+        match value {
+            Reading::Value(value) => {
+                return self.event(process, Counter { value: value.to_bits(), ..counter });
+            }
+            Reading::Unreadable => self.machine.unreadable_numbers(1),
+            Reading::Absent => {}
+        }
+        Ok(())
     }
 
     /// Adds what a source says of a call or its work elsewhere than in their records: a `Call`'s stream,
@@ -156,21 +282,27 @@ impl Builder {
 
     /// Adds a Python function's time on a thread, which becomes a frame of the calls within it.
     pub fn python_frame(&mut self, process: ProcessId, range: Range, name: &[u8]) -> Result<()> {
+        if range.duration == NEGATIVE_DURATION {
+            return Ok(());
+        }
         let frame = self.frame(name);
         let event = Range { name: Text(frame.0), ..range }.into();
         self.check_limits()?;
-        Ok(self.by_start.push(Step::Frame.key(&event), process, &event)?)
+        Ok(self.timeline.by_start.push(Step::Frame.key(&event), process, &event)?)
     }
 
     /// Adds a stretch of time in which calls have this whole stack, the innermost frame first.
     pub fn python_stack(&mut self, process: ProcessId, range: Range, frames: &[u8]) -> Result<()> {
+        if range.duration == NEGATIVE_DURATION {
+            return Ok(());
+        }
         let frames = frames.split(|&byte| byte == b';').filter(|frame| !frame.is_empty()).rev();
         let stack = frames.take(sequence::MAX_FRAMES).fold(Default::default(), |caller, name| {
             let frame = self.frame(name);
             self.writer.intern_stack(caller, frame)
         });
         let event = Range { name: Text(stack.0), ..range }.into();
-        Ok(self.by_start.push(Step::Stack.key(&event), process, &event)?)
+        Ok(self.timeline.by_start.push(Step::Stack.key(&event), process, &event)?)
     }
 
     /// The writer, for frames and stacks that need no working out.
@@ -212,26 +344,60 @@ impl Builder {
         self.machine.check_limits()
     }
 
-    /// Writes the reel, and gives its file.
-    pub fn finish(mut self) -> Result<File> {
+    /// Writes the reel, and gives its file and the warnings.
+    pub fn finish(mut self) -> Result<(File, Vec<String>)> {
+        let is_checked = self.device_tracing != DeviceTracing::Unchecked;
+        let zero_is_missing = is_checked && self.earliest_other_start.is_some_and(times::zero_is_missing);
+        for (process, event) in std::mem::take(&mut self.at_zero) {
+            if zero_is_missing {
+                self.lose_to_impossible_times(&event);
+            } else {
+                self.spool(process, event)?;
+            }
+        }
         self.machine.ensure_a_process();
         self.machine.check_limits()?;
-        let mut join = Join::new(&mut self.by_start);
-        self.by_call.drain(Time(0), |[id, part, _], process, event| join.take(id, part, process, event))?;
-        let any_tied = join.finish()?;
 
-        let (zero, end) = self.span.unwrap_or((at(0), at(0)));
-        let mut sequence = Sequence::new(&mut self.writer, zero, any_tied);
-        self.by_start.drain(zero, |key, process, event| sequence.take(key, process, event))?;
+        let mut join = Join::new(&mut self.timeline, is_checked.then_some(self.last_call_start));
+        self.by_call.drain(Time(0), |[id, part, _], record| join.take(id, part, record))?;
+        let joined = join.finish()?;
+        self.machine.lose(losses::IMPOSSIBLE_TIMES, joined.impossible);
+        if joined.is_ambiguous {
+            let warning = "its processes share correlation ids, so work is matched to them by GPU and by order; \
+                           name each process's own trace to be sure";
+            self.warnings.push(warning.into());
+        }
+
+        let Timeline { by_start, earliest, waits, synchronizations } = self.timeline;
+        let zero = earliest.unwrap_or(at(0));
+        let expectations = Expectations {
+            work_is_tied: joined.any_tied,
+            // CUPTI has a record of every copy that moves a byte, and programs seldom ask for an empty one.
+            unsized_copies_are_recorded: self.machine.vendor == Vendor::Nvidia,
+        };
+        let waits = if is_checked { waits } else { Waits::default() };
+        let mut audit = Audit::new(zero, waits, synchronizations, UnrecordedWork::new(expectations));
+        let mut sequence = Sequence::new(&mut self.writer, &mut audit, zero, joined.any_tied);
+        by_start.drain(zero, |key, record| sequence.take(key, record))?;
         let threads = sequence.finish();
+        let audited = audit.finish(&mut self.writer)?;
+        self.machine.lose(losses::OUTLASTS_WAIT, audited.overlong);
+        let warning = losses::count_unrecorded(
+            &mut self.machine,
+            audited.missing,
+            self.device_tracing,
+            joined.any_tied,
+        );
+        self.warnings.extend(warning.map(String::from));
 
         let source = facts::Source {
             format: self.format,
             zero_ns: at(zero.0 as i64).0 as i64,
-            end: Time(end.since(zero)),
+            end: audited.end,
             cut_short: self.cut_short,
         };
         self.machine.write(&mut self.writer, &source, threads);
-        Ok(self.writer.finish()?.into_inner().map_err(|it| it.into_error())?)
+        let file = self.writer.finish()?.into_inner().map_err(|error| error.into_error())?;
+        Ok((file, self.warnings))
     }
 }

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use gpureel_format::event::{Call, Event, Role};
 use gpureel_format::{FrameId, ProcessId, StackId, Time, Writer};
 
-use super::ANY_PROCESS;
+use super::audit::Audit;
+use super::owner;
+use super::spool::Record;
 use crate::Result;
 use crate::sorter::Key;
 
@@ -47,6 +49,7 @@ struct Thread {
 
 pub struct Sequence<'w, W> {
     writer: &'w mut Writer<W>,
+    audit: &'w mut Audit,
     zero: Time,
     /// Without any tie between calls and kernels, each launch is taken to have issued one.
     any_tied: bool,
@@ -57,13 +60,14 @@ pub struct Sequence<'w, W> {
 }
 
 impl<'w, W: Write> Sequence<'w, W> {
-    pub fn new(writer: &'w mut Writer<W>, zero: Time, any_tied: bool) -> Self {
+    pub fn new(writer: &'w mut Writer<W>, audit: &'w mut Audit, zero: Time, any_tied: bool) -> Self {
         let (launches, numbered, threads) = Default::default();
-        Sequence { writer, zero, any_tied, launches, numbered, threads }
+        Sequence { writer, audit, zero, any_tied, launches, numbered, threads }
     }
 
-    pub fn take(&mut self, [_, not_end, step]: Key, process: ProcessId, mut event: Event) -> Result<()> {
-        let process = if process == ANY_PROCESS { ProcessId(1) } else { process };
+    pub fn take(&mut self, [_, not_end, step]: Key, record: Record) -> Result<()> {
+        let process = owner(record.process);
+        let mut event = record.event;
         let rebase = |time: &mut Time, zero| *time = Time(time.since(zero));
         match &mut event {
             Event::Call(call) if step == Step::Numbers as u64 => {
@@ -96,7 +100,7 @@ impl<'w, W: Write> Sequence<'w, W> {
             Event::Barrier(barrier) => rebase(&mut barrier.enqueued, self.zero),
             _ => {}
         }
-        Ok(self.writer.event(process, &event)?)
+        self.audit.write(self.writer, Record { event, ..record })
     }
 
     /// Gives the threads that have events.

@@ -8,28 +8,46 @@ use gpureel_format::{Family, ProcessId, Sink, Source, Time};
 use crate::Result;
 use crate::sorter::{Key, Sorter};
 
+/// An event, and what the join has learned of it.
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub process: ProcessId,
+    pub event: Event,
+    /// For work, the start of its call. For a call, the end of its work. Both are on the source's clock.
+    pub counterpart: Option<Time>,
+}
+
 #[derive(Default)]
 pub struct Spool(Sorter);
 
 impl Spool {
     #[inline]
     pub fn push(&mut self, key: Key, process: ProcessId, event: &Event) -> io::Result<()> {
+        self.push_record(key, &Record { process, event: *event, counterpart: None })
+    }
+
+    #[inline]
+    pub fn push_record(&mut self, key: Key, record: &Record) -> io::Result<()> {
         self.0.push(key, |bytes| {
             let mut fields = Fields(bytes);
-            fields.number(process.0.into());
-            fields.number(event.kind().into());
-            event.put(&mut fields);
+            fields.number(record.process.0.into());
+            fields.number(record.counterpart.map_or(0, |time| time.0));
+            fields.number(record.event.kind().into());
+            record.event.put(&mut fields);
         })
     }
 
     /// Gives every event in the order of the keys, with its start counted from `zero`.
-    pub fn drain(self, zero: Time, mut each: impl FnMut(Key, ProcessId, Event) -> Result<()>) -> Result<()> {
+    pub fn drain(self, zero: Time, mut each: impl FnMut(Key, Record) -> Result<()>) -> Result<()> {
         self.0.drain(|key, rest| {
             let mut fields = Spooled { rest, less: 0 };
-            let (process, kind) = (ProcessId(fields.number() as u32), fields.number() as u16);
+            let process = ProcessId(fields.number() as u32);
+            let counterpart = Some(Time(fields.number())).filter(|time| time.0 != 0);
+            let kind = fields.number() as u16;
             // Every event begins with its start.
             fields.less = zero.0;
-            Event::take(kind, &mut fields).map_or(Ok(()), |event| each(key, process, event))
+            let Some(event) = Event::take(kind, &mut fields) else { return Ok(()) };
+            each(key, Record { process, event, counterpart })
         })
     }
 }

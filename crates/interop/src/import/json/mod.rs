@@ -177,6 +177,7 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
+    use crate::import::number::Reading;
 
     fn same(ours: Value<'_>, theirs: &Json) -> bool {
         match theirs {
@@ -216,7 +217,7 @@ mod tests {
         let text = br#"{"a": nan, "b": , "c": "say "hi" \q \ud83d\ude00 \ud83d", "d": [1, 2,], "e": 5,}"#;
         let mut stream = Stream::new(&text[..]);
         let value = stream.value().unwrap();
-        assert_eq!((value.get("a").real(), value.get("b").integer()), (None, None));
+        assert_eq!((value.get("a").reading(), value.get("b").integer()), (Reading::Absent, None));
         assert_eq!(value.get("c").text(), "say \"hi\" \\q \u{1f600} \u{fffd}".as_bytes());
         assert_eq!((value.get("d").items().count(), value.get("e").integer()), (2, Some(5)));
     }

@@ -69,8 +69,18 @@ impl<'a> Value<'a> {
         self.count().try_into().unwrap_or(u32::MAX)
     }
 
-    pub fn real(self) -> Option<f64> {
-        number::real(self.raw())
+    pub fn reading(self) -> number::Reading {
+        number::Reading::of(self.raw())
+    }
+
+    /// Whether it is there and is no number.
+    pub fn is_garbled_number(self) -> bool {
+        let is_plain = self.raw().iter().all(u8::is_ascii_digit);
+        // A null handle is printed as `(nil)`.
+        !is_plain
+            && self.raw() != b"(nil)"
+            && self.integer().is_none()
+            && self.reading() == number::Reading::Unreadable
     }
 
     /// Microseconds, as nanoseconds.
