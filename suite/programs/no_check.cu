@@ -15,6 +15,9 @@ int main(int argc, char **argv) {
   else add<<<ALL, 0, side>>>(x, 1);
   if (!ends_by("free")) OK(cudaStreamSynchronize(side));
   if (ends_by("free")) OK(cudaFree(x));
-  if (ends_by("pool")) OK(cudaFreeAsync(x, side));
+  if (ends_by("pool")) {
+    OK(cudaFreeAsync(x, side));
+    OK(cudaStreamSynchronize(side));
+  }
   if (ends_by("reset")) OK(cudaDeviceReset());
 }

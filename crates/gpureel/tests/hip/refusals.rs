@@ -145,7 +145,7 @@ fn a_capture_cannot_choose_a_library_that_the_machines_search_does_not_find() {
     let mut compiler = std::process::Command::new("cc");
     assert!(
         compiler
-            .args(["-shared", "impostor.c", "-o"])
+            .args(["-shared", "-fPIC", "impostor.c", "-o"])
             .arg(&library)
             .current_dir(&folder)
             .status()

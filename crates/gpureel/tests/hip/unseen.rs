@@ -28,7 +28,8 @@ fn a_fork_child_is_recorded_after_its_parent_has_made_a_call_that_starts_no_gpu(
 #[test]
 fn what_the_host_writes_to_device_memory_is_replayed_or_named() {
     for gpu in Gpu::of_each_stack() {
-        for memory in ["small", "fine_grained"] {
+        // ROCm 5 has no fine-grained memory on the simulated GPU.
+        for memory in ["small", "fine_grained"].into_iter().take(if gpu.has_rocm_6() { 2 } else { 1 }) {
             gpu.record("capture", &program(gpu), &[memory]).prints("306\n").replays_as("identical");
         }
         let report = gpu.record("capture", &program(gpu), &["large"]).prints("306\n").replays_as("differs");
