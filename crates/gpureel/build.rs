@@ -11,23 +11,19 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each is `gpureel-NAME`. They are built one by one, so that neither gets the other's features.
-const LIBRARIES: [&str; 3] = ["inject", "sim", "steer"];
+const LIBRARIES: [&str; 3] = ["inject", "sim-driver", "rocm-mmap"];
 
 const SOURCES: &[&str] = &[
     "Cargo.toml",
     "Cargo.lock",
-    "crates/amdgpu",
-    "crates/compute",
-    "crates/cuda",
     "crates/format",
-    "crates/inject",
     "crates/memtrace",
-    "crates/probe",
-    "crates/ring",
-    "crates/rocm",
-    "crates/sim",
-    "crates/steer",
-    "crates/tracker",
+    "crates/recording/capture",
+    "crates/recording/inject",
+    "crates/recording/ring",
+    "crates/recording/session",
+    "crates/simulator",
+    "crates/vendors",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -64,7 +60,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             return Err(format!("{package} did not build").into());
         }
 
-        let library = fs::read(target_dir.join(&target).join(format!("release/libgpureel_{name}.so")))?;
+        let library =
+            fs::read(target_dir.join(&target).join(format!("release/lib{}.so", package.replace('-', "_"))))?;
         let mut hasher = DefaultHasher::new();
         hasher.write(&library);
         fs::write(out.join(format!("{name}.name")), format!("lib{package}-{:016x}.so", hasher.finish()))?;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gpureel_format::Reel;
-use gpureel_interop::coverage_mark;
-use gpureel_interop::export::{Source, WHOLE};
-use gpureel_interop::import::{self, Input};
+use gpureel_formats::coverage_mark;
+use gpureel_formats::export::{Source, WHOLE};
+use gpureel_formats::import::{self, Input};
 use gpureel_output::Request;
 
 use crate::Host;
@@ -62,7 +62,7 @@ fn tell_of_missing_events(path: &Path, host: &dyn Host) {
 pub fn converted(
     path: &Path,
     host: &dyn Host,
-    write: fn(&Source<'_>, &mut dyn Write) -> gpureel_interop::Result<()>,
+    write: fn(&Source<'_>, &mut dyn Write) -> gpureel_formats::Result<()>,
 ) -> Result<Input> {
     let (reel, file) = (open_trace(path, host)?, tempfile::NamedTempFile::new()?);
     let (source, mut out) = (Source::new(&reel, WHOLE), BufWriter::new(file.as_file()));

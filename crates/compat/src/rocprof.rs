@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use gpureel_analysis::Direction;
 use gpureel_format::event::{Call, Event, Kernel};
 use gpureel_format::{DeviceId, Reel, Text};
-use gpureel_interop::ctf::{self, Class, Trace, Type, Value};
-use gpureel_interop::export::{Item, Name, Recent, Source, WHOLE};
+use gpureel_formats::ctf::{self, Class, Trace, Type, Value};
+use gpureel_formats::export::{Item, Name, Recent, Source, WHOLE};
 use gpureel_output::{Entry, OutputDirectory, private};
-use gpureel_timeline::Direction;
 
 use crate::{Host, Program};
 
@@ -149,7 +149,7 @@ struct Writer<'a> {
     queue_indices: HashMap<(DeviceId, u64), u64>,
 }
 
-fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_interop::Result<()> {
+fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_formats::Result<()> {
     let (source, trace) = (&Source::new(reel, WHOLE), Trace::new(folder, classes()));
     trace.describe(
         0,

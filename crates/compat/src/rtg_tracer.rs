@@ -9,9 +9,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use gpureel_format::Reel;
-use gpureel_interop::export::rtg::{self, Options};
-use gpureel_interop::export::{Source, WHOLE};
-use gpureel_interop::rtg::Caller;
+use gpureel_formats::export::rtg::{self, Options};
+use gpureel_formats::export::{Source, WHOLE};
+use gpureel_formats::rtg::Caller;
 use gpureel_output::{OutputFile, private};
 use rustix::time::{ClockId, clock_gettime};
 

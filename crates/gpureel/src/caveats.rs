@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use gpureel_timeline::Coverage;
+use gpureel_analysis::Coverage;
 
 use crate::{terminal, units};
 

@@ -94,7 +94,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
             | Verb::Compat(_)
             | Verb::ReplayWorker { .. }
     ) {
-        gpureel_record::tidy_before_dying(gpureel_output::drafts::remove_all)?;
+        gpureel_recorder::tidy_before_dying(gpureel_output::drafts::remove_all)?;
     }
     match verb {
         Verb::Trace(args) => verbs::trace::run(args),
@@ -129,7 +129,7 @@ fn run(verb: Verb) -> anyhow::Result<ExitCode> {
 /// Is the command, from its arguments to its exit status.
 pub fn main() -> ExitCode {
     let outcome = run(Cli::parse_from(verbs::compat::arguments()).verb);
-    if gpureel_timeline::names::has_given_up() {
+    if gpureel_analysis::names::has_given_up() {
         terminal::say("a malformed symbol stalled the demangler, so the C++ names after it are left mangled");
     }
     // If a signal has taken the drafts away, it is the signal that ends the process, and not the error that follows.

@@ -30,10 +30,10 @@ macro_rules! embedded {
 pub static HOOKS: Library = embedded!("inject");
 
 /// Gives a program a simulated GPU.
-pub static SIMULATOR: Library = embedded!("sim");
+pub static SIMULATOR: Library = embedded!("sim-driver");
 
 /// Gives a replay on AMD its recorded addresses.
-pub static STEERING: Library = embedded!("steer");
+pub static STEERING: Library = embedded!("rocm-mmap");
 
 /// Variables to add to a program's environment.
 pub type Environment = Vec<(&'static str, OsString)>;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use gpureel_timeline::model::Location;
-use gpureel_timeline::{Alignment, Basis, Coverage, names};
+use gpureel_analysis::model::Location;
+use gpureel_analysis::{Alignment, Basis, Coverage, names};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gpureel_amdgpu::Architecture;
+use gpureel_amd_isa::Architecture;
 use object::ReadCache;
 
 use crate::injected::{self, Environment};

@@ -3,7 +3,7 @@
 //!
 //! This writes the file and, started again with `--serve`, is its server. `web/tests/bench.ts` drives the browser.
 
-#[path = "../../timeline/benches/training/mod.rs"]
+#[path = "../../analysis/benches/training/mod.rs"]
 mod training;
 
 use std::error::Error;
@@ -11,8 +11,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
+use gpureel_analysis::{Job, Summary};
 use gpureel_format::Reel;
-use gpureel_timeline::{Job, Summary};
 use gpureel_viewer::{Document, Server, Trace};
 
 const KERNELS: u64 = 10_000_000;

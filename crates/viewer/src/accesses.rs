@@ -1,9 +1,9 @@
 //! What `memtrace` saw of each launch.
 
 use foldhash::HashMap;
+use gpureel_analysis::Labels;
 use gpureel_format::{ProcessId, Reel, Result};
 use gpureel_memtrace::{Counts, KernelReport, Report, SiteReport};
-use gpureel_timeline::Labels;
 use serde::Serialize;
 
 const SITES_SHOWN: usize = 6;

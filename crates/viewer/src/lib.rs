@@ -15,8 +15,8 @@ mod query;
 mod saved;
 mod server;
 
+use gpureel_analysis::{Alignment, Job, Summary};
 use gpureel_format::Reel;
-use gpureel_timeline::{Alignment, Job, Summary};
 
 use crate::accesses::Inspections;
 use crate::index::Index;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gpureel_analysis::{Diff, not_replayable_because};
 use gpureel_format::{DeviceId, ProcessId};
-use gpureel_timeline::{Diff, not_replayable_because};
 use serde_json::{Value, json};
 
 use crate::flame::By;

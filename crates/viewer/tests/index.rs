@@ -1,9 +1,9 @@
 //! The index's answers on random traces, against the events themselves and the summary.
 
+use gpureel_analysis::model::Selection;
+use gpureel_analysis::{Job, Summary};
 use gpureel_format::event::{Call, Kernel, Range, Role};
 use gpureel_format::{ProcessId, Reel, Time, Writer};
-use gpureel_timeline::model::Selection;
-use gpureel_timeline::{Job, Summary};
 use gpureel_viewer::{Direction, Document, Search, Trace, Window};
 use serde_json::{Value, json, to_value};
 

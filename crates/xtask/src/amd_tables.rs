@@ -1,4 +1,4 @@
-//! Writes `crates/rocm/src/hooks/tables.rs`: the name and parameters of each call to HIP and HSA.
+//! Writes `crates/vendors/rocm/src/hooks/tables.rs`: the name and parameters of each call to HIP and HSA.
 //!
 //! The prototypes come from HIP 7's headers, and a C compiler says how each parameter is passed.
 
@@ -204,5 +204,5 @@ pub fn write() -> Result<()> {
         writeln!(text, "        {place} {symbol}")?;
     }
     text += "    } };\n}\n";
-    Ok(fs::write(shell::root().join("crates/rocm/src/hooks/tables.rs"), text)?)
+    Ok(fs::write(shell::root().join("crates/vendors/rocm/src/hooks/tables.rs"), text)?)
 }

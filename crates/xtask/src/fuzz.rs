@@ -1,4 +1,4 @@
-//! Runs the targets of `crates/fuzz` under libFuzzer, one at a time. Stable Rust has all that this takes.
+//! Runs the targets of `tests/fuzz` under libFuzzer, one at a time. Stable Rust has all that this takes.
 
 use std::fs;
 
@@ -46,7 +46,7 @@ pub fn fuzz(names: &[String], seconds: u32) -> Result<()> {
     }
     ensure!(
         failed.is_empty(),
-        "{} failed; mend the fault, and copy the input from target/fuzzing/TARGET to crates/fuzz/findings/TARGET",
+        "{} failed; mend the fault, and copy the input from target/fuzzing/TARGET to tests/fuzz/findings/TARGET",
         failed.join(", ")
     );
     Ok(())

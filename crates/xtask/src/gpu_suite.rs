@@ -15,15 +15,15 @@ const MOST_BYTES: u64 = 48_000_000;
 
 pub fn build(output: &Path, with_extras: bool) -> Result<()> {
     let output = std::path::absolute(output)?;
-    let (toolkit, sources) = (nvidia::toolkit()?, shell::root().join("suite"));
-    run(&mut cargo("build --release --locked --package gpureel --package gpureel-suite"))?;
+    let (toolkit, sources) = (nvidia::toolkit()?, shell::root().join("tests/gpu"));
+    run(&mut cargo("build --release --locked --package gpureel --package gpureel-gpu-tests"))?;
 
     let (bin, lib, release) = (output.join("bin"), output.join("lib"), shell::target().join("release"));
     [&bin, &lib].into_iter().try_for_each(fs::create_dir_all)?;
     let mut files = vec![
         (sources.join("workloads/takes.py"), output.join("takes.py")),
         (release.join("gpureel"), output.join("gpureel")),
-        (release.join("gpureel-suite"), output.join("run")),
+        (release.join("gpureel-gpu-tests"), output.join("run")),
         (sources.join("workloads/jobs.py"), output.join("jobs.py")),
         (sources.join("workloads/breadth.py"), output.join("breadth.py")),
         (sources.join("workloads/faults.py"), output.join("faults.py")),
@@ -79,7 +79,7 @@ pub fn compile() -> Result<Vec<(PathBuf, PathBuf)>> {
     // The workloads link the runtime statically, as nvcc does unless told otherwise. The rest share it.
     let shared = "-cudart=none -l:libcudart.so.13 -Xlinker=-rpath,$ORIGIN/../lib";
     for (folder, runtime) in
-        [("suite/workloads", "-cudart=static"), ("suite/programs", shared), ("examples", shared)]
+        [("tests/gpu/workloads", "-cudart=static"), ("tests/gpu/programs", shared), ("examples", shared)]
     {
         for source in with_extension(&shell::root().join(folder), "cu")? {
             let place = Path::new("bin").join(source.file_stem().unwrap_or_default());
@@ -91,21 +91,21 @@ pub fn compile() -> Result<Vec<(PathBuf, PathBuf)>> {
     // which it knows by a name that the wheel lacks.
     fs::copy(toolkit.join("lib/libcudart.so.13"), objects.join("libcudart.so"))?;
     for name in ["function_pointer", "virtual_calls"] {
-        let source = shell::root().join(format!("suite/programs/{name}.cu"));
+        let source = shell::root().join(format!("tests/gpu/programs/{name}.cu"));
         let mut linked =
             nvcc(&source, &format!("{flags} -rdc=true -cudart=shared -Xlinker=-rpath,$ORIGIN/../lib"));
         linked.arg("-L").arg(&objects);
         add(linked, &source, format!("bin/{name}_linked").into())?;
     }
 
-    let source = shell::root().join("suite/kernels/rebuilt.cu");
+    let source = shell::root().join("tests/gpu/kernels/rebuilt.cu");
     for (name, flags) in
         [("equal.cubin", "-cubin -arch=sm_90"), ("equal.ptx", "-ptx"), ("faulty.ptx", "-ptx -DFAULTY")]
     {
         add(nvcc(&source, flags), &source, name.into())?;
     }
 
-    let source = shell::root().join("suite/programs/struct_output.cu");
+    let source = shell::root().join("tests/gpu/programs/struct_output.cu");
     for factor in [0, 2, 3] {
         add(
             nvcc(&source, &format!("-ptx -DFACTOR={factor}")),
@@ -115,7 +115,7 @@ pub fn compile() -> Result<Vec<(PathBuf, PathBuf)>> {
     }
 
     // It takes the CUPTI that the program has loaded, or else the one beside it.
-    let (cupti, source) = (nvidia::cupti("13.0.85")?, shell::root().join("suite/floor/floor.cpp"));
+    let (cupti, source) = (nvidia::cupti("13.0.85")?, shell::root().join("tests/gpu/floor/floor.cpp"));
     let mut floor = shell::command("c++");
     floor.args(["-O2", "-s", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN"]).arg(&source);
     floor.arg("-I").arg(cupti.join("include")).arg("-I").arg(toolkit.join("include"));

@@ -74,7 +74,7 @@ pub fn toolkit() -> Result<PathBuf> {
 /// Writes the PTX of the kernel with which a replay looks at memory, under its source.
 pub fn write_scan_kernel() -> Result<()> {
     let (bin, source) = (toolkit()?.join("bin"), shell::root().join("crates/replay/src/debug/scan.cu"));
-    let ptx = shell::root().join("crates/cuda/src/replay/scan.ptx");
+    let ptx = shell::root().join("crates/vendors/cuda/src/replay/scan.ptx");
     shell::run(
         shell::command(bin.join("nvcc")).args(["-ptx", "-arch=compute_75"]).arg(&source).arg("-o").arg(&ptx),
     )?;
@@ -98,7 +98,7 @@ pub fn sanitizer() -> Result<PathBuf> {
 
 /// Writes the fat binary of memtrace's patches, and after it their source.
 pub fn write_patches() -> Result<()> {
-    let source = shell::root().join("crates/cuda/src/hooks/patches.cu");
+    let source = shell::root().join("crates/vendors/cuda/src/hooks/patches.cu");
     let (fatbin, mut nvcc) = (source.with_extension("fatbin"), shell::command(toolkit()?.join("bin/nvcc")));
     nvcc.args([75, 80, 90, 100, 120].map(|it| format!("-gencode=arch=compute_{it},code=sm_{it}")));
     nvcc.args("-gencode=arch=compute_75,code=compute_75 --fatbin --compile-as-tools-patch -Xfatbin=-compress-all -I".split(' '));

@@ -1,10 +1,10 @@
-//! Installs gpureel in each way that a user can, outside the checkout, and runs `tests/` on the results.
+//! Installs gpureel in each way that a user can, outside the checkout, and runs `tests/packages` on the results.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use gpureel_testbed::{Stack, python_readers};
+use gpureel_test_support::{Stack, python_readers};
 
 use crate::manylinux::{self, Variables};
 use crate::shell::{self, cargo, run};

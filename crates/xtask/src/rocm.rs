@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use gpureel_testbed::{Stack, conda_prefix, hip_7_include};
+use gpureel_test_support::{Stack, conda_prefix, hip_7_include};
 
 use crate::{apt, shell, wheels};
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-pub use gpureel_testbed::{root, target};
+pub use gpureel_test_support::{root, target};
 
 /// A command that runs in the workspace's folder.
 pub fn command(program: impl AsRef<OsStr>) -> Command {

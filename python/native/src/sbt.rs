@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-use gpureel_interop::export::output::Output;
-use gpureel_interop::sbt::{self, Reader, Writer};
+use gpureel_formats::export::output::Output;
+use gpureel_formats::sbt::{self, Reader, Writer};
 use gpureel_output::Request;
 use pyo3::prelude::*;
 
@@ -29,7 +29,7 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into()
 }
 
-fn read_batch(reader: &mut Reader, events: &mut Vec<Event>) -> gpureel_interop::Result<bool> {
+fn read_batch(reader: &mut Reader, events: &mut Vec<Event>) -> gpureel_formats::Result<bool> {
     for _ in 0..BATCH {
         let Some(it) = reader.event()? else { return Ok(false) };
         let name = |place| text(reader.string(place));
@@ -72,7 +72,7 @@ fn write(
     metadata: Metadata,
     devices: Vec<Device>,
     events: Vec<Event>,
-) -> gpureel_interop::Result<()> {
+) -> gpureel_formats::Result<()> {
     let (application, command, start, end, host, pid) = metadata;
     let [application, command, host] = [application, command, host].map(String::into_bytes);
     let metadata = sbt::Metadata { application, command, start, end, host, pid };

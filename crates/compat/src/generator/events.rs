@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use gpureel_interop::export::Microseconds;
+use gpureel_formats::export::Microseconds;
 use serde_json::{Value, json};
 
 /// A pid and a tid.

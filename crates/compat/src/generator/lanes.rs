@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
 use std::io;
 
-use gpureel_interop::rtg::Caller;
+use gpureel_formats::rtg::Caller;
 use serde_json::json;
 
 use super::events::{Events, Place};

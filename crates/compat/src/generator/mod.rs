@@ -9,10 +9,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpureel_interop::export::output::Output;
-use gpureel_interop::export::rtg::{self, Options};
-use gpureel_interop::import::Input;
-use gpureel_interop::rtg::{Line, Packet, Profile};
+use gpureel_formats::export::output::Output;
+use gpureel_formats::export::rtg::{self, Options};
+use gpureel_formats::import::Input;
+use gpureel_formats::rtg::{Line, Packet, Profile};
 use serde_json::{Value, json};
 
 use self::events::{Events, Place};

@@ -9,9 +9,9 @@ use std::path::Path;
 use gpureel_format::event::{Call, Event, Memory, Role};
 use gpureel_format::op::{Op, Parameter};
 use gpureel_format::{Payload, ProcessId, Reel};
-use gpureel_interop::Result;
-use gpureel_interop::export::{Item, Source, WHOLE};
-use gpureel_interop::import::{CAPTURE_TABLE, open_untrusted};
+use gpureel_formats::Result;
+use gpureel_formats::export::{Item, Source, WHOLE};
+use gpureel_formats::import::{CAPTURE_TABLE, open_untrusted};
 use rusqlite::{Connection, Params, params};
 
 use crate::Host;

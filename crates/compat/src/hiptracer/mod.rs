@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, bail, ensure};
 use gpureel_format::event::Event;
 use gpureel_format::{Class, Reel, Select};
-use gpureel_interop::export::output::Output;
+use gpureel_formats::export::output::Output;
 
 use crate::{Host, Program, switch, variable};
 

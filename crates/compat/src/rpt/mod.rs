@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::slice;
 
 use anyhow::{Context, Result, ensure};
-use gpureel_interop::export::output::Output;
+use gpureel_formats::export::output::Output;
 use serde_json::json;
 
 use self::records::{Log, Record};
@@ -87,7 +87,7 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<()> {
     json_output.map_or(Ok(()), |(output, path)| gui_trace(output, region).with_context(|| cannot_write(path)))
 }
 
-fn gui_trace(output: Output, records: &[Record]) -> gpureel_interop::Result<()> {
+fn gui_trace(output: Output, records: &[Record]) -> gpureel_formats::Result<()> {
     output.stream(|out| {
         write!(out, "{{\"traceEvents\": [")?;
         let queues = std::collections::BTreeSet::from_iter(records.iter().map(|it| it.queue));

@@ -5,9 +5,9 @@ use std::io::Write;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use gpureel_interop::export::rtg::{self, Options};
-use gpureel_interop::import::Input;
-use gpureel_interop::rtg::{Line, Profile};
+use gpureel_formats::export::rtg::{self, Options};
+use gpureel_formats::import::Input;
+use gpureel_formats::rtg::{Line, Profile};
 use regex_lite::Regex;
 
 use super::Args;

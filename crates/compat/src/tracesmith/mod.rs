@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use gpureel_interop::export::{self, Source, WHOLE};
-use gpureel_interop::import::{self, Input};
-use gpureel_interop::sbt::{self, Reader};
+use gpureel_formats::export::{self, Source, WHOLE};
+use gpureel_formats::import::{self, Input};
+use gpureel_formats::sbt::{self, Reader};
 
 use crate::{Host, log};
 

@@ -8,8 +8,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use gpureel_format::Time;
-use gpureel_interop::export::output::Output;
-use gpureel_interop::export::{self, Source, WHOLE};
+use gpureel_formats::export::output::Output;
+use gpureel_formats::export::{self, Source, WHOLE};
 
 use crate::{Host, Program};
 

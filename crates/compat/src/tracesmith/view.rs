@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gpureel_interop::sbt::{Event, Reader, kind_name};
+use gpureel_formats::sbt::{Event, Reader, kind_name};
 use serde_json::json;
 
 use crate::Host;

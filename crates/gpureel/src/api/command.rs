@@ -45,7 +45,7 @@ pub fn command() -> Result<&'static Path> {
 }
 
 fn candidates() -> Vec<PathBuf> {
-    let ours = gpureel_record::own_file().unwrap_or_default();
+    let ours = gpureel_recorder::own_file().unwrap_or_default();
     let up = |levels| ours.ancestors().nth(levels).unwrap_or(Path::new("/"));
     let prefix = match up(2).file_name().and_then(OsStr::to_str) {
         // PREFIX/lib/python3.N/site-packages/gpureel/MODULE

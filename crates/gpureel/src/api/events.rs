@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use gpureel_analysis::Direction;
 use gpureel_format::event::Event as Stored;
 use gpureel_format::{Class, DeviceId, ProcessId, Select, Text};
-use gpureel_interop::export::{Name, Source, WHOLE};
-use gpureel_timeline::Direction;
+use gpureel_formats::export::{Name, Source, WHOLE};
 
 use super::{Result, Trace};
 

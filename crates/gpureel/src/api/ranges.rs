@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use gpureel_record::Hooks;
+use gpureel_recorder::Hooks;
 use gpureel_ring::control::Request;
 
 use super::recording::hooks;

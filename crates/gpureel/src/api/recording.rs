@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::{env, fmt};
 
-use gpureel_record::{Finished, Hooks, News, Plan, Refusal, Take};
+use gpureel_recorder::{Finished, Hooks, News, Plan, Refusal, Take};
 use gpureel_ring::control::{Denial, Request};
 
 use super::error::{exists, unavailable};
@@ -175,13 +175,13 @@ impl Recording {
             ring_bytes: RING_BYTES,
             keep_empty: true,
             origin: Some(origin),
-            rank: gpureel_record::rank::own(),
+            rank: gpureel_recorder::rank::own(),
             ..Plan::default()
         };
         let take = Take::begin(&plan, recorder).map_err(|error| match error {
-            gpureel_record::Error::Refused(Refusal::OutputExists) => exists(&path),
-            gpureel_record::Error::Refused(Refusal::Unwritable(why)) => unwritable(&why),
-            gpureel_record::Error::Refused(Refusal::Unsupported(why)) => {
+            gpureel_recorder::Error::Refused(Refusal::OutputExists) => exists(&path),
+            gpureel_recorder::Error::Refused(Refusal::Unwritable(why)) => unwritable(&why),
+            gpureel_recorder::Error::Refused(Refusal::Unsupported(why)) => {
                 Error::new(ErrorKind::Unavailable, why)
             }
             other => Error::new(ErrorKind::Unavailable, anyhow::Error::new(other)),

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use gpureel_analysis::names;
 use gpureel_replay::Report;
-use gpureel_timeline::names;
 use serde::Deserialize;
 
 use super::recording::is_simulated;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use gpureel_timeline::model::Selection;
-use gpureel_timeline::{Alignment, Overview, Strips};
+use gpureel_analysis::model::Selection;
+use gpureel_analysis::{Alignment, Overview, Strips};
 use serde::Serialize;
 
 use super::{Error, ErrorKind, Result, Trace};
@@ -71,7 +71,7 @@ pub struct Summary {
     pub simulated: bool,
     /// The longest total first.
     pub by_kernel: Vec<KernelTime>,
-    whole: gpureel_timeline::Summary,
+    whole: gpureel_analysis::Summary,
     is_all: bool,
     files: Vec<Alignment>,
 }
@@ -148,7 +148,7 @@ impl Trace {
     }
 
     fn summary_within(&self, selection: &Selection) -> Result<Summary> {
-        let whole = gpureel_timeline::Summary::within(self.reel(), selection)
+        let whole = gpureel_analysis::Summary::within(self.reel(), selection)
             .map_err(|error| self.unreadable(error))?;
         let by_kernel = whole.by_kernel.iter();
         Ok(Summary {

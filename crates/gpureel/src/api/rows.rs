@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use gpureel_interop::sql::{self, Database, Part};
+use gpureel_formats::sql::{self, Database, Part};
 
 use super::{Error, ErrorKind, Result, Trace};
 

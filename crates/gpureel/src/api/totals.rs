@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use gpureel_timeline::{Coverage, LossByCause, Summary};
+use gpureel_analysis::{Coverage, LossByCause, Summary};
 
 use super::reports::to_json;
 use super::{Error, ErrorKind, Result, Trace};
@@ -23,13 +23,13 @@ use crate::verbs::summary::tables::timings;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Totals(gpureel_timeline::Totals);
+pub struct Totals(gpureel_analysis::Totals);
 
 impl Trace {
     /// The part of its summary that adds up over files.
     pub fn totals(&self) -> Result<Totals> {
         let summary = Summary::of(self.reel()).map_err(|error| self.unreadable(error))?;
-        Ok(Totals(gpureel_timeline::Totals::of(self.path.to_string_lossy().into(), self.reel(), summary)))
+        Ok(Totals(gpureel_analysis::Totals::of(self.path.to_string_lossy().into(), self.reel(), summary)))
     }
 }
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::Mutex;
 
+use gpureel_analysis::Job;
 use gpureel_format::Reel;
-use gpureel_interop::export::{self, Format, Source, WHOLE};
-use gpureel_interop::sql::Database;
-use gpureel_timeline::Job;
+use gpureel_formats::export::{self, Format, Source, WHOLE};
+use gpureel_formats::sql::Database;
 
 use super::error::exists;
 use super::{Error, ErrorKind, Result};
@@ -76,8 +76,8 @@ impl Trace {
         let reels = if apart.is_empty() { slice::from_ref(self.reel()) } else { &apart };
         let sources = Vec::from_iter(reels.iter().map(|reel| Source::new(reel, WHOLE)));
         export::write(&sources, format, &request).map_err(|error| match error {
-            gpureel_interop::Error::Output(gpureel_output::Error::Exists) => exists(output),
-            gpureel_interop::Error::Reel(damage @ gpureel_format::Error::Damaged { .. }) => {
+            gpureel_formats::Error::Output(gpureel_output::Error::Exists) => exists(output),
+            gpureel_formats::Error::Reel(damage @ gpureel_format::Error::Damaged { .. }) => {
                 self.unreadable(damage)
             }
             other => unwritable(&other),

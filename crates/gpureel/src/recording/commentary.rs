@@ -1,6 +1,6 @@
 //! What the user is told during a recording and at its end. All of it goes to stderr.
 
-use gpureel_record::{Finished, News, Outcome, Plan};
+use gpureel_recorder::{Finished, News, Outcome, Plan};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::terminal::say;

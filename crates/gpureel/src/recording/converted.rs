@@ -11,7 +11,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result};
 use gpureel_format::Reel;
-use gpureel_record::Plan;
+use gpureel_recorder::Plan;
 
 use super::commentary::Commentary;
 use super::{Args, Contents};
@@ -76,7 +76,7 @@ pub fn attend(
     recorder: Command,
     pid: u32,
     sequel: Sequel<'_>,
-) -> Result<ExitCode, gpureel_record::Error> {
+) -> Result<ExitCode, gpureel_recorder::Error> {
     // TMPDIR may be too long a path for a socket.
     let folder = tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir())?;
     let path: PathBuf = folder.path().join("exit");
@@ -92,7 +92,7 @@ pub fn attend(
         waiting.is_some()
     };
     let finished =
-        gpureel_record::attend(plan, recorder, pid, ready, is_exiting, |news| commentary.follow(news))?;
+        gpureel_recorder::attend(plan, recorder, pid, ready, is_exiting, |news| commentary.follow(news))?;
     commentary.conclude(&finished);
     sequel();
     drop(folder);

@@ -8,10 +8,10 @@ use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::{Context, Result};
+use gpureel_analysis::Overview;
 use gpureel_format::Reel;
-use gpureel_interop::export::Ctf;
+use gpureel_formats::export::Ctf;
 use gpureel_output::{FileId, LiveDirectory, Request};
-use gpureel_timeline::Overview;
 
 use super::{Args, converted};
 use crate::terminal::say;

@@ -15,7 +15,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{anyhow, bail};
 use gpureel_output::Request;
-use gpureel_record::{Error, Finished, MAX_RING_BYTES, MIN_RING_BYTES, Outcome, Plan, Refusal};
+use gpureel_recorder::{Error, Finished, MAX_RING_BYTES, MIN_RING_BYTES, Outcome, Plan, Refusal};
 
 use self::commentary::Commentary;
 pub use self::commentary::shell_word;
@@ -114,7 +114,7 @@ impl Args {
         }
         let mut name = Path::new(&self.command[0]).file_name().unwrap_or("run".as_ref()).to_owned();
         // A launcher runs the same command for every rank.
-        gpureel_record::rank::own().inspect(|(rank, _)| name.push(format!(".rank{rank}")));
+        gpureel_recorder::rank::own().inspect(|(rank, _)| name.push(format!(".rank{rank}")));
         name.push(self.adopt.map_or(format!(".{ending}"), |pid| format!(".{pid}.{ending}")));
         name.into()
     }
@@ -164,7 +164,7 @@ fn record(
 
     let started = match (args.adopt, sequel) {
         (Some(pid), Some(sequel)) => converted::attend(&plan, recorder, pid, sequel),
-        (Some(pid), None) => gpureel_record::adopt(&plan, recorder, pid).map(|socket| {
+        (Some(pid), None) => gpureel_recorder::adopt(&plan, recorder, pid).map(|socket| {
             say(format_args!("recording process {pid} into {}", output.display()));
             println!("{socket}");
             Status::Fine.into()
@@ -176,7 +176,7 @@ fn record(
             let mut commentary =
                 Commentary::new(&plan, args.simulation.sim.is_some()).of_a_draft(sequel.is_some());
             let ran =
-                gpureel_record::supervise(&plan, &environment, recorder, |news| commentary.follow(news));
+                gpureel_recorder::supervise(&plan, &environment, recorder, |news| commentary.follow(news));
             ran.map(|(status, mut finished)| {
                 if let (Some(log), Finished::Recorded(Outcome { file_bytes: Some(bytes), .. })) =
                     (log, &mut finished)
@@ -187,7 +187,7 @@ fn record(
                 }
                 (!args.quiet).then(|| commentary.conclude(&finished));
                 sequel.into_iter().for_each(|sequel| sequel());
-                gpureel_record::exit_as(status)
+                gpureel_recorder::exit_as(status)
             })
         }
     };

@@ -11,7 +11,7 @@ pub fn expand(pattern: &Path, pid: u32) -> PathBuf {
         let value = match (first, after.first()) {
             (b'%', Some(b'h')) => rustix::system::uname().nodename().to_string_lossy().replace('/', "_"),
             (b'%', Some(b'p')) => pid.to_string(),
-            (b'%', Some(b'r')) => gpureel_record::rank::for_names().to_string(),
+            (b'%', Some(b'r')) => gpureel_recorder::rank::for_names().to_string(),
             (b'%', Some(b'%')) => "%".into(),
             _ => {
                 name.push(*first);

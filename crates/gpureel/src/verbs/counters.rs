@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use gpureel_analysis::{CounterRow, Labels};
 use gpureel_format::event::Counter;
 use gpureel_format::fact::Vendor;
 use gpureel_format::{Class, Reel, Writer};
 use gpureel_replay::{Counted, Part, Plan};
-use gpureel_timeline::{CounterRow, Labels};
 use serde::Serialize;
 
 use super::view::conditions::launches;

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gpureel_format::Time;
-use gpureel_interop::Error;
-use gpureel_interop::export::{self, Format, Source, WHOLE};
+use gpureel_formats::Error;
+use gpureel_formats::export::{self, Format, Source, WHOLE};
 
 use super::view::conditions::time;
 use super::{job_files, scope};

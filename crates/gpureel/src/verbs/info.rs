@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
+use gpureel_analysis::{DeviceInfo, FileBytes, LinkInfo, Overview, ProcessInfo, Unfinished, names};
 use gpureel_format::fact::Vendor;
-use gpureel_timeline::{DeviceInfo, FileBytes, LinkInfo, Overview, ProcessInfo, Unfinished, names};
 
 use crate::status::Status;
 use crate::units::{self, counted};

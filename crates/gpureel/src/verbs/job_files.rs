@@ -6,10 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use gpureel_analysis::Job;
 use gpureel_format::{Class, Reel, Writer};
-use gpureel_interop::import;
+use gpureel_formats::import;
 use gpureel_output::Request;
-use gpureel_timeline::Job;
 
 use super::{cannot_read, duplicates};
 use crate::terminal::say;

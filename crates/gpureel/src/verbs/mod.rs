@@ -39,7 +39,7 @@ use gpureel_output::{OutputFile, Request};
 /// Opens a trace that the user named, whatever its format.
 fn open(path: &Path) -> anyhow::Result<Reel> {
     scope::ensure_one(path).with_context(|| cannot_read(path))?;
-    let opened = gpureel_interop::import::open(path).with_context(|| cannot_read(path))?;
+    let opened = gpureel_formats::import::open(path).with_context(|| cannot_read(path))?;
     for warning in opened.warnings {
         crate::terminal::say(format_args!("{}: {warning}", path.display()));
     }

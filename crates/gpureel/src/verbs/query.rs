@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_interop::Error;
-use gpureel_interop::sql::{Database, Part, Value};
-use gpureel_timeline::Coverage;
+use gpureel_analysis::Coverage;
+use gpureel_formats::Error;
+use gpureel_formats::sql::{Database, Part, Value};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 

@@ -5,6 +5,6 @@ use std::process::ExitCode;
 use crate::status::Status;
 
 pub fn run() -> anyhow::Result<ExitCode> {
-    gpureel_record::serve()?;
+    gpureel_recorder::serve()?;
     Ok(Status::Fine.into())
 }

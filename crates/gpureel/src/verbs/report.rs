@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use gpureel_interop::export::output::Output;
+use gpureel_formats::export::output::Output;
 use gpureel_viewer::SaveError;
 
 use super::shown::Files;
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         saved => saved.with_context(|| scope::cannot_read(files))?,
     };
     match output.stream(|out| Ok(out.write_all(saved.html.as_bytes())?)) {
-        Err(gpureel_interop::Error::Io(error)) => Err(error).with_context(cannot_write)?,
+        Err(gpureel_formats::Error::Io(error)) => Err(error).with_context(cannot_write)?,
         outcome => outcome.with_context(cannot_write)?,
     }
     if let Some(grain) = saved.grain_ns {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use gpureel_analysis::Job;
+use gpureel_analysis::model::Selection;
 use gpureel_format::Time;
-use gpureel_timeline::Job;
-use gpureel_timeline::model::Selection;
 
 use super::job_files::{JobFiles, traces_at};
 use super::view::conditions::time;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use gpureel_timeline::Job;
+use gpureel_analysis::Job;
 use gpureel_viewer::{Document, Trace};
 
 use super::{job_files, scope};

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use gpureel_analysis::facts_to_copy;
 use gpureel_format::event::Event;
 use gpureel_format::fact::Omission;
 use gpureel_format::{Class, PackedBlock, Payload, Reel, Select, Writer};
-use gpureel_timeline::facts_to_copy;
 
 use crate::status::Status;
 use crate::terminal::say;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_timeline::{Column, Strip, Strips};
+use gpureel_analysis::{Column, Strip, Strips};
 
 use super::scope::{self, Part};
 use crate::page::{self, WithFiles};

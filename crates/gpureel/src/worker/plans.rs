@@ -36,7 +36,7 @@ fn pids(pids: impl Iterator<Item = u32>) -> String {
 
 /// Checks all of each process that is to run. A pid stands for several if its process called `exec`.
 pub fn plans(reel: &Reel, pid: Option<u32>) -> anyhow::Result<Vec<Plan>> {
-    let (working, facts) = (gpureel_timeline::working_processes(reel)?, reel.facts());
+    let (working, facts) = (gpureel_analysis::working_processes(reel)?, reel.facts());
     let named = Vec::from_iter(facts.processes.iter().filter(|it| pid == Some(it.pid)).map(|it| it.id));
     if let Some(pid) = pid.filter(|_| named.is_empty()) {
         bail!("it has no process {pid}; it has {}", pids(facts.processes.iter().map(|it| it.pid)));
@@ -44,10 +44,10 @@ pub fn plans(reel: &Reel, pid: Option<u32>) -> anyhow::Result<Vec<Plan>> {
     let chosen = Vec::from_iter(working.iter().copied().filter(|it| pid.is_none() || named.contains(it)));
     let planned: Result<Vec<_>, _> = chosen.iter().map(|&process| Plan::new(reel, process)).collect();
     let mut reasons = match (pid, &chosen[..]) {
-        (None, _) => gpureel_timeline::not_replayable_because(reel, None),
-        (Some(_), []) => gpureel_timeline::not_replayable_because(reel, named.last().copied()),
+        (None, _) => gpureel_analysis::not_replayable_because(reel, None),
+        (Some(_), []) => gpureel_analysis::not_replayable_because(reel, named.last().copied()),
         (Some(_), _) => {
-            chosen.iter().flat_map(|&it| gpureel_timeline::not_replayable_because(reel, Some(it))).collect()
+            chosen.iter().flat_map(|&it| gpureel_analysis::not_replayable_because(reel, Some(it))).collect()
         }
     };
     match planned {
@@ -56,7 +56,7 @@ pub fn plans(reel: &Reel, pid: Option<u32>) -> anyhow::Result<Vec<Plan>> {
         planned if reasons.is_empty() => Ok(planned.map_err(Failure::from)?),
         _ => {
             let can = |it: &&ProcessId| {
-                pid.is_none() && gpureel_timeline::not_replayable_because(reel, Some(**it)).is_empty()
+                pid.is_none() && gpureel_analysis::not_replayable_because(reel, Some(**it)).is_empty()
             };
             let able = pids(working.iter().filter(can).filter_map(|&it| Some(facts.process(it)?.pid)));
             reasons.extend((!able.is_empty()).then(|| format!("with --pid, these can be replayed: {able}")));

@@ -88,7 +88,7 @@ impl Witness {
     fn name_of(&self, launch: u64) -> String {
         let part = Part { first_launch: launch, last_launch: launch, stream: None };
         let kernels = Recorded::of(&self.reel, self.plan.process, part, None).unwrap_or_default().kernels;
-        let labels = gpureel_timeline::Labels::new(&self.reel);
+        let labels = gpureel_analysis::Labels::new(&self.reel);
         kernels.first().map_or_else(String::new, |&(name, _)| format!(", of {},", labels.demangled(name)))
     }
 
@@ -111,7 +111,7 @@ impl Witness {
         }
 
         let (debugger, labels) =
-            (Debugger::new(reel, plan, swaps, backend, progress)?, gpureel_timeline::Labels::new(reel));
+            (Debugger::new(reel, plan, swaps, backend, progress)?, gpureel_analysis::Labels::new(reel));
         let done = match &job.task {
             &Task::Survey(search) => debugger.survey(search).map(Done::Surveyed),
             Task::Examine(search, stretches) => {
@@ -144,7 +144,7 @@ pub fn serve(job: &Path, file: &Path, answer: &Path) -> anyhow::Result<ExitCode>
 
 fn work(job: Job, file: &Path, outbox: Arc<Outbox>) -> Answer {
     let reel =
-        gpureel_interop::import::open(file).map_err(|error| Failure::BadInput(error.to_string()))?.reel;
+        gpureel_formats::import::open(file).map_err(|error| Failure::BadInput(error.to_string()))?.reel;
     let mut plan = Plan::new(&reel, ProcessId(job.process))?;
     if job.moves_host_memory {
         plan.move_host_memory();

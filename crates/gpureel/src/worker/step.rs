@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, bail};
+use gpureel_analysis::Labels;
 use gpureel_format::op::Op;
 use gpureel_format::{Handle, Reel, Text};
 use gpureel_replay::{Backend, Error, Replay};
-use gpureel_timeline::Labels;
 
 use super::buffers::{self, Selection};
 use crate::terminal::{plain, say};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gpureel_testbed::corpus;
+use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
 use crate::folder::Folder;
@@ -142,7 +142,7 @@ fn sbt_survives_a_round_trip() {
         folder.text("export trace.reel -o again.sbt");
         let contents = |name| {
             let mut reader =
-                gpureel_interop::sbt::Reader::new(fs::File::open(folder.path(name)).unwrap()).unwrap();
+                gpureel_formats::sbt::Reader::new(fs::File::open(folder.path(name)).unwrap()).unwrap();
             let mut events = Vec::new();
             while let Some(mut event) = reader.event().unwrap() {
                 let frames =

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use gpureel_format::event::Call;
 use gpureel_format::fact::{Loss, Omission, Process};
 use gpureel_format::{ProcessId, Writer};
-use gpureel_testbed::has_reader;
+use gpureel_test_support::has_reader;
 use serde_json::{Value, json};
 
 use crate::folder::{Folder, fixture, stdout};
@@ -263,7 +263,7 @@ fn every_format_takes_a_time_range() {
 #[test]
 fn a_stretch_of_time_says_that_it_is_one_and_its_last_launches_are_not_unfinished() {
     let folder =
-        Folder::with(std::fs::read(gpureel_testbed::root().join("testdata/h200/chase.reel")).unwrap());
+        Folder::with(std::fs::read(gpureel_test_support::root().join("testdata/h200/chase.reel")).unwrap());
     let first = folder.ask("SELECT min(start_ns) - 1 FROM kernels");
     for file in ["part.reel", "part.json", "part.sqlite"] {
         folder.text(&format!("export trace -o {file} --to {}ns", first[0][0]));

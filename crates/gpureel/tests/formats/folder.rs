@@ -130,7 +130,7 @@ impl Folder {
             .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/readers/read.py"))
             .args(arguments);
         serde_json::from_str(&stdout(
-            python.env("PYTHONPATH", gpureel_testbed::python_readers()).output().unwrap(),
+            python.env("PYTHONPATH", gpureel_test_support::python_readers()).output().unwrap(),
         ))
         .unwrap()
     }

@@ -3,7 +3,7 @@
 use gpureel_format::event::Kernel;
 use gpureel_format::fact::{End, Ending};
 use gpureel_format::{ProcessId, Time, Writer};
-use gpureel_testbed::corpus;
+use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
 use crate::folder::Folder;

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
 
-use gpureel_testbed::corpus;
+use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
 use crate::folder::{Folder, stdout};

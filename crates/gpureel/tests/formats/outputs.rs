@@ -38,7 +38,7 @@ fn force_takes_only_an_earlier_export_from_a_directory() {
 #[test]
 fn the_copy_of_a_capture_is_private() {
     let folder =
-        Folder::with(std::fs::read(gpureel_testbed::root().join("testdata/h200/chase.reel")).unwrap());
+        Folder::with(std::fs::read(gpureel_test_support::root().join("testdata/h200/chase.reel")).unwrap());
     folder.text("export trace -o copy.reel");
     assert_eq!(folder.path("copy.reel").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(folder.read("copy.reel"), folder.read("trace"));
@@ -72,7 +72,7 @@ fn every_export_takes_any_numbers_and_names() {
             }
         }
         let folder = Folder::with(writer.finish().unwrap());
-        for (_, format, _) in gpureel_interop::export::Format::ALL {
+        for (_, format, _) in gpureel_formats::export::Format::ALL {
             folder.text(&format!("export trace -f {format} -o {format} --from 1ns"));
         }
         serde_json::from_slice::<serde_json::Value>(&folder.read("chrome")).unwrap();
@@ -124,7 +124,7 @@ fn an_export_that_is_interrupted_leaves_nothing() {
         tools.command("cc").args("-D_GNU_SOURCE -shared -fPIC source.c -ldl".split(' ')).output().unwrap(),
     );
     let folder =
-        Folder::with(std::fs::read(gpureel_testbed::root().join("testdata/golden/v1.reel")).unwrap());
+        Folder::with(std::fs::read(gpureel_test_support::root().join("testdata/golden/v1.reel")).unwrap());
     for format in ["ctf", "parquet", "sqlite", "chrome"] {
         let mut export = folder.command(env!("CARGO_BIN_EXE_gpureel"));
         export.env("LD_PRELOAD", tools.path("a.out")).args(["export", "trace", "-f", format, "-o", "out"]);

@@ -57,7 +57,7 @@ impl Planted {
 
 /// A capture from a real GPU.
 pub fn capture() -> Vec<u8> {
-    std::fs::read(gpureel_testbed::root().join("testdata/h200/chase.reel")).unwrap()
+    std::fs::read(gpureel_test_support::root().join("testdata/h200/chase.reel")).unwrap()
 }
 
 pub fn mode(path: &Path) -> u32 {

@@ -30,7 +30,7 @@ fn the_views_answer_the_usual_questions() {
 
 #[test]
 fn the_manual_has_every_table_and_column() {
-    let manual = std::fs::read_to_string(gpureel_testbed::root().join("docs/sql.md")).unwrap();
+    let manual = std::fs::read_to_string(gpureel_test_support::root().join("docs/sql.md")).unwrap();
     let sql = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.name NOT GLOB 'raw_*'";
     let rows = Folder::with(fixture("pytorch.json")).ask(sql);
     let names = BTreeSet::from_iter(

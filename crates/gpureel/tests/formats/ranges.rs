@@ -1,6 +1,6 @@
 //! Ranges get their work: that of a backward pass's thread, and at any depth.
 
-use gpureel_testbed::corpus;
+use gpureel_test_support::corpus;
 use serde_json::json;
 
 use crate::folder::Folder;

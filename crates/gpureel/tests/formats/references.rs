@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpureel_testbed::corpus;
+use gpureel_test_support::corpus;
 use serde_json::Value;
 
 use crate::folder::Folder;

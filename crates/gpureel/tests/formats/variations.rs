@@ -134,7 +134,7 @@ fn no_damage_makes_an_importer_crash() {
             }
             bytes.truncate(random.usize(..whole.len() * 4));
             folder.write("trace", &bytes);
-            if let Ok(opened) = gpureel_interop::import::open(&folder.path("trace")) {
+            if let Ok(opened) = gpureel_formats::import::open(&folder.path("trace")) {
                 assert!(opened.reel.events(Default::default()).all(|event| event.is_ok()));
             }
         }

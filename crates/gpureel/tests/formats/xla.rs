@@ -166,7 +166,7 @@ fn a_cut_or_damaged_xplane_is_never_taken_for_a_whole_one() {
         let mut bytes = whole.clone();
         bytes[place] ^= 0x85;
         folder.write("trace", &bytes);
-        if let Ok(opened) = gpureel_interop::import::open(&folder.path("trace")) {
+        if let Ok(opened) = gpureel_formats::import::open(&folder.path("trace")) {
             assert!(opened.reel.events(Default::default()).all(|event| event.is_ok()));
         }
     }

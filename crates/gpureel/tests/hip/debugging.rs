@@ -108,7 +108,7 @@ fn an_equal_kernel_passes_and_a_faulty_one_fails_at_the_right_byte() {
     let (extract, _) = gpu.record("capture", &gpu.cases(), &["nan"]).extract("--launch 24");
     let swap = |flags| {
         let code = gpu.stack.code_object(
-            include_str!("../../../../suite/kernels/rebuilt.cu"),
+            include_str!("../../../../tests/gpu/kernels/rebuilt.cu"),
             gpu.architecture,
             flags,
         );

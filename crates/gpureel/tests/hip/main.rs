@@ -1,6 +1,6 @@
 //! HIP programs on the simulated GPU: traced, captured and replayed through the command line.
 
-#[path = "../../../suite/src/alter.rs"]
+#[path = "../../../../tests/gpu/src/alter.rs"]
 mod alter;
 #[allow(dead_code, reason = "the simulator's own tests use the rest")]
 #[path = "../simulator/harness.rs"]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use gpureel_amdgpu::decode;
-use gpureel_testbed::{disassemble_bare, has_reader, root};
+use gpureel_amd_isa::decode;
+use gpureel_test_support::{disassemble_bare, has_reader, root};
 use serde_json::{Value, json};
 
 use crate::harness::{Gpu, Run, gpureel};

@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use gpureel_testbed::{root, to_hip};
+use gpureel_test_support::{root, to_hip};
 
 use crate::harness::Gpu;
 use crate::recording::Recording;
 
-/// Those of `suite/programs` that need nothing of NVIDIA's.
+/// Those of `tests/gpu/programs` that need nothing of NVIDIA's.
 const PORTABLE: &str = "
     async_check big_parameters children cooperative device_assert device_reset function_pointer graph_allocation graph_capture
     graph_host_node graph_update held_stream host_callback killed late_calls managed_memory many_async_copies mapped_memory
@@ -46,7 +46,7 @@ impl Gpu {
 
     /// Builds all the portable programs as one, which runs the one that its file is named after.
     pub fn portable(self) -> PathBuf {
-        let read = |name: &str| fs::read_to_string(root().join("suite/programs").join(name)).unwrap();
+        let read = |name: &str| fs::read_to_string(root().join("tests/gpu/programs").join(name)).unwrap();
         let mut source = read("support.h").replace("#pragma once", "#include <cstring>");
         let mut choices = String::new();
         for name in PORTABLE.split_whitespace() {

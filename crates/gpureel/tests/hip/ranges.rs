@@ -30,7 +30,7 @@ fn ranges(trace: &Recording) -> (serde_json::Value, Vec<usize>) {
 }
 
 fn trace_of_nvtx(source: &str) -> Option<Recording> {
-    let headers = gpureel_testbed::target().join("fetched/nvidia/nvtx/include");
+    let headers = gpureel_test_support::target().join("fetched/nvidia/nvtx/include");
     if !headers.exists() {
         assert!(std::env::var_os("CI").is_none(), "NVTX's headers are missing");
         eprintln!("skipped: `cargo xtask setup` fetches NVTX's headers");

@@ -2,7 +2,7 @@
 
 use gpureel_format::op::{Allocate, Op, Share, Unpin, Upload};
 use gpureel_format::{Contents, Handle, Reel};
-use gpureel_testbed::root;
+use gpureel_test_support::root;
 use serde_json::json;
 
 use crate::alter::{self, Change};

@@ -1,6 +1,6 @@
 //! Captures replay bit for bit, with their programs gone.
 
-use gpureel_testbed::EXAMPLES;
+use gpureel_test_support::EXAMPLES;
 use serde_json::json;
 
 use crate::alter::{self, Change};
@@ -118,7 +118,7 @@ fn a_crash_replays() {
     }
 }
 
-/// Declares a test for each of `suite/programs`, with its output and its number of checks.
+/// Declares a test for each of `tests/gpu/programs`, with its output and its number of checks.
 macro_rules! portable {
     ($($name:ident $stdout:literal $checks:literal,)*) => {$(
         #[test]

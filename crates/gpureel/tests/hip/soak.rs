@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use gpureel_testbed::EXAMPLES;
+use gpureel_test_support::EXAMPLES;
 
 use crate::harness::Gpu;
 use crate::replays::capture_example;

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use gpureel_testbed::has_reader;
+use gpureel_test_support::has_reader;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpureel_testbed::{root, to_hip};
+use gpureel_test_support::{root, to_hip};
 use serde_json::json;
 
 use crate::harness::Gpu;
@@ -69,7 +69,7 @@ fn what_another_thread_writes_there_meanwhile_is_restored() {
 #[test]
 fn a_swapped_kernel_that_writes_other_values_there_or_none_differs() {
     let gpu = Gpu::of_each_stack().last().unwrap();
-    let read = |name: &str| std::fs::read_to_string(root().join("suite/programs").join(name)).unwrap();
+    let read = |name: &str| std::fs::read_to_string(root().join("tests/gpu/programs").join(name)).unwrap();
     let source = to_hip(&read("struct_output.cu").replace("#include \"support.h\"", &read("support.h")));
     let capture = gpu.capture("", "struct_output", &[]).prints("");
     for (factor, verdict) in [(2, "identical"), (3, "differs"), (0, "differs")] {

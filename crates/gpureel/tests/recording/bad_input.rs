@@ -95,7 +95,7 @@ fn a_process_that_comes_after_its_recorder_has_gone() {
         guest::fork(|| {
             // SAFETY: a fork child has one thread.
             unsafe { std::env::set_var("GPUREEL_RECORDER", socket) };
-            assert!(gpureel_probe::attach().is_none() && gpureel_probe::attach().is_none());
+            assert!(gpureel_session::attach().is_none() && gpureel_session::attach().is_none());
         });
     });
     run(command.env("FORMER_RECORDER", socket)).expect_status(0).says_once("the recorder cannot be reached");

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use gpureel_probe::Flush;
+use gpureel_session::Flush;
 use rustix::process::Signal;
 
 use crate::guest::{self, Guest, launch, launch_call, pause, poll};
@@ -25,7 +25,7 @@ fn a_fork_child_abandons_its_parents_session_and_starts_afresh() {
     let (reel, _) = record("trace", |parent| {
         poll(parent, 1);
         guest::fork(|| {
-            assert!(gpureel_probe::session().is_none() && gpureel_probe::hook(|_| ()).is_none());
+            assert!(gpureel_session::session().is_none() && gpureel_session::hook(|_| ()).is_none());
             poll(parent, 1);
             launch(guest::attach(), 2);
         });
@@ -99,14 +99,14 @@ fn flushes_are_regular_and_the_last_is_the_last() {
         let before = PERIODIC.load(SeqCst);
         std::thread::sleep(Duration::from_millis(700));
         assert_eq!(PERIODIC.load(SeqCst), before);
-        gpureel_probe::hook(|session| poll(session, 1));
+        gpureel_session::hook(|session| poll(session, 1));
     }
     let (reel, ended) = record("trace", |session| {
         // SAFETY: the handler is in this binary.
         unsafe { libc::atexit(after_the_last_flush) };
         session.flush_with(std::time::Duration::from_millis(500), |_, why| match why {
             Flush::Periodic => _ = PERIODIC.fetch_add(1, SeqCst),
-            Flush::Last => println!("last, re-entered: {}", gpureel_probe::hook(|_| ()).is_none()),
+            Flush::Last => println!("last, re-entered: {}", gpureel_session::hook(|_| ()).is_none()),
         });
         session.device_event(launch_call(session));
         eventually(|| (PERIODIC.load(SeqCst) > 0).then_some(()));
@@ -120,7 +120,7 @@ fn an_exit_from_within_a_hook_does_not_wait_for_ever_for_its_locks() {
     static LOCK: Mutex<()> = Mutex::new(());
     let (reel, _) = record("trace", |session| {
         session.flush_with(std::time::Duration::from_millis(500), |_, _| drop(LOCK.lock()));
-        gpureel_probe::hook(|session| {
+        gpureel_session::hook(|session| {
             let _held = LOCK.lock();
             launch_call(session);
             std::process::exit(0)

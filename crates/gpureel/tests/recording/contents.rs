@@ -7,7 +7,7 @@ use gpureel_format::event::{Call, Kernel, Memcpy, Memset, Role};
 use gpureel_format::fact::{Device, Ending, Library, Link, Mode};
 use gpureel_format::op::Free;
 use gpureel_format::{DeviceId, ProcessId, Time};
-use gpureel_probe::Session;
+use gpureel_session::Session;
 
 use crate::guest::{self, launch, launch_call, poll};
 use crate::harness::*;
@@ -100,7 +100,7 @@ fn short_lived_threads_share_a_ring_and_record_their_teardown() {
     struct CallsWhenDropped;
     impl Drop for CallsWhenDropped {
         fn drop(&mut self) {
-            gpureel_probe::hook(|session| poll(session, 1)).unwrap();
+            gpureel_session::hook(|session| poll(session, 1)).unwrap();
         }
     }
     thread_local!(static LOCAL: CallsWhenDropped = const { CallsWhenDropped });
@@ -200,7 +200,7 @@ fn a_gpu_has_one_id_whatever_each_process_calls_it() {
         for (id, uuid) in (0..).map(DeviceId).zip(uuids) {
             session.fact(Device { id, uuid: session.intern(uuid.as_bytes()), ..Device::default() });
         }
-        session.call(Call { start: gpureel_probe::now(), device: Some(DeviceId(0)), ..Call::default() });
+        session.call(Call { start: gpureel_session::now(), device: Some(DeviceId(0)), ..Call::default() });
     }
     let (reel, _) = record("trace", |session| {
         see(session, ["first", "second"]);

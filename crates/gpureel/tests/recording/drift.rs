@@ -1,9 +1,9 @@
 //! A GPU whose clock is wrong.
 
+use gpureel_analysis::Summary;
 use gpureel_format::event::{Call, Kernel, Memcpy, Role};
 use gpureel_format::{Reel, Time};
-use gpureel_probe::Session;
-use gpureel_timeline::Summary;
+use gpureel_session::Session;
 
 use crate::harness::*;
 

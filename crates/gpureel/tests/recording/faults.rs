@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use gpureel_format::fact::Ending;
-use gpureel_probe::{Session, hook, shield};
+use gpureel_session::{Session, hook, shield};
 use rustix::process::Signal;
 
 use crate::guest::{self, launch, launch_call, pause, poll};
@@ -135,7 +135,7 @@ fn a_full_disk_is_said_once_and_stops_only_the_recording() {
     let site = Site::new();
     std::os::unix::fs::symlink("/dev/full", site.path(FILE)).unwrap();
     let ended = run(&mut site.recording("capture --force --ring-size 4K", |session| {
-        while gpureel_probe::session().is_some() {
+        while gpureel_session::session().is_some() {
             poll(session, 1);
         }
         std::process::exit(7);
@@ -235,10 +235,10 @@ fn a_panic_stops_the_recording_and_not_the_program() {
     let (reel, ended) = record("trace", |session| {
         poll(session, 1);
         assert_eq!(hook(|_| (hook(|_| 1), shield(|_| 2), hook(|_| 3))), Some((None, Some(2), None)));
-        let before = gpureel_probe::now();
+        let before = gpureel_session::now();
         assert_eq!(hook(|_| panic!("the index is out of range")), None::<()>);
-        assert!(gpureel_probe::session().is_none() && gpureel_probe::attach().is_none());
-        assert!(shield(|_| ()).is_none() && gpureel_probe::now() >= before);
+        assert!(gpureel_session::session().is_none() && gpureel_session::attach().is_none());
+        assert!(shield(|_| ()).is_none() && gpureel_session::now() >= before);
         poll(session, 1);
         session.fail("a second failure");
     });

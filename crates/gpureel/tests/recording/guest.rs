@@ -6,7 +6,7 @@ use std::io::BufRead;
 use std::sync::Mutex;
 
 use gpureel_format::event::{Call, Kernel, Role};
-use gpureel_probe::{Session, now};
+use gpureel_session::{Session, now};
 
 const MARK: &str = "--guest";
 
@@ -38,7 +38,7 @@ extern "C" fn run_if_guest() {
 static HELD: Mutex<Vec<Kernel>> = Mutex::new(Vec::new());
 
 pub fn attach() -> &'static Session {
-    gpureel_probe::attach().expect("the guest is not being recorded")
+    gpureel_session::attach().expect("the guest is not being recorded")
 }
 
 /// Has held kernels delivered at each flush.

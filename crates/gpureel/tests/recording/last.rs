@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use gpureel_format::event::{Call, Kernel, Role};
 use gpureel_format::{Reel, Time};
-use gpureel_probe::Session;
+use gpureel_session::Session;
 use rustix::process::Signal;
 
 use crate::guest::{self, pause};

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use gpureel_format::op::Launch;
-use gpureel_probe::hook;
+use gpureel_session::hook;
 
 use crate::guest::{launch_call, poll};
 use crate::harness::*;

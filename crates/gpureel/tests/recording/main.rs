@@ -6,7 +6,7 @@ mod children;
 mod contents;
 mod drift;
 /// The injected library's own interposers. Defined here, they reach this binary's copy of the probe.
-#[path = "../../../inject/src/ending.rs"]
+#[path = "../../../recording/inject/src/ending.rs"]
 mod ending;
 mod faults;
 mod growing;

@@ -38,7 +38,7 @@ fn a_second_writer_on_one_output_is_refused() {
             second.expect_status(2).says_only(&["another gpureel is recording into it"]);
             assert!(!site.path("ran").exists());
             let mut export = site.gpureel(&format!("export --force -o {FILE}"));
-            let export = run(export.arg(gpureel_testbed::root().join("testdata/golden/v1.reel")));
+            let export = run(export.arg(gpureel_test_support::root().join("testdata/golden/v1.reel")));
             export.expect_status(2).says_only(&["another gpureel is recording into it"]);
 
             first.finish().expect_status(0);

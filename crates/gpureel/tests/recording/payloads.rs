@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use gpureel_format::op::{Download, Launch, LoadModule, Op, Upload};
 use gpureel_format::{BLOCK_BYTES, BlockRef, Class, Payload, ProcessId, Reel};
-use gpureel_probe::Session;
+use gpureel_session::Session;
 
 use crate::guest::poll;
 use crate::harness::*;

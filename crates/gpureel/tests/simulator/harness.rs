@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{fmt, fs};
 
-use gpureel_testbed::Stack;
+use gpureel_test_support::Stack;
 
 /// Far longer than any run here takes, even on a busy machine.
 const HANG_SECONDS: &str = "120";
@@ -59,7 +59,7 @@ impl Gpu {
         self.run(&self.stack.compile(include_str!("programs/hsa.hip"), self.architecture, &flags), &[case])
     }
 
-    /// Runs a case of `suite/workloads/cases.cu`.
+    /// Runs a case of `tests/gpu/workloads/cases.cu`.
     pub fn workload(self, case: &str) -> Run {
         self.run(&self.stack.workload("cases", self.architecture, &[]), &[case])
     }
@@ -88,7 +88,7 @@ pub fn gpureel(arguments: &str) -> Command {
         .args(arguments.split(' ').map(|it| it.replace('~', " ")))
         .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
         // A replay finds ROCm 6.3 there.
-        .env("CONDA_PREFIX", gpureel_testbed::conda_prefix());
+        .env("CONDA_PREFIX", gpureel_test_support::conda_prefix());
     command
 }
 

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use gpureel_amdgpu::decode;
-use gpureel_testbed::{EXAMPLES, disassemble_bare, root};
+use gpureel_amd_isa::decode;
+use gpureel_test_support::{EXAMPLES, disassemble_bare, root};
 
 use crate::harness::{Gpu, Run, gpureel};
 use crate::programs::SUMS;

@@ -1,6 +1,6 @@
 //! Whole programs give the results that they give on hardware.
 
-use gpureel_testbed::EXAMPLES;
+use gpureel_test_support::EXAMPLES;
 
 use crate::harness::Gpu;
 

@@ -1,6 +1,6 @@
 //! A lost wake-up shows only now and then.
 
-use gpureel_testbed::EXAMPLES;
+use gpureel_test_support::EXAMPLES;
 
 use crate::harness::Gpu;
 use crate::programs::{SUMS, check_example};

@@ -155,7 +155,7 @@ pub fn folder() -> TempDir {
     write("faster.reel", sample(2800).finish());
     write("empty.reel", Program::new().finish());
     fs::copy(
-        gpureel_testbed::root().join("testdata/h200/stream_order.reel"),
+        gpureel_test_support::root().join("testdata/h200/stream_order.reel"),
         folder.path().join("real.reel"),
     )
     .unwrap();

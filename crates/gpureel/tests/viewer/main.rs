@@ -10,7 +10,7 @@ const GPUREEL: &str = env!("CARGO_BIN_EXE_gpureel");
 
 #[test]
 fn the_page_passes_its_tests_in_chromium() {
-    let Some(front_end) = gpureel_testbed::front_end() else { return };
+    let Some(front_end) = gpureel_test_support::front_end() else { return };
     let (folder, mut npm) = (files::folder(), Command::new("npm"));
     npm.current_dir(front_end).arg("test").env("GPUREEL", GPUREEL).env("GPUREEL_FILES", folder.path());
     let output = npm.output().unwrap();

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpureel_amdgpu::ScalarOp::*;
-use gpureel_amdgpu::{Instruction, Place, Scalar, Undecodable};
+use gpureel_amd_isa::ScalarOp::*;
+use gpureel_amd_isa::{Instruction, Place, Scalar, Undecodable};
 
 use super::CodeObject;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpureel_amdgpu::{Architecture, Instruction, KernelDescriptor, Undecodable, decode};
+use gpureel_amd_isa::{Architecture, Instruction, KernelDescriptor, Undecodable, decode};
 use object::read::elf::ElfFile64;
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};

@@ -3,11 +3,11 @@
 //! They lie between [`Probes::enter`] and [`Probes::leave`], and may change `exec`, `scc` and `s0` to `s11`. A wave
 //! counts in registers, and adds to its launch's totals when it ends.
 
-use gpureel_amdgpu::ScalarOp::*;
-use gpureel_amdgpu::Value::{self, Aperture, Int, S, V};
-use gpureel_amdgpu::VectorOp::*;
-use gpureel_amdgpu::sgpr::EXEC;
-use gpureel_amdgpu::{Access, Architecture, Assembler, Holds, Operand, Place, Space, State, Write};
+use gpureel_amd_isa::ScalarOp::*;
+use gpureel_amd_isa::Value::{self, Aperture, Int, S, V};
+use gpureel_amd_isa::VectorOp::*;
+use gpureel_amd_isa::sgpr::EXEC;
+use gpureel_amd_isa::{Access, Architecture, Assembler, Holds, Operand, Place, Space, State, Write};
 
 use crate::log::{ENTRIES_AT, Kind, SLOT_BYTES, TOTALS_AT, head, total};
 
@@ -196,7 +196,7 @@ impl Probes {
         self.code.land(none);
     }
 
-    fn retain(&mut self, op: gpureel_amdgpu::VectorOp, holds: Holds, sources: [Value; 2]) {
+    fn retain(&mut self, op: gpureel_amd_isa::VectorOp, holds: Holds, sources: [Value; 2]) {
         self.code.compare(op, holds, MASK, sources);
         self.code.scalar(s_and_b64, EXEC, &[S(EXEC), S(MASK)]);
     }

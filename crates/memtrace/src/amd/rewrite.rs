@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use gpureel_amdgpu::ScalarOp::{self, *};
-use gpureel_amdgpu::Value::{Int, S};
-use gpureel_amdgpu::{Access, Action, Instruction, Place, Scalar, Space, Undecodable};
+use gpureel_amd_isa::ScalarOp::{self, *};
+use gpureel_amd_isa::Value::{Int, S};
+use gpureel_amd_isa::{Access, Action, Instruction, Place, Scalar, Space, Undecodable};
 
 use super::Addresses;
 use super::flow::{Flow, Line};

@@ -1,11 +1,11 @@
 //! How an instrumented kernel starts. Its descriptor asks for more registers and more of the launch's state than the
 //! original does, and its first instructions put things as the original expects them.
 
-use gpureel_amdgpu::ScalarOp::*;
-use gpureel_amdgpu::Value::{Int, S, V};
-use gpureel_amdgpu::VectorOp::*;
-use gpureel_amdgpu::sgpr::EXEC;
-use gpureel_amdgpu::{Architecture, KernelDescriptor, SystemSgpr, UserSgpr};
+use gpureel_amd_isa::ScalarOp::*;
+use gpureel_amd_isa::Value::{Int, S, V};
+use gpureel_amd_isa::VectorOp::*;
+use gpureel_amd_isa::sgpr::EXEC;
+use gpureel_amd_isa::{Architecture, KernelDescriptor, SystemSgpr, UserSgpr};
 
 use super::object::ENTRY_OFFSET;
 use super::probes::{Probes, VECTOR_REGISTERS, lane};

@@ -1,7 +1,7 @@
 //! Gives each event its row and its label.
 
+use gpureel_analysis::model::Node;
 use gpureel_format::{Reel, StackId, Text, Time};
-use gpureel_timeline::model::Node;
 
 use super::names::Title;
 use super::{Id, Index, Kind, Link, Names, Place, Row, Track};

@@ -10,10 +10,10 @@ mod row;
 mod scribe;
 
 use foldhash::HashMap;
+use gpureel_analysis::Summary;
+use gpureel_analysis::model::Selection;
 use gpureel_format::event::{Counter, Event};
 use gpureel_format::{Class, DeviceId, ProcessId, Reel, Result, Select, Text};
-use gpureel_timeline::Summary;
-use gpureel_timeline::model::Selection;
 use serde::Serialize;
 
 use self::builder::Entry;

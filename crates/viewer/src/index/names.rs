@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use gpureel_analysis::{Direction, names};
 use gpureel_format::event::{Memcpy, Memory, Role};
 use gpureel_format::{Reel, Text};
-use gpureel_timeline::{Direction, names};
 use serde::Serialize;
 
 use super::Id;

@@ -1,8 +1,8 @@
 //! Where work came from: its stack and its ranges, each combination kept once.
 
 use foldhash::HashMap;
+use gpureel_analysis::model::Work;
 use gpureel_format::{StackId, Text};
-use gpureel_timeline::model::Work;
 
 /// Ranges that are named after their step make new combinations without end. Past this many, the ranges of new
 /// ones are left out.

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{Scope, ScopedJoinHandle};
 
+use gpureel_analysis::model::{Issue, Observer, Purpose, Wait, Work};
+use gpureel_analysis::{Ledger, Predecessors};
 use gpureel_format::event::{Call, Counter, Event, Range, Role};
 use gpureel_format::{DeviceId, ProcessId, Reel, Result, Text, Time};
-use gpureel_timeline::model::{Issue, Observer, Purpose, Wait, Work};
-use gpureel_timeline::{Ledger, Predecessors};
 
 use super::builder::{Builder, Entry};
 use super::names::Title;

@@ -1,9 +1,9 @@
 //! Everything about an event, for which its chunk of the file is read again.
 
 use foldhash::{HashMap, HashSet};
+use gpureel_analysis::{Detail, Entry, FrameInfo, Labels, PendingArguments};
 use gpureel_format::event::{Call, Counter, Event};
 use gpureel_format::{Class, ProcessId, Result, Select, StackId, Text, Time};
-use gpureel_timeline::{Detail, Entry, FrameInfo, Labels, PendingArguments};
 use serde::Serialize;
 
 use super::Hit;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufWriter, Write};
 
-use gpureel_timeline::model::Edge;
-use gpureel_timeline::{Dependencies, NodeInfo, names};
+use gpureel_analysis::model::Edge;
+use gpureel_analysis::{Dependencies, NodeInfo, names};
 
 use crate::{caveats, page, terminal, units};
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_timeline::{Alignment, Dependencies};
+use gpureel_analysis::{Alignment, Dependencies};
 
 use super::scope::{self, Part};
 use crate::page::{self, Fit, Layout, Page, WithFiles};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
+use gpureel_analysis::{Diff, Summary};
 use gpureel_format::fact::{End, Ending};
-use gpureel_timeline::{Diff, Summary};
 
 use crate::units::{count, counted};
 use crate::verbs::job_files::{self, JobFiles};

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use gpureel_timeline::{Change, Diff, Gate, Iterations, Trend, names};
+use gpureel_analysis::{Change, Diff, Gate, Iterations, Trend, names};
 use serde::Serialize;
 
 use self::gate::Run;

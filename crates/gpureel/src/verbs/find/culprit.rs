@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use gpureel_analysis::{FrameInfo, Labels, names};
 use gpureel_format::event::{Call, Event, RangeKind};
 use gpureel_format::{Class, Dim3, ProcessId, Reel, Select};
 use gpureel_replay::{Argument, Element, Near, Outline, Plan};
-use gpureel_timeline::{FrameInfo, Labels, names};
 use serde::Serialize;
 
 use crate::recording::shell_word;

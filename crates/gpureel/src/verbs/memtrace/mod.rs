@@ -8,12 +8,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use gpureel_analysis::Labels;
 use gpureel_format::fact::Vendor;
 use gpureel_format::{Class, Reel, Text};
 use gpureel_memtrace::log::Region;
 use gpureel_memtrace::{Place, Report};
 use gpureel_replay::{Launches, Options, Part, Plan, Verdict};
-use gpureel_timeline::Labels;
 use serde::Serialize;
 
 use super::view::conditions::launches;

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::Path;
 
+use gpureel_analysis::names;
 use gpureel_memtrace::{Counts, KernelReport, Report, Site};
 use gpureel_replay::Verdict;
-use gpureel_timeline::names;
 
 use super::Answer;
 use crate::page::{Fit, Page};

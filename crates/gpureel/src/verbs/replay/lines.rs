@@ -1,8 +1,8 @@
 //! A replay's report, for people.
 
+use gpureel_analysis::Labels;
 use gpureel_format::Reel;
 use gpureel_replay::{Difference, LargestError, Part, Plan, Recorded, Report, Verdict};
-use gpureel_timeline::Labels;
 
 use crate::units::{self, counted};
 

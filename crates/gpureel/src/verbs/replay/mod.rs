@@ -148,7 +148,7 @@ fn combined(reports: &[Report]) -> Option<Report> {
 
 fn replay(args: &Args) -> anyhow::Result<(Vec<Report>, Vec<String>)> {
     super::scope::ensure_one(&args.file)?;
-    let reel = gpureel_interop::import::open(&args.file)?.reel;
+    let reel = gpureel_formats::import::open(&args.file)?.reel;
     let plans = worker::plans(&reel, args.pid)?;
     let is_part = args.launch.is_some() || args.from.or(args.to).is_some() || args.stream.is_some();
     if is_part || args.step || args.record.is_some() || !args.swap.is_empty() {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use gpureel_analysis::Coverage;
 use gpureel_format::Reel;
 use gpureel_output::{OutputFile, Request};
-use gpureel_timeline::Coverage;
 
 use crate::recording::naming;
 use crate::terminal::say;

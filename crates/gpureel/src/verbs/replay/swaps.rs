@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, bail};
+use gpureel_analysis::Labels;
 use gpureel_format::Reel;
 use gpureel_format::op::Op;
 use gpureel_replay::{Plan, Swap};
-use gpureel_timeline::Labels;
 
 const NAMES_SHOWN: usize = 5;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use gpureel_timeline::Summary;
+use gpureel_analysis::Summary;
 use serde_json::{Value, to_value};
 
 use super::By;

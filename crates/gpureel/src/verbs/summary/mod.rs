@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use gpureel_timeline::{Alignment, Summary};
+use gpureel_analysis::{Alignment, Summary};
 
 pub use self::tables::counters;
 use super::scope::{self, Part};

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use gpureel_timeline::Summary;
-use gpureel_timeline::model::MAX_RANGE_DEPTH;
+use gpureel_analysis::Summary;
+use gpureel_analysis::model::MAX_RANGE_DEPTH;
 
 use super::By;
 use crate::page::{self, Page};

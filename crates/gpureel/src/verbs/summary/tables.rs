@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpureel_timeline::{Activity, CounterRow, Summary, Timing, Traffic};
+use gpureel_analysis::{Activity, CounterRow, Summary, Timing, Traffic};
 
 use super::By;
 use crate::page::{self, Fit, Page};

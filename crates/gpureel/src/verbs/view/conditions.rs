@@ -2,8 +2,8 @@
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gpureel_analysis::{Filter, Kind};
 use gpureel_format::Time;
-use gpureel_timeline::{Filter, Kind};
 
 #[derive(clap::Args)]
 pub struct Conditions {

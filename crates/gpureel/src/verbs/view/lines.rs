@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use gpureel_analysis::{CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, Place, names};
 use gpureel_format::{Dim3, Reel};
-use gpureel_timeline::{CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, Place, names};
 
 use crate::{terminal, units};
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use gpureel_timeline::{Coverage, Entry, Labels, PendingArguments};
+use gpureel_analysis::{Coverage, Entry, Labels, PendingArguments};
 use serde::Serialize;
 
 use self::conditions::Conditions;

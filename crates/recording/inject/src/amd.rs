@@ -1,0 +1,104 @@
+//! The symbols through which ROCm and the programs that use it reach our hooks.
+
+use std::arch::naked_asm;
+use std::env;
+use std::ffi::{c_int, c_ulong, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use gpureel_rocm::hooks;
+use gpureel_session::environment;
+
+const TOOLS: &str = "HSA_TOOLS_LIB";
+
+macro_rules! export {
+    ($($place:literal $symbol:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $symbol() {
+            naked_asm!("mov eax, {}", "movd xmm2, eax", "jmp {}", const $place, sym hooks::enter)
+        }
+    )*};
+}
+
+gpureel_rocm::with_hip_symbols!(export);
+
+macro_rules! export_roctx {
+    ($($symbol:ident $function:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $symbol() {
+            naked_asm!("jmp {}", sym hooks::roctx::$function)
+        }
+    )*};
+}
+
+export_roctx!(roctxRangePushA push roctxRangePop pop roctxRangeStartA begin roctxRangeStop end roctxMarkA mark);
+
+/// Jumps to the function that [`hooks::choose_dlsym`] gives, with the arguments and the return address as they were.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn dlsym() {
+    naked_asm!("jmp {}", sym our_dlsym)
+}
+
+/// In a library that was loaded late, the name `dlsym` means the C library's.
+#[unsafe(naked)]
+unsafe extern "C" fn our_dlsym() {
+    naked_asm!("push rdi", "push rsi", "push rax", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax", sym hooks::choose_dlsym)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    if NEXT.load(Ordering::Relaxed) == 0 {
+        NEXT.store(hooks::symbol_after_ours(c"ioctl").unwrap_or(0), Ordering::Relaxed);
+    }
+    type Ioctl = unsafe extern "C" fn(c_int, c_ulong, *mut c_void) -> c_int;
+    // SAFETY: the C library has `ioctl`, and these are its caller's arguments.
+    hooks::ioctl(request, || unsafe {
+        std::mem::transmute::<usize, Ioctl>(NEXT.load(Ordering::Relaxed))(file, request, argument)
+    })
+}
+
+/// The entry point that `hsa_init` calls in each tool.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {
+    // SAFETY: HSA passes its tables.
+    unsafe { hooks::on_load(tables) };
+    // The tool that this copy stands in for sees HIP's calls without being preloaded.
+    if gpureel_session::stands_in_for() == Some("rtg_tracer")
+        && !env::var("LD_PRELOAD").is_ok_and(|it| it.contains("rtg_tracer"))
+    {
+        hooks::rebind_hip();
+    }
+    if gpureel_session::session().is_some_and(|session| session.is_resident()) {
+        rebind();
+    }
+    true
+}
+
+/// Brings a running program's calls to HIP to us.
+pub fn rebind() {
+    hooks::resident::rebind(our_dlsym as *const () as usize);
+}
+
+/// Whether a variable names this library.
+pub fn is_named_in(variable: &str, library: &Path) -> bool {
+    let name = library.file_name().map_or(&b"/"[..], OsStrExt::as_bytes);
+    env::var_os(variable).is_some_and(|it| it.as_bytes().windows(name.len()).any(|it| it == name))
+}
+
+/// Has HSA load this library when it starts.
+pub fn become_tool(library: &Path) {
+    if !is_named_in(TOOLS, library) {
+        let mut tools = env::var_os(TOOLS)
+            .filter(|it| !it.is_empty())
+            .map_or_else(Default::default, |it| [it, "".into()].join(" ".as_ref()));
+        tools.push(library);
+        environment::set(TOOLS, tools);
+        // From ROCm 6.1, HSA otherwise passes over its tools when a newer kind of profiler is present.
+        environment::set("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    }
+}

@@ -1,0 +1,142 @@
+//! The waves that share an LDS and meet at barriers, and the loop that executes their instructions.
+
+use gpureel_amd_isa::{Action, Instruction, Space};
+
+use crate::access::{self, Global, Lds};
+use crate::code::Code;
+use crate::global_sync::{Barriers, Ticket};
+use crate::launch::Launch;
+use crate::scalar::{self, Flow};
+use crate::wave::Wave;
+use crate::{Stop, vector};
+
+/// How many jumps a wave takes before it lets the others run: it may be spinning until one of them writes.
+const JUMPS_PER_TURN: u32 = 512;
+
+/// What all the waves of a dispatch share.
+pub struct Machine<'a> {
+    pub code: &'a mut Code,
+    pub barriers: &'a mut Barriers,
+    pub global: Global<'a>,
+    pub lane_instructions: u64,
+}
+
+/// How a turn ended, from the least progress to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    /// Every wave that could run asked to sleep.
+    Slept,
+    /// A wave used up its jumps.
+    Ran,
+    /// Every wave has ended.
+    Ended,
+}
+
+pub struct Workgroup {
+    /// The waves that have not ended.
+    members: Vec<Member>,
+    lds: Lds,
+}
+
+struct Member {
+    wave: Wave,
+    at_barrier: bool,
+    /// Set while it waits for other workgroups.
+    ticket: Option<Ticket>,
+    /// The count runs on across barriers, since a loop that spins may have one in it.
+    jumps: u32,
+}
+
+impl Workgroup {
+    /// Starts the workgroup at `position`, in the registers of `spare` waves while there are any.
+    pub fn new(launch: &Launch<'_>, position: [u32; 3], spare: &mut Vec<Wave>) -> Self {
+        let member = |index| {
+            let mut wave = spare.pop().unwrap_or_else(Wave::new);
+            launch.start(&mut wave, position, index);
+            Member { wave, at_barrier: false, ticket: None, jumps: 0 }
+        };
+        Self { members: (0..launch.waves_at(position)).map(member).collect(), lds: launch.lds() }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// Runs the waves from barrier to barrier, until they have all ended or one gives way.
+    pub fn take_turn(&mut self, machine: &mut Machine<'_>, spare: &mut Vec<Wave>) -> Result<Progress, Stop> {
+        while !self.has_ended() {
+            let mut gave_way = None;
+            let mut index = 0;
+            while let Some(member) = self.members.get_mut(index) {
+                let flow =
+                    if member.at_barrier { Flow::Barrier } else { member.run(&mut self.lds, machine)? };
+                match flow {
+                    Flow::End => {
+                        spare.push(self.members.remove(index).wave);
+                        continue;
+                    }
+                    Flow::Barrier => member.at_barrier = true,
+                    Flow::Sleep => gave_way = gave_way.max(Some(Progress::Slept)),
+                    Flow::Next | Flow::Jump => gave_way = Some(Progress::Ran),
+                }
+                index += 1;
+            }
+            if let Some(progress) = gave_way {
+                return Ok(progress);
+            }
+            self.members.iter_mut().for_each(|member| member.at_barrier = false);
+        }
+        Ok(Progress::Ended)
+    }
+}
+
+impl Member {
+    /// Executes instructions until the wave cannot or should not go on, and returns the last one's flow.
+    fn run(&mut self, lds: &mut Lds, machine: &mut Machine<'_>) -> Result<Flow, Stop> {
+        self.ticket.take_if(|&mut it| !machine.barriers.holds(it));
+        if self.ticket.is_some() {
+            return Ok(Flow::Sleep);
+        }
+        let wave = &mut self.wave;
+        loop {
+            let mut flow = Flow::Next;
+            let block = machine.code.block(wave.pc, &mut machine.global)?;
+            machine.global.watcher.inspect(|it| it.instructions(block.len()));
+            for (instruction, bytes) in block {
+                let pc = wave.pc;
+                wave.pc = pc.wrapping_add((*bytes).into());
+                if has_lanes(instruction) {
+                    machine.lane_instructions += u64::from(wave.exec().count_ones());
+                }
+                match instruction {
+                    Instruction::Scalar(it) => scalar::execute(it, wave, &machine.global).map(|it| flow = it),
+                    Instruction::Vector(it) => vector::execute(it, wave),
+                    Instruction::Access(it) if matches!(it.action, Action::GlobalSync { .. }) => {
+                        (self.ticket, flow) = (machine.barriers.execute(it, wave), Flow::Sleep);
+                        Ok(())
+                    }
+                    Instruction::Access(it) => access::execute(it, wave, lds, &mut machine.global),
+                    Instruction::Image(it) => access::image::execute(it, wave, &mut machine.global),
+                }
+                .map_err(|exception| exception.at(pc, instruction))?;
+            }
+            match flow {
+                Flow::Next => {}
+                Flow::Jump if self.jumps < JUMPS_PER_TURN => self.jumps += 1,
+                Flow::Barrier => return Ok(flow),
+                Flow::Jump | Flow::Sleep | Flow::End => {
+                    self.jumps = 0;
+                    return Ok(flow);
+                }
+            }
+        }
+    }
+}
+
+fn has_lanes(instruction: &Instruction) -> bool {
+    match instruction {
+        Instruction::Scalar(_) => false,
+        Instruction::Vector(_) | Instruction::Image(_) => true,
+        Instruction::Access(it) => !matches!(it.space, Space::Scalar | Space::ScalarBuffer),
+    }
+}

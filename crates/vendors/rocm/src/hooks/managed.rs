@@ -1,0 +1,132 @@
+//! `__managed__` variables.
+//!
+//! HIP allocates managed memory for each, with no call of the program's, and puts its address in a pointer that the code
+//! object has under the variable's name. A capture has that memory as it has any other, and the write to that pointer.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gpureel_capture::{Outcome, Raw, lock};
+use gpureel_format::Payload;
+use gpureel_format::event::{Call, Memory};
+use gpureel_format::op::Write;
+
+use super::Tracer;
+use crate::api::output;
+
+#[derive(Default)]
+pub struct Managed {
+    pointers: Mutex<Vec<Pointer>>,
+    /// Spares the launches of other programs the lock.
+    any_unread: AtomicBool,
+    /// The memory of each variable that has any.
+    memory: Mutex<Vec<Range<u64>>>,
+}
+
+struct Pointer {
+    executable: Raw,
+    address: u64,
+    /// The size of the variable.
+    bytes: u64,
+    /// 0 until HIP is seen to have set it.
+    value: u64,
+    /// The module that HIP has loaded at the program's word, or 0.
+    module: Raw,
+}
+
+impl Managed {
+    /// An executable has been frozen, which has a pointer here to a variable of this size.
+    pub fn add(&self, executable: Raw, address: u64, bytes: u64) {
+        let mut pointers = lock(&self.pointers);
+        pointers.push(Pointer { executable, address, bytes, value: 0, module: 0 });
+        self.any_unread.store(true, Ordering::Release);
+    }
+}
+
+impl Tracer {
+    /// Follows the call with which a program's start-up code has told HIP of a variable. Newer releases allocate later.
+    ///
+    /// # Safety
+    /// The call has just returned.
+    pub(super) unsafe fn variable_registered(&self, pointer: *const u64, bytes: u64, event: &mut Call) {
+        // SAFETY: it is the program's own pointer to the variable.
+        if let Some(&address @ 1..) = unsafe { pointer.as_ref() } {
+            (event.address, event.bytes, event.memory) = (address, bytes, Memory::Managed);
+            self.follow_variable(address..address + bytes);
+        }
+    }
+
+    /// Gives whether it is new.
+    fn follow_variable(&self, range: Range<u64>) -> bool {
+        let is_new = self.tracker.runtime.start_of(range.start).is_none() && !range.is_empty();
+        if is_new {
+            self.tracker.runtime.add_memory(range.clone(), Memory::Managed, None);
+            self.tracker.pin_for_all_kernels(range.clone());
+            let mut all = lock(&self.managed.memory);
+            all.retain(|it| it.start != range.start);
+            all.push(range);
+        }
+        is_new
+    }
+
+    fn let_go(&self, range: &Range<u64>) {
+        self.tracker.runtime.forget_memory(range.start);
+        self.tracker.unpin_within(range);
+    }
+
+    /// A reset may free the variables' memory, which must not be read after that.
+    pub(super) fn variables_before_reset(&self) {
+        let all = lock(&self.managed.memory).clone();
+        all.iter().for_each(|range| self.let_go(range));
+    }
+
+    /// Follows again those that it has left. ROCm 5's HIP forgets them without freeing them.
+    pub(super) fn variables_after_reset(&self) {
+        let (all, runtime) = (std::mem::take(&mut *lock(&self.managed.memory)), &self.tracker.runtime);
+        // SAFETY: the outputs are locals, and any address may be asked about.
+        let is_hips =
+            |at| runtime.ask(|hip| output(|it| unsafe { hip.hipMemGetAddressRange(it, &mut 0, at) })).is_ok();
+        let exists = |it: &Range<u64>| {
+            is_hips(it.start) || runtime.hsa().and_then(|hsa| hsa.owner_of(it.start)).is_some()
+        };
+        all.into_iter().filter(exists).for_each(|range| _ = self.follow_variable(range));
+    }
+
+    /// Records the pointers that HIP has set: an executable's, as one of its kernels is dispatched, or all, as a `module`
+    /// has been loaded. It makes no call to HIP.
+    #[inline]
+    pub(super) fn read_pointers(&self, executable: Option<Raw>, module: Raw) -> Outcome {
+        if !self.managed.any_unread.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let mut pointers = lock(&self.managed.pointers);
+        for it in pointers
+            .iter_mut()
+            .filter(|it| it.value == 0 && executable.is_none_or(|only| only == it.executable))
+        {
+            let mut word = [0; 8];
+            // SAFETY: the executable has not ended, since that would have taken the pointer off the list.
+            unsafe { self.tracker.runtime.read_memory(it.address, &mut word) }?;
+            it.value = u64::from_le_bytes(word);
+            if it.value != 0 {
+                it.module = if self.follow_variable(it.value..it.value + it.bytes) { module } else { 0 };
+                let (order, data) = (self.session.next_order(), Payload::Inline(&word));
+                self.session.op(Write { order, address: it.address, data, omitted: 0 });
+            }
+        }
+        self.managed.any_unread.store(pointers.iter().any(|it| it.value == 0), Ordering::Release);
+        Ok(())
+    }
+
+    /// Forgets the variables of a module that is about to be unloaded, or of an executable that is about to end.
+    pub(super) fn variables_ending(&self, module_or_executable: Raw) {
+        let is_gone = |it: &mut Pointer| {
+            module_or_executable != 0 && [it.module, it.executable].contains(&module_or_executable)
+        };
+        let gone = Vec::from_iter(lock(&self.managed.pointers).extract_if(.., is_gone));
+        let is_theirs = |range: &mut Range<u64>| gone.iter().any(|it| it.value == range.start);
+        let memory = Vec::from_iter(lock(&self.managed.memory).extract_if(.., is_theirs));
+        memory.iter().for_each(|range| self.let_go(range));
+    }
+}

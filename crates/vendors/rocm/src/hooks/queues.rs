@@ -1,0 +1,351 @@
+//! The packets that are put in a GPU's queues. This is the launch path.
+
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+
+use arrayvec::ArrayVec;
+use gpureel_capture::{KernelStep, Obstacle, Outcome, Reach, Running, Stream, lock};
+use gpureel_format::event::{Barrier, Call, Kernel, Role};
+use gpureel_format::op::Launch;
+use gpureel_format::{DeviceId, Dim3, Text, Time};
+use gpureel_memtrace::log;
+use smallvec::SmallVec;
+
+use super::Tracer;
+use super::calls::with_current;
+use super::code::{self, RUNTIME_KERNEL};
+use super::completions::{Submitted, Work};
+use super::owners::Owners;
+use super::transfers::Transfer;
+use crate::api::Raw;
+
+/// Arguments up to this size are kept without allocating.
+const USUAL_ARGUMENT_BYTES: usize = 4096;
+
+/// Types of packet. AMD's own has a format too, of which one waits for a signal to reach a value.
+const VENDOR: u8 = 0;
+const DISPATCH: u8 = 2;
+const BARRIER_AND: u8 = 3;
+const BARRIER_OR: u8 = 5;
+const VENDOR_BARRIER: u8 = 2;
+
+/// An AQL packet, with a dispatch's names for its fields. Every type has its signal last.
+#[repr(C, align(64))]
+#[derive(Clone, Copy)]
+pub struct Packet {
+    header: u16,
+    setup: u16,
+    workgroup: [u16; 4],
+    grid: Dim3,
+    private_bytes: u32,
+    group_bytes: u32,
+    kernel: u64,
+    arguments: *const u8,
+    reserved: u64,
+    signal: Raw,
+}
+
+/// One of the runtime's queues, which several streams may share.
+pub struct Queue {
+    pub agent: Raw,
+    pub device: DeviceId,
+    /// HIP puts no kernel of the program's in such a queue but for cooperative launches.
+    pub is_cooperative: bool,
+    /// What events call it, when no stream is known.
+    pub number: OnceLock<u64>,
+    pub owners: &'static Owners,
+}
+
+/// Where some work comes from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub device: DeviceId,
+    pub stream: u64,
+    pub call: u64,
+    pub enqueued: Time,
+}
+
+/// The last of the program's kernels that a call has dispatched, kept until the call returns.
+#[derive(Default)]
+pub struct Dispatched {
+    /// How many there have been.
+    pub count: u32,
+    pub device: DeviceId,
+    pub name: Text,
+    kernel: Option<Arc<code::Kernel>>,
+    threads: Dim3,
+    block: Dim3,
+    shared_bytes: u32,
+    is_cooperative: bool,
+    arguments: SmallVec<[u8; USUAL_ARGUMENT_BYTES]>,
+    /// In a capture: each kernel of a graph, what the launch can reach of the host's memory, and why it cannot be replayed.
+    pub in_graph: Vec<KernelStep>,
+    pub running: Running,
+    pub obstacle: Option<Obstacle>,
+}
+
+impl Dispatched {
+    fn grid(&self) -> Dim3 {
+        [0, 1, 2].map(|axis| self.threads[axis].div_ceil(self.block[axis]))
+    }
+
+    /// The word 1 if it is cooperative, or else its size in threads if that is not whole blocks.
+    fn attributes(&self) -> ArrayVec<u8, 12> {
+        if self.is_cooperative {
+            return 1u32.to_le_bytes().into_iter().collect();
+        }
+        let is_ragged = (0..3).any(|axis| !self.threads[axis].is_multiple_of(self.block[axis]));
+        self.threads.into_iter().filter(|_| is_ragged).flat_map(u32::to_le_bytes).collect()
+    }
+}
+
+/// HSA's callback for the packets of one queue.
+///
+/// # Safety
+/// These are HSA's arguments, and `queue` is a [`Queue`].
+pub unsafe extern "C" fn intercept(
+    packets: *const Packet,
+    count: u64,
+    first_place: u64,
+    queue: *mut c_void,
+    write: unsafe extern "C" fn(*const Packet, u64),
+) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let queue = &*queue.cast::<Queue>();
+        for index in 0..count {
+            let mut packet = packets.add(index as usize).read_unaligned();
+            queue.owners.show(first_place + index, |tracer| tracer.follow(queue, &mut packet));
+            write(&packet, 1);
+        }
+    }
+}
+
+impl Tracer {
+    /// Ties work to the call in progress. `queue` stands in for its stream, if that is not known.
+    pub(super) fn origin(&self, device: DeviceId, queue: u64, role: Role, kernel: Text) -> Origin {
+        let origin = Origin { device, stream: queue, call: 0, enqueued: gpureel_session::now() };
+        match with_current(|current| current.map(|it| (it.stream, it.id))) {
+            Some((0, call)) => Origin { call, ..origin },
+            Some((stream, call)) => Origin { stream, call, ..origin },
+            None => self.with_own_call(origin, role, kernel),
+        }
+    }
+
+    /// Gives work that no call to HIP accounts for a call of its own.
+    fn with_own_call(&self, origin: Origin, role: Role, kernel: Text) -> Origin {
+        static NAMES: OnceLock<[Text; 3]> = OnceLock::new();
+        let names = || {
+            ["submit_dispatch", "submit_copy", "submit_packet"].map(|it| self.session.intern(it.as_bytes()))
+        };
+        let name = NAMES.get_or_init(names)
+            [[Role::Launch, Role::Copy].iter().position(|&it| it == role).unwrap_or(2)];
+        let (id, launches) = (self.next_call(), u32::from(role == Role::Launch));
+        self.tracker.note_inner_call(id);
+        let launch = if launches > 0 { self.session.next_launches(launches) } else { 0 };
+        let Origin { device, stream, enqueued: start, .. } = origin;
+        self.session.call(Call {
+            start,
+            id,
+            name,
+            role,
+            launch,
+            launches,
+            kernel,
+            device: Some(device),
+            stream,
+            ..Call::default()
+        });
+        if role != Role::Other {
+            self.session
+                .obstacle("work was submitted outside any call to HIP, as AMD_DIRECT_DISPATCH=0 has it done");
+        }
+        Origin { call: id, ..origin }
+    }
+
+    /// # Safety
+    /// The packet is about to be submitted.
+    unsafe fn follow(&self, queue: &Queue, packet: &mut Packet) {
+        let Some(hsa) = self.tracker.runtime.hsa() else { return };
+        let origin = |role, kernel| {
+            let has_stream = with_current(|current| current.is_some_and(|it| it.stream != 0));
+            let number = if has_stream {
+                0
+            } else {
+                *queue.number.get_or_init(|| self.tracker.runtime.new_stream_number())
+            };
+            self.origin(queue.device, number, role, kernel)
+        };
+        let barrier = |packet: &Packet, signals: usize| {
+            // SAFETY: a packet is eight words, of which a barrier's signals follow the first.
+            let words = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*packet) };
+            let (Origin { device, stream, call, enqueued }, awaited) =
+                (origin(Role::Other, Text::NONE), words[1..=signals].iter());
+            let signals = awaited.filter(|&&signal| signal != 0).count() as u32;
+            Work::Barrier(Barrier { device, stream, call, enqueued, signals, ..Barrier::default() })
+        };
+        let work = match (packet.header as u8, packet.setup as u8) {
+            // SAFETY: as the caller promises.
+            (DISPATCH, _) => unsafe { self.dispatch(queue, packet, origin) },
+            (BARRIER_AND | BARRIER_OR, _) => barrier(packet, 5),
+            (VENDOR, VENDOR_BARRIER) => barrier(packet, 1),
+            _ => return,
+        };
+        if self.session.settings().host_only || self.session.passes_over(work.call()) {
+            return;
+        }
+
+        // SAFETY: the packet is about to use this signal.
+        let borrowed_at =
+            (packet.signal != 0).then(|| unsafe { hsa.hsa_signal_load_scacquire(packet.signal) });
+        if borrowed_at.is_none() {
+            let Some(signal) = self.completions.signal(hsa) else {
+                return self.session.lost("HSA had no signal to time it with", 1);
+            };
+            packet.signal = signal;
+        }
+        self.completions.expect(Submitted {
+            work,
+            agent: Some(queue.agent),
+            signal: packet.signal,
+            borrowed_at,
+        });
+    }
+
+    /// # Safety
+    /// The packet is a dispatch that is about to be submitted.
+    unsafe fn dispatch(
+        &self,
+        queue: &Queue,
+        packet: &mut Packet,
+        origin: impl Fn(Role, Text) -> Origin,
+    ) -> Work {
+        let kernel = self.kernel_at(packet.kernel);
+        let (name, description) = kernel.as_ref().map(|it| (self.name_of(it), &it.description)).unzip();
+        let (name, own) =
+            (name.unwrap_or_default(), description.and_then(|it| it.name.strip_prefix(RUNTIME_KERNEL)));
+        let origin = match own {
+            Some(own) if own.starts_with("copy") => {
+                return Transfer::part(None).copy(origin(Role::Copy, Text::NONE));
+            }
+            Some(own) if own.starts_with("fill") => {
+                return Transfer::part(None).fill(origin(Role::Fill, Text::NONE));
+            }
+            // The runtime's other kernels, such as the one that sets up a heap, take no launch number.
+            Some(_) => self.with_own_call(origin(Role::Other, name), Role::Other, name),
+            None => origin(Role::Launch, name),
+        };
+
+        let block = [0, 1, 2].map(|axis| u32::from(packet.workgroup[axis]).max(1));
+        let (registers, static_shared_bytes) =
+            description.map_or((0, 0), |it| (it.registers, it.static_shared_bytes));
+        let shared_bytes = packet.group_bytes.saturating_sub(static_shared_bytes);
+        let (node, made_by) = with_current(|current| {
+            let Some(current) = current.filter(|_| own.is_none()) else { return (0, 0) };
+            let mut guard = lock(&current.dispatched);
+            let last = &mut *guard;
+            last.count += 1;
+            (last.device, last.name, last.threads, last.block, last.shared_bytes) =
+                (origin.device, name, packet.grid, block, shared_bytes);
+            last.is_cooperative = queue.is_cooperative;
+            last.kernel = kernel.clone().filter(|_| self.session.wants_ops());
+            if self.session.wants_ops() {
+                // SAFETY: as the caller promises.
+                let obstacle = unsafe { self.capture_packet(packet, last, current.role) }.err();
+                let name = description.map_or("a kernel", |it| &it.name);
+                last.obstacle = last.obstacle.take().or(obstacle.map(|it| it.following(name)));
+            }
+            // Branches may be dispatched in another order than they are listed in.
+            let origins = current.origins.as_deref().unwrap_or_default();
+            let found =
+                origins.get(last.count as usize - 1).into_iter().chain(origins).find(|it| it.0 == name);
+            if current.role == Role::GraphLaunch { (last.count, found.map_or(0, |it| it.1)) } else { (0, 0) }
+        });
+        let Origin { device, stream, call, enqueued } = origin;
+        if self.memtrace.is_some() && own.is_none() {
+            // A call takes its launches' numbers as it returns.
+            let count = with_current(|current| current.map_or(0, |it| lock(&it.dispatched).count));
+            let (pid, number) = (std::process::id(), self.session.launches_so_far() + u64::from(count));
+            let (call, threads) = ((call, count.saturating_sub(1)), packet.grid);
+            let launch = log::Launch { pid, call, number, threads, block, ..log::Launch::default() };
+            if let Some((descriptor, slot)) = self.instrumented(kernel.as_deref(), packet.kernel, launch) {
+                (packet.kernel, packet.reserved) = (descriptor, slot.into());
+            }
+        }
+        Work::Kernel(Kernel {
+            name,
+            grid: [0, 1, 2].map(|axis| packet.grid[axis].div_ceil(block[axis])),
+            block,
+            registers,
+            static_shared_bytes,
+            dynamic_shared_bytes: shared_bytes,
+            local_bytes: packet.private_bytes,
+            node,
+            origin: made_by,
+            ..Kernel { device, stream, call, enqueued, ..Kernel::default() }
+        })
+    }
+
+    /// Reads a kernel's arguments, before it can start. An obstacle reads on from its name.
+    ///
+    /// # Safety
+    /// The packet is about to be submitted, and is the `last` that its call has dispatched.
+    unsafe fn capture_packet(&self, packet: &Packet, last: &mut Dispatched, role: Role) -> Outcome {
+        let kernel = last.kernel.as_ref().ok_or("was not seen to load")?;
+        let (parameters, function) = (&kernel.description.parameters, self.function_of(kernel)?);
+        let len = parameters.iter().map(|it| it.range().end).max().unwrap_or(0);
+        // SAFETY: the runtime has just written the kernel's arguments there.
+        let written = unsafe { gpureel_capture::slice(packet.arguments, len) };
+        // Padding between parameters holds whatever was there before, and would not compress.
+        last.arguments.clear();
+        last.arguments.resize(len, 0);
+        parameters.iter().for_each(|it| last.arguments[it.range()].copy_from_slice(&written[it.range()]));
+
+        self.read_pointers(Some(kernel.executable), 0)?;
+        // SAFETY: a GPU's context is always live.
+        let context = || unsafe { self.tracker.context(last.device.0 as Raw + 1) };
+        if role == Role::GraphLaunch {
+            let Dispatched { name, block, shared_bytes, .. } = *last;
+            let (grid, attributes, arguments) =
+                (last.grid(), last.attributes().to_vec(), last.arguments.to_vec());
+            let context = Some(context()?);
+            let step = KernelStep {
+                name,
+                function,
+                context,
+                grid,
+                block,
+                shared_bytes,
+                attributes,
+                arguments,
+                ..KernelStep::default()
+            };
+            last.in_graph.push(step);
+        } else {
+            let mut reach = Reach::default();
+            self.tracker.search_arguments(&mut reach, &last.arguments, parameters)?;
+            let reach = reach.of_kernel(|| kernel.description.name.as_bytes());
+            last.running = self.tracker.before_launch(context, reach)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_launch(&self, dispatched: &Dispatched, stream: Stream, launch: u64) -> Outcome {
+        let Dispatched { block, shared_bytes, ref arguments, .. } = *dispatched;
+        let function =
+            self.function_of(dispatched.kernel.as_ref().ok_or("its kernel was not seen to load")?)?;
+        let (stream, grid, attributes) = (stream.handle, dispatched.grid(), &dispatched.attributes());
+        self.tracker.launched(Launch {
+            order: 0,
+            launch,
+            stream,
+            function,
+            grid,
+            block,
+            shared_bytes,
+            attributes,
+            arguments,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Finds the ROCm stacks that the tests run on, and builds programs with them.
+//!
+//! Internal to gpureel, and for tests only: whatever goes wrong here panics. `cargo xtask setup` installs
+//! the stacks.
+//!
+//! ```no_run
+//! for (stack, architecture) in gpureel_test_support::Stack::pairs() {
+//!     let program = stack.example("vector_add", architecture);
+//!     assert!(program.exists());
+//! }
+//! ```
+#![forbid(unsafe_code)]
+
+mod cache;
+mod generated;
+mod listing;
+mod places;
+mod readers;
+mod sources;
+mod stack;
+
+pub use crate::generated::check_generated;
+pub use crate::listing::{disassemble, disassemble_bare};
+pub use crate::places::{conda_prefix, hip_7_include, python_readers, root, target};
+pub use crate::readers::{corpus, front_end, has_reader};
+pub use crate::sources::{EXAMPLES, to_hip};
+pub use crate::stack::Stack;
