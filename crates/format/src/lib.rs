@@ -29,6 +29,7 @@ mod file;
 mod held;
 mod payload;
 mod records;
+mod special_kernel;
 
 pub use array::{ARRAY_ADDRESSES, Level, Levels, Patch};
 pub use extent::{Extent, Rows};
@@ -38,3 +39,4 @@ pub use file::*;
 pub use held::HeldOp;
 pub use payload::{BLOCK_BYTES, BlockHash, BlockList, BlockRef, Payload};
 pub use records::{Family, Schema, event, fact, op};
+pub use special_kernel::{ROCM_RUNTIME_PREFIX, SpecialKernel};

@@ -71,7 +71,7 @@ impl Purpose {
     pub(super) fn of_kernel(name: &str, communication: &CommunicationKernels) -> Purpose {
         if communication.contains(name) {
             Purpose::Communication
-        } else if name.starts_with("MEMORY_COPY_") || name.starts_with("__amd_rocclr_copyBuffer") {
+        } else if gpureel_format::SpecialKernel::Copy.matches(name) {
             Purpose::Copy
         } else {
             Purpose::Compute

@@ -143,6 +143,9 @@ macro_rules! code {
     };
 }
 
+#[macro_use]
+mod op_declarations;
+
 pub mod event;
 pub mod fact;
 pub mod op;

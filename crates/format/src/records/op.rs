@@ -2,6 +2,9 @@
 //!
 //! Each begins with its `order`, a number from one counter in its process, by which it is sorted.
 //! Numbers may be skipped. Addresses are the device addresses that the program saw.
+//!
+//! The line in brackets after each operation declares its stream, payload and privacy. The macro in
+//! `op_declarations.rs` explains the choices.
 
 use crate::{DeviceId, Dim3, Handle, Payload, Text};
 
@@ -29,22 +32,21 @@ code! {
     }
 }
 
-family! {
-    /// A step of a replay.
-    enum Op<'a>;
-
+operations! {
     /// A context begins.
     64 => CreateContext {
         order: u64,
         context: Handle,
         device: DeviceId,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// A context ends, and with it its allocations, modules, streams and events.
     65 => DestroyContext {
         order: u64,
         context: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Sets one of the vendor's limits, such as the size of a thread's stack.
     66 => SetLimit {
@@ -53,6 +55,7 @@ family! {
         limit: u32,
         value: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Allocates device memory.
     67 => Allocate {
@@ -61,12 +64,14 @@ family! {
         address: u64,
         bytes: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Frees an allocation.
     68 => Free {
         order: u64,
         address: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Creates device memory that has no address yet.
     69 => CreateBacking {
@@ -75,14 +80,16 @@ family! {
         device: DeviceId,
         bytes: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
-    /// Gives up such memory. It lasts as long as it is mapped.
+    /// Releases memory from [`CreateBacking`]. The memory lasts as long as it is mapped.
     70 => ReleaseBacking {
         order: u64,
         backing: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
-    /// Gives part of such memory an address.
+    /// Maps part of the memory from [`CreateBacking`] at an address.
     71 => Map {
         order: u64,
         address: u64,
@@ -90,6 +97,7 @@ family! {
         backing: Handle,
         offset: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Ends every mapping in a range.
     72 => Unmap {
@@ -97,6 +105,7 @@ family! {
         address: u64,
         bytes: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Host memory becomes pinned, and so visible to kernels.
     73 => Pin {
@@ -104,12 +113,14 @@ family! {
         address: u64,
         bytes: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
-    /// It stops being so.
+    /// Host memory stops being pinned.
     74 => Unpin {
         order: u64,
         address: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Loads code, compiled for the context's GPU.
     75 => LoadModule<'a> {
@@ -118,12 +129,14 @@ family! {
         module: Handle,
         image: Payload<'a>,
     }
+    [stream: none, payload: stored(image), privacy: kept]
 
-    /// Unloads it, with its functions and variables.
+    /// Unloads a module, with its functions and variables.
     76 => UnloadModule {
         order: u64,
         module: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Names a kernel of a module.
     77 => Function<'a> {
@@ -134,6 +147,7 @@ family! {
         /// Where each parameter lies in a launch's arguments: see [`Parameter`].
         parameters: &'a [u8],
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Sets one of the vendor's attributes of a kernel.
     78 => FunctionAttribute {
@@ -142,6 +156,7 @@ family! {
         attribute: u32,
         value: i64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// The program has learnt where a module's variable lies. In a replay it lies elsewhere.
     79 => Variable {
@@ -151,6 +166,7 @@ family! {
         address: u64,
         bytes: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// A stream is used for the first time.
     80 => CreateStream {
@@ -159,15 +175,17 @@ family! {
         stream: Handle,
         kind: StreamKind,
         priority: i64,
-        /// What events call it.
+        /// The stream's number in the recording's events.
         number: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// A stream ends. Work in it still runs.
     81 => DestroyStream {
         order: u64,
         stream: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// An event is used for the first time.
     82 => CreateEvent {
@@ -175,19 +193,22 @@ family! {
         context: Handle,
         event: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// An event ends.
     83 => DestroyEvent {
         order: u64,
         event: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
-    /// An event comes to stand for the work now in a stream.
+    /// Records an event, which completes when the work now in the stream has ended.
     84 => RecordEvent {
         order: u64,
         stream: Handle,
         event: Handle,
     }
+    [stream: queued(stream), payload: none, privacy: kept]
 
     /// A stream's later work waits for an event.
     85 => StreamWait {
@@ -195,24 +216,28 @@ family! {
         stream: Handle,
         event: Handle,
     }
+    [stream: queued(stream), payload: none, privacy: kept]
 
     /// The host has learnt that a stream's work has ended.
     86 => WaitForStream {
         order: u64,
         stream: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// The host has learnt that an event's work has ended.
     87 => WaitForEvent {
         order: u64,
         event: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// The host has learnt that all of a context's work has ended.
     88 => WaitForContext {
         order: u64,
         context: Handle,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Copies from the host to the device.
     89 => Upload<'a> {
@@ -227,8 +252,9 @@ family! {
         /// The length of the data, if that was left out of the file.
         omitted: u64,
     }
+    [stream: work(stream), payload: stored(data), privacy: redacted]
 
-    /// Copies from the device to the host. This is a check.
+    /// Copies from the device to the host. A replay checks that it gets the same bytes.
     90 => Download<'a> {
         order: u64,
         stream: Handle,
@@ -246,6 +272,8 @@ family! {
         /// only in a process that has no other.
         unread: bool,
     }
+    // Even the hash of a few bytes gives them away.
+    [stream: work(stream), payload: stored_if(expected, kept), privacy: dropped]
 
     /// Copies within device memory.
     91 => Move {
@@ -259,6 +287,7 @@ family! {
         to_pitch: u64,
         from_pitch: u64,
     }
+    [stream: work(stream), payload: none, privacy: kept]
 
     /// Writes `count` copies of a value of `width` bytes: 1, 2 or 4.
     92 => Fill {
@@ -273,6 +302,7 @@ family! {
         /// From the start of one row to the start of the next.
         pitch: u64,
     }
+    [stream: work(stream), payload: none, privacy: redacted]
 
     /// Launches a kernel.
     93 => Launch<'a> {
@@ -289,6 +319,7 @@ family! {
         /// The parameters' values, laid out as the kernel reads them.
         arguments: &'a [u8],
     }
+    [stream: work(stream), payload: none, privacy: kept]
 
     /// Allocates device memory in a stream's order, on its GPU. It may be memory that earlier work in any
     /// stream has freed in the same way, and then that work comes first.
@@ -298,6 +329,7 @@ family! {
         address: u64,
         bytes: u64,
     }
+    [stream: queued(stream), payload: none, privacy: kept]
 
     /// Frees an allocation once a stream's work so far has ended. The host does not wait.
     95 => FreeInStream {
@@ -305,8 +337,9 @@ family! {
         stream: Handle,
         address: u64,
     }
+    [stream: queued(stream), payload: none, privacy: kept]
 
-    /// The GPU comes to use pinned or managed memory, which the host can read and write with no call. It is
+    /// The GPU starts to use pinned or managed memory, which the host can read and write with no call. It is
     /// an allocation that begins as zeros, and that [`Free`] ends.
     96 => Share {
         order: u64,
@@ -314,6 +347,7 @@ family! {
         address: u64,
         bytes: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Memory changes at once, in no stream's order.
     97 => Write<'a> {
@@ -323,6 +357,7 @@ family! {
         /// The length of the data, if that was left out of the file.
         omitted: u64,
     }
+    [stream: none, payload: stored(data), privacy: redacted]
 
     /// A stream's later work waits for a word of `width` bytes: 4 or 8.
     98 => WaitForValue {
@@ -334,23 +369,28 @@ family! {
         value: u64,
         mask: u64,
     }
+    // Without the data, nothing would ever write the value that it waits for.
+    [stream: queued(stream), payload: none, privacy: dropped]
 
     /// The program has learnt that the GPU faulted.
     99 => Fault {
         order: u64,
         what: Text,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Something has happened that may not have been recorded in full, and so can make a replay differ.
     100 => Doubt {
         order: u64,
         reason: Text,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// The capture is one launch of another, and its checks are of what a replay of that gave.
     101 => Extracted {
         order: u64,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Allocates an array, whose layout only the GPU knows. It has addresses that the program never saw, at which
     /// copies find its bytes as if they lay level by level, slice by slice and row by row. [`Free`] ends it.
@@ -371,6 +411,7 @@ family! {
         /// The vendor's flags.
         flags: u32,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Makes a texture or a surface.
     103 => CreateTexture<'a> {
@@ -386,6 +427,7 @@ family! {
         /// If the number is an address, how many bytes kernels read there. A replay has to put its own in their place.
         descriptor_bytes: u32,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Ends a texture or a surface, if it exists.
     104 => DestroyTexture {
@@ -394,6 +436,7 @@ family! {
         value: u64,
         is_surface: bool,
     }
+    [stream: none, payload: none, privacy: kept]
 
     /// Shared memory has changed while a kernel ran, and either that kernel or another of the host's threads wrote it.
     /// This is a check, unless a replay finds each byte as it was either before or after. Then it is a [`Write`].
@@ -403,68 +446,38 @@ family! {
         /// What the memory held before the launch, and then as many bytes of what it held after.
         contents: Payload<'a>,
     }
+    [stream: none, payload: stored(contents), privacy: redacted]
 }
 
 impl SharedChange<'_> {
-    /// The most memory that one covers.
+    /// The most memory that one operation covers.
     pub const MOST_BYTES: u64 = 1 << 20;
 
     /// How much memory it covers.
     pub fn bytes(&self) -> u64 {
         self.contents.size() / 2
     }
+
+    fn redacted(self) -> Write<'static> {
+        Write { order: self.order, address: self.address, data: Payload::Absent, omitted: self.bytes() }
+    }
 }
 
-impl<'a> Op<'a> {
-    /// The code or data that this operation carries, and whether a file holds its contents (`true`) or only
-    /// its hashes.
-    pub fn payload_mut(&mut self) -> Option<(&mut Payload<'a>, bool)> {
-        match self {
-            Op::LoadModule(LoadModule { image: data, .. })
-            | Op::Upload(Upload { data, .. })
-            | Op::Write(Write { data, .. })
-            | Op::SharedChange(SharedChange { contents: data, .. }) => Some((data, true)),
-            Op::Download(op) => Some((&mut op.expected, op.kept)),
-            _ => None,
-        }
+impl Upload<'_> {
+    fn redacted(self) -> Self {
+        Upload { data: Payload::Absent, omitted: self.omitted.max(self.data.size()), ..self }
     }
+}
 
-    /// What remains of it when the program's data is left out. A check goes, since the hash of a few bytes
-    /// gives them away. So does a wait for a value, which nothing would write any more.
-    pub fn without_data(self) -> Option<Op<'a>> {
-        let data = Payload::Absent;
-        match self {
-            Op::Upload(it) => Some(Upload { data, omitted: it.omitted.max(it.data.size()), ..it }.into()),
-            Op::Write(it) => Some(Write { data, omitted: it.omitted.max(it.data.size()), ..it }.into()),
-            Op::SharedChange(change) => Some(
-                Write { order: change.order, address: change.address, data, omitted: change.bytes() }.into(),
-            ),
-            Op::Fill(it) => Some(Fill { value: 0, ..it }.into()),
-            Op::Download(_) | Op::WaitForValue(_) => None,
-            other => Some(other),
-        }
+impl Write<'_> {
+    fn redacted(self) -> Self {
+        Write { data: Payload::Absent, omitted: self.omitted.max(self.data.size()), ..self }
     }
+}
 
-    /// The stream that it is put in.
-    pub fn stream(&self) -> Option<Handle> {
-        match *self {
-            Op::RecordEvent(RecordEvent { stream, .. })
-            | Op::StreamWait(StreamWait { stream, .. })
-            | Op::Upload(Upload { stream, .. })
-            | Op::Download(Download { stream, .. })
-            | Op::Move(Move { stream, .. })
-            | Op::Fill(Fill { stream, .. })
-            | Op::Launch(Launch { stream, .. })
-            | Op::AllocateInStream(AllocateInStream { stream, .. })
-            | Op::FreeInStream(FreeInStream { stream, .. })
-            | Op::WaitForValue(WaitForValue { stream, .. }) => Some(stream),
-            _ => None,
-        }
-    }
-
-    /// Whether it launches, copies or fills.
-    pub fn is_work(&self) -> bool {
-        matches!(self, Op::Launch(_) | Op::Upload(_) | Op::Download(_) | Op::Move(_) | Op::Fill(_))
+impl Fill {
+    fn redacted(self) -> Self {
+        Fill { value: 0, ..self }
     }
 }
 
@@ -480,7 +493,8 @@ pub struct Parameter {
 impl Parameter {
     /// Encodes a kernel's parameters for [`Function::parameters`].
     pub fn encode(parameters: &[Parameter]) -> Vec<u8> {
-        parameters.iter().flat_map(|it| [it.offset, it.bytes]).flat_map(u32::to_le_bytes).collect()
+        let words = parameters.iter().flat_map(|parameter| [parameter.offset, parameter.bytes]);
+        words.flat_map(u32::to_le_bytes).collect()
     }
 
     /// The reverse of [`Parameter::encode`].

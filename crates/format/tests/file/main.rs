@@ -2,6 +2,7 @@
 #![cfg(feature = "file")]
 
 mod damage;
+mod declarations;
 mod forge;
 mod golden;
 mod growth;

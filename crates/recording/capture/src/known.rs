@@ -6,18 +6,14 @@ use crate::{Context, Outcome, Runtime, Tracker};
 pub const FROM_OTHER_RANKS: &str =
     "is a collective, whose data comes from other ranks and is not in the capture";
 
-fn holds(name: &[u8], part: &str) -> bool {
-    name.windows(part.len()).any(|it| it == part.as_bytes())
-}
-
 /// Whether a kernel is NCCL's or RCCL's.
 pub fn is_collective(name: &[u8]) -> bool {
-    ["ncclDevKernel", "ncclKernel", "rccl_main_kernel", "mscclKernel"].iter().any(|part| holds(name, part))
+    gpureel_format::SpecialKernel::Collective.matches(name)
 }
 
 /// Whether a kernel only spins until the host writes to a buffer. XLA's autotuner holds up a stream with one.
 pub fn awaits_host(name: &[u8]) -> bool {
-    holds(name, "15stream_executor") && holds(name, "11DelayKernel")
+    gpureel_format::SpecialKernel::WaitsForHost.matches(name)
 }
 
 impl<R: Runtime> Tracker<R> {

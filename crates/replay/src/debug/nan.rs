@@ -43,7 +43,7 @@ impl Hints {
                 "float", "double", "half", "f16", "f32", "f64", "fp16", "fp32", "sgemm", "dgemm", "hgemm",
             ]),
             has_integers: words().any(|it| ["int", "long", "short", "char", "bool"].contains(&it)),
-            masks: has(&["fill", "mask", "where", "triu", "tril"]),
+            masks: gpureel_format::SpecialKernel::WritesMask.matches(&types),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::MANAGED_SUFFIX;
 use crate::api::{Hsa, Raw, Status, output};
 
 /// How the names of the runtime's own kernels start.
-pub const RUNTIME_KERNEL: &str = "__amd_rocclr_";
+pub const RUNTIME_KERNEL: &str = gpureel_format::ROCM_RUNTIME_PREFIX;
 
 /// Attributes of a symbol, and values of the first.
 const TYPE: u32 = 0;
@@ -100,7 +100,8 @@ impl Tracer {
             .get(reader)
             .map(|(start, len)| unsafe { std::slice::from_raw_parts(start as *const u8, len) });
         let described = image.and_then(metadata::kernels).unwrap_or_default();
-        let is_the_runtimes = described.keys().any(|name| name.starts_with(RUNTIME_KERNEL));
+        let is_the_runtimes =
+            described.keys().any(|name| gpureel_format::SpecialKernel::RocmRuntime.matches(name));
 
         let mut handle = None;
         if let Some(image) = image.filter(|_| self.session.wants_ops() && !is_the_runtimes) {
