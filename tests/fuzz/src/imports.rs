@@ -37,7 +37,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let reels = Vec::from_iter(seeds.iter().filter_map(|seed| open(seed)));
     seeds.extend(gzipped.finish());
     seeds.push(xplane());
-    seeds.extend(reels.iter().filter_map(|reel| crate::readers::exported(reel, Format::Sbt)));
+    for &format in Format::ALL {
+        // Some exports cannot be imported again.
+        let exports = reels.iter().take(3).filter_map(|reel| crate::readers::exported(reel, format));
+        seeds.extend(exports.filter(|export| open(export).is_some()));
+    }
     seeds
 }
 
@@ -82,4 +86,18 @@ pub fn database_seeds() -> Vec<Vec<u8>> {
     let scripts = crate::files_in(FIXTURES, |name| name.ends_with(".sql"));
     let files = Vec::from_iter(scripts.iter().filter_map(|sql| database(&String::from_utf8_lossy(sql)).ok()));
     [scripts, files].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_reader_in_the_table_of_importers_has_a_seed() {
+        let seeds = [super::seeds(), super::database_seeds()].concat();
+        let mut missing = gpureel_formats::import::format_names();
+        for reel in seeds.iter().filter_map(|seed| super::open(seed)) {
+            let Some(import) = reel.facts().import else { continue };
+            missing.retain(|name| !reel.text(import.format).starts_with(name));
+        }
+        assert!(missing.is_empty(), "put a small file of {missing:?} in {}", super::FIXTURES);
+    }
 }

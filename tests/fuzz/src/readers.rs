@@ -9,8 +9,18 @@ use gpureel_formats::export::{self, Format, Source, WHOLE};
 use gpureel_output::Request;
 use gpureel_viewer::{Document, Trace};
 
-/// Each gives whether it had a result.
-pub const READERS: [fn(Reel) -> bool; 16] = [
+/// How many readers there are: each analysis, and then each export.
+pub const COUNT: usize = ANALYSES.len() + Format::ALL.len();
+
+/// Runs the reader with this index, and gives whether it had a result.
+pub fn run(index: usize, reel: Reel) -> bool {
+    match ANALYSES.get(index) {
+        Some(analysis) => analysis(reel),
+        None => exported(&reel, Format::ALL[index - ANALYSES.len()]).is_some(),
+    }
+}
+
+const ANALYSES: [fn(Reel) -> bool; 8] = [
     |reel| Overview::of(&reel).is_ok(),
     view,
     |reel| Summary::of(&reel).is_ok_and(|summary| serde_json::to_vec(&summary).is_ok()),
@@ -19,14 +29,6 @@ pub const READERS: [fn(Reel) -> bool; 16] = [
     |reel| job(reel).is_some(),
     |reel| gpureel_replay::Plan::new(&reel, ProcessId(1)).is_ok(),
     report,
-    |reel| exported(&reel, Format::Perfetto).is_some(),
-    |reel| exported(&reel, Format::Chrome).is_some(),
-    |reel| exported(&reel, Format::Ctf).is_some(),
-    |reel| exported(&reel, Format::Sqlite).is_some(),
-    |reel| exported(&reel, Format::Folded).is_some(),
-    |reel| exported(&reel, Format::Sbt).is_some(),
-    |reel| exported(&reel, Format::Rtg).is_some(),
-    |reel| exported(&reel, Format::Hcc).is_some(),
 ];
 
 fn view(reel: Reel) -> bool {

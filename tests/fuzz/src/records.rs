@@ -8,7 +8,7 @@ use gpureel_format::fact::{Fact, Name};
 use gpureel_format::op::Op;
 use gpureel_format::{Family, Payload, ProcessId, Reel, Select, Sink, Source, Writer};
 
-use crate::readers::READERS;
+use crate::readers;
 
 struct Fields<'a>(&'a [u8]);
 
@@ -50,7 +50,7 @@ fn file(input: &[u8]) -> std::io::Result<Vec<u8>> {
 pub fn run(input: &[u8]) -> bool {
     let Some((&reader, records)) = input.split_first() else { return false };
     let reel = file(records).ok().and_then(|bytes| Reel::from_bytes(bytes).ok());
-    reel.is_some_and(READERS[usize::from(reader) % READERS.len()])
+    reel.is_some_and(|reel| readers::run(usize::from(reader) % readers::COUNT, reel))
 }
 
 struct Input(Vec<u8>);
@@ -103,7 +103,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let reels = recordings
         .chain(crate::imports::seeds().iter().filter_map(|it| crate::imports::open(it)).collect::<Vec<_>>());
     let inputs = Vec::from_iter(reels.filter_map(|reel| input_of(&reel).ok()));
-    let each = (0..READERS.len())
+    let each = (0..readers::COUNT)
         .flat_map(|reader| inputs.iter().map(move |it| [&[reader as u8], &it[..]].concat()));
     each.filter(|input| run(input)).collect()
 }

@@ -60,7 +60,7 @@ pub(super) fn is_ours(entry: &Entry<'_>) -> bool {
 impl Ctf {
     /// Claims a directory for a trace that is written while a program runs.
     pub fn claim(request: &Request) -> Result<LiveDirectory> {
-        Ok(super::directory(request, is_ours)?.into_live(ctf::METADATA)?)
+        Ok(super::format::reserve_directory(request, is_ours)?.into_live(ctf::METADATA)?)
     }
 
     /// Begins a trace in a directory that exists, and that holds no other.

@@ -1,8 +1,12 @@
 //! Writes a reel in another format.
+//!
+//! To add a format, write its module and give it a row in [`Format::ALL`]. The command line, its help, the APIs and
+//! the fuzzer all work from that table.
 
 mod chrome;
 mod ctf;
 mod folded;
+mod format;
 mod lanes;
 pub mod output;
 mod parquet;
@@ -15,99 +19,48 @@ pub(crate) mod sqlite;
 pub mod tables;
 
 use std::io::BufWriter;
-use std::path::Path;
-
-use gpureel_output::{Layout, OutputDirectory, Request};
 
 pub use self::chrome::Microseconds;
 pub use self::ctf::Ctf;
-use self::output::{Output, STDOUT};
+use self::format::Writer;
+pub use self::format::{Format, write};
 pub use self::source::{Item, Name, Recent, Source, WHOLE, Window};
-use crate::Result;
-use crate::error::invalid;
-
-/// A format that can be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "`docs/export.md` describes each")]
-pub enum Format {
-    Perfetto,
-    Chrome,
-    Ctf,
-    Sqlite,
-    Parquet,
-    Folded,
-    Sbt,
-    Rtg,
-    Hcc,
-    Reel,
-}
 
 impl Format {
-    /// Every format, with its name and the endings of its files' names. The first ending is the usual one.
-    pub const ALL: [(Format, &str, &[&str]); 10] = [
-        (Format::Perfetto, "perfetto", &["pftrace", "perfetto-trace"]),
-        (Format::Chrome, "chrome", &["json"]),
-        (Format::Ctf, "ctf", &["ctf"]),
-        (Format::Sqlite, "sqlite", &["sqlite", "db", "sqlite3"]),
-        (Format::Parquet, "parquet", &["parquet"]),
-        (Format::Folded, "folded", &["folded"]),
-        (Format::Sbt, "sbt", &["sbt"]),
-        (Format::Rtg, "rtg", &["rtg"]),
-        (Format::Hcc, "hcc", &["hcc"]),
-        (Format::Reel, "reel", &["reel"]),
+    /// Every format that can be written.
+    pub const ALL: &[Format] = &[
+        Format {
+            name: "perfetto",
+            extensions: &["pftrace", "perfetto-trace"],
+            writer: Writer::Stream(perfetto::write),
+        },
+        Format { name: "chrome", extensions: &["json"], writer: Writer::Stream(chrome::write) },
+        Format {
+            name: "ctf",
+            extensions: &["ctf"],
+            writer: Writer::Directory {
+                layout: ctf::is_ours,
+                write: |source, directory| Ctf::new(directory).append(source),
+            },
+        },
+        Format {
+            name: "sqlite",
+            extensions: &["sqlite", "db", "sqlite3"],
+            writer: Writer::File(|source, _, path| sqlite::write_file(source, path)),
+        },
+        Format {
+            name: "parquet",
+            extensions: &["parquet"],
+            writer: Writer::Partitioned { layout: parquet::is_ours, write: parquet::write },
+        },
+        Format { name: "folded", extensions: &["folded"], writer: Writer::Stream(folded::write) },
+        Format {
+            name: "sbt",
+            extensions: &["sbt"],
+            writer: Writer::File(|source, file, _| sbt::write(source, BufWriter::new(file))),
+        },
+        Format { name: "rtg", extensions: &["rtg"], writer: Writer::Stream(rtg::write_rtg) },
+        Format { name: "hcc", extensions: &["hcc"], writer: Writer::Stream(rtg::write_hcc) },
+        Format { name: "reel", extensions: &["reel"], writer: Writer::Stream(reel::write) },
     ];
-
-    /// Refuses an output that could not be written, before any work is done.
-    pub fn check(self, request: &Request) -> Result<()> {
-        match self {
-            Format::Ctf => directory(request, ctf::is_ours).map(drop),
-            Format::Parquet => directory(request, parquet::is_ours).map(drop),
-            _ => Output::new(request).map(drop),
-        }
-    }
-}
-
-fn directory(request: &Request, layout: Layout) -> Result<OutputDirectory> {
-    if request.path().extension().is_some_and(|ending| ending == "gz") {
-        return invalid("this format is a directory, which cannot be gzipped; leave out .gz");
-    }
-    if request.path() == Path::new(STDOUT) {
-        return invalid("this format is a directory; name one");
-    }
-    Ok(OutputDirectory::reserve(request, layout)?)
-}
-
-/// Writes traces to a file or a directory. Only Parquet takes more than one, and `-` is stdout.
-pub fn write(sources: &[Source<'_>], format: Format, request: &Request) -> Result<()> {
-    let source = match (sources, format) {
-        (_, Format::Parquet) => {
-            return directory(request, parquet::is_ours)?.write_whole(|draft| {
-                sources.iter().zip(0..).try_for_each(|(source, part)| parquet::write(source, draft, part))
-            });
-        }
-        ([source], Format::Ctf) => {
-            return directory(request, ctf::is_ours)?.write_whole(|draft| Ctf::new(draft).append(source));
-        }
-        ([source], _) => source,
-        _ => return invalid("only Parquet holds several traces; export them one at a time"),
-    };
-    let output = Output::new(request)?;
-    match format {
-        Format::Sqlite => output.file(|_, path| sqlite::write_file(source, path)),
-        Format::Sbt => output.file(|file, _| sbt::write(source, BufWriter::new(file))),
-        _ => output.stream(|out| match format {
-            Format::Perfetto => perfetto::write(source, out),
-            Format::Chrome => chrome::write(source, out),
-            Format::Folded => folded::write(source, out),
-            Format::Rtg => {
-                rtg::write_coverage(source, out)?;
-                rtg::lines(source, &rtg::Options::of(source), |_, line| out.write_all(line))
-            }
-            Format::Hcc => {
-                rtg::write_coverage(source, out)?;
-                rtg::profile(source, &rtg::Options::of(source), out)
-            }
-            _ => reel::write(source, out),
-        }),
-    }
 }

@@ -73,6 +73,18 @@ pub fn write_coverage(source: &Source<'_>, out: &mut dyn Write) -> io::Result<()
     coverage_mark::of(&source.coverage).map_or(Ok(()), |mark| writeln!(out, "{mark}"))
 }
 
+/// Writes a whole file in rtg_tracer's format.
+pub(super) fn write_rtg(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
+    write_coverage(source, out)?;
+    lines(source, &Options::of(source), |_, line| out.write_all(line))
+}
+
+/// Writes a whole file in the format of `HCC_PROFILE=2`.
+pub(super) fn write_hcc(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
+    write_coverage(source, out)?;
+    profile(source, &Options::of(source), out)
+}
+
 /// Gives each of rtg_tracer's lines, in its order: that in which their operations ended.
 pub fn lines(
     source: &Source<'_>,

@@ -21,6 +21,10 @@ pub fn capture(database: &Database) -> Result<File> {
     Ok(file)
 }
 
+pub fn recognises(database: &Database) -> bool {
+    database.has("Events") && (database.has("EventLaunch") || database.has("EventMalloc"))
+}
+
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
     builder.machine.vendor = Vendor::Amd;
     builder.device_tracing = DeviceTracing::Unchecked;

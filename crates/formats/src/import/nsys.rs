@@ -39,6 +39,12 @@ struct Reader<'a> {
     cards: HashMap<(u32, u32), u32>,
 }
 
+/// nvprof's databases have tables of CUPTI's activities too.
+pub fn recognises(database: &Database) -> bool {
+    let has_activities = database.tables().any(|table| table.starts_with("CUPTI_ACTIVITY_KIND_"));
+    !database.has(super::nvprof::STRINGS) && (database.has("StringIds") || has_activities)
+}
+
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
     builder.machine.vendor = Vendor::Nvidia;
     builder.device_tracing = DeviceTracing::WithCalls;

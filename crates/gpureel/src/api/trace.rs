@@ -12,7 +12,6 @@ use gpureel_formats::sql::Database;
 
 use super::error::exists;
 use super::{Error, ErrorKind, Result};
-use crate::verbs::export::format_of;
 use crate::verbs::{job_files, scope};
 
 /// An open trace or capture. Events stay in the file until they are asked for, so memory does not grow with it.
@@ -58,18 +57,14 @@ impl Trace {
     /// ```
     pub fn export(&self, output: impl AsRef<Path>, format: Option<&str>, overwrite: bool) -> Result<()> {
         let (output, inputs) = (output.as_ref(), slice::from_ref(&self.path));
-        let named = |name| Format::ALL.iter().find(|it| it.1 == name).map(|it| it.0);
-        let format = format.map_or_else(|| format_of(output), named).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Usage,
-                format!("give one of these formats: {}", Format::ALL.map(|it| it.1).join(", ")),
-            )
+        let format = format.map_or_else(|| Format::of_path(output), Format::named).ok_or_else(|| {
+            Error::new(ErrorKind::Usage, format!("give one of these formats: {}", Format::names().join(", ")))
         })?;
         let unwritable = |why: &dyn fmt::Display| {
             Error::new(ErrorKind::Write, format!("cannot write {}: {why}", output.display()))
         };
         let request = job_files::output_request(output, overwrite, inputs);
-        let apart = match format == Format::Parquet && !self.job.files.is_empty() {
+        let apart = match format.holds_several_traces() && !self.job.files.is_empty() {
             true => job_files::open_apart(inputs).map_err(|error| Error::new(ErrorKind::Read, error))?,
             false => Vec::new(),
         };

@@ -24,9 +24,7 @@ pub struct Args {
     /// What to write [default: what the output's name ends in]
     #[arg(short, long, value_parser = format())]
     format: Option<Format>,
-    /// The file, or for ctf and parquet the directory. - is stdout, and a name that ends in .gz is gzipped
-    /// [default: the trace's name, with the format's ending]
-    #[arg(short, long, value_name = "OUT")]
+    #[arg(short, long, value_name = "OUT", help = output_help())]
     output: Option<PathBuf>,
     /// Overwrite the output if it exists
     #[arg(long)]
@@ -40,8 +38,15 @@ pub struct Args {
 }
 
 fn format() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::ALL.map(|(_, name, _)| name))
-        .try_map(|name| Format::ALL.iter().find(|it| it.1 == name).map(|it| it.0).ok_or("no such format"))
+    PossibleValuesParser::new(Format::names()).try_map(|name| Format::named(&name).ok_or("no such format"))
+}
+
+fn output_help() -> String {
+    format!(
+        "The file, or for {} the directory. - is stdout, and a name that ends in .gz is gzipped \
+         [default: the trace's name, with the format's ending]",
+        Format::directory_names().join(" and ")
+    )
 }
 
 /// A file's name without `.gz`.
@@ -50,29 +55,18 @@ pub fn unzipped(path: &Path) -> PathBuf {
     if name.extension().is_some_and(|it| it == "gz") { name.with_extension("") } else { name.into() }
 }
 
-/// The format that an output's name ends in.
-pub fn format_of(output: &Path) -> Option<Format> {
-    let name = unzipped(output);
-    let has_ending = |endings: &[&str]| endings.iter().any(|it| name.extension() == Some(it.as_ref()));
-    Format::ALL.into_iter().find(|it| has_ending(it.2)).map(|it| it.0)
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let window = (args.from.unwrap_or(WHOLE.0), args.to.unwrap_or(WHOLE.1));
     ensure!(window.0 <= window.1, "--from is later than --to; swap them");
-    let (format, _, endings) = (args.format.or_else(|| format_of(args.output.as_deref()?)))
-        .and_then(|format| Format::ALL.into_iter().find(|it| it.0 == format))
-        .with_context(|| {
-            format!("say what to write with --format: {}", Format::ALL.map(|it| it.1).join(", "))
-        })?;
+    let format = (args.format.or_else(|| Format::of_path(args.output.as_deref()?)))
+        .with_context(|| format!("say what to write with --format: {}", Format::names().join(", ")))?;
 
-    let output = args.output.unwrap_or_else(|| unzipped(&args.files[0]).with_extension(endings[0]));
+    let output = args.output.unwrap_or_else(|| unzipped(&args.files[0]).with_extension(format.extensions[0]));
     let cannot_write = || format!("cannot write {}", output.display());
     let request = job_files::output_request(&output, args.force, &args.files);
     format.check(&request).with_context(cannot_write)?;
 
-    // Parquet keeps a job's files apart, each with its own host. Every other format has them as one.
-    let reels = if format == Format::Parquet {
+    let reels = if format.holds_several_traces() {
         job_files::open_apart(&args.files)?
     } else {
         vec![scope::open(&args.files)?.reel]

@@ -14,8 +14,6 @@ use gpureel_output::Request;
 use super::{cannot_read, duplicates};
 use crate::terminal::say;
 
-/// A folder's other files, such as logs, are passed over.
-const TRACE_EXTENSIONS: [&str; 9] = ["reel", "json", "gz", "sqlite", "db", "rpd", "sbt", "nvvp", "nvprof"];
 /// A process may usually have 1,024 files open. A job's files past this many are read into memory and closed.
 const MOST_OPEN_FILES: usize = 64;
 
@@ -151,8 +149,9 @@ fn files_named_as_traces(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in folder.read_dir()? {
         let path = entry?.path();
-        let has_ending =
-            path.extension().is_some_and(|ending| TRACE_EXTENSIONS.iter().any(|known| ending == *known));
+        let has_ending = path
+            .extension()
+            .is_some_and(|ending| import::trace_extensions().iter().any(|known| ending == *known));
         if has_ending && path.is_file() {
             files.push(path);
         }
@@ -174,7 +173,7 @@ pub fn traces_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut traces = files_named_as_traces(path)?;
     traces.retain(|trace| !parts.contains(trace));
     if traces.is_empty() {
-        let endings = TRACE_EXTENSIONS.join(", .");
+        let endings = import::trace_extensions().join(", .");
         ensure!(!parts.is_empty(), "no file in it ends in .{endings}, _trace.csv or .txt");
         return Ok(vec![path.into()]);
     }

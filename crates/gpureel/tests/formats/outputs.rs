@@ -72,7 +72,7 @@ fn every_export_takes_any_numbers_and_names() {
             }
         }
         let folder = Folder::with(writer.finish().unwrap());
-        for (_, format, _) in gpureel_formats::export::Format::ALL {
+        for format in gpureel_formats::export::Format::names() {
             folder.text(&format!("export trace -f {format} -o {format} --from 1ns"));
         }
         serde_json::from_slice::<serde_json::Value>(&folder.read("chrome")).unwrap();

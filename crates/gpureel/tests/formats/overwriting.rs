@@ -129,8 +129,11 @@ fn assert_private(path: &Path) {
 #[test]
 fn every_output_is_private_whatever_the_umask_and_the_old_mode() {
     let folder = Folder::with(Planted::repeating(&[("gemm", 10)], 3).json());
-    let exports =
-        gpureel_formats::export::Format::ALL.map(|(_, name, _)| format!("export trace -f {name} --force -o"));
+    let exports = Vec::from_iter(
+        gpureel_formats::export::Format::ALL
+            .iter()
+            .map(|format| format!("export trace -f {} --force -o", format.name)),
+    );
     let others = ["report trace --force -o", "strip trace --force -o", "compat rpt trace -g"];
     let generator = "compat rocm-timeline-generator trace -o";
     for (number, command) in exports.iter().map(String::as_str).chain(others).chain([generator]).enumerate() {

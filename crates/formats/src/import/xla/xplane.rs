@@ -23,6 +23,9 @@ const MAX_WARNINGS: usize = 16;
 /// From 2001 on, a line's timestamp counts from 1970, and not from the profile's start.
 const LEAST_UNIX_NS: i64 = 1_000_000_000_000_000_000;
 
+/// What `info` calls the format.
+pub const FORMAT: &str = "XLA xplane";
+
 /// Whether a file begins with a plane, whose optional id is followed by one of the names that XLA gives.
 pub fn is_xplane(head: &[u8]) -> bool {
     fn skip_varint(mut bytes: &[u8]) -> Option<&[u8]> {
@@ -38,7 +41,7 @@ pub fn is_xplane(head: &[u8]) -> bool {
 }
 
 pub fn read(file: File, builder: &mut Builder) -> Result<()> {
-    super::begin(builder, "XLA xplane");
+    super::begin(builder, FORMAT);
     let mut wire = Wire::new(file)?;
     let mut rest = wire.whole_file();
     let mut unread = Unread::default();
