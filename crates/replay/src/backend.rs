@@ -34,7 +34,7 @@ pub enum BackendError {
 }
 
 impl BackendError {
-    /// These addresses cannot be had.
+    /// The error for recorded addresses that cannot be reserved.
     pub fn address_taken(range: &Range<u64>) -> BackendError {
         BackendError::AddressTaken(format!(
             "the recorded addresses {:#x}..{:#x} cannot be had",
@@ -67,6 +67,21 @@ pub type Side = (End, u64);
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
+/// One of a backend's streams, and the GPU that it is on.
+pub(crate) struct StreamOnGpu<B: Backend> {
+    pub stream: B::Stream,
+    pub gpu: Ordinal,
+}
+
+impl<B: Backend> StreamOnGpu<B> {
+    /// Gives a new event that ends when the work now in the stream has.
+    pub fn record_new_event(&self, backend: &mut B) -> Result<B::Event> {
+        let event = backend.create_event(self.gpu)?;
+        backend.record_event(&self.stream, &event)?;
+        Ok(event)
+    }
+}
+
 /// A vendor's driver, with the recorded addresses reserved.
 ///
 /// The engine passes only device addresses that a [`Plan`](crate::Plan) has checked. Work in a stream is
@@ -81,7 +96,7 @@ pub trait Backend {
 
     fn gpus(&self) -> &[Gpu];
     /// Readies these GPUs, each to reach the others' memory where it can, and `staging_bytes` of pinned
-    /// memory. This comes before all else.
+    /// memory. It is called before any other method that takes a GPU.
     fn prepare(&mut self, gpus: &[Ordinal], staging_bytes: usize) -> Result;
     fn free_bytes(&mut self, gpu: Ordinal) -> Result<u64>;
     fn set_limit(&mut self, gpu: Ordinal, limit: u32, value: u64) -> Result;
@@ -135,9 +150,9 @@ pub trait Backend {
     fn wait_for_event(&mut self, event: &Self::Event) -> Result;
     fn has_ended(&mut self, event: &Self::Event) -> Result<bool>;
     fn wait_for_gpu(&mut self, gpu: Ordinal) -> Result;
-    /// Records a new event that keeps the time.
+    /// Records a new event that notes the time at which the stream reaches it.
     fn record_time(&mut self, stream: &Self::Stream) -> Result<Self::Event>;
-    /// Waits for two such events, and ends them.
+    /// Waits for two events from [`Backend::record_time`], and destroys them.
     fn nanoseconds_between(&mut self, began: Self::Event, ended: Self::Event) -> Result<u64>;
 
     /// Part of the pinned memory. No copy that uses that part may be in flight.
@@ -147,7 +162,7 @@ pub trait Backend {
     fn copy(&mut self, stream: &Self::Stream, to: u64, from: u64, bytes: u64) -> Result;
     fn copy_rows(&mut self, stream: &Self::Stream, to: Side, from: Side, row_bytes: u64, rows: u64)
     -> Result;
-    /// Fills memory that lies together.
+    /// Sets one contiguous range of memory.
     fn fill(&mut self, stream: &Self::Stream, fill: &Fill) -> Result;
     fn fill_rows(&mut self, stream: &Self::Stream, fill: &Fill, rows: u64) -> Result;
     fn wait_for_value(&mut self, stream: &Self::Stream, wait: &WaitForValue) -> Result;
@@ -155,6 +170,6 @@ pub trait Backend {
 
     /// Has the hardware count over an idle GPU's next launch, which it may run several times from the same memory.
     fn begin_counting(&mut self, gpu: Ordinal, metrics: &[String]) -> Result;
-    /// The value of each metric, once that launch has ended.
+    /// The value of each metric given to [`Backend::begin_counting`], once the launch has ended.
     fn end_counting(&mut self, gpu: Ordinal) -> Result<Vec<f64>>;
 }

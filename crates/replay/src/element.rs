@@ -22,6 +22,9 @@ pub enum Element {
     U64,
 }
 
+/// How many values a guess looks at.
+const MOST_SAMPLES: usize = 4096;
+
 const NAMES: [(Element, &str); 12] = {
     use Element::*;
     [
@@ -50,8 +53,8 @@ impl std::str::FromStr for Element {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Element, String> {
-        let unknown = || format!("the types are {}", NAMES.map(|it| it.1).join(", "));
-        NAMES.iter().find(|it| it.1 == name).map(|it| it.0).ok_or_else(unknown)
+        let unknown = || format!("the types are {}", NAMES.map(|(_, name)| name).join(", "));
+        NAMES.iter().find(|(_, known)| *known == name).map(|(element, _)| *element).ok_or_else(unknown)
     }
 }
 
@@ -101,36 +104,55 @@ impl Element {
             Element::F32 => 1e-20..1e20,
             _ => 1e-100..1e100,
         };
-        let telling = self.values(bytes).filter(|it| *it != 0.0 && it.is_finite()).take(4096);
-        let (good, all) = telling
-            .fold((0, 0), |(good, all), it| (good + usize::from(moderate.contains(&it.abs())), all + 1));
-        bytes.len().is_multiple_of(self.bytes()) && all > 0 && good * 10 >= all * 9
+        let mut sampled = 0;
+        let mut moderate_count = 0;
+        for value in self.values(bytes).filter(|value| *value != 0.0 && value.is_finite()).take(MOST_SAMPLES)
+        {
+            sampled += 1;
+            if moderate.contains(&value.abs()) {
+                moderate_count += 1;
+            }
+        }
+        bytes.len().is_multiple_of(self.bytes()) && sampled > 0 && moderate_count * 10 >= sampled * 9
     }
 
     /// The floating-point type that some bytes look like, if any. Taking a type for a narrower one overstates an
     /// error and never hides it, so the narrowest that fits is chosen.
     pub fn guess(bytes: &[u8]) -> Option<Element> {
-        let is_narrow = !bytes.len().is_multiple_of(4) || halves_are_alike(bytes);
+        let may_be_16_bit = !bytes.len().is_multiple_of(4) || looks_like_16_bit_floats(bytes);
         let types = [Element::Bf16, Element::F16, Element::F32, Element::F64].into_iter();
-        types.filter(|it| it.bytes() > 2 || is_narrow).find(|it| it.fits(bytes))
+        types.filter(|element| element.bytes() > 2 || may_be_16_bit).find(|element| element.fits(bytes))
     }
 }
 
-/// Whether there are enough words to tell that their low halves have the same exponents as their high halves,
-/// and that those are not spread as evenly as random bits are.
-fn halves_are_alike(bytes: &[u8]) -> bool {
-    // The last count is of halves that are all sign, as the high halves of small integers are.
-    let (mut counts, mut words) = ([[0u32; 9]; 2], 0);
-    for word in bytes.as_chunks::<4>().0.iter().filter(|&&word| word != [0; 4]).take(4096) {
-        for (counts, half) in counts.iter_mut().zip(word.as_chunks::<2>().0) {
-            counts[if matches!(half, [0, 0] | [255, 255]) { 8 } else { usize::from(half[1] >> 4 & 7) }] += 1;
-        }
+/// Whether the low halves of the 32-bit words have exponents like those of the high halves. In wider types the low half is
+/// random bits of the mantissa.
+fn looks_like_16_bit_floats(bytes: &[u8]) -> bool {
+    /// The bins before this one are for the top three bits of an exponent. This is for halves that are all zeros or all ones,
+    /// as the high halves of small integers are.
+    const ALL_SIGN_BIN: usize = 8;
+    let bin = |half: [u8; 2]| match half {
+        [0, 0] | [255, 255] => ALL_SIGN_BIN,
+        [_, top_byte] => usize::from(top_byte >> 4 & 7),
+    };
+    let mut low_counts = [0u32; ALL_SIGN_BIN + 1];
+    let mut high_counts = [0u32; ALL_SIGN_BIN + 1];
+    let mut words = 0;
+    for word in bytes.as_chunks::<4>().0.iter().filter(|&&word| word != [0; 4]).take(MOST_SAMPLES) {
+        low_counts[bin([word[0], word[1]])] += 1;
+        high_counts[bin([word[2], word[3]])] += 1;
         words += 1;
     }
-    let unlike: u32 = counts[0].iter().zip(counts[1]).map(|(low, high)| low.abs_diff(high)).sum();
-    let mut both: [u32; 8] = std::array::from_fn(|it| counts[0][it] + counts[1][it]);
-    both.sort_unstable();
-    words >= 16 && unlike * 3 < words * 2 && both[..4].iter().sum::<u32>() * 5 < words
+    let difference: u32 = low_counts.iter().zip(high_counts).map(|(low, high)| low.abs_diff(high)).sum();
+    let are_halves_alike = difference * 3 < words * 2;
+
+    // Random bits are alike in both halves too, but they fill the bins evenly.
+    let mut totals: [u32; ALL_SIGN_BIN] = std::array::from_fn(|bin| low_counts[bin] + high_counts[bin]);
+    totals.sort_unstable();
+    let in_emptiest_bins: u32 = totals[..4].iter().sum();
+    let are_exponents_clustered = in_emptiest_bins * 5 < words;
+
+    words >= 16 && are_halves_alike && are_exponents_clustered
 }
 
 #[cfg(test)]
@@ -145,15 +167,23 @@ mod tests {
             let guess = |encode: fn(f64) -> Vec<u8>| {
                 Element::guess(&Vec::from_iter(values.iter().copied().flat_map(encode)))
             };
-            assert_eq!(guess(|it| f16::from_f64(it).to_le_bytes().into()), Some(Element::F16), "{scale}");
-            assert_eq!(guess(|it| bf16::from_f64(it).to_le_bytes().into()), Some(Element::Bf16), "{scale}");
-            assert_eq!(guess(|it| (it as f32).to_le_bytes().into()), Some(Element::F32), "{scale}");
-            assert_eq!(guess(|it| it.to_le_bytes().into()), Some(Element::F64), "{scale}");
-            assert_eq!(guess(|it| ((it * 1e3) as i32).to_le_bytes().into()), None, "{scale}");
-            assert_eq!(guess(|it| ((it * 1e3) as i64).to_le_bytes().into()), None, "{scale}");
+            assert_eq!(
+                guess(|value| f16::from_f64(value).to_le_bytes().into()),
+                Some(Element::F16),
+                "{scale}"
+            );
+            assert_eq!(
+                guess(|value| bf16::from_f64(value).to_le_bytes().into()),
+                Some(Element::Bf16),
+                "{scale}"
+            );
+            assert_eq!(guess(|value| (value as f32).to_le_bytes().into()), Some(Element::F32), "{scale}");
+            assert_eq!(guess(|value| value.to_le_bytes().into()), Some(Element::F64), "{scale}");
+            assert_eq!(guess(|value| ((value * 1e3) as i32).to_le_bytes().into()), None, "{scale}");
+            assert_eq!(guess(|value| ((value * 1e3) as i64).to_le_bytes().into()), None, "{scale}");
         }
         for sign in [1, -1] {
-            let counting = Vec::from_iter((2700..2800i32).flat_map(|it| (it * sign).to_le_bytes()));
+            let counting = Vec::from_iter((2700..2800i32).flat_map(|value| (value * sign).to_le_bytes()));
             assert_eq!(Element::guess(&counting), None);
         }
         assert_eq!(Element::guess(&2.71f32.to_le_bytes()), Some(Element::F32));

@@ -5,46 +5,57 @@
 //!
 //! Memory is given the addresses that the program had. Kernel arguments are then opaque bytes, and
 //! pointers inside structures or device memory need no understanding.
+//!
+//! A *check* is a copy to the host whose hashes were recorded. A replay makes the same copy and compares them. A *part* is
+//! a range of launches, or one stream. A *swap* is other code that runs in a recorded kernel's place.
+//!
+//! To follow one operation, start at [`Replay::advance`], which hands it to `Engine::step`.
 #![forbid(unsafe_code)]
 
 mod backend;
+mod comparison;
 mod debug;
+mod driver_calls;
 mod element;
 mod engine;
 mod error;
-mod foreign;
+mod gpu_choice;
+mod launch_poller;
+mod launches;
 mod live;
-mod lulls;
-mod matching;
 mod memory;
-mod order;
 mod outline;
+mod pacing;
 mod pages;
 mod part;
 mod plan;
+mod planner;
 mod progress;
 mod recorded;
 mod relocation;
 mod replay;
 mod report;
 mod rows;
+mod selection;
 mod shared_change;
 mod shuffle;
 mod staging;
-mod strays;
-mod tally;
+mod stream_order;
+mod timing_waits;
+mod unknown_pointers;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
+pub use comparison::Tolerance;
 pub use debug::{Checkpoint, Counted, Debugger, Extract, Found, Nans, Quarry, SCAN_SOURCE, Search};
+pub use driver_calls::{Arguments, aligned, c_name};
 pub use element::Element;
 pub use error::{Error, Result};
-pub use foreign::{Arguments, aligned, c_name};
+pub use launches::Launches;
 pub use live::Buffer;
-pub use outline::{Argument, Launches, Near, Outline};
+pub use outline::{Argument, Near, Outline};
 pub use part::Part;
 pub use plan::{Needed, Plan};
 pub use progress::Progress;
 pub use recorded::Recorded;
 pub use replay::{Options, Replay, Swap};
 pub use report::{Difference, LargestError, Report, Verdict};
-pub use tally::Tolerance;

@@ -7,20 +7,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gpureel_format::op::*;
-use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Extent, Handle};
+use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Extent, Handle, Text};
 
 /// What is wrong with an operation, as words that follow "it".
 pub type Checked<T = ()> = Result<T, String>;
 
 /// No GPU has addresses past this.
 const ADDRESS_LIMIT: u64 = ARRAY_ADDRESSES.start;
-/// No kernel has more.
+/// No kernel has more bytes of arguments than this.
 pub const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 
 /// Device memory that has an address.
 #[derive(Clone, Copy)]
 pub enum Region {
     Allocation(Allocate),
+    /// A pinned or managed buffer of the host's, which is device memory in a replay.
     Shared(Allocate),
     Mapping(Map),
     Variable(Variable),
@@ -34,15 +35,15 @@ impl Region {
             | Region::Shared(Allocate { address, bytes, .. })
             | Region::Mapping(Map { address, bytes, .. })
             | Region::Variable(Variable { address, bytes, .. }) => address..address.saturating_add(bytes),
-            Region::Array(it) => it.range(),
+            Region::Array(array) => array.range(),
         }
     }
 
-    /// The context of one that [`Free`] ends.
+    /// The region's context, if it is of a kind that [`Free`] ends.
     fn owner(&self) -> Option<Handle> {
         match self {
-            Region::Allocation(it) | Region::Shared(it) => Some(it.context),
-            Region::Array(it) => Some(it.context),
+            Region::Allocation(allocation) | Region::Shared(allocation) => Some(allocation.context),
+            Region::Array(array) => Some(array.context),
             Region::Mapping(_) | Region::Variable(_) => None,
         }
     }
@@ -56,7 +57,7 @@ pub struct Buffer {
     /// What kind it is.
     pub kind: &'static str,
     /// Its name, if it is a variable.
-    pub name: gpureel_format::Text,
+    pub name: Text,
 }
 
 struct Backing {
@@ -70,37 +71,63 @@ struct Kernel {
     argument_bytes: usize,
 }
 
-#[derive(Default)]
-pub struct Live {
-    contexts: BTreeMap<Handle, DeviceId>,
-    regions: BTreeMap<u64, Region>,
-    backings: BTreeMap<Handle, Backing>,
-    pinned: BTreeMap<u64, u64>,
-    /// These three give each object's context.
-    modules: BTreeMap<Handle, Handle>,
-    streams: BTreeMap<Handle, Handle>,
-    events: BTreeMap<Handle, Handle>,
-    functions: BTreeMap<Handle, Kernel>,
-    /// The context and the value of each, and whether it is a surface.
-    /// How many bytes kernels read at each one's number.
-    textures: BTreeMap<(Handle, u64, bool), u32>,
-    /// The bytes that allocations and backings take on each GPU.
-    pub in_use: BTreeMap<DeviceId, u64>,
+/// What identifies a texture or a surface.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct TextureKey {
+    context: Handle,
+    /// The number by which kernels name it.
+    value: u64,
+    is_surface: bool,
 }
 
+/// What exists at one point of a capture.
+#[derive(Default)]
+pub struct LiveObjects {
+    contexts: BTreeMap<Handle, DeviceId>,
+    /// By their first addresses. They never overlap.
+    regions: BTreeMap<u64, Region>,
+    backings: BTreeMap<Handle, Backing>,
+    /// The size of each range of pinned host memory, by its address.
+    pinned: BTreeMap<u64, u64>,
+    /// Each module's context.
+    modules: BTreeMap<Handle, Handle>,
+    /// Each stream's context.
+    streams: BTreeMap<Handle, Handle>,
+    /// Each event's context.
+    events: BTreeMap<Handle, Handle>,
+    functions: BTreeMap<Handle, Kernel>,
+    /// The size of each texture's descriptor, or 0 if kernels do not name the texture by its descriptor's address.
+    textures: BTreeMap<TextureKey, u32>,
+    /// The bytes that allocations and backings take on each GPU.
+    pub bytes_in_use: BTreeMap<DeviceId, u64>,
+}
+
+/// Looks up an object. `what` is its kind, for the complaint if it does not exist.
 fn find<'t, T>(table: &'t BTreeMap<Handle, T>, handle: Handle, what: &str) -> Checked<&'t T> {
     table.get(&handle).ok_or_else(|| format!("uses {what} that does not exist"))
 }
 
+/// Checks that an object exists.
+fn require<T>(table: &BTreeMap<Handle, T>, handle: Handle, what: &str) -> Checked {
+    find(table, handle, what)?;
+    Ok(())
+}
+
 fn add<T>(table: &mut BTreeMap<Handle, T>, handle: Handle, value: T) -> Checked {
-    table.insert(handle, value).map_or(Ok(()), |_| Err("makes one object twice".to_owned()))
+    match table.insert(handle, value) {
+        None => Ok(()),
+        Some(_) => Err("makes one object twice".to_owned()),
+    }
 }
 
-fn remove<T>(table: &mut BTreeMap<Handle, T>, handle: Handle, what: &str) -> Checked<T> {
-    table.remove(&handle).ok_or_else(|| format!("ends {what} that does not exist"))
+fn remove<T>(table: &mut BTreeMap<Handle, T>, handle: Handle, what: &str) -> Checked {
+    match table.remove(&handle) {
+        Some(_) => Ok(()),
+        None => Err(format!("ends {what} that does not exist")),
+    }
 }
 
-impl Live {
+impl LiveObjects {
     pub fn device_of_context(&self, context: Handle) -> Checked<DeviceId> {
         find(&self.contexts, context, "a context").copied()
     }
@@ -113,6 +140,7 @@ impl Live {
         self.device_of_context(*find(&self.modules, module, "a module")?)
     }
 
+    /// The regions that start in a range, in rising order.
     pub fn regions(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
         self.regions.range(range).map(|(_, region)| region)
     }
@@ -120,41 +148,45 @@ impl Live {
     pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
         self.regions.values().map(|region| {
             let (kind, name) = match region {
-                Region::Allocation(_) => ("allocation", Default::default()),
-                Region::Shared(_) => ("host buffer", Default::default()),
-                Region::Mapping(_) => ("mapping", Default::default()),
-                Region::Variable(it) => ("variable", it.name),
-                Region::Array(_) => ("array", Default::default()),
+                Region::Allocation(_) => ("allocation", Text::NONE),
+                Region::Shared(_) => ("host buffer", Text::NONE),
+                Region::Mapping(_) => ("mapping", Text::NONE),
+                Region::Variable(variable) => ("variable", variable.name),
+                Region::Array(_) => ("array", Text::NONE),
             };
             Buffer { range: region.range(), kind, name }
         })
     }
 
+    /// The region that holds an address.
     pub fn region_at(&self, address: u64) -> Option<&Region> {
-        self.regions.range(..=address).next_back().map(|it| it.1).filter(|it| it.range().contains(&address))
+        let (_, region) = self.regions.range(..=address).next_back()?;
+        region.range().contains(&address).then_some(region)
     }
 
     /// The GPU that has the memory at an address.
     pub fn device_at(&self, address: u64) -> Checked<DeviceId> {
         match self.region_at(address).ok_or("writes outside any recorded allocation")? {
-            Region::Allocation(it) | Region::Shared(it) => self.device_of_context(it.context),
-            Region::Mapping(it) => Ok(find(&self.backings, it.backing, "memory")?.made.device),
-            Region::Variable(it) => self.device_of_module(it.module),
-            Region::Array(it) => self.device_of_context(it.context),
+            Region::Allocation(allocation) | Region::Shared(allocation) => {
+                self.device_of_context(allocation.context)
+            }
+            Region::Mapping(mapping) => Ok(find(&self.backings, mapping.backing, "memory")?.made.device),
+            Region::Variable(variable) => self.device_of_module(variable.module),
+            Region::Array(array) => self.device_of_context(array.context),
         }
     }
 
     /// Where kernels read the descriptors of textures and surfaces.
     pub fn descriptors(&self) -> impl Iterator<Item = Buffer> {
-        self.textures.iter().filter(|it| *it.1 > 0).map(|(&(_, value, _), &bytes)| Buffer {
-            range: value..value + u64::from(bytes),
+        self.textures.iter().filter(|&(_, &bytes)| bytes > 0).map(|(texture, &bytes)| Buffer {
+            range: texture.value..texture.value + u64::from(bytes),
             kind: "descriptor",
-            name: Default::default(),
+            name: Text::NONE,
         })
     }
 
     pub fn has_texture(&self, context: Handle, value: u64, is_surface: bool) -> bool {
-        self.textures.contains_key(&(context, value, is_surface))
+        self.textures.contains_key(&TextureKey { context, value, is_surface })
     }
 
     /// Whether an address is in pinned memory that a replay does not have.
@@ -163,154 +195,140 @@ impl Live {
             && self.region_at(address).is_none()
     }
 
-    /// The operations that end, one by one, all that a context takes with it.
+    /// The operations that wait for a context, and then end each of its objects.
     pub fn teardown(&self, context: Handle) -> Vec<Op<'static>> {
-        let owned = |table: &BTreeMap<Handle, Handle>| -> Vec<Handle> {
+        let in_context = |table: &BTreeMap<Handle, Handle>| -> Vec<Handle> {
             table.iter().filter(|&(_, &owner)| owner == context).map(|(&handle, _)| handle).collect()
         };
-        let textures = (self.textures.keys().filter(|it| it.0 == context))
-            .map(|&(_, value, is_surface)| DestroyTexture { order: 0, context, value, is_surface }.into());
-        let frees = (self.regions.iter().filter(|it| it.1.owner() == Some(context)))
-            .map(|(&address, _)| Free { order: 0, address }.into());
-        std::iter::once(WaitForContext { order: 0, context }.into())
-            .chain(textures)
-            .chain(frees)
-            .chain(owned(&self.modules).into_iter().map(|module| UnloadModule { order: 0, module }.into()))
-            .chain(owned(&self.streams).into_iter().map(|stream| DestroyStream { order: 0, stream }.into()))
-            .chain(owned(&self.events).into_iter().map(|event| DestroyEvent { order: 0, event }.into()))
-            .collect()
+        let order = 0;
+        let mut ops = vec![WaitForContext { order, context }.into()];
+        for &TextureKey { value, is_surface, .. } in
+            self.textures.keys().filter(|texture| texture.context == context)
+        {
+            ops.push(DestroyTexture { order, context, value, is_surface }.into());
+        }
+        for (&address, region) in &self.regions {
+            if region.owner() == Some(context) {
+                ops.push(Free { order, address }.into());
+            }
+        }
+        for module in in_context(&self.modules) {
+            ops.push(UnloadModule { order, module }.into());
+        }
+        for stream in in_context(&self.streams) {
+            ops.push(DestroyStream { order, stream }.into());
+        }
+        for event in in_context(&self.events) {
+            ops.push(DestroyEvent { order, event }.into());
+        }
+        ops
     }
 
-    pub fn apply(&mut self, op: &Op<'_>) -> Checked {
-        let stream = |live: &Live, stream| live.device_of_stream(stream).map(drop);
-        let event = |live: &Live, event| find(&live.events, event, "an event").map(drop);
-        match *op {
-            Op::CreateContext(it) => add(&mut self.contexts, it.context, it.device),
-            Op::DestroyContext(it) => {
-                self.teardown(it.context).iter().try_for_each(|op| self.apply(op))?;
-                remove(&mut self.contexts, it.context, "a context").map(drop)
+    /// The regions that an operation is about to free or unmap.
+    pub fn regions_ended_by(&self, op: &Op<'_>) -> Vec<Region> {
+        let starts = match *op {
+            Op::Free(Free { address, .. }) | Op::FreeInStream(FreeInStream { address, .. }) => {
+                address..address.saturating_add(1)
             }
+            Op::Unmap(Unmap { address, bytes, .. }) => address..address.saturating_add(bytes),
+            _ => return Vec::new(),
+        };
+        self.regions(starts).copied().collect()
+    }
+
+    /// Checks that an operation makes sense at this point, and updates the table with what it makes or ends.
+    pub fn apply(&mut self, op: &Op<'_>) -> Checked {
+        if let Some(stream) = op.stream() {
+            self.device_of_stream(stream)?;
+        }
+        match *op {
+            Op::CreateContext(context) => add(&mut self.contexts, context.context, context.device),
+            Op::DestroyContext(destroy) => self.destroy_context(destroy.context),
             Op::SetLimit(SetLimit { context, .. }) | Op::WaitForContext(WaitForContext { context, .. }) => {
-                self.device_of_context(context).map(drop)
+                require(&self.contexts, context, "a context")
             }
 
-            Op::Allocate(it) => {
-                self.add_region(Region::Allocation(it))?;
-                self.take_memory(self.device_of_context(it.context)?, it.bytes)
-            }
-            Op::Share(Share { order, context, address, bytes }) => {
-                self.add_region(Region::Shared(Allocate { order, context, address, bytes }))?;
-                self.take_memory(self.device_of_context(context)?, bytes)
-            }
-            Op::CreateArray(it) if it.levels > CreateArray::MOST_LEVELS => {
-                Err(format!("makes an array of {} levels", it.levels))
-            }
-            Op::CreateArray(it) => {
-                self.add_region(Region::Array(it))?;
-                self.take_memory(self.device_of_context(it.context)?, it.bytes())
-            }
-            Op::CreateTexture(it) if it.descriptor_bytes > 0 && !(1..ADDRESS_LIMIT).contains(&it.value) => {
-                Err(format!("has a texture at {:#x}, where none can be", it.value))
-            }
-            Op::CreateTexture(it) => {
-                self.device_of_context(it.context).and(self.covers(Extent::linear(it.address, 1)))?;
-                let is_new = self
-                    .textures
-                    .insert((it.context, it.value, it.is_surface), it.descriptor_bytes)
-                    .is_none();
-                is_new.then_some(()).ok_or_else(|| "makes one texture twice".to_owned())
-            }
-            Op::DestroyTexture(it) => {
-                self.textures.remove(&(it.context, it.value, it.is_surface));
-                Ok(())
-            }
-            Op::Free(Free { address, .. }) => {
-                let freed = self.regions.remove(&address).and_then(|it| Some((it.owner()?, it.range().end)));
-                let (context, end) =
-                    freed.ok_or_else(|| format!("frees {address:#x}, which is not allocated"))?;
-                self.return_memory(self.device_of_context(context)?, end - address);
-                Ok(())
+            Op::Allocate(allocation) => {
+                self.allocate(Region::Allocation(allocation), allocation.context, allocation.bytes)
             }
             Op::AllocateInStream(AllocateInStream { order, stream, address, bytes }) => {
                 let context = *find(&self.streams, stream, "a stream")?;
-                self.apply(&Allocate { order, context, address, bytes }.into())
+                self.allocate(Region::Allocation(Allocate { order, context, address, bytes }), context, bytes)
             }
-            Op::FreeInStream(it) => stream(self, it.stream)
-                .and_then(|()| self.apply(&Free { order: it.order, address: it.address }.into())),
+            Op::Share(Share { order, context, address, bytes }) => {
+                self.allocate(Region::Shared(Allocate { order, context, address, bytes }), context, bytes)
+            }
+            Op::CreateArray(array) if array.levels > CreateArray::MOST_LEVELS => {
+                Err(format!("makes an array of {} levels", array.levels))
+            }
+            Op::CreateArray(array) => self.allocate(Region::Array(array), array.context, array.bytes()),
+            Op::Free(Free { address, .. }) | Op::FreeInStream(FreeInStream { address, .. }) => {
+                self.free(address)
+            }
+            Op::CreateTexture(texture) => self.create_texture(&texture),
+            Op::DestroyTexture(DestroyTexture { context, value, is_surface, .. }) => {
+                self.textures.remove(&TextureKey { context, value, is_surface });
+                Ok(())
+            }
             Op::CreateBacking(made) => {
                 add(&mut self.backings, made.backing, Backing { made, released: false, mappings: 0 })?;
                 self.take_memory(made.device, made.bytes)
             }
-            Op::ReleaseBacking(it) => self.change_backing(it.backing, |backing| {
-                (!std::mem::replace(&mut backing.released, true)).then_some(()).ok_or("releases memory twice")
-            }),
-            Op::Map(it) => {
-                self.add_region(Region::Mapping(it))?;
-                self.change_backing(it.backing, |backing| {
-                    backing.mappings += 1;
-                    let fits = it.offset.saturating_add(it.bytes) <= backing.made.bytes;
-                    (fits && !backing.released).then_some(()).ok_or("maps memory that it does not have")
-                })
-            }
-            Op::Unmap(it) => self.unmap(it.address..it.address.saturating_add(it.bytes)),
-            Op::Pin(it) => {
-                self.pinned.insert(it.address, it.bytes);
+            Op::ReleaseBacking(release) => self.release_backing(release.backing),
+            Op::Map(mapping) => self.map(mapping),
+            Op::Unmap(Unmap { address, bytes, .. }) => self.unmap(address..address.saturating_add(bytes)),
+            Op::Pin(pin) => {
+                self.pinned.insert(pin.address, pin.bytes);
                 Ok(())
             }
-            Op::Unpin(it) => {
-                self.pinned.remove(&it.address);
+            Op::Unpin(unpin) => {
+                self.pinned.remove(&unpin.address);
                 Ok(())
             }
 
-            Op::LoadModule(it) => {
-                self.device_of_context(it.context).and_then(|_| add(&mut self.modules, it.module, it.context))
+            Op::LoadModule(load) => {
+                self.device_of_context(load.context)?;
+                add(&mut self.modules, load.module, load.context)
             }
-            Op::UnloadModule(it) => {
-                self.functions.retain(|_, kernel| kernel.module != it.module);
-                self.regions
-                    .retain(|_, region| !matches!(region, Region::Variable(v) if v.module == it.module));
-                remove(&mut self.modules, it.module, "a module").map(drop)
-            }
-            Op::Function(it) => {
-                find(&self.modules, it.module, "a module")?;
-                let ends =
-                    Parameter::decode(it.parameters).into_iter().map(|parameter| parameter.range().end);
-                match ends.max().unwrap_or(0) {
-                    argument_bytes @ ..=MOST_ARGUMENT_BYTES => {
-                        add(&mut self.functions, it.function, Kernel { module: it.module, argument_bytes })
-                    }
-                    _ => Err("names a kernel with more than 32 KiB of parameters".to_owned()),
-                }
-            }
-            Op::FunctionAttribute(it) => find(&self.functions, it.function, "a kernel").map(drop),
-            Op::Variable(it) => {
-                find(&self.modules, it.module, "a module")?;
+            Op::UnloadModule(unload) => self.unload_module(unload.module),
+            Op::Function(function) => self.add_function(&function),
+            Op::FunctionAttribute(change) => require(&self.functions, change.function, "a kernel"),
+            Op::Variable(variable) => {
+                require(&self.modules, variable.module, "a module")?;
                 // A variable may be an array of no elements, at the address of the next.
-                if it.bytes == 0 { Ok(()) } else { self.add_region(Region::Variable(it)) }
+                if variable.bytes == 0 { Ok(()) } else { self.add_region(Region::Variable(variable)) }
+            }
+            Op::Launch(launch) => {
+                let kernel = find(&self.functions, launch.function, "a kernel")?;
+                if kernel.argument_bytes != launch.arguments.len() {
+                    return Err("launches a kernel with arguments of the wrong size".to_owned());
+                }
+                Ok(())
             }
 
-            Op::CreateStream(it) => {
-                self.device_of_context(it.context).and_then(|_| add(&mut self.streams, it.stream, it.context))
+            Op::CreateStream(stream) => {
+                self.device_of_context(stream.context)?;
+                add(&mut self.streams, stream.stream, stream.context)
             }
-            Op::DestroyStream(it) => remove(&mut self.streams, it.stream, "a stream").map(drop),
-            Op::CreateEvent(it) => {
-                self.device_of_context(it.context).and_then(|_| add(&mut self.events, it.event, it.context))
+            Op::DestroyStream(destroy) => remove(&mut self.streams, destroy.stream, "a stream"),
+            Op::WaitForStream(wait) => require(&self.streams, wait.stream, "a stream"),
+            Op::CreateEvent(event) => {
+                self.device_of_context(event.context)?;
+                add(&mut self.events, event.event, event.context)
             }
-            Op::DestroyEvent(it) => remove(&mut self.events, it.event, "an event").map(drop),
-            Op::RecordEvent(it) => stream(self, it.stream).and(event(self, it.event)),
-            Op::StreamWait(it) => stream(self, it.stream).and(event(self, it.event)),
-            Op::WaitForStream(it) => stream(self, it.stream),
-            Op::WaitForEvent(it) => event(self, it.event),
+            Op::DestroyEvent(destroy) => remove(&mut self.events, destroy.event, "an event"),
+            Op::RecordEvent(RecordEvent { event, .. })
+            | Op::StreamWait(StreamWait { event, .. })
+            | Op::WaitForEvent(WaitForEvent { event, .. }) => require(&self.events, event, "an event"),
+            Op::WaitForValue(wait) if ![4, 8].contains(&wait.width) => {
+                Err(format!("waits for a word of {} bytes", wait.width))
+            }
+            Op::WaitForValue(wait) => self.covers(Extent::linear(wait.address, wait.width.into())),
 
-            Op::WaitForValue(it) if ![4, 8].contains(&it.width) => {
-                Err(format!("waits for a word of {} bytes", it.width))
+            Op::Write(write) => {
+                let bytes = write.data.size().max(write.omitted).max(1);
+                self.covers(Extent::linear(write.address, bytes))
             }
-            Op::WaitForValue(it) => {
-                stream(self, it.stream).and(self.covers(Extent::linear(it.address, it.width.into())))
-            }
-            Op::Fault(_) | Op::Doubt(_) | Op::Extracted(_) => Ok(()),
-
-            Op::Write(it) => self.covers(Extent::linear(it.address, it.data.size().max(it.omitted).max(1))),
             Op::SharedChange(change) => {
                 let is_well_formed = change.contents.size() == 2 * change.bytes();
                 if !is_well_formed || !(1..=SharedChange::MOST_BYTES).contains(&change.bytes()) {
@@ -318,30 +336,97 @@ impl Live {
                 }
                 self.covers(Extent::linear(change.address, change.bytes()))
             }
-            Op::Upload(it) => stream(self, it.stream).and(self.covers(Extent::of_upload(&it))),
-            Op::Download(it) => stream(self, it.stream).and(self.covers(Extent::of_download(&it))),
-            Op::Move(it) => {
-                stream(self, it.stream)?;
-                Extent::of_move(&it).into_iter().try_for_each(|side| self.covers(side))
+            Op::Upload(upload) => self.covers(Extent::of_upload(&upload)),
+            Op::Download(download) => self.covers(Extent::of_download(&download)),
+            Op::Move(copy) => Extent::of_move(&copy).into_iter().try_for_each(|side| self.covers(side)),
+            Op::Fill(memset) => {
+                if ![1, 2, 4].contains(&memset.width) || memset.row_bytes % u64::from(memset.width) != 0 {
+                    return Err(format!("fills with values of {} bytes", memset.width));
+                }
+                self.covers(Extent::of_fill(&memset))
             }
-            Op::Fill(it) if ![1, 2, 4].contains(&it.width) || it.row_bytes % u64::from(it.width) != 0 => {
-                Err(format!("fills with values of {} bytes", it.width))
-            }
-            Op::Fill(it) => stream(self, it.stream).and(self.covers(Extent::of_fill(&it))),
-            Op::Launch(it) => {
-                stream(self, it.stream)?;
-                let fits =
-                    find(&self.functions, it.function, "a kernel")?.argument_bytes == it.arguments.len();
-                fits.then_some(())
-                    .ok_or_else(|| "launches a kernel with arguments of the wrong size".to_owned())
-            }
+
+            Op::Fault(_) | Op::Doubt(_) | Op::Extracted(_) => Ok(()),
         }
     }
 
+    fn destroy_context(&mut self, context: Handle) -> Checked {
+        for op in self.teardown(context) {
+            self.apply(&op)?;
+        }
+        remove(&mut self.contexts, context, "a context")
+    }
+
+    /// Adds a region that takes `bytes` of the memory of a context's GPU.
+    fn allocate(&mut self, region: Region, context: Handle, bytes: u64) -> Checked {
+        self.add_region(region)?;
+        self.take_memory(self.device_of_context(context)?, bytes)
+    }
+
+    fn free(&mut self, address: u64) -> Checked {
+        let not_allocated = || format!("frees {address:#x}, which is not allocated");
+        let region = self.regions.remove(&address).ok_or_else(not_allocated)?;
+        let context = region.owner().ok_or_else(not_allocated)?;
+        self.return_memory(self.device_of_context(context)?, region.range().end - address);
+        Ok(())
+    }
+
+    fn create_texture(&mut self, texture: &CreateTexture<'_>) -> Checked {
+        let CreateTexture { context, value, is_surface, descriptor_bytes, .. } = *texture;
+        if descriptor_bytes > 0 && !(1..ADDRESS_LIMIT).contains(&value) {
+            return Err(format!("has a texture at {value:#x}, where none can be"));
+        }
+        self.device_of_context(context)?;
+        self.covers(Extent::linear(texture.address, 1))?;
+        if self.textures.insert(TextureKey { context, value, is_surface }, descriptor_bytes).is_some() {
+            return Err("makes one texture twice".to_owned());
+        }
+        Ok(())
+    }
+
+    fn release_backing(&mut self, handle: Handle) -> Checked {
+        self.change_backing(handle, |backing| {
+            if backing.released {
+                return Err("releases memory twice");
+            }
+            backing.released = true;
+            Ok(())
+        })
+    }
+
+    fn map(&mut self, mapping: Map) -> Checked {
+        self.add_region(Region::Mapping(mapping))?;
+        self.change_backing(mapping.backing, |backing| {
+            backing.mappings += 1;
+            if backing.released || mapping.offset.saturating_add(mapping.bytes) > backing.made.bytes {
+                return Err("maps memory that it does not have");
+            }
+            Ok(())
+        })
+    }
+
+    fn unload_module(&mut self, module: Handle) -> Checked {
+        self.functions.retain(|_, kernel| kernel.module != module);
+        self.regions
+            .retain(|_, region| !matches!(region, Region::Variable(variable) if variable.module == module));
+        remove(&mut self.modules, module, "a module")
+    }
+
+    fn add_function(&mut self, function: &Function<'_>) -> Checked {
+        require(&self.modules, function.module, "a module")?;
+        let parameters = Parameter::decode(function.parameters);
+        let argument_bytes = parameters.iter().map(|parameter| parameter.range().end).max().unwrap_or(0);
+        if argument_bytes > MOST_ARGUMENT_BYTES {
+            return Err("names a kernel with more than 32 KiB of parameters".to_owned());
+        }
+        add(&mut self.functions, function.function, Kernel { module: function.module, argument_bytes })
+    }
+
+    /// Adds a region, if its addresses are possible and free.
     fn add_region(&mut self, region: Region) -> Checked {
         let Range { start, end } = region.range();
-        let room = if let Region::Array(_) = region { ARRAY_ADDRESSES } else { 1..ADDRESS_LIMIT };
-        if start < room.start || start == end || end > room.end {
+        let possible = if let Region::Array(_) = region { ARRAY_ADDRESSES } else { 1..ADDRESS_LIMIT };
+        if start < possible.start || start == end || end > possible.end {
             return Err(format!("puts memory at {start:#x}..{end:#x}, where none can be"));
         }
         if self.regions.range(..end).next_back().is_some_and(|(_, other)| other.range().end > start) {
@@ -353,16 +438,22 @@ impl Live {
 
     /// Checks that every byte is device memory. A copy may run on from one mapping into the next.
     pub fn covers(&self, extent: Extent) -> Checked {
-        let (address, bytes) = (extent.address, extent.span().ok_or("has rows that are ragged or overlap")?);
-        let (mut at, end) = (address, address.saturating_add(bytes));
-        while at < end {
-            at = self.region_at(at).map(|region| region.range().end).ok_or_else(|| {
-                format!("touches {bytes} bytes at {address:#x}, outside any recorded allocation")
-            })?;
+        let address = extent.address;
+        let bytes = extent.span().ok_or("has rows that are ragged or overlap")?;
+        let end = address.saturating_add(bytes);
+        let mut covered_to = address;
+        while covered_to < end {
+            let Some(region) = self.region_at(covered_to) else {
+                return Err(format!(
+                    "touches {bytes} bytes at {address:#x}, outside any recorded allocation"
+                ));
+            };
+            covered_to = region.range().end;
         }
         Ok(())
     }
 
+    /// Ends every mapping that starts in a range.
     fn unmap(&mut self, range: Range<u64>) -> Checked {
         for region in self.regions(range.clone()).copied().collect::<Vec<_>>() {
             let Region::Mapping(mapping) = region else {
@@ -377,7 +468,7 @@ impl Live {
         Ok(())
     }
 
-    /// A backing lasts until it is both released and unmapped.
+    /// Changes a backing, and removes it if that leaves it both released and unmapped.
     fn change_backing(
         &mut self,
         handle: Handle,
@@ -393,9 +484,10 @@ impl Live {
         Ok(())
     }
 
+    /// Counts more bytes as in use on a GPU.
     fn take_memory(&mut self, device: DeviceId, bytes: u64) -> Checked {
-        let in_use = self.in_use.entry(device).or_default();
-        *in_use = in_use
+        let bytes_in_use = self.bytes_in_use.entry(device).or_default();
+        *bytes_in_use = bytes_in_use
             .checked_add(bytes)
             .filter(|&sum| sum <= ADDRESS_LIMIT)
             .ok_or("takes more memory than can exist")?;
@@ -403,6 +495,6 @@ impl Live {
     }
 
     fn return_memory(&mut self, device: DeviceId, bytes: u64) {
-        *self.in_use.entry(device).or_default() -= bytes;
+        *self.bytes_in_use.entry(device).or_default() -= bytes;
     }
 }

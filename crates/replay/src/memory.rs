@@ -6,80 +6,69 @@ use std::ops::Range;
 use gpureel_format::op::{CreateArray, CreateBacking, Fill, Map, StreamKind};
 use gpureel_format::{DeviceId, Handle};
 
+use crate::backend::StreamOnGpu;
 use crate::pages::Pages;
 use crate::{Backend, BackendError, Ordinal};
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
-/// Past this many frees in streams, those that have happened give their pages back.
-const MOST_DEFERRED: usize = 1024;
+/// Each time that this many frees are pending in streams, those that have happened give their pages back.
+const MOST_PENDING_FREES: usize = 1024;
 
-/// The GPU that stands in for a recorded one.
-struct Target<B: Backend> {
-    ordinal: Ordinal,
+/// What allocations need of the GPU that replays a recorded one.
+struct GpuState<B: Backend> {
     page_bytes: u64,
-    /// For what is in no stream's order.
-    own_stream: B::Stream,
+    own_stream: StreamOnGpu<B>,
 }
 
+/// Memory that the program created apart from any address.
 struct Backing<B: Backend> {
     backing: B::Backing,
     device: DeviceId,
-    /// Whether it is still to be initialised.
-    fresh: bool,
+    is_initialised: bool,
 }
 
+/// An allocation that a stream has been told to free. It keeps its pages until the stream has reached that point.
+struct PendingFree<B: Backend> {
+    range: Range<u64>,
+    /// Recorded in the stream at the point of the free.
+    freed: B::Event,
+}
+
+/// Makes and ends the backend's memory. New memory is always set to a known byte, so that replays are repeatable.
 pub struct Memory<B: Backend> {
-    gpus: BTreeMap<DeviceId, Target<B>>,
-    /// What new memory is filled with.
-    filler: u8,
+    gpus: BTreeMap<DeviceId, GpuState<B>>,
+    /// What new device memory is set to.
+    initial_byte: u8,
     pages: Pages,
     backings: HashMap<Handle, Backing<B>>,
-    /// Allocations that a stream frees when it reaches the event. They keep their pages until it has.
-    deferred: Vec<(Range<u64>, B::Event)>,
+    pending_frees: Vec<PendingFree<B>>,
 }
 
 impl<B: Backend> Memory<B> {
-    pub fn new(backend: &mut B, gpus: &BTreeMap<DeviceId, Ordinal>, poison: bool) -> Result<Self> {
-        let target = |(&device, &ordinal)| {
-            let own_stream = backend.create_stream(ordinal, StreamKind::NonBlocking, 0)?;
-            Ok((device, Target { ordinal, page_bytes: backend.page_bytes(ordinal)?, own_stream }))
-        };
+    /// With `poison`, new device memory has all of its bits set. Otherwise it is zeros.
+    pub fn new(backend: &mut B, ordinals: &BTreeMap<DeviceId, Ordinal>, poison: bool) -> Result<Self> {
+        let mut gpus = BTreeMap::new();
+        for (&device, &gpu) in ordinals {
+            let stream = backend.create_stream(gpu, StreamKind::NonBlocking, 0)?;
+            let page_bytes = backend.page_bytes(gpu)?;
+            gpus.insert(device, GpuState { page_bytes, own_stream: StreamOnGpu { stream, gpu } });
+        }
         Ok(Memory {
-            gpus: gpus.iter().map(target).collect::<Result<_>>()?,
-            filler: if poison { 0xff } else { 0 },
+            gpus,
+            initial_byte: if poison { 0xff } else { 0 },
             pages: Pages::default(),
             backings: HashMap::new(),
-            deferred: Vec::new(),
+            pending_frees: Vec::new(),
         })
     }
 
-    /// The stream for what is in no recorded stream's order.
-    pub fn own_lane(&self, device: DeviceId) -> (&B::Stream, Ordinal) {
-        (&self.gpus[&device].own_stream, self.gpus[&device].ordinal)
+    /// The replay's own stream on a GPU, for work that is in no recorded stream's order.
+    pub fn own_stream(&self, device: DeviceId) -> &StreamOnGpu<B> {
+        &self.gpus[&device].own_stream
     }
 
-    /// Allocates what was the host's memory. It begins as zeros, since only changes to those were recorded.
-    /// If it lies `at` another address, there is room for it already.
-    pub fn share(&mut self, backend: &mut B, device: DeviceId, range: Range<u64>, at: u64) -> Result {
-        let filler = std::mem::take(&mut self.filler);
-        let outcome = match at == range.start {
-            true => self.allocate(backend, device, range, None),
-            false => self.initialise(backend, device, at..at + (range.end - range.start), None),
-        };
-        self.filler = filler;
-        outcome
-    }
-
-    /// Finds room, for good, for memory that cannot lie in `range`. The address is aligned as that is.
-    pub fn room_for(&self, backend: &mut B, range: &Range<u64>) -> Result<u64> {
-        const ALIGNMENT: u64 = 4096;
-        let gpu = self.gpus.values().next().map_or(Ordinal(0), |it| it.ordinal);
-        let start = backend.allocate_scratch(gpu, range.end - range.start + ALIGNMENT)?;
-        Ok(start + range.start.wrapping_sub(start) % ALIGNMENT)
-    }
-
-    /// Allocates in a stream's order or, with none, at once.
+    /// Allocates device memory at its recorded addresses: in a stream's order or, given no stream, at once.
     pub fn allocate(
         &mut self,
         backend: &mut B,
@@ -87,101 +76,156 @@ impl<B: Backend> Memory<B> {
         range: Range<u64>,
         stream: Option<&B::Stream>,
     ) -> Result {
-        let gpu = &self.gpus[&device];
-        for run in self.pages.occupy(range.clone(), gpu.page_bytes) {
-            let backing = backend.create_backing(gpu.ordinal, run.end - run.start)?;
-            backend.map(run, &backing, 0)?;
-            backend.release_backing(backing)?;
-        }
-        // A pool makes its new user wait for the old one, unless it has seen that one end.
-        for (_, freed) in
-            self.deferred.iter().filter(|(old, _)| old.start < range.end && range.start < old.end)
-        {
-            backend.stream_wait(stream.unwrap_or(&gpu.own_stream), freed)?;
-        }
-        self.initialise(backend, device, range.clone(), stream)?;
-        // Whatever reuses the new allocation waits for it, and so for those that it covers.
-        self.settle(backend, |_, old, _| Ok(range.start <= old.start && old.end <= range.end))
+        self.allocate_with_byte(backend, device, range, stream, self.initial_byte)
     }
 
-    /// Frees an allocation, and those that streams have freed. No work may be in flight.
-    pub fn free(&mut self, backend: &mut B, range: Range<u64>) -> Result {
-        self.settle(backend, |_, _, _| Ok(true))?;
-        self.vacate(backend, range)
-    }
-
-    pub fn free_in_stream(
+    /// Allocates device memory in place of a pinned or managed buffer. It begins as zeros even in a poisoned replay, since
+    /// only its changes from zeros were recorded.
+    ///
+    /// `address` is where the buffer lies in this replay. If that is not its recorded address, it came from
+    /// [`Memory::allocate_elsewhere`], and the memory only has to be cleared.
+    pub fn allocate_host_buffer(
         &mut self,
         backend: &mut B,
-        range: Range<u64>,
-        stream: &B::Stream,
-        gpu: Ordinal,
+        device: DeviceId,
+        recorded: Range<u64>,
+        address: u64,
     ) -> Result {
-        let freed = backend.create_event(gpu)?;
-        backend.record_event(stream, &freed)?;
-        self.deferred.push((range, freed));
-        if self.deferred.len().is_multiple_of(MOST_DEFERRED) {
-            self.settle(backend, |backend, _, freed| backend.has_ended(freed))?;
+        if address == recorded.start {
+            self.allocate_with_byte(backend, device, recorded, None, 0)
+        } else {
+            self.initialise(backend, device, address..address + (recorded.end - recorded.start), None, 0)
+        }
+    }
+
+    /// Allocates memory for a buffer that cannot have its recorded addresses, and gives its new address. That has the
+    /// same offset into a page as the recorded one. The memory is never freed.
+    pub fn allocate_elsewhere(&self, backend: &mut B, recorded: &Range<u64>) -> Result<u64> {
+        const ALIGNMENT: u64 = 4096;
+        let gpu = self.gpus.values().next().map_or(Ordinal(0), |first| first.own_stream.gpu);
+        let start = backend.allocate_scratch(gpu, recorded.end - recorded.start + ALIGNMENT)?;
+        Ok(start + recorded.start.wrapping_sub(start) % ALIGNMENT)
+    }
+
+    fn allocate_with_byte(
+        &mut self,
+        backend: &mut B,
+        device: DeviceId,
+        range: Range<u64>,
+        stream: Option<&B::Stream>,
+        initial_byte: u8,
+    ) -> Result {
+        let GpuState { page_bytes, own_stream } = &self.gpus[&device];
+        for unmapped in self.pages.occupy(range.clone(), *page_bytes) {
+            let backing = backend.create_backing(own_stream.gpu, unmapped.end - unmapped.start)?;
+            backend.map(unmapped, &backing, 0)?;
+            // The mapping keeps the memory alive.
+            backend.release_backing(backing)?;
+        }
+        // A pool makes the new user of some memory wait for the old user, unless it has seen that one end.
+        for free in &self.pending_frees {
+            if free.range.start < range.end && range.start < free.range.end {
+                backend.stream_wait(stream.unwrap_or(&own_stream.stream), &free.freed)?;
+            }
+        }
+        self.initialise(backend, device, range.clone(), stream, initial_byte)?;
+        // A free that lies wholly within the new allocation can be forgotten. Whatever reuses that memory later waits for
+        // the new allocation's own free, which comes after it.
+        self.complete_frees(backend, |_, free| {
+            Ok(range.start <= free.range.start && free.range.end <= range.end)
+        })
+    }
+
+    /// Frees an allocation, and completes every pending free. No work may be in flight.
+    pub fn free(&mut self, backend: &mut B, range: Range<u64>) -> Result {
+        self.complete_frees(backend, |_, _| Ok(true))?;
+        self.release_pages(backend, range)
+    }
+
+    /// Frees an allocation once the work now in a stream has ended.
+    pub fn free_in_stream(&mut self, backend: &mut B, range: Range<u64>, stream: &StreamOnGpu<B>) -> Result {
+        let freed = stream.record_new_event(backend)?;
+        self.pending_frees.push(PendingFree { range, freed });
+        if self.pending_frees.len().is_multiple_of(MOST_PENDING_FREES) {
+            self.complete_frees(backend, |backend, free| backend.has_ended(&free.freed))?;
         }
         Ok(())
     }
 
-    pub fn create_array(&mut self, backend: &mut B, device: DeviceId, op: CreateArray) -> Result {
-        backend.create_array(self.gpus[&device].ordinal, op)?;
-        self.initialise(backend, device, op.range(), None)
+    pub fn create_array(&mut self, backend: &mut B, device: DeviceId, array: CreateArray) -> Result {
+        backend.create_array(self.own_stream(device).gpu, array)?;
+        self.initialise(backend, device, array.range(), None, self.initial_byte)
     }
 
     pub fn create_backing(&mut self, backend: &mut B, op: CreateBacking) -> Result {
-        let backing = backend.create_backing(self.gpus[&op.device].ordinal, op.bytes)?;
-        self.backings.insert(op.backing, Backing { backing, device: op.device, fresh: true });
+        let backing = backend.create_backing(self.own_stream(op.device).gpu, op.bytes)?;
+        self.backings.insert(op.backing, Backing { backing, device: op.device, is_initialised: false });
         Ok(())
     }
 
     pub fn release_backing(&mut self, backend: &mut B, handle: Handle) -> Result {
-        self.backings.remove(&handle).map_or(Ok(()), |it| backend.release_backing(it.backing))
+        if let Some(Backing { backing, .. }) = self.backings.remove(&handle) {
+            backend.release_backing(backing)?;
+        }
+        Ok(())
     }
 
+    /// Maps a backing. Only its first mapping initialises it, since a later one has to show what has been written.
     pub fn map(&mut self, backend: &mut B, op: Map) -> Result {
-        let Some(Backing { backing, device, fresh }) = self.backings.get_mut(&op.backing) else {
+        let Some(backing) = self.backings.get_mut(&op.backing) else { return Ok(()) };
+        let range = op.address..op.address + op.bytes;
+        backend.map(range.clone(), &backing.backing, op.offset)?;
+        if backing.is_initialised {
             return Ok(());
-        };
-        let (range, device) = (op.address..op.address + op.bytes, *device);
-        backend.map(range.clone(), backing, op.offset)?;
-        if std::mem::take(fresh) { self.initialise(backend, device, range, None) } else { Ok(()) }
+        }
+        backing.is_initialised = true;
+        let device = backing.device;
+        self.initialise(backend, device, range, None, self.initial_byte)
     }
 
+    /// Sets memory to one byte: in a stream's order or, given no stream, before this returns.
     fn initialise(
         &self,
         backend: &mut B,
         device: DeviceId,
         range: Range<u64>,
         stream: Option<&B::Stream>,
+        byte: u8,
     ) -> Result {
-        let (own_stream, count) = (&self.gpus[&device].own_stream, range.end - range.start);
-        let fill =
-            Fill { address: range.start, value: self.filler.into(), width: 1, count, ..Fill::default() };
-        backend.fill(stream.unwrap_or(own_stream), &fill)?;
-        if stream.is_some() { Ok(()) } else { backend.wait_for_stream(own_stream) }
+        let count = range.end - range.start;
+        let memset = Fill { address: range.start, value: byte.into(), width: 1, count, ..Fill::default() };
+        match stream {
+            Some(stream) => backend.fill(stream, &memset),
+            None => {
+                let own_stream = &self.own_stream(device).stream;
+                backend.fill(own_stream, &memset)?;
+                backend.wait_for_stream(own_stream)
+            }
+        }
     }
 
-    /// Ends the deferred frees that no longer have to be waited for.
-    fn settle(
+    /// Releases the pages of the pending frees that pass a test, and keeps the others pending.
+    fn complete_frees(
         &mut self,
         backend: &mut B,
-        is_over: impl Fn(&mut B, &Range<u64>, &B::Event) -> Result<bool>,
+        is_complete: impl Fn(&mut B, &PendingFree<B>) -> Result<bool>,
     ) -> Result {
-        for (range, freed) in std::mem::take(&mut self.deferred) {
-            if is_over(backend, &range, &freed)? {
-                backend.destroy_event(freed)?;
-                self.vacate(backend, range)?;
+        for free in std::mem::take(&mut self.pending_frees) {
+            if is_complete(backend, &free)? {
+                backend.destroy_event(free.freed)?;
+                self.release_pages(backend, free.range)?;
             } else {
-                self.deferred.push((range, freed));
+                self.pending_frees.push(free);
             }
         }
         Ok(())
     }
 
-    fn vacate(&mut self, backend: &mut B, range: Range<u64>) -> Result {
-        self.pages.vacate(range).into_iter().try_for_each(|run| backend.unmap(run))
+    /// Unmaps those of an allocation's pages that no other allocation uses.
+    fn release_pages(&mut self, backend: &mut B, range: Range<u64>) -> Result {
+        for unused in self.pages.vacate(range) {
+            backend.unmap(unused)?;
+        }
+        Ok(())
     }
 }

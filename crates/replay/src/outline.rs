@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use gpureel_format::op::{Op, Parameter};
-use gpureel_format::{Dim3, Ops, Reel, Text};
+use gpureel_format::{Dim3, Reel, Text};
 use serde::Serialize;
 
-use crate::live::Live;
+use crate::live::LiveObjects;
 use crate::{Buffer, Plan, Result};
 
-/// Where an address lies from a buffer.
+/// A buffer, and where an address lies relative to it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Near {
     /// The buffer's address.
@@ -20,7 +20,7 @@ pub struct Near {
     pub kind: &'static str,
     /// Its name, if it is a variable.
     pub name: Option<String>,
-    /// From its start. The address is outside it if this is negative, or not below its size.
+    /// The address's distance from the buffer's start. The address is outside the buffer if this is negative, or not below its size.
     pub offset: i128,
 }
 
@@ -33,77 +33,55 @@ pub struct Argument {
     pub buffers: Vec<Near>,
 }
 
-/// A launch.
+/// A launch, with its arguments resolved to the buffers that they point into.
 #[allow(missing_docs, reason = "the fields are those of the operation")]
 pub struct Outline {
     pub kernel: Text,
     pub grid: Dim3,
     pub block: Dim3,
     pub arguments: Vec<Argument>,
-    buffers: Vec<(Buffer, Option<String>)>,
+    /// The memory that exists when it is issued, in rising order.
+    buffers: Vec<NamedBuffer>,
 }
 
-/// Goes through a process's launches, in the order of a replay.
-pub struct Launches<'r> {
-    ops: Ops<'r>,
-    live: Live,
-    /// How many have gone by, and the number of the last.
-    at: (u64, u64),
-}
-
-impl<'r> Launches<'r> {
-    /// Before the first.
-    pub fn new(reel: &'r Reel, plan: &Plan) -> Self {
-        Launches { ops: reel.ops(plan.process), live: Live::default(), at: (0, 0) }
-    }
-
-    /// Goes to the next, and gives its place from 1 and its number.
-    pub fn advance(&mut self) -> Result<Option<(u64, u64)>> {
-        while let Some(op) = self.ops.read()? {
-            // The plan has found that each can be applied.
-            let _ = self.live.apply(&op);
-            if let Op::Launch(it) = op {
-                self.at = (self.at.0 + 1, it.launch);
-                return Ok(Some(self.at));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Goes on to the one at a place, and gives its number.
-    pub fn advance_to(&mut self, place: u64) -> Result<Option<u64>> {
-        while self.at.0 < place && self.advance()?.is_some() {}
-        Ok((self.at.0 == place).then_some(self.at.1))
-    }
-
-    /// The memory that exists now.
-    pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
-        self.live.buffers().chain(self.live.descriptors())
-    }
+/// A buffer, and its name if it is a variable.
+struct NamedBuffer {
+    buffer: Buffer,
+    name: Option<String>,
 }
 
 impl Outline {
     /// Describes the launch of this number.
     pub fn of(reel: &Reel, plan: &Plan, number: u64) -> Result<Outline> {
-        let (mut ops, mut live, mut functions) = (reel.ops(plan.process), Live::default(), HashMap::new());
+        let mut ops = reel.ops(plan.process);
+        let mut live = LiveObjects::default();
+        let mut functions = HashMap::new();
         while let Some(op) = ops.read()? {
-            // The plan has found that each can be applied.
+            // This cannot fail, since the plan has applied the same operations.
             let _ = live.apply(&op);
             match op {
-                Op::Function(it) => {
-                    drop(functions.insert(it.function, (it.name, Parameter::decode(it.parameters))))
+                Op::Function(function) => {
+                    functions
+                        .insert(function.function, (function.name, Parameter::decode(function.parameters)));
                 }
-                Op::Launch(it) if it.launch == number => {
-                    let (kernel, parameters) = functions.remove(&it.function).unwrap_or_default();
-                    let name =
-                        |it: &Buffer| Some(reel.text(it.name).into_owned()).filter(|name| !name.is_empty());
-                    let buffers = live.buffers().map(|it| (it.clone(), name(&it))).collect();
-                    let mut outline =
-                        Outline { kernel, grid: it.grid, block: it.block, arguments: Vec::new(), buffers };
-                    outline.arguments = parameters
-                        .iter()
-                        .map(|parameter| outline.argument(&it.arguments[parameter.range()]))
-                        .collect();
+                Op::Launch(launch) if launch.launch == number => {
+                    let (kernel, parameters) = functions.remove(&launch.function).unwrap_or_default();
+                    let with_name = |buffer: Buffer| {
+                        let name = reel.text(buffer.name).into_owned();
+                        NamedBuffer { buffer, name: Some(name).filter(|name| !name.is_empty()) }
+                    };
+                    let buffers = live.buffers().map(with_name).collect();
+                    let mut outline = Outline {
+                        kernel,
+                        grid: launch.grid,
+                        block: launch.block,
+                        arguments: Vec::new(),
+                        buffers,
+                    };
+                    for parameter in parameters {
+                        let argument = outline.describe_argument(&launch.arguments[parameter.range()]);
+                        outline.arguments.push(argument);
+                    }
                     return Ok(outline);
                 }
                 _ => {}
@@ -112,10 +90,13 @@ impl Outline {
         Err(crate::debug::no_launch(number))
     }
 
-    fn argument(&self, bytes: &[u8]) -> Argument {
-        let value = match bytes.len() {
-            ..=8 => format!("{:#x}", bytes.iter().rfold(0u64, |all, &byte| all << 8 | u64::from(byte))),
-            _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+    fn describe_argument(&self, bytes: &[u8]) -> Argument {
+        let value = if bytes.len() <= 8 {
+            let mut word = [0; 8];
+            word[..bytes.len()].copy_from_slice(bytes);
+            format!("{:#x}", u64::from_le_bytes(word))
+        } else {
+            bytes.iter().map(|byte| format!("{byte:02x}")).collect()
         };
         let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         Argument { value, buffers: words.filter_map(|word| self.buffer_at(word)).collect() }
@@ -123,13 +104,13 @@ impl Outline {
 
     /// The buffer that holds an address.
     pub fn buffer_at(&self, address: u64) -> Option<Near> {
-        self.nearest(address).into_iter().find(|it| (0..it.bytes.into()).contains(&it.offset))
+        self.nearest(address).into_iter().find(|buffer| (0..buffer.bytes.into()).contains(&buffer.offset))
     }
 
     /// The last buffer that starts at or before an address, and the first after it.
     pub fn nearest(&self, address: u64) -> Vec<Near> {
-        let after = self.buffers.partition_point(|it| it.0.range.start <= address);
-        let near = |(Buffer { range, kind, .. }, name): &(Buffer, Option<String>)| Near {
+        let after = self.buffers.partition_point(|named| named.buffer.range.start <= address);
+        let near = |NamedBuffer { buffer: Buffer { range, kind, .. }, name }: &NamedBuffer| Near {
             address: range.start,
             bytes: range.end - range.start,
             kind,

@@ -6,48 +6,55 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// Pages that were mapped together, and so have to be unmapped together.
 struct Run {
     end: u64,
+    /// How many allocations overlap it.
     allocations: u32,
 }
 
-/// Runs of pages that were mapped together, by their starts.
+/// The pages that are mapped.
 #[derive(Default)]
-pub struct Pages(BTreeMap<u64, Run>);
+pub struct Pages {
+    runs_by_start: BTreeMap<u64, Run>,
+}
 
 impl Pages {
     /// Adds an allocation, and gives the runs that have to be mapped for it.
     pub fn occupy(&mut self, range: Range<u64>, page_bytes: u64) -> Vec<Range<u64>> {
-        let (start, mut end) =
-            (range.start / page_bytes * page_bytes, range.end.next_multiple_of(page_bytes));
-        let mut missing = Vec::new();
-        for (&run_start, run) in self.touching(range) {
+        let first_page = range.start / page_bytes * page_bytes;
+        // Go down from the allocation's last page, and collect the gaps between the runs that are there already.
+        let mut gap_end = range.end.next_multiple_of(page_bytes);
+        let mut gaps = Vec::new();
+        for (&run_start, run) in self.overlapping_runs(range) {
             run.allocations += 1;
-            missing.push(run.end..end);
-            end = run_start;
+            gaps.push(run.end..gap_end);
+            gap_end = run_start;
         }
-        missing.push(start..end);
-        missing.retain(|gap| !gap.is_empty());
-        self.0.extend(missing.iter().map(|gap| (gap.start, Run { end: gap.end, allocations: 1 })));
-        missing
+        gaps.push(first_page..gap_end);
+        gaps.retain(|gap| !gap.is_empty());
+        self.runs_by_start.extend(gaps.iter().map(|gap| (gap.start, Run { end: gap.end, allocations: 1 })));
+        gaps
     }
 
     /// Removes an allocation, and gives the runs that can be unmapped.
     pub fn vacate(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
-        let emptied = self.touching(range).filter_map(|(&start, run)| {
+        let mut emptied = Vec::new();
+        for (&start, run) in self.overlapping_runs(range) {
             run.allocations -= 1;
-            (run.allocations == 0).then_some(start..run.end)
-        });
-        let emptied: Vec<_> = emptied.collect();
+            if run.allocations == 0 {
+                emptied.push(start..run.end);
+            }
+        }
         for run in &emptied {
-            self.0.remove(&run.start);
+            self.runs_by_start.remove(&run.start);
         }
         emptied
     }
 
-    /// From the highest down.
-    fn touching(&mut self, range: Range<u64>) -> impl Iterator<Item = (&u64, &mut Run)> {
-        self.0.range_mut(..range.end).rev().take_while(move |(_, run)| run.end > range.start)
+    /// The runs that overlap a range, with their starts, from the highest down.
+    fn overlapping_runs(&mut self, range: Range<u64>) -> impl Iterator<Item = (&u64, &mut Run)> {
+        self.runs_by_start.range_mut(..range.end).rev().take_while(move |(_, run)| run.end > range.start)
     }
 }
 

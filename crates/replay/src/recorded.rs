@@ -1,89 +1,70 @@
 //! What a capture's events say of the launches that a replay runs.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
 use gpureel_format::event::{Event, Kernel};
-use gpureel_format::{Class, Events, ProcessId, Reel, Select, Text, Time};
+use gpureel_format::{Class, ProcessId, Reel, Select, Text, Time};
 
-use crate::{Part, Progress, Result};
+use crate::{Part, Result};
 
 /// The kernels of part of a capture, as they ran when it was recorded.
 #[derive(Debug, Default)]
 pub struct Recorded {
     /// The first launch and the last.
     pub launches: Option<(u64, u64)>,
-    /// From the start of the first to the end of the last.
+    /// From the start of the first kernel to the end of the last.
     pub span_ns: u64,
-    /// The longest.
+    /// The duration of the longest kernel.
     pub longest_ns: u64,
-    /// Each one's name and how often it ran, the last to start first.
+    /// Each kernel's name and how often it ran. The one that started last comes first.
     pub kernels: Vec<(Text, u64)>,
 }
 
+/// The runs of one kernel.
+#[derive(Default)]
+struct Runs {
+    last_start: Time,
+    count: u64,
+}
+
 impl Recorded {
-    /// Reads those that reach into a `time`, or with none all.
+    /// Reads the kernels of a part. If `time` is given, only those that overlap that span count.
     pub fn of(reel: &Reel, process: ProcessId, part: Part, time: Option<(Time, Time)>) -> Result<Recorded> {
-        let wanted = |it: &Kernel| {
-            (part.first_launch..=part.last_launch).contains(&it.launch)
-                && part.stream.is_none_or(|stream| stream == it.stream)
-                && time.is_none_or(|(from, to)| from <= it.start.after(it.duration) && it.start <= to)
+        let is_wanted = |kernel: &Kernel| {
+            (part.first_launch..=part.last_launch).contains(&kernel.launch)
+                && part.stream.is_none_or(|stream| stream == kernel.stream)
+                && time.is_none_or(|(from, to)| {
+                    from <= kernel.start.after(kernel.duration) && kernel.start <= to
+                })
         };
-        let launches = Some((part.first_launch, part.last_launch));
-        let (mut found, mut first, mut names) = (Recorded::default(), None, HashMap::new());
-        for event in reel.events(Select {
+        let select = Select {
             class: Some(Class::Device),
             process: Some(process),
             time,
-            launches,
+            launches: Some((part.first_launch, part.last_launch)),
             except: None,
-        }) {
-            let Event::Kernel(kernel) = event?.1 else { continue };
-            if wanted(&kernel) {
-                let Kernel { start, duration, launch, name, .. } = kernel;
-                let (least, most) = found.launches.unwrap_or((launch, launch));
-                found.launches = Some((least.min(launch), most.max(launch)));
-                found.span_ns = found.span_ns.max(start.after(duration).since(*first.get_or_insert(start)));
-                found.longest_ns = found.longest_ns.max(duration);
-                let (last, count) = names.entry(name).or_insert((start, 0));
-                (*last, *count) = (start, *count + 1);
+        };
+        let mut recorded = Recorded::default();
+        let mut first_start = None;
+        let mut runs_by_name = HashMap::<Text, Runs>::new();
+        for read in reel.events(select) {
+            let (_, Event::Kernel(kernel)) = read? else { continue };
+            if !is_wanted(&kernel) {
+                continue;
             }
+            let Kernel { start, duration, launch, name, .. } = kernel;
+            let (lowest, highest) = recorded.launches.unwrap_or((launch, launch));
+            recorded.launches = Some((lowest.min(launch), highest.max(launch)));
+            let first_start = *first_start.get_or_insert(start);
+            recorded.span_ns = recorded.span_ns.max(start.after(duration).since(first_start));
+            recorded.longest_ns = recorded.longest_ns.max(duration);
+            let runs = runs_by_name.entry(name).or_default();
+            runs.last_start = start;
+            runs.count += 1;
         }
-        let mut names = Vec::from_iter(names);
-        names.sort_by_key(|&(name, (last, _))| std::cmp::Reverse((last, name)));
-        Ok(Recorded { kernels: names.into_iter().map(|(name, (_, count))| (name, count)).collect(), ..found })
-    }
-}
-
-/// Holds each launch back until as long after the first as its call came.
-pub struct Pace<'r> {
-    calls: Events<'r>,
-    /// The last launch of the latest call that has been read, and when it was made.
-    latest: (u64, Time),
-    origin: Option<(Instant, Time)>,
-}
-
-impl<'r> Pace<'r> {
-    pub fn new(reel: &'r Reel, process: ProcessId) -> Self {
-        let select = Select { class: Some(Class::Host), process: Some(process), ..Select::default() };
-        Pace { calls: reel.events(select), latest: (0, Time(0)), origin: None }
-    }
-
-    pub fn wait_for(&mut self, launch: u64, progress: &Progress) -> Result<()> {
-        /// A sleep can run over by about this much, so the rest of a wait is spent spinning.
-        const SLACK: Duration = Duration::from_micros(200);
-        const LONGEST_SLEEP: Duration = Duration::from_millis(50);
-
-        while self.latest.0 < launch {
-            let Some((_, call)) = self.calls.read()? else { return Ok(()) };
-            self.latest = call.launches().map_or(self.latest, |(_, last)| (last, call.span().0));
-        }
-        let (began, first) = *self.origin.get_or_insert((Instant::now(), self.latest.1));
-        let due = Duration::from_nanos(self.latest.1.since(first));
-        while let Some(left) = due.checked_sub(began.elapsed()) {
-            left.checked_sub(SLACK).inspect(|&nap| std::thread::sleep(nap.min(LONGEST_SLEEP)));
-            progress.step();
-        }
-        Ok(())
+        let mut kernels = Vec::from_iter(runs_by_name);
+        kernels.sort_by_key(|(name, runs)| std::cmp::Reverse((runs.last_start, *name)));
+        recorded.kernels = kernels.into_iter().map(|(name, runs)| (name, runs.count)).collect();
+        Ok(recorded)
     }
 }

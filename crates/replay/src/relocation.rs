@@ -9,27 +9,29 @@ use std::ops::Range;
 
 use gpureel_format::Handle;
 
-struct Moved {
+struct MovedRange {
     to: u64,
     bytes: u64,
+    /// The module whose variable it is, or no handle for a host buffer.
     module: Handle,
 }
 
 /// A translation of addresses, by the start of each range that it changes.
 #[derive(Default)]
 pub struct Translation {
-    ranges: BTreeMap<u64, Moved>,
-    /// Holds every range there has been, and lets most words be passed over at once.
-    hull: Option<Range<u64>>,
+    ranges: BTreeMap<u64, MovedRange>,
+    /// Encloses every range that has been added, so that most words need no look-up.
+    bounds: Option<Range<u64>>,
 }
 
 impl Translation {
-    fn insert(&mut self, from: u64, moved: Moved) {
-        let hull = self.hull.take().unwrap_or(from..from);
-        self.hull = Some(hull.start.min(from)..hull.end.max(from + moved.bytes));
+    fn insert(&mut self, from: u64, moved: MovedRange) {
+        let bounds = self.bounds.take().unwrap_or(from..from);
+        self.bounds = Some(bounds.start.min(from)..bounds.end.max(from + moved.bytes));
         self.ranges.insert(from, moved);
     }
 
+    /// Translates an address. One that is in no moved range stays as it is.
     pub fn address(&self, address: u64) -> u64 {
         match self.ranges.range(..=address).next_back() {
             Some((start, moved)) if address - start < moved.bytes => moved.to + (address - start),
@@ -37,38 +39,47 @@ impl Translation {
         }
     }
 
-    /// Translates the words in `bytes`, which lie at `address` or at any multiple of 8 from it.
+    /// Translates, in place, each aligned 64-bit word of `bytes`. `address` is where the bytes lie on the device, and serves
+    /// only to tell which words are aligned.
     pub fn words(&self, bytes: &mut [u8], address: u64) {
-        let Some(hull) = &self.hull else { return };
-        let aligned = bytes.get_mut(address.wrapping_neg() as usize % 8..).unwrap_or_default();
+        let Some(bounds) = &self.bounds else { return };
+        let unaligned_bytes = address.wrapping_neg() as usize % 8;
+        let aligned = bytes.get_mut(unaligned_bytes..).unwrap_or_default();
         for word in aligned.as_chunks_mut().0 {
             let value = u64::from_le_bytes(*word);
-            if hull.contains(&value) {
+            if bounds.contains(&value) {
                 *word = self.address(value).to_le_bytes();
             }
         }
     }
 }
 
+/// Both directions of the translation.
 #[derive(Default)]
 pub struct Relocations {
     /// From recorded addresses to this run's.
     pub forward: Translation,
+    /// From this run's addresses to the recorded ones.
     pub back: Translation,
 }
 
 impl Relocations {
-    /// The address just past a variable moves with it, as the end of a range, unless an allocation in `taken`
-    /// could be meant by it.
-    pub fn add(&mut self, module: Handle, recorded: u64, now: u64, bytes: u64, taken: &[Range<u64>]) {
-        if bytes > 0 {
-            let is_free = |start: &u64| !taken.iter().any(|range| range.contains(&(start + bytes)));
-            let bytes = bytes + u64::from([recorded, now].iter().all(is_free));
-            self.forward.insert(recorded, Moved { to: now, bytes, module });
-            self.back.insert(now, Moved { to: recorded, bytes, module });
+    /// Notes that `bytes` of memory, recorded at one address, `now` lie at another.
+    ///
+    /// A program may pass the address just past a variable as the end of a range. That address is translated too, unless it
+    /// lies in one of the `allocated` ranges, where it could be meant as an allocation's.
+    pub fn add(&mut self, module: Handle, recorded: u64, now: u64, bytes: u64, allocated: &[Range<u64>]) {
+        if bytes == 0 {
+            return;
         }
+        let is_allocated = |address: u64| allocated.iter().any(|range| range.contains(&address));
+        let is_end_ambiguous = is_allocated(recorded + bytes) || is_allocated(now + bytes);
+        let bytes = if is_end_ambiguous { bytes } else { bytes + 1 };
+        self.forward.insert(recorded, MovedRange { to: now, bytes, module });
+        self.back.insert(now, MovedRange { to: recorded, bytes, module });
     }
 
+    /// Stops translating the addresses of a module's variables.
     pub fn forget(&mut self, module: Handle) {
         for translation in [&mut self.forward, &mut self.back] {
             translation.ranges.retain(|_, moved| moved.module != module);
@@ -97,7 +108,7 @@ mod tests {
         assert_eq!(data, recorded);
 
         relocations.forget(Handle(1));
-        assert_eq!([0x1000, 0x2000].map(|it| relocations.forward.address(it)), [0x1000, 0x5000]);
+        assert_eq!([0x1000, 0x2000].map(|address| relocations.forward.address(address)), [0x1000, 0x5000]);
     }
 
     #[test]

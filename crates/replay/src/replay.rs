@@ -7,9 +7,9 @@ use std::time::Instant;
 use gpureel_format::op::Op;
 use gpureel_format::{Ops, Reel};
 
-use crate::engine::{Engine, Position};
-use crate::part::{Selection, Use};
-use crate::recorded::Pace;
+use crate::engine::{CheckPosition, Engine, Position};
+use crate::pacing::Pacer;
+use crate::selection::{Selection, Treatment};
 use crate::shuffle::Shuffle;
 use crate::{Backend, BackendError, Buffer, Error, Part, Plan, Progress, Report, Result, Tolerance};
 
@@ -18,7 +18,7 @@ use crate::{Backend, BackendError, Buffer, Error, Part, Plan, Progress, Report, 
 pub struct Options {
     /// Let each operation end before the next begins.
     pub serial: bool,
-    /// Do the same, in another legal order that this seed chooses.
+    /// Run serially, in another legal order that this seed chooses.
     pub shuffle: Option<u64>,
     /// Issue the launches at their recorded times.
     pub paced: bool,
@@ -52,6 +52,17 @@ enum SwapProgress {
     Checked,
 }
 
+impl SwapProgress {
+    /// The progress after one more operation.
+    fn after(self, is_swapped_launch: bool, is_check: bool) -> SwapProgress {
+        match self {
+            SwapProgress::NotLaunched if is_swapped_launch => SwapProgress::Launched,
+            SwapProgress::Launched if is_check => SwapProgress::Checked,
+            unchanged => unchanged,
+        }
+    }
+}
+
 /// A replay in progress. It runs the GPU code that the file holds.
 pub struct Replay<'r, B: Backend> {
     reel: &'r Reel,
@@ -60,15 +71,18 @@ pub struct Replay<'r, B: Backend> {
     ops: Ops<'r>,
     selection: Selection,
     shuffle: Option<Shuffle<Position>>,
-    pace: Option<Pace<'r>>,
+    pacer: Option<Pacer<'r>>,
     engine: Engine<'r, B>,
+    /// The position of the latest operation that has been read.
     position: Position,
     /// The last launch before the last check.
     last_checked_launch: u64,
     checks_seen: u64,
+    /// How many of the part's launches have yet to be issued.
     launches_to_come: u64,
     swap_progress: SwapProgress,
     started: Instant,
+    /// In a timed replay, when the part's first launch was issued.
     first_launched: Option<Instant>,
     report: Report,
 }
@@ -91,9 +105,9 @@ impl<'r, B: Backend> Replay<'r, B> {
             options,
             ops: reel.ops(plan.process),
             shuffle: options.shuffle.map(Shuffle::new),
-            pace: options.paced.then(|| Pace::new(reel, plan.process)),
+            pacer: options.paced.then(|| Pacer::new(reel, plan.process)),
             position: Position::default(),
-            last_checked_launch: plan.numbers.map_or(0, |(first, _)| first.saturating_sub(1)),
+            last_checked_launch: plan.launch_numbers.map_or(0, |(first, _)| first.saturating_sub(1)),
             checks_seen: 0,
             launches_to_come: selection.launches,
             selection,
@@ -110,8 +124,11 @@ impl<'r, B: Backend> Replay<'r, B> {
         if self.report.fault.is_some() {
             return Ok(false);
         }
-        let outcome = self.issue(seen);
-        self.explained(outcome)
+        let outcome = self.issue_next(seen);
+        match outcome {
+            Ok(has_more) => Ok(has_more),
+            Err(error) => self.absorb_fault(error).map(|()| false),
+        }
     }
 
     /// Takes [`Report::host_writes`] from a replay of the recorded code. Swapped code then differs if it leaves out
@@ -142,28 +159,27 @@ impl<'r, B: Backend> Replay<'r, B> {
 
     /// How many checks have been compared so far, and how many of them differ.
     pub fn checks(&self) -> (u64, u64) {
-        (self.engine.tally().checks, self.engine.tally().differing)
+        let results = self.engine.check_results();
+        (results.checks, results.differing)
     }
 
-    /// Lets what has been issued end, and gives the verdict on that.
+    /// Waits for what has been issued, and gives the verdict on that.
     pub fn finish(mut self) -> Result<Report> {
-        if self.report.fault.is_none() {
-            let (shuffle, engine) = (&mut self.shuffle, &mut self.engine);
-            let rest =
-                shuffle.iter_mut().try_for_each(|it| it.finish(&mut |op, at| engine.run_alone(op, at)));
-            let outcome = rest.and_then(|()| engine.wait_for_all());
-            self.explained(outcome.map(|()| false))?;
+        if self.report.fault.is_none()
+            && let Err(error) = self.run_to_idle()
+        {
+            self.absorb_fault(error)?;
         }
-        let (tally, elapsed_ns) = (self.engine.tally(), self.started.elapsed().as_nanos() as u64);
+        let results = self.engine.check_results();
         let report = Report {
             launches: self.engine.progress.launches(),
-            checks: tally.checks,
-            checks_within_tolerance: tally.close,
-            checks_differing: tally.differing,
-            first_difference: tally.first_difference,
-            largest_error: tally.largest_error,
+            checks: results.checks,
+            checks_within_tolerance: results.within_tolerance,
+            checks_differing: results.differing,
+            first_difference: results.first_difference,
+            largest_error: results.largest_error,
             host_writes: self.engine.host_writes.clone(),
-            elapsed_ns,
+            elapsed_ns: self.started.elapsed().as_nanos() as u64,
             ..self.report
         };
         let mut report = report.concluded(self.reel, self.plan, &self.options);
@@ -176,66 +192,85 @@ impl<'r, B: Backend> Replay<'r, B> {
         Ok(report)
     }
 
-    /// A fault is a verdict and not an error.
-    fn explained(&mut self, outcome: Result<bool>) -> Result<bool> {
-        match outcome {
-            Err(Error::Backend(BackendError::Fault(fault))) => {
+    /// Runs whatever a shuffle still holds back, and waits for the GPUs.
+    fn run_to_idle(&mut self) -> Result<()> {
+        if let Some(shuffle) = &mut self.shuffle {
+            shuffle.finish(&mut |op, position| self.engine.run_alone(op, position))?;
+        }
+        self.engine.wait_for_all()
+    }
+
+    /// Puts a fault of the GPU in the report, since it is a verdict. Any other error is passed on, and a refusal of the
+    /// driver's gains the number of the last launch.
+    fn absorb_fault(&mut self, error: Error) -> Result<()> {
+        match error {
+            Error::Backend(BackendError::Fault(fault)) => {
                 self.report.fault = Some(fault);
-                Ok(false)
+                Ok(())
             }
-            Err(Error::Backend(BackendError::Refused(why))) => {
+            Error::Backend(BackendError::Refused(why)) => {
                 Err(BackendError::Refused(format!("after launch {}, {why}", self.position.launch)).into())
             }
-            other => other,
+            other => Err(other),
         }
     }
 
-    fn issue(&mut self, seen: impl FnOnce(&Op<'_>)) -> Result<bool> {
+    /// Reads the next operation, and issues it if the part needs it. Gives whether there may be more.
+    fn issue_next(&mut self, seen: impl FnOnce(&Op<'_>)) -> Result<bool> {
         let Some(op) = self.ops.read()? else { return Ok(false) };
-        let (how, engine) = (self.selection.sort(&op), &mut self.engine);
+        let treatment = self.selection.treatment_of_next(&op);
+        let is_in_part = treatment == Treatment::Run;
+
         self.position.check = None;
-        match op {
-            Op::Launch(it) => self.position.launch = it.launch,
-            // Its hashes cover the bytes that nothing wrote, which were zeros.
-            Op::Download(copy) if copy.unread && self.options.poison => {}
-            _ if self.plan.is_check(&op) => {
-                self.checks_seen += 1;
-                let since = std::mem::replace(&mut self.last_checked_launch, self.position.launch);
-                self.position.check = (how == Use::Run).then_some((self.checks_seen, since));
+        // The hashes of unread memory cover bytes that nothing wrote. Those were zeros, and poison would change them.
+        let is_spoilt_by_poison = self.options.poison && matches!(op, Op::Download(copy) if copy.unread);
+        if let Op::Launch(launch) = op {
+            self.position.launch = launch.launch;
+        } else if self.plan.is_check(&op) && !is_spoilt_by_poison {
+            self.checks_seen += 1;
+            if is_in_part {
+                let since_launch = self.last_checked_launch;
+                self.position.check = Some(CheckPosition { number: self.checks_seen, since_launch });
             }
-            _ => {}
+            self.last_checked_launch = self.position.launch;
         }
-        if matches!(how, Use::Stop | Use::Skip) {
-            return Ok(how == Use::Skip);
+        match treatment {
+            Treatment::Stop => return Ok(false),
+            Treatment::Skip => return Ok(true),
+            Treatment::Run | Treatment::Prepare => {}
         }
 
-        self.swap_progress = match (self.swap_progress, &op) {
-            (SwapProgress::NotLaunched, Op::Launch(launch)) if engine.swapped.contains(&launch.function) => {
-                SwapProgress::Launched
-            }
-            (SwapProgress::Launched, _) if self.position.check.is_some() => SwapProgress::Checked,
-            (unchanged, _) => unchanged,
-        };
+        let engine = &mut self.engine;
+        let is_swapped_launch = matches!(op, Op::Launch(launch) if engine.swapped.contains(&launch.function));
+        self.swap_progress = self.swap_progress.after(is_swapped_launch, self.position.check.is_some());
 
-        let is_timed = how == Use::Run && matches!(op, Op::Launch(_));
-        if is_timed && self.options.timed && self.first_launched.is_none() {
-            engine.wait_for_all()?;
-            self.first_launched = Some(Instant::now());
-        }
-        if let Some(pace) = self.pace.as_mut().filter(|_| is_timed) {
-            pace.wait_for(self.position.launch, &engine.progress)?;
+        let is_launch_of_part = is_in_part && matches!(op, Op::Launch(_));
+        if is_launch_of_part {
+            if self.options.timed && self.first_launched.is_none() {
+                engine.wait_for_all()?;
+                self.first_launched = Some(Instant::now());
+            }
+            if let Some(pacer) = &mut self.pacer {
+                pacer.wait_for(self.position.launch, &engine.progress)?;
+            }
         }
         match &mut self.shuffle {
-            Some(shuffle) => shuffle.push(&op, self.position, &mut |op, at| engine.run_alone(op, at))?,
+            Some(shuffle) => {
+                shuffle.push(&op, self.position, &mut |op, position| engine.run_alone(op, position))?
+            }
             None if self.options.serial => engine.run_alone(&op, self.position)?,
             None => engine.step(&op, self.position)?,
         }
-        self.launches_to_come = self.launches_to_come.saturating_sub(is_timed.into());
-        if let Some(began) = self.first_launched.filter(|_| is_timed && self.launches_to_come == 0) {
-            engine.wait_for_all()?;
-            self.report.times_ns.push(began.elapsed().as_nanos() as u64);
+        if is_launch_of_part {
+            self.launches_to_come = self.launches_to_come.saturating_sub(1);
+            if let Some(first_launched) = self.first_launched
+                && self.launches_to_come == 0
+            {
+                engine.wait_for_all()?;
+                self.report.times_ns.push(first_launched.elapsed().as_nanos() as u64);
+            }
         }
-        if how == Use::Run {
+        if is_in_part {
             seen(&op);
         }
         Ok(true)

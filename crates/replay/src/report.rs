@@ -3,7 +3,7 @@
 use gpureel_format::Reel;
 use serde::{Deserialize, Serialize};
 
-use crate::part::Selection;
+use crate::selection::Selection;
 use crate::{Element, Needed, Options, Part, Plan, Result};
 
 /// How a replay compares with its recording.
@@ -48,7 +48,7 @@ pub struct LargestError {
     pub element: Element,
     /// How far it is off: the largest number there is, if it is finite on one side only.
     pub absolute: f64,
-    /// That, over its recorded magnitude or the median one in its piece, whichever is larger.
+    /// The absolute error, over its recorded magnitude or the median one in its piece, whichever is larger.
     pub relative: f64,
 }
 
@@ -69,19 +69,19 @@ pub struct Report {
     pub launches: u64,
     /// The copies to the host that were compared.
     pub checks: u64,
-    /// Those that matched only within the tolerance.
+    /// The checks that matched only within the tolerance.
     pub checks_within_tolerance: u64,
-    /// Those that did not match.
+    /// The checks that did not match.
     pub checks_differing: u64,
-    /// The first of them.
+    /// The first check that did not match.
     pub first_difference: Option<Difference>,
     /// The checks that were not compared, since another of the host's threads turned out to have written the memory.
     pub host_writes: Vec<u64>,
     /// The largest error in any kept output.
     pub largest_error: Option<LargestError>,
-    /// The driver's word on a fault.
+    /// What the driver said of a fault.
     pub fault: Option<String>,
-    /// The same, from the recording.
+    /// What the driver said of a fault in the recording.
     pub recorded_fault: Option<String>,
     /// The launch that never ended.
     pub stuck_launch: Option<u64>,
@@ -89,9 +89,9 @@ pub struct Report {
     pub elapsed_ns: u64,
     /// For each timed run, from the first launch to the end of the last.
     pub times_ns: Vec<u64>,
-    /// The same with the recorded code, if some was swapped.
+    /// The times of the recorded code, if `times_ns` are those of swapped code.
     pub baseline_ns: Vec<u64>,
-    /// The same in the recording.
+    /// The time from the first launch to the end of the last in the recording.
     pub recorded_ns: Option<u64>,
     /// What the capture needs.
     pub gpus: Vec<Needed>,
@@ -106,27 +106,35 @@ impl Report {
     }
 
     pub(crate) fn of_selection(plan: &Plan, selection: &Selection) -> Report {
-        let unseen = format!(
-            "{} of the copies to the host cannot be checked: the program overwrote or freed the buffer, or \
-             exited, before it could know that they had ended",
-            plan.unseen_copies
-        );
-        let stripped = "the program's data was left out, so zeros stand in for it and nothing is compared";
-        let extract = "it is an extract, so its expected output came from a replay and not from the program";
-        let unread =
-            "the program reads nothing back, so its checks are of device memory as it was freed, and at exit";
-        let notes = [
-            plan.checks_unread_memory.then(|| unread.into()),
-            (plan.unseen_copies > 0).then_some(unseen),
-            plan.stripped.then(|| stripped.into()),
-            plan.is_extract.then(|| extract.into()),
-        ];
+        let mut notes = Vec::new();
+        if plan.checks_unread_memory {
+            notes.push(
+                "the program reads nothing back, so its checks are of device memory as it was freed, and at exit".into(),
+            );
+        }
+        if plan.unseen_copies > 0 {
+            notes.push(format!(
+                "{} of the copies to the host cannot be checked: the program overwrote or freed the buffer, or \
+                 exited, before it could know that they had ended",
+                plan.unseen_copies
+            ));
+        }
+        if plan.stripped {
+            notes.push(
+                "the program's data was left out, so zeros stand in for it and nothing is compared".into(),
+            );
+        }
+        if plan.is_extract {
+            notes.push(
+                "it is an extract, so its expected output came from a replay and not from the program".into(),
+            );
+        }
         Report {
             part: Some(selection.part).filter(|_| !selection.is_whole()),
             launches: selection.launches,
             checks: selection.checks,
             recorded_fault: plan.fault.clone(),
-            notes: notes.into_iter().flatten().collect(),
+            notes,
             ..Report::empty(plan)
         }
     }
@@ -159,8 +167,10 @@ impl Report {
 
     /// Gives the report of a run its verdict, and says what could explain a bad one.
     pub fn concluded(mut self, reel: &Reel, plan: &Plan, options: &Options) -> Report {
-        self.verdict = self.earned();
-        self.notes.extend((!plan.moved.is_empty()).then(|| MOVED_HOST_MEMORY.into()));
+        self.verdict = self.verdict_from_counts();
+        if !plan.moved.is_empty() {
+            self.notes.push(MOVED_HOST_MEMORY.into());
+        }
         if !self.host_writes.is_empty() {
             self.notes.push(format!(
                 "{} of the changes to pinned memory that came while a kernel ran were not made by that kernel in the \
@@ -169,20 +179,20 @@ impl Report {
             ));
         }
         if matches!(self.verdict, Verdict::Differs | Verdict::Faulted) && self.recorded_fault.is_none() {
-            self.notes.extend(plan.strays.note(self.verdict == Verdict::Faulted));
-            self.notes.extend(suspects(reel, plan, options));
+            self.notes.extend(plan.unknown_pointers.note(self.verdict == Verdict::Faulted));
+            self.notes.extend(possible_causes(reel, plan, options));
         }
         self
     }
 
-    /// A replay that was stopped before its last launch may not have come to the recorded fault.
+    /// Judges the replay again without the recorded fault, which a replay that was stopped early may not have come to.
     pub(crate) fn allow_for_early_stop(&mut self) {
         let recorded_fault = self.recorded_fault.take();
-        self.verdict = self.earned();
+        self.verdict = self.verdict_from_counts();
         self.recorded_fault = recorded_fault;
     }
 
-    /// Checks that all come before swapped code has run say nothing of it.
+    /// Withdraws an `Identical` verdict when no check came after the swapped code had run, since none has tested it.
     pub(crate) fn allow_for_unchecked_swap(&mut self) {
         if self.verdict == Verdict::Identical {
             self.verdict = Verdict::Unverified;
@@ -193,8 +203,8 @@ impl Report {
         }
     }
 
-    /// The verdict that the other fields earn.
-    fn earned(&self) -> Verdict {
+    /// The verdict that follows from the faults and the counts of launches and checks.
+    fn verdict_from_counts(&self) -> Verdict {
         match self {
             Report { fault: Some(_), .. } => Verdict::Faulted,
             Report { checks_differing: 1.., .. } | Report { recorded_fault: Some(_), part: None, .. } => {
@@ -210,30 +220,33 @@ const MOVED_HOST_MEMORY: &str = "pinned and managed memory could not have its re
                                  elsewhere, and each aligned word that points into it was changed to match";
 
 /// What could explain a difference or a fault, other than the program itself.
-fn suspects(reel: &Reel, plan: &Plan, options: &Options) -> impl Iterator<Item = String> {
-    let pinned = (plan.launches_near_pinned > 0).then(|| {
-        format!(
+fn possible_causes(reel: &Reel, plan: &Plan, options: &Options) -> Vec<String> {
+    let mut causes = Vec::new();
+    if plan.launches_with_pinned_pointers > 0 {
+        causes.push(format!(
             "the arguments of {} launches point into pinned host memory that the capture does not hold",
-            plan.launches_near_pinned
-        )
-    });
-    let unwritten = match (options.poison, reel.facts().recording.is_some_and(|it| it.zeroed)) {
-        (true, _) => {
-            Some("new memory was poisoned, so the program may read or copy out memory that it never wrote")
-        }
-        (false, false) => {
-            Some("it was captured with --no-zero, so memory that the program never wrote can differ")
-        }
-        (false, true) => None,
-    };
-    let order = match options {
-        Options { shuffle: Some(_), .. } => Some(
-            "if it is identical without --shuffle, a wait between two streams is missing, or kernels wait for each other",
-        ),
-        Options { serial: true, .. } => Some("kernels that wait for each other cannot finish one at a time"),
-        _ => None,
-    };
-    pinned.into_iter().chain(plan.doubts.clone()).chain(unwritten.into_iter().chain(order).map(String::from))
+            plan.launches_with_pinned_pointers
+        ));
+    }
+    causes.extend(plan.doubts.iter().cloned());
+
+    let was_zeroed = reel.facts().recording.is_some_and(|recording| recording.zeroed);
+    if options.poison {
+        causes.push(
+            "new memory was poisoned, so the program may read or copy out memory that it never wrote".into(),
+        );
+    } else if !was_zeroed {
+        causes
+            .push("it was captured with --no-zero, so memory that the program never wrote can differ".into());
+    }
+    if options.shuffle.is_some() {
+        causes.push(
+            "if it is identical without --shuffle, a wait between two streams is missing, or kernels wait for each other".into(),
+        );
+    } else if options.serial {
+        causes.push("kernels that wait for each other cannot finish one at a time".into());
+    }
+    causes
 }
 
 #[cfg(test)]
@@ -243,14 +256,17 @@ mod tests {
     #[test]
     fn identical_has_to_be_earned() {
         let ran = Report { executed: true, launches: 3, checks: 2, ..Report::empty(&Plan::default()) };
-        assert_eq!(ran.earned(), Verdict::Identical);
-        assert_eq!(Report { executed: false, ..ran.clone() }.earned(), Verdict::Unverified);
-        assert_eq!(Report { launches: 0, ..ran.clone() }.earned(), Verdict::Unverified);
-        assert_eq!(Report { checks: 0, ..ran.clone() }.earned(), Verdict::Unverified);
-        assert_eq!(Report { checks_differing: 1, ..ran.clone() }.earned(), Verdict::Differs);
-        assert_eq!(Report { recorded_fault: Some(String::new()), ..ran.clone() }.earned(), Verdict::Differs);
+        assert_eq!(ran.verdict_from_counts(), Verdict::Identical);
+        assert_eq!(Report { executed: false, ..ran.clone() }.verdict_from_counts(), Verdict::Unverified);
+        assert_eq!(Report { launches: 0, ..ran.clone() }.verdict_from_counts(), Verdict::Unverified);
+        assert_eq!(Report { checks: 0, ..ran.clone() }.verdict_from_counts(), Verdict::Unverified);
+        assert_eq!(Report { checks_differing: 1, ..ran.clone() }.verdict_from_counts(), Verdict::Differs);
         assert_eq!(
-            Report { checks_differing: 1, fault: Some(String::new()), ..ran }.earned(),
+            Report { recorded_fault: Some(String::new()), ..ran.clone() }.verdict_from_counts(),
+            Verdict::Differs
+        );
+        assert_eq!(
+            Report { checks_differing: 1, fault: Some(String::new()), ..ran }.verdict_from_counts(),
             Verdict::Faulted
         );
     }

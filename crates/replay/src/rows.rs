@@ -1,4 +1,4 @@
-//! Copies and fills whose bytes lie in rows.
+//! Copies and memsets whose bytes lie in rows.
 
 use gpureel_format::op::Fill;
 use gpureel_format::{Extent, Rows};
@@ -7,45 +7,56 @@ use crate::{Backend, BackendError, End, Side};
 
 type Result = std::result::Result<(), BackendError>;
 
-/// Does some rows at once if the driver will, and else one by one: drivers limit pitches and their alignment.
-fn by_rows<B>(
+/// Does all rows in one call if the driver will, and else one by one: drivers limit pitches and their alignment.
+fn at_once_or_row_by_row<B>(
     backend: &mut B,
     rows: u64,
-    all: impl FnOnce(&mut B) -> Result,
-    mut one: impl FnMut(&mut B, u64) -> Result,
+    all_rows: impl FnOnce(&mut B) -> Result,
+    mut one_row: impl FnMut(&mut B, u64) -> Result,
 ) -> Result {
-    match (rows > 1).then(|| all(backend)) {
-        None | Some(Err(BackendError::Refused(_))) => (0..rows).try_for_each(|row| one(backend, row)),
-        Some(outcome) => outcome,
+    if rows > 1 {
+        match all_rows(backend) {
+            Err(BackendError::Refused(_)) => {}
+            outcome => return outcome,
+        }
+    }
+    (0..rows).try_for_each(|row| one_row(backend, row))
+}
+
+/// Copies a block of rows, within device memory or between it and the staging buffer.
+pub fn copy<B: Backend>(backend: &mut B, stream: &B::Stream, to: Side, from: Side, block: Rows) -> Result {
+    let Rows { row_bytes, rows, .. } = block;
+    let staged_row = |start: usize| start..start + row_bytes as usize;
+    let all_rows = |backend: &mut B| backend.copy_rows(stream, to, from, row_bytes, rows);
+    let one_row = |backend: &mut B, row: u64| match (start_of_row(to, row), start_of_row(from, row)) {
+        (End::Device(to), End::Device(from)) => backend.copy(stream, to, from, row_bytes),
+        (End::Device(to), End::Staging(from)) => backend.upload(stream, to, staged_row(from)),
+        (End::Staging(to), End::Device(from)) => backend.download(stream, staged_row(to), from),
+        (End::Staging(_), End::Staging(_)) => Ok(()),
+    };
+    at_once_or_row_by_row(backend, rows, all_rows, one_row)
+}
+
+fn start_of_row((first_row, pitch): Side, row: u64) -> End {
+    match first_row {
+        End::Device(address) => End::Device(address + row * pitch),
+        End::Staging(offset) => End::Staging(offset + (row * pitch) as usize),
     }
 }
 
-pub fn copy<B: Backend>(backend: &mut B, stream: &B::Stream, to: Side, from: Side, block: Rows) -> Result {
-    let Rows { row_bytes, rows, .. } = block;
-    let one = |backend: &mut B, row: u64| {
-        let staged = |start: usize, pitch: u64| {
-            let start = start + (row * pitch) as usize;
-            start..start + row_bytes as usize
-        };
-        match (to.0, from.0) {
-            (End::Device(a), End::Device(b)) => {
-                backend.copy(stream, a + row * to.1, b + row * from.1, row_bytes)
-            }
-            (End::Device(a), End::Staging(b)) => backend.upload(stream, a + row * to.1, staged(b, from.1)),
-            (End::Staging(a), End::Device(b)) => backend.download(stream, staged(a, to.1), b + row * from.1),
-            (End::Staging(_), End::Staging(_)) => Ok(()),
-        }
+/// Sets memory that is contiguous or lies in rows.
+pub fn memset<B: Backend>(backend: &mut B, stream: &B::Stream, memset: &Fill) -> Result {
+    if memset.row_bytes == 0 {
+        return backend.fill(stream, memset);
+    }
+    let rows = Extent::of_fill(memset).bytes / memset.row_bytes;
+    let values_per_row = memset.row_bytes / u64::from(memset.width);
+    let all_rows = |backend: &mut B| backend.fill_rows(stream, memset, rows);
+    let one_row = |backend: &mut B, row| {
+        backend.fill(
+            stream,
+            &Fill { address: memset.address + row * memset.pitch, count: values_per_row, ..*memset },
+        )
     };
-    by_rows(backend, rows, |backend| backend.copy_rows(stream, to, from, row_bytes, rows), one)
-}
-
-pub fn fill<B: Backend>(backend: &mut B, stream: &B::Stream, fill: &Fill) -> Result {
-    let Some(rows) = Extent::of_fill(fill).bytes.checked_div(fill.row_bytes) else {
-        return backend.fill(stream, fill);
-    };
-    let count = fill.row_bytes / u64::from(fill.width);
-    let one = |backend: &mut B, row| {
-        backend.fill(stream, &Fill { address: fill.address + row * fill.pitch, count, ..*fill })
-    };
-    by_rows(backend, rows, |backend| backend.fill_rows(stream, fill, rows), one)
+    at_once_or_row_by_row(backend, rows, all_rows, one_row)
 }

@@ -2,7 +2,7 @@
 
 /// Who made a recorded change.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Writer {
+pub enum Author {
     /// The kernel: in the replay it has made the same change, or another.
     Kernel,
     /// The host, at least in part. The replay's kernel has made some or none of the change, and no other.
@@ -10,10 +10,10 @@ pub enum Writer {
 }
 
 /// Compares what a replay has `now` with what the recording had `before` and `after` the launch.
-pub fn writer_of(before: &[u8], after: &[u8], now: &[u8]) -> Writer {
+pub fn author_of(before: &[u8], after: &[u8], now: &[u8]) -> Author {
     let mut bytes = now.iter().zip(before.iter().zip(after));
     let is_part_of_change = bytes.all(|(now, (before, after))| now == before || now == after);
-    if is_part_of_change && now != after { Writer::Host } else { Writer::Kernel }
+    if is_part_of_change && now != after { Author::Host } else { Author::Kernel }
 }
 
 #[cfg(test)]
@@ -22,11 +22,11 @@ mod tests {
 
     #[test]
     fn a_change_is_the_hosts_only_if_the_replay_wrote_nothing_else() {
-        let writer = |now: [u8; 3]| writer_of(&[0, 0, 5], &[1, 2, 5], &now);
-        assert_eq!([[0, 0, 5], [1, 0, 5]].map(writer), [Writer::Host, Writer::Host]);
+        let author = |now: [u8; 3]| author_of(&[0, 0, 5], &[1, 2, 5], &now);
+        assert_eq!([[0, 0, 5], [1, 0, 5]].map(author), [Author::Host, Author::Host]);
         assert_eq!(
-            [[1, 2, 5], [1, 3, 5], [0, 0, 6]].map(writer),
-            [Writer::Kernel, Writer::Kernel, Writer::Kernel]
+            [[1, 2, 5], [1, 3, 5], [0, 0, 6]].map(author),
+            [Author::Kernel, Author::Kernel, Author::Kernel]
         );
     }
 }

@@ -10,112 +10,138 @@ use gpureel_format::op::Op;
 use gpureel_format::{Handle, HeldOp};
 
 use crate::Result;
-use crate::order::{Link, Order, Point};
+use crate::stream_order::{Dependency, StreamOrder, StreamPoint};
 
 /// Past this many operations, all that is held back runs.
 const MOST_HELD: usize = 1 << 16;
 
-struct Held<T> {
-    /// `None` for one on an event, whose only effect is on the order.
-    op: Option<(HeldOp, T)>,
-    issued: u64,
-    after: Vec<Point>,
+/// An operation in a stream that has not been reached yet.
+struct Queued<T> {
+    /// The operation and its tag, if it is work. Any other only holds its place in the order.
+    work: Option<(HeldOp, T)>,
+    /// Its position in the recorded order.
+    sequence: u64,
+    /// The points of other streams that it waits for.
+    after: Vec<StreamPoint>,
 }
 
-/// `T` travels with each operation.
+/// Reorders operations. Each comes with a tag of type `T`, which is handed back when it runs.
 pub struct Shuffle<T> {
     random: fastrand::Rng,
-    order: Order,
-    /// No queue is empty.
-    queues: BTreeMap<Handle, VecDeque<Held<T>>>,
+    order: StreamOrder,
+    /// By stream. No queue is empty.
+    queues: BTreeMap<Handle, VecDeque<Queued<T>>>,
     /// How many of each stream's operations have run.
     done: HashMap<Handle, u64>,
-    issued: u64,
+    last_sequence: u64,
+    /// How many operations the queues hold in all.
     held: usize,
 }
 
 impl<T> Shuffle<T> {
     pub fn new(seed: u64) -> Self {
-        let random = fastrand::Rng::with_seed(seed);
         Shuffle {
-            random,
-            order: Order::default(),
+            random: fastrand::Rng::with_seed(seed),
+            order: StreamOrder::default(),
             queues: BTreeMap::new(),
             done: HashMap::new(),
-            issued: 0,
+            last_sequence: 0,
             held: 0,
         }
     }
 
-    /// Takes the next operation. `run` has to let each one that it is given end before it returns.
+    /// Takes the next operation, and calls `run` for each that can be held back no longer. `run` has to let its operation
+    /// end before it returns.
     pub fn push(
         &mut self,
         op: &Op<'_>,
         tag: T,
         run: &mut impl FnMut(&Op<'_>, T) -> Result<()>,
     ) -> Result<()> {
-        // These change what held work would find, or wait for work that cannot be told.
+        // These change what held work would find, or wait for work that cannot be identified.
         let is_barrier = match op {
             Op::FreeInStream(_) | Op::SetLimit(_) | Op::DestroyStream(_) | Op::WaitForValue(_) => true,
-            Op::FunctionAttribute(it) => self.holds_launch_of(it.function),
+            Op::FunctionAttribute(change) => self.holds_launch_of(change.function),
             _ => false,
         };
         if is_barrier || self.held >= MOST_HELD {
             self.finish(run)?;
         }
-        match self.order.follow(op) {
-            Link::InStream { at, after } => {
-                self.issued += 1;
-                self.held += 1;
-                let held = Held { op: None, issued: self.issued, after };
-                let queue = self.queues.entry(at.stream).or_default();
-                if op.is_work() {
-                    queue.push_back(Held { op: Some((HeldOp::new(op), tag)), ..held });
-                    return Ok(());
-                }
-                queue.push_back(held);
-                if matches!(op, Op::RecordEvent(_) | Op::StreamWait(_)) {
-                    return Ok(());
-                }
+        match self.order.add(op) {
+            Dependency::InStream { at, after } if op.is_work() => {
+                self.enqueue(at.stream, after, Some((HeldOp::new(op), tag)));
+                Ok(())
             }
-            Link::Wait(points) => self.reach(&points, run)?,
-            Link::Other => {}
+            Dependency::InStream { at, after } => {
+                self.enqueue(at.stream, after, None);
+                // Work runs one operation at a time, so the backend needs no events to order it.
+                let only_orders_work = matches!(op, Op::RecordEvent(_) | Op::StreamWait(_));
+                if only_orders_work { Ok(()) } else { run(op, tag) }
+            }
+            Dependency::HostWait(points) => {
+                self.run_until(&points, run)?;
+                run(op, tag)
+            }
+            Dependency::None => run(op, tag),
         }
-        run(op, tag)
     }
 
     /// Runs all that is held back.
     pub fn finish(&mut self, run: &mut impl FnMut(&Op<'_>, T) -> Result<()>) -> Result<()> {
-        self.reach(&self.order.tips_of_all(), run)
+        self.run_until(&self.order.ends_of_all_streams(), run)
+    }
+
+    fn enqueue(&mut self, stream: Handle, after: Vec<StreamPoint>, work: Option<(HeldOp, T)>) {
+        self.last_sequence += 1;
+        self.held += 1;
+        self.queues.entry(stream).or_default().push_back(Queued {
+            work,
+            sequence: self.last_sequence,
+            after,
+        });
     }
 
     fn holds_launch_of(&self, function: Handle) -> bool {
-        let mut held = self.queues.values().flatten().filter_map(|it| it.op.as_ref());
-        held.any(|(op, _)| matches!(op.get(), Op::Launch(it) if it.function == function))
+        let mut held_work = self.queues.values().flatten().filter_map(|queued| queued.work.as_ref());
+        held_work.any(|(op, _)| matches!(op.get(), Op::Launch(launch) if launch.function == function))
     }
 
-    fn has_reached(&self, points: &[Point]) -> bool {
+    fn has_reached(&self, points: &[StreamPoint]) -> bool {
         points.iter().all(|point| self.done.get(&point.stream).copied().unwrap_or(0) >= point.index)
     }
 
-    fn reach(&mut self, points: &[Point], run: &mut impl FnMut(&Op<'_>, T) -> Result<()>) -> Result<()> {
+    /// Runs held operations until the streams have reached all of these points.
+    fn run_until(
+        &mut self,
+        points: &[StreamPoint],
+        run: &mut impl FnMut(&Op<'_>, T) -> Result<()>,
+    ) -> Result<()> {
         while !self.has_reached(points) {
-            let heads = self.queues.iter().filter(|(_, queue)| self.has_reached(&queue[0].after));
-            let mut free = Vec::from_iter(heads.map(|(&stream, queue)| (queue[0].issued, stream)));
-            free.sort_unstable();
-            // The oldest is always free, since all that it waits for is older still.
-            let (_, stream) = free[if free.len() > 1 { self.random.usize(1..free.len()) } else { 0 }];
-
+            let stream = self.choose_stream();
             let queue = self.queues.entry(stream).or_default();
-            let next = queue.pop_front().and_then(|held| held.op);
+            let work = queue.pop_front().and_then(|queued| queued.work);
             if queue.is_empty() {
                 self.queues.remove(&stream);
             }
             *self.done.entry(stream).or_default() += 1;
             self.held -= 1;
-            next.map(|(op, tag)| run(&op.get(), tag)).transpose()?;
+            if let Some((op, tag)) = work {
+                run(&op.get(), tag)?;
+            }
         }
         Ok(())
+    }
+
+    /// Chooses at random among the streams whose next operation is ready to run. The stream with the oldest such
+    /// operation is chosen only if there is no other.
+    fn choose_stream(&mut self) -> Handle {
+        let ready = self.queues.iter().filter(|(_, queue)| self.has_reached(&queue[0].after));
+        let mut ready = Vec::from_iter(ready.map(|(&stream, queue)| (queue[0].sequence, stream)));
+        ready.sort_unstable();
+        // The oldest operation is always ready, since all that it waits for is older still.
+        let index = if ready.len() > 1 { self.random.usize(1..ready.len()) } else { 0 };
+        let (_, stream) = ready[index];
+        stream
     }
 }
 
@@ -135,18 +161,18 @@ mod tests {
         StreamKind::NonBlocking,
     ];
 
-    /// A random program, and for each operation all the earlier ones that have to end before it.
+    /// A random program, and for each operation all the earlier ones that have to end before id.
     fn program(random: &mut fastrand::Rng) -> Vec<(Op<'static>, BTreeSet<usize>)> {
         let make =
             |(stream, kind)| CreateStream { stream: Handle(stream), kind, ..Default::default() }.into();
-        let mut ops = Vec::from_iter((0..).zip(KINDS).map(|it| (make(it), BTreeSet::new())));
+        let mut ops = Vec::from_iter((0..).zip(KINDS).map(|stream| (make(stream), BTreeSet::new())));
         let (mut streams, mut events, mut host) =
             ([(); 5].map(|()| BTreeSet::new()), [(); 2].map(|()| BTreeSet::new()), BTreeSet::new());
         for _ in 0..60 {
-            let (s, e) = (random.usize(..5), random.usize(..2));
-            let (stream, event) = (Handle(s as u64), Handle(e as u64));
-            let mut before = &host | &streams[s];
-            for other in (0..3).filter(|&other| s < 3 && (s == 0 || other == 0)) {
+            let (stream_index, event_index) = (random.usize(..5), random.usize(..2));
+            let (stream, event) = (Handle(stream_index as u64), Handle(event_index as u64));
+            let mut before = &host | &streams[stream_index];
+            for other in (0..3).filter(|&other| stream_index < 3 && (stream_index == 0 || other == 0)) {
                 before.extend(&streams[other]);
             }
             let op: Op<'_> = match random.u8(..12) {
@@ -156,14 +182,14 @@ mod tests {
                 _ => Launch { stream, ..Launch::default() }.into(),
             };
             match op {
-                Op::WaitForEvent(_) => host.extend(&events[e]),
-                Op::RecordEvent(_) => events[e] = before.clone(),
-                Op::StreamWait(_) => before.extend(&events[e]),
+                Op::WaitForEvent(_) => host.extend(&events[event_index]),
+                Op::RecordEvent(_) => events[event_index] = before.clone(),
+                Op::StreamWait(_) => before.extend(&events[event_index]),
                 _ => {}
             }
             if op.stream().is_some() {
-                streams[s] = before.clone();
-                streams[s].extend(op.is_work().then_some(ops.len()));
+                streams[stream_index] = before.clone();
+                streams[stream_index].extend(op.is_work().then_some(ops.len()));
             }
             ops.push((op, before));
         }
@@ -183,8 +209,8 @@ mod tests {
 
     #[test]
     fn an_attribute_holds_back_only_the_launches_of_its_own_kernel() {
-        let make = |it| CreateStream { stream: Handle(it), kind: KINDS[3], ..Default::default() }.into();
-        let launch = |it| Launch { stream: Handle(it), function: Handle(it), ..Launch::default() }.into();
+        let make = |id| CreateStream { stream: Handle(id), kind: KINDS[3], ..Default::default() }.into();
+        let launch = |id| Launch { stream: Handle(id), function: Handle(id), ..Launch::default() }.into();
         for (changed, order) in [(2, [4, 2]), (1, [2, 4])] {
             let change = FunctionAttribute { function: Handle(changed), ..Default::default() }.into();
             assert_eq!(shuffled(&[make(1), make(2), launch(1), change, launch(2)], 0), order);

@@ -16,7 +16,7 @@ impl<B: Backend> Debugger<'_, B> {
         let launch = as_launch(&held);
         let (device, gpu) = (
             self.engine.live.device_of_stream(launch.stream).unwrap_or_default(),
-            self.engine.streams[&launch.stream].1,
+            self.engine.streams[&launch.stream].gpu,
         );
         let cache_bytes = self.reel.facts().device(device).map_or(0, |it| it.l2_bytes).min(1 << 30);
         let count = if cache_bytes == 0 { FLUSH.1 } else { FLUSH.0 * cache_bytes };
@@ -32,13 +32,13 @@ impl<B: Backend> Debugger<'_, B> {
             match flushed {
                 Some(address) => {
                     let fill = Fill { address, width: 1, count, ..Fill::default() };
-                    self.engine.backend.fill(&self.engine.streams[&launch.stream].0, &fill)?
+                    self.engine.backend.fill(&self.engine.streams[&launch.stream].stream, &fill)?
                 }
                 None => self.step(&launch.into())?,
             }
-            let began = self.engine.backend.record_time(&self.engine.streams[&launch.stream].0)?;
+            let began = self.engine.backend.record_time(&self.engine.streams[&launch.stream].stream)?;
             self.step(&launch.into())?;
-            let ended = self.engine.backend.record_time(&self.engine.streams[&launch.stream].0)?;
+            let ended = self.engine.backend.record_time(&self.engine.streams[&launch.stream].stream)?;
             times.push(self.engine.backend.nanoseconds_between(began, ended)?);
         }
         Ok(times)

@@ -33,7 +33,7 @@ impl<B: Backend> Debugger<'_, B> {
                         |(first, _)| it.launch >= first,
                     ) =>
                 {
-                    let gpu = self.engine.streams[&it.stream].1;
+                    let gpu = self.engine.streams[&it.stream].gpu;
                     self.engine.wait_for_all()?;
                     self.engine.backend.begin_counting(gpu, metrics)?;
                     self.run(it)?;

@@ -194,7 +194,7 @@ impl<B: Backend> Debugger<'_, B> {
     ) -> Result<(BTreeMap<u64, Region>, BTreeSet<u64>)> {
         let words =
             |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
-        let (module, live) = (self.engine.functions[&launch.function].1, &self.engine.live);
+        let (module, live) = (self.engine.functions[&launch.function].module, &self.engine.live);
         let variables =
             live.regions(0..u64::MAX).filter(|it| matches!(it, Region::Variable(it) if it.module == module));
         let mut wanted = VecDeque::from_iter(
@@ -290,7 +290,7 @@ impl<B: Backend> Debugger<'_, B> {
         let variables = buffers
             .values()
             .filter_map(|it| if let Region::Variable(it) = it { Some(it.module) } else { None });
-        let modules = BTreeSet::from_iter(variables.chain([self.engine.functions[&launch.function].1]));
+        let modules = BTreeSet::from_iter(variables.chain([self.engine.functions[&launch.function].module]));
         let (mut ops, mut contexts, mut order) =
             (reel.ops(process), BTreeMap::<_, Handle>::new(), launch.order);
         while let Some(mut op) =

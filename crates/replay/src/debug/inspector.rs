@@ -123,7 +123,8 @@ impl<B: Backend> Debugger<'_, B> {
 
     /// No copy is in flight, so all of the pinned memory is free.
     fn scan_on(&mut self, device: DeviceId, ranges: &[Range<u64>], wanted: u32) -> Result<Vec<u8>> {
-        let (backend, (stream, gpu)) = (&mut self.engine.backend, self.engine.memory.own_lane(device));
+        let backend = &mut self.engine.backend;
+        let &crate::backend::StreamOnGpu { ref stream, gpu } = self.engine.memory.own_stream(device);
         let Inspector { kernels, tables, flat, .. } = &mut self.inspector;
         if let Entry::Vacant(kernel) = kernels.entry(device) {
             let (module, parameters) =
@@ -182,7 +183,8 @@ impl<B: Backend> Debugger<'_, B> {
         self.engine.wait_for_all()?;
         self.inspector.saved.clear();
         for (device, buffers) in self.buffers_by_device() {
-            let (backend, (stream, gpu)) = (&mut self.engine.backend, self.engine.memory.own_lane(device));
+            let backend = &mut self.engine.backend;
+            let &crate::backend::StreamOnGpu { ref stream, gpu } = self.engine.memory.own_stream(device);
             let room = |it: &Range<u64>| (it.end - it.start).next_multiple_of(ALIGNMENT);
             let mut copy = self.inspector.copies.entry(device).or_default().reserve(
                 backend,
@@ -215,7 +217,7 @@ impl<B: Backend> Debugger<'_, B> {
     pub(super) fn restore(&mut self, zeroed: &[Range<u64>]) -> Result<()> {
         for (&start, &(end, device, copy)) in &self.inspector.saved {
             let (stream, to) =
-                (self.engine.memory.own_lane(device).0, self.engine.moved.forward.address(start));
+                (&self.engine.memory.own_stream(device).stream, self.engine.moved.forward.address(start));
             self.engine.backend.copy(stream, to, copy, end - start)?;
             for range in zeroed.iter().filter(|it| (start..end).contains(&it.start)) {
                 let fill = Fill {
@@ -238,7 +240,7 @@ impl<B: Backend> Debugger<'_, B> {
     /// Reads what a block held when it was saved.
     pub(super) fn read_saved(&mut self, block: Range<u64>) -> Result<Vec<u8>> {
         let ((device, copy), part) = (self.saved_at(block.start)?, 0..(block.end - block.start) as usize);
-        let (backend, stream) = (&mut self.engine.backend, self.engine.memory.own_lane(device).0);
+        let (backend, stream) = (&mut self.engine.backend, &self.engine.memory.own_stream(device).stream);
         backend.download(stream, part.clone(), copy)?;
         backend.wait_for_stream(stream)?;
         let bytes = backend.staging(part);

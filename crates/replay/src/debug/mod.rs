@@ -42,7 +42,7 @@ impl<'r, B: Backend> Debugger<'r, B> {
             Engine::new(reel, plan, (&Options::default(), swaps), backend, progress, &mut Vec::new())?;
         // To look at an array, the tools make copies that the program never made. The driver numbers textures for those.
         for (&device, numbers) in &plan.texture_numbers {
-            let (_, gpu) = engine.memory.own_lane(device);
+            let gpu = engine.memory.own_stream(device).gpu;
             engine.backend.reserve_texture_numbers(gpu, &Vec::from_iter(numbers.iter().copied()))?;
         }
         Ok(Debugger { reel, plan, engine, inspector: Default::default() })

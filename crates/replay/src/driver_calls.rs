@@ -23,12 +23,12 @@ impl Default for Arguments {
 }
 
 impl Arguments {
-    /// Takes a launch's arguments, and gives the array of pointers, which lasts until the next launch's.
+    /// Copies a launch's arguments, and gives an array with a pointer to each. It is valid until the next call.
     pub fn point_at(&mut self, arguments: &[u8], parameters: &[Parameter]) -> *mut *mut c_void {
         self.bytes[..arguments.len()].copy_from_slice(arguments);
         for (pointer, parameter) in self.pointers.iter_mut().zip(parameters) {
-            *pointer =
-                self.bytes.as_mut_ptr().wrapping_add(parameter.range().start.min(MOST_ARGUMENT_BYTES)).cast();
+            let offset = parameter.range().start.min(MOST_ARGUMENT_BYTES);
+            *pointer = self.bytes.as_mut_ptr().wrapping_add(offset).cast();
         }
         self.pointers.as_mut_ptr()
     }
@@ -39,14 +39,15 @@ pub fn c_name(name: &[u8]) -> Result<CString, BackendError> {
     CString::new(name).map_err(|_| BackendError::Refused("a name in the file has a zero byte".to_owned()))
 }
 
-/// The aligned ranges that hold these rising ones. Those that overlap become one, as those that only meet
-/// do if they are to be `joined`.
-pub fn aligned(used: &[Range<u64>], alignment: u64, joined: bool) -> Vec<Range<u64>> {
+/// Widens ranges, which are in rising order, to multiples of `alignment`, and merges those that then overlap. With
+/// `merge_adjacent` it also merges those that only meet.
+pub fn aligned(used: &[Range<u64>], alignment: u64, merge_adjacent: bool) -> Vec<Range<u64>> {
     let mut ranges: Vec<Range<u64>> = Vec::new();
     for range in used {
-        let (start, end) = (range.start / alignment * alignment, range.end.next_multiple_of(alignment));
+        let start = range.start / alignment * alignment;
+        let end = range.end.next_multiple_of(alignment);
         match ranges.last_mut() {
-            Some(last) if last.end > start || joined && last.end == start => last.end = end,
+            Some(last) if last.end > start || (merge_adjacent && last.end == start) => last.end = end,
             _ => ranges.push(start..end),
         }
     }

@@ -1,0 +1,241 @@
+//! Compares what comes back with what was recorded.
+
+use std::collections::BTreeMap;
+
+use gpureel_format::{BLOCK_BYTES, BlockRef, Payload, Reel};
+use serde::{Deserialize, Serialize};
+
+use crate::{Difference, Element, LargestError, Result};
+
+/// How far a check whose output was kept may be off.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tolerance {
+    /// The largest error that passes, as in [`LargestError::relative`].
+    pub relative: Option<f64>,
+    /// The type of every output. With none, each one's is worked out from its bytes.
+    pub element: Option<Element>,
+}
+
+/// What one piece of a check held in the recording.
+pub struct ExpectedPiece {
+    /// Its length and hash.
+    pub block: BlockRef,
+    contents: Contents,
+}
+
+/// Where the recorded bytes of a piece are.
+enum Contents {
+    /// Only their hash was recorded.
+    Unknown,
+    InFile,
+    InMemory(Vec<u8>),
+}
+
+impl ExpectedPiece {
+    pub fn of_bytes(bytes: &[u8]) -> ExpectedPiece {
+        ExpectedPiece { block: BlockRef::of(bytes), contents: Contents::InMemory(bytes.into()) }
+    }
+
+    /// Splits a check into its pieces. `is_kept` says whether the file holds the contents of its blocks.
+    pub fn split(expected: Payload<'_>, is_kept: bool) -> Vec<ExpectedPiece> {
+        let of_block = |block| ExpectedPiece {
+            block,
+            contents: if is_kept { Contents::InFile } else { Contents::Unknown },
+        };
+        match expected {
+            Payload::Absent => Vec::new(),
+            Payload::Inline(bytes) => bytes.chunks(BLOCK_BYTES).map(ExpectedPiece::of_bytes).collect(),
+            Payload::Blocks(list) => list.iter().filter(|block| block.len > 0).map(of_block).collect(),
+        }
+    }
+}
+
+/// One piece of a check that has yet to be compared.
+pub struct PieceCheck {
+    pub expected: ExpectedPiece,
+    /// What to report if the piece differs. Its `offset` is where the piece begins in the check.
+    pub place: Difference,
+}
+
+/// How well some bytes match their recording, from best to worst.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Match {
+    #[default]
+    Exact,
+    WithinTolerance,
+    Differs,
+}
+
+/// A check of which only some pieces have been compared.
+#[derive(Default)]
+struct PartialCheck {
+    bytes_compared: u64,
+    worst: Match,
+}
+
+/// How far one value is from its recording. Errors are ordered by `relative` first.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct ValueError {
+    relative: f64,
+    absolute: f64,
+}
+
+impl ValueError {
+    /// A value near zero is mostly what is left of larger ones, so the relative error is taken against the `typical`
+    /// magnitude if that is larger than the value's own.
+    fn between(recorded: f64, arrived: f64, typical: f64) -> ValueError {
+        let absolute = (recorded - arrived).abs();
+        if recorded == arrived || (recorded.is_nan() && arrived.is_nan()) {
+            ValueError::default()
+        } else if absolute.is_finite() {
+            ValueError { relative: (absolute / recorded.abs().max(typical)).min(f64::MAX), absolute }
+        } else {
+            ValueError { relative: f64::MAX, absolute: f64::MAX }
+        }
+    }
+}
+
+/// The results of the checks so far. A check counts once all of its pieces have been compared, in any order.
+#[derive(Default)]
+pub struct CheckResults {
+    tolerance: Tolerance,
+    pub checks: u64,
+    pub within_tolerance: u64,
+    pub differing: u64,
+    pub first_difference: Option<Difference>,
+    pub largest_error: Option<LargestError>,
+    /// By the check's number.
+    partial: BTreeMap<u64, PartialCheck>,
+}
+
+impl CheckResults {
+    pub fn new(tolerance: Tolerance) -> CheckResults {
+        CheckResults { tolerance, ..CheckResults::default() }
+    }
+
+    /// Compares the bytes that have arrived for one piece, and counts the result.
+    pub fn compare(&mut self, reel: &Reel, check: PieceCheck, arrived: &[u8]) -> Result<()> {
+        let PieceCheck { expected, mut place } = check;
+        let outcome = if BlockRef::of(arrived) == expected.block {
+            Match::Exact
+        } else {
+            match expected.contents {
+                Contents::Unknown => Match::Differs,
+                Contents::InFile => self.measure(&reel.block(expected.block)?, arrived, &mut place),
+                Contents::InMemory(recorded) => self.measure(&recorded, arrived, &mut place),
+            }
+        };
+        self.count_piece(place, expected.block.len, outcome);
+        Ok(())
+    }
+
+    /// Judges a piece whose bytes differ by its largest error, and moves `place` on to the first byte that differs.
+    fn measure(&mut self, recorded: &[u8], arrived: &[u8], place: &mut Difference) -> Match {
+        let piece_offset = place.offset;
+        let equal_bytes =
+            recorded.iter().zip(arrived).take_while(|(recorded, arrived)| recorded == arrived).count();
+        place.offset += equal_bytes as u64;
+
+        let element = self.tolerance.element.or_else(|| Element::guess(recorded));
+        let Some(element) = element.filter(|element| recorded.len().is_multiple_of(element.bytes())) else {
+            return Match::Differs;
+        };
+        let (index, ValueError { relative, absolute }) = largest_error(element, recorded, arrived);
+        if self.largest_error.is_none_or(|largest| relative > largest.relative) {
+            let offset = piece_offset + (index * element.bytes()) as u64;
+            self.largest_error =
+                Some(LargestError { check: place.check, offset, element, absolute, relative });
+        }
+        if self.tolerance.relative.is_some_and(|allowed| relative <= allowed) {
+            Match::WithinTolerance
+        } else {
+            Match::Differs
+        }
+    }
+
+    /// Adds a piece's outcome to its check, and counts the check if that was its last piece.
+    fn count_piece(&mut self, place: Difference, piece_bytes: u32, outcome: Match) {
+        let mut check = self.partial.remove(&place.check).unwrap_or_default();
+        check.bytes_compared += u64::from(piece_bytes);
+        check.worst = check.worst.max(outcome);
+        if check.bytes_compared < place.bytes {
+            self.partial.insert(place.check, check);
+        } else {
+            self.checks += 1;
+            match check.worst {
+                Match::Exact => {}
+                Match::WithinTolerance => self.within_tolerance += 1,
+                Match::Differs => self.differing += 1,
+            }
+        }
+        let comes_before = |other: Difference| (place.check, place.offset) < (other.check, other.offset);
+        if outcome == Match::Differs && self.first_difference.is_none_or(comes_before) {
+            self.first_difference = Some(place);
+        }
+    }
+}
+
+/// The index of the value that is furthest from its recording, and its error.
+fn largest_error(element: Element, recorded: &[u8], arrived: &[u8]) -> (usize, ValueError) {
+    let typical = median_magnitude(element, recorded);
+    let mut largest_index = 0;
+    let mut largest = ValueError::default();
+    for (index, (recorded, arrived)) in element.values(recorded).zip(element.values(arrived)).enumerate() {
+        let error = ValueError::between(recorded, arrived, typical);
+        if error > largest {
+            largest_index = index;
+            largest = error;
+        }
+    }
+    (largest_index, largest)
+}
+
+/// The median magnitude of the values that are not zero, subnormal, infinite or NaN. It is 0 if there are none.
+fn median_magnitude(element: Element, bytes: &[u8]) -> f64 {
+    let mut magnitudes =
+        Vec::from_iter(element.values(bytes).map(f64::abs).filter(|value| value.is_normal()));
+    magnitudes.sort_unstable_by(f64::total_cmp);
+    magnitudes.get(magnitudes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_count_alike_in_any_order() {
+        use Match::*;
+        let piece = |check, offset| Difference { check, bytes: 8, offset, ..Difference::default() };
+        let mut results = CheckResults::default();
+        for (check, offset, found) in [
+            (3, 4, Differs),
+            (2, 4, Differs),
+            (1, 0, WithinTolerance),
+            (2, 0, Differs),
+            (1, 4, Exact),
+            (3, 0, WithinTolerance),
+        ] {
+            results.count_piece(piece(check, offset), 4, found);
+        }
+        assert_eq!((results.checks, results.within_tolerance, results.differing), (3, 1, 2));
+        assert_eq!(results.first_difference, Some(piece(2, 0)));
+    }
+
+    #[test]
+    fn a_huge_value_hides_no_error_and_no_nan_or_integer_passes() {
+        let floats = |values: [f32; 3]| values.map(f32::to_le_bytes).concat();
+        let measure = |recorded: &[u8], arrived: &[u8]| {
+            let mut results = CheckResults::new(Tolerance { relative: Some(0.3), element: None });
+            let found = results.measure(recorded, arrived, &mut Difference::default());
+            (
+                found == Match::WithinTolerance,
+                results.largest_error.map(|error| (error.offset, error.absolute, error.relative)),
+            )
+        };
+        let recorded = floats([1.0, -1e15, 4.0]);
+        assert_eq!(measure(&recorded, &floats([1.5, -1e15, 5.0])), (true, Some((8, 1.0, 0.25))));
+        assert_eq!(measure(&recorded, &floats([3.0, -1e15, 4.0])), (false, Some((0, 2.0, 0.5))));
+        assert!(!measure(&recorded, &floats([1.0, f32::NAN, 3.0])).0);
+        assert_eq!(measure(&1000i32.to_le_bytes(), &1001i32.to_le_bytes()), (false, None));
+    }
+}
