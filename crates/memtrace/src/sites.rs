@@ -127,11 +127,10 @@ mod tests {
 
     use super::Sites;
 
+    #[gpureel_test_needs::needs(nvidia_packages)]
     #[test]
     fn each_kernel_of_a_cubin_has_its_own_lines_and_tensor_copies() {
-        let Some(root) = std::env::var_os("GPUREEL_NVIDIA") else {
-            return eprintln!("skipped: GPUREEL_NVIDIA is not set; `cargo xtask test` sets it");
-        };
+        let root = gpureel_test_support::nvidia_packages();
         let (folder, source) =
             (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels.cu"));
         for architecture in ["-arch=sm_90a", "-arch=sm_100a"] {

@@ -80,7 +80,7 @@ fn main() -> Result<()> {
         Task::Soak => soak(),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
-        Task::Setup => setup().map(drop),
+        Task::Setup => setup(),
         Task::GpuSuite { output, extras } => {
             gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")), extras)
         }
@@ -96,8 +96,8 @@ fn main() -> Result<()> {
     }
 }
 
-/// Installs whatever is missing, and gives the folder of NVIDIA's headers.
-fn setup() -> Result<PathBuf> {
+/// Installs whatever is missing.
+fn setup() -> Result<()> {
     install_programs()?;
     fetch()
 }
@@ -110,12 +110,14 @@ fn install_programs() -> Result<()> {
     wheels::pip()
 }
 
-fn fetch() -> Result<PathBuf> {
+fn fetch() -> Result<()> {
     rocm::headers()?;
     rocm::conda()?;
     readers::libraries()?;
     viewer::packages()?;
-    nvidia::headers()
+    nvidia::headers()?;
+    Ok(std::fs::File::create(gpureel_test_support::setup_stamp())?
+        .set_modified(std::time::SystemTime::now())?)
 }
 
 /// What leaves a core idle runs beside what compiles.
@@ -130,15 +132,16 @@ fn test() -> Result<()> {
     for check in ["check", "format --check"] {
         run(shell::command(&ruff).args(check.split(' ')))?;
     }
-    let headers = shell::beside(
-        || fetch().and_then(|headers| viewer::check().map(|()| headers)),
+    shell::beside(
+        || fetch().and_then(|()| viewer::check()),
         || run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings")),
     )?;
-    run(cargo("test --locked").env("GPUREEL_NVIDIA", headers))?;
+    run(&mut cargo("test --locked"))?;
     packages::test(None, || gpu_suite::compile().map(drop))
 }
 
 fn soak() -> Result<()> {
-    let headers = setup()?;
-    run(cargo("test --release --locked --tests --no-fail-fast -- --ignored").env("GPUREEL_NVIDIA", headers))
+    setup()?;
+    // A test whose needs are not met is ignored too, under a name that ends in `::skipped`.
+    run(&mut cargo("test --release --locked --tests --no-fail-fast -- --ignored --skip ::skipped"))
 }

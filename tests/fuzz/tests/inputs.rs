@@ -1,7 +1,9 @@
 //! The fuzzer's targets still reach their parsers, and what it has found stays mended.
 
 use gpureel_fuzz::{TARGETS, files_in};
+use gpureel_test_needs::needs;
 
+#[needs(rocm)]
 #[test]
 fn each_target_makes_sense_of_its_seeds_and_not_of_nothing() {
     for target in TARGETS {
@@ -13,6 +15,7 @@ fn each_target_makes_sense_of_its_seeds_and_not_of_nothing() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn no_finding_panics_and_nor_does_half_a_seed() {
     for target in TARGETS {

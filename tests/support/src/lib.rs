@@ -15,13 +15,14 @@ mod cache;
 mod generated;
 mod listing;
 mod places;
-mod readers;
 mod sources;
 mod stack;
 
 pub use crate::generated::check_generated;
 pub use crate::listing::{disassemble, disassemble_bare};
-pub use crate::places::{conda_prefix, hip_7_include, python_readers, root, target};
-pub use crate::readers::{corpus, front_end, has_reader};
+pub use crate::places::{
+    conda_prefix, corpus, front_end, hip_7_include, nvidia_packages, python, python_readers, root,
+    setup_stamp, target,
+};
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::Stack;

@@ -1,11 +1,16 @@
-//! Where things are.
+//! Where the things that tests use are. The build script in `needs/` includes this file too.
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The environment variable that names the [`corpus`].
+pub const CORPUS_VARIABLE: &str = "GPUREEL_CORPUS";
 
 /// The workspace's folder.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in the workspace")
+    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    folders.find(|folder| folder.join("crates").is_dir()).expect("this crate is in the workspace")
 }
 
 /// Cargo's output folder, which holds the running program.
@@ -13,7 +18,8 @@ pub fn target() -> PathBuf {
     let program = env::current_exe().unwrap_or_default();
     // A build for a named platform has a marked folder of its own, within that one.
     let is_marked = |folder: &&Path| folder.join("CACHEDIR.TAG").exists();
-    let marked = program.ancestors().filter(|it| !it.ends_with("x86_64-unknown-linux-gnu")).find(is_marked);
+    let marked =
+        program.ancestors().filter(|folder| !folder.ends_with("x86_64-unknown-linux-gnu")).find(is_marked);
     marked.map_or_else(|| root().join("target"), Path::to_owned)
 }
 
@@ -30,4 +36,37 @@ pub fn python_readers() -> PathBuf {
 /// Where the headers of HIP 7 and of its HSA are installed.
 pub fn hip_7_include() -> PathBuf {
     target().join("fetched/hip-7/include")
+}
+
+/// Where NVIDIA's packages are installed, a folder each: the headers of several releases, CUPTI and NVTX.
+pub fn nvidia_packages() -> PathBuf {
+    target().join("fetched/nvidia")
+}
+
+/// A file that `cargo xtask setup` touches when it has finished, so that the machine is searched for needs again.
+pub fn setup_stamp() -> PathBuf {
+    target().join("setup-stamp")
+}
+
+/// The folder of the viewer's front end.
+pub fn front_end() -> PathBuf {
+    root().join("crates/viewer/web")
+}
+
+/// The folder of other people's real traces, which are not part of the repository.
+pub fn corpus() -> PathBuf {
+    env::var_os(CORPUS_VARIABLE).expect("a test that reads the corpus has #[needs(corpus)]").into()
+}
+
+/// The interpreter of a version of Python, such as `3.12`, from pyenv or the search path.
+pub fn python(version: &str) -> Option<PathBuf> {
+    let pyenv =
+        env::var_os("PYENV_ROOT").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".pyenv")));
+    let installs = pyenv.into_iter().flat_map(|root| root.join("versions").read_dir()).flatten().flatten();
+    // With no folder, the name is looked up on the search path.
+    let folders = installs.map(|install| install.path().join("bin")).chain([PathBuf::new()]);
+    let works = |path: &PathBuf| {
+        Command::new(path).args(["-c", "import ctypes"]).output().is_ok_and(|output| output.status.success())
+    };
+    folders.map(|folder| folder.join(format!("python{version}"))).find(works)
 }

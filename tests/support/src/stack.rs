@@ -1,9 +1,8 @@
 //! A ROCm installation: its compiler and its runtime libraries.
 
-use std::io::{self, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::{env, fs};
 
 use crate::places::{conda_prefix, hip_7_include};
 use crate::{cache, sources};
@@ -27,18 +26,12 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// The stacks that are installed. A missing one is mentioned and left out, unless `CI` is `true`.
+    /// The stacks that are installed. It panics if there are none, so that a test which loops over them cannot pass by doing
+    /// nothing.
     pub fn all() -> &'static [Stack] {
-        static ALL: LazyLock<Vec<Stack>> = LazyLock::new(|| {
-            let stacks = [("the system's ROCm", Stack::system()), ("ROCm 6.3", Stack::conda())];
-            for (name, _) in stacks.iter().filter(|(_, stack)| stack.is_none()) {
-                let missing = format!("{name} is not installed; `cargo xtask setup` installs it");
-                assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "{missing}");
-                // Not `eprintln`, which the test harness hides when a test passes.
-                let _ = writeln!(io::stderr(), "skipping some tests: {missing}");
-            }
-            stacks.into_iter().filter_map(|(_, stack)| stack).collect()
-        });
+        static ALL: LazyLock<Vec<Stack>> =
+            LazyLock::new(|| [Stack::system(), Stack::conda()].into_iter().flatten().collect());
+        assert!(!ALL.is_empty(), "no ROCm is installed; run `cargo xtask setup`");
         &ALL
     }
 
@@ -49,7 +42,7 @@ impl Stack {
 
     /// The distribution's packages: ROCm 5.2.3 on Debian 12.
     pub fn system() -> Option<Stack> {
-        let compiler = Some(PathBuf::from("/usr/bin/hipcc")).filter(|it| it.exists())?;
+        let compiler = Some(PathBuf::from("/usr/bin/hipcc")).filter(|path| path.exists())?;
         let versions = fs::read_to_string("/usr/include/hip/hip_version.h").ok()?;
         let version = |part| {
             let definition = format!("#define HIP_VERSION_{part} ");

@@ -2,14 +2,16 @@
 
 use std::fs;
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
 use crate::folder::Folder;
 
+#[needs(corpus)]
 #[test]
 fn every_file_gives_its_expected_values() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let expected: Value = serde_json::from_slice(&fs::read(corpus.join("expected.json")).unwrap()).unwrap();
     for (file, expected) in expected.as_object().unwrap() {
         let folder = Folder::with(fs::read(corpus.join(file)).unwrap());
@@ -47,9 +49,10 @@ fn every_file_gives_its_expected_values() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn the_other_formats_give_their_own_tools_figures() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let work = "SELECT kind, count(*) FROM work GROUP BY 1";
     let rocprof = "SELECT count(*), sum(duration_ns) FROM work GROUP BY name UNION ALL \
                    SELECT calls, total_ns FROM call_summary WHERE name = 'hipMemcpyWithStream'";
@@ -113,17 +116,19 @@ fn the_other_formats_give_their_own_tools_figures() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn a_real_jax_profile_gives_its_kernels_and_busy_time() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let folder = Folder::with(fs::read(corpus.join("xla/tl_jax_conv.xplane.pb")).unwrap());
     let summary = folder.json("summary --json trace");
     assert_eq!([&summary["kernels"], &summary["busy_ns"]], [235, 12_291_527]);
 }
 
+#[needs(corpus)]
 #[test]
 fn healthy_traces_in_the_other_formats_lose_nothing() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for kind in ["nsys", "rocprofv1", "rocprofv3", "rpd", "sbt", "synthetic", "xla"] {
         for entry in corpus.join(kind).read_dir().unwrap() {
             let path = entry.unwrap().path();
@@ -133,9 +138,10 @@ fn healthy_traces_in_the_other_formats_lose_nothing() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn sbt_survives_a_round_trip() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for file in ["sbt/all_fields.sbt", "sbt/record_simulated.sbt"] {
         let folder = Folder::with(fs::read(corpus.join(file)).unwrap());
         folder.text("export trace -o trace.reel");

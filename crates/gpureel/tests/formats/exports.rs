@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use gpureel_format::event::Call;
 use gpureel_format::fact::{Loss, Omission, Process};
 use gpureel_format::{ProcessId, Writer};
-use gpureel_test_support::has_reader;
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::folder::{Folder, fixture, stdout};
@@ -25,9 +25,6 @@ fn is_work(span: &crate::sample::Span) -> bool {
 
 /// The trace processor drops what it cannot nest, and only counts what it cannot parse.
 fn perfetto_reads(file: &str) {
-    if !has_reader("python3") || !has_reader("node") {
-        return;
-    }
     let (sample, folder) = exported(&format!("-o {file}"));
     let mut answers = folder.python(&[
         "perfetto",
@@ -51,11 +48,13 @@ fn perfetto_reads(file: &str) {
     assert_eq!(answers[4], json!([["main (train.py:9)", KERNELS]]));
 }
 
+#[needs(python_readers, node)]
 #[test]
 fn perfetto_reads_the_protobuf() {
     perfetto_reads("out/trace.pftrace");
 }
 
+#[needs(python_readers, node)]
 #[test]
 fn perfetto_reads_the_json() {
     perfetto_reads("out/trace.json");
@@ -69,11 +68,9 @@ fn the_protobuf_has_each_name_once_for_each_use() {
     assert_eq!(folder.read("trace.pftrace").len() >> 16, 3);
 }
 
+#[needs(python_readers)]
 #[test]
 fn holistic_trace_analysis_reads_the_json() {
-    if !has_reader("python3") {
-        return;
-    }
     let (sample, folder) = exported("-o out/trace.json.gz");
     let found = folder.python(&["hta", "out"]);
     sample.assert_is(&spans(&found["events"]), |_| true);
@@ -99,11 +96,9 @@ fn field(line: &str, name: &str) -> String {
     std::iter::from_fn(next).collect()
 }
 
+#[needs(babeltrace2)]
 #[test]
 fn babeltrace_reads_the_ctf() {
-    if !has_reader("babeltrace2") {
-        return;
-    }
     let (sample, folder) = exported("-f ctf -o ctf");
     let text = stdout(
         folder.command("babeltrace2").args(["--clock-seconds", "--no-delta", "ctf"]).output().unwrap(),
@@ -129,11 +124,9 @@ fn babeltrace_reads_the_ctf() {
     assert!(open.is_empty() && counters == COUNTERS, "{counters:?}");
 }
 
+#[needs(sqlite3)]
 #[test]
 fn sqlite3_reads_the_database() {
-    if !has_reader("sqlite3") {
-        return;
-    }
     let (sample, folder) = exported("-f sqlite");
     let ask = |sql: &str| {
         let rows: Vec<BTreeMap<String, Value>> = serde_json::from_str(&stdout(
@@ -151,11 +144,9 @@ fn sqlite3_reads_the_database() {
     );
 }
 
+#[needs(python_readers)]
 #[test]
 fn duckdb_reads_the_parquet_of_two_ranks() {
-    if !has_reader("python3") {
-        return;
-    }
     let (first, folder) = (sample(3), Folder::with(sample(3).bytes));
     folder.write("other", sample(5).bytes);
     folder.text("export trace other -f parquet -o out");

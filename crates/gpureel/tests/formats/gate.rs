@@ -3,6 +3,7 @@
 use gpureel_format::event::Kernel;
 use gpureel_format::fact::{End, Ending};
 use gpureel_format::{ProcessId, Time, Writer};
+use gpureel_test_needs::needs;
 use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
@@ -120,9 +121,10 @@ fn a_run_that_stops_before_its_main_phase_is_no_pass_and_an_optimisation_is() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn equal_windows_with_fewer_layers_in_the_second_are_slower() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let folder = Folder::new();
     for side in ["before", "after"] {
         folder.write(side, std::fs::read(corpus.join(format!("nsys/mfu_2gpu_{side}.sqlite.gz"))).unwrap());

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
@@ -79,9 +80,10 @@ fn a_collective_that_overlaps_no_other_ranks_is_still_counted() {
     assert_eq!(folder.json("summary --json job/0.json")["partial_job"], Value::Null);
 }
 
+#[needs(corpus)]
 #[test]
 fn two_of_128_real_ranks_have_all_their_collectives() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let job = corpus.join("kineto/hta_2rank");
     let summary = stdout(Folder::new().run_with("summary --json", &[job.to_str().unwrap()]));
     let summary: Value = serde_json::from_str(&summary).unwrap();
@@ -118,9 +120,10 @@ fn two_files_of_different_world_sizes_are_compared_and_a_flag_decides_otherwise(
     folder.refuses("report --diff 3of8", &[], "compares two");
 }
 
+#[needs(corpus)]
 #[test]
 fn real_traces_of_different_world_sizes_are_compared() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let folder = Folder::new();
     for side in ["control", "test"] {
         folder.write(side, std::fs::read(corpus.join(format!("kineto/hta_diff_{side}.json.gz"))).unwrap());

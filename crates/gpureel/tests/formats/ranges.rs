@@ -1,5 +1,6 @@
 //! Ranges get their work: that of a backward pass's thread, and at any depth.
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::corpus;
 use serde_json::json;
 
@@ -44,9 +45,10 @@ fn another_threads_work_is_left_out_and_said_to_be() {
     assert!(folder.text("summary --range step trace").contains("Other threads issued 30.0 µs"));
 }
 
+#[needs(corpus)]
 #[test]
 fn a_real_step_of_2021_has_its_backward_pass() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let folder = Folder::with(std::fs::read(corpus.join("kineto/tb_resnet50_2021.json.gz")).unwrap());
     let summary = folder.json("summary --json --range ProfilerStep#6 trace");
     let gpu_ns: u64 = ["kernel", "memcpy", "memset"]

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::corpus;
 use serde_json::Value;
 
@@ -12,9 +13,10 @@ fn reference(corpus: &Path, name: &str) -> String {
     fs::read_to_string(corpus.join("reference-output").join(name)).unwrap()
 }
 
+#[needs(corpus)]
 #[test]
 fn rpt() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let folder = Folder::with(fs::read(corpus.join("synthetic/hcc_profile.txt")).unwrap());
     // The original drops the last record, as naming it for the stop does here.
     for (name, flags) in [
@@ -49,9 +51,10 @@ fn events(text: &str) -> Vec<Value> {
     serde_json::from_value(serde_json::from_str::<Value>(text).unwrap()["traceEvents"].take()).unwrap()
 }
 
+#[needs(corpus)]
 #[test]
 fn the_generator() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for (log, flag) in [
         ("rtg_trace.txt.4905", ""),
         ("rtg_trace.txt.4905", "-k"),
@@ -92,9 +95,10 @@ fn the_generator() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn tracesmith_cli() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     for file in ["all_fields", "record_simulated"] {
         let folder = Folder::new();
         folder.write(&format!("{file}.sbt"), fs::read(corpus.join(format!("sbt/{file}.sbt"))).unwrap());

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::harness::Gpu;
@@ -28,6 +29,7 @@ fn trace(gpu: Gpu, arguments: &[&str]) -> Recording {
     gpu.record("trace --stacks", &gpu.analysed(), arguments).passes()
 }
 
+#[needs(rocm)]
 #[test]
 fn each_piece_of_advice_names_its_line_and_is_silent_once_that_is_mended() {
     let faults = "launch_bound host_stall wait_in_loop pageable_async_copy tiny_copies allocation_in_loop \
@@ -50,6 +52,7 @@ fn each_piece_of_advice_names_its_line_and_is_silent_once_that_is_mended() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn dependencies_are_those_of_the_source() {
     for gpu in Gpu::of_each_stack() {
@@ -80,6 +83,7 @@ fn dependencies_are_those_of_the_source() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_graphs_kernels_keep_the_lines_and_ranges_of_their_capture() {
     for gpu in Gpu::of_each_stack() {
@@ -96,6 +100,7 @@ fn a_graphs_kernels_keep_the_lines_and_ranges_of_their_capture() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_diff_finds_the_kernel_that_changed() {
     for gpu in Gpu::of_each_stack().take(1) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::harness::Gpu;
@@ -27,6 +28,7 @@ fn lies_within(inner: &Value, outer: &Value) -> bool {
     inner["thread"] == outer["thread"] && span(outer).0 <= span(inner).0 && span(inner).1 <= span(outer).1
 }
 
+#[needs(rocm)]
 #[test]
 fn a_trace_has_the_programs_calls_and_no_others() {
     for gpu in Gpu::of_each_stack() {
@@ -41,6 +43,7 @@ fn a_trace_has_the_programs_calls_and_no_others() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn hsa_calls_lie_within_the_hip_calls_that_make_them() {
     for gpu in Gpu::of_each_stack() {
@@ -61,6 +64,7 @@ fn hsa_calls_lie_within_the_hip_calls_that_make_them() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn every_ioctl_that_the_driver_answered_is_there() {
     for gpu in Gpu::of_each_stack() {
@@ -79,6 +83,7 @@ fn every_ioctl_that_the_driver_answered_is_there() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn calls_are_kept_and_dropped_by_name() {
     for gpu in Gpu::of_each_stack() {
@@ -96,6 +101,7 @@ fn calls_are_kept_and_dropped_by_name() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_capture_without_its_calls_is_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -105,6 +111,7 @@ fn a_capture_without_its_calls_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn arguments_are_shown() {
     for gpu in Gpu::of_each_stack() {
@@ -128,6 +135,7 @@ fn arguments_are_shown() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn functions_that_are_looked_up_are_recorded() {
     for gpu in Gpu::of_each_stack() {
@@ -142,6 +150,7 @@ fn functions_that_are_looked_up_are_recorded() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_runtime_that_is_loaded_late_and_privately_is_recorded() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

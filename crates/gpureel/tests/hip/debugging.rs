@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::harness::{Gpu, gpureel};
@@ -25,6 +26,7 @@ impl Recording {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_planted_nan_and_fault_are_at_launch_121() {
     for gpu in Gpu::of_each_stack() {
@@ -47,6 +49,7 @@ fn the_planted_nan_and_fault_are_at_launch_121() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn look_alikes_raise_no_alarm_and_a_kernel_in_a_graph_is_placed() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -62,6 +65,7 @@ fn look_alikes_raise_no_alarm_and_a_kernel_in_a_graph_is_placed() {
     capture.finds("nan --dtype f32", Some(1));
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_that_varies_is_named_and_a_steady_program_is_not() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -78,6 +82,7 @@ fn a_kernel_that_varies_is_named_and_a_steady_program_is_not() {
     steady.finds("nan", None);
 }
 
+#[needs(rocm)]
 #[test]
 fn an_extract_is_small_and_replays_alone() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -102,6 +107,7 @@ fn an_extract_is_small_and_replays_alone() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn an_equal_kernel_passes_and_a_faulty_one_fails_at_the_right_byte() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -126,6 +132,7 @@ fn an_equal_kernel_passes_and_a_faulty_one_fails_at_the_right_byte() {
     extract.refuses("replay --sim --swap other=none", 2, "among its kernels are shift(float*, float)");
 }
 
+#[needs(rocm)]
 #[test]
 fn info_names_the_launch_that_a_hung_program_is_stuck_in() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -142,6 +149,7 @@ fn info_names_the_launch_that_a_hung_program_is_stuck_in() {
     );
 }
 
+#[needs(rocm)]
 #[test]
 fn a_reader_that_leaves_early_changes_no_status() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -154,6 +162,7 @@ fn a_reader_that_leaves_early_changes_no_status() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn what_would_lose_or_reveal_data_is_refused_or_kept_private() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -181,6 +190,7 @@ fn what_would_lose_or_reveal_data_is_refused_or_kept_private() {
     assert!(capture.then("find fault --sim").stderr.contains("zeros stand in"));
 }
 
+#[needs(rocm)]
 #[test]
 fn times_that_are_partial_or_instrumented_pass_no_gate() {
     let gpu = Gpu::of_each_stack().next().unwrap();

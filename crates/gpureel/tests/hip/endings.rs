@@ -6,6 +6,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use gpureel_test_needs::needs;
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
@@ -57,11 +58,13 @@ fn end_at_random_moments(runs: usize) {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn each_sudden_end_leaves_every_call_that_had_returned() {
     end_at_random_moments(5);
 }
 
+#[needs(rocm)]
 #[test]
 #[ignore = "takes minutes: cargo xtask soak"]
 fn two_hundred_sudden_ends_leave_every_call_that_had_returned() {
@@ -113,6 +116,7 @@ fn lose_the_recorder(gpu: Gpu, verb: &str, signal: Signal) -> Value {
     info().unwrap()
 }
 
+#[needs(rocm)]
 #[test]
 fn a_program_outlives_a_recorder_that_is_killed_or_stopped() {
     // Side by side, since each takes the program's whole patience.

@@ -1,10 +1,12 @@
 //! Graphs.
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
 use crate::recording::column;
 
+#[needs(rocm)]
 #[test]
 fn a_graphs_kernels_are_numbered_and_tied_to_the_calls_that_recorded_them() {
     for gpu in Gpu::of_each_stack() {
@@ -24,6 +26,7 @@ fn a_graphs_kernels_are_numbered_and_tied_to_the_calls_that_recorded_them() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_recorded_graph_with_branches_is_identical_in_any_legal_order() {
     for gpu in Gpu::of_each_stack() {
@@ -33,6 +36,7 @@ fn a_recorded_graph_with_branches_is_identical_in_any_legal_order() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_built_graph_and_its_updates_are_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -43,6 +47,7 @@ fn a_built_graph_and_its_updates_are_identical() {
 }
 
 /// HIP 5.2 does not wait for a host node, with or without a recording.
+#[needs(rocm)]
 #[test]
 fn a_host_node_is_identical() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
@@ -50,6 +55,7 @@ fn a_host_node_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn allocation_nodes_are_identical() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {

@@ -3,12 +3,14 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::{Gpu, Run, gpureel, limited};
 use crate::programs::host_without_hip;
 use crate::recording::{column, number};
 
+#[needs(rocm)]
 #[test]
 fn errors_are_the_same_without_a_gpu() {
     for gpu in Gpu::of_each_stack() {
@@ -21,6 +23,7 @@ fn errors_are_the_same_without_a_gpu() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn last_errors_are_the_same() {
     for gpu in Gpu::of_each_stack() {
@@ -32,6 +35,7 @@ fn last_errors_are_the_same() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn dlsym_is_the_same_without_hip() {
     let folder = tempfile::tempdir().unwrap();
@@ -40,6 +44,7 @@ fn dlsym_is_the_same_without_hip() {
     Run::of(gpureel("trace").arg(&host)).passes();
 }
 
+#[needs(rocm)]
 #[test]
 fn a_killed_program_leaves_every_launch_that_returned() {
     for gpu in Gpu::of_each_stack() {
@@ -56,6 +61,7 @@ fn a_killed_program_leaves_every_launch_that_returned() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn forked_and_spawned_children_are_recorded() {
     for gpu in Gpu::of_each_stack() {
@@ -66,6 +72,7 @@ fn forked_and_spawned_children_are_recorded() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_program_that_found_no_gpu_is_told_of_the_simulator() {
     let gpu = Gpu::of_each_stack().next().unwrap();

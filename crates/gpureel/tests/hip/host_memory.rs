@@ -2,10 +2,12 @@
 
 use gpureel_format::op::Op;
 use gpureel_format::{ProcessId, Reel};
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
 
+#[needs(rocm)]
 #[test]
 fn what_the_host_writes_for_kernels_is_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -19,6 +21,7 @@ fn what_the_host_writes_for_kernels_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_that_is_known_to_wait_for_the_host_is_not_waited_for_and_ends_at_once_in_a_replay() {
     for gpu in Gpu::of_each_stack() {
@@ -28,6 +31,7 @@ fn a_kernel_that_is_known_to_wait_for_the_host_is_not_waited_for_and_ends_at_onc
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn what_kernels_write_there_is_checked_and_only_changes_are_stored() {
     for gpu in Gpu::of_each_stack() {
@@ -45,6 +49,7 @@ fn what_kernels_write_there_is_checked_and_only_changes_are_stored() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_copy_from_pinned_memory_that_an_earlier_copy_fills_is_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -52,6 +57,7 @@ fn a_copy_from_pinned_memory_that_an_earlier_copy_fills_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_copy_by_a_gpus_own_address_for_registered_memory_is_recorded() {
     for gpu in Gpu::of_each_stack() {
@@ -62,6 +68,7 @@ fn a_copy_by_a_gpus_own_address_for_registered_memory_is_recorded() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn managed_variables_of_the_program_and_of_modules_are_identical_on_each_gpu_and_in_a_window() {
     const SOURCE: &str = include_str!("programs/managed.hip");

@@ -1,10 +1,12 @@
 //! `trace --host-only`
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
 use crate::recording::column;
 
+#[needs(rocm)]
 #[test]
 fn it_has_the_calls_of_a_whole_trace_and_nothing_of_the_device() {
     for gpu in Gpu::of_each_stack() {

@@ -2,6 +2,7 @@
 
 use gpureel_format::op::Op;
 use gpureel_format::{ProcessId, Reel};
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
@@ -17,6 +18,7 @@ fn record(gpu: Gpu, verb: &str, cases: &[&str]) -> Recording {
     gpu.record(verb, &program, cases).passes()
 }
 
+#[needs(rocm)]
 #[test]
 fn every_copy_with_an_array_is_identical() {
     for gpu in with_images() {
@@ -28,6 +30,7 @@ fn every_copy_with_an_array_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn textures_of_each_format_shape_and_mode_give_what_the_host_computes_and_are_identical() {
     for gpu in with_images() {
@@ -36,6 +39,7 @@ fn textures_of_each_format_shape_and_mode_give_what_the_host_computes_and_are_id
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_graph_can_copy_to_an_array_and_a_reset_ends_textures() {
     for gpu in with_images() {
@@ -50,6 +54,7 @@ fn a_graph_can_copy_to_an_array_and_a_reset_ends_textures() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_trace_shows_an_array_and_its_copies() {
     for gpu in with_images() {
@@ -61,6 +66,7 @@ fn a_trace_shows_an_array_and_its_copies() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_window_has_the_arrays_and_textures_that_were_made_before_it() {
     for gpu in with_images() {
@@ -69,6 +75,7 @@ fn a_window_has_the_arrays_and_textures_that_were_made_before_it() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_on_a_surface_is_found_extracted_and_traced() {
     for gpu in with_images() {
@@ -83,6 +90,7 @@ fn a_kernel_on_a_surface_is_found_extracted_and_traced() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_copy_that_rocm_5_gets_wrong_is_named_when_the_replay_differs() {
     for gpu in with_images() {

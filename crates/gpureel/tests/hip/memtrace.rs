@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use gpureel_amd_isa::decode;
-use gpureel_test_support::{disassemble_bare, has_reader, root};
+use gpureel_test_needs::needs;
+use gpureel_test_support::{disassemble_bare, root};
 use serde_json::{Value, json};
 
 use crate::harness::{Gpu, Run, gpureel};
@@ -86,6 +87,7 @@ fn assert_did(recording: &Recording, expected: &[Behaviour]) {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn every_access_and_instruction_is_one_that_the_gpu_made() {
     for gpu in Gpu::all() {
@@ -110,6 +112,7 @@ fn every_access_and_instruction_is_one_that_the_gpu_made() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_strided_example_touches_what_its_source_implies() {
     let source = fs::read_to_string(root().join("examples/strided.cu")).unwrap();
@@ -139,6 +142,7 @@ fn the_strided_example_touches_what_its_source_implies() {
     }
 }
 
+#[needs(rocm, babeltrace2)]
 #[test]
 fn a_range_and_a_cap_limit_what_is_kept_and_results_replace_earlier_ones() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -162,14 +166,13 @@ fn a_range_and_a_cap_limit_what_is_kept_and_results_replace_earlier_ones() {
     capture.refuses(&elsewhere, 2, "--force");
     assert_eq!(fs::read(&capture.file).unwrap(), before);
 
-    if has_reader("babeltrace2") {
-        let ctf = capture.folder.path().join("ctf");
-        capture.then(&format!("export -f ctf -o {}", ctf.display())).prints("");
-        let listed = Run::of(crate::harness::limited("babeltrace2").arg(ctf)).stdout;
-        assert_eq!(listed.lines().filter(|it| it.contains("thread_x = ")).count() as u64, fit);
-    }
+    let ctf = capture.folder.path().join("ctf");
+    capture.then(&format!("export -f ctf -o {}", ctf.display())).prints("");
+    let listed = Run::of(crate::harness::limited("babeltrace2").arg(ctf)).stdout;
+    assert_eq!(listed.lines().filter(|it| it.contains("thread_x = ")).count() as u64, fit);
 }
 
+#[needs(rocm)]
 #[test]
 fn steps_give_each_waves_path_and_scalar_loads_are_seen() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -190,6 +193,7 @@ fn steps_give_each_waves_path_and_scalar_loads_are_seen() {
     assert_eq!(capture.rows(scalar), [0, 1, 2].map(|block| json!([block, 4 * (4096 + 5 * block), 4, 2])));
 }
 
+#[needs(rocm)]
 #[test]
 fn an_access_outside_is_named_whether_or_not_it_faults() {
     for gpu in Gpu::of_each_stack() {
@@ -208,6 +212,7 @@ fn an_access_outside_is_named_whether_or_not_it_faults() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn launches_and_allocations_of_several_processes_come_with_their_pids() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -228,6 +233,7 @@ fn launches_and_allocations_of_several_processes_come_with_their_pids() {
     assert_eq!(report["outside"][0]["pid"], pids[0][0]);
 }
 
+#[needs(rocm)]
 #[test]
 fn a_launch_with_no_registers_to_spare_runs_as_it_is_and_is_counted() {
     for gpu in Gpu::all().take(2) {
@@ -245,6 +251,7 @@ fn a_launch_with_no_registers_to_spare_runs_as_it_is_and_is_counted() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_graphs_kernels_and_an_extract_keep_their_numbers() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -262,6 +269,7 @@ fn a_graphs_kernels_and_an_extract_keep_their_numbers() {
 }
 
 /// The simulated GPU runs the probes as our own decoder reads them, and a real one would as LLVM does.
+#[needs(rocm)]
 #[test]
 fn llvm_reads_the_probes_as_they_were_meant() {
     for gpu in Gpu::all().filter(|it| it.architecture != "gfx90a" || it.has_rocm_6()) {

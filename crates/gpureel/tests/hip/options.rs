@@ -1,9 +1,11 @@
 //! The flags of `replay`, and what it says of a difference.
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
 
+#[needs(rocm)]
 #[test]
 fn poison_exposes_unwritten_memory_and_names_the_launches_since_the_last_good_check() {
     for gpu in Gpu::of_each_stack() {
@@ -16,6 +18,7 @@ fn poison_exposes_unwritten_memory_and_names_the_launches_since_the_last_good_ch
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn kernels_that_wait_for_each_other_finish_unless_the_replay_is_serial() {
     for gpu in Gpu::of_each_stack() {
@@ -25,6 +28,7 @@ fn kernels_that_wait_for_each_other_finish_unless_the_replay_is_serial() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn allocations_in_streams_are_identical_also_one_at_a_time() {
     for gpu in Gpu::of_each_stack() {

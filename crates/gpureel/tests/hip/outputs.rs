@@ -4,11 +4,13 @@ use std::os::unix::fs::PermissionsExt;
 
 use gpureel_format::op::Op;
 use gpureel_format::{Contents, Payload, ProcessId, Reel};
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
 use crate::recording::{Recording, number};
 
+#[needs(rocm)]
 #[test]
 fn kept_outputs_give_the_largest_error_and_take_a_tolerance() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -59,6 +61,7 @@ fn holds_code_and_no_data(capture: &Recording) {
     assert!(report["notes"].to_string().contains("data was left out"), "{report}");
 }
 
+#[needs(rocm)]
 #[test]
 fn the_programs_data_can_be_left_out_or_stripped() {
     let gpu = Gpu::of_each_stack().next().unwrap();

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::{Gpu, Run, gpureel};
@@ -17,6 +18,7 @@ fn has_draft(folder: &Path) -> bool {
         .any(|entry| entry.unwrap().file_name().to_string_lossy().starts_with(".gpureel-"))
 }
 
+#[needs(rocm)]
 #[test]
 fn a_file_that_appears_while_memtrace_runs_is_left_alone() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -44,11 +46,9 @@ fn a_file_that_appears_while_memtrace_runs_is_left_alone() {
     }
 }
 
+#[needs(rocm, no_amd_gpu)]
 #[test]
 fn a_replay_that_cannot_run_leaves_its_earlier_trace() {
-    if gpureel_rocm::has_driver() {
-        return eprintln!("skipped: this machine has an AMD GPU, on which the replay would run");
-    }
     let gpu = Gpu::of_each_stack().next().unwrap();
     let capture = gpu.record("capture", &gpu.cases(), &["nan"]);
     let trace = capture.folder.path().join("replay.reel");
@@ -60,6 +60,7 @@ fn a_replay_that_cannot_run_leaves_its_earlier_trace() {
     assert!(fs::read(&trace).unwrap() == earlier && !has_draft(capture.folder.path()));
 }
 
+#[needs(rocm)]
 #[test]
 fn rocprof_takes_only_the_plugins_files_from_its_folder() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -74,6 +75,7 @@ fn rocprof_takes_only_the_plugins_files_from_its_folder() {
     assert_eq!(folder.join("metadata").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
+#[needs(rocm)]
 #[test]
 fn a_capture_without_data_has_no_fills_value() {
     let gpu = Gpu::of_each_stack().next().unwrap();

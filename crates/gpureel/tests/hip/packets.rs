@@ -1,5 +1,6 @@
 //! A trace has each packet once, as the simulated GPU's own log shows, and ties it to its call.
 
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::harness::Gpu;
@@ -73,6 +74,7 @@ fn work_is_tied_to_its_calls(trace: &Recording) {
     assert_eq!(accounted, work.len(), "{trace}");
 }
 
+#[needs(rocm)]
 #[test]
 fn every_kind_of_work_is_there_once() {
     for gpu in Gpu::of_each_stack() {
@@ -95,6 +97,7 @@ fn every_kind_of_work_is_there_once() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn work_on_two_gpus_is_there_once() {
     for gpu in Gpu::of_each_stack() {
@@ -107,6 +110,7 @@ fn work_on_two_gpus_is_there_once() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn threads_that_share_queues_keep_their_own_work() {
     for gpu in Gpu::of_each_stack() {
@@ -118,6 +122,7 @@ fn threads_that_share_queues_keep_their_own_work() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn launches_into_a_full_queue_keep_their_calls() {
     for gpu in Gpu::of_each_stack() {
@@ -127,6 +132,7 @@ fn launches_into_a_full_queue_keep_their_calls() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_copy_that_goes_into_a_graph_is_there_when_it_runs() {
     for gpu in Gpu::of_each_stack() {

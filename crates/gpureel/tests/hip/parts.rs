@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::{Gpu, Run, gpureel};
@@ -11,6 +12,7 @@ fn capture() -> Recording {
     Gpu::of_each_stack().next().unwrap().capture("", "parts", &[]).prints("")
 }
 
+#[needs(rocm)]
 #[test]
 fn launches_run_after_all_that_comes_before_them() {
     let capture = capture();
@@ -27,6 +29,7 @@ fn launches_run_after_all_that_comes_before_them() {
     capture.refuses("replay --sim --launch 16..", 2, "its launches are 1..15");
 }
 
+#[needs(rocm)]
 #[test]
 fn a_stream_runs_with_what_it_waits_for_and_no_more() {
     let capture = capture();
@@ -48,6 +51,7 @@ fn a_stream_runs_with_what_it_waits_for_and_no_more() {
     capture.refuses("replay --sim --from 1h", 2, "no kernel ran in that time");
 }
 
+#[needs(rocm)]
 #[test]
 fn stepping_prints_and_saves_buffers() {
     let capture = capture();
@@ -82,6 +86,7 @@ fn stepping_prints_and_saves_buffers() {
     assert_eq!(file[128..], 3i32.to_le_bytes().repeat(1024));
 }
 
+#[needs(rocm)]
 #[test]
 fn several_processes_replay_one_at_a_time() {
     let gpu = Gpu::of_each_stack().next().unwrap();

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
@@ -29,21 +30,17 @@ fn ranges(trace: &Recording) -> (serde_json::Value, Vec<usize>) {
     (ranges.iter().map(|it| json!([it["name"], it["range_kind"], it["domain"]])).collect(), ends)
 }
 
-fn trace_of_nvtx(source: &str) -> Option<Recording> {
-    let headers = gpureel_test_support::target().join("fetched/nvidia/nvtx/include");
-    if !headers.exists() {
-        assert!(std::env::var_os("CI").is_none(), "NVTX's headers are missing");
-        eprintln!("skipped: `cargo xtask setup` fetches NVTX's headers");
-        return None;
-    }
+fn trace_of_nvtx(source: &str) -> Recording {
+    let headers = gpureel_test_support::nvidia_packages().join("nvtx/include");
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let program = cc(source, folder.path().join("nvtx"), &["-I", headers.to_str().unwrap()]);
-    Some(Gpu::of_each_stack().next().unwrap().record("trace", &program, &[]).prints(""))
+    Gpu::of_each_stack().next().unwrap().record("trace", &program, &[]).prints("")
 }
 
+#[needs(rocm, nvidia_packages)]
 #[test]
 fn nvtx_calls_with_payloads_begin_and_end_ranges_as_the_plain_ones_do() {
-    let Some(trace) = trace_of_nvtx("nvtx_payloads.c") else { return };
+    let trace = trace_of_nvtx("nvtx_payloads.c");
     let expected = json!([
         ["plain", "nested", "library"],
         ["embedded", "spanning", "library"],
@@ -53,9 +50,10 @@ fn nvtx_calls_with_payloads_begin_and_end_ranges_as_the_plain_ones_do() {
     assert_eq!(ranges(&trace), (expected, vec![0, 1, 2, 3]));
 }
 
+#[needs(rocm, nvidia_packages)]
 #[test]
 fn nvtx_is_recorded_in_every_form() {
-    let Some(trace) = trace_of_nvtx("nvtx.c") else { return };
+    let trace = trace_of_nvtx("nvtx.c");
     let expected = json!([
         ["outer", "nested", null],
         ["across threads", "spanning", null],
@@ -69,6 +67,7 @@ fn nvtx_is_recorded_in_every_form() {
     assert_eq!(ranges(&trace), (expected, vec![2, 4, 5, 6, 3, 7, 0, 1]));
 }
 
+#[needs(rocm)]
 #[test]
 fn roctx_is_recorded_and_still_gets_its_calls() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

@@ -2,6 +2,7 @@
 
 use gpureel_format::op::{Allocate, Op, Share, Unpin, Upload};
 use gpureel_format::{Contents, Handle, Reel};
+use gpureel_test_needs::needs;
 use gpureel_test_support::root;
 use serde_json::json;
 
@@ -24,6 +25,7 @@ fn is_marked(capture: &Recording, name: &str) {
     assert!(run.status.code() == Some(3) && run.stderr.contains(name), "{run}");
 }
 
+#[needs(rocm)]
 #[test]
 fn the_address_of_a_device_function_marks_the_capture() {
     for gpu in Gpu::of_each_stack() {
@@ -31,6 +33,7 @@ fn the_address_of_a_device_function_marks_the_capture() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn data_from_outside_the_process_marks_the_capture() {
     for gpu in Gpu::of_each_stack() {
@@ -41,6 +44,7 @@ fn data_from_outside_the_process_marks_the_capture() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn work_that_hips_own_thread_submits_marks_the_capture() {
     for gpu in Gpu::of_each_stack() {
@@ -51,6 +55,7 @@ fn work_that_hips_own_thread_submits_marks_the_capture() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_simulated_capture_needs_the_flag() {
     for gpu in Gpu::of_each_stack() {
@@ -60,6 +65,7 @@ fn a_simulated_capture_needs_the_flag() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn an_nvidia_capture_cannot_be_simulated() {
     refuses(
@@ -68,6 +74,7 @@ fn an_nvidia_capture_cannot_be_simulated() {
     );
 }
 
+#[needs(rocm)]
 #[test]
 fn a_bad_capture_is_refused_before_any_work() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -110,6 +117,7 @@ fn a_bad_capture_is_refused_before_any_work() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn host_memory_moves_if_its_addresses_cannot_be_had() {
     fn also_sharing(op: Op<'_>) -> Op<'_> {
@@ -127,6 +135,7 @@ fn host_memory_moves_if_its_addresses_cannot_be_had() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_capture_cannot_choose_a_library_that_the_machines_search_does_not_find() {
     const IMPOSTOR: &str = r#"
@@ -159,6 +168,7 @@ fn a_capture_cannot_choose_a_library_that_the_machines_search_does_not_find() {
     assert!(replay("GPUREEL_HIP").stderr.contains("the impostor has run"));
 }
 
+#[needs(rocm)]
 #[test]
 fn a_launch_whose_packet_is_not_seen_is_lost_and_marks_the_capture() {
     const WITHOUT_TOOLS: &str = r#"

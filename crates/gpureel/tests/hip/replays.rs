@@ -1,5 +1,6 @@
 //! Captures replay bit for bit, with their programs gone.
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::EXAMPLES;
 use serde_json::json;
 
@@ -14,6 +15,7 @@ pub fn capture_example(gpu: Gpu, name: &str) -> Recording {
     capture
 }
 
+#[needs(rocm)]
 #[test]
 fn every_example_is_identical() {
     for gpu in Gpu::all() {
@@ -26,6 +28,7 @@ fn every_example_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn pointers_in_memory_and_variables_are_identical() {
     for gpu in Gpu::all() {
@@ -35,6 +38,7 @@ fn pointers_in_memory_and_variables_are_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn pools_and_threads_are_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -44,6 +48,7 @@ fn pools_and_threads_are_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn virtual_memory_keeps_its_contents_when_it_moves() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
@@ -56,6 +61,7 @@ fn virtual_memory_keeps_its_contents_when_it_moves() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_cooperative_launch_is_identical_and_shares_its_modules_variables() {
     for gpu in Gpu::all() {
@@ -63,6 +69,7 @@ fn a_cooperative_launch_is_identical_and_shares_its_modules_variables() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_failed_assert_replays_and_the_kernels_before_it_have_their_times() {
     for gpu in Gpu::of_each_stack() {
@@ -77,6 +84,7 @@ fn a_failed_assert_replays_and_the_kernels_before_it_have_their_times() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn stepping_that_stops_before_a_recorded_fault_does_not_differ() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -88,6 +96,7 @@ fn stepping_that_stops_before_a_recorded_fault_does_not_differ() {
     assert!(run.status.success() && run.stdout.contains("\nidentical: 3 launches"), "{run}");
 }
 
+#[needs(rocm)]
 #[test]
 fn a_program_that_reads_nothing_back_is_checked_as_its_memory_ends() {
     for gpu in Gpu::of_each_stack() {
@@ -102,6 +111,7 @@ fn a_program_that_reads_nothing_back_is_checked_as_its_memory_ends() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_crash_replays() {
     for gpu in Gpu::of_each_stack() {
@@ -148,6 +158,7 @@ portable! {
 }
 
 /// ROCm 6.3 corrupts its own heap in this program, with or without a recording.
+#[needs(rocm)]
 #[test]
 fn late_calls() {
     for gpu in Gpu::of_each_stack().filter(|gpu| !gpu.has_rocm_6()) {
@@ -156,6 +167,7 @@ fn late_calls() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn every_kind_of_copy_and_fill_is_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -164,6 +176,7 @@ fn every_kind_of_copy_and_fill_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn hidden_arguments_are_filled_in_again() {
     for gpu in Gpu::of_each_stack() {
@@ -173,6 +186,7 @@ fn hidden_arguments_are_filled_in_again() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_compressed_fat_binary_is_identical() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
@@ -182,6 +196,7 @@ fn a_compressed_fat_binary_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_reloaded_module_and_a_ragged_grid_are_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -192,6 +207,7 @@ fn a_reloaded_module_and_a_ragged_grid_are_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_compiled_at_run_time_is_identical() {
     for gpu in Gpu::of_each_stack() {
@@ -200,6 +216,7 @@ fn a_kernel_compiled_at_run_time_is_identical() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn an_altered_input_differs() {
     for gpu in Gpu::of_each_stack() {
@@ -212,6 +229,7 @@ fn an_altered_input_differs() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_that_reads_the_clock_differs() {
     for gpu in Gpu::of_each_stack() {

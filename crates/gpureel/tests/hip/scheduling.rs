@@ -1,10 +1,12 @@
 //! When, and in what order, a replay runs its work.
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::Gpu;
 use crate::recording::{Recording, column, number, text};
 
+#[needs(rocm)]
 #[test]
 fn shuffling_exposes_a_missing_wait_and_passes_the_mended_program() {
     for gpu in Gpu::of_each_stack() {
@@ -25,6 +27,7 @@ fn shuffling_exposes_a_missing_wait_and_passes_the_mended_program() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_paced_replay_takes_the_programs_pause_and_repeats_are_timed() {
     const PAUSE_NS: u64 = 500_000_000;
@@ -40,6 +43,7 @@ fn a_paced_replay_takes_the_programs_pause_and_repeats_are_timed() {
     assert!(capture.then("replay --sim --repeat 1").stdout.contains(" in the recording"));
 }
 
+#[needs(rocm)]
 #[test]
 fn kernels_that_wait_for_each_other_finish_and_the_watchdog_names_one_that_cannot() {
     for gpu in Gpu::of_each_stack() {
@@ -51,6 +55,7 @@ fn kernels_that_wait_for_each_other_finish_and_the_watchdog_names_one_that_canno
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_replay_can_be_traced() {
     for gpu in Gpu::of_each_stack() {

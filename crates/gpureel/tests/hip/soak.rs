@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::EXAMPLES;
 
 use crate::harness::Gpu;
@@ -21,11 +22,13 @@ fn capture_and_replay_in_a_row(runs: usize) {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_few_captures_and_replays_neither_hang_nor_fail() {
     capture_and_replay_in_a_row(8);
 }
 
+#[needs(rocm)]
 #[test]
 #[ignore = "takes minutes: cargo xtask soak"]
 fn two_hundred_captures_and_replays_neither_hang_nor_fail() {
@@ -33,6 +36,7 @@ fn two_hundred_captures_and_replays_neither_hang_nor_fail() {
 }
 
 /// ROCm 5.2 can miss a fault while a replay polls, if the machine is busy.
+#[needs(rocm)]
 #[test]
 #[ignore = "takes minutes: cargo xtask soak"]
 fn a_replay_that_polls_hears_of_its_fault_every_time() {

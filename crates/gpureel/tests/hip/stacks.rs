@@ -1,10 +1,10 @@
 //! Stacks, against the lines of the source and against Python's own account.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -50,6 +50,7 @@ fn native(gpu: Gpu, split: bool) -> Recording {
     trace
 }
 
+#[needs(rocm)]
 #[test]
 fn native_stacks_have_inlined_frames_and_lines_and_pass_through_a_stripped_library() {
     for (gpu, split) in Gpu::of_each_stack().zip([false, true]) {
@@ -80,6 +81,7 @@ fn native_stacks_have_inlined_frames_and_lines_and_pass_through_a_stripped_libra
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn there_are_no_stacks_unless_they_are_asked_for() {
     for gpu in Gpu::of_each_stack().take(1) {
@@ -88,46 +90,49 @@ fn there_are_no_stacks_unless_they_are_asked_for() {
     }
 }
 
-/// The interpreter of one version, from pyenv or the search path.
-fn python(version: &str) -> Option<PathBuf> {
-    let pyenv =
-        env::var_os("PYENV_ROOT").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".pyenv")));
-    let versions = pyenv.into_iter().flat_map(|root| root.join("versions").read_dir()).flatten().flatten();
-    let folders = versions.map(|it| it.path().join("bin")).chain([PathBuf::new()]);
-    let works = |path: &PathBuf| {
-        Command::new(path).args(["-c", "import ctypes"]).output().is_ok_and(|it| it.status.success())
-    };
-    let found = folders.map(|folder| folder.join(format!("python{version}"))).find(works);
-    if found.is_none() {
-        // Not `eprintln`, which the test harness hides when a test passes.
-        let _ = writeln!(std::io::stderr(), "skipping the stacks of Python {version}: it is not installed");
-    }
-    found
+#[needs(rocm, python_3_10)]
+#[test]
+fn python_3_10_frames() {
+    python_frames_are_those_that_python_sees("3.10");
 }
 
+#[needs(rocm, python_3_11)]
 #[test]
-fn python_frames_are_those_that_python_sees() {
-    let pythons = ["3.10", "3.11", "3.12", "3.13"].into_iter().filter_map(python);
-    for (python, gpu) in pythons.filter_map(|python| Some((python, Gpu::of_each_stack().next()?))) {
-        let hip = gpu.stack.libraries.join("libamdhip64.so");
-        let trace = trace(gpu, TempDir::new().unwrap(), |it| it.args([&python, &source("stacks.py"), &hip]));
-        let (seen, calls) =
-            (serde_json::from_str::<Value>(&trace.run.stdout).unwrap(), trace.calls("hipMalloc"));
-        assert_eq!(calls.len(), seen.as_object().unwrap().len(), "{trace}");
-        for call in &calls {
-            let frames = rows(&call["stack"]).filter(|frame| frame["kind"] == "python");
-            let frames = Value::from_iter(frames.map(|it| json!([it["function"], it["file"], it["line"]])));
-            assert_eq!(frames, seen[call["bytes"].to_string()], "{}", python.display());
-        }
+fn python_3_11_frames() {
+    python_frames_are_those_that_python_sees("3.11");
+}
 
-        // The first was made under the C library's `qsort`, which lies between Python's frames.
-        let mut runs = Vec::from_iter(rows(&calls[0]["stack"]).map(|frame| match text(&frame["kind"]) {
-            "python" => text(&frame["function"]),
-            _ => "native",
-        }));
-        runs.dedup();
-        let expected =
-            ["native", "allocate", "compare", "native", "through_native_code", "<module>", "native"];
-        assert_eq!(runs, expected, "{}", python.display());
+#[needs(rocm, python_3_12)]
+#[test]
+fn python_3_12_frames() {
+    python_frames_are_those_that_python_sees("3.12");
+}
+
+#[needs(rocm, python_3_13)]
+#[test]
+fn python_3_13_frames() {
+    python_frames_are_those_that_python_sees("3.13");
+}
+
+fn python_frames_are_those_that_python_sees(version: &str) {
+    let python = gpureel_test_support::python(version).unwrap();
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let hip = gpu.stack.libraries.join("libamdhip64.so");
+    let trace = trace(gpu, TempDir::new().unwrap(), |it| it.args([&python, &source("stacks.py"), &hip]));
+    let (seen, calls) = (serde_json::from_str::<Value>(&trace.run.stdout).unwrap(), trace.calls("hipMalloc"));
+    assert_eq!(calls.len(), seen.as_object().unwrap().len(), "{trace}");
+    for call in &calls {
+        let frames = rows(&call["stack"]).filter(|frame| frame["kind"] == "python");
+        let frames = Value::from_iter(frames.map(|it| json!([it["function"], it["file"], it["line"]])));
+        assert_eq!(frames, seen[call["bytes"].to_string()], "{}", python.display());
     }
+
+    // The first was made under the C library's `qsort`, which lies between Python's frames.
+    let mut runs = Vec::from_iter(rows(&calls[0]["stack"]).map(|frame| match text(&frame["kind"]) {
+        "python" => text(&frame["function"]),
+        _ => "native",
+    }));
+    runs.dedup();
+    let expected = ["native", "allocate", "compare", "native", "through_native_code", "<module>", "native"];
+    assert_eq!(runs, expected, "{}", python.display());
 }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use gpureel_test_support::has_reader;
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -24,8 +24,8 @@ impl Bench {
     }
 
     /// For what has nothing to do with the release of ROCm.
-    fn any() -> Option<Bench> {
-        Gpu::of_each_stack().next().map(Bench::on)
+    fn any() -> Bench {
+        Bench::on(Gpu::of_each_stack().next().unwrap())
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -66,9 +66,10 @@ impl Bench {
     }
 }
 
+#[needs(rocm, sqlite3)]
 #[test]
 fn hiptracer_leaves_one_database_that_replays() {
-    for bench in Gpu::of_each_stack().filter(|_| has_reader("sqlite3")).map(Bench::on) {
+    for bench in Gpu::of_each_stack().map(Bench::on) {
         let run = bench
             .sh("hiptracer -t capture -- ./known calls && rm -f known log && ls")
             .prints("ok\nbin\ntracer-default.db\n");
@@ -98,6 +99,7 @@ fn hiptracer_leaves_one_database_that_replays() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn hiptracer_counts_accesses() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -109,11 +111,10 @@ fn hiptracer_counts_accesses() {
     }
 }
 
+#[needs(rocm, sqlite3)]
 #[test]
 fn each_flag_and_variable_of_hiptracer() {
-    let Some(bench) = Gpu::of_each_stack().last().filter(|_| has_reader("sqlite3")).map(Bench::on) else {
-        return;
-    };
+    let bench = Bench::on(Gpu::of_each_stack().last().unwrap());
     let preload = "LD_PRELOAD=\"./bin/libhiptracer.so $LD_PRELOAD\"";
     for (line, file, has_data, is_listed) in [
         ("hiptracer -o flag.db".into(), "flag.db", true, false),
@@ -149,6 +150,7 @@ fn each_flag_and_variable_of_hiptracer() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn rtg_tracer_sees_hip_and_the_device_as_a_tool_of_hsa() {
     for bench in Gpu::of_each_stack().map(Bench::on) {
@@ -171,9 +173,10 @@ fn rtg_tracer_sees_hip_and_the_device_as_a_tool_of_hsa() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn each_variable_of_rtg_tracer() {
-    let Some(bench) = Bench::any() else { return };
+    let bench = Bench::any();
     let usual = "rtg_trace.txt.*";
     for (variables, files, present, absent) in [
         ("RTG_FILENAME=named", "named.[0-9]*", "[add]", "tick:"),
@@ -215,9 +218,10 @@ fn each_variable_of_rtg_tracer() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_killed_program_leaves_its_lines_just_afterwards() {
-    let Some(bench) = Bench::any() else { return };
+    let bench = Bench::any();
     fs::hard_link(bench.1.portable(), bench.path("killed")).unwrap();
     // The pipe stays open until the converter has ended.
     let text = bench
@@ -225,9 +229,10 @@ fn a_killed_program_leaves_its_lines_just_afterwards() {
     assert!(text.contains("incomplete") && text.contains(" hipLaunchKernel ["), "{text}");
 }
 
+#[needs(rocm)]
 #[test]
 fn rtg_tracer_sees_ranges_from_a_program_whose_tables_are_read_only() {
-    let Some(bench) = Bench::any() else { return };
+    let bench = Bench::any();
     fs::write(
         bench.path("roctx.c"),
         "int roctxRangePushA(const char *name) { return 0; } int roctxRangePop() { return 0; }",
@@ -243,17 +248,19 @@ fn rtg_tracer_sees_ranges_from_a_program_whose_tables_are_read_only() {
     assert!(text.contains(" a step @") && text.contains(" hipDeviceSynchronize ret=0"), "{text}");
 }
 
+#[needs(rocm)]
 #[test]
 fn a_recording_has_the_rank_that_a_launcher_gave() {
-    let Some(bench) = Bench::any() else { return };
+    let bench = Bench::any();
     let job = "RANK=3 WORLD_SIZE=8 ./known calls; ./known calls";
     bench.text(&format!("SLURM_PROCID=1 SLURM_NTASKS=2 $GPUREEL trace -o job.reel sh -c '{job}' && $GPUREEL export job.reel -f parquet"));
     assert_eq!(bench.text("cd job.parquet/kernels/* && ls"), "rank=1\nrank=3\n");
 }
 
+#[needs(rocm, babeltrace2)]
 #[test]
 fn rocprof_writes_the_plugins_streams_and_events() {
-    let Some(bench) = Bench::any().filter(|_| has_reader("babeltrace2")) else { return };
+    let bench = Bench::any();
     let hip = [
         "hip_function_name: { correlation_id = 0, name = \"hipMalloc\" }",
         ", 128, 0x0, shaped, ",
@@ -280,9 +287,10 @@ fn rocprof_writes_the_plugins_streams_and_events() {
     assert_eq!(bench.sh("rocprof --ctf-format ./known calls").status.code(), Some(2));
 }
 
+#[needs(rocm)]
 #[test]
 fn tracesmith_records_a_program_or_the_example() {
-    let Some(bench) = Bench::any() else { return };
+    let bench = Bench::any();
     let cli =
         |flags: &str| Run::of(gpureel(&format!("compat tracesmith-cli {flags}")).arg(bench.path("out.sbt")));
     let kernels = || {
@@ -323,9 +331,10 @@ fn tracesmith_records_a_program_or_the_example() {
     assert!(times.len() < 30 || times[29] - times[0] > 1_000_000_000);
 }
 
+#[needs(rocm, babeltrace2)]
 #[test]
 fn ctf_can_be_read_while_the_program_runs() {
-    let Some(bench) = Bench::any().filter(|_| has_reader("babeltrace2")) else { return };
+    let bench = Bench::any();
     let mut command = gpureel("trace --sim --format ctf -o out -- sh -c");
     command.arg("./known calls && read line && ./known calls; exit 5").current_dir(bench.0.path());
     let mut recording =

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use gpureel_test_needs::needs;
 use serde_json::json;
 
 use crate::harness::{Gpu, Run, gpureel};
@@ -29,6 +30,7 @@ fn record(gpu: Gpu, variable: &str, flags: &str) -> Recording {
     recording
 }
 
+#[needs(rocm)]
 #[test]
 fn preloaded_it_traces_into_a_file_named_after_the_process() {
     for gpu in Gpu::of_each_stack() {
@@ -40,6 +42,7 @@ fn preloaded_it_traces_into_a_file_named_after_the_process() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn preloaded_it_captures() {
     for gpu in Gpu::of_each_stack() {
@@ -49,6 +52,7 @@ fn preloaded_it_captures() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn as_a_tool_of_hsa_it_traces_the_device_and_hsa() {
     for gpu in Gpu::of_each_stack() {
@@ -60,6 +64,7 @@ fn as_a_tool_of_hsa_it_traces_the_device_and_hsa() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn as_a_tool_of_hsa_its_capture_says_why_it_cannot_be_replayed() {
     for gpu in Gpu::of_each_stack() {

@@ -1,12 +1,12 @@
 //! Awkward programs, on awkward machines.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::harness::{Gpu, Run, gpureel, limited};
@@ -14,29 +14,21 @@ use crate::recording::{Recording, column, text};
 
 const NOBODY: u32 = 65534;
 
-fn skip(why: &str) {
-    // Not `eprintln`, which the test harness hides when a test passes.
-    let _ = writeln!(io::stderr(), "skipping a test: {why}");
-}
-
 /// Runs a script with mounts of its own, which end with it. It has `$gpureel`, `$program`, and `$kept` for a file
 /// that is to outlast them.
-fn with_own_mounts(gpu: Gpu, script: &str) -> Option<Recording> {
+fn with_own_mounts(gpu: Gpu, script: &str) -> Recording {
     let unshare = |script: &str| {
         let mut command = limited("unshare");
         command.args(["--map-root-user", "--mount", "--propagation=private", "sh", "-ec", script]);
         command
     };
-    if !Run::of(&mut unshare("mount -t tmpfs none /dev/shm")).status.success() {
-        skip("this machine allows no private mounts");
-        return None;
-    }
     let folder = tempfile::tempdir().unwrap();
     let (file, mut command) = (folder.path().join("run.reel"), unshare(script));
     command.env("gpureel", env!("CARGO_BIN_EXE_gpureel")).env("program", gpu.troubled()).env("kept", &file);
-    Some(Recording { run: Run::of(command.env("XDG_CACHE_HOME", folder.path())).on(gpu), file, folder })
+    Recording { run: Run::of(command.env("XDG_CACHE_HOME", folder.path())).on(gpu), file, folder }
 }
 
+#[needs(rocm, private_mounts)]
 #[test]
 fn a_small_dev_shm_is_enough_and_nothing_is_left_behind() {
     // 80 MB go through shared memory, and 256 threads have 1 GiB of rings. ROCm leaves two files of its own.
@@ -45,12 +37,13 @@ fn a_small_dev_shm_is_enough_and_nothing_is_left_behind() {
         "$gpureel" capture --sim -o "$kept" sh -ec '"$program" noisy 80; "$program" threads 1 256'
         find /dev/shm tmp -mindepth 1 ! -name "*hsakmt_*"
     "#;
-    for capture in Gpu::of_each_stack().take(1).filter_map(|gpu| with_own_mounts(gpu, script)) {
+    for capture in Gpu::of_each_stack().take(1).map(|gpu| with_own_mounts(gpu, script)) {
         let capture = capture.prints("ok\nok\n");
         capture.has(&capture.whole(), json!({"launches": 80 + 256, "replayable": true}));
     }
 }
 
+#[needs(rocm, private_mounts)]
 #[test]
 fn a_disk_that_fills_ends_the_file_and_not_the_program() {
     let script = r#"
@@ -58,7 +51,7 @@ fn a_disk_that_fills_ends_the_file_and_not_the_program() {
         "$gpureel" capture --sim -o disk/run.reel "$program" noisy 12
         ls -A disk; cp disk/run.reel "$kept"
     "#;
-    for capture in Gpu::of_each_stack().filter_map(|gpu| with_own_mounts(gpu, script)) {
+    for capture in Gpu::of_each_stack().map(|gpu| with_own_mounts(gpu, script)) {
         let capture = capture.prints("ok\nrun.reel\n");
         assert!(capture.run.stderr.matches("No space left").count() == 1, "{capture}");
         let info = capture.json("info");
@@ -68,6 +61,7 @@ fn a_disk_that_fills_ends_the_file_and_not_the_program() {
     }
 }
 
+#[needs(rocm, private_mounts)]
 #[test]
 fn a_disk_that_is_full_already_is_left_with_no_file() {
     let script = r#"
@@ -75,12 +69,13 @@ fn a_disk_that_is_full_already_is_left_with_no_file() {
         "$gpureel" trace --sim -o disk/run.reel "$program" forks 1
         "$gpureel" trace --sim --last 1s -o disk/run.reel "$program" forks 1
         ls -A disk"#;
-    for trace in Gpu::of_each_stack().take(1).filter_map(|gpu| with_own_mounts(gpu, script)) {
+    for trace in Gpu::of_each_stack().take(1).map(|gpu| with_own_mounts(gpu, script)) {
         let trace = trace.prints("ok\nok\nother\n");
         assert!(trace.run.stderr.matches("No space left").count() == 2, "{trace}");
     }
 }
 
+#[needs(unprivileged_user, system_rocm)]
 #[test]
 fn a_user_who_is_not_root_captures_and_replays() {
     let (folder, user) = (tempfile::tempdir().unwrap(), rustix::process::geteuid());
@@ -98,7 +93,7 @@ fn a_user_who_is_not_root_captures_and_replays() {
     fs::create_dir(folder.path().join("none")).unwrap();
     fs::set_permissions(folder.path().join("none"), Permissions::from_mode(0o555)).unwrap();
     // The system's own, since another may lie in a folder that this user cannot enter.
-    let Some(gpu) = Gpu::of_each_stack().find(|gpu| gpu.stack.libraries.starts_with("/usr")) else { return };
+    let gpu = Gpu::of_each_stack().find(|gpu| gpu.stack.libraries.starts_with("/usr")).unwrap();
     let mut copy = Command::new("install");
     assert!(
         copy.arg(env!("CARGO_BIN_EXE_gpureel"))
@@ -108,9 +103,6 @@ fn a_user_who_is_not_root_captures_and_replays() {
             .unwrap()
             .success()
     );
-    if !as_user("./gpureel", "--version").is_ok_and(|it| it.status.success()) {
-        return skip("no other user can run a program in the temporary directory");
-    }
 
     let captured = as_user("./gpureel", "capture --sim --stacks ./program noisy 2").unwrap();
     assert!(captured.status.success() && captured.stdout == b"ok\n", "{captured:?}");
@@ -120,6 +112,7 @@ fn a_user_who_is_not_root_captures_and_replays() {
     assert!(replayed.stdout.starts_with(b"identical: 2 launches"), "{replayed:?}");
 }
 
+#[needs(rocm)]
 #[test]
 fn another_preloaded_library_sees_its_calls_before_or_after_ours() {
     let folder = tempfile::tempdir().unwrap();
@@ -144,6 +137,7 @@ fn another_preloaded_library_sees_its_calls_before_or_after_ours() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn every_path_may_have_spaces() {
     // With or without gpureel, ROCm 6.3 runs no kernel of a program whose path has a space.
@@ -183,17 +177,20 @@ fn launch_from_threads(rounds: usize, together: usize) {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn each_of_256_threads_has_its_launch() {
     launch_from_threads(1, 256);
 }
 
+#[needs(rocm)]
 #[test]
 #[ignore = "takes a minute: cargo xtask soak"]
 fn each_of_ten_thousand_short_lived_threads_has_its_launch() {
     launch_from_threads(2500, 4);
 }
 
+#[needs(rocm)]
 #[test]
 fn forks_in_the_middle_of_another_threads_calls_do_no_harm() {
     for gpu in Gpu::of_each_stack() {
@@ -202,6 +199,7 @@ fn forks_in_the_middle_of_another_threads_calls_do_no_harm() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_program_that_execs_another_is_in_the_file_twice() {
     for gpu in Gpu::of_each_stack() {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::{root, to_hip};
 use serde_json::json;
 
@@ -12,6 +13,7 @@ fn program(gpu: Gpu) -> PathBuf {
     gpu.stack.compile(include_str!("programs/unseen.hip"), gpu.architecture, &[])
 }
 
+#[needs(rocm)]
 #[test]
 fn a_fork_child_is_recorded_after_its_parent_has_made_a_call_that_starts_no_gpu() {
     for gpu in Gpu::of_each_stack() {
@@ -25,6 +27,7 @@ fn a_fork_child_is_recorded_after_its_parent_has_made_a_call_that_starts_no_gpu(
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn what_the_host_writes_to_device_memory_is_replayed_or_named() {
     for gpu in Gpu::of_each_stack() {
@@ -40,6 +43,7 @@ fn what_the_host_writes_to_device_memory_is_replayed_or_named() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_pointer_to_ordinary_host_memory_is_named_when_a_replay_differs() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -49,6 +53,7 @@ fn a_pointer_to_ordinary_host_memory_is_named_when_a_replay_differs() {
     assert_eq!(notes(gpu.record("capture", &gpu.known(&[]), &["clock"])), "[]");
 }
 
+#[needs(rocm)]
 #[test]
 fn what_a_kernel_writes_through_a_pointer_in_a_structure_is_checked() {
     for gpu in Gpu::of_each_stack() {
@@ -58,6 +63,7 @@ fn what_a_kernel_writes_through_a_pointer_in_a_structure_is_checked() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn what_another_thread_writes_there_meanwhile_is_restored() {
     for gpu in Gpu::of_each_stack() {
@@ -66,6 +72,7 @@ fn what_another_thread_writes_there_meanwhile_is_restored() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_swapped_kernel_that_writes_other_values_there_or_none_differs() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -78,6 +85,7 @@ fn a_swapped_kernel_that_writes_other_values_there_or_none_differs() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_swapped_kernel_that_no_check_follows_is_unverified() {
     const SOURCE: &str = r#"

@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use gpureel_format::op::Op;
 use gpureel_format::{ProcessId, Reel};
+use gpureel_test_needs::needs;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -27,6 +28,7 @@ fn operations(capture: &Recording) -> usize {
     std::iter::from_fn(|| ops.read().unwrap().map(drop)).count()
 }
 
+#[needs(rocm)]
 #[test]
 fn a_window_of_ranges_replays_alone_and_does_not_grow_with_what_came_before() {
     for gpu in Gpu::of_each_stack() {
@@ -50,6 +52,7 @@ fn a_window_of_ranges_replays_alone_and_does_not_grow_with_what_came_before() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn launches_the_profilers_calls_and_delays_start_and_stop_both_verbs() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -69,6 +72,7 @@ fn launches_the_profilers_calls_and_delays_start_and_stop_both_verbs() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_window_of_launches_holds_exactly_those_while_four_threads_launch() {
     let expected = Vec::from_iter(200..=400);
@@ -95,6 +99,7 @@ fn a_window_of_launches_holds_exactly_those_while_four_threads_launch() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_file_says_that_it_is_a_window_only_if_an_edge_was_reached() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -109,6 +114,7 @@ fn a_file_says_that_it_is_a_window_only_if_an_edge_was_reached() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn so_do_an_extract_and_the_trace_of_a_replay_that_runs_less_than_the_program_did() {
     let gpu = Gpu::of_each_stack().last().unwrap();
@@ -129,6 +135,7 @@ fn so_do_an_extract_and_the_trace_of_a_replay_that_runs_less_than_the_program_di
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_window_that_never_starts_says_why() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -145,6 +152,7 @@ fn a_window_that_never_starts_says_why() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_signal_starts_a_window() {
     let gpu = Gpu::of_each_stack().next().unwrap();
@@ -177,6 +185,7 @@ fn a_signal_starts_a_window() {
     made.replays_as("identical");
 }
 
+#[needs(rocm)]
 #[test]
 fn a_window_that_starts_at_a_mark_stops_at_the_next() {
     let gpu = Gpu::of_each_stack().next().unwrap();

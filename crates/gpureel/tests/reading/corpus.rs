@@ -1,20 +1,12 @@
 //! Other people's real traces, against the answers of other tools. `GPUREEL_CORPUS` names their folder.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use gpureel_test_needs::needs;
+use gpureel_test_support::corpus;
 use serde_json::{Value, json};
 
 use crate::file::{assert_has, gpureel, stdout};
-
-fn corpus() -> Option<PathBuf> {
-    let folder = std::env::var_os("GPUREEL_CORPUS").map(PathBuf::from);
-    if folder.is_none() {
-        // Not `eprintln`, which the test harness hides when a test passes.
-        let _ = writeln!(std::io::stderr(), "skipping a test of the analyses: GPUREEL_CORPUS is not set");
-    }
-    folder
-}
 
 fn read(path: PathBuf) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
@@ -28,9 +20,10 @@ fn rows(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().unwrap().iter()
 }
 
+#[needs(corpus)]
 #[test]
 fn counts_busy_time_and_span_are_exact() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let expected = read(corpus.join("expected.json"));
     let keys = "kernels memcpys memsets kernel_time_ns memcpy_time_ns memset_time_ns busy_ns span_ns";
     assert!(!expected.as_object().unwrap().is_empty());
@@ -51,9 +44,10 @@ fn counts_busy_time_and_span_are_exact() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn the_split_of_time_is_that_of_tracelens() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let notes = std::fs::read_to_string(corpus.join("README.md")).unwrap();
     let table = Vec::from_iter(notes.lines().filter(|line| line.starts_with("| tl_")));
     assert!(!table.is_empty());
@@ -70,9 +64,10 @@ fn the_split_of_time_is_that_of_tracelens() {
 }
 
 /// Holistic Trace Analysis leaves out the last of several steps, which here leaves one.
+#[needs(corpus)]
 #[test]
 fn one_step_has_the_breakdown_of_holistic_trace_analysis() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let theirs = read(corpus.join("reference-output/hta-run.json"));
     for file in ["kineto/hta_2rank/rank-0.json.gz", "kineto/hta_2rank/rank-1.json.gz"] {
         let (found, theirs) = (report("summary --range ProfilerStep#551", &corpus.join(file)), &theirs[file]);
@@ -86,9 +81,10 @@ fn one_step_has_the_breakdown_of_holistic_trace_analysis() {
     }
 }
 
+#[needs(corpus)]
 #[test]
 fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let (file, theirs) = ("kineto/hta_alexnet.json.gz", read(corpus.join("reference-output/hta-run.json")));
     let path = &report("deps --range *measure|forward]", &corpus.join(file))["critical_path"];
     for (bound, key) in [("compute", "gpu_compute_bound"), ("launch", "gpu_kernel_launch_overhead")] {
@@ -112,9 +108,10 @@ fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
     );
 }
 
+#[needs(corpus)]
 #[test]
 fn a_diff_is_that_of_nsys_ai() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let [before, after] = ["before", "after"].map(|it| corpus.join(format!("nsys/mfu_2gpu_{it}.sqlite.gz")));
     let diff: Value = serde_json::from_str(&stdout(gpureel("diff --json", &before).arg(after))).unwrap();
     for (name, calls, hundredths_of_ms) in

@@ -2,6 +2,8 @@
 
 use std::os::unix::process::ExitStatusExt;
 
+use gpureel_test_needs::needs;
+
 use crate::harness::{Gpu, Run, gpureel};
 
 fn shell(arguments: &str, script: &str) -> Run {
@@ -60,6 +62,7 @@ fn other_files_and_folders_are_left_alone() {
         .prints("a/b\n644\n1\n");
 }
 
+#[needs(rocm)]
 #[test]
 fn a_program_for_another_architecture_is_warned_of() {
     for gpu in Gpu::of_each_stack() {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use gpureel_test_needs::needs;
+
 use crate::harness::{Gpu, Run, gpureel};
 
 /// Runs functions of `programs/hip.hip`, each as a test of its own.
@@ -25,6 +27,7 @@ hip_passes! {
     kernels_ignore_the_programs_floating_point_modes: "flush_to_zero" on Gpu::of_each_stack();
 }
 
+#[needs(rocm)]
 #[test]
 fn hip_sees_the_machine_that_was_asked_for() {
     for gpu in Gpu::all() {
@@ -33,6 +36,7 @@ fn hip_sees_the_machine_that_was_asked_for() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn eight_devices_copy_to_each_other_and_share_memory() {
     for gpu in Gpu::all() {
@@ -42,6 +46,7 @@ fn eight_devices_copy_to_each_other_and_share_memory() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_copy_engine_copies_rectangles() {
     for gpu in Gpu::all() {
@@ -53,6 +58,7 @@ fn the_copy_engine_copies_rectangles() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn children_of_fork_neither_share_nor_disturb_the_gpu() {
     for gpu in Gpu::all() {
@@ -65,6 +71,7 @@ fn children_of_fork_neither_share_nor_disturb_the_gpu() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn barriers_hold_until_their_conditions_do() {
     for gpu in Gpu::of_each_stack() {
@@ -76,6 +83,7 @@ fn barriers_hold_until_their_conditions_do() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn timestamps_agree_with_the_hosts_clock() {
     for gpu in Gpu::of_each_stack() {
@@ -84,6 +92,7 @@ fn timestamps_agree_with_the_hosts_clock() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_runtime_can_stop_and_start_again() {
     for gpu in Gpu::of_each_stack() {
@@ -94,11 +103,13 @@ fn the_runtime_can_stop_and_start_again() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn only_a_processs_own_kfd_answers() {
     Gpu::of_each_stack().for_each(|gpu| drop(gpu.hsa("descriptors").passes()));
 }
 
+#[needs(rocm)]
 #[test]
 fn the_log_has_each_launch_once() {
     for gpu in Gpu::of_each_stack() {
@@ -110,6 +121,7 @@ fn the_log_has_each_launch_once() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_dump_holds_the_code_that_was_compiled() {
     for gpu in Gpu::of_each_stack() {

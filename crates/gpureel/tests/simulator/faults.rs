@@ -1,10 +1,13 @@
 //! What would stop a program on hardware stops it here, and so does what is not simulated.
 
+use gpureel_test_needs::needs;
+
 use crate::harness::Gpu;
 
 /// ROCr's own words.
 const ABSENT: &str = "Page not present";
 
+#[needs(rocm)]
 #[test]
 fn a_wild_store_is_a_memory_fault() {
     for gpu in Gpu::all() {
@@ -15,6 +18,7 @@ fn a_wild_store_is_a_memory_fault() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn memory_that_is_freed_or_was_never_pinned_faults() {
     for gpu in Gpu::of_each_stack() {
@@ -23,12 +27,14 @@ fn memory_that_is_freed_or_was_never_pinned_faults() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn another_devices_memory_faults_without_peer_access() {
     Gpu::of_each_stack()
         .for_each(|gpu| drop(gpu.times(2).hip("stranger").aborts_saying("fault by GPU node-2")));
 }
 
+#[needs(rocm)]
 #[test]
 fn a_store_to_read_only_memory_faults() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
@@ -36,16 +42,19 @@ fn a_store_to_read_only_memory_faults() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_packet_with_a_wild_signal_faults() {
     Gpu::of_each_stack().for_each(|gpu| drop(gpu.hsa("wild_signal").aborts_saying("on address 0x1234000")));
 }
 
+#[needs(rocm)]
 #[test]
 fn a_trap_reaches_the_runtime() {
     Gpu::of_each_stack().for_each(|gpu| drop(gpu.hip("trap").aborts_saying("HSA_STATUS_ERROR_EXCEPTION")));
 }
 
+#[needs(rocm)]
 #[test]
 fn an_unknown_instruction_is_named() {
     for gpu in Gpu::all() {
@@ -53,6 +62,7 @@ fn an_unknown_instruction_is_named() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn an_unknown_packet_is_named() {
     Gpu::of_each_stack()

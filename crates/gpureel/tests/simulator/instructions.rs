@@ -3,12 +3,14 @@
 use std::fs;
 
 use gpureel_amd_isa::decode;
+use gpureel_test_needs::needs;
 use gpureel_test_support::{EXAMPLES, disassemble_bare, root};
 
 use crate::harness::{Gpu, Run, gpureel};
 use crate::programs::SUMS;
 
 /// The dump has the whole text of a code object, so it has HIP's kernels for images too.
+#[needs(rocm)]
 #[test]
 fn the_runtimes_own_kernels_work_and_read_as_llvm_reads_them() {
     for Gpu { stack, architecture, .. } in Gpu::all() {
@@ -32,6 +34,7 @@ fn the_runtimes_own_kernels_work_and_read_as_llvm_reads_them() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 #[ignore = "long"]
 fn whole_programs_run_at_the_other_optimisation_levels() {

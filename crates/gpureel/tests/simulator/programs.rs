@@ -1,5 +1,6 @@
 //! Whole programs give the results that they give on hardware.
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::EXAMPLES;
 
 use crate::harness::Gpu;
@@ -20,6 +21,7 @@ pub fn check_example(gpu: Gpu, name: &str) {
     assert!(run.status.success() && run.stdout.starts_with(&format!("{name}: all ")), "{run}");
 }
 
+#[needs(rocm)]
 #[test]
 fn every_example_passes() {
     for gpu in Gpu::all() {
@@ -27,6 +29,7 @@ fn every_example_passes() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_pipeline_says_that_one_device_is_too_few() {
     for gpu in Gpu::of_each_stack() {
@@ -35,6 +38,7 @@ fn the_pipeline_says_that_one_device_is_too_few() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_workloads_print_their_sums() {
     for gpu in Gpu::all() {
@@ -44,6 +48,7 @@ fn the_workloads_print_their_sums() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_compiled_at_run_time_runs() {
     for gpu in Gpu::all() {
@@ -51,11 +56,13 @@ fn a_kernel_compiled_at_run_time_runs() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn graphs_run() {
     Gpu::all().for_each(|gpu| drop(gpu.hip("graph").passes()));
 }
 
+#[needs(rocm)]
 #[test]
 fn a_kernel_can_print() {
     Gpu::all().for_each(|gpu| drop(gpu.hip("prints").prints("the device says 42\nok\n")));

@@ -1,5 +1,6 @@
 //! A lost wake-up shows only now and then.
 
+use gpureel_test_needs::needs;
 use gpureel_test_support::EXAMPLES;
 
 use crate::harness::Gpu;
@@ -19,11 +20,13 @@ fn run_in_a_row(runs: usize) {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn a_few_runs_neither_hang_nor_fail() {
     run_in_a_row(8);
 }
 
+#[needs(rocm)]
 #[test]
 #[ignore = "takes minutes: cargo xtask soak"]
 fn two_hundred_runs_neither_hang_nor_fail() {

@@ -6,11 +6,14 @@ mod server;
 
 use std::process::Command;
 
+use gpureel_test_needs::needs;
+
 const GPUREEL: &str = env!("CARGO_BIN_EXE_gpureel");
 
+#[needs(front_end)]
 #[test]
 fn the_page_passes_its_tests_in_chromium() {
-    let Some(front_end) = gpureel_test_support::front_end() else { return };
+    let front_end = gpureel_test_support::front_end();
     let (folder, mut npm) = (files::folder(), Command::new("npm"));
     npm.current_dir(front_end).arg("test").env("GPUREEL", GPUREEL).env("GPUREEL_FILES", folder.path());
     let output = npm.output().unwrap();

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use gpureel_amd_isa::{Architecture, Instruction, ScalarOp, Undecodable, VectorOp, decode};
+use gpureel_test_needs::needs;
 use gpureel_test_support::Stack;
 
 /// A field's lowest bit and its width.
@@ -141,7 +142,7 @@ fn disassemble(
 }
 
 fn sweep(tries: usize) {
-    let Some(tool) = llvm_mc() else { return };
+    let tool = llvm_mc();
     let (mut scalar, mut vector) = (HashSet::new(), HashSet::new());
     // By mnemonic, to keep a failure short.
     let mut wrong = BTreeMap::new();
@@ -186,20 +187,18 @@ fn is_beside_the_point(text: &str) -> bool {
 }
 
 /// Only the newer stack's knows gfx942.
-fn llvm_mc() -> Option<PathBuf> {
+fn llvm_mc() -> PathBuf {
     let stack = Stack::all().iter().find(|stack| stack.architectures.contains(&"gfx942"));
-    if stack.is_none() {
-        // Not `eprintln`, which the test harness hides when a test passes.
-        let _ = writeln!(io::stderr(), "skipping the sweep: it needs the llvm-mc of ROCm 6.3");
-    }
-    stack.map(|stack| stack.objdump.with_file_name("llvm-mc"))
+    stack.unwrap().objdump.with_file_name("llvm-mc")
 }
 
+#[needs(rocm_6_3)]
 #[test]
 fn every_opcode_reads_as_llvm_reads_it() {
     sweep(100);
 }
 
+#[needs(rocm_6_3)]
 #[test]
 #[ignore = "long"]
 fn many_more_encodings_read_as_llvm_reads_them() {

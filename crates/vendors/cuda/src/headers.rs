@@ -1,6 +1,6 @@
 //! Tests against NVIDIA's own headers, with a C compiler as the oracle.
 //!
-//! `cargo xtask test` fetches the headers of several releases, and names their folder in `GPUREEL_NVIDIA`.
+//! `cargo xtask setup` fetches the headers of several releases.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,10 +20,7 @@ struct Release {
 }
 
 fn releases() -> Vec<Release> {
-    let Some(root) = std::env::var_os("GPUREEL_NVIDIA").map(PathBuf::from) else {
-        eprintln!("skipped: GPUREEL_NVIDIA is not set; `cargo xtask test` sets it");
-        return Vec::new();
-    };
+    let root = gpureel_test_support::nvidia_packages();
     let names = root.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let release = |name: String| {
         let major = name.strip_prefix("cupti-")?.get(..2)?;
@@ -90,6 +87,7 @@ impl Release {
     }
 }
 
+#[gpureel_test_needs::needs(nvidia_packages)]
 #[test]
 fn activity_records_read_as_each_release_lays_them_out() {
     let (start, duration, device, stream, call, graph) = (Time(1000), 700, DeviceId(3), 14, 99, 5);
@@ -142,6 +140,7 @@ fn activity_records_read_as_each_release_lays_them_out() {
     }
 }
 
+#[gpureel_test_needs::needs(nvidia_packages)]
 #[test]
 fn every_call_in_the_drivers_header_has_a_class() {
     for release in releases() {
@@ -156,6 +155,7 @@ fn every_call_in_the_drivers_header_has_a_class() {
 }
 
 /// Several calls share one decoder, so each must begin with the fields of the structure that it is read as.
+#[gpureel_test_needs::needs(nvidia_packages)]
 #[test]
 fn every_decoded_call_has_the_parameters_that_it_is_read_with() {
     for release in releases() {

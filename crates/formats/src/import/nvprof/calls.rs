@@ -27,17 +27,13 @@ impl Api {
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-
     use super::*;
     use crate::import::roles;
 
+    #[gpureel_test_needs::needs(nvidia_packages)]
     #[test]
     fn the_lists_agree_with_cuptis_headers() {
-        let Some(root) = std::env::var_os("GPUREEL_NVIDIA").map(PathBuf::from) else {
-            eprintln!("skipped: GPUREEL_NVIDIA is not set; `cargo xtask test` sets it");
-            return;
-        };
+        let root = gpureel_test_support::nvidia_packages();
         let mut releases = root.read_dir().unwrap().map(|entry| entry.unwrap());
         let release =
             releases.find(|entry| entry.file_name().to_string_lossy().starts_with("cupti-12.8")).unwrap();

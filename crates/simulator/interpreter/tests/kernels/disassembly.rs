@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use gpureel_amd_isa::decode;
+use gpureel_test_needs::needs;
 use gpureel_test_support::{EXAMPLES, Stack, disassemble, root};
 
 use crate::builds::{ARITHMETIC, BEHAVIOUR, Build};
@@ -26,6 +27,7 @@ fn the_tests_kernels_read_as_llvm_reads_them(build: &Build) {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn the_examples_read_as_llvm_reads_them() {
     for name in EXAMPLES {

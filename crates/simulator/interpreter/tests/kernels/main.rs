@@ -4,11 +4,13 @@
 macro_rules! for_builds {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
+            #[gpureel_test_needs::needs(rocm)]
             #[test]
             fn some_builds() {
                 crate::builds::some().for_each(|build| super::$test(&build.announced()));
             }
 
+            #[gpureel_test_needs::needs(rocm)]
             #[test]
             #[ignore = "long"]
             fn all_builds() {

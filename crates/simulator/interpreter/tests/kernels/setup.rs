@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpureel_interpreter::{Architecture, Dispatch, Processor, Stop};
+use gpureel_test_needs::needs;
 
 use crate::builds::{self, BEHAVIOUR, Build};
 use crate::device::Device;
@@ -75,6 +76,7 @@ fn scale(build: &Build, flags: &[&str], value: f32, [shift, divisor]: [u64; 2]) 
 }
 
 /// In the last case the division turns denormals on for a moment.
+#[needs(rocm)]
 #[test]
 fn denormals_are_flushed_where_the_descriptor_says() {
     for build in builds::some().filter(|build| build.level != "-O0") {
@@ -85,6 +87,7 @@ fn denormals_are_flushed_where_the_descriptor_says() {
     }
 }
 
+#[needs(rocm)]
 #[test]
 fn arguments_are_preloaded() {
     for build in

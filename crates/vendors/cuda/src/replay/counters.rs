@@ -196,11 +196,10 @@ mod tests {
     use super::*;
 
     /// CUPTI's host side needs no GPU.
+    #[gpureel_test_needs::needs(nvidia_packages)]
     #[test]
     fn cupti_knows_the_usual_metrics_on_each_chip_and_a_mistake_is_named() {
-        let Some(root) = std::env::var_os("GPUREEL_NVIDIA") else {
-            return eprintln!("skipped: GPUREEL_NVIDIA is not set; `cargo xtask test` sets it");
-        };
+        let root = gpureel_test_support::nvidia_packages();
         let path = std::path::Path::new(&root).join("cupti-13.0.85/nvidia/cu13/lib/libcupti.so.13");
         let api = Api::new(Cupti::load(&path, Version { major: 13, minor: 0 }).unwrap()).unwrap();
         for chip in [c"TU104", c"GA100", c"AD102", c"GH100", c"GB100", c"GB202"] {

@@ -365,6 +365,7 @@ mod tests {
         }
     }
 
+    #[gpureel_test_needs::needs(rocm)]
     #[test]
     fn every_call_that_a_runtime_exports_is_stood_in_for() {
         for stack in Stack::all() {

@@ -199,6 +199,7 @@ mod tests {
     use super::*;
     use crate::arrays::{Resource, Sampling, Shape, View};
 
+    #[gpureel_test_needs::needs(rocm)]
     #[test]
     fn the_structures_are_laid_out_as_in_the_headers() {
         macro_rules! same {
