@@ -13,7 +13,7 @@ use crate::replays::{describe, replays_as};
 use crate::rig::{FILE, Rig, Skip, has, number};
 
 pub fn add(tests: &mut Tests) {
-    tests.add("job bad index", |rig| failed_assert(&needing(rig, "torch")?, "faults bad_index", 13 * 6));
+    tests.add("job bad index", |rig| failed_assert(&needing(rig, "torch")?, "faults bad_index", 6));
     tests.add("job two ranks", |rig| nccl_ranges(&needing(rig, "torch")?));
     tests.add("replay device_assert", |rig| failed_assert(rig, "device_assert", 3));
     tests.add("window through threads", window_through_threads);
@@ -47,7 +47,7 @@ pub fn add(tests: &mut Tests) {
     });
     tests.add("cupti 12 reports the waits of cuda 13", |rig| {
         let waits = |rig: &Rig| {
-            rig.record("trace", "cases globals")?.exited(0)?;
+            rig.record("trace", "struct_output")?.exited(0)?;
             has(&rig.read("info")?, json!({"lost_events": 0}))?;
             let calls = rig.events("call")?;
             anyhow::Ok(calls.iter().filter(|call| call["name"] == "cuCtxSynchronize").count())

@@ -337,6 +337,11 @@ impl Session {
         self.outlet.fail(message);
     }
 
+    /// Has the next periodic flush come now.
+    pub fn wake_flush_thread(&self) {
+        self.flusher.wake();
+    }
+
     /// Has `flush` called, under [`shield`](crate::shield), once a `period` and as the process ends. Only
     /// a process that has had its [`Flush::Last`] is known to have recorded all of its device's work.
     pub fn flush_with(&'static self, period: Duration, flush: fn(&Session, Flush)) {

@@ -1,7 +1,7 @@
 //! What the GPU did, from CUPTI's activity records.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
 use foldhash::HashMap;
@@ -20,6 +20,8 @@ pub struct Activities {
     layout: Layout,
     /// The id of some recent call.
     recent_call: AtomicU64,
+    /// Whether a call has told of a fault on a GPU.
+    pub has_faulted: AtomicBool,
     kernel_names: Mutex<HashMap<Box<[u8]>, Text>>,
 }
 
@@ -28,6 +30,7 @@ impl Activities {
         Activities {
             layout: Layout::of(version),
             recent_call: AtomicU64::new(0),
+            has_faulted: AtomicBool::new(false),
             kernel_names: Mutex::default(),
         }
     }
@@ -92,6 +95,7 @@ impl Tracer {
 
     /// Has CUPTI deliver what it holds. It never waits for the GPU, which may be stuck.
     pub(super) fn flush_activity(&self, flush: Flush) {
+        self.unreported.count_losses(self.session);
         if self.session.settings().host_only {
             return;
         }
@@ -154,10 +158,11 @@ impl Tracer {
             *start = Time(start.0.saturating_sub(CLOCK_OFFSET));
             self.session.device_event(event);
         }
-        if untimed > 0 {
-            self.session
-                .lost("CUPTI had no times for them; work that has not ended at exit has none", untimed);
-        }
+        let cause = match activities.has_faulted.load(Ordering::Relaxed) {
+            true => "CUPTI had not read their times when the GPU faulted",
+            false => "CUPTI had no times for them; work that has not ended at exit has none",
+        };
+        self.session.lost(cause, untimed);
     }
 
     fn kernel_name(&self, name: &[u8]) -> Text {

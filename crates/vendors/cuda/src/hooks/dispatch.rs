@@ -194,11 +194,17 @@ impl Tracer {
             // SAFETY: the call succeeded, so its handles and outputs are valid.
             outcome = unsafe { self.succeeded(call, request, event) };
             self.tracker.returning(treatment.role);
+            let is_blocking_copy =
+                matches!(request, Some(Request::Common(tracker::Request::Copy(copy))) if copy.blocking);
+            if (treatment.role == Role::Wait || is_blocking_copy) && !self.session.settings().host_only {
+                self.flush_schedule.after_wait(self.session);
+            }
         } else {
             let error = self.driver.error_name(event.result);
             event.error = self.session.intern(error.as_bytes());
             if is_fault(event.result) {
                 self.session.fault(error);
+                self.activity.has_faulted.store(true, Ordering::Relaxed);
             }
             if matches!(treatment.role, Role::Launch | Role::GraphLaunch) {
                 drop(swap_running(Running::default()));

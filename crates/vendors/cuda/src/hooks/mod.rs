@@ -15,6 +15,7 @@ mod buffers;
 mod cubin;
 mod devices;
 mod dispatch;
+mod flush_schedule;
 mod functions;
 mod graphs;
 mod launches;
@@ -53,6 +54,7 @@ struct Tracer {
     subscriber: AtomicUsize,
     sites: dispatch::Sites,
     activity: activity::Activities,
+    flush_schedule: flush_schedule::FlushSchedule,
     functions: functions::Functions,
     graphs: graphs::Graphs,
     modules: modules::Modules,
@@ -122,6 +124,7 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
         cupti,
         tracker: Tracker::new(session, runtime::Nvidia::new(driver, cupti)),
         devices_described: Once::new(),
+        flush_schedule: Default::default(),
         functions: Default::default(),
         graphs: Default::default(),
         modules: Default::default(),
@@ -138,13 +141,14 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
     if !session.settings().host_only {
         tracer.enable_activity()?;
     }
-    session.flush_with(std::time::Duration::from_millis(500), |_, flush| {
-        if let Some(tracer) = self::tracer() {
-            if flush == Flush::Last {
+    session.flush_with(flush_schedule::TICK, |session, flush| {
+        let Some(tracer) = self::tracer() else { return };
+        match flush {
+            Flush::Periodic => tracer.flush_schedule.tick(session, || tracer.flush_activity(flush)),
+            Flush::Last => {
                 tracer.tracker.finish();
+                tracer.flush_activity(flush);
             }
-            tracer.unreported.count_losses(tracer.session);
-            tracer.flush_activity(flush);
         }
     });
     Ok(())

@@ -44,7 +44,6 @@ pub fn cross(edge: Edge) -> Option<Outcome> {
 pub fn drain() {
     let Some(tracer) = tracer() else { return };
     tracer.tracker.wait_for_all();
-    tracer.unreported.count_losses(tracer.session);
     tracer.flush_activity(Flush::Last);
     if tracer.session.mode() == Mode::Trace {
         tracer.detach();
