@@ -69,7 +69,6 @@ api! {
         hipGetDeviceCount(count: *mut i32);
         hipGetDevice(device: *mut i32);
         hipSetDevice(device: i32);
-        hipSetDeviceFlags(flags: u32);
         hipDeviceGetPCIBusId(text: *mut u8, len: i32, device: i32);
         hipDeviceEnablePeerAccess(peer: i32, flags: u32);
         hipDeviceSetLimit(limit: u32, value: u64);
@@ -126,6 +125,7 @@ api! {
         hipStreamGetFlags(stream: Raw, flags: *mut u32);
         hipStreamGetPriority(stream: Raw, priority: *mut i32);
         hipStreamIsCapturing(stream: Raw, status: *mut u32);
+        hipStreamQuery(stream: Raw);
         hipStreamSynchronize(stream: Raw);
         hipStreamWaitEvent(stream: Raw, event: Raw, flags: u32);
         hipStreamGetCaptureInfo_v2(

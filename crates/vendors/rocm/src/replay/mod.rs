@@ -15,6 +15,7 @@ mod managed;
 mod textures;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use gpureel_format::op::{
     CreateArray, CreateTexture, DestroyTexture, Fill, Launch, Parameter, StreamKind, WaitForValue,
@@ -39,8 +40,6 @@ pub const WORKER_VARIABLES: [(&str, &str); 3] =
 
 const PAGE_BYTES: u64 = 2 << 20;
 const HOST_PORTABLE: u32 = 1;
-/// `hipDeviceScheduleBlockingSync`
-const BLOCKING_WAITS: u32 = 4;
 const COPY_BY_ADDRESS: u32 = 4;
 /// `hipErrorIllegalAddress`, `hipErrorAssert` and `hipErrorLaunchFailure`.
 const FAULTS: [Status; 3] = [700, 710, 719];
@@ -51,6 +50,7 @@ pub struct Owned(Raw, Ordinal);
 /// HIP, in a process that has the recorded addresses. It is meant to last as long as the process.
 pub struct Rocm {
     hip: Hip,
+    is_rocm_5: bool,
     listener: Listener,
     steer: extern "C" fn(u64, u64),
     gpus: Vec<Gpu>,
@@ -113,8 +113,11 @@ impl Rocm {
             .collect();
         // SAFETY: it is the function of that name.
         let steer = unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64)>(steer) };
+        // SAFETY: the only argument is the output.
+        let version = output(|version| unsafe { hip.hipRuntimeGetVersion(version) });
         Ok(Rocm {
             hip,
+            is_rocm_5: version.is_ok_and(|version| version < 60_000_000),
             listener: Listener::new(hsa, on_fault),
             steer,
             gpus,
@@ -172,6 +175,20 @@ macro_rules! on {
 use on;
 
 impl Rocm {
+    /// Comes before a wait. In ROCm 5, a thread that waits for work spins, and HSA's event thread then spins beside it.
+    /// With few cores, each wait would cost the threads that do the work a time slice of the scheduler's.
+    fn sleep_until_ended(&mut self, gpu: Ordinal, query: impl Fn(&Hip) -> Status) -> Result {
+        const PAUSE: Duration = Duration::from_micros(20);
+        if self.is_rocm_5 {
+            on!(self, gpu, hipSetDevice(gpu.0 as i32))?;
+            while query(&self.hip) == api::NOT_READY {
+                self.listener.rouse();
+                std::thread::sleep(PAUSE);
+            }
+        }
+        Ok(())
+    }
+
     /// Copies between addresses that no work is using.
     fn copy_now(&mut self, gpu: Ordinal, to: u64, from: u64, bytes: u64) -> Result {
         let stream = self.create_stream(gpu, StreamKind::NonBlocking, 0)?;
@@ -217,9 +234,6 @@ impl Backend for Rocm {
 
     fn prepare(&mut self, gpus: &[Ordinal], staging_bytes: usize) -> Result {
         for &gpu in gpus {
-            // By default HIP spins while it waits, and up to ROCm 5.2 HSA's event thread then spins too. With few cores,
-            // those two keep the processor from the threads that they are waiting for.
-            on!(self, gpu, hipSetDeviceFlags(BLOCKING_WAITS))?;
             // Whatever a GPU's first allocation sets up is not to be steered.
             on!(self, gpu, hipMalloc(_, 1))?;
             for peer in gpus.iter().filter(|&&peer| peer != gpu) {
@@ -377,10 +391,14 @@ impl Backend for Rocm {
     }
 
     fn wait_for_stream(&mut self, &Owned(stream, gpu): &Owned) -> Result {
+        // SAFETY: see the module's comment.
+        self.sleep_until_ended(gpu, |hip| unsafe { hip.hipStreamQuery(stream) })?;
         on!(self, gpu, hipStreamSynchronize(stream))
     }
 
     fn wait_for_event(&mut self, &Owned(event, gpu): &Owned) -> Result {
+        // SAFETY: see the module's comment.
+        self.sleep_until_ended(gpu, |hip| unsafe { hip.hipEventQuery(event) })?;
         on!(self, gpu, hipEventSynchronize(event))
     }
 
