@@ -10,7 +10,7 @@ from ._native import VERSION as _VERSION
 from ._ranges import mark as mark
 from ._ranges import range as range
 from ._recording import Recording, capture, prepare, trace
-from ._reports import Finding, KernelTime, Replay, Summary, Timeline, Totals
+from ._reports import Change, Dependencies, Diff, Finding, KernelTime, Replay, Summary, Timeline, Totals
 from ._table import Table
 from ._trace import Trace
 from ._trace import open as open
@@ -19,6 +19,9 @@ __version__ = _VERSION
 
 # Without `open` and `range`, which `import *` would put in place of the built-in ones.
 __all__ = [
+    "Change",
+    "Dependencies",
+    "Diff",
     "Error",
     "Finding",
     "KernelTime",

@@ -15,6 +15,14 @@ class KernelTime(NamedTuple):
     total_ns: int
 
 
+class Change(NamedTuple):
+    """One time, in both runs of a diff."""
+
+    name: str
+    before_ns: int
+    after_ns: int
+
+
 class _Report:
     def __init__(self, data: str, text: str) -> None:
         self._json, self._text = data, text
@@ -32,11 +40,16 @@ class _Report:
         return self._text
 
 
-class _Times(_Report):
+class _HtmlReport(_Report):
     def __init__(self, data: str, text: str, html: str) -> None:
         super().__init__(data, text)
         self._html = html
 
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+class _Times(_HtmlReport):
     def _read(self, data: dict[str, Any]) -> None:
         self.kernels: int = data["kernels"]
         self.memcpys: int = data["memcpys"]
@@ -47,9 +60,6 @@ class _Times(_Report):
         self.lost_events: int | None = data["lost_events"]
         self.simulated: bool = data["simulated"]
         self.by_kernel = [KernelTime(row["name"], row["calls"], row["total_ns"]) for row in data["by_kernel"]]
-
-    def _repr_html_(self) -> str:
-        return self._html
 
 
 class Summary(_Times):
@@ -95,6 +105,47 @@ class Timeline(_Report):
     """A row for each stream, in columns of equal time."""
 
 
+class Dependencies(_HtmlReport):
+    """The dependency graph and its critical path.
+
+    Attributes:
+        node_count: How many nodes the whole graph has. ``edge_count`` counts its edges.
+        critical_path_ns: How long the critical path takes.
+        truncated: Whether the graph has more nodes than ``to_dict`` and ``to_dot`` list.
+    """
+
+    def __init__(self, data: str, text: str, html: str, dot: str) -> None:
+        super().__init__(data, text, html)
+        self._dot = dot
+
+    def _read(self, data: dict[str, Any]) -> None:
+        self.node_count: int = data["node_count"]
+        self.edge_count: int = data["edge_count"]
+        self.critical_path_ns: int = data["critical_path"]["length_ns"]
+        self.truncated: bool = data["truncated"]
+
+    def to_dot(self) -> str:
+        """The listed nodes and edges, for Graphviz."""
+        return self._dot
+
+
+def _changes(rows: list[dict[str, Any]]) -> list[Change]:
+    return [Change(row["name"], row["before_ns"], row["after_ns"]) for row in rows]
+
+
+class Diff(_HtmlReport):
+    """What changed between two runs.
+
+    Attributes:
+        by_kernel: Each kernel's total time, the largest change first.
+        regressions: The figures that grew by more than ``fail_over``. It is empty without that.
+    """
+
+    def _read(self, data: dict[str, Any]) -> None:
+        self.by_kernel = _changes(data["by_kernel"])
+        self.regressions = _changes(data["regressions"] or [])
+
+
 class Replay(_Report):
     """What a replay found.
 
@@ -103,6 +154,8 @@ class Replay(_Report):
         executed: Whether it ran on a GPU. If not, the counts are those that a replay would have.
         launches: How many kernels were launched.
         checks: How many results were compared, of which ``checks_differing`` did not match.
+        times_ns: With swaps or repeats, the time of each run.
+        baseline_ns: With swaps, the same for the recorded code.
     """
 
     def _read(self, data: dict[str, Any]) -> None:
@@ -111,6 +164,8 @@ class Replay(_Report):
         self.launches: int = data["launches"]
         self.checks: int = data["checks"]
         self.checks_differing: int = data["checks_differing"]
+        self.times_ns: list[int] = data["times_ns"]
+        self.baseline_ns: list[int] = data["baseline_ns"]
 
 
 class Finding(_Report):

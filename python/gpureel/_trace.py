@@ -2,13 +2,15 @@
 
 import json
 import os
-from dataclasses import dataclass
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
-from ._errors import UnavailableError, UsageError
-from ._reports import Finding, Replay, Summary, Timeline
+from ._errors import TraceWarning, UnavailableError, UsageError
+from ._reports import Dependencies, Diff, Finding, Replay, Summary, Timeline
 from ._table import Table
 
 if TYPE_CHECKING:
@@ -25,10 +27,15 @@ class _Options:
     serial: bool = False
     poison: bool = False
     tolerance: float | None = None
+    shuffle: int | None = None
+    swaps: list[tuple[str, str | os.PathLike[str]]] = field(default_factory=list)
+    repeat: int | None = None
 
     def __post_init__(self) -> None:
         _check("pid", self.pid, bits=32)
         _check("stream", self.stream)
+        _check("shuffle", self.shuffle)
+        _check("repeat", self.repeat, least=1, bits=32)
         for launch in self.launches or ():
             _check("a launch", launch, least=1)
 
@@ -41,8 +48,8 @@ def _check(name: str, number: int | None, least: int = 0, bits: int = 64) -> Non
 class Trace:
     """An open trace or capture, as ``gpureel.open`` gives it. Events stay in the file until they are asked for.
 
-    Each method releases the interpreter's lock, and obeys Ctrl-C. ``replay``, ``find`` and ``buffer`` run the GPU code in
-    the file, in a process of their own. The others are safe on any file.
+    Each method releases the interpreter's lock, and obeys Ctrl-C. ``replay``, ``find``, ``buffer`` and ``extract`` run
+    the GPU code in the file, in a process of their own. The others are safe on any file.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -71,6 +78,37 @@ class Trace:
         _check("width", width, least=1, bits=16)
         return Timeline(*self._native.timeline(width))
 
+    def deps(self, *, range: str | None = None, limit: int | None = 2000) -> Dependencies:
+        """Finds what each piece of work waited for, and the critical path through it all.
+
+        Args:
+            range: Only what was issued within the ranges of this name, where ``*`` is any text.
+            limit: How many of the graph's nodes to list, or ``None`` for all. The counts and the path are of the whole.
+        """
+        _check("limit", limit)
+        return Dependencies(*self._native.deps(range, limit))
+
+    def diff(
+        self,
+        after: "Trace",
+        *,
+        range: str | None = None,
+        fail_over: float | None = None,
+        gate: Literal["kernel-time", "busy", "span", "any-kernel"] = "kernel-time",
+    ) -> Diff:
+        """Says what got slower or faster in a later run.
+
+        Args:
+            after: The later run.
+            range: Only what was issued within the ranges of this name, where ``*`` is any text.
+            fail_over: The percentage by which the gate's figure may grow. Any more is among the ``regressions``.
+            gate: The figure that is judged.
+
+        Raises:
+            UnavailableError: ``fail_over`` cannot judge the runs, as when one lost events or the later did less work.
+        """
+        return Diff(*self._native.diff(after._native, range, fail_over, gate))
+
     def events(self, *kinds: Literal["call", "kernel", "memcpy", "memset", "barrier", "range"]) -> Table:
         """Reads the events of these kinds, or of all, in the order of their starts.
 
@@ -87,6 +125,10 @@ class Trace:
         """Writes it in a format of ``gpureel export``, such as ``perfetto``. With none, the output's name says which."""
         self._native.export(output, format, overwrite)
 
+    def strip(self, output: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes a copy without the data that the program copied. Times, GPU code and kernels' arguments stay."""
+        self._native.strip(output, overwrite)
+
     def replay(
         self,
         *,
@@ -98,6 +140,9 @@ class Trace:
         serial: bool = False,
         poison: bool = False,
         tolerance: float | None = None,
+        shuffle: int | None = None,
+        swaps: Mapping[str, str | os.PathLike[str]] | None = None,
+        repeat: int | None = None,
     ) -> Replay:
         """Runs a capture's GPU work again, and compares the results. One that differs or faults is no exception.
 
@@ -110,18 +155,49 @@ class Trace:
             serial: Let each operation end before the next begins.
             poison: Fill new device memory with NaN, to expose reads of memory that was never written.
             tolerance: Let each value of a kept output be off by this fraction.
+            shuffle: Run one operation at a time, in another legal order that this seed chooses.
+            swaps: For each kernel that is named, a cubin, PTX or code object to run it from. It is timed against the
+                recorded code.
+            repeat: Run it this many times, and time the launches. With swaps, the default is 5.
         """
-        return Replay(*self._native.replay(_Options(sim, pid, launches, stream, dry_run, serial, poison, tolerance)))
+        options = _Options(sim, pid, launches, stream, dry_run, serial, poison, tolerance, shuffle, repeat=repeat)
+        options.swaps.extend((swaps or {}).items())
+        return Replay(*self._native.replay(options))
+
+    def extract(
+        self,
+        launch: int,
+        output: str | os.PathLike[str],
+        *,
+        whole: bool = False,
+        overwrite: bool = False,
+        sim: bool = False,
+        pid: int | None = None,
+    ) -> None:
+        """Writes a capture of one launch, with its real input and output.
+
+        Args:
+            launch: The launch's number.
+            output: The file to write.
+            whole: Keep every byte of the buffers that it can reach, and not just what its output depends on.
+        """
+        _check("launch", launch, least=1)
+        for warning in self._native.extract(launch, output, whole, overwrite, _Options(sim, pid)):
+            warnings.warn(warning, TraceWarning, stacklevel=2)
 
     def find(
         self,
-        what: Literal["nan", "nondeterminism", "fault"],
+        what: str,
         *,
         sim: bool = False,
         pid: int | None = None,
         launches: tuple[int, int] | None = None,
     ) -> Finding:
-        """Names the first launch that goes wrong in this way. The options are those of ``replay``."""
+        """Names the first launch that goes wrong. The options are those of ``replay``.
+
+        Args:
+            what: A search of ``gpureel find``, such as ``"nan"``, ``"nondeterminism"`` or ``"fault"``.
+        """
         return Finding(*self._native.find(what, _Options(sim, pid, launches)))
 
     def buffer(

@@ -12,7 +12,7 @@ import numpy
 import polars
 import pyarrow
 import pytest
-from support import COMMAND, H200, column, run
+from support import COMMAND, H200, STACKS, column, run
 
 import gpureel
 
@@ -122,6 +122,50 @@ def test_find_names_the_launch(captured):
     found = trace.find("nan", sim=True)
     assert (found.launch, found.kernel) == (5, "scale(float*, float)") and "launch 5" in str(found)
     assert trace.find("nan", sim=True, launches=(1, 4)).launch is None
+
+
+def test_an_extract_replays_alone_and_tells_a_faulty_kernel_from_its_own(captured: Path) -> None:
+    gpureel.open(captured).extract(2, "one.reel", sim=True)
+    extract = gpureel.open("one.reel")
+    own = extract.replay(sim=True, repeat=2)
+    assert (own.verdict, own.launches, len(own.times_ns), own.baseline_ns) == ("identical", 1, 2, [])
+    swapped = extract.replay(sim=True, swaps={"shift": STACKS[0] / "faulty_shift.co"}, repeat=2)
+    assert (swapped.verdict, len(swapped.times_ns), len(swapped.baseline_ns)) == ("differs", 2, 2)
+    with pytest.raises(gpureel.WriteError, match="one.reel exists"):
+        gpureel.open(captured).extract(2, "one.reel", sim=True)
+
+
+def test_a_shuffle_passes_one_stream_and_goes_with_no_other_schedule(captured: Path) -> None:
+    trace = gpureel.open(captured)
+    assert trace.replay(sim=True, shuffle=1).verdict == "identical"
+    with pytest.raises(gpureel.UsageError, match="shuffle cannot"):
+        trace.replay(sim=True, shuffle=1, serial=True)
+
+
+def test_a_stripped_copy_keeps_the_times_and_not_the_data(captured: Path) -> None:
+    trace = gpureel.open(captured)
+    trace.strip("stripped.reel")
+    stripped = gpureel.open("stripped.reel")
+    assert stripped.summary().kernel_time_ns == trace.summary().kernel_time_ns
+    assert stripped.info()["host_data"] is False
+    with pytest.warns(gpureel.TraceWarning, match="zeros stand in"):
+        stripped.extract(2, "one.reel", sim=True)
+
+
+def test_deps_and_diff_say_what_the_command_says() -> None:
+    other = H200 / "globals.reel"
+    graph = gpureel.open(CHASE).deps()
+    assert graph.to_dict() == json.loads(run(COMMAND, "deps", "--json", CHASE))
+    assert graph.to_dot() == run(COMMAND, "deps", "--dot", CHASE)
+    assert graph.critical_path_ns > 0 and not graph.truncated and gpureel.open(CHASE).deps(limit=1).truncated
+
+    diff = gpureel.open(CHASE).diff(gpureel.open(other))
+    assert diff.to_dict() == json.loads(run(COMMAND, "diff", "--json", CHASE, other))
+    assert diff.by_kernel and diff.regressions == [] and "<table>" in diff._repr_html_()
+
+    quicker, slower = sorted(map(gpureel.open, [CHASE, other]), key=lambda trace: trace.summary().span_ns)
+    (regression,) = quicker.diff(slower, fail_over=0, gate="span").regressions
+    assert regression == ("span_ns", quicker.summary().span_ns, slower.summary().span_ns)
 
 
 def test_buffers_are_numpy_arrays(captured):

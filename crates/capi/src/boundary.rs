@@ -48,7 +48,10 @@ pub const GPUREEL_SERIAL: u32 = 0x80;
 /// Fill new device memory with NaN.
 pub const GPUREEL_POISON: u32 = 0x100;
 
-pub struct Failure(gpureel_status, String);
+pub struct Failure {
+    status: gpureel_status,
+    message: String,
+}
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -61,12 +64,12 @@ impl From<gpureel::Error> for Failure {
             ErrorKind::TooLate => GPUREEL_ERROR_TOO_LATE,
             _ => GPUREEL_ERROR_UNAVAILABLE,
         };
-        Failure(status, error.to_string())
+        Failure { status, message: error.to_string() }
     }
 }
 
 pub fn usage(why: impl Into<String>) -> Failure {
-    Failure(GPUREEL_ERROR_USAGE, why.into())
+    Failure { status: GPUREEL_ERROR_USAGE, message: why.into() }
 }
 
 thread_local! {
@@ -75,13 +78,16 @@ thread_local! {
 
 /// Runs the body of a function, and keeps any panic from its caller.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> gpureel_status {
-    let bug = || Err(Failure(GPUREEL_ERROR_INTERNAL, "gpureel has met a bug of its own".into()));
-    let Err(Failure(status, why)) = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| bug())
+    let bug = || {
+        Err(Failure { status: GPUREEL_ERROR_INTERNAL, message: "gpureel has met a bug of its own".into() })
+    };
+    let Err(Failure { status, message }) =
+        panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| bug())
     else {
         return GPUREEL_OK;
     };
     // A thread that is ending has nowhere to keep it.
-    let _ = LAST_ERROR.try_with(|last| last.replace(c_string(&why)));
+    let _ = LAST_ERROR.try_with(|last| last.replace(c_string(&message)));
     status
 }
 
@@ -104,8 +110,11 @@ pub fn c_string(text: &str) -> CString {
 /// # Safety
 /// It is null, or a string that lasts for `'t`.
 pub unsafe fn string<'t>(pointer: *const c_char) -> Option<&'t CStr> {
-    // SAFETY: as the caller promises.
-    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })
+    if pointer.is_null() {
+        return None;
+    }
+    // SAFETY: it is not null, so by this function's contract it is a terminated string that lasts for `'t`.
+    Some(unsafe { CStr::from_ptr(pointer) })
 }
 
 pub fn path(text: &CStr) -> &Path {
@@ -119,11 +128,15 @@ impl<T> Out<'_, T> {
     /// # Safety
     /// It is null, or can be written.
     pub unsafe fn new(place: *mut *mut T) -> Option<Self> {
-        // SAFETY: as the caller promises. It holds a value before it is borrowed.
-        (!place.is_null()).then(|| unsafe {
+        if place.is_null() {
+            return None;
+        }
+        // SAFETY: it is not null, so by this function's contract it can be written. It may be uninitialised, so it is given a
+        // value before a reference to it is made.
+        unsafe {
             place.write(ptr::null_mut());
-            Out(&mut *place)
-        })
+            Some(Out(&mut *place))
+        }
     }
 
     pub fn put(self, value: T) {
@@ -152,6 +165,8 @@ pub extern "C" fn gpureel_last_error() -> *const c_char {
 /// Frees a text that came through a `char **` and has not been changed. It may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_free(text: *mut c_char) {
-    // SAFETY: `put_text` made it.
-    drop((!text.is_null()).then(|| unsafe { CString::from_raw(text) }));
+    if !text.is_null() {
+        // SAFETY: the header allows only an unchanged text of ours here, and `put_text` made each with `into_raw`.
+        drop(unsafe { CString::from_raw(text) });
+    }
 }

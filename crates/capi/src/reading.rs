@@ -1,6 +1,7 @@
 //! An open file.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::io::{self, Write};
 
 use gpureel::{EventKind, Trace};
 
@@ -55,11 +56,18 @@ pub type gpureel_visitor =
 /// Opens a .reel file, another tool's trace, or a folder of a job's traces as one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_open(path: *const c_char, trace: *mut *mut gpureel_trace) -> gpureel_status {
-    // SAFETY: each is null or valid.
-    let (path, out) = unsafe { (string(path), Out::new(trace)) };
+    // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
+    let path = unsafe { string(path) };
+    // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
+    let out = unsafe { Out::new(trace) };
     guard(|| {
         let (path, out) = (boundary::path(required(path, "path")?), required(out, "trace")?);
-        out.put(gpureel_trace { trace: Trace::open(path)? });
+        let trace = Trace::open(path)?;
+        for warning in trace.warnings() {
+            // With stderr closed there is nobody to tell.
+            let _ = writeln!(io::stderr(), "gpureel: {warning}");
+        }
+        out.put(gpureel_trace { trace });
         Ok(())
     })
 }
@@ -67,8 +75,11 @@ pub unsafe extern "C" fn gpureel_open(path: *const c_char, trace: *mut *mut gpur
 /// Closes a trace. It may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_close(trace: *mut gpureel_trace) {
-    // SAFETY: `gpureel_open` made it.
-    let trace = (!trace.is_null()).then(|| unsafe { Box::from_raw(trace) });
+    if trace.is_null() {
+        return;
+    }
+    // SAFETY: `gpureel_open` made it with `Box::into_raw`, and closing a trace ends its caller's use of it.
+    let trace = unsafe { Box::from_raw(trace) };
     guard(|| {
         drop(trace);
         Ok(())
@@ -82,7 +93,7 @@ pub unsafe extern "C" fn gpureel_events(
     visit: gpureel_visitor,
     context: *mut c_void,
 ) -> gpureel_status {
-    // SAFETY: it is null or valid.
+    // SAFETY: the header requires NULL or a trace from `gpureel_open` that is still open, and it is only read.
     let trace = unsafe { trace.as_ref() };
     guard(|| {
         let (trace, visit) = (&required(trace, "trace")?.trace, required(visit, "visit")?);
@@ -97,7 +108,8 @@ pub unsafe extern "C" fn gpureel_events(
                 EventKind::Range => gpureel_kind::GPUREEL_RANGE,
                 _ => continue,
             };
-            let (name, signed) = (c_string(&event.name), |it: Option<u64>| it.map_or(-1, |it| it as i64));
+            let (name, signed) =
+                (c_string(&event.name), |number: Option<u64>| number.map_or(-1, |number| number as i64));
             let shown = gpureel_event {
                 kind,
                 pid: event.pid,
@@ -127,8 +139,10 @@ pub unsafe extern "C" fn gpureel_summary(
     flags: u32,
     text: *mut *mut c_char,
 ) -> gpureel_status {
-    // SAFETY: each is null or valid.
-    let (trace, out) = unsafe { (trace.as_ref(), Out::new(text)) };
+    // SAFETY: the header requires NULL or a trace from `gpureel_open` that is still open, and it is only read.
+    let trace = unsafe { trace.as_ref() };
+    // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
+    let out = unsafe { Out::new(text) };
     guard(|| {
         let (has, out) = (boundary::flags(flags, GPUREEL_JSON)?, required(out, "text")?);
         let summary = required(trace, "trace")?.trace.summary()?;
@@ -145,8 +159,10 @@ pub unsafe extern "C" fn gpureel_timeline(
     flags: u32,
     text: *mut *mut c_char,
 ) -> gpureel_status {
-    // SAFETY: each is null or valid.
-    let (trace, out) = unsafe { (trace.as_ref(), Out::new(text)) };
+    // SAFETY: the header requires NULL or a trace from `gpureel_open` that is still open, and it is only read.
+    let trace = unsafe { trace.as_ref() };
+    // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
+    let out = unsafe { Out::new(text) };
     guard(|| {
         let (has, out) = (boundary::flags(flags, GPUREEL_JSON)?, required(out, "text")?);
         let timeline = required(trace, "trace")?.trace.timeline(width)?;
@@ -164,8 +180,12 @@ pub unsafe extern "C" fn gpureel_export(
     format: *const c_char,
     flags: u32,
 ) -> gpureel_status {
-    // SAFETY: each is null or valid.
-    let (trace, output, format) = unsafe { (trace.as_ref(), string(output), string(format)) };
+    // SAFETY: the header requires NULL or a trace from `gpureel_open` that is still open, and it is only read.
+    let trace = unsafe { trace.as_ref() };
+    // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
+    let output = unsafe { string(output) };
+    // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
+    let format = unsafe { string(format) };
     guard(|| {
         let (has, format) =
             (boundary::flags(flags, GPUREEL_OVERWRITE)?, format.map(|it| it.to_string_lossy()));

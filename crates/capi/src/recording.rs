@@ -43,8 +43,10 @@ pub unsafe extern "C" fn gpureel_start(
     flags: u32,
     recording: *mut *mut gpureel_recording,
 ) -> gpureel_status {
-    // SAFETY: each is null or valid.
-    let (path, out) = unsafe { (string(path), Out::new(recording)) };
+    // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
+    let path = unsafe { string(path) };
+    // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
+    let out = unsafe { Out::new(recording) };
     guard(|| {
         let (path, out) = (boundary::path(required(path, "path")?), required(out, "recording")?);
         let has = boundary::flags(
@@ -64,7 +66,7 @@ pub unsafe extern "C" fn gpureel_start(
 /// The file, as an absolute path with its name's patterns filled in. It lasts until gpureel_stop.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_recording_path(recording: *const gpureel_recording) -> *const c_char {
-    // SAFETY: it is null or valid.
+    // SAFETY: the header requires NULL or a recording from `gpureel_start` that has not been stopped.
     unsafe { recording.as_ref() }.map_or(ptr::null(), |it| it.path.as_ptr())
 }
 
@@ -77,12 +79,17 @@ pub unsafe extern "C" fn gpureel_stop(
     recording: *mut gpureel_recording,
     problems: *mut *mut c_char,
 ) -> gpureel_status {
-    // SAFETY: each is null or valid, and `gpureel_start` made the first.
-    let (recording, out) =
-        unsafe { ((!recording.is_null()).then(|| Box::from_raw(recording)), Out::new(problems)) };
+    let recording = ptr::NonNull::new(recording).map(|recording| {
+        // SAFETY: `gpureel_start` made it with `Box::into_raw`, and stopping a recording ends its caller's use of it.
+        unsafe { Box::from_raw(recording.as_ptr()) }
+    });
+    // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
+    let out = unsafe { Out::new(problems) };
     guard(|| {
         let recorded = required(recording, "recording")?.recording.stop()?;
-        out.into_iter().for_each(|out| out.put_text(&recorded.problems.join("\n")));
+        if let Some(out) = out {
+            out.put_text(&recorded.problems.join("\n"));
+        }
         Ok(())
     })
 }
@@ -90,7 +97,7 @@ pub unsafe extern "C" fn gpureel_stop(
 /// Begins a range within this thread's open ones. Unless something records this process, it has no effect.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_range_push(name: *const c_char) -> gpureel_status {
-    // SAFETY: it is null or valid.
+    // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
     let name = unsafe { string(name) };
     guard(|| {
         let range = gpureel::range(&required(name, "name")?.to_string_lossy());
@@ -110,7 +117,7 @@ pub extern "C" fn gpureel_range_pop() -> gpureel_status {
 /// Records an instant, wherever a range would be recorded.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_mark(name: *const c_char) -> gpureel_status {
-    // SAFETY: it is null or valid.
+    // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
     let name = unsafe { string(name) };
     guard(|| required(name, "name").map(|name| gpureel::mark(&name.to_string_lossy())))
 }

@@ -34,10 +34,17 @@ pub unsafe extern "C" fn gpureel_replay(
     verdict: *mut gpureel_verdict,
     report: *mut *mut c_char,
 ) -> gpureel_status {
-    // SAFETY: each is null or valid. The verdict holds a value before it is borrowed.
-    let (trace, verdict, out) = unsafe {
-        (!verdict.is_null()).then(|| verdict.write(gpureel_verdict::GPUREEL_UNVERIFIED));
-        (trace.as_ref(), verdict.as_mut(), Out::new(report))
+    // SAFETY: the header requires NULL or a trace from `gpureel_open` that is still open, and it is only read.
+    let trace = unsafe { trace.as_ref() };
+    // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
+    let out = unsafe { Out::new(report) };
+    // SAFETY: the header requires NULL or a pointer that can be written. What it points to may be uninitialised, so that
+    // is given a value before a reference to it is made.
+    let verdict = unsafe {
+        if !verdict.is_null() {
+            verdict.write(gpureel_verdict::GPUREEL_UNVERIFIED);
+        }
+        verdict.as_mut()
     };
     guard(|| {
         let (trace, verdict) = (&required(trace, "trace")?.trace, required(verdict, "verdict")?);

@@ -13,7 +13,6 @@ mod rpt;
 mod rtg_tracer;
 mod tracesmith;
 
-use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -21,25 +20,38 @@ use std::process::ExitCode;
 use anyhow::Result;
 use gpureel_format::Reel;
 use gpureel_output::Request;
+use gpureel_recorder::RecordOptions;
+
+/// The line for `gpureel compat` in the command's help.
+pub const ABOUT: &str = "Stand in for an older tool: hiptracer, rtg_tracer, rpt, rocprof or tracesmith-cli";
+
+/// How a stand-in wants its program recorded.
+#[derive(Default)]
+pub struct Setup {
+    /// What to record.
+    pub options: RecordOptions,
+    /// Whether the program gets a simulated GPU.
+    pub simulate: bool,
+    /// Whether its kernels are instrumented.
+    pub memtrace: bool,
+}
 
 /// What a stand-in needs of the command that runs it.
 pub trait Host {
-    /// Records a program as `gpureel FLAGS` would, into a temporary file that `convert` is then given. It
+    /// Records a program into a temporary file that `convert` is then given. It
     /// exits as the program did.
     fn record(
         &self,
-        flags: &[&str],
+        setup: Setup,
         program: Program,
         convert: &dyn Fn(&Reel) -> Result<()>,
     ) -> Result<ExitCode>;
     /// The library that records, in a private directory whose files can be run.
     fn library(&self) -> Result<PathBuf>;
     /// An error that says that something cannot be done on this machine.
-    fn not_here(&self, why: String) -> anyhow::Error;
+    fn unavailable(&self, why: String) -> anyhow::Error;
     /// Prints a line of commentary.
     fn say(&self, message: &str);
-    /// Text that is safe to print on a terminal.
-    fn plain<'t>(&self, text: &'t str) -> Cow<'t, str>;
 }
 
 /// A program to record.

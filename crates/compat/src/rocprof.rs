@@ -13,7 +13,7 @@ use gpureel_formats::ctf::{self, Class, Trace, Type, Value};
 use gpureel_formats::export::{Item, Name, Recent, Source, WHOLE};
 use gpureel_output::{Entry, OutputDirectory, private};
 
-use crate::{Host, Program};
+use crate::{Host, Program, Setup};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,10 +59,11 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     private::create_directories(&args.directory).with_context(cannot_write)?;
     let request = args.program.output_request(&folder);
     let directory = OutputDirectory::reserve(&request, is_plugins).with_context(cannot_write)?;
-    let apis = [(layers.hsa, "--api=hsa"), (layers.kfd, "--api=kfd"), (true, "--arguments")];
-    let flags =
-        ["trace"].into_iter().chain(apis.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag));
-    host.record(&Vec::from_iter(flags), args.program, &|reel| {
+    let mut setup = Setup::default();
+    setup.options.hsa = layers.hsa;
+    setup.options.kfd = layers.kfd;
+    setup.options.arguments = true;
+    host.record(setup, args.program, &|reel| {
         directory.write_whole(|draft| write(reel, draft, layers)).with_context(cannot_write)?;
         host.say(&format!("wrote {}", folder.display()));
         Ok(())

@@ -15,7 +15,7 @@ use gpureel_formats::rtg::Caller;
 use gpureel_output::{OutputFile, private};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Host, Program, switch, variable};
+use crate::{Host, Program, Setup, switch, variable};
 
 /// Which of one layer's calls to keep, by parts of their names.
 struct Filter {
@@ -102,12 +102,9 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
     }
 
     let [arguments, enqueues, packets, copies, demangle] = switches.map(|(_, value)| value);
-    let mut flags = vec!["trace"];
-    if !is_hcc && !hsa.keep.is_empty() {
-        flags.extend(["--api", "hsa", "--arguments"]);
-    } else if arguments {
-        flags.push("--arguments");
-    }
+    let mut setup = Setup::default();
+    setup.options.hsa = !is_hcc && !hsa.keep.is_empty();
+    setup.options.arguments = setup.options.hsa || arguments;
     let is_preloaded = variable("LD_PRELOAD").is_some_and(|libraries| libraries.contains("rtg_tracer"));
     if program.adopt.is_some() && !is_preloaded && !is_hcc {
         host.say(
@@ -115,7 +112,7 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
              `gpureel compat rtg_tracer PROGRAM` misses none",
         );
     }
-    host.record(&flags, program.clone(), &|reel| {
+    host.record(setup, program.clone(), &|reel| {
         let kept = RefCell::new(BTreeSet::new());
         let keeps_call = &|name: &str| match name.starts_with("hsa_") {
             true => hsa.passes(name),

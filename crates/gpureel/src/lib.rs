@@ -9,7 +9,7 @@
 //! let summary = trace.summary()?;
 //! println!("{summary}");
 //! assert!(summary.busy_ns <= summary.span_ns);
-//! assert_eq!(summary.by_kernel.iter().map(|it| it.calls).sum::<u64>(), summary.kernels);
+//! assert_eq!(summary.by_kernel.iter().map(|kernel| kernel.calls).sum::<u64>(), summary.kernels);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -19,29 +19,14 @@
 //! Structures that are marked `non_exhaustive` may gain fields, and JSON may gain keys.
 #![forbid(unsafe_code)]
 
-mod amendment;
 mod api;
-mod bundles;
-mod caveats;
 mod cli;
-mod html;
-mod injected;
-mod json;
-mod page;
-mod program;
-mod recording;
-mod simulation;
-mod status;
-mod table;
-mod terminal;
-mod units;
-mod verbs;
-mod worker;
 
 pub use api::{
-    Error, ErrorKind, Event, EventKind, Events, Finding, Info, Interrupt, KernelTime, Mode, Quarry, Range,
-    RecordOptions, Recorded, Recording, Replay, ReplayOptions, Result, Rows, Summary, Timeline, Totals,
-    Trace, Value, Verdict, command, mark, prepare, range,
+    Change, Dependencies, Diff, DiffOptions, Error, ErrorKind, Event, EventKind, Events, ExtractOptions,
+    Extracted, Finding, Gate, Info, Interrupt, KernelTime, Mode, Quarry, Range, RecordOptions, Recorded,
+    Recording, Replay, ReplayOptions, Result, Rows, Summary, Swap, Timeline, Totals, Trace, Value, Verdict,
+    command, mark, prepare, range,
 };
 /// For the `gpureel` binary alone. It is no part of the API.
 #[doc(hidden)]

@@ -46,7 +46,7 @@ mod unknown_pointers;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
 pub use comparison::Tolerance;
-pub use debug::{Checkpoint, Counted, Debugger, Extract, Found, Nans, Quarry, SCAN_SOURCE, Search};
+pub use debug::{CheckOutcome, Counted, Debugger, Extract, SCAN_SOURCE, Step, Stepper, searches};
 pub use driver_calls::{Arguments, aligned, c_name};
 pub use element::Element;
 pub use error::{Error, Result};

@@ -31,6 +31,10 @@ const PROGRAMS: [(&str, &str); 6] = [
     ("python3 -m ensurepip --version", "python3-venv"),
 ];
 
+/// A kernel to swap for the one of this name in `steps.cu`, which adds.
+const FAULTY_SHIFT: &str = "#include <hip/hip_runtime.h>
+__global__ void shift(float *x, float by) { x[blockIdx.x * blockDim.x + threadIdx.x] -= by; }";
+
 /// The installs are left in `keep`, if that is given. pytest uses one core, so `meanwhile` runs beside it.
 pub fn test(keep: Option<PathBuf>, meanwhile: impl FnOnce() -> Result<()> + Send) -> Result<()> {
     let libraries = env::join_paths([setup()?, python_readers()])?;
@@ -106,6 +110,7 @@ fn programs(folder: &Path) -> Result<()> {
         let folder = folder.join(&stack.name);
         fs::create_dir_all(&folder)?;
         fs::copy(stack.compile(&steps, "gfx90a", &["-shared", "-fPIC"]), folder.join("libsteps.so"))?;
+        fs::copy(stack.code_object(FAULTY_SHIFT, "gfx90a", &[]), folder.join("faulty_shift.co"))?;
         fs::copy(stack.example("vector_add", "gfx90a"), folder.join("vector_add"))?;
     }
     Ok(())

@@ -33,7 +33,10 @@ pub fn exception(error: Error) -> PyErr {
 /// Runs `call` without the interpreter's lock, and stops it if a signal's handler raises an exception.
 ///
 /// Python runs its handlers only on the main thread, so the call gets another and this one watches.
-pub fn long<T: Send>(py: Python<'_>, call: impl FnOnce() -> gpureel::Result<T> + Send) -> PyResult<T> {
+pub fn interruptible<T: Send>(
+    py: Python<'_>,
+    call: impl FnOnce() -> gpureel::Result<T> + Send,
+) -> PyResult<T> {
     let interrupt = &Interrupt::new();
     let outcome = py.detach(|| {
         thread::scope(|scope| {

@@ -1,7 +1,7 @@
 //! GPU code: AMD's code objects, the containers that they come in and their instructions, and NVIDIA's cubins.
 
 // These are private to crates that do nothing without a GPU's runtime.
-#[path = "../../../crates/gpureel/src/bundles.rs"]
+#[path = "../../../crates/runner/src/bundles.rs"]
 mod bundles;
 #[path = "../../../crates/vendors/cuda/src/hooks/cubin.rs"]
 mod cubin;

@@ -13,6 +13,7 @@ use gpureel_formats::export::output::Output;
 use gpureel_formats::export::rtg::{self, Options};
 use gpureel_formats::import::Input;
 use gpureel_formats::rtg::{Line, Packet, Profile};
+use gpureel_reports::text::plain;
 use serde_json::{Value, json};
 
 use self::events::{Events, Place};
@@ -102,7 +103,7 @@ pub fn run(args: &Args, host: &dyn Host) -> Result<()> {
         writeln!(out, "{label:>23}: {}", counts.get(label).unwrap_or(&0))?;
     }
     for (size, [x, y, z], name) in workgroups {
-        writeln!(out, "{size} ('{x}', '{y}', '{z}') {}", host.plain(&name))?;
+        writeln!(out, "{size} ('{x}', '{y}', '{z}') {}", plain(&name))?;
     }
     Ok(())
 }
@@ -128,7 +129,7 @@ impl Generator<'_> {
             let kind = self.line(&line)?;
             self.count(kind);
             if self.args.verbose && (kind.starts_with("total") || kind.starts_with("missed")) {
-                writeln!(out, "unparsed line: {}", host.plain(line.trim()))?;
+                writeln!(out, "unparsed line: {}", plain(line.trim()))?;
             }
         }
         if input.is_cut_short() {

@@ -12,7 +12,7 @@ use gpureel_format::event::Event;
 use gpureel_format::{Class, Reel, Select};
 use gpureel_formats::export::output::Output;
 
-use crate::{Host, Program, switch, variable};
+use crate::{Host, Program, Setup, switch, variable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,19 +63,19 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     reserve().with_context(cannot_write)?;
 
     if is_memtrace && args.program.adopt.is_some() {
-        return Err(host.not_here(
+        return Err(host.unavailable(
             "memtrace needs the command, and not LD_PRELOAD alone; run `hiptracer -t memtrace`".into(),
         ));
     } else if let Some(library) = args.library.as_ref().filter(|_| !is_memtrace) {
         return preload(library, &args.program, &output, skip, debug);
     }
-    let flags = ["capture", "--arguments", "--no-host-data"];
-    let flags = if is_memtrace {
-        &["trace", "--arguments", "--memtrace"]
-    } else {
-        &flags[..if skip { 3 } else { 2 }]
-    };
-    host.record(flags, args.program, &|reel| {
+    let mut setup = Setup { memtrace: is_memtrace, ..Setup::default() };
+    setup.options.arguments = true;
+    if !is_memtrace {
+        setup.options.mode = gpureel_recorder::Mode::Capture;
+        setup.options.no_data = skip;
+    }
+    host.record(setup, args.program, &|reel| {
         let tell = |line: &str| debug.then(|| host.say(line));
         let write = |_: &File, path: &Path| database::write(reel, path, &|line| _ = tell(line), host);
         reserve().and_then(|reserved| Ok(reserved.file(write)?)).with_context(cannot_write)?;

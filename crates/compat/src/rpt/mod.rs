@@ -71,13 +71,13 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<()> {
     let log =
         Log::read(&args, host, &mut out).with_context(|| format!("cannot read {}", args.file.display()))?;
     let mut find =
-        |point: &Option<String>| point.as_deref().map(|point| log.find(point, host, &mut out)).transpose();
+        |point: &Option<String>| point.as_deref().map(|point| log.find(point, &mut out)).transpose();
     let (first, stop) = (find(&args.roi_start)?.unwrap_or(0), find(&args.roi_stop)?);
     ensure!(stop.is_none_or(|stop| first <= stop), "the region stops before it starts; swap -r and -R");
     let region = &log.records[first..stop.unwrap_or(log.records.len())];
     let (first, last) = (&log.records[first], &log.records[stop.unwrap_or(log.records.len() - 1)]);
 
-    let mut report = Report::new(&args, host, &mut out, first, last, region)?;
+    let mut report = Report::new(&args, &mut out, first, last, region)?;
     region.iter().try_for_each(|record| report.add(record))?;
     if stop.is_none() {
         report.text(&log.last_text)?;

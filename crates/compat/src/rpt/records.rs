@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use gpureel_formats::export::rtg::{self, Options};
 use gpureel_formats::import::Input;
 use gpureel_formats::rtg::{Line, Profile};
+use gpureel_reports::text::plain;
 use regex_lite::Regex;
 
 use super::Args;
@@ -66,7 +67,7 @@ impl Log {
                         writeln!(
                             out,
                             "raw: {}\n",
-                            Vec::from_iter(line.split('\t').map(|part| host.plain(part))).join("\t")
+                            Vec::from_iter(line.split('\t').map(|part| plain(part))).join("\t")
                         )?;
                     }
                     if !(args.ignore_barriers && profile.kind == "barrier") {
@@ -120,7 +121,7 @@ impl Log {
     }
 
     /// The place of the record at a point.
-    pub fn find(&self, point: &str, host: &dyn Host, out: &mut dyn Write) -> Result<usize> {
+    pub fn find(&self, point: &str, out: &mut dyn Write) -> Result<usize> {
         let advice = || format!("{point} is not a point; give @LINE, ^MILLISECONDS or N%REGEX");
         let (count, rest) = point.split_at(point.find(['@', '^', '%']).with_context(advice)?);
         let (mut records, (mark, rest)) = (self.records.iter(), rest.split_at(1));
@@ -147,7 +148,7 @@ impl Log {
                 writeln!(
                     out,
                     "info: %roi regular expression matched @{number} '{}'",
-                    host.plain(line.trim_end())
+                    plain(line.trim_end())
                 )?;
                 Some(place)
             }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::io::{Result, Write};
 use std::rc::Rc;
 
+use gpureel_reports::text::plain;
+
 use super::Args;
 use super::records::{Record, Text};
-use crate::Host;
 
 const COLUMNS: &str = "\
 Each line is a record, or a gap before one.
@@ -66,7 +67,6 @@ impl Table {
 
 pub struct Report<'a> {
     args: &'a Args,
-    host: &'a dyn Host,
     out: &'a mut dyn Write,
     start: u64,
     span: u64,
@@ -85,7 +85,6 @@ impl<'a> Report<'a> {
     /// Prints the bounds of the region, and the head of the list.
     pub fn new(
         args: &'a Args,
-        host: &'a dyn Host,
         out: &'a mut dyn Write,
         first: &Record,
         last: &Record,
@@ -93,7 +92,7 @@ impl<'a> Report<'a> {
     ) -> Result<Self> {
         // The record that starts last need not be the one that stops last.
         let span = region.iter().map(|it| it.stop).fold(last.stop, u64::max) - first.start;
-        let mut report = Report { args, host, out, start: first.start, span, tables: BTreeMap::new() };
+        let mut report = Report { args, out, start: first.start, span, tables: BTreeMap::new() };
         for (label, record) in [("ROI_START", first), ("ROI_STOP ", last)] {
             write!(report.out, "{label}: ")?;
             report.line(record, 0)?;
@@ -144,9 +143,7 @@ impl<'a> Report<'a> {
     /// Puts some of the program's own output in the list.
     pub fn text(&mut self, text: &Text) -> Result<()> {
         let is_shown = self.args.text_trace && !self.args.hide_app_text;
-        text.iter()
-            .filter(|_| is_shown)
-            .try_for_each(|(_, line)| writeln!(self.out, "> {}", self.host.plain(line)))
+        text.iter().filter(|_| is_shown).try_for_each(|(_, line)| writeln!(self.out, "> {}", plain(line)))
     }
 
     fn begin_line(&mut self, record: &Record, start: u64, time: u64, kind: &str) -> Result<()> {
@@ -157,12 +154,12 @@ impl<'a> Report<'a> {
     fn line(&mut self, record: &Record, time: u64) -> Result<()> {
         self.begin_line(record, record.start, time, &record.kind)?;
         let Record { device, queue, sequence, line, .. } = record;
-        writeln!(self.out, "#{device}.{queue}.{sequence} {line:8}: {:<30} ", self.host.plain(&record.name))
+        writeln!(self.out, "#{device}.{queue}.{sequence} {line:8}: {:<30} ", plain(&record.name))
     }
 
     /// Prints a table for each resource.
     pub fn finish(self) -> Result<()> {
-        let Report { args, host, out, span, .. } = self;
+        let Report { args, out, span, .. } = self;
         for (resource, table) in self.tables {
             let mut rows = Vec::from_iter(table.rows);
             rows.sort_by_key(|(_, row)| Reverse(row.total));
@@ -183,7 +180,7 @@ impl<'a> Report<'a> {
                     out,
                     "{share:13.2}% {total:10.1} {:8} {mean:8.1} {least:8.1} {most:8.1}  {:<30}",
                     row.calls,
-                    host.plain(name)
+                    plain(name)
                 )?;
             }
         }

@@ -10,8 +10,9 @@ use anyhow::{Context, Result};
 use gpureel_format::Time;
 use gpureel_formats::export::output::Output;
 use gpureel_formats::export::{self, Source, WHOLE};
+use gpureel_recorder::{MAX_RING_BYTES, MIN_RING_BYTES};
 
-use crate::{Host, Program};
+use crate::{Host, Program, Setup};
 
 const EXAMPLE: &str = include_str!("example.hip");
 /// About what a call takes in a ring.
@@ -57,12 +58,12 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
             "no program was named, so this traces an example on the simulated GPU for {seconds} s"
         ));
     }
-    let ring = args
-        .buffer
-        .map(|events| format!("--ring-size={}", events.saturating_mul(EVENT_BYTES).clamp(4 << 10, 1 << 30)));
-    let flags =
-        Vec::from_iter(["trace"].into_iter().chain(args.simulate.then_some("--sim")).chain(ring.as_deref()));
-    host.record(&flags, args.program, &|reel| {
+    let mut setup = Setup { simulate: args.simulate, ..Setup::default() };
+    if let Some(events) = args.buffer {
+        let bytes = usize::try_from(events.saturating_mul(EVENT_BYTES)).unwrap_or(usize::MAX);
+        setup.options.ring_bytes = bytes.clamp(MIN_RING_BYTES, MAX_RING_BYTES).next_power_of_two();
+    }
+    host.record(setup, args.program, &|reel| {
         let began = reel.facts().processes.first().map_or(Time(0), |it| it.attached);
         let source =
             Source::new(reel, kept.map_or(WHOLE, |seconds| (Time(0), began.after((seconds * 1e9) as u64))));

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use gpureel_formats::sbt::{Event, Reader, kind_name};
+use gpureel_reports::text::plain;
 use serde_json::json;
 
 use crate::Host;
@@ -42,7 +43,7 @@ pub fn run(args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<()> {
         writeln!(out, "TraceSmith Trace File: {}", args.file.display())?;
         writeln!(out, "  Version:      {major}.{minor}\n  Event count:  {}", reader.header.events)?;
         if let Some(metadata) = reader.metadata.as_ref().filter(|it| !it.application.is_empty()) {
-            writeln!(out, "  Application:  {}", host.plain(&String::from_utf8_lossy(&metadata.application)))?;
+            writeln!(out, "  Application:  {}", plain(&String::from_utf8_lossy(&metadata.application)))?;
         }
         writeln!(out)?;
     }
@@ -64,7 +65,7 @@ pub fn run(args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<()> {
                     json!(name)
                 )?;
             } else {
-                row(out, read, &event, &host.plain(&name))?;
+                row(out, read, &event, &plain(&name))?;
             }
             shown += 1;
         }

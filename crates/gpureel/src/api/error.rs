@@ -1,9 +1,9 @@
 //! What can go wrong.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
-use crate::status::NotHere;
-use crate::terminal;
+use gpureel_reports::text;
 
 /// What kind of thing has gone wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Error {
     /// An interrupt surfaces as the error of whatever it has stopped.
     pub(super) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
         match gpureel_format::interrupt::check() {
-            Ok(()) => Error { kind, message: terminal::plain(&format!("{message:#}")).into() },
+            Ok(()) => Error { kind, message: text::plain(&format!("{message:#}")).into() },
             Err(_) => Error { kind: ErrorKind::Interrupted, message: "interrupted".into() },
         }
     }
@@ -54,11 +54,65 @@ impl Error {
     }
 }
 
-pub(super) fn unavailable(NotHere(why): NotHere) -> Error {
-    Error::new(ErrorKind::Unavailable, why)
+/// The cause of an error whose request is sound, but cannot be met on this machine or with this file.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unavailable(pub String);
+
+/// The context of an error from an input.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {0}")]
+pub(crate) struct CannotRead(String);
+
+/// The context of an error from an output.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}", .0.display())]
+pub(crate) struct CannotWrite(PathBuf);
+
+pub(crate) fn cannot_read(path: &Path) -> CannotRead {
+    CannotRead(path.display().to_string())
 }
 
-pub(super) fn exists(path: &std::path::Path) -> Error {
+/// The context of an error from a job, which may be in any of its files.
+pub(crate) fn cannot_read_job(paths: &[PathBuf]) -> CannotRead {
+    match paths {
+        [path] => cannot_read(path),
+        _ => CannotRead("one of the files".into()),
+    }
+}
+
+pub(crate) fn cannot_write(path: &Path) -> CannotWrite {
+    CannotWrite(path.into())
+}
+
+/// Whether an error's request was sound, and the machine or the file is what stands in its way.
+pub(crate) fn is_unavailable(error: &anyhow::Error) -> bool {
+    error.is::<Unavailable>()
+        || error.downcast_ref().is_some_and(gpureel_runner::Error::is_unavailable)
+        || error.downcast_ref().is_some_and(|error: &Error| error.kind == ErrorKind::Unavailable)
+}
+
+/// Gives an internal error its kind, by the types in its chain of causes.
+pub(super) fn classify(error: impl Into<anyhow::Error>) -> Error {
+    let error = error.into();
+    if let Some(CannotWrite(path)) = error.downcast_ref() {
+        let exists_already = matches!(error.downcast_ref(), Some(gpureel_output::Error::Exists))
+            || matches!(
+                error.downcast_ref(),
+                Some(gpureel_formats::Error::Output(gpureel_output::Error::Exists))
+            );
+        return if exists_already { exists(path) } else { Error::new(ErrorKind::Write, error) };
+    }
+    if error.is::<CannotRead>() {
+        Error::new(ErrorKind::Read, error)
+    } else if is_unavailable(&error) {
+        Error::new(ErrorKind::Unavailable, error)
+    } else {
+        Error::new(ErrorKind::Usage, error)
+    }
+}
+
+pub(super) fn exists(path: &Path) -> Error {
     Error::new(
         ErrorKind::Write,
         format!("{} exists; ask for it to be overwritten, or name another", path.display()),

@@ -9,7 +9,11 @@ use super::recording::hooks;
 
 /// A range that is open. It ends when this is dropped, on the thread that began it.
 #[must_use = "a range ends when it is dropped"]
-pub struct Range(Option<Hooks>, PhantomData<*const ()>);
+pub struct Range {
+    /// `None` if nothing records it.
+    hooks: Option<Hooks>,
+    _not_send: PhantomData<*const ()>,
+}
 
 /// Begins a range within this thread's open ones. The GPU work that the thread issues meanwhile belongs to it.
 ///
@@ -23,17 +27,24 @@ pub struct Range(Option<Hooks>, PhantomData<*const ()>);
 /// }
 /// ```
 pub fn range(name: &str) -> Range {
-    Range(hooks().filter(|it| it.ask(Request::Push, name.as_bytes()).is_ok()), PhantomData)
+    let was_pushed = |hooks: &Hooks| hooks.ask(Request::Push, name.as_bytes()).is_ok();
+    Range { hooks: hooks().filter(was_pushed), _not_send: PhantomData }
 }
 
 /// Records an instant, wherever a [`range`] would be recorded.
 pub fn mark(name: &str) {
-    hooks().inspect(|it| drop(it.ask(Request::Mark, name.as_bytes())));
+    if let Some(hooks) = hooks() {
+        // A mark outside any recording is refused, and does nothing.
+        let _ = hooks.ask(Request::Mark, name.as_bytes());
+    }
 }
 
 impl Drop for Range {
     fn drop(&mut self) {
-        self.0.inspect(|it| drop(it.ask(Request::Pop, &[])));
+        if let Some(hooks) = self.hooks {
+            // The recording may have stopped since the range began.
+            let _ = hooks.ask(Request::Pop, &[]);
+        }
     }
 }
 

@@ -6,43 +6,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::{env, fmt};
 
-use gpureel_recorder::{Finished, Hooks, News, Plan, Refusal, Take};
+use gpureel_recorder::{Finished, Hooks, News, RecordingJob, Refusal, SelfRecorder, naming};
 use gpureel_ring::control::{Denial, Request};
 
-use super::error::{exists, unavailable};
-use super::{Error, ErrorKind, Result, command};
-use crate::injected;
-use crate::recording::naming;
-
-const RING_BYTES: usize = 4 << 20;
+use super::error::exists;
+use super::{Error, ErrorKind, Mode, RecordOptions, Result, command};
 
 static LOADED: OnceLock<Hooks> = OnceLock::new();
 /// The pid of the process that is recording or preparing to, or 0. A fork child reads its parent's as 0.
 static BUSY: AtomicU32 = AtomicU32::new(0);
-
-/// What a recording holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// Timing alone, and none of the program's data.
-    #[default]
-    Trace,
-    /// Timing, and the code and data that a replay needs.
-    Capture,
-}
-
-/// How to record.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct RecordOptions {
-    /// What to record.
-    pub mode: Mode,
-    /// Whether the file may exist already.
-    pub overwrite: bool,
-    /// Whether to record where each launch, copy, allocation and wait was made.
-    pub stacks: bool,
-    /// For a capture, whether to keep what each copy to the host brought, and not just its hash.
-    pub keep_outputs: bool,
-}
 
 /// What a recording has written.
 #[derive(Clone, Debug)]
@@ -68,14 +40,11 @@ fn load() -> Result<Hooks> {
     if let Some(hooks) = hooks() {
         return Ok(hooks);
     }
-    let has_amd = gpureel_rocm::has_driver() || is_simulated();
-    let hooks = Hooks::load(&injected::unpack(&injected::HOOKS).map_err(unavailable)?, has_amd);
-    hooks.map(|hooks| *LOADED.get_or_init(|| hooks)).map_err(|why| Error::new(ErrorKind::Unavailable, why))
-}
-
-/// Whether `gpureel run --sim` has started this process.
-pub(super) fn is_simulated() -> bool {
-    env::var_os("GPUREEL_SIM").is_some_and(|it| !it.is_empty())
+    let has_amd = gpureel_runner::machine::has_amd_driver() || gpureel_runner::is_simulated();
+    let library =
+        gpureel_runner::recording_library().map_err(|why| Error::new(ErrorKind::Unavailable, why))?;
+    let hooks = Hooks::load(&library, has_amd).map_err(|why| Error::new(ErrorKind::Unavailable, why))?;
+    Ok(*LOADED.get_or_init(|| hooks))
 }
 
 fn denied(denial: Denial) -> Error {
@@ -88,14 +57,14 @@ fn denied(denial: Denial) -> Error {
     }
 }
 
-/// The right to give the library orders.
-struct Turn;
+/// The right to give the library orders, which one recording at a time has.
+struct RecordingLock;
 
-impl Turn {
-    fn take() -> Result<Turn> {
+impl RecordingLock {
+    fn acquire() -> Result<RecordingLock> {
         match BUSY.swap(process::id(), Ordering::Acquire) == process::id() {
             true => Err(Error::new(ErrorKind::Usage, "this process is recording already; stop that first")),
-            false => Ok(Turn),
+            false => Ok(RecordingLock),
         }
     }
 
@@ -107,7 +76,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for RecordingLock {
     fn drop(&mut self) {
         BUSY.store(0, Ordering::Release);
     }
@@ -121,7 +90,7 @@ impl Drop for Turn {
 /// The first call to this or to [`Recording::start`] sets environment variables for the vendors' libraries, so no
 /// other thread should be using the environment.
 pub fn prepare(mode: Mode) -> Result<()> {
-    Turn::take()?.prepare(mode).map(drop)
+    RecordingLock::acquire()?.prepare(mode).map(drop)
 }
 
 /// A recording of all of this process's threads, from its start until it is stopped or dropped.
@@ -148,37 +117,39 @@ pub fn prepare(mode: Mode) -> Result<()> {
 pub struct Recording {
     path: PathBuf,
     pid: u32,
-    running: Option<(Hooks, Take, Turn)>,
+    running: Option<Running>,
+}
+
+struct Running {
+    hooks: Hooks,
+    recorder: SelfRecorder,
+    _lock: RecordingLock,
 }
 
 impl Recording {
     /// Starts to record into a file, in whose name `%h` is the host, `%p` the pid and `%r` the rank.
     pub fn start(path: impl AsRef<Path>, options: &RecordOptions) -> Result<Recording> {
-        let (turn, pid, capture) = (Turn::take()?, process::id(), options.mode == Mode::Capture);
+        let lock = RecordingLock::acquire()?;
+        let pid = process::id();
         let path = naming::expand(path.as_ref(), pid);
         let unwritable = |why: &dyn fmt::Display| {
             Error::new(ErrorKind::Write, format!("cannot write {}: {why}", path.display()))
         };
         // The program may change its directory before it reads the file.
         let absolute = std::path::absolute(&path).map_err(|error| unwritable(&error))?;
-        let mut recorder = Command::new(command()?);
-        recorder.arg("recorder");
-        let (hooks, origin) = turn.prepare(options.mode)?;
-        let plan = Plan {
+        let mut recorder_command = Command::new(command()?);
+        recorder_command.arg("recorder");
+        let (hooks, origin) = lock.prepare(options.mode)?;
+        let job = RecordingJob {
             command: env::args_os().collect(),
             output: absolute.clone().into(),
-            overwrite: options.overwrite,
-            capture,
-            zero: capture,
-            keep_outputs: capture && options.keep_outputs,
-            stacks: options.stacks,
-            ring_bytes: RING_BYTES,
+            options: options.clone(),
             keep_empty: true,
             origin: Some(origin),
             rank: gpureel_recorder::rank::own(),
-            ..Plan::default()
+            ..RecordingJob::default()
         };
-        let take = Take::begin(&plan, recorder).map_err(|error| match error {
+        let recorder = SelfRecorder::begin(&job, recorder_command).map_err(|error| match error {
             gpureel_recorder::Error::Refused(Refusal::OutputExists) => exists(&path),
             gpureel_recorder::Error::Refused(Refusal::Unwritable(why)) => unwritable(&why),
             gpureel_recorder::Error::Refused(Refusal::Unsupported(why)) => {
@@ -186,10 +157,12 @@ impl Recording {
             }
             other => Error::new(ErrorKind::Unavailable, anyhow::Error::new(other)),
         })?;
-        match hooks.ask(Request::Start, take.socket().as_bytes()) {
-            Ok(_) => Ok(Recording { path: absolute, pid, running: Some((hooks, take, turn)) }),
+        match hooks.ask(Request::Start, recorder.socket().as_bytes()) {
+            Ok(_) => {
+                Ok(Recording { path: absolute, pid, running: Some(Running { hooks, recorder, _lock: lock }) })
+            }
             Err(denial) => {
-                take.finish(drop);
+                recorder.finish(drop);
                 Err(denied(denial))
             }
         }
@@ -206,7 +179,8 @@ impl Recording {
     }
 
     fn finish(&mut self) -> Result<Recorded> {
-        let Some((hooks, take, _turn)) = self.running.take_if(|_| self.pid == process::id()) else {
+        let Some(Running { hooks, recorder, _lock }) = self.running.take_if(|_| self.pid == process::id())
+        else {
             // In a fork child, the threads and locks that these know of are gone.
             std::mem::forget(self.running.take());
             return Err(Error::new(
@@ -217,7 +191,7 @@ impl Recording {
         // If recording has failed, the recorder says why.
         let _ = hooks.ask(Request::Stop, &[]);
         let (mut problems, mut unwritten) = (Vec::new(), None);
-        let finished = take.finish(|news| match news {
+        let finished = recorder.finish(|news| match news {
             News::Failure(why) => problems.push(why),
             News::WriteFailed(why) => unwritten = Some(why),
             _ => {}
@@ -230,10 +204,12 @@ impl Recording {
                 format!("cannot finish {}: {why}", self.path.display()),
             ));
         };
-        problems.extend((outcome.lost > 0).then(|| format!("{} events were lost", outcome.lost)));
-        problems.extend(
-            outcome.incomplete.then(|| "it is incomplete, and how much is missing is unknown".into()),
-        );
+        if outcome.lost > 0 {
+            problems.push(format!("{} events were lost", outcome.lost));
+        }
+        if outcome.incomplete {
+            problems.push("it is incomplete, and how much is missing is unknown".into());
+        }
         problems.extend(outcome.obstacles.iter().map(|it| format!("it cannot be replayed: {it}")));
         Ok(Recorded { path: self.path.clone(), kernels: outcome.kernels, memcpys: outcome.copies, problems })
     }

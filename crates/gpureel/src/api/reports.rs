@@ -2,20 +2,16 @@
 
 use std::fmt;
 
-use gpureel_analysis::model::Selection;
+use anyhow::Context;
 use gpureel_analysis::{Alignment, Overview, Strips};
-use serde::Serialize;
+use gpureel_reports::json::{self, WithFiles};
+use gpureel_reports::summary::By;
+use gpureel_reports::{Layout, summary, timeline};
 
+use super::error::{cannot_read, cannot_read_job, classify};
+use super::files::TraceFile;
+use super::scope::Scope;
 use super::{Error, ErrorKind, Result, Trace};
-use crate::page::{Page, WithFiles};
-use crate::{json, verbs};
-
-pub(super) fn to_json(report: &impl Serialize) -> String {
-    let mut out = Vec::new();
-    // Writing to memory cannot fail, and the keys of a report are all text.
-    let _ = json::write(&mut out, report);
-    String::from_utf8_lossy(&out).into()
-}
 
 /// What a file is a recording of.
 #[derive(Clone, Debug)]
@@ -33,7 +29,7 @@ pub struct Info {
 impl Info {
     /// All of it, as `gpureel info --json` gives it.
     pub fn to_json(&self) -> String {
-        to_json(&self.whole)
+        json::compact(&self.whole)
     }
 }
 
@@ -71,30 +67,35 @@ pub struct Summary {
     pub simulated: bool,
     /// The longest total first.
     pub by_kernel: Vec<KernelTime>,
-    whole: gpureel_analysis::Summary,
-    is_all: bool,
+    pub(crate) whole: gpureel_analysis::Summary,
+    is_whole_file: bool,
     files: Vec<Alignment>,
 }
 
 impl Summary {
     /// Every table and all advice, as `gpureel summary --json` gives them.
     pub fn to_json(&self) -> String {
-        to_json(&WithFiles { report: &self.whole, files: &self.files })
+        json::compact(&self.serializable())
+    }
+
+    pub(crate) fn serializable(&self) -> impl serde::Serialize {
+        WithFiles { report: &self.whole, files: &self.files }
     }
 
     /// What it displays, as one HTML element with no script. All text from the file is escaped.
     pub fn to_html(&self) -> String {
-        self.render(true)
+        self.report(Layout::HTML, &[])
     }
 
-    fn render(&self, is_html: bool) -> String {
-        Page::render(is_html, |page| verbs::summary::write(page, &self.whole, &self.files, &[], self.is_all))
+    /// The chosen tables, or with none the usual report.
+    pub(crate) fn report(&self, layout: Layout, tables: &[By]) -> String {
+        summary::report(layout, &self.whole, &self.files, tables, self.is_whole_file)
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.render(false))
+        formatter.write_str(self.report(Layout::TEXT, &[]).trim_end())
     }
 }
 
@@ -109,15 +110,27 @@ pub struct Timeline {
 impl Timeline {
     /// Each column's times, as `gpureel timeline --json` gives them.
     pub fn to_json(&self) -> String {
-        to_json(&WithFiles { report: &self.strips, files: &self.files })
+        json::compact(&self.serializable())
+    }
+
+    pub(crate) fn serializable(&self) -> impl serde::Serialize {
+        WithFiles { report: &self.strips, files: &self.files }
+    }
+
+    pub(crate) fn draw(&self, ascii: bool) -> String {
+        timeline::draw(&self.strips, self.columns, ascii)
     }
 }
 
 impl fmt::Display for Timeline {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = Vec::new();
-        verbs::timeline::draw(&mut text, &self.strips, self.columns, false).map_err(|_| fmt::Error)?;
-        formatter.write_str(String::from_utf8_lossy(&text).trim_end())
+        formatter.write_str(self.draw(false).trim_end())
+    }
+}
+
+impl TraceFile {
+    pub(crate) fn overview(&self) -> anyhow::Result<Overview> {
+        Overview::of(&self.reel).with_context(|| cannot_read(&self.path))
     }
 }
 
@@ -135,21 +148,23 @@ impl Trace {
 
     /// Says where the time went, why the GPU idled, and what to change.
     pub fn summary(&self) -> Result<Summary> {
-        self.summary_within(&Selection::default())
+        self.summary_within(&Scope::default()).map_err(classify)
     }
 
     /// The same, of what was issued within the ranges of this name, where `*` is any text.
     pub fn summary_of_range(&self, name: &str) -> Result<Summary> {
-        let selection = Selection { range: Some(name.into()), ..Selection::default() };
-        match selection.finds_range(self.reel()).map_err(|error| self.unreadable(error))? {
-            true => self.summary_within(&selection),
-            false => Err(Error::new(ErrorKind::Unavailable, format!("no range is named {name}"))),
-        }
+        self.summary_within(&Scope::of_range(Some(name))).map_err(|error| match classify(error) {
+            // The command's message goes on to advise a subcommand.
+            error if error.kind() == ErrorKind::Unavailable => {
+                Error::new(ErrorKind::Unavailable, format!("no range is named {name}"))
+            }
+            error => error,
+        })
     }
 
-    fn summary_within(&self, selection: &Selection) -> Result<Summary> {
-        let whole = gpureel_analysis::Summary::within(self.reel(), selection)
-            .map_err(|error| self.unreadable(error))?;
+    pub(crate) fn summary_within(&self, scope: &Scope) -> anyhow::Result<Summary> {
+        let whole = gpureel_analysis::Summary::within(self.reel(), &scope.selection(self.reel())?)
+            .with_context(|| cannot_read_job(&self.inputs))?;
         let by_kernel = whole.by_kernel.iter();
         Ok(Summary {
             kernels: whole.counts.kernels,
@@ -168,7 +183,7 @@ impl Trace {
                 })
                 .collect(),
             files: self.job.files.clone(),
-            is_all: selection.range.is_none(),
+            is_whole_file: scope.is_whole(),
             whole,
         })
     }
@@ -182,9 +197,13 @@ impl Trace {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn timeline(&self, width: u16) -> Result<Timeline> {
-        let columns = verbs::timeline::columns_in(width.into());
-        let strips = Strips::of(self.reel(), &Selection::default(), columns)
-            .map_err(|error| self.unreadable(error))?;
+        self.timeline_within(&Scope::default(), width).map_err(classify)
+    }
+
+    pub(crate) fn timeline_within(&self, scope: &Scope, width: u16) -> anyhow::Result<Timeline> {
+        let columns = timeline::columns_in(width.into());
+        let strips = Strips::of(self.reel(), &scope.selection(self.reel())?, columns)
+            .with_context(|| cannot_read_job(&self.inputs))?;
         Ok(Timeline { strips, columns, files: self.job.files.clone() })
     }
 }

@@ -1,9 +1,13 @@
 //! Questions in SQL.
 
+use std::path::Path;
 use std::sync::PoisonError;
 
+use anyhow::Context;
 use gpureel_formats::sql::{self, Database, Part};
 
+use super::caller::Caller;
+use super::error::cannot_read;
 use super::{Error, ErrorKind, Result, Trace};
 
 /// One cell of an answer.
@@ -37,6 +41,14 @@ fn owned(value: &sql::Value<'_>) -> Value {
             Value::Text(String::from_utf8_lossy(bytes).into())
         }
     }
+}
+
+/// Opens an SQLite export as it is, or else builds the tables of a trace or of a job's folder.
+pub(crate) fn open_database(path: &Path, caller: &Caller) -> anyhow::Result<Database> {
+    if let Some(database) = Database::exported(path).with_context(|| cannot_read(path))? {
+        return Ok(database);
+    }
+    Database::of(Trace::open_job(&[path.into()], caller)?.reel()).with_context(|| cannot_read(path))
 }
 
 impl Trace {

@@ -5,6 +5,8 @@ mod alter;
 #[allow(dead_code, reason = "the simulator's own tests use the rest")]
 #[path = "../simulator/harness.rs"]
 mod harness;
+#[path = "../reading/own_process.rs"]
+mod own_process;
 
 mod analyses;
 mod calls;
@@ -15,6 +17,7 @@ mod guest;
 mod host_memory;
 mod host_only;
 mod images;
+mod library;
 mod memtrace;
 mod options;
 mod outputs;

@@ -9,7 +9,7 @@ use crate::file::{File, assert_has};
 use crate::sample::{self, MAIN};
 
 /// Each kernel is a name and its microseconds. They run in turn, `gap` apart.
-fn run(kernels: &[(&str, u64)], gap: u64, lost: u64) -> File {
+pub fn run(kernels: &[(&str, u64)], gap: u64, lost: u64) -> File {
     let (mut writer, mut start) = (sample::empty(Mode::Trace), Time(0));
     writer.fact(&Loss { events: lost, ..Loss::default() }.into());
     for &(name, microseconds) in kernels {
@@ -20,12 +20,12 @@ fn run(kernels: &[(&str, u64)], gap: u64, lost: u64) -> File {
     File::of(writer)
 }
 
-fn before() -> File {
+pub fn before() -> File {
     run(&[("gemm", 500), ("add", 100), ("add", 100), ("old", 200), ("same", 100)], 0, 0)
 }
 
 /// Its kernels take 5% longer in all.
-fn after() -> File {
+pub fn after() -> File {
     run(&[("gemm", 800), ("add", 145), ("new", 5), ("same", 100)], 100, 0)
 }
 

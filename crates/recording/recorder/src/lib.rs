@@ -13,6 +13,8 @@
 //! session of its own, so whatever kills the other two leaves it to finish the file.
 
 mod hooks;
+pub mod naming;
+mod options;
 mod protocol;
 pub mod rank;
 mod recorder;
@@ -20,6 +22,7 @@ mod supervisor;
 
 pub use gpureel_ring::{MAX_RING_BYTES, MIN_RING_BYTES};
 pub use hooks::{Hooks, own_file};
-pub use protocol::{News, Outcome, Plan, Refusal};
+pub use options::{Mode, RecordOptions};
+pub use protocol::{News, Outcome, RecordingJob, Refusal};
 pub use recorder::serve;
-pub use supervisor::{Error, Finished, Take, adopt, attend, exit_as, supervise, tidy_before_dying};
+pub use supervisor::{Error, Finished, SelfRecorder, adopt, attend, exit_as, supervise, tidy_before_dying};

@@ -6,53 +6,36 @@ use std::io::{self, BufRead, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::RecordOptions;
+
 /// What to record, and where. It is the recorder's first line.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Plan {
+pub struct RecordingJob {
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// The file to write.
     pub output: OsString,
-    /// Whether it may exist already.
-    pub overwrite: bool,
-    /// Whether to record what a replay needs.
-    pub capture: bool,
-    /// Whether to zero new device memory.
-    pub zero: bool,
-    /// Whether to keep what each check brought, and not just its hashes.
-    pub keep_outputs: bool,
-    /// Whether to leave out the program's data.
-    pub no_data: bool,
-    /// Whether to record calls to HSA as well as to HIP.
-    pub hsa: bool,
-    /// Whether to record ioctls on AMD's kernel driver.
-    pub kfd: bool,
-    /// Whether to record calls' arguments.
-    pub arguments: bool,
-    /// Whether to record calls' stacks.
-    pub stacks: bool,
-    /// Whether to leave the GPUs' work untimed.
-    pub host_only: bool,
+    /// What to record.
+    pub options: RecordOptions,
     /// Whether kernels are instrumented, and their accesses are to be added to the file.
-    pub memtrace: bool,
-    /// Whether the program is a replay of part of a run.
-    pub windowed: bool,
-    /// How much of the past to keep, if not all.
-    pub last_ns: Option<u64>,
-    /// Patterns of the only calls to keep, unless there are none.
-    pub keep_calls: Vec<String>,
-    /// Patterns of calls to drop.
-    pub drop_calls: Vec<String>,
-    /// The size of each thread's ring, a power of two.
-    pub ring_bytes: usize,
-    /// Whether a signal starts the window, and whether one stops it.
-    pub signalled: [bool; 2],
+    pub is_instrumented: bool,
+    /// Whether SIGUSR1 starts the window.
+    pub starts_on_signal: bool,
+    /// Whether SIGUSR1 stops the window.
+    pub stops_on_signal: bool,
     /// Whether to write the file even if it has no record.
     pub keep_empty: bool,
     /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`, if the program already has one.
     pub origin: Option<u64>,
     /// The program's rank and the number of ranks, if it has learnt them since it began.
     pub rank: Option<(u32, u32)>,
+}
+
+impl RecordingJob {
+    /// Whether SIGUSR1 moves the window on.
+    pub fn has_signalled_window(&self) -> bool {
+        self.starts_on_signal || self.stops_on_signal
+    }
 }
 
 /// The recorder's first line.

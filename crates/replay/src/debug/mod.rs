@@ -5,8 +5,10 @@ mod bench;
 mod count;
 mod extract;
 mod inspector;
-mod nan;
-mod search;
+mod non_finite;
+pub mod searches;
+mod step;
+mod survey;
 
 use std::sync::Arc;
 
@@ -16,8 +18,7 @@ use gpureel_format::{HeldOp, Reel};
 pub use self::count::Counted;
 pub use self::extract::Extract;
 pub use self::inspector::SCAN_SOURCE;
-pub use self::nan::Nans;
-pub use self::search::{Checkpoint, Found, Quarry, Search};
+pub use self::step::{CheckOutcome, Step, Stepper};
 use crate::engine::{Engine, Position};
 use crate::{Backend, Error, Options, Plan, Progress, Result, Swap};
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use gpureel_format::{BLOCK_BYTES, Contents, Reel};
-use gpureel_recorder::{Finished, Outcome, Plan};
+use gpureel_recorder::{Finished, Outcome, RecordingJob};
 
 const ROUNDS: usize = 5;
 
@@ -26,19 +26,24 @@ struct Recorded {
     events: u64,
 }
 
-fn plan(guest: &str) -> Plan {
+fn job(guest: &str) -> RecordingJob {
     let command = [env::current_exe().unwrap().into(), "guest".into(), guest.into()].into();
-    Plan { command, capture: guest.starts_with("upload"), ring_bytes: 4 << 20, ..Plan::default() }
+    let mut job = RecordingJob { command, ..RecordingJob::default() };
+    if guest.starts_with("upload") {
+        job.options.mode = gpureel_recorder::Mode::Capture;
+        job.options.no_zero = true;
+    }
+    job
 }
 
-fn record(plan: Plan) -> Recorded {
+fn record(job: RecordingJob) -> Recorded {
     let folder = tempfile::tempdir().unwrap();
     let [file, answer, peak] = ["run.reel", "answer", "peak"].map(|name| folder.path().join(name));
     let mut recorder = Command::new(env::current_exe().unwrap());
     recorder.arg("recorder").env("ANSWER", &peak);
-    let (plan, environment) =
-        (Plan { output: file.clone().into(), ..plan }, [("ANSWER", answer.clone().into())]);
-    let ended = gpureel_recorder::supervise(&plan, &environment, recorder, drop).unwrap();
+    let (job, environment) =
+        (RecordingJob { output: file.clone().into(), ..job }, [("ANSWER", answer.clone().into())]);
+    let ended = gpureel_recorder::supervise(&job, &environment, recorder, drop).unwrap();
     let (finished, (status, Finished::Recorded(outcome))) = (guest::seconds(), ended) else {
         panic!("no file")
     };
@@ -77,13 +82,15 @@ fn row(what: &str, samples: impl IntoIterator<Item = f64>) -> f64 {
     median
 }
 
-fn rounds(count: usize, plan: Plan) -> Vec<Recorded> {
-    (0..count).map(|_| record(plan.clone())).collect()
+fn rounds(count: usize, job: RecordingJob) -> Vec<Recorded> {
+    (0..count).map(|_| record(job.clone())).collect()
 }
 
 /// The guest makes calls alone, and so is recorded as with `--host-only`.
 fn calls(guest: &str) -> Vec<Recorded> {
-    rounds(ROUNDS, Plan { host_only: true, ..plan(guest) })
+    let mut job = job(guest);
+    job.options.host_only = true;
+    rounds(ROUNDS, job)
 }
 
 fn ring() -> bool {
@@ -93,7 +100,7 @@ fn ring() -> bool {
 fn rate() -> bool {
     // The pace is a little over, since the guest never makes up for time that it loses.
     let runs = [("calls", 1.0, calls("calls 20000000 5300000")), {
-        ("calls and kernels", 2.0, rounds(ROUNDS, plan("launches 10000000 3200000")))
+        ("calls and kernels", 2.0, rounds(ROUNDS, job("launches 10000000 3200000")))
     }];
     let met = runs.map(|(what, events_a_launch, runs)| {
         assert!(runs.iter().all(|it| it.events + it.outcome.lost == 20_000_000));
@@ -106,7 +113,9 @@ fn rate() -> bool {
 
 fn memory() -> bool {
     let peak = |millions: u64, last_ns: Option<u64>| {
-        let runs = rounds(3, Plan { last_ns, ..plan(&format!("launches {millions}000000 1000000")) });
+        let mut job = job(&format!("launches {millions}000000 1000000"));
+        job.options.last_ns = last_ns;
+        let runs = rounds(3, job);
         assert!(runs.iter().all(|it| it.outcome.kernels == millions * 1_000_000));
         let flag = if last_ns.is_some() { ", with --last 1s" } else { "" };
         row(
@@ -120,7 +129,7 @@ fn memory() -> bool {
 
 /// The worst case: no kernel is delivered before the exit.
 fn exit() -> bool {
-    let runs = rounds(ROUNDS, plan("exit 100000 250000"));
+    let runs = rounds(ROUNDS, job("exit 100000 250000"));
     assert!(runs.iter().all(|it| it.outcome.kernels == 100_000));
     row(
         "s from the exit to a finished trace of 100,000 kernels",
@@ -140,7 +149,7 @@ fn plain_writes() -> f64 {
 fn payloads() -> bool {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let met = [("random", 1024), ("weights", 1024), ("repeated", 64)].map(|(kind, most_blocks)| {
-        let runs = rounds(ROUNDS, plan(&format!("upload {kind} 1024")));
+        let runs = rounds(ROUNDS, job(&format!("upload {kind} 1024")));
         let blocks = runs[0].outcome.file_bytes.unwrap() >> 20;
         assert!((most_blocks / 2..=most_blocks).contains(&blocks), "{blocks}");
         let rates = runs.iter().map(|it| f64::from(1 << 30) / 1e9 / (it.finished - it.answer));

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use gpureel_format::{ProcessId, Time};
 
-use super::door::Arrival;
+use super::listener::Arrival;
 use crate::protocol::Exit;
 
 /// The collector waits while the queue holds this much, which leaves the rings to fill.

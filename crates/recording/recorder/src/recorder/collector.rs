@@ -8,7 +8,7 @@ use gpureel_format::{ProcessId, Time};
 use gpureel_ring::{Consumer, Corrupt, Flag, Lane, Region};
 
 use super::backlog::{Backlog, Delivery};
-use super::door::Arrival;
+use super::listener::Arrival;
 use super::procfs::Identity;
 use super::{Clock, announce};
 use crate::protocol::{Exit, News, Order};

@@ -8,26 +8,26 @@ use gpureel_format::fact::{Host, Mode, Omission, Recording};
 
 use super::Clock;
 use super::output::Writer;
-use crate::Plan;
+use crate::RecordingJob;
 
-pub fn describe(plan: &Plan, clock: Clock, writer: &mut Writer<'_>) {
+pub fn describe(job: &RecordingJob, clock: Clock, writer: &mut Writer<'_>) {
     let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    let command: Vec<_> = plan.command.iter().map(|word| word.as_bytes()).collect();
+    let command: Vec<_> = job.command.iter().map(|word| word.as_bytes()).collect();
     let recording = Recording {
-        mode: if plan.capture { Mode::Capture } else { Mode::Trace },
+        mode: if job.options.is_capture() { Mode::Capture } else { Mode::Trace },
         started_unix_ns: unix_ns.saturating_sub(clock.now().0),
         writer: writer.intern(env!("CARGO_PKG_VERSION").as_bytes()),
         command: writer.intern(&command.join(&0)),
         directory: writer.intern(std::env::current_dir().unwrap_or_default().as_os_str().as_bytes()),
-        zeroed: plan.zero,
+        zeroed: job.options.zeroes_memory(),
     };
     writer.fact(&recording.into());
     let omission = Omission {
-        host_only: plan.host_only,
-        dropped_calls: !plan.keep_calls.is_empty() || !plan.drop_calls.is_empty(),
-        instrumented: plan.memtrace,
-        no_data: plan.no_data,
-        windowed: plan.windowed,
+        host_only: job.options.host_only,
+        dropped_calls: !job.options.keep_calls.is_empty() || !job.options.drop_calls.is_empty(),
+        instrumented: job.is_instrumented,
+        no_data: job.options.no_data,
+        windowed: job.options.windowed,
         ..Omission::default()
     };
     if omission != Omission::default() {

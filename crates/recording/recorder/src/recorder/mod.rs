@@ -1,7 +1,7 @@
 //! The recorder process.
 //!
 //! ```text
-//! door ──▶ collector ──▶ backlog ──▶ transcriber ──▶ file
+//! listener ──▶ collector ──▶ backlog ──▶ transcriber ──▶ file
 //! ```
 //!
 //! Each stage has a thread. The collector only copies, so a slow disk or a large payload fills the
@@ -9,18 +9,18 @@
 //! that is busy, and to give up only on one that is dead.
 
 mod backlog;
+mod call_filter;
 mod collector;
 mod devices;
-mod door;
 mod drift;
 mod host;
 mod join;
+mod listener;
 mod names;
 mod output;
 mod payloads;
 mod process;
 pub(crate) mod procfs;
-mod sieve;
 mod snapshots;
 mod spool;
 mod stacks;
@@ -34,14 +34,13 @@ use std::thread;
 use std::time::Duration;
 
 use gpureel_format::Time;
-use gpureel_ring::Settings;
 use rustix::time::ClockId;
 
 use self::backlog::Backlog;
 use self::collector::{Collector, Notice};
-use self::door::Door;
+use self::listener::Listener;
 use self::output::Output;
-use crate::protocol::{self, Answer, News, Plan, Report};
+use crate::protocol::{self, Answer, News, RecordingJob, Report};
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 
@@ -71,40 +70,29 @@ fn announce(news: News) {
     tell(&Report::News(news));
 }
 
-/// Is the recorder, from the supervisor's plan on stdin to a finished file. The process must have opened
+/// Is the recorder, from the supervisor's job on stdin to a finished file. The process must have opened
 /// nothing yet.
 pub fn serve() -> io::Result<()> {
     let mut orders = BufReader::new(io::stdin());
-    let plan: Plan = protocol::receive(&mut orders)
+    let job: RecordingJob = protocol::receive(&mut orders)
         .ok_or_else(|| io::Error::other("this verb is for gpureel's own use; run `gpureel trace` instead"))?;
     stand_alone();
 
-    let clock = plan.origin.map_or_else(Clock::start, |origin| Clock { origin });
-    let settings = Settings {
-        capture: plan.capture,
-        zero: plan.zero,
-        keep_outputs: plan.keep_outputs,
-        no_data: plan.no_data,
-        hsa: plan.hsa,
-        kfd: plan.kfd,
-        arguments: plan.arguments,
-        stacks: plan.stacks,
-        host_only: plan.host_only,
-        origin: clock.origin,
-        ring_bytes: plan.ring_bytes,
-    };
-    let (door, output) = match Door::open(settings).and_then(|door| Ok((door, Output::reserve(&plan)?))) {
-        Ok(opened) => opened,
-        Err(refusal) => {
-            tell(&Answer::Err(refusal));
-            return Ok(());
-        }
-    };
-    tell(&Answer::Ok(output.ready(door.name().into())));
+    let clock = job.origin.map_or_else(Clock::start, |origin| Clock { origin });
+    let settings = job.options.settings(clock.origin);
+    let (listener, output) =
+        match Listener::open(settings).and_then(|listener| Ok((listener, Output::reserve(&job)?))) {
+            Ok(opened) => opened,
+            Err(refusal) => {
+                tell(&Answer::Err(refusal));
+                return Ok(());
+            }
+        };
+    tell(&Answer::Ok(output.ready(listener.name().into())));
 
     let (notify, notices) = mpsc::channel();
     let backlog = Arc::new(Backlog::default());
-    door.admit_guests(clock, notify.clone());
+    listener.admit_guests(clock, notify.clone());
     thread::spawn(move || relay_orders(orders, &notify));
     thread::spawn({
         let backlog = backlog.clone();
@@ -114,7 +102,7 @@ pub fn serve() -> io::Result<()> {
         let backlog = backlog.clone();
         move || Collector::new(clock, &backlog).run(&notices)
     });
-    tell(&Report::Done(transcriber::transcribe(&plan, clock, output, &backlog)));
+    tell(&Report::Done(transcriber::transcribe(&job, clock, output, &backlog)));
     Ok(())
 }
 

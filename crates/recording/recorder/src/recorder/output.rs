@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use gpureel_output::{Error, LiveFile, Request};
 
 use super::spool::Spool;
-use crate::protocol::{Plan, Ready, Refusal, Report};
+use crate::protocol::{Ready, RecordingJob, Refusal, Report};
 
 /// Dropped unwritten, it leaves the path as it was.
 pub struct Output {
@@ -35,16 +35,18 @@ pub struct Claim {
 pub type Writer<'o> = gpureel_format::Writer<&'o mut Sink>;
 
 impl Output {
-    pub fn reserve(plan: &Plan) -> Result<Output, Refusal> {
+    pub fn reserve(job: &RecordingJob) -> Result<Output, Refusal> {
         let file =
-            LiveFile::reserve(&Request::new(&plan.output, plan.overwrite)).map_err(|error| match error {
-                Error::Exists => Refusal::OutputExists,
-                other => Refusal::Unwritable(other.to_string()),
-            })?;
+            LiveFile::reserve(&Request::new(&job.output, job.options.overwrite)).map_err(
+                |error| match error {
+                    Error::Exists => Refusal::OutputExists,
+                    other => Refusal::Unwritable(other.to_string()),
+                },
+            )?;
         let duplicate = file.file().try_clone().map_err(|error| Refusal::Unwritable(error.to_string()))?;
         let has_name = file.draft_path().is_none();
         let sink = Sink { file: duplicate, is_visible: has_name, spool: None };
-        let is_old_file_empty = fs::metadata(&plan.output).is_ok_and(|old| old.len() == 0);
+        let is_old_file_empty = fs::metadata(&job.output).is_ok_and(|old| old.len() == 0);
         Ok(Output { sink, claim: Claim { file, has_name, is_old_file_empty } })
     }
 

@@ -17,7 +17,7 @@ use super::join::{Join, Joined};
 use super::names::{Names, Strings};
 use super::payloads;
 use super::stacks::Stacks;
-use super::transcriber::Reel;
+use super::transcriber::Transcript;
 
 const MAX_ORPHAN_NAMES: usize = 32;
 /// An operation must fit a chunk. This is the list of a payload of nearly a terabyte.
@@ -74,10 +74,15 @@ impl Process {
     }
 
     /// Writes a delivery's messages, as far as they make sense.
-    pub fn take(&mut self, messages: &[u8], is_arena: bool, reel: &mut Reel<'_>) -> io::Result<()> {
-        match self.region.is_some().then(|| self.take_messages(Messages(messages), is_arena, reel)) {
+    pub fn take(
+        &mut self,
+        messages: &[u8],
+        is_arena: bool,
+        transcript: &mut Transcript<'_>,
+    ) -> io::Result<()> {
+        match self.region.is_some().then(|| self.take_messages(Messages(messages), is_arena, transcript)) {
             Some(Err(Fault::Write(error))) => return Err(error),
-            Some(Err(Fault::Corrupt)) => self.distrust(reel),
+            Some(Err(Fault::Corrupt)) => self.distrust(transcript),
             _ => {}
         }
         Ok(())
@@ -87,66 +92,67 @@ impl Process {
         &mut self,
         messages: Messages<'_>,
         is_arena: bool,
-        reel: &mut Reel<'_>,
+        transcript: &mut Transcript<'_>,
     ) -> Result<(), Fault> {
         let pieces: Vec<_> = (messages.clone().take_while(|_| is_arena).map_while(Result::ok))
             .filter_map(|(tag, body)| payloads::piece(tag, body).ok()?)
             .collect();
-        reel.has_records |= !pieces.is_empty();
-        let mut blocks = payloads::store(&pieces, &mut reel.writer)?.into_iter();
+        transcript.has_records |= !pieces.is_empty();
+        let mut blocks = payloads::store(&pieces, &mut transcript.writer)?.into_iter();
 
         for message in messages {
             let (tag, body) = message?;
-            let mut decoded = match self.names(reel).decode(tag, body)? {
+            let mut decoded = match self.names(transcript).decode(tag, body)? {
                 Some(Launched(call)) => Ok(Some(Event::Call(call))),
-                None => self.names(reel).decode(tag, body),
+                None => self.names(transcript).decode(tag, body),
             };
             if let Some(event) = decoded.as_mut().map_err(|_| Corrupt)? {
                 if let Event::Call(call) = event {
                     call.stack = self.stacks.in_file(call.stack)?;
                 }
-                self.event(event, reel)?;
-            } else if let Some(op) = self.names(reel).decode(tag & !AFTER_PIECES, body)? {
-                self.op(op, tag & AFTER_PIECES != 0, reel)?;
+                self.event(event, transcript)?;
+            } else if let Some(op) = self.names(transcript).decode(tag & !AFTER_PIECES, body)? {
+                self.op(op, tag & AFTER_PIECES != 0, transcript)?;
             } else if payloads::piece(tag, body)?.is_some() && self.pieces.len() < MAX_BLOCK_LIST_BYTES {
                 blocks.next().ok_or(Corrupt)?.append_to(&mut self.pieces);
             } else {
-                let fact = Names { devices: None, ..self.names(reel) }.decode(tag, body)?;
-                self.fact(fact.ok_or(Corrupt)?, reel)?;
+                let fact = Names { devices: None, ..self.names(transcript) }.decode(tag, body)?;
+                self.fact(fact.ok_or(Corrupt)?, transcript)?;
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn names<'a, 'o>(&'a mut self, reel: &'a mut Reel<'o>) -> Names<'a, 'o> {
-        let devices = Some((&mut self.ordinals, &mut reel.devices));
-        Names { process: self.id, strings: &mut self.strings, devices, writer: &mut reel.writer }
+    fn names<'a, 'o>(&'a mut self, transcript: &'a mut Transcript<'o>) -> Names<'a, 'o> {
+        let devices = Some((&mut self.ordinals, &mut transcript.devices));
+        Names { process: self.id, strings: &mut self.strings, devices, writer: &mut transcript.writer }
     }
 
     #[inline]
-    fn event(&mut self, event: &Event, reel: &mut Reel<'_>) -> io::Result<()> {
-        reel.has_records = true;
+    fn event(&mut self, event: &Event, transcript: &mut Transcript<'_>) -> io::Result<()> {
+        transcript.has_records = true;
         match event {
             Event::Kernel(kernel) => {
                 self.join.kernel(*kernel);
-                return self.write_kernels(reel);
+                return self.write_kernels(transcript);
             }
             Event::Call(call) => {
                 self.issued_work |=
                     matches!(call.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill);
-                reel.has_error |= call.result != 0 && call.role != Role::Poll;
-                reel.outcome.launches = reel.outcome.launches.saturating_add(call.launches.into());
-                if !reel.host_only {
+                transcript.has_error |= call.result != 0 && call.role != Role::Poll;
+                transcript.outcome.launches =
+                    transcript.outcome.launches.saturating_add(call.launches.into());
+                if !transcript.host_only {
                     self.join.call(call);
-                    self.write_kernels(reel)?;
+                    self.write_kernels(transcript)?;
                 }
             }
-            Event::Memcpy(_) => reel.outcome.copies += 1,
-            Event::Memset(fill) if reel.no_data && fill.value != 0 => {
-                return self.event(&gpureel_format::event::Memset { value: 0, ..*fill }.into(), reel);
+            Event::Memcpy(_) => transcript.outcome.copies += 1,
+            Event::Memset(fill) if transcript.no_data && fill.value != 0 => {
+                return self.event(&gpureel_format::event::Memset { value: 0, ..*fill }.into(), transcript);
             }
-            Event::Memset(_) => reel.outcome.fills += 1,
+            Event::Memset(_) => transcript.outcome.fills += 1,
             Event::Barrier(_)
             | Event::Arguments(_)
             | Event::Range(_)
@@ -156,44 +162,50 @@ impl Process {
             | Event::Step(_) => {}
         }
         if let Event::Memcpy(_) | Event::Memset(_) | Event::Barrier(_) = event {
-            return if self.drift.hold(*event, None) { self.write_held(reel) } else { Ok(()) };
+            return if self.drift.hold(*event, None) { self.write_held(transcript) } else { Ok(()) };
         }
         if let Event::Call(Call { name, .. }) | Event::Arguments(Arguments { name, .. }) = *event
-            && !reel.sieve.passes(name, || self.strings.spell(name))
+            && !transcript.call_filter.passes(name, || self.strings.spell(name))
         {
             return Ok(());
         }
-        reel.writer.event(self.id, event)
+        transcript.writer.event(self.id, event)
     }
 
     #[inline]
-    fn write_kernels(&mut self, reel: &mut Reel<'_>) -> io::Result<()> {
+    fn write_kernels(&mut self, transcript: &mut Transcript<'_>) -> io::Result<()> {
         if !self.join.has_ready() {
             return Ok(());
         }
         let mut is_due = false;
         for Joined { kernel, called } in self.join.take_ready() {
             if called.is_none()
-                && reel.capture
+                && transcript.capture
                 && self.orphan_names.len() < MAX_ORPHAN_NAMES
                 && self.orphan_names.insert(kernel.name)
             {
                 let name = self.strings.spell(kernel.name);
-                obstruct(self.id, format!("the kernel {name} ran, but its launch was not recorded"), reel);
+                obstruct(
+                    self.id,
+                    format!("the kernel {name} ran, but its launch was not recorded"),
+                    transcript,
+                );
             }
-            reel.outcome.kernels += 1;
+            transcript.outcome.kernels += 1;
             is_due |= self.drift.hold(kernel.into(), called);
         }
-        if is_due { self.write_held(reel) } else { Ok(()) }
+        if is_due { self.write_held(transcript) } else { Ok(()) }
     }
 
-    fn write_held(&mut self, reel: &mut Reel<'_>) -> io::Result<()> {
-        self.drift.release(|call| self.join.start_of(call)).try_for_each(|it| reel.writer.event(self.id, &it))
+    fn write_held(&mut self, transcript: &mut Transcript<'_>) -> io::Result<()> {
+        self.drift
+            .release(|call| self.join.start_of(call))
+            .try_for_each(|it| transcript.writer.event(self.id, &it))
     }
 
-    fn op(&mut self, op: Op<'_>, after_pieces: bool, reel: &mut Reel<'_>) -> io::Result<()> {
-        reel.has_records = true;
-        reel.outcome.faulted |= matches!(op, Op::Fault(_));
+    fn op(&mut self, op: Op<'_>, after_pieces: bool, transcript: &mut Transcript<'_>) -> io::Result<()> {
+        transcript.has_records = true;
+        transcript.outcome.faulted |= matches!(op, Op::Fault(_));
         let mut list = if after_pieces { std::mem::take(&mut self.pieces) } else { Vec::new() };
         // Bound again, so that it may borrow from the list.
         let mut op: Op<'_> = op;
@@ -207,11 +219,11 @@ impl Process {
             }
             _ => {}
         }
-        reel.writer.op(self.id, &op)
+        transcript.writer.op(self.id, &op)
     }
 
-    fn fact(&mut self, fact: Fact<'_>, reel: &mut Reel<'_>) -> Result<(), Corrupt> {
-        let Reel { devices, modules, writer, .. } = reel;
+    fn fact(&mut self, fact: Fact<'_>, transcript: &mut Transcript<'_>) -> Result<(), Corrupt> {
+        let Transcript { devices, modules, writer, .. } = transcript;
         match fact {
             Fact::Name(name) => self.strings.define(name)?,
             Fact::Device(device) => self.ordinals.describe(device, devices, writer).ok_or(Corrupt)?,
@@ -229,7 +241,7 @@ impl Process {
                 self.counted_lost = self.counted_lost.saturating_add(events);
                 self.lose(cause, events);
             }
-            Fact::Obstacle(obstacle) => obstruct(self.id, self.strings.spell(obstacle.reason), reel),
+            Fact::Obstacle(obstacle) => obstruct(self.id, self.strings.spell(obstacle.reason), transcript),
             Fact::Omission(it) if it == (Omission { windowed: true, ..Omission::default() }) => {
                 writer.fact(&fact)
             }
@@ -245,17 +257,17 @@ impl Process {
     }
 
     /// Does what the passing of time calls for.
-    pub fn tick(&mut self, now: Time, reel: &mut Reel<'_>) -> io::Result<()> {
-        self.read_header(reel);
+    pub fn tick(&mut self, now: Time, transcript: &mut Transcript<'_>) -> io::Result<()> {
+        self.read_header(transcript);
         self.join.expire(now);
-        self.write_kernels(reel)?;
-        self.write_held(reel)
+        self.write_kernels(transcript)?;
+        self.write_held(transcript)
     }
 
-    fn read_header(&mut self, reel: &mut Reel<'_>) {
+    fn read_header(&mut self, transcript: &mut Transcript<'_>) {
         let Some(region) = self.region.clone() else { return };
         if !region.is_intact() {
-            return self.distrust(reel);
+            return self.distrust(transcript);
         }
         let header = region.header();
         self.join.skips_nodes |= header.has(Flag::SkipsNodes);
@@ -263,19 +275,19 @@ impl Process {
         if dropped > 0 {
             self.dropped_calls += dropped;
             self.issued_work = true;
-            reel.outcome.dropped = reel.outcome.dropped.saturating_add(dropped);
-            self.lose(reel.writer.intern(RING_FULL), dropped);
+            transcript.outcome.dropped = transcript.outcome.dropped.saturating_add(dropped);
+            self.lose(transcript.writer.intern(RING_FULL), dropped);
         }
         if let Some(message) = header.failure() {
-            self.fail(&message, header.has(Flag::GaveUp), reel);
+            self.fail(&message, header.has(Flag::GaveUp), transcript);
         }
     }
 
     /// Writes the losses since the last time, one fact for each cause.
-    pub fn write_losses(&mut self, reel: &mut Reel<'_>) {
+    pub fn write_losses(&mut self, transcript: &mut Transcript<'_>) {
         for (cause, events) in std::mem::take(&mut self.losses) {
-            reel.outcome.lost = reel.outcome.lost.saturating_add(events);
-            reel.writer.fact(&Loss { process: self.id, cause, events }.into());
+            transcript.outcome.lost = transcript.outcome.lost.saturating_add(events);
+            transcript.writer.fact(&Loss { process: self.id, cause, events }.into());
         }
     }
 
@@ -286,49 +298,49 @@ impl Process {
         }
     }
 
-    pub fn distrust(&mut self, reel: &mut Reel<'_>) {
+    pub fn distrust(&mut self, transcript: &mut Transcript<'_>) {
         self.dismiss();
-        self.fail(OVERWRITTEN, false, reel);
+        self.fail(OVERWRITTEN, false, transcript);
     }
 
-    fn fail(&mut self, message: &str, told: bool, reel: &mut Reel<'_>) {
+    fn fail(&mut self, message: &str, told: bool, transcript: &mut Transcript<'_>) {
         if !std::mem::replace(&mut self.failed, true) {
-            let failure = Failure { process: self.id, message: reel.writer.intern(message.as_bytes()) };
-            reel.writer.fact(&failure.into());
-            reel.note_failure(message, told);
+            let failure = Failure { process: self.id, message: transcript.writer.intern(message.as_bytes()) };
+            transcript.writer.fact(&failure.into());
+            transcript.note_failure(message, told);
         }
     }
 
     /// Gives whether it has died by itself, with work on a GPU unaccounted for.
-    pub fn end(mut self, time: Time, cut_short: bool, reel: &mut Reel<'_>) -> io::Result<bool> {
-        self.read_header(reel);
+    pub fn end(mut self, time: Time, cut_short: bool, transcript: &mut Transcript<'_>) -> io::Result<bool> {
+        self.read_header(transcript);
         let has = |flag| self.region.as_ref().is_some_and(|region| region.header().has(flag));
         let (attached, flushed) = (has(Flag::Attached), has(Flag::Flushed) && !cut_short);
         if !attached {
-            self.fail(NEVER_ATTACHED, true, reel);
+            self.fail(NEVER_ATTACHED, true, transcript);
         }
 
         let missing = self.join.finish().saturating_sub(self.counted_lost);
-        self.write_kernels(reel)?;
-        self.write_held(reel)?;
-        self.drift.corrections(self.id).for_each(|correction| reel.writer.fact(&correction.into()));
+        self.write_kernels(transcript)?;
+        self.write_held(transcript)?;
+        self.drift.corrections(self.id).for_each(|correction| transcript.writer.fact(&correction.into()));
         // Without a last flush more than these may be missing, and any count would understate it.
         if flushed && missing > 0 {
-            self.lose(reel.writer.intern(NO_KERNEL), missing);
+            self.lose(transcript.writer.intern(NO_KERNEL), missing);
         }
-        self.write_losses(reel);
+        self.write_losses(transcript);
 
         let complete = !self.failed && !cut_short && (flushed || !self.issued_work);
-        reel.outcome.incomplete |= !complete;
-        reel.writer.fact(&ProcessEnd { process: self.id, time, complete }.into());
+        transcript.outcome.incomplete |= !complete;
+        transcript.writer.fact(&ProcessEnd { process: self.id, time, complete }.into());
         Ok(!complete && !self.failed && !cut_short)
     }
 }
 
-fn obstruct(process: ProcessId, reason: String, reel: &mut Reel<'_>) {
-    let obstacle = Obstacle { process, reason: reel.writer.intern(reason.as_bytes()) };
-    reel.writer.fact(&obstacle.into());
-    if !reel.outcome.obstacles.contains(&reason) {
-        reel.outcome.obstacles.push(reason);
+fn obstruct(process: ProcessId, reason: String, transcript: &mut Transcript<'_>) {
+    let obstacle = Obstacle { process, reason: transcript.writer.intern(reason.as_bytes()) };
+    transcript.writer.fact(&obstacle.into());
+    if !transcript.outcome.obstacles.contains(&reason) {
+        transcript.outcome.obstacles.push(reason);
     }
 }

@@ -8,14 +8,14 @@ use gpureel_format::fact::{self, End, Ending};
 use gpureel_format::{ProcessId, Time};
 
 use super::backlog::{Backlog, Delivery};
+use super::call_filter::CallFilter;
 use super::devices::Devices;
-use super::door::Arrival;
+use super::listener::Arrival;
 use super::output::{Claim, Output, Writer};
 use super::process::Process;
-use super::sieve::Sieve;
 use super::stacks::Modules;
 use super::{Clock, announce, host, snapshots};
-use crate::protocol::{Exit, News, Outcome, Plan};
+use crate::protocol::{Exit, News, Outcome, RecordingJob};
 
 /// A killed recorder loses about this much of the past.
 const FLUSH_PERIOD_NS: u64 = 1_000_000_000;
@@ -23,14 +23,14 @@ const FLUSH_PERIOD_NS: u64 = 1_000_000_000;
 const MOST_RECENT_BYTES: usize = 128 << 20;
 
 /// The file, and what all processes share of it.
-pub struct Reel<'o> {
+pub struct Transcript<'o> {
     pub writer: Writer<'o>,
     pub devices: Devices,
     pub modules: Modules,
     pub outcome: Outcome,
     pub capture: bool,
     pub host_only: bool,
-    pub sieve: Sieve,
+    pub call_filter: CallFilter,
     /// Whether there is anything but facts. Until there is, the output is left alone.
     pub has_records: bool,
     /// Whether a call or the program itself has failed.
@@ -40,7 +40,7 @@ pub struct Reel<'o> {
     failures_told: HashSet<String>,
 }
 
-impl Reel<'_> {
+impl Transcript<'_> {
     fn has_gpu_work(&self) -> bool {
         let Outcome { launches, kernels, copies, fills, .. } = self.outcome;
         [launches, kernels, copies, fills].iter().any(|&count| count > 0)
@@ -56,41 +56,42 @@ impl Reel<'_> {
 }
 
 /// Writes everything that the collector delivers.
-pub fn transcribe(plan: &Plan, clock: Clock, mut output: Output, backlog: &Backlog) -> Outcome {
+pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog: &Backlog) -> Outcome {
     let (writer, claim) = output.begin();
-    let mut reel = Reel {
+    let mut transcript = Transcript {
         writer,
         devices: Devices::default(),
         modules: Modules::default(),
         outcome: Outcome::default(),
-        capture: plan.capture,
-        host_only: plan.host_only,
-        sieve: Sieve::new(plan),
+        capture: job.options.is_capture(),
+        host_only: job.options.host_only,
+        call_filter: CallFilter::new(job),
         has_records: false,
         has_error: false,
-        no_data: plan.no_data,
+        no_data: job.options.no_data,
         failures_told: HashSet::new(),
     };
-    plan.last_ns.inspect(|&span_ns| reel.writer.keep_recent(span_ns, MOST_RECENT_BYTES));
-    host::describe(plan, clock, &mut reel.writer);
+    job.options.last_ns.inspect(|&span_ns| transcript.writer.keep_recent(span_ns, MOST_RECENT_BYTES));
+    host::describe(job, clock, &mut transcript.writer);
     let mut transcriber = Transcriber {
-        reel,
+        transcript,
         claim,
         processes: BTreeMap::new(),
         now: Time(0),
         flushed: None,
-        rank: plan.rank,
+        rank: job.rank,
         has_begun: false,
     };
 
-    let written = transcriber.run(plan, backlog);
-    let Transcriber { reel, claim, processes, has_begun, .. } = transcriber;
+    let written = transcriber.run(job, backlog);
+    let Transcriber { transcript, claim, processes, has_begun, .. } = transcriber;
     // A run that failed before any GPU work, as on a machine with no GPU, is not worth the loss of an old recording.
-    let keeps_old_file = claim.has_old_file() && reel.has_error && !reel.has_gpu_work() && !plan.keep_empty;
-    let Reel { writer, mut outcome, has_records, .. } = reel;
+    let keeps_old_file =
+        claim.has_old_file() && transcript.has_error && !transcript.has_gpu_work() && !job.keep_empty;
+    let Transcript { writer, mut outcome, has_records, .. } = transcript;
     outcome.kept_old_file = keeps_old_file && has_records;
     let (finished, written) = match written {
-        Ok(()) if !keeps_old_file && (has_records || plan.keep_empty && has_begun) => {
+        Ok(()) if !keeps_old_file && (has_records || job.keep_empty && has_begun) => {
             (true, writer.finish().and_then(|_| claim.replace_old_file()))
         }
         written => (written.is_ok(), written),
@@ -118,7 +119,7 @@ fn discard(backlog: &Backlog) {
 }
 
 struct Transcriber<'o> {
-    reel: Reel<'o>,
+    transcript: Transcript<'o>,
     claim: &'o mut Claim,
     processes: BTreeMap<ProcessId, Process>,
     /// The collector's time, which lags the clock by the backlog.
@@ -131,31 +132,31 @@ struct Transcriber<'o> {
 
 impl Transcriber<'_> {
     /// Runs until the last delivery, or until an error before it.
-    fn run(&mut self, plan: &Plan, backlog: &Backlog) -> io::Result<()> {
+    fn run(&mut self, job: &RecordingJob, backlog: &Backlog) -> io::Result<()> {
         // A job's ranks die together, and one snapshot shows why.
-        let mut awaits_crash = plan.last_ns.is_some();
+        let mut awaits_crash = job.options.last_ns.is_some();
         loop {
-            let reel = &mut self.reel;
+            let transcript = &mut self.transcript;
             match backlog.take() {
                 Delivery::Began(id, arrival) => self.begin(id, arrival),
                 Delivery::Messages { process, messages, is_arena } => {
                     self.processes
                         .get_mut(&process)
-                        .map_or(Ok(()), |it| it.take(&messages, is_arena, reel))?;
+                        .map_or(Ok(()), |it| it.take(&messages, is_arena, transcript))?;
                 }
                 Delivery::Corrupt(id) => {
-                    self.processes.get_mut(&id).into_iter().for_each(|it| it.distrust(reel))
+                    self.processes.get_mut(&id).into_iter().for_each(|it| it.distrust(transcript))
                 }
                 Delivery::Tick(now) => {
                     self.now = now;
-                    self.processes.values_mut().try_for_each(|process| process.tick(now, reel))?;
+                    self.processes.values_mut().try_for_each(|process| process.tick(now, transcript))?;
                 }
-                Delivery::Snapshot => self.snapshot(plan, false),
+                Delivery::Snapshot => self.snapshot(job, false),
                 Delivery::Ended { process, time, cut_short } => {
-                    let ended = self.processes.remove(&process).map(|it| it.end(time, cut_short, reel));
+                    let ended = self.processes.remove(&process).map(|it| it.end(time, cut_short, transcript));
                     if ended.unwrap_or(Ok(false))? && std::mem::take(&mut awaits_crash) {
                         self.now = self.now.max(time);
-                        self.snapshot(plan, true);
+                        self.snapshot(job, true);
                     }
                 }
                 Delivery::Finished(time, exit) => {
@@ -164,35 +165,35 @@ impl Transcriber<'_> {
                         Exit::Signal(signal) => (Ending::Signalled, signal),
                         Exit::Unknown => (Ending::Unknown, 0),
                     };
-                    reel.has_error |= status != 0;
-                    reel.writer.fact(&End { time, ending, status }.into());
-                    if plan.last_ns.is_some() {
-                        reel.writer.flush()?;
-                        reel.outcome.shortened_to_ns = reel.writer.recent_shortened_to();
+                    transcript.has_error |= status != 0;
+                    transcript.writer.fact(&End { time, ending, status }.into());
+                    if job.options.last_ns.is_some() {
+                        transcript.writer.flush()?;
+                        transcript.outcome.shortened_to_ns = transcript.writer.recent_shortened_to();
                     }
                     return Ok(());
                 }
             }
-            self.flush_if_due(plan)?;
+            self.flush_if_due(job)?;
         }
     }
 
     fn begin(&mut self, id: ProcessId, Arrival { identity, command, rank, time, region }: Arrival) {
-        let command = self.reel.writer.intern(&command);
+        let command = self.transcript.writer.intern(&command);
         let fact =
             fact::Process { id, pid: identity.pid, parent_pid: identity.parent_pid, command, attached: time };
-        self.reel.writer.fact(&fact.into());
+        self.transcript.writer.fact(&fact.into());
         if let Some((rank, world_size)) = self.rank.or(rank) {
-            self.reel.writer.fact(&fact::Rank { process: id, rank, world_size }.into());
+            self.transcript.writer.fact(&fact::Rank { process: id, rank, world_size }.into());
         }
         self.has_begun = true;
         self.processes.insert(id, Process::new(id, region));
     }
 
-    fn snapshot(&mut self, plan: &Plan, after_crash: bool) {
-        self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
-        let written = match self.reel.has_records {
-            true => snapshots::save(&mut self.reel.writer, Path::new(&plan.output), self.now),
+    fn snapshot(&mut self, job: &RecordingJob, after_crash: bool) {
+        self.processes.values_mut().for_each(|process| process.write_losses(&mut self.transcript));
+        let written = match self.transcript.has_records {
+            true => snapshots::save(&mut self.transcript.writer, Path::new(&job.output), self.now),
             false => Err(io::Error::other("nothing has been recorded yet")),
         };
         let written = written.map(Into::into).map_err(|error| error.to_string());
@@ -200,16 +201,17 @@ impl Transcriber<'_> {
     }
 
     /// The first record is written at once, so that from then on there is a file that opens.
-    fn flush_if_due(&mut self, plan: &Plan) -> io::Result<()> {
-        if self.reel.has_records && self.flushed.is_none_or(|at| self.now.since(at) >= FLUSH_PERIOD_NS) {
+    fn flush_if_due(&mut self, job: &RecordingJob) -> io::Result<()> {
+        if self.transcript.has_records && self.flushed.is_none_or(|at| self.now.since(at) >= FLUSH_PERIOD_NS)
+        {
             self.flushed = Some(self.now);
             // Facts outlast the recent past, so there one a second would grow without bound.
-            if plan.last_ns.is_none() {
-                self.processes.values_mut().for_each(|process| process.write_losses(&mut self.reel));
+            if job.options.last_ns.is_none() {
+                self.processes.values_mut().for_each(|process| process.write_losses(&mut self.transcript));
             }
-            self.reel.writer.flush()?;
+            self.transcript.writer.flush()?;
             // With `--last`, nothing reaches the file before the end.
-            if plan.last_ns.is_none() && self.reel.has_gpu_work() {
+            if job.options.last_ns.is_none() && self.transcript.has_gpu_work() {
                 self.claim.replace_old_file()?;
             }
         }

@@ -2,6 +2,7 @@
 
 mod signals;
 
+use std::collections::VecDeque;
 use std::ffi::{OsString, c_int};
 use std::io::{self, BufReader};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,7 +16,7 @@ use gpureel_ring::handover::SOCKET_VARIABLE;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 pub use self::signals::{exit_as, tidy_before_dying};
-use crate::protocol::{self, Answer, Exit, News, Order, Outcome, Plan, Ready, Refusal, Report};
+use crate::protocol::{self, Answer, Exit, News, Order, Outcome, Ready, RecordingJob, Refusal, Report};
 use crate::recorder::procfs::Identity;
 
 const EXIT_POLL: Duration = Duration::from_millis(20);
@@ -50,27 +51,27 @@ pub enum Finished {
     Left,
 }
 
-enum Happening {
+enum Wakeup {
     Signal(c_int),
     ProgramEnded,
     Report(Report),
     RecorderEnded,
 }
 
-/// Runs the plan's command, with `environment` added to ours, and waits for it and for its file.
+/// Runs the job's command, with `environment` added to ours, and waits for it and for its file.
 /// `recorder` is a command that calls [`serve`](crate::serve).
 pub fn supervise(
-    plan: &Plan,
+    job: &RecordingJob,
     environment: &[(&str, OsString)],
     recorder: Command,
     on_news: impl FnMut(News),
 ) -> Result<(ExitStatus, Finished), Error> {
-    let (happen, happenings) = mpsc::channel();
-    let mut caught = signals::catch(plan.signalled.contains(&true) || plan.last_ns.is_some())?;
-    let mut recorder = Recorder::start(plan, recorder, happen.clone())?;
+    let (waker, wakeups) = mpsc::channel();
+    let mut caught = signals::catch(job.has_signalled_window() || job.options.last_ns.is_some())?;
+    let mut recorder = Recorder::start(job, recorder, waker.clone())?;
 
     let (name, arguments) =
-        plan.command.split_first().ok_or(Error::Program(io::ErrorKind::NotFound.into()))?;
+        job.command.split_first().ok_or(Error::Program(io::ErrorKind::NotFound.into()))?;
     let mut program = Command::new(name);
     program.args(arguments).envs(environment.iter().cloned()).env(SOCKET_VARIABLE, &recorder.ready.socket);
     signals::restore_in(&mut program);
@@ -84,24 +85,24 @@ pub fn supervise(
     };
     recorder.order(Order::Started { pid: program.id() });
 
-    let (pid, on_end) = (Pid::from_child(&program), happen.clone());
+    let (pid, on_end) = (Pid::from_child(&program), waker.clone());
     thread::spawn(move || {
         // The program is left unreaped, so that its pid cannot be another's when a signal is forwarded.
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options));
-        on_end.send(Happening::ProgramEnded)
+        on_end.send(Wakeup::ProgramEnded)
     });
-    thread::spawn(move || caught.forever().try_for_each(|signal| happen.send(Happening::Signal(signal))));
+    thread::spawn(move || caught.forever().try_for_each(|signal| waker.send(Wakeup::Signal(signal))));
 
-    let (status, finished) = watch(plan, program, &mut recorder, &happenings, on_news)?;
-    recorder.tidy_up(plan.output.as_ref(), &finished);
+    let (status, finished) = watch(job, program, &mut recorder, &wakeups, on_news)?;
+    recorder.tidy_up(job.output.as_ref(), &finished);
     Ok((status, finished))
 }
 
 /// Starts a recorder for a process that is already running, and gives the name of its socket. The recorder
 /// finishes the file by itself when that process has ended.
-pub fn adopt(plan: &Plan, recorder: Command, pid: u32) -> Result<String, Error> {
-    let mut recorder = Recorder::start(plan, recorder, mpsc::channel().0)?;
+pub fn adopt(job: &RecordingJob, recorder: Command, pid: u32) -> Result<String, Error> {
+    let mut recorder = Recorder::start(job, recorder, mpsc::channel().0)?;
     recorder.order(Order::Started { pid });
     Ok(recorder.ready.socket)
 }
@@ -109,26 +110,26 @@ pub fn adopt(plan: &Plan, recorder: Command, pid: u32) -> Result<String, Error> 
 /// The same, but stays until the file is finished. `ready` is given the socket's name. The recording ends
 /// when the process does, or as soon as `is_exiting` says that it is about to.
 pub fn attend(
-    plan: &Plan,
+    job: &RecordingJob,
     recorder: Command,
     pid: u32,
     ready: impl FnOnce(&str) -> io::Result<()>,
     mut is_exiting: impl FnMut() -> bool,
     mut on_news: impl FnMut(News),
 ) -> Result<Finished, Error> {
-    let ((happen, happenings), process) = (mpsc::channel(), Identity::of(pid));
-    let mut recorder = Recorder::start(plan, recorder, happen)?;
+    let ((waker, wakeups), process) = (mpsc::channel(), Identity::of(pid));
+    let mut recorder = Recorder::start(job, recorder, waker)?;
     recorder.order(Order::Started { pid });
     ready(&recorder.ready.socket)?;
     let (mut has_ended, mut file_written) = (false, false);
     loop {
-        match happenings.recv_timeout(EXIT_POLL) {
-            Ok(Happening::Report(Report::News(news))) => on_news(news),
-            Ok(Happening::Report(Report::Writing)) => file_written = true,
-            Ok(Happening::Report(Report::Done(outcome))) => return Ok(Finished::Recorded(outcome)),
+        match wakeups.recv_timeout(EXIT_POLL) {
+            Ok(Wakeup::Report(Report::News(news))) => on_news(news),
+            Ok(Wakeup::Report(Report::Writing)) => file_written = true,
+            Ok(Wakeup::Report(Report::Done(outcome))) => return Ok(Finished::Recorded(outcome)),
             Ok(_) => {
                 let finished = Finished::RecorderDied { file_written };
-                recorder.tidy_up(plan.output.as_ref(), &finished);
+                recorder.tidy_up(job.output.as_ref(), &finished);
                 return Ok(finished);
             }
             Err(_) => {}
@@ -141,19 +142,19 @@ pub fn attend(
 }
 
 /// A recorder for a part of this process's own run. If the process ends first, it finishes the file by itself.
-pub struct Take {
+pub struct SelfRecorder {
     recorder: Recorder,
-    happenings: Receiver<Happening>,
+    wakeups: Receiver<Wakeup>,
     output: PathBuf,
 }
 
-impl Take {
+impl SelfRecorder {
     /// Starts the recorder.
-    pub fn begin(plan: &Plan, recorder: Command) -> Result<Take, Error> {
-        let (happen, happenings) = mpsc::channel();
-        let mut recorder = Recorder::start(plan, recorder, happen)?;
+    pub fn begin(job: &RecordingJob, recorder: Command) -> Result<SelfRecorder, Error> {
+        let (waker, wakeups) = mpsc::channel();
+        let mut recorder = Recorder::start(job, recorder, waker)?;
         recorder.order(Order::Started { pid: std::process::id() });
-        Ok(Take { recorder, happenings, output: plan.output.clone().into() })
+        Ok(SelfRecorder { recorder, wakeups, output: job.output.clone().into() })
     }
 
     /// The name of its socket.
@@ -166,10 +167,10 @@ impl Take {
         self.recorder.order(Order::Ended(Exit::Unknown));
         let mut file_written = false;
         let finished = loop {
-            match self.happenings.recv() {
-                Ok(Happening::Report(Report::News(news))) => on_news(news),
-                Ok(Happening::Report(Report::Writing)) => file_written = true,
-                Ok(Happening::Report(Report::Done(outcome))) => break Finished::Recorded(outcome),
+            match self.wakeups.recv() {
+                Ok(Wakeup::Report(Report::News(news))) => on_news(news),
+                Ok(Wakeup::Report(Report::Writing)) => file_written = true,
+                Ok(Wakeup::Report(Report::Done(outcome))) => break Finished::Recorded(outcome),
                 _ => break Finished::RecorderDied { file_written },
             }
         };
@@ -181,27 +182,37 @@ impl Take {
 }
 
 fn watch(
-    plan: &Plan,
+    job: &RecordingJob,
     mut program: Child,
     recorder: &mut Recorder,
-    happenings: &Receiver<Happening>,
+    wakeups: &Receiver<Wakeup>,
     mut on_news: impl FnMut(News),
 ) -> io::Result<(ExitStatus, Finished)> {
     let mut ended: Option<(ExitStatus, Instant)> = None;
     let (mut recorder_died, mut asked_to_finish, mut file_written) = (false, false, false);
-    // For each signal that is to come, whether it starts the window.
-    let mut edges = [true, false].into_iter().zip(plan.signalled).filter(|it| it.1).map(|it| it.0).peekable();
-    edges.peek().inspect(|&&to_start| on_news(News::AwaitingSignal { to_start }));
-    plan.last_ns.inspect(|_| on_news(News::TakingSnapshots));
-    for happening in happenings {
-        match (happening, ended) {
-            (Happening::Report(Report::News(news)), _) => on_news(news),
-            (Happening::Report(Report::Done(outcome)), _) => {
+    // For each signal that is still to come, whether it starts the window.
+    let mut awaited_signals = VecDeque::new();
+    if job.starts_on_signal {
+        awaited_signals.push_back(true);
+    }
+    if job.stops_on_signal {
+        awaited_signals.push_back(false);
+    }
+    if let Some(&to_start) = awaited_signals.front() {
+        on_news(News::AwaitingSignal { to_start });
+    }
+    if job.options.last_ns.is_some() {
+        on_news(News::TakingSnapshots);
+    }
+    for wakeup in wakeups {
+        match (wakeup, ended) {
+            (Wakeup::Report(Report::News(news)), _) => on_news(news),
+            (Wakeup::Report(Report::Done(outcome)), _) => {
                 return Ok((program.wait()?, Finished::Recorded(outcome)));
             }
-            (Happening::Report(Report::Writing), _) => file_written = true,
-            (Happening::RecorderEnded, _) => recorder_died = true,
-            (Happening::ProgramEnded, _) => {
+            (Wakeup::Report(Report::Writing), _) => file_written = true,
+            (Wakeup::RecorderEnded, _) => recorder_died = true,
+            (Wakeup::ProgramEnded, _) => {
                 let status = program.wait()?;
                 ended = Some((status, Instant::now()));
                 recorder.order(Order::Ended(match status.signal() {
@@ -211,22 +222,26 @@ fn watch(
                 // A recorder that was stopped would never finish the file.
                 signal(&recorder.child, Signal::CONT);
             }
-            (Happening::Signal(libc::SIGUSR1), _) if plan.last_ns.is_some() => {
+            (Wakeup::Signal(libc::SIGUSR1), _) if job.options.last_ns.is_some() => {
                 recorder.order(Order::Snapshot)
             }
-            (Happening::Signal(libc::SIGUSR1), _) => {
-                edges.next().inspect(|&to_start| recorder.order(Order::Signal { to_start }));
-                edges.peek().inspect(|&&to_start| on_news(News::AwaitingSignal { to_start }));
+            (Wakeup::Signal(libc::SIGUSR1), _) => {
+                if let Some(to_start) = awaited_signals.pop_front() {
+                    recorder.order(Order::Signal { to_start });
+                }
+                if let Some(&to_start) = awaited_signals.front() {
+                    on_news(News::AwaitingSignal { to_start });
+                }
             }
-            (Happening::Signal(libc::SIGTERM), None) => signal(&program, Signal::TERM),
-            (Happening::Signal(libc::SIGHUP), None) => signal(&program, Signal::HUP),
+            (Wakeup::Signal(libc::SIGTERM), None) => signal(&program, Signal::TERM),
+            (Wakeup::Signal(libc::SIGHUP), None) => signal(&program, Signal::HUP),
             // The terminal sends the others to the program itself.
-            (Happening::Signal(_), None) => {}
-            (Happening::Signal(_), Some((_, at))) if at.elapsed() < SAME_SIGNAL => {}
-            (Happening::Signal(_), Some((status, _))) if asked_to_finish => {
+            (Wakeup::Signal(_), None) => {}
+            (Wakeup::Signal(_), Some((_, at))) if at.elapsed() < SAME_SIGNAL => {}
+            (Wakeup::Signal(_), Some((status, _))) if asked_to_finish => {
                 return Ok((status, Finished::Left));
             }
-            (Happening::Signal(_), Some(_)) => {
+            (Wakeup::Signal(_), Some(_)) => {
                 asked_to_finish = true;
                 recorder.order(Order::Finish);
             }
@@ -250,7 +265,7 @@ struct Recorder {
 }
 
 impl Recorder {
-    fn start(plan: &Plan, mut command: Command, happen: Sender<Happening>) -> Result<Recorder, Error> {
+    fn start(job: &RecordingJob, mut command: Command, waker: Sender<Wakeup>) -> Result<Recorder, Error> {
         command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // SAFETY: `setsid` is async-signal-safe.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
@@ -259,15 +274,15 @@ impl Recorder {
         let (mut orders, reports) = child.stdin.take().zip(child.stdout.take()).ok_or_else(gone)?;
         let mut reports = BufReader::new(reports);
 
-        protocol::send(&mut orders, plan)?;
+        protocol::send(&mut orders, job)?;
         let ready = protocol::receive::<Answer>(&mut reports).ok_or_else(gone)?;
         // One that refuses ends at once.
         let ready = ready.map_err(Error::Refused).inspect_err(|_| drop(child.wait()))?;
         thread::spawn(move || {
             while let Some(report) = protocol::receive(&mut reports) {
-                happen.send(Happening::Report(report))?;
+                waker.send(Wakeup::Report(report))?;
             }
-            happen.send(Happening::RecorderEnded)
+            waker.send(Wakeup::RecorderEnded)
         });
         Ok(Recorder { child, orders, ready })
     }

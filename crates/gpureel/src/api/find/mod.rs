@@ -1,0 +1,127 @@
+//! Runs one of the searches, and describes the launches that it names.
+
+mod launch_details;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::Context;
+use gpureel_replay::searches::{self, Entry};
+use gpureel_reports::find::SearchReport;
+use gpureel_reports::json;
+
+use super::error::{Unavailable, classify};
+use super::files::TraceFile;
+use super::{Error, ErrorKind, ReplayOptions, Result, Trace};
+
+/// What to look for. [`Trace::find`] also takes the name that any search has in `gpureel find`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quarry {
+    /// The first launch that turns a finite value into NaN.
+    Nan,
+    /// The first launch that gives different bytes from the same input.
+    Nondeterminism,
+    /// The launch that faults or never ends.
+    Fault,
+}
+
+impl AsRef<str> for Quarry {
+    fn as_ref(&self) -> &str {
+        match self {
+            Quarry::Nan => "nan",
+            Quarry::Nondeterminism => "nondeterminism",
+            Quarry::Fault => "fault",
+        }
+    }
+}
+
+/// What a search found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The launch, or `None` if there is none.
+    pub launch: Option<u64>,
+    /// Its kernel, demangled.
+    pub kernel: Option<String>,
+    /// Whatever is wrong and has no launch to name.
+    pub notes: Vec<String>,
+    text: String,
+    json: String,
+}
+
+impl Finding {
+    /// All of it, with the launch's arguments, ranges and stack, as `gpureel find --json` gives it.
+    pub fn to_json(&self) -> String {
+        self.json.clone()
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+/// A search, and the values of its own flags.
+pub(crate) struct ChosenSearch {
+    pub entry: &'static Entry,
+    pub flags: BTreeMap<&'static str, String>,
+}
+
+impl ChosenSearch {
+    /// The search of this name, with none of its flags.
+    pub fn named(name: &str) -> Result<ChosenSearch> {
+        let Some(entry) = searches::ALL.iter().find(|entry| entry.description.name == name) else {
+            let names = Vec::from_iter(searches::ALL.iter().map(|entry| entry.description.name)).join(", ");
+            return Err(Error::new(ErrorKind::Usage, format!("{name:?} is not one of these: {names}")));
+        };
+        Ok(ChosenSearch { entry, flags: BTreeMap::new() })
+    }
+}
+
+impl Trace {
+    /// Names the first launch that goes wrong. **This runs the GPU code in the file.**
+    ///
+    /// `search` is a [`Quarry`], or a name such as `"nan"`.
+    pub fn find(&self, search: impl AsRef<str>, options: &ReplayOptions) -> Result<Finding> {
+        let search = ChosenSearch::named(search.as_ref())?;
+        options.check_launches().map_err(classify)?;
+        let file = self.reopen()?;
+        let report = file.find(&search, &options.for_this_process()).map_err(classify)?;
+        Ok(Finding {
+            text: report.brief(),
+            json: json::document(&report),
+            launch: report.first.launch,
+            kernel: report.first.kernel,
+            notes: report.notes,
+        })
+    }
+}
+
+impl TraceFile {
+    pub fn find(&self, search: &ChosenSearch, options: &ReplayOptions) -> anyhow::Result<SearchReport<'_>> {
+        self.search(search, options).with_context(|| format!("cannot search {}", self.path.display()))
+    }
+
+    fn search(&self, search: &ChosenSearch, options: &ReplayOptions) -> anyhow::Result<SearchReport<'_>> {
+        let plans = gpureel_runner::plans(&self.reel, options.pid)?;
+        if let Some(why) = search.entry.description.needs_data_because
+            && plans.iter().any(|plan| plan.stripped)
+        {
+            return Err(Unavailable(format!("the program's data was left out, so {why}")).into());
+        }
+        let runner = self.runner(options.sim)?;
+        let plan = self.plan_to_examine(&plans)?;
+        let findings = runner.search(plan, search.entry, options.launch_bounds(), &search.flags)?;
+
+        let mut launches =
+            findings.launches.into_iter().map(|found| launch_details::describe(&self.reel, plan, found));
+        Ok(SearchReport {
+            first: launches.next().transpose()?.unwrap_or_default(),
+            others: launches.collect::<anyhow::Result<_>>()?,
+            notes: findings.notes,
+            simulated: options.sim,
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Each load, store and atomic of a capture's kernels: recorded on a replay, and stored in the file.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use gpureel_analysis::Labels;
+use gpureel_format::fact::Vendor;
+use gpureel_format::{Class, Reel, Text};
+use gpureel_memtrace::log::{self, Region};
+use gpureel_memtrace::{Place, Report};
+use gpureel_replay::{Launches, Part, Plan};
+use gpureel_reports::memtrace::MemtraceReport;
+use gpureel_runner::ReplayJob;
+
+use super::amendment::{self, Amendment, Destination};
+use super::error::{Unavailable, cannot_read};
+use super::files::TraceFile;
+use super::program::instrumentation::Instrumentation;
+
+/// How many times as long as usual an instrumented replay may go without progress.
+const SLOWDOWN: u32 = 100;
+/// The hardware counts over at most this many launches, each of which is then measured alone.
+const MOST_COUNTED: u64 = 256;
+const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
+
+pub struct MemtraceOptions {
+    /// The launches, by their numbers in the capture, and what is kept of them.
+    pub log: log::Options,
+    /// Run nothing, and report on the accesses that the file already has.
+    pub stored: bool,
+    pub sim: bool,
+    pub pid: Option<u32>,
+    pub destination: Destination,
+}
+
+fn none_instrumented(reasons: impl IntoIterator<Item = String>, otherwise: String) -> anyhow::Error {
+    let reasons = Vec::from_iter(reasons).join("; ");
+    let why =
+        if reasons.is_empty() { otherwise } else { format!("no launch could be instrumented: {reasons}") };
+    Unavailable(why).into()
+}
+
+/// The first and last of some launches as a replay counts them. It counts from 1, and a window or an extract does not.
+fn as_counted_by_replay(reel: &Reel, plan: &Plan, (first, last): (u64, u64)) -> Result<(u64, u64)> {
+    let mut launches = Launches::new(reel, plan);
+    let mut first_count = None;
+    let mut last_count = 0;
+    while let Some((count, number)) = launches.advance()? {
+        if (first..=last).contains(&number) {
+            first_count.get_or_insert(count);
+            last_count = count;
+        }
+    }
+    Ok((first_count.unwrap_or(0), last_count))
+}
+
+impl TraceFile {
+    /// Whether it is from `trace --memtrace`, which has accesses and cannot be replayed.
+    pub fn is_instrumented_trace(&self) -> bool {
+        self.reel.holds(Class::Inspection) && !self.reel.holds(Class::Operations)
+    }
+
+    /// Records the accesses if that is possible and wanted. Gives their report, and the file that has them.
+    pub fn memtrace(mut self, options: &MemtraceOptions) -> Result<(MemtraceReport, PathBuf)> {
+        let mut verdict = None;
+        let mut fault = None;
+        if !options.stored && !self.is_instrumented_trace() {
+            let (replay, amended) = self
+                .replay_instrumented(options)
+                .with_context(|| format!("cannot look inside {}", self.path.display()))?;
+            verdict = Some(replay.verdict);
+            fault = replay.fault;
+            self = TraceFile::open(&amended, &self.caller)?;
+        }
+        let labels = Labels::new(&self.reel);
+        let report = Report::of(&self.reel, options.log.launches, |name| labels.demangled(name).into())
+            .with_context(|| cannot_read(&self.path))?;
+        if report.by_launch.is_empty() {
+            let advice = "the file has no such instrumented launch; run `gpureel memtrace` on a capture, without --stored";
+            return Err(none_instrumented(report.skipped.into_keys(), advice.into()));
+        }
+        Ok((MemtraceReport { report, verdict, fault }, self.path.clone()))
+    }
+
+    /// Traces a replay as `trace --memtrace` would any program. Gives its report, and the file that has the results.
+    fn replay_instrumented(&self, options: &MemtraceOptions) -> Result<(gpureel_replay::Report, PathBuf)> {
+        let reel = &self.reel;
+        let (first, last) = options.log.launches;
+        let plans = gpureel_runner::plans(reel, options.pid)?;
+        let plan = self.plan_to_examine(&plans)?;
+        // This fails, with no need of a GPU, if there is no such launch.
+        Part { first_launch: first, last_launch: last, stream: None }.only_launch(reel, plan)?;
+        let amendment = Amendment::new(self, &options.destination)?;
+
+        let unused_trace = gpureel_output::drafts::scratch()?;
+        let mut runner = self.runner(options.sim)?;
+        runner.trace = Some(unused_trace.path().into());
+        let log_options =
+            log::Options { launches: as_counted_by_replay(reel, plan, (first, last))?, ..options.log };
+        let log = Instrumentation::new(log_options, &mut runner.environment)?;
+        let mut job = ReplayJob::new(reel, plan)?.slowed_by(SLOWDOWN);
+        job.options.part.last_launch = last;
+        job.options.follow = true;
+        let report = runner.replay(job)?;
+        if let Some(reasons) = log.why_empty()? {
+            let otherwise = match &report.fault {
+                Some(fault) => format!("the replay faults before those launches: {fault}"),
+                None => "no launch was instrumented; the message above says why".into(),
+            };
+            return Err(none_instrumented(reasons, otherwise));
+        }
+
+        let mut instructions = HashMap::new();
+        if plan.vendor == Vendor::Nvidia && report.fault.is_none() {
+            match self.count_instructions(plan, (first, last)) {
+                Ok(counted) => instructions = counted,
+                Err(error) => self.caller.say(format_args!("instructions are not counted: {error:#}")),
+            }
+        }
+        let recorded_kernels = amendment::kernels(reel, plan.process, (first, last))?;
+        let mut launches = Launches::new(reel, plan);
+        let path = amendment.finish(|out| {
+            log.write(reel, out, |logged, logged_regions| {
+                let launch =
+                    launches.advance_to(logged.number)?.filter(|launch| (first..=last).contains(launch));
+                let Some(launch) = launch else { return Ok(None) };
+                // Variables lie where the replay has them, and all else where the program had it.
+                let variables = logged_regions.iter().filter(|region| region.name.is_some()).cloned();
+                let allocations =
+                    launches.buffers().filter(|buffer| buffer.name == Text::NONE).map(|buffer| Region {
+                        address: buffer.range.start,
+                        bytes: buffer.range.end - buffer.range.start,
+                        name: None,
+                    });
+                Ok(Some(Place {
+                    process: plan.process,
+                    launch,
+                    start: recorded_kernels.get(&launch).map(|kernel| kernel.start).unwrap_or_default(),
+                    regions: variables.chain(allocations).collect(),
+                    counted_instructions: instructions.get(&launch).copied().unwrap_or(0),
+                }))
+            })
+        })?;
+        self.caller.say(format_args!("the accesses are stored in {}", path.display()));
+        Ok((report, path))
+    }
+
+    /// The instructions that each of some launches executes, from the hardware's counters. NVIDIA's patches see only
+    /// accesses.
+    fn count_instructions(&self, plan: &Plan, (first, last): (u64, u64)) -> Result<HashMap<u64, u64>> {
+        let lowest = plan.launch_at(&self.reel, 1).ok().flatten().unwrap_or(1).max(first);
+        let launches = Some((first, last.min(lowest.saturating_add(MOST_COUNTED - 1))));
+        let job = ReplayJob::new(&self.reel, plan)?;
+        let measured = self.runner(false)?.count(job, launches, vec![INSTRUCTIONS.into()])?;
+        let counts = measured
+            .iter()
+            .filter_map(|counted| Some((counted.launch, f64::from_bits(*counted.values.first()?) as u64)));
+        Ok(counts.collect())
+    }
+}

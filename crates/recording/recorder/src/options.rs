@@ -1,0 +1,113 @@
+//! The options of a recording. The command line, the stand-ins and the libraries all fill in this one type.
+
+use gpureel_ring::Settings;
+use serde::{Deserialize, Serialize};
+
+const USUAL_RING_BYTES: usize = 4 << 20;
+
+/// What a recording holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    /// Timing alone, and none of the program's data.
+    #[default]
+    Trace,
+    /// Timing, and the code and data that a replay needs.
+    Capture,
+}
+
+/// How to record.
+// The `gpureel` crate exports this. The hidden fields are the command's, and no part of that crate's API.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RecordOptions {
+    /// What to record.
+    pub mode: Mode,
+    /// Whether the file may exist already.
+    pub overwrite: bool,
+    /// Whether to record where each launch, copy, allocation and wait was made.
+    pub stacks: bool,
+    /// For a capture, whether to keep what each copy to the host brought, and not just its hash.
+    pub keep_outputs: bool,
+    /// For a capture, whether to leave new device memory as it is, and not zero it.
+    #[doc(hidden)]
+    pub no_zero: bool,
+    /// For a capture, whether to leave out the program's data.
+    #[doc(hidden)]
+    pub no_data: bool,
+    /// Whether to record calls to HSA as well as to HIP.
+    #[doc(hidden)]
+    pub hsa: bool,
+    /// Whether to record ioctls on AMD's kernel driver.
+    #[doc(hidden)]
+    pub kfd: bool,
+    /// Whether to record calls' arguments.
+    #[doc(hidden)]
+    pub arguments: bool,
+    /// Whether to leave the GPUs' work untimed.
+    #[doc(hidden)]
+    pub host_only: bool,
+    /// Whether the program is a replay of part of a run.
+    #[doc(hidden)]
+    pub windowed: bool,
+    /// How much of the past to keep, if not all.
+    #[doc(hidden)]
+    pub last_ns: Option<u64>,
+    /// Patterns of the only calls to keep, unless there are none.
+    #[doc(hidden)]
+    pub keep_calls: Vec<String>,
+    /// Patterns of calls to drop.
+    #[doc(hidden)]
+    pub drop_calls: Vec<String>,
+    /// The size of each thread's ring, a power of two.
+    #[doc(hidden)]
+    pub ring_bytes: usize,
+}
+
+impl Default for RecordOptions {
+    fn default() -> RecordOptions {
+        RecordOptions {
+            mode: Mode::Trace,
+            overwrite: false,
+            stacks: false,
+            keep_outputs: false,
+            no_zero: false,
+            no_data: false,
+            hsa: false,
+            kfd: false,
+            arguments: false,
+            host_only: false,
+            windowed: false,
+            last_ns: None,
+            keep_calls: Vec::new(),
+            drop_calls: Vec::new(),
+            ring_bytes: USUAL_RING_BYTES,
+        }
+    }
+}
+
+impl RecordOptions {
+    pub(crate) fn is_capture(&self) -> bool {
+        self.mode == Mode::Capture
+    }
+
+    pub(crate) fn zeroes_memory(&self) -> bool {
+        self.is_capture() && !self.no_zero
+    }
+
+    /// The part that the injected library reads from shared memory. `origin` is the recording's time zero.
+    pub(crate) fn settings(&self, origin: u64) -> Settings {
+        Settings {
+            capture: self.is_capture(),
+            zero: self.zeroes_memory(),
+            keep_outputs: self.is_capture() && self.keep_outputs,
+            no_data: self.no_data,
+            hsa: self.hsa,
+            kfd: self.kfd,
+            arguments: self.arguments,
+            stacks: self.stacks,
+            host_only: self.host_only,
+            origin,
+            ring_bytes: self.ring_bytes,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! `find nan`. A survey picks out the stretches after which memory may hold a new NaN. Each launch in those is then
+//! run alone, and memory before it is compared with memory after it.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use gpureel_format::op::Launch;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Demangle, Description, Findings, Flag, FlagValue, FoundLaunch, Search, SearchResult};
+use crate::debug::non_finite::{KernelHints, NanFilter, NonFiniteValue};
+use crate::debug::survey::Stretch;
+use crate::{Backend, Debugger, Element, Result};
+
+pub struct Nan;
+
+#[derive(Serialize, Deserialize)]
+pub struct Pass {
+    filter: NanFilter,
+    launches: (u64, u64),
+    /// The stretches to examine, or `None` for the survey that picks them.
+    stretches: Option<Vec<Stretch>>,
+}
+
+/// A survey fills the first field, and an examination the second.
+#[derive(Default, Serialize, Deserialize)]
+pub struct PassResult {
+    suspect_stretches: Vec<Stretch>,
+    found: Option<FoundLaunch>,
+}
+
+fn float_type(name: &str) -> std::result::Result<Element, &'static str> {
+    name.parse().ok().filter(|element: &Element| element.is_float()).ok_or("give f16, bf16, f32 or f64")
+}
+
+impl Search for Nan {
+    const DESCRIPTION: Description = Description {
+        name: "nan",
+        about: "The first launch that turns a finite value into NaN",
+        nothing_found: "no launch was seen to spoil a finite value",
+        flags: &[
+            Flag { name: "inf", help: "Or into an infinity, other than a mask's -inf", value: None },
+            Flag {
+                name: "dtype",
+                help: "Read all memory as f16, bf16, f32 or f64 [default: what each value's neighbours and kernel suggest]",
+                value: Some(FlagValue { name: "TYPE", check: |name| float_type(name).map(drop) }),
+            },
+        ],
+        needs_data_because: Some("its NaNs cannot be made again"),
+    };
+    type Pass = Pass;
+    type PassResult = PassResult;
+
+    fn run(context: &Context<'_>) -> SearchResult<Findings> {
+        context.check_launches()?;
+        let filter = NanFilter {
+            infinities: context.flags.contains_key("inf"),
+            element: context.flags.get("dtype").map(|name| float_type(name)).transpose()?,
+        };
+        let pass = |stretches| context.pass::<Nan>(Pass { filter, launches: context.launches, stretches });
+        let suspects = pass(None)?.suspect_stretches;
+        if suspects.is_empty() {
+            return Ok(Findings::default());
+        }
+        let found = pass(Some(suspects))?.found;
+        Ok(Findings { launches: Vec::from_iter(found), notes: Vec::new() })
+    }
+
+    fn run_pass<B: Backend>(
+        pass: Pass,
+        debugger: Debugger<'_, B>,
+        demangle: Demangle<'_>,
+    ) -> Result<PassResult> {
+        let mut result = PassResult::default();
+        match &pass.stretches {
+            None => result.suspect_stretches = survey(debugger, &pass)?,
+            Some(stretches) => result.found = examine(debugger, &pass, stretches, demangle)?,
+        }
+        Ok(result)
+    }
+}
+
+/// Gives the stretches after which there may be a new NaN.
+fn survey<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass) -> Result<Vec<Stretch>> {
+    // The address and hash of each block that the GPU flagged at the latest checkpoint.
+    let mut flagged = HashSet::new();
+    let checkpoints = debugger.survey(pass.launches, |debugger| {
+        let flagged_before = std::mem::take(&mut flagged);
+        let mut has_new_nan = false;
+        for block in debugger.scan(pass.filter.wanted())?.into_iter().filter(|block| block.is_suspect) {
+            let identity = (block.range.start, block.hash);
+            flagged.insert(identity);
+            if !has_new_nan && !flagged_before.contains(&identity) {
+                let bytes = debugger.read(block.range)?;
+                has_new_nan = pass.filter.find(&bytes, None, KernelHints::default()).next().is_some();
+            }
+        }
+        Ok(has_new_nan)
+    })?;
+    let suspects = checkpoints.into_iter().filter(|checkpoint| checkpoint.seen);
+    Ok(suspects.map(|checkpoint| checkpoint.stretch).collect())
+}
+
+/// Gives the first launch in the stretches that makes a NaN.
+fn examine<B: Backend>(
+    debugger: Debugger<'_, B>,
+    pass: &Pass,
+    stretches: &[Stretch],
+    demangle: Demangle<'_>,
+) -> Result<Option<FoundLaunch>> {
+    let (_, last_launch) = pass.launches;
+    let mut found = None;
+    let mut has_seen_mask = false;
+    debugger.examine(last_launch, stretches, |debugger, next| {
+        if next.is_past_stretches || found.is_some() {
+            return Ok(ControlFlow::Break(()));
+        }
+        if next.is_in_stretch {
+            let hints = KernelHints::of(&demangle(next.kernel));
+            found = run_and_compare(debugger, next.launch, pass.filter, hints, &mut has_seen_mask)?;
+        } else {
+            debugger.step(&next.launch.into())?;
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(found)
+}
+
+/// Runs a launch, and looks for a value that was finite before it and is not now.
+///
+/// A mask writes `-inf` on purpose. Once one has been seen, any later `-inf` may have come from it, and is passed over.
+fn run_and_compare<B: Backend>(
+    debugger: &mut Debugger<'_, B>,
+    launch: Launch<'_>,
+    filter: NanFilter,
+    hints: KernelHints,
+    has_seen_mask: &mut bool,
+) -> Result<Option<FoundLaunch>> {
+    let blocks_before = debugger.scan(0)?;
+    debugger.save()?;
+    debugger.run(launch)?;
+    let (argument_words, _) = launch.arguments.as_chunks();
+    let may_be_mask = hints.masks || argument_words.contains(&f32::NEG_INFINITY.to_le_bytes());
+    for (block, block_before) in debugger.scan(filter.wanted())?.into_iter().zip(blocks_before) {
+        if !block.is_suspect || block.hash == block_before.hash {
+            continue;
+        }
+        let after = debugger.read(block.range.clone())?;
+        let before = debugger.read_saved(block.range.clone())?;
+        for NonFiniteValue { offset, element, value } in filter.find(&after, Some(&before), hints) {
+            if value == f64::NEG_INFINITY && (may_be_mask || *has_seen_mask) {
+                *has_seen_mask = true;
+                continue;
+            }
+            return Ok(Some(FoundLaunch {
+                launch: launch.launch,
+                what: format!("turns a finite {element} into {}", value.to_string().to_lowercase()),
+                address: Some(block.range.start + offset as u64),
+                element: Some(element),
+            }));
+        }
+    }
+    Ok(None)
+}

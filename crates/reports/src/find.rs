@@ -1,0 +1,119 @@
+//! What a search found.
+
+use std::path::Path;
+
+use gpureel_analysis::{FrameInfo, names};
+use gpureel_format::Dim3;
+use gpureel_replay::{Argument, Element, Near};
+use serde::Serialize;
+
+use crate::text::{self, shell_word};
+use crate::units;
+
+const FRAMES_SHOWN: usize = 12;
+const VALUE_CHARACTERS: usize = 32;
+
+/// The JSON of `gpureel find`.
+#[derive(Serialize)]
+pub struct SearchReport<'r> {
+    /// The first launch that was found. All of its keys are null if there is none.
+    #[serde(flatten)]
+    pub first: LaunchDetails<'r>,
+    /// The later ones.
+    pub others: Vec<LaunchDetails<'r>>,
+    /// Whatever is wrong and has no launch to name.
+    pub notes: Vec<String>,
+    /// Whether the search ran on the simulated GPU.
+    pub simulated: bool,
+}
+
+impl SearchReport<'_> {
+    /// Every line. `nothing_found` is what the search says if it names no launch.
+    pub fn text(&self, file: &Path, nothing_found: &str) -> String {
+        let mut lines = match self.first.launch {
+            Some(_) => self.first.lines(file, self.simulated),
+            None => vec![format!("none: {nothing_found}")],
+        };
+        lines.extend(self.others.iter().map(|other| format!("also: {}", other.headline())));
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        text::lines(&lines)
+    }
+
+    /// The first launch in one line, and the notes.
+    pub fn brief(&self) -> String {
+        let headline = match self.first.launch {
+            Some(_) => format!("found: {}", self.first.headline()),
+            None => "none: no launch was found".into(),
+        };
+        text::with_notes(&headline, &self.notes)
+    }
+}
+
+/// All that a capture says of a launch that a search has found.
+#[allow(missing_docs, reason = "a field has a comment where its name is not enough")]
+#[derive(Default, Serialize)]
+pub struct LaunchDetails<'r> {
+    pub launch: Option<u64>,
+    /// Demangled.
+    pub kernel: Option<String>,
+    pub mangled_kernel: Option<String>,
+    pub what: Option<String>,
+    pub grid: Option<Dim3>,
+    pub block: Option<Dim3>,
+    pub address: Option<u64>,
+    pub element: Option<Element>,
+    /// The buffer that holds the address, or else the nearest on each side.
+    pub buffers: Vec<Near>,
+    pub arguments: Vec<Argument>,
+    /// The outermost first.
+    pub ranges: Vec<String>,
+    /// The innermost first.
+    pub stack: Vec<FrameInfo<'r>>,
+}
+
+fn place(Near { address, bytes, kind, name, offset }: &Near) -> String {
+    let buffer = match name {
+        Some(name) => format!("the variable {}", names::demangle(name)),
+        None => format!("the {kind} of {} at {address:#x}", units::bytes(*bytes)),
+    };
+    match offset - i128::from(*bytes) {
+        _ if *offset < 0 => format!("{} before {buffer}", units::bytes(offset.unsigned_abs() as u64)),
+        past @ 0.. => format!("{} past the end of {buffer}", units::bytes(past as u64)),
+        _ => format!("offset {offset} in {buffer}"),
+    }
+}
+
+impl LaunchDetails<'_> {
+    fn headline(&self) -> String {
+        let [kernel, what] = [&self.kernel, &self.what].map(|it| it.as_deref().unwrap_or_default());
+        format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
+    }
+
+    fn lines(&self, file: &Path, sim: bool) -> Vec<String> {
+        let mut lines = vec![format!("found: {}", self.headline())];
+        let address = self.address.unwrap_or(0);
+        lines.extend(self.buffers.iter().map(|it| format!("where: {address:#x}, {}", place(it))));
+        lines.push(format!(
+            "shape: grid {:?}, block {:?}",
+            self.grid.unwrap_or_default(),
+            self.block.unwrap_or_default()
+        ));
+        for (number, Argument { value, buffers }) in (1..).zip(&self.arguments) {
+            let places = String::from_iter(buffers.iter().map(|it| format!(", {}", place(it))));
+            lines.push(format!("argument {number}: {}{places}", names::clip(value, VALUE_CHARACTERS)));
+        }
+        lines.extend((!self.ranges.is_empty()).then(|| format!("range: {}", self.ranges.join(" > "))));
+        // Beneath Python, the native frames are those of its libraries.
+        let has_python = self.stack.iter().any(|it| it.kind == "python");
+        let frames = self.stack.iter().filter(|it| !has_python || it.kind == "python");
+        let frames = frames.map(|frame| format!("from: {frame}")).filter(|it| !it.starts_with("from: std::"));
+        lines.extend(frames.take(FRAMES_SHOWN));
+        let (file, launch) = (shell_word(&file.to_string_lossy()), self.launch.unwrap_or(0));
+        let flag = if sim { " --sim" } else { "" };
+        let before = launch.checked_sub(1).filter(|&it| it > 0);
+        lines.extend(before.map(|it| {
+            format!("next: to see its input, `gpureel replay{flag} --step {file}`, `continue {it}` and `print ADDRESS`")
+        }));
+        lines
+    }
+}

@@ -1,0 +1,145 @@
+//! A replay's report, for people.
+
+use gpureel_analysis::Labels;
+use gpureel_format::Reel;
+use gpureel_replay::{Difference, LargestError, Part, Plan, Recorded, Report, Verdict};
+
+use crate::units::{self, counted};
+
+const KERNELS_SHOWN: usize = 5;
+const NAME_CHARACTERS: usize = 100;
+
+/// All that is said of one process's replay.
+pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
+    let mut lines = vec![verdict(report)];
+    lines.extend(report.part.map(|Part { first_launch, last_launch, stream }| {
+        let launches =
+            (first_launch <= last_launch).then(|| format!("launches {first_launch}..{last_launch}"));
+        let words =
+            Vec::from_iter(launches.into_iter().chain(stream.map(|it| format!("stream {it}")))).join(" of ");
+        format!("part: {words}; what it depends on runs first, and is not compared")
+    }));
+    lines.extend(report.recorded_fault.as_ref().map(|fault| match report.verdict {
+        Verdict::Faulted => format!("the recording faulted too: {fault}"),
+        _ => format!("the recording faulted: {fault}"),
+    }));
+    if let Some(first) = report.first_difference {
+        lines.extend(difference(reel, plan, first));
+    }
+    lines.extend(report.largest_error.map(error));
+    lines.extend(times(report));
+    if !report.executed {
+        lines.extend(report.gpus.iter().map(|gpu| {
+            let bytes = units::bytes(gpu.memory_bytes);
+            format!(
+                "needs: a GPU of architecture {} with {bytes} free, such as the {}",
+                gpu.architecture, gpu.name
+            )
+        }));
+    }
+    lines.extend(report.notes.iter().map(|note| format!("note: {note}")));
+    lines
+}
+
+/// The first line, which begins with the verdict.
+pub fn verdict(report: &Report) -> String {
+    let (launches, checks) =
+        (counted(report.launches, "launch", "launches"), counted(report.checks, "check", "checks"));
+    let on = if report.simulated { " on a simulated GPU" } else { "" };
+    let ran = format!("{launches} in {}{on}", units::duration(report.elapsed_ns));
+    let fault = report.fault.as_deref().unwrap_or_default();
+    match (report.verdict, report.checks_within_tolerance) {
+        (Verdict::Identical, 0) => format!("identical: {ran}, and {checks} matched"),
+        (Verdict::Identical, close) => {
+            format!(
+                "identical within the tolerance: {ran}, and {checks} matched, {} not exactly",
+                units::count(close)
+            )
+        }
+        (Verdict::Differs, _) if report.checks_differing == 0 => format!("differs: {ran}, with no fault"),
+        (Verdict::Differs, _) => {
+            format!("differs: {ran}, and {} of {checks} did not match", units::count(report.checks_differing))
+        }
+        (Verdict::Faulted, _) if report.stuck_launch.is_some() => format!("faulted: {fault}"),
+        (Verdict::Faulted, _) => format!("faulted: {fault}, within the first {launches}"),
+        _ if !report.executed => {
+            format!("unverified: a dry run executes nothing; a replay has {launches} and {checks}")
+        }
+        _ if report.launches == 0 => format!("unverified: no kernel ran, though {checks} matched"),
+        _ if report.checks > 0 => format!("unverified: {ran}, but no check comes after the swapped kernel"),
+        _ => format!("unverified: {ran}, but there was no copy to the host that could be checked"),
+    }
+}
+
+fn difference(reel: &Reel, plan: &Plan, first: Difference) -> Vec<String> {
+    let Difference { check, address, bytes, offset, since_launch, after_launch } = first;
+    let (bytes, at) = (units::bytes(bytes), if plan.kept_outputs { "at" } else { "in the piece at" });
+    let mut lines = vec![format!(
+        "first: check {check}, a copy of {bytes} from {address:#x} after launch {after_launch}, {at} offset {offset}"
+    )];
+    if since_launch < after_launch {
+        let part = Part { first_launch: since_launch + 1, last_launch: after_launch, stream: None };
+        let range = format!("{}..{after_launch}", part.first_launch);
+        lines.push(format!(
+            "since the last good check: launches {range}, which `gpureel view --launch {range}` lists"
+        ));
+        let (kernels, labels) =
+            (Recorded::of(reel, plan.process, part, None).unwrap_or_default().kernels, Labels::new(reel));
+        lines.extend(kernels.iter().take(KERNELS_SHOWN).map(|&(name, count)| {
+            format!(
+                "  {count:>6} of {}",
+                String::from_iter(labels.demangled(name).chars().take(NAME_CHARACTERS))
+            )
+        }));
+        let more = kernels.len().saturating_sub(KERNELS_SHOWN) as u64;
+        lines.extend(
+            (more > 0)
+                .then(|| format!("  and {} before those", counted(more, "other kernel", "other kernels"))),
+        );
+    }
+    lines
+}
+
+fn error(LargestError { check, offset, element, absolute, relative }: LargestError) -> String {
+    let size = match absolute {
+        f64::MAX => "a value is finite on one side only".to_owned(),
+        _ => format!("{absolute:.3e}, or {relative:.3e} relative"),
+    };
+    format!("largest error: {size}, in check {check} at offset {offset}, read as {element}")
+}
+
+/// The least, the median and the most.
+fn spread(times: &[u64]) -> Option<[u64; 3]> {
+    let mut times = times.to_vec();
+    times.sort_unstable();
+    Some([*times.first()?, times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]), *times.last()?])
+}
+
+/// The line on how long a timed replay took.
+pub fn times(report: &Report) -> Option<String> {
+    let [least, median, most] = spread(&report.times_ns)?;
+    let beside = |(what, time): (&str, Option<u64>)| {
+        time.map(|it| format!("; {:.2} times the {} {what}", median as f64 / it as f64, units::duration(it)))
+    };
+    let others = [
+        ("of the recorded code", spread(&report.baseline_ns).map(|it| it[1])),
+        ("in the recording", report.recorded_ns),
+    ];
+    let ([least, median, most], others) = (
+        [least, median, most].map(units::duration),
+        String::from_iter(others.into_iter().filter_map(beside)),
+    );
+    let runs = counted(report.times_ns.len() as u64, "run", "runs");
+    Some(format!("time: {median}, the median of {runs} from {least} to {most}{others}"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_two() {
+        assert_eq!(
+            [&[][..], &[30, 2], &[9, 1, 4]].map(super::spread),
+            [None, Some([2, 16, 30]), Some([1, 4, 9])]
+        );
+    }
+}

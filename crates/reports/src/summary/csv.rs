@@ -1,0 +1,50 @@
+//! One of a summary's tables as CSV. Its columns are the keys of the JSON.
+
+use gpureel_analysis::Summary;
+use serde_json::{Value, to_value};
+
+use super::By;
+use crate::cell::Cell;
+use crate::csv::{self, Quoting};
+
+const TIMING: &str = "calls total_ns mean_ns min_ns max_ns";
+const ACTIVITY: &str = "kernels memcpys memsets span_ns busy_ns idle_ns compute_ns exposed_communication_ns \
+                        exposed_copy_ns communication_ns";
+const STREAM: &str = "empty_ns waiting_ns queued_ns launch_latency/mean_ns queue_delay/mean_ns max_queue_depth \
+                      mean_queue_depth";
+
+/// One table, with every row.
+pub fn csv(summary: &Summary, by: By) -> serde_json::Result<String> {
+    let (rows, keys) = match by {
+        By::Kernel => (to_value(&summary.by_kernel), ["name", TIMING, "mangled_name"]),
+        By::Copy => (to_value(&summary.by_memcpy), ["direction from to", TIMING, "bytes bytes_per_second"]),
+        By::Call => (to_value(&summary.by_call), ["name role", TIMING, "failures"]),
+        By::Range => (
+            to_value(&summary.by_range),
+            ["name kind", "occurrences host_ns", "work gpu_ns self_gpu_ns gpu_span_ns"],
+        ),
+        By::Operator => (to_value(&summary.by_operator), ["name shapes", TIMING, ""]),
+        By::Line => (to_value(&summary.by_line), ["file line function", TIMING, "name"]),
+        By::Stream => (to_value(&summary.by_stream), ["process pid rank device stream", ACTIVITY, STREAM]),
+        By::Device => (
+            to_value(&summary.by_device),
+            ["device name simulated", ACTIVITY, "max_concurrency mean_concurrency"],
+        ),
+        By::Process => {
+            (to_value(&summary.by_process), ["process pid rank", ACTIVITY, "call_time_ns wait_time_ns"])
+        }
+        By::Counter => (to_value(&summary.by_counter), ["kernel name", "launches", "total mean min max"]),
+        By::Gap => {
+            (to_value(&summary.by_gap), ["cause file line function range name", TIMING, "longest_at_ns"])
+        }
+    };
+    let keys = Vec::from_iter(keys.iter().flat_map(|keys| keys.split_whitespace()));
+
+    let headings = keys.iter().map(|key| Cell::text(&key.replace('/', "_")));
+    let mut table = csv::line(headings, Quoting::WhereNeeded);
+    for row in rows?.as_array().into_iter().flatten() {
+        let cells = keys.iter().map(|key| Cell::of(row.pointer(&format!("/{key}")).unwrap_or(&Value::Null)));
+        table += &csv::line(cells, Quoting::WhereNeeded);
+    }
+    Ok(table)
+}

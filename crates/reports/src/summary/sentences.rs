@@ -1,0 +1,155 @@
+//! The parts of a summary that are prose.
+
+use gpureel_analysis::Summary;
+use gpureel_analysis::model::MAX_RANGE_DEPTH;
+
+use super::By;
+use crate::page::Page;
+use crate::text;
+use crate::units::{bytes, count, counted, duration, share};
+
+const PLACES_SHOWN: usize = 3;
+
+pub fn headline(page: &mut Page, summary: &Summary, is_whole_file: bool) {
+    let (counts, time, split) = (summary.counts, summary.occupancy, summary.split);
+    if summary.by_device.is_empty() {
+        let whole = if is_whole_file { "file" } else { "selection" };
+        return page.sentence("", &format!("No kernel, copy or fill is in this {whole}."));
+    }
+    let work = [
+        (counts.kernels, "kernel", "kernels", summary.kernel_time_ns),
+        (counts.memcpys, "copy", "copies", summary.memcpy_time_ns),
+        (counts.memsets, "fill", "fills", summary.memset_time_ns),
+    ];
+    let work = work.into_iter().filter(|&(n, ..)| n > 0);
+    let work = work.map(|(n, one, many, ns)| format!("{} in {}", counted(n, one, many), duration(ns)));
+    page.sentence("", &format!("{}.", Vec::from_iter(work).join(", ")));
+
+    let part = |ns| format!("{} ({})", duration(ns), share(ns, time.span_ns));
+    let who = if summary.by_device.len() == 1 { "The GPU" } else { "Some GPU" };
+    let (busy, span) = (part(time.busy_ns), duration(time.span_ns));
+    page.sentence("", &format!("{who} was busy for {busy} of a span of {span}."));
+    let others = [
+        ("exposed communication", split.exposed_communication_ns),
+        ("exposed copies", split.exposed_copy_ns),
+        ("idle", time.idle_ns),
+    ];
+    let others = others.iter().filter(|it| it.1 > 0).map(|(what, ns)| format!(", {what} {}", part(*ns)));
+    page.sentence("", &format!("Compute {}{}.", part(split.compute_ns), String::from_iter(others)));
+}
+
+/// Says what work the ranges were not given. It limits the figures, so it is shown whichever tables are.
+pub fn range_limits(summary: &Summary) -> Vec<String> {
+    let mut limits = Vec::new();
+    if summary.ranges_too_deep > 0 {
+        limits.push(format!(
+            "No work is listed for {} nested more than {} deep; check that the program closes its ranges.",
+            counted(summary.ranges_too_deep, "range", "ranges"),
+            count(MAX_RANGE_DEPTH as u64)
+        ));
+    }
+    let others = summary.other_threads_work;
+    if others.calls > 0 {
+        limits.push(format!(
+            "Other threads issued {} of GPU work meanwhile, which is not counted: a range covers its own thread.",
+            duration(others.total_ns)
+        ));
+    }
+    limits
+}
+
+pub fn why_empty(by: By) -> &'static str {
+    match by {
+        By::Line => "No work has a source line; record with --stacks, and without --host-only.",
+        By::Range => "There are no ranges; mark the program with NVTX or ROCTx.",
+        By::Operator => "There are no operators; a trace from PyTorch's profiler has them.",
+        By::Counter => "There are no counters; `gpureel counters` adds them to a capture.",
+        By::Gap => "There are no gaps.",
+        By::Call => "There are no calls.",
+        By::Copy => "There are no copies or fills.",
+        By::Kernel => "There are no kernels.",
+        By::Stream | By::Device | By::Process => "There is no work to list.",
+    }
+}
+
+/// The straggler, memory and clocks.
+pub fn notes(page: &mut Page, summary: &Summary) {
+    let mut notes = Vec::new();
+    if let Some(ranks) = &summary.ranks {
+        notes.push(match ranks.by_rank.iter().find(|row| Some(row.process) == ranks.straggler) {
+            Some(row) => format!(
+                "The straggler is {}: it arrived last at {} of {}, and held them up for {}.",
+                text::process_name(row.process, row.pid, row.rank),
+                row.arrived_last,
+                counted(ranks.collectives, "collective", "collectives"),
+                duration(row.delayed_ns),
+            ),
+            None if ranks.matched_collectives == 0 => "Whether any rank is a straggler is not known.".into(),
+            None => "No rank stands out as a straggler.".into(),
+        });
+        if ranks.matched_collectives < ranks.collectives {
+            let matched = count(ranks.matched_collectives);
+            notes.push(format!(
+                "Of the {} collectives, {matched} ran in several of these ranks at once. Only those show who waited.",
+                count(ranks.collectives)
+            ));
+        }
+        if summary.coverage.partial_job.is_some() {
+            notes.push("A rank that is not here may have held up all of these.".into());
+        }
+    }
+    for row in summary.memory.iter().take(page.top) {
+        let unfreed = row.unfreed.first().map(|largest| {
+            let place = page.location(&largest.location);
+            let part = if largest.bytes == row.unfreed_bytes { "all".into() } else { bytes(largest.bytes) };
+            format!("{} was not freed, {part} of it from {place}", bytes(row.unfreed_bytes))
+        });
+        // A selection can hold none of the allocations that make up its peak.
+        let freed = if row.allocations == 0 {
+            "none was allocated in this time"
+        } else {
+            "all that was allocated was freed"
+        };
+        let unfreed = unfreed.unwrap_or(freed.into());
+        notes.push(format!("Memory of GPU {} peaked at {}; {unfreed}.", row.device, bytes(row.peak_bytes)));
+    }
+    for row in summary.clocks.iter().take(page.top) {
+        let cases = [
+            (row.corrected_events, row.largest_correction_ns, "which the recorder corrected"),
+            (row.early_events, row.earliest_by_ns, "and they are shown as the file has them"),
+        ];
+        for (events, ns, outcome) in cases.into_iter().filter(|case| case.0 > 0) {
+            let (gpu, events, by) = (row.device, counted(events, "event", "events"), duration(ns));
+            notes.push(format!(
+                "The clock of GPU {gpu} put {events} up to {by} before their calls, {outcome}."
+            ));
+        }
+    }
+    if !notes.is_empty() {
+        page.blank();
+    }
+    for note in notes {
+        page.sentence("", &note);
+    }
+}
+
+pub fn advice(page: &mut Page, summary: &Summary) {
+    if summary.advice.is_empty() {
+        return;
+    }
+    page.blank();
+    page.sentence("", "Advice");
+    for (number, advice) in (1..).zip(&summary.advice) {
+        let (time, part) = (duration(advice.time_ns), share(advice.time_ns, summary.occupancy.span_ns));
+        let text = format!("{time} ({part} of the span). {} {}", advice.problem, advice.remedy);
+        page.sentence(&format!("{number}. "), &text);
+        for place in advice.places.iter().take(PLACES_SHOWN) {
+            let lead =
+                format!("   {:>8}  {:>12}  ", duration(place.time_ns), counted(place.count, "time", "times"));
+            page.sentence(&lead, &page.location(&place.location));
+        }
+    }
+    if summary.by_line.is_empty() {
+        page.sentence("", "Record with --stacks to see the source lines.");
+    }
+}
