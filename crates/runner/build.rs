@@ -28,14 +28,15 @@ const SOURCES: &[&str] = &[
 
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
-    let (out, target) = (PathBuf::from(env::var("OUT_DIR")?), env::var("TARGET")?);
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let target = env::var("TARGET")?;
     for source in SOURCES.iter().map(|source| workspace.join(source)).filter(|source| source.exists()) {
         println!("cargo::rerun-if-changed={}", source.display());
     }
 
     // Beside the profiles' directories, so that debug, release and clippy builds share one.
-    let profile = out.ancestors().find(|it| it.ends_with("build")).and_then(|it| it.parent());
-    let target_dir = profile.and_then(|it| it.parent()).unwrap_or(&out).join("inject");
+    let profile = out.ancestors().find(|folder| folder.ends_with("build")).and_then(|build| build.parent());
+    let target_dir = profile.and_then(|profile| profile.parent()).unwrap_or(&out).join("inject");
     // The launch path spans four crates, so it is optimised as one unless the build has to be quick.
     println!("cargo::rerun-if-env-changed=GPUREEL_QUICK_BUILD");
     let settings: &[(&str, &str)] = match env::var_os("GPUREEL_QUICK_BUILD") {

@@ -61,7 +61,8 @@ pub unsafe extern "C" fn gpureel_open(path: *const c_char, trace: *mut *mut gpur
     // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
     let out = unsafe { Out::new(trace) };
     guard(|| {
-        let (path, out) = (boundary::path(required(path, "path")?), required(out, "trace")?);
+        let path = boundary::path(required(path, "path")?);
+        let out = required(out, "trace")?;
         let trace = Trace::open(path)?;
         for warning in trace.warnings() {
             // With stderr closed there is nobody to tell.
@@ -96,7 +97,8 @@ pub unsafe extern "C" fn gpureel_events(
     // SAFETY: the header requires NULL or a trace from `gpureel_open` that is still open, and it is only read.
     let trace = unsafe { trace.as_ref() };
     guard(|| {
-        let (trace, visit) = (&required(trace, "trace")?.trace, required(visit, "visit")?);
+        let trace = &required(trace, "trace")?.trace;
+        let visit = required(visit, "visit")?;
         for event in trace.events() {
             let event = event?;
             let kind = match event.kind {
@@ -108,8 +110,8 @@ pub unsafe extern "C" fn gpureel_events(
                 EventKind::Range => gpureel_kind::GPUREEL_RANGE,
                 _ => continue,
             };
-            let (name, signed) =
-                (c_string(&event.name), |number: Option<u64>| number.map_or(-1, |number| number as i64));
+            let name = c_string(&event.name);
+            let signed = |number: Option<u64>| number.map_or(-1, |number| number as i64);
             let shown = gpureel_event {
                 kind,
                 pid: event.pid,
@@ -144,7 +146,8 @@ pub unsafe extern "C" fn gpureel_summary(
     // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
     let out = unsafe { Out::new(text) };
     guard(|| {
-        let (has, out) = (boundary::flags(flags, GPUREEL_JSON)?, required(out, "text")?);
+        let has = boundary::flags(flags, GPUREEL_JSON)?;
+        let out = required(out, "text")?;
         let summary = required(trace, "trace")?.trace.summary()?;
         out.put_text(&if has(GPUREEL_JSON) { summary.to_json() } else { summary.to_string() });
         Ok(())
@@ -164,7 +167,8 @@ pub unsafe extern "C" fn gpureel_timeline(
     // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
     let out = unsafe { Out::new(text) };
     guard(|| {
-        let (has, out) = (boundary::flags(flags, GPUREEL_JSON)?, required(out, "text")?);
+        let has = boundary::flags(flags, GPUREEL_JSON)?;
+        let out = required(out, "text")?;
         let timeline = required(trace, "trace")?.trace.timeline(width)?;
         out.put_text(&if has(GPUREEL_JSON) { timeline.to_json() } else { timeline.to_string() });
         Ok(())
@@ -187,9 +191,10 @@ pub unsafe extern "C" fn gpureel_export(
     // SAFETY: the header requires NULL or a terminated string, and it is not used after this call returns.
     let format = unsafe { string(format) };
     guard(|| {
-        let (has, format) =
-            (boundary::flags(flags, GPUREEL_OVERWRITE)?, format.map(|it| it.to_string_lossy()));
-        let (trace, output) = (&required(trace, "trace")?.trace, boundary::path(required(output, "output")?));
+        let has = boundary::flags(flags, GPUREEL_OVERWRITE)?;
+        let format = format.map(|name| name.to_string_lossy());
+        let trace = &required(trace, "trace")?.trace;
+        let output = boundary::path(required(output, "output")?);
         Ok(trace.export(output, format.as_deref(), has(GPUREEL_OVERWRITE))?)
     })
 }

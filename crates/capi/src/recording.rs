@@ -48,14 +48,17 @@ pub unsafe extern "C" fn gpureel_start(
     // SAFETY: the header requires NULL or a pointer that can be written, and it is not kept after this call returns.
     let out = unsafe { Out::new(recording) };
     guard(|| {
-        let (path, out) = (boundary::path(required(path, "path")?), required(out, "recording")?);
+        let path = boundary::path(required(path, "path")?);
+        let out = required(out, "recording")?;
         let has = boundary::flags(
             flags,
             GPUREEL_CAPTURE | GPUREEL_OVERWRITE | GPUREEL_STACKS | GPUREEL_KEEP_OUTPUTS,
         )?;
         let mut options = RecordOptions::default();
-        (options.mode, options.overwrite) = (mode(has(GPUREEL_CAPTURE)), has(GPUREEL_OVERWRITE));
-        (options.stacks, options.keep_outputs) = (has(GPUREEL_STACKS), has(GPUREEL_KEEP_OUTPUTS));
+        options.mode = mode(has(GPUREEL_CAPTURE));
+        options.overwrite = has(GPUREEL_OVERWRITE);
+        options.stacks = has(GPUREEL_STACKS);
+        options.keep_outputs = has(GPUREEL_KEEP_OUTPUTS);
         let recording = Recording::start(path, &options)?;
         let path = CString::new(recording.path().as_os_str().as_bytes()).unwrap_or_default();
         out.put(gpureel_recording { recording, path });
@@ -67,7 +70,7 @@ pub unsafe extern "C" fn gpureel_start(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_recording_path(recording: *const gpureel_recording) -> *const c_char {
     // SAFETY: the header requires NULL or a recording from `gpureel_start` that has not been stopped.
-    unsafe { recording.as_ref() }.map_or(ptr::null(), |it| it.path.as_ptr())
+    unsafe { recording.as_ref() }.map_or(ptr::null(), |recording| recording.path.as_ptr())
 }
 
 /// Stops, and waits for the GPU's work and for the file. It frees the recording, even if it fails.

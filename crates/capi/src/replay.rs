@@ -47,14 +47,17 @@ pub unsafe extern "C" fn gpureel_replay(
         verdict.as_mut()
     };
     guard(|| {
-        let (trace, verdict) = (&required(trace, "trace")?.trace, required(verdict, "verdict")?);
+        let trace = &required(trace, "trace")?.trace;
+        let verdict = required(verdict, "verdict")?;
         let has = boundary::flags(
             flags,
             GPUREEL_SIM | GPUREEL_DRY_RUN | GPUREEL_SERIAL | GPUREEL_POISON | GPUREEL_JSON,
         )?;
         let mut options = ReplayOptions::default();
-        (options.sim, options.dry_run) = (has(GPUREEL_SIM), has(GPUREEL_DRY_RUN));
-        (options.serial, options.poison) = (has(GPUREEL_SERIAL), has(GPUREEL_POISON));
+        options.sim = has(GPUREEL_SIM);
+        options.dry_run = has(GPUREEL_DRY_RUN);
+        options.serial = has(GPUREEL_SERIAL);
+        options.poison = has(GPUREEL_POISON);
         let replay = trace.replay(&options)?;
         *verdict = match replay.verdict {
             Verdict::Identical => gpureel_verdict::GPUREEL_IDENTICAL,

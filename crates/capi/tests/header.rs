@@ -6,8 +6,8 @@ use std::{env, fs};
 #[test]
 fn the_header_is_up_to_date() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (config, mut wanted) =
-        (cbindgen::Config::from_file(folder.join("cbindgen.toml")).unwrap(), Vec::new());
+    let config = cbindgen::Config::from_file(folder.join("cbindgen.toml")).unwrap();
+    let mut wanted = Vec::new();
     let builder = cbindgen::Builder::new().with_config(config).with_src(folder.join("src/lib.rs"));
     builder.generate().unwrap().write(&mut wanted);
 

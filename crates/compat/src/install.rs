@@ -22,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, host: &dyn Host) -> Result<()> {
-    let (command, library) = (env::current_exe()?, host.library()?);
+    let command = env::current_exe()?;
+    let library = host.library()?;
     let libraries = LIBRARIES.map(|name| args.directory.join(name));
     // Each library starts its recorder through a link beside it.
     let starter = |library: &PathBuf| library.with_extension("gpureel");
@@ -32,8 +33,10 @@ pub fn run(args: &Args, host: &dyn Host) -> Result<()> {
 
     let is_ours =
         |link: &Path| link.read_link().is_ok_and(|target| target.file_name() == command.file_name());
-    let owners =
-        links.iter().map(|link| (link, link.clone())).chain(libraries.iter().map(|it| (it, starter(it))));
+    let owners = links
+        .iter()
+        .map(|link| (link, link.clone()))
+        .chain(libraries.iter().map(|library| (library, starter(library))));
     for (path, link) in owners {
         let is_free = path.symlink_metadata().is_err() || is_ours(&link);
         ensure!(

@@ -22,7 +22,9 @@ pub fn output_request(output: &Path, logs: &[PathBuf]) -> Request {
 /// Opens a trace of any format.
 pub fn open_trace(path: &Path, host: &dyn Host) -> Result<Reel> {
     let opened = import::open(path)?;
-    opened.warnings.iter().for_each(|warning| host.say(&format!("{}: {warning}", path.display())));
+    for warning in &opened.warnings {
+        host.say(&format!("{}: {warning}", path.display()));
+    }
     Ok(opened.reel)
 }
 
@@ -36,7 +38,7 @@ pub fn as_it_is(path: &Path, host: &dyn Host) -> Result<Option<Input>> {
     let is_json = head.trim_start().starts_with(['{', '['])
         && ["\"ph\"", "traceEvents", "schemaVersion", "rocprofiler-sdk-tool"]
             .iter()
-            .any(|it| head.contains(it));
+            .any(|marker| head.contains(marker));
     let is_other = is_json
         || input.head().iter().take(64).any(|&byte| byte == 0)
         || head.contains("Timestamp")
@@ -64,8 +66,10 @@ pub fn converted(
     host: &dyn Host,
     write: fn(&Source<'_>, &mut dyn Write) -> gpureel_formats::Result<()>,
 ) -> Result<Input> {
-    let (reel, file) = (open_trace(path, host)?, tempfile::NamedTempFile::new()?);
-    let (source, mut out) = (Source::new(&reel, WHOLE), BufWriter::new(file.as_file()));
+    let reel = open_trace(path, host)?;
+    let file = tempfile::NamedTempFile::new()?;
+    let source = Source::new(&reel, WHOLE);
+    let mut out = BufWriter::new(file.as_file());
     if source.coverage.simulated {
         host.say("these times come from a simulated GPU, and say nothing about hardware");
     }

@@ -151,7 +151,8 @@ struct Writer<'a> {
 }
 
 fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_formats::Result<()> {
-    let (source, trace) = (&Source::new(reel, WHOLE), Trace::new(folder, classes()));
+    let source = &Source::new(reel, WHOLE);
+    let trace = Trace::new(folder, classes());
     trace.describe(
         0,
         &[
@@ -162,9 +163,16 @@ fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_formats::Result<
             ("lost_events", &source.coverage.lost_events.map_or("unknown".into(), |lost| lost.to_string())),
         ],
     )?;
-    let (functions, threads, queue_indices) = Default::default();
-    let mut writer =
-        Writer { source, trace, layers, functions, threads, dispatches: 0, copies: 0, queue_indices };
+    let mut writer = Writer {
+        source,
+        trace,
+        layers,
+        functions: Default::default(),
+        threads: Default::default(),
+        dispatches: 0,
+        copies: 0,
+        queue_indices: HashMap::new(),
+    };
     source.each(|item| Ok(writer.item(item)?))?;
     Ok(writer.trace.flush()?)
 }
@@ -174,42 +182,43 @@ impl Writer<'_> {
         &mut self,
         item: &Item,
         stream: &str,
-        classes: (usize, usize),
+        (begin_class, end_class): (usize, usize),
         begin: &[Value<'_>],
         end: Vec<Value<'static>>,
     ) -> io::Result<()> {
-        let (stream, (start, stop)) =
-            (format!("{}_{stream}_", self.source.pid(item.process)), item.event.span());
-        self.trace.event(&stream, start.0, classes.0, begin)?;
-        self.trace.later(&stream, stop.0, classes.1, end);
+        let stream = format!("{}_{stream}_", self.source.pid(item.process));
+        let (start, stop) = item.event.span();
+        self.trace.event(&stream, start.0, begin_class, begin)?;
+        self.trace.later(&stream, stop.0, end_class, end);
         Ok(())
     }
 
     fn item(&mut self, item: &Item) -> io::Result<()> {
-        let (Layers { hip, hsa, kfd }, pid) = (self.layers, self.source.pid(item.process).into());
+        let Layers { hip, hsa, kfd } = self.layers;
+        let pid = self.source.pid(item.process).into();
         let (name, device, stream, call) = match item.event {
-            Event::Call(it) => return self.call(item, &it),
-            Event::Kernel(it) => {
+            Event::Call(call) => return self.call(item, &call),
+            Event::Kernel(kernel) => {
                 // With nothing to trace, rocprof times kernels.
                 if hsa || !(hip || kfd) {
-                    self.kernel(item, &it)?;
+                    self.kernel(item, &kernel)?;
                 }
-                ("KernelExecution", it.device, it.stream, it.call)
+                ("KernelExecution", kernel.device, kernel.stream, kernel.call)
             }
-            Event::Memcpy(it) => {
+            Event::Memcpy(memcpy) => {
                 if hsa {
                     let fields = numbers([pid, self.copies]);
                     self.copies += 1;
                     self.span(item, "hsa_activity", (HSA_ACTIVITY, HSA_ACTIVITY), &fields, fields.clone())?;
                 }
-                let name = match Direction::of(&it) {
+                let name = match Direction::of(&memcpy) {
                     Direction::HostToDevice => "CopyHostToDevice",
                     Direction::DeviceToHost => "CopyDeviceToHost",
                     _ => "CopyDeviceToDevice",
                 };
-                (name, it.device, it.stream, it.call)
+                (name, memcpy.device, memcpy.stream, memcpy.call)
             }
-            Event::Memset(it) => ("FillBuffer", it.device, it.stream, it.call),
+            Event::Memset(memset) => ("FillBuffer", memset.device, memset.stream, memset.call),
             _ => return Ok(()),
         };
         if !hip {
@@ -239,32 +248,37 @@ impl Writer<'_> {
                 &[numbers([cid]), string(name)].concat(),
             )?;
         }
-        let mut arguments = Vec::from_iter(item.arguments.iter().flatten().map(|it| it.value.clone()));
+        let mut arguments =
+            Vec::from_iter(item.arguments.iter().flatten().map(|argument| argument.value.clone()));
         if class == HIP_API {
             arguments.extend(
                 (call.kernel != Text::NONE).then(|| self.source.spell(Name::Kernel(call.kernel)).to_string()),
             );
             arguments.push(call.id.to_string());
         }
-        let (pid, tid) = (self.source.pid(item.process).into(), call.thread.into());
+        let pid = self.source.pid(item.process).into();
+        let tid = call.thread.into();
         // HIP's class has no field for the result, which is then left out.
         let begin = [numbers([cid, pid, tid]), string(arguments.join(", ")), string(call.result)].concat();
         self.span(item, &stream, (class, class + 1), &begin, numbers([tid]))
     }
 
     fn kernel(&mut self, item: &Item, kernel: &Kernel) -> io::Result<()> {
-        let (dispatch, gpu, pid) =
-            (self.dispatches, kernel.device.0.into(), self.source.pid(item.process).into());
+        let dispatch = self.dispatches;
+        let gpu = kernel.device.0.into();
+        let pid = self.source.pid(item.process).into();
         self.dispatches += 1;
-        let index =
-            *self.queue_indices.entry((kernel.device, kernel.stream)).and_modify(|it| *it += 1).or_default();
+        let index = *self
+            .queue_indices
+            .entry((kernel.device, kernel.stream))
+            .and_modify(|index| *index += 1)
+            .or_default();
         let tid = self.threads.get(item.process, kernel.call).copied().unwrap_or(0).into();
-        let volume =
-            |extents: [u32; 3]| extents.iter().fold(1, |volume: u64, &it| volume.saturating_mul(it.into()));
-        let (group, lds) = (
-            volume(kernel.block),
-            u64::from(kernel.static_shared_bytes) + u64::from(kernel.dynamic_shared_bytes),
-        );
+        let volume = |extents: [u32; 3]| {
+            extents.iter().fold(1, |volume: u64, &extent| volume.saturating_mul(extent.into()))
+        };
+        let group = volume(kernel.block);
+        let lds = u64::from(kernel.static_shared_bytes) + u64::from(kernel.dynamic_shared_bytes);
         let begin = [
             numbers([
                 dispatch,

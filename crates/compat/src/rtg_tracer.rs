@@ -54,7 +54,8 @@ enum Naming {
 
 impl Naming {
     fn new(is_one_file: bool) -> Naming {
-        let (prefix, legacy) = (variable("RTG_FILE_PREFIX"), switch("RTG_LEGACY_PRINTF"));
+        let prefix = variable("RTG_FILE_PREFIX");
+        let legacy = switch("RTG_LEGACY_PRINTF");
         match variable("RTG_FILENAME") {
             Some(name) if prefix.is_none() => Naming::Name(name),
             None if prefix.is_none() && legacy.is_none() => Naming::Name("rtg_trace.txt".into()),
@@ -79,9 +80,11 @@ impl Naming {
 }
 
 pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
-    let (hsa, hip) = (Filter::new("RTG_HSA_API_FILTER", ""), Filter::new("RTG_HIP_API_FILTER", "all"));
+    let hsa = Filter::new("RTG_HSA_API_FILTER", "");
+    let hip = Filter::new("RTG_HIP_API_FILTER", "all");
     let number = |name| variable(name).and_then(|value| value.trim().parse::<u32>().ok()).unwrap_or(0);
-    let (is_hcc, verbosity) = (number("HCC_PROFILE") != 0, number("RTG_VERBOSE"));
+    let is_hcc = number("HCC_PROFILE") != 0;
+    let verbosity = number("RTG_VERBOSE");
     let switches = [
         ("RTG_HIP_API_ARGS", false),
         ("RTG_HSA_HOST_DISPATCH", false),
@@ -91,7 +94,9 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
     ]
     .map(|(name, default)| (name, switch(name).unwrap_or(default)));
     if verbosity > 0 {
-        switches.iter().for_each(|(name, value)| host.say(&format!("{name}={value}")));
+        for (name, value) in switches.iter() {
+            host.say(&format!("{name}={value}"));
+        }
         for (layer, filter) in [("HSA", &hsa), ("HIP", &hip)] {
             host.say(&format!(
                 "RTG_{layer}_API_FILTER={} RTG_{layer}_API_FILTER_OUT={}",
@@ -114,11 +119,15 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
     }
     host.record(setup, program.clone(), &|reel| {
         let kept = RefCell::new(BTreeSet::new());
-        let keeps_call = &|name: &str| match name.starts_with("hsa_") {
-            true => hsa.passes(name),
-            false => {
-                hip.passes(name).then(|| verbosity > 1 && kept.borrow_mut().insert(name.to_owned())).is_some()
+        let keeps_call = &|name: &str| {
+            if name.starts_with("hsa_") {
+                return hsa.passes(name);
             }
+            let is_kept = hip.passes(name);
+            if is_kept && verbosity > 1 {
+                kept.borrow_mut().insert(name.to_owned());
+            }
+            is_kept
         };
         let options = Options {
             zero_ns: monotonic_zero(reel),
@@ -130,8 +139,12 @@ pub fn run(program: Program, host: &dyn Host) -> Result<ExitCode> {
             demangle,
         };
         let files = write(&Source::new(reel, WHOLE), &options, is_hcc, &program)?;
-        kept.take().iter().for_each(|name| host.say(&format!("kept {name}")));
-        files.iter().for_each(|file| host.say(&format!("wrote {}", file.display())));
+        for name in kept.take().iter() {
+            host.say(&format!("kept {name}"));
+        }
+        for file in files.iter() {
+            host.say(&format!("wrote {}", file.display()));
+        }
         Ok(())
     })
 }
@@ -141,7 +154,7 @@ fn monotonic_zero(reel: &Reel) -> u64 {
     let now = |clock| {
         Some(clock_gettime(clock)).map_or(0, |time| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
     };
-    let started = reel.facts().recording.map_or(0, |it| it.started_unix_ns);
+    let started = reel.facts().recording.map_or(0, |recording| recording.started_unix_ns);
     now(ClockId::Monotonic).saturating_sub(now(ClockId::Realtime).saturating_sub(started))
 }
 

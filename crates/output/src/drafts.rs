@@ -13,7 +13,8 @@ use crate::private::{DIRECTORY_MODE, FILE_MODE};
 static MADE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn make<T: AsRef<Path>>(mode: u32, make: impl FnOnce(&Builder<'_, '_>) -> io::Result<T>) -> io::Result<T> {
-    let (mut made, mut builder) = (MADE.lock().unwrap_or_else(PoisonError::into_inner), Builder::new());
+    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut builder = Builder::new();
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
     // The error would name the draft, which the user has never heard of.
     let draft = make(builder.prefix(".gpureel-")).map_err(|error| match error.kind() {

@@ -57,7 +57,7 @@ pub fn report(layout: Layout, diff: &Diff) -> String {
         ("GPU time of range", &diff.by_range, Fit::Text),
         ("Call on the host", &diff.by_call, Fit::Text),
     ] {
-        let changed = rows.iter().filter(|it| it.trend != Trend::Same);
+        let changed = rows.iter().filter(|row| row.trend != Trend::Same);
         if let rows @ 1.. = changed.clone().count() {
             page.table(changes(subject, changed.take(page.top)), fit);
             page.more(rows);

@@ -85,34 +85,38 @@ fn place(Near { address, bytes, kind, name, offset }: &Near) -> String {
 
 impl LaunchDetails<'_> {
     fn headline(&self) -> String {
-        let [kernel, what] = [&self.kernel, &self.what].map(|it| it.as_deref().unwrap_or_default());
+        let [kernel, what] = [&self.kernel, &self.what].map(|text| text.as_deref().unwrap_or_default());
         format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
     }
 
     fn lines(&self, file: &Path, sim: bool) -> Vec<String> {
         let mut lines = vec![format!("found: {}", self.headline())];
         let address = self.address.unwrap_or(0);
-        lines.extend(self.buffers.iter().map(|it| format!("where: {address:#x}, {}", place(it))));
+        lines.extend(self.buffers.iter().map(|buffer| format!("where: {address:#x}, {}", place(buffer))));
         lines.push(format!(
             "shape: grid {:?}, block {:?}",
             self.grid.unwrap_or_default(),
             self.block.unwrap_or_default()
         ));
         for (number, Argument { value, buffers }) in (1..).zip(&self.arguments) {
-            let places = String::from_iter(buffers.iter().map(|it| format!(", {}", place(it))));
+            let places = String::from_iter(buffers.iter().map(|buffer| format!(", {}", place(buffer))));
             lines.push(format!("argument {number}: {}{places}", names::clip(value, VALUE_CHARACTERS)));
         }
-        lines.extend((!self.ranges.is_empty()).then(|| format!("range: {}", self.ranges.join(" > "))));
+        if !self.ranges.is_empty() {
+            lines.push(format!("range: {}", self.ranges.join(" > ")));
+        }
         // Beneath Python, the native frames are those of its libraries.
-        let has_python = self.stack.iter().any(|it| it.kind == "python");
-        let frames = self.stack.iter().filter(|it| !has_python || it.kind == "python");
-        let frames = frames.map(|frame| format!("from: {frame}")).filter(|it| !it.starts_with("from: std::"));
+        let has_python = self.stack.iter().any(|frame| frame.kind == "python");
+        let frames = self.stack.iter().filter(|frame| !has_python || frame.kind == "python");
+        let frames =
+            frames.map(|frame| format!("from: {frame}")).filter(|line| !line.starts_with("from: std::"));
         lines.extend(frames.take(FRAMES_SHOWN));
-        let (file, launch) = (shell_word(&file.to_string_lossy()), self.launch.unwrap_or(0));
+        let file = shell_word(&file.to_string_lossy());
+        let launch = self.launch.unwrap_or(0);
         let flag = if sim { " --sim" } else { "" };
-        let before = launch.checked_sub(1).filter(|&it| it > 0);
-        lines.extend(before.map(|it| {
-            format!("next: to see its input, `gpureel replay{flag} --step {file}`, `continue {it}` and `print ADDRESS`")
+        let before = launch.checked_sub(1).filter(|&previous| previous > 0);
+        lines.extend(before.map(|previous| {
+            format!("next: to see its input, `gpureel replay{flag} --step {file}`, `continue {previous}` and `print ADDRESS`")
         }));
         lines
     }

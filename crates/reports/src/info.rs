@@ -32,12 +32,13 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         list([&host.name, &host.system, &host.processor, &cores, &memory])
     });
     let libraries = overview.processes.iter().flat_map(|process| &process.libraries);
-    let libraries =
-        BTreeSet::from_iter(libraries).into_iter().map(|it| format!("{} {}", it.name, it.version));
+    let libraries = BTreeSet::from_iter(libraries)
+        .into_iter()
+        .map(|library| format!("{} {}", library.name, library.version));
     let simulated = coverage.simulated.then(|| "yes: its times say nothing about hardware".into());
     vec![
         ("Mode", vec![mode(overview)]),
-        ("Imported", Vec::from_iter(overview.imported_from.iter().map(|it| format!("from {it}")))),
+        ("Imported", Vec::from_iter(overview.imported_from.iter().map(|format| format!("from {format}")))),
         ("Command", vec![command(&overview.command)]),
         ("Directory", Vec::from_iter(overview.directory.clone())),
         ("Started", Vec::from_iter(overview.started_unix_ns.map(date))),
@@ -120,7 +121,7 @@ fn device(device: &DeviceInfo) -> String {
         device.name.as_str(),
         if device.simulated { "simulated" } else { "" },
         &device.architecture,
-        &if_known(device.multiprocessors.into(), |it| counted(it, "multiprocessor", "multiprocessors")),
+        &if_known(device.multiprocessors.into(), |count| counted(count, "multiprocessor", "multiprocessors")),
         &if_known(device.memory_bytes, units::bytes),
         &device.pci_address,
     ]);
@@ -141,7 +142,7 @@ fn process(process: &ProcessInfo) -> [String; 2] {
         .threads
         .iter()
         .take(THREADS_SHOWN)
-        .map(|it| format!("{} {}", it.thread, it.name).trim_end().to_owned());
+        .map(|thread| format!("{} {}", thread.thread, thread.name).trim_end().to_owned());
     let more = (process.threads.len() > THREADS_SHOWN).then(|| "…".into());
     let threads = match process.threads.len() as u64 {
         0 => String::new(),
@@ -176,9 +177,9 @@ fn events(overview: &Overview) -> Vec<String> {
 }
 
 fn all_unfinished(overview: &Overview) -> Vec<String> {
-    let mut lines = Vec::from_iter(overview.unfinished.iter().map(|it| unfinished(it, overview)));
-    let is_nvidia = overview.devices.iter().any(|it| it.vendor == Vendor::Nvidia.label());
-    if is_nvidia && overview.unfinished.iter().any(|it| it.launches > 1) {
+    let mut lines = Vec::from_iter(overview.unfinished.iter().map(|stream| unfinished(stream, overview)));
+    let is_nvidia = overview.devices.iter().any(|device| device.vendor == Vendor::Nvidia.label());
+    if is_nvidia && overview.unfinished.iter().any(|stream| stream.launches > 1) {
         lines.push(
             "a stuck kernel can be any of these: NVIDIA's driver holds back the times of those before it"
                 .into(),
@@ -187,16 +188,16 @@ fn all_unfinished(overview: &Overview) -> Vec<String> {
     lines
 }
 
-fn unfinished(it: &Unfinished, overview: &Overview) -> String {
+fn unfinished(work: &Unfinished, overview: &Overview) -> String {
     let kernel =
-        it.kernel.as_ref().map_or("in a graph".into(), |name| format!("of {}", names::shorten(name, 60)));
-    let pid = it.pid.filter(|_| overview.processes.len() > 1).map(|pid| format!(" of process {pid}"));
-    let rest = if_known(it.launches - 1, |more| {
-        format!(", and {} more up to {}", units::count(more), it.last_launch)
+        work.kernel.as_ref().map_or("in a graph".into(), |name| format!("of {}", names::shorten(name, 60)));
+    let pid = work.pid.filter(|_| overview.processes.len() > 1).map(|pid| format!(" of process {pid}"));
+    let rest = if_known(work.launches - 1, |more| {
+        format!(", and {} more up to {}", units::count(more), work.last_launch)
     });
-    let (stream, issued) =
-        (format!("stream {}{}", it.stream, pid.unwrap_or_default()), units::duration(it.issued_ns));
-    format!("launch {}, {kernel}, issued to {stream} at {issued}{rest}", it.first_launch)
+    let stream = format!("stream {}{}", work.stream, pid.unwrap_or_default());
+    let issued = units::duration(work.issued_ns);
+    format!("launch {}, {kernel}, issued to {stream} at {issued}{rest}", work.first_launch)
 }
 
 fn losses(overview: &Overview) -> Vec<String> {
@@ -214,8 +215,11 @@ fn losses(overview: &Overview) -> Vec<String> {
 
 fn file(overview: &Overview) -> Vec<String> {
     let FileBytes { total, events, operations, payloads, dictionary, other } = overview.file_bytes;
-    let writer =
-        overview.writer.iter().filter(|it| !it.is_empty()).map(|it| format!("written by gpureel {it}"));
+    let writer = overview
+        .writer
+        .iter()
+        .filter(|version| !version.is_empty())
+        .map(|version| format!("written by gpureel {version}"));
     let version = format!("format version {}", overview.format_version);
     let parts = [
         (events, "events"),

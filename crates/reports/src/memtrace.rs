@@ -27,7 +27,7 @@ pub struct MemtraceReport {
 }
 
 fn coalescing(counts: &Counts) -> String {
-    counts.coalescing.map_or("-".into(), |it| format!("{:.1}%", 100.0 * it))
+    counts.coalescing.map_or("-".into(), |fraction| format!("{:.1}%", 100.0 * fraction))
 }
 
 fn accesses(counts: &Counts) -> u64 {
@@ -38,7 +38,7 @@ fn accesses(counts: &Counts) -> u64 {
 
 /// Its line, or else its place in the code.
 fn place(site: &Site) -> String {
-    let file = site.file.as_deref().and_then(|it| it.rsplit('/').next());
+    let file = site.file.as_deref().and_then(|path| path.rsplit('/').next());
     let place = file
         .zip(site.line)
         .map_or_else(|| format!("{:#x}", site.pc), |(file, line)| format!("{file}:{line}"));
@@ -76,7 +76,7 @@ fn kernels(
         let [loads, stores, atomics] =
             [row.counts.loads.saturating_add(row.counts.scalar_loads), row.counts.stores, row.counts.atomics]
                 .map(count);
-        let instructions = row.instructions.map_or("-".into(), |it| count(it.total));
+        let instructions = row.instructions.map_or("-".into(), |instructions| count(instructions.total));
         let bytes = units::bytes(row.counts.bytes);
         table.row([
             lead(row),
@@ -98,7 +98,7 @@ fn instructions(page: &mut Page, report: &Report) {
     let mut table = Table::new([all, bytes, coalesced, Column::left("Instruction"), Column::left("Where")]);
     for row in report.by_instruction.iter().take(page.top) {
         let opcode =
-            row.site.instruction.as_deref().and_then(|it| it.split(' ').next()).unwrap_or(row.site.kind);
+            row.site.instruction.as_deref().and_then(|text| text.split(' ').next()).unwrap_or(row.site.kind);
         let bytes = units::bytes(row.counts.bytes);
         table.row([
             count(accesses(&row.counts)),
@@ -139,7 +139,7 @@ fn allocations(page: &mut Page, report: &Report) {
 pub fn report(layout: Layout, whole: &MemtraceReport, file: &Path) -> String {
     let MemtraceReport { report, verdict, fault } = whole;
     let mut page = Page::new(layout);
-    let all = report.by_kernel.iter().map(|it| accesses(&it.counts)).fold(0, u64::saturating_add);
+    let all = report.by_kernel.iter().map(|kernel| accesses(&kernel.counts)).fold(0, u64::saturating_add);
     let replay = match (verdict, fault) {
         (_, Some(fault)) => format!(" The instrumented replay faulted: {fault}."),
         (Some(Verdict::Identical), _) => " The instrumented replay is identical.".into(),
@@ -157,19 +157,21 @@ pub fn report(layout: Layout, whole: &MemtraceReport, file: &Path) -> String {
         page.sentence("cut: ", &format!("The log filled up, so {left_out} only in the counts and bytes of kernels, and not in their coalescing. Raise --max-size, or choose launches."));
     }
     let owned = owners(report);
-    for it in &report.outside {
-        let (bytes, Site { kind, .. }, place) = (it.bytes, &it.site, place(&it.site));
-        let launch = owned(it.launch.to_string(), it.pid);
-        let who = format!("launch {launch}, block {:?}, thread {:?}", it.block, it.thread);
+    for access in &report.outside {
+        let bytes = access.bytes;
+        let Site { kind, .. } = &access.site;
+        let place = place(&access.site);
+        let launch = owned(access.launch.to_string(), access.pid);
+        let who = format!("launch {launch}, block {:?}, thread {:?}", access.block, access.thread);
         page.sentence(
             "outside: ",
-            &format!("a {kind} of {bytes} bytes at {:#x}, by {who}, at {place}", it.address),
+            &format!("a {kind} of {bytes} bytes at {:#x}, by {who}, at {place}", access.address),
         );
     }
 
-    kernels(&mut page, "Launches", &report.by_kernel, |it| count(it.launches));
+    kernels(&mut page, "Launches", &report.by_kernel, |row| count(row.launches));
     if report.by_launch.len() > report.by_kernel.len() {
-        kernels(&mut page, "Launch", &report.by_launch, |it| owned(count(it.launch), it.pid));
+        kernels(&mut page, "Launch", &report.by_launch, |row| owned(count(row.launch), row.pid));
     }
     if !report.by_instruction.is_empty() {
         instructions(&mut page, report);
@@ -193,8 +195,8 @@ pub fn report(layout: Layout, whole: &MemtraceReport, file: &Path) -> String {
         ));
     }
     let skipped = report.skipped.iter();
-    notes.extend(skipped.map(|(why, &it)| {
-        format!("{} not instrumented: {why}.", counted(it, "launch was", "launches were"))
+    notes.extend(skipped.map(|(why, &launches)| {
+        format!("{} not instrumented: {why}.", counted(launches, "launch was", "launches were"))
     }));
     for note in notes {
         page.sentence("note: ", &note);

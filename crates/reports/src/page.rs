@@ -121,7 +121,8 @@ impl Page {
             let indent = if lead.starts_with(' ') { " style=\"margin-left:2em\"" } else { "" };
             return self.line(&format!("<p{indent}>{}{}</p>", html::escape(lead), html::escape(text)));
         }
-        let (mut line, mut is_empty) = (lead.to_owned(), true);
+        let mut line = lead.to_owned();
+        let mut is_empty = true;
         for word in text::plain(text).split(' ') {
             if !is_empty && line.width() + 1 + word.width() > self.width {
                 self.line(&line);
@@ -171,7 +172,7 @@ impl Page {
                 file.drain(..=folders);
             }
         }
-        let parts = [Some(location.to_string()).filter(|it| !it.is_empty()), location.name];
+        let parts = [Some(location.to_string()).filter(|place| !place.is_empty()), location.name];
         let parts = Vec::from_iter(parts.into_iter().flatten());
         if parts.is_empty() { "(its call is not in the file)".into() } else { parts.join(": ") }
     }

@@ -16,7 +16,8 @@ pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
         let launches =
             (first_launch <= last_launch).then(|| format!("launches {first_launch}..{last_launch}"));
         let words =
-            Vec::from_iter(launches.into_iter().chain(stream.map(|it| format!("stream {it}")))).join(" of ");
+            Vec::from_iter(launches.into_iter().chain(stream.map(|stream| format!("stream {stream}"))))
+                .join(" of ");
         format!("part: {words}; what it depends on runs first, and is not compared")
     }));
     lines.extend(report.recorded_fault.as_ref().map(|fault| match report.verdict {
@@ -43,8 +44,8 @@ pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
 
 /// The first line, which begins with the verdict.
 pub fn verdict(report: &Report) -> String {
-    let (launches, checks) =
-        (counted(report.launches, "launch", "launches"), counted(report.checks, "check", "checks"));
+    let launches = counted(report.launches, "launch", "launches");
+    let checks = counted(report.checks, "check", "checks");
     let on = if report.simulated { " on a simulated GPU" } else { "" };
     let ran = format!("{launches} in {}{on}", units::duration(report.elapsed_ns));
     let fault = report.fault.as_deref().unwrap_or_default();
@@ -73,7 +74,8 @@ pub fn verdict(report: &Report) -> String {
 
 fn difference(reel: &Reel, plan: &Plan, first: Difference) -> Vec<String> {
     let Difference { check, address, bytes, offset, since_launch, after_launch } = first;
-    let (bytes, at) = (units::bytes(bytes), if plan.kept_outputs { "at" } else { "in the piece at" });
+    let bytes = units::bytes(bytes);
+    let at = if plan.kept_outputs { "at" } else { "in the piece at" };
     let mut lines = vec![format!(
         "first: check {check}, a copy of {bytes} from {address:#x} after launch {after_launch}, {at} offset {offset}"
     )];
@@ -83,8 +85,8 @@ fn difference(reel: &Reel, plan: &Plan, first: Difference) -> Vec<String> {
         lines.push(format!(
             "since the last good check: launches {range}, which `gpureel view --launch {range}` lists"
         ));
-        let (kernels, labels) =
-            (Recorded::of(reel, plan.process, part, None).unwrap_or_default().kernels, Labels::new(reel));
+        let kernels = Recorded::of(reel, plan.process, part, None).unwrap_or_default().kernels;
+        let labels = Labels::new(reel);
         lines.extend(kernels.iter().take(KERNELS_SHOWN).map(|&(name, count)| {
             format!(
                 "  {count:>6} of {}",
@@ -119,16 +121,16 @@ fn spread(times: &[u64]) -> Option<[u64; 3]> {
 pub fn times(report: &Report) -> Option<String> {
     let [least, median, most] = spread(&report.times_ns)?;
     let beside = |(what, time): (&str, Option<u64>)| {
-        time.map(|it| format!("; {:.2} times the {} {what}", median as f64 / it as f64, units::duration(it)))
+        time.map(|other_ns| {
+            format!("; {:.2} times the {} {what}", median as f64 / other_ns as f64, units::duration(other_ns))
+        })
     };
     let others = [
-        ("of the recorded code", spread(&report.baseline_ns).map(|it| it[1])),
+        ("of the recorded code", spread(&report.baseline_ns).map(|[_, median, _]| median)),
         ("in the recording", report.recorded_ns),
     ];
-    let ([least, median, most], others) = (
-        [least, median, most].map(units::duration),
-        String::from_iter(others.into_iter().filter_map(beside)),
-    );
+    let [least, median, most] = [least, median, most].map(units::duration);
+    let others = String::from_iter(others.into_iter().filter_map(beside));
     let runs = counted(report.times_ns.len() as u64, "run", "runs");
     Some(format!("time: {median}, the median of {runs} from {least} to {most}{others}"))
 }

@@ -69,7 +69,8 @@ pub fn draw(strips: &Strips, columns: usize, ascii: bool) -> String {
         out += "There is no kernel, copy or fill to draw.\n";
         return out;
     }
-    let (glyphs, span) = (if ascii { ASCII } else { UNICODE }, strips.to_ns - strips.from_ns);
+    let glyphs = if ascii { ASCII } else { UNICODE };
+    let span = strips.to_ns - strips.from_ns;
     let duration = |ns| if ascii { units::duration(ns).replace('µ', "u") } else { units::duration(ns) };
     let after = |column: usize| (u128::from(span) * column as u128 / columns as u128) as u64;
     let from = units::seconds(strips.from_ns);
@@ -80,7 +81,7 @@ pub fn draw(strips: &Strips, columns: usize, ascii: bool) -> String {
         axis = format!("{axis:<column$}|+{}", duration(after(column)));
     }
     out += &format!("{:LABEL_WIDTH$} {axis}\n", "");
-    let several = strips.streams.iter().any(|it| it.process != strips.streams[0].process);
+    let several = strips.streams.iter().any(|strip| strip.process != strips.streams[0].process);
     for (index, strip) in strips.streams.iter().enumerate() {
         if several && (index == 0 || strips.streams[index - 1].process != strip.process) {
             out += &format!("{}\n", text::process_name(strip.process, strip.pid, strip.rank));

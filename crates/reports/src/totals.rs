@@ -10,11 +10,11 @@ use crate::units::{count, counted, duration, share};
 /// The kernels of all the files, and a row for each file.
 pub fn report(layout: Layout, totals: &Totals) -> String {
     let mut page = Page::new(layout);
-    let (incomplete, lost) =
-        (totals.by_file.iter().filter(|it| !it.complete), totals.lost_events.filter(|&it| it > 0));
+    let incomplete = totals.by_file.iter().filter(|file| !file.complete);
+    let lost = totals.lost_events.filter(|&lost| lost > 0);
     page.caveats(&Coverage {
         complete: totals.complete,
-        incomplete_because: incomplete.map(|it| it.file.clone()).collect(),
+        incomplete_because: incomplete.map(|row| row.file.clone()).collect(),
         lost_events: totals.lost_events,
         losses: Vec::from_iter(lost.map(|events| LossByCause { cause: "in all files".into(), events })),
         earlier_events: totals.earlier_events,
@@ -26,14 +26,15 @@ pub fn report(layout: Layout, totals: &Totals) -> String {
         simulated: totals.simulated,
         partial_job: None,
     });
-    let (files, kernels) =
-        (counted(totals.by_file.len() as u64, "file", "files"), counted(totals.kernels, "kernel", "kernels"));
-    let (time, busy) = (duration(totals.kernel_time_ns), share(totals.busy_ns, totals.span_ns));
+    let files = counted(totals.by_file.len() as u64, "file", "files");
+    let kernels = counted(totals.kernels, "kernel", "kernels");
+    let time = duration(totals.kernel_time_ns);
+    let busy = share(totals.busy_ns, totals.span_ns);
     page.sentence("", &format!("{files}: {kernels} in {time}, and busy for {busy} of their spans."));
     if totals.by_file.is_empty() {
         return page.finish();
     }
-    let kernels = totals.by_kernel.iter().map(|it| (it.timing, it.name.clone()));
+    let kernels = totals.by_kernel.iter().map(|row| (row.timing, row.name.clone()));
     timings(&mut page, "Kernel", Fit::Kernel, totals.kernel_time_ns, kernels, |_| false);
 
     let mut table = Table::new([

@@ -2,7 +2,8 @@
 
 /// Three significant digits in the largest unit that leaves a whole part. The first unit has no fractions.
 fn scaled(value: u64, step: f64, units: &[&str]) -> String {
-    let (mut scaled, mut unit) = (value as f64, 0);
+    let mut scaled = value as f64;
+    let mut unit = 0;
     // From here on, rounding would give a fourth digit.
     while scaled >= 999.5 && unit + 1 < units.len() {
         scaled /= step;

@@ -40,25 +40,38 @@ impl EventLines {
         }
         let on_gpu = |place: Place| format!("GPU {} stream {}", place.device, place.stream);
         let (kind, place, launches, what) = match &entry.detail {
-            Detail::Call(it) => ("call", format!("thread {}", it.thread), launches(it), self.call(it)),
-            Detail::Kernel(it) => ("kernel", on_gpu(it.place), shown(it.launch), self.kernel(it)),
-            Detail::Memcpy(it) => ("memcpy", on_gpu(it.place), String::new(), memcpy(it)),
-            Detail::Barrier(it) => {
-                let what = format!("waits for {}", units::counted(it.signals.into(), "signal", "signals"));
-                ("barrier", on_gpu(it.place), String::new(), what)
+            Detail::Call(call) => {
+                ("call", format!("thread {}", call.thread), launches(call), self.call(call))
             }
-            Detail::Range(it) => {
-                let details = [Some(it.range_kind), it.domain.as_deref(), it.detail.as_deref()];
-                let what = join(it.name.to_string(), details.map(|detail| detail.map(String::from)));
-                ("range", format!("thread {}", it.thread), String::new(), what)
+            Detail::Kernel(kernel) => {
+                ("kernel", on_gpu(kernel.place), shown(kernel.launch), self.kernel(kernel))
             }
-            Detail::Memset(it) => {
-                let fill = format!("{} of {} memory with {:#x}", units::bytes(it.bytes), it.memory, it.value);
-                ("memset", on_gpu(it.place), String::new(), join(fill, [graph(it.place)]))
+            Detail::Memcpy(copy) => ("memcpy", on_gpu(copy.place), String::new(), memcpy(copy)),
+            Detail::Barrier(barrier) => {
+                let what =
+                    format!("waits for {}", units::counted(barrier.signals.into(), "signal", "signals"));
+                ("barrier", on_gpu(barrier.place), String::new(), what)
+            }
+            Detail::Range(range) => {
+                let details = [Some(range.range_kind), range.domain.as_deref(), range.detail.as_deref()];
+                let what = join(range.name.to_string(), details.map(|detail| detail.map(String::from)));
+                ("range", format!("thread {}", range.thread), String::new(), what)
+            }
+            Detail::Memset(memset) => {
+                let fill = format!(
+                    "{} of {} memory with {:#x}",
+                    units::bytes(memset.bytes),
+                    memset.memory,
+                    memset.value
+                );
+                ("memset", on_gpu(memset.place), String::new(), join(fill, [graph(memset.place)]))
             }
         };
-        let (start, duration) = (units::seconds(entry.start_ns), units::duration(entry.duration_ns));
-        let (pid, call, what) = (shown(entry.pid), shown(entry.call_id), text::plain(&what));
+        let start = units::seconds(entry.start_ns);
+        let duration = units::duration(entry.duration_ns);
+        let pid = shown(entry.pid);
+        let call = shown(entry.call_id);
+        let what = text::plain(&what);
         out += &self.line([&start, &duration, &pid, &place, &call, &launches, kind, &what]);
         if let Detail::Call(CallEntry { stack: Some(frames), .. }) = &entry.detail
             && self.with_stacks
@@ -102,7 +115,7 @@ impl EventLines {
             call.event.map(|event| format!("event {event}")),
         ];
         let arguments = call.arguments.as_ref().map(|arguments| {
-            let each = arguments.iter().map(|it| format!("{}={}", it.name, it.value));
+            let each = arguments.iter().map(|argument| format!("{}={}", argument.name, argument.value));
             format!("({})", Vec::from_iter(each).join(", "))
         });
         join(format!("{}{} = {result}", call.name, shown(arguments)), details)

@@ -63,7 +63,9 @@ pub fn unpack(library: &Library) -> Result<PathBuf> {
     let temporary = absolute("TMPDIR").into_iter().chain(["/tmp", "/var/tmp"].map(PathBuf::from));
 
     let mut refusals = Vec::new();
-    for directory in cache.map(|it| it.join("gpureel")).into_iter().chain(temporary.map(|it| it.join(&own))) {
+    for directory in
+        cache.map(|cache| cache.join("gpureel")).into_iter().chain(temporary.map(|folder| folder.join(&own)))
+    {
         match unpack_in(&directory, library) {
             Ok(path) => return Ok(path),
             Err(error) => refusals.push(format!("{}: {error}", directory.display())),

@@ -70,15 +70,15 @@ impl Checklist {
 
     fn check_nvidia(&mut self) -> Abilities {
         let Some(driver) =
-            self.check("nvidia driver", Driver::load(), |it| format!("for CUDA {}", it.version()))
+            self.check("nvidia driver", Driver::load(), |driver| format!("for CUDA {}", driver.version()))
         else {
             return Abilities::default();
         };
         let cards = driver.initialise().and_then(|()| driver.cards().map_err(|error| error.to_string()));
         let cards = self.check("nvidia gpus", cards, |cards| {
-            let each = cards
-                .iter()
-                .map(|it| format!("{} ({}, {})", it.name, it.architecture, units::bytes(it.memory_bytes)));
+            let each = cards.iter().map(|card| {
+                format!("{} ({}, {})", card.name, card.architecture, units::bytes(card.memory_bytes))
+            });
             each.collect::<Vec<_>>().join(", ")
         });
         let cupti = self.check("cupti", Cupti::find(driver.version()), |cupti| {

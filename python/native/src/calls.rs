@@ -49,7 +49,10 @@ pub fn interruptible<T: Send>(
             })?;
             while ended.recv_timeout(SIGNAL_PERIOD) == Err(RecvTimeoutError::Timeout) {
                 // A daemon thread can outlive the interpreter.
-                Python::try_attach(|py| py.check_signals()).transpose().inspect_err(|_| interrupt.raise())?;
+                if let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) {
+                    interrupt.raise();
+                    return Err(raised);
+                }
             }
             PyResult::Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })

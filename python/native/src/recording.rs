@@ -65,8 +65,10 @@ impl Recording {
     ) -> PyResult<Recording> {
         prepare(capture)?;
         let mut options = RecordOptions::default();
-        (options.mode, options.overwrite) = (mode(capture), overwrite);
-        (options.stacks, options.keep_outputs) = (stacks, keep_outputs);
+        options.mode = mode(capture);
+        options.overwrite = overwrite;
+        options.stacks = stacks;
+        options.keep_outputs = keep_outputs;
         let recording = py.detach(|| gpureel::Recording::start(path, &options)).map_err(exception)?;
         Ok(Recording { path: recording.path().into(), running: Mutex::new(Some(recording)) })
     }

@@ -31,19 +31,19 @@ fn text(bytes: &[u8]) -> String {
 
 fn read_batch(reader: &mut Reader, events: &mut Vec<Event>) -> gpureel_formats::Result<bool> {
     for _ in 0..BATCH {
-        let Some(it) = reader.event()? else { return Ok(false) };
+        let Some(event) = reader.event()? else { return Ok(false) };
         let name = |place| text(reader.string(place));
         let frame = |[address, function, file, line]: [u64; 4]| (address, name(function), name(file), line);
-        let stack = it.stack.map(|(thread, frames)| (thread, frames.into_iter().map(frame).collect()));
-        let details = (it.launch, it.memory, stack);
+        let stack = event.stack.map(|(thread, frames)| (thread, frames.into_iter().map(frame).collect()));
+        let details = (event.launch, event.memory, stack);
         events.push((
-            it.kind,
-            it.time,
-            it.duration,
-            it.device,
-            it.stream,
-            it.correlation,
-            name(it.name),
+            event.kind,
+            event.time,
+            event.duration,
+            event.device,
+            event.stream,
+            event.correlation,
+            name(event.name),
             details,
         ));
     }
@@ -59,9 +59,16 @@ pub fn read_sbt(py: Python<'_>, path: PathBuf) -> PyResult<(Metadata, Vec<Event>
     while py.detach(|| read_batch(&mut reader, &mut events)).map_err(unreadable)? {
         py.check_signals()?;
     }
-    let it = reader.metadata.unwrap_or_default();
+    let metadata = reader.metadata.unwrap_or_default();
     Ok((
-        (text(&it.application), text(&it.command), it.start, it.end, text(&it.host), it.pid),
+        (
+            text(&metadata.application),
+            text(&metadata.command),
+            metadata.start,
+            metadata.end,
+            text(&metadata.host),
+            metadata.pid,
+        ),
         events,
         reader.cut_short,
     ))

@@ -19,15 +19,15 @@ use pyo3::types::{PyCapsule, PyList};
 type Number = fn(&Event) -> Option<u64>;
 
 const NUMBERS: [(&str, Number); 9] = [
-    ("start_ns", |it| Some(it.start_ns)),
-    ("duration_ns", |it| Some(it.duration_ns)),
-    ("pid", |it| Some(it.pid.into())),
-    ("thread", |it| it.thread.map(u64::from)),
-    ("device", |it| it.device.map(u64::from)),
-    ("stream", |it| it.stream),
-    ("call_id", |it| it.call_id),
-    ("launch", |it| it.launch),
-    ("bytes", |it| it.bytes),
+    ("start_ns", |event| Some(event.start_ns)),
+    ("duration_ns", |event| Some(event.duration_ns)),
+    ("pid", |event| Some(event.pid.into())),
+    ("thread", |event| event.thread.map(u64::from)),
+    ("device", |event| event.device.map(u64::from)),
+    ("stream", |event| event.stream),
+    ("call_id", |event| event.call_id),
+    ("launch", |event| event.launch),
+    ("bytes", |event| event.bytes),
 ];
 
 /// One batch, so that no reader has to join several.
@@ -49,13 +49,15 @@ impl Table {
             names.append_value(&event.name);
             for (_, number, column) in &mut numbers {
                 // Signed as in SQL, so that differences are right.
-                column.append_option(number(&event).map(|it| it as i64));
+                column.append_option(number(&event).map(|number| number as i64));
             }
         }
-        let texts =
-            [("kind", kinds), ("name", names)].map(|(name, mut it)| (name, Arc::new(it.finish()) as _));
+        let texts = [("kind", kinds), ("name", names)]
+            .map(|(name, mut builder)| (name, Arc::new(builder.finish()) as _));
         Ok(Table::new(
-            texts.into_iter().chain(numbers.map(|(name, _, mut it)| (name, Arc::new(it.finish()) as _))),
+            texts
+                .into_iter()
+                .chain(numbers.map(|(name, _, mut builder)| (name, Arc::new(builder.finish()) as _))),
         ))
     }
 
@@ -69,21 +71,21 @@ impl Table {
 /// In SQLite each cell has a type of its own. A column takes the narrowest that holds them all, or with no
 /// values the `declared` one, so that the answers for several files have one schema.
 fn column<'v>(cells: impl ExactSizeIterator<Item = &'v Value> + Clone, declared: Option<&str>) -> ArrayRef {
-    if cells.clone().any(|it| matches!(it, Value::Text(_))) {
-        Arc::new(LargeStringArray::from_iter(cells.map(|it| match it {
+    if cells.clone().any(|cell| matches!(cell, Value::Text(_))) {
+        Arc::new(LargeStringArray::from_iter(cells.map(|cell| match cell {
             Value::Null => None,
             Value::Integer(number) => Some(number.to_string()),
             Value::Real(number) => Some(number.to_string()),
             Value::Text(text) => Some(text.clone()),
         })))
-    } else if cells.clone().any(|it| matches!(it, Value::Real(_))) {
-        Arc::new(Float64Array::from_iter(cells.map(|it| match *it {
+    } else if cells.clone().any(|cell| matches!(cell, Value::Real(_))) {
+        Arc::new(Float64Array::from_iter(cells.map(|cell| match *cell {
             Value::Integer(number) => Some(number as f64),
             Value::Real(number) => Some(number),
             _ => None,
         })))
-    } else if cells.clone().any(|it| matches!(it, Value::Integer(_))) {
-        Arc::new(Int64Array::from_iter(cells.map(|it| match *it {
+    } else if cells.clone().any(|cell| matches!(cell, Value::Integer(_))) {
+        Arc::new(Int64Array::from_iter(cells.map(|cell| match *cell {
             Value::Integer(number) => Some(number),
             _ => None,
         })))
@@ -125,7 +127,7 @@ impl Table {
 
     #[getter]
     fn columns(&self) -> Vec<&str> {
-        self.0.schema_ref().fields().iter().map(|it| it.name().as_str()).collect()
+        self.0.schema_ref().fields().iter().map(|field| field.name().as_str()).collect()
     }
 
     /// Each column's values in at most `count` rows.

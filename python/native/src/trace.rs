@@ -43,8 +43,12 @@ struct Options {
 impl From<Options> for ReplayOptions {
     fn from(given: Options) -> ReplayOptions {
         let mut options = ReplayOptions::default();
-        (options.sim, options.pid, options.stream) = (given.sim, given.pid, given.stream);
-        (options.dry_run, options.serial, options.poison) = (given.dry_run, given.serial, given.poison);
+        options.sim = given.sim;
+        options.pid = given.pid;
+        options.stream = given.stream;
+        options.dry_run = given.dry_run;
+        options.serial = given.serial;
+        options.poison = given.poison;
         options.launches = given.launches.map(|(first, last)| first..=last);
         options.tolerance = given.tolerance;
         options.shuffle = given.shuffle;
@@ -87,7 +91,9 @@ impl Trace {
 
     fn summary(&self, py: Python<'_>, range: Option<&str>) -> PyResult<(String, String, String)> {
         let summary = || range.map_or_else(|| self.0.summary(), |name| self.0.summary_of_range(name));
-        interruptible(py, || summary().map(|it| (it.to_json(), it.to_string(), it.to_html())))
+        interruptible(py, || {
+            summary().map(|summary| (summary.to_json(), summary.to_string(), summary.to_html()))
+        })
     }
 
     fn totals(&self, py: Python<'_>) -> PyResult<String> {
@@ -95,7 +101,9 @@ impl Trace {
     }
 
     fn timeline(&self, py: Python<'_>, width: u16) -> PyResult<(String, String)> {
-        interruptible(py, || self.0.timeline(width).map(|it| (it.to_json(), it.to_string())))
+        interruptible(py, || {
+            self.0.timeline(width).map(|timeline| (timeline.to_json(), timeline.to_string()))
+        })
     }
 
     /// The last text is the graph for Graphviz.
@@ -155,7 +163,9 @@ impl Trace {
         let kinds = kinds.iter().map(|name| choose(name, &named)).collect::<PyResult<Vec<_>>>()?;
         let is_wanted = |kind| kinds.is_empty() || kinds.contains(&kind);
         interruptible(py, || {
-            Table::of_events(self.0.events().filter(|it| it.as_ref().map_or(true, |it| is_wanted(it.kind))))
+            Table::of_events(
+                self.0.events().filter(|event| event.as_ref().map_or(true, |event| is_wanted(event.kind))),
+            )
         })
     }
 
@@ -168,11 +178,15 @@ impl Trace {
     }
 
     fn replay(&self, py: Python<'_>, options: Options) -> PyResult<(String, String)> {
-        interruptible(py, || self.0.replay(&options.into()).map(|it| (it.to_json(), it.to_string())))
+        interruptible(py, || {
+            self.0.replay(&options.into()).map(|replay| (replay.to_json(), replay.to_string()))
+        })
     }
 
     fn find(&self, py: Python<'_>, search: &str, options: Options) -> PyResult<(String, String)> {
-        interruptible(py, || self.0.find(search, &options.into()).map(|it| (it.to_json(), it.to_string())))
+        interruptible(py, || {
+            self.0.find(search, &options.into()).map(|finding| (finding.to_json(), finding.to_string()))
+        })
     }
 
     fn buffer<'py>(

@@ -18,7 +18,7 @@ impl<'a> Events<'a> {
 
     /// Times are in nanoseconds. A span that would stop before it starts takes no time.
     pub fn span(&mut self, name: &str, place: Place, start: u64, stop: u64, args: Value) -> Result<()> {
-        let args = if args.as_object().is_some_and(|it| !it.is_empty()) {
+        let args = if args.as_object().is_some_and(|object| !object.is_empty()) {
             format!(", \"args\":{args}")
         } else {
             String::new()

@@ -72,7 +72,8 @@ pub fn run(args: &Args, host: &dyn Host) -> Result<()> {
     let output = Output::new(&log::output_request(&args.output, &args.files))
         .with_context(|| format!("cannot write {}", args.output.display()))?;
     writeln!(out, "Writing chrome://tracing output to '{}'", args.output.display())?;
-    let (mut failure, mut report) = (None, Default::default());
+    let mut failure = None;
+    let mut report = Default::default();
     let written = output.stream(|json| {
         let (counts, workgroups, busy) = Default::default();
         let mut generator = Generator {
@@ -151,15 +152,17 @@ impl Generator<'_> {
                     Some(kernel) if self.args.kernel_names => (kernel, None),
                     kernel => (call.function, kernel.map(String::from)),
                 };
-                let params = call.arguments.map(|it| if call.is_hip { it.into() } else { format!("({it})") });
-                let pairs = [("name", kernel), ("params", params.filter(|it| !it.is_empty()))];
+                let params =
+                    call.arguments.map(|text| if call.is_hip { text.into() } else { format!("({text})") });
+                let pairs = [("name", kernel), ("params", params.filter(|text| !text.is_empty()))];
                 let args = Value::from_iter(pairs.into_iter().filter_map(|(key, value)| Some((key, value?))));
                 self.events.span(name, place, call.start, call.start.saturating_add(call.duration), args)?;
                 if call.is_hip { "api hip lines" } else { "api hsa lines" }
             }
             Line::Enqueued { caller, packet, tick, workgroup, .. } => {
                 if let Some(name) = packet.name.filter(|_| self.args.workgroups) {
-                    let size = workgroup.iter().fold(1, |size: u64, &it| size.saturating_mul(it.into()));
+                    let size =
+                        workgroup.iter().fold(1, |size: u64, &extent| size.saturating_mul(extent.into()));
                     self.workgroups.insert((size, workgroup, name.into()));
                 }
                 let place = self.lanes.host(Group::Hsa, caller);
@@ -225,16 +228,27 @@ impl Generator<'_> {
         self.events.instant(name, flow, place, start, &format!(r#", "cat":"{category}", "id":{}"#, packet.id))
     }
 
-    fn profile(&mut self, it: &Profile<'_>) -> io::Result<()> {
-        let mut args = json!({"seqNum": it.sequence});
-        if !it.extra.is_empty() {
-            args["extra"] = Vec::from_iter(it.extra.split_whitespace()).join(" ").into();
+    fn profile(&mut self, profile: &Profile<'_>) -> io::Result<()> {
+        let mut args = json!({"seqNum": profile.sequence});
+        if !profile.extra.is_empty() {
+            args["extra"] = Vec::from_iter(profile.extra.split_whitespace()).join(" ").into();
         }
-        self.events.span(it.name, (-1 - i64::from(it.device), Some(it.queue)), it.start, it.stop, args)?;
-        let busy = self.busy.entry(it.device).or_default();
-        if self.args.gaps && !it.name.contains("depcnt") {
-            let other = busy.insert(it.start, it.stop.max(busy.get(&it.start).copied().unwrap_or(it.start)));
-            other.inspect(|_| self.count("duplicate gap ts"));
+        self.events.span(
+            profile.name,
+            (-1 - i64::from(profile.device), Some(profile.queue)),
+            profile.start,
+            profile.stop,
+            args,
+        )?;
+        let busy = self.busy.entry(profile.device).or_default();
+        if self.args.gaps && !profile.name.contains("depcnt") {
+            let other = busy.insert(
+                profile.start,
+                profile.stop.max(busy.get(&profile.start).copied().unwrap_or(profile.start)),
+            );
+            if other.is_some() {
+                self.count("duplicate gap ts");
+            }
         }
         Ok(())
     }
@@ -247,7 +261,8 @@ impl Generator<'_> {
         }
         for (device, busy) in std::mem::take(&mut self.busy).into_iter().filter(|(_, busy)| !busy.is_empty())
         {
-            let (pid, mut spans) = (-1001 - i64::from(device), busy.into_iter());
+            let pid = -1001 - i64::from(device);
+            let mut spans = busy.into_iter();
             self.events.name_process(pid, &format!("GAP GPU {device}"))?;
             let mut end = spans.next().map_or(0, |(_, stop)| stop);
             for (start, stop) in spans {

@@ -50,8 +50,9 @@ impl Reader {
             return Some(("unfinished strace lines", None));
         }
         let (rest, duration) = rest.strip_suffix('>')?.rsplit_once(" <")?;
-        let (text, duration) = (rest.rsplit_once(" = ")?.0.trim(), nanoseconds(duration)?);
-        let Some((name, _)) = text.strip_prefix("<... ").and_then(|it| it.split_once(" resumed>")) else {
+        let text = rest.rsplit_once(" = ")?.0.trim();
+        let duration = nanoseconds(duration)?;
+        let Some((name, _)) = text.strip_prefix("<... ").and_then(|rest| rest.split_once(" resumed>")) else {
             return Some(("complete strace lines", Some((time, duration, text.into()))));
         };
         let begun = self.unfinished.remove(&(who.into(), name.into()));

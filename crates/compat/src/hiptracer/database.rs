@@ -113,7 +113,12 @@ impl Writer<'_> {
         let name = self.reel.text(call.name);
         let Some(kind) = event_type(call, &name) else { return Ok(()) };
         let argument = |names: &[&str]| {
-            let value = &item.arguments.iter().flatten().find(|it| names.contains(&it.name.as_str()))?.value;
+            let value = &item
+                .arguments
+                .iter()
+                .flatten()
+                .find(|argument| names.contains(&argument.name.as_str()))?
+                .value;
             value
                 .strip_prefix("0x")
                 .map_or_else(|| value.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
@@ -131,14 +136,15 @@ impl Writer<'_> {
             2 => self
                 .run("INSERT INTO EventMalloc VALUES (?, ?, ?, ?)", [id, stream, address, call.bytes as i64]),
             3 => {
-                let (to, from) =
-                    (argument(&["dst", "dstDevice", "dstHost"]), argument(&["src", "srcDevice", "srcHost"]));
+                let to = argument(&["dst", "dstDevice", "dstHost"]);
+                let from = argument(&["src", "srcDevice", "srcHost"]);
                 let bytes = argument(&["sizeBytes", "ByteCount"]).unwrap_or(call.bytes);
                 let kind = argument(&["kind"]).unwrap_or_else(|| copy_kind(&name));
                 if let Some(to) = to.filter(|_| matches!(kind, 1 | 4) && call.result == 0) {
                     self.uploads.entry((item.process, to, bytes)).or_default().push_back(id);
                 }
-                let (to, from) = (to.map(|it| it as i64), from.map(|it| it as i64));
+                let to = to.map(|address| address as i64);
+                let from = from.map(|address| address as i64);
                 self.run(
                     "INSERT INTO EventMemcpy VALUES (?, ?, ?, ?, ?, ?, NULL)",
                     params![id, stream, to, from, bytes as i64, kind as i64],
@@ -158,8 +164,9 @@ impl Writer<'_> {
 
     fn shape(&self, item: &Item) -> Result<()> {
         let Event::Kernel(kernel) = item.event else { return Ok(()) };
-        let ([a, b, c], [x, y, z], id) =
-            (kernel.grid, kernel.block, self.launches.get(&(item.process, kernel.launch)));
+        let [a, b, c] = kernel.grid;
+        let [x, y, z] = kernel.block;
+        let id = self.launches.get(&(item.process, kernel.launch));
         self.run(
             "UPDATE EventLaunch SET NumX = ?, NumY = ?, NumZ = ?, DimX = ?, DimY = ?, DimZ = ?, SharedMem = ? WHERE Id = ?",
             params![a, b, c, x, y, z, kernel.dynamic_shared_bytes, id],
@@ -168,7 +175,8 @@ impl Writer<'_> {
 
     /// Adds what only operations have: code, arguments and data.
     fn operations(&mut self, process: ProcessId) -> Result<()> {
-        let (reel, mut described) = (self.reel, HashSet::new());
+        let reel = self.reel;
+        let mut described = HashSet::new();
         let oversized = self.oversized;
         let blob = |payload: Payload<'_>| {
             oversized.set(oversized.get() + u64::from(payload.size() > MAX_BLOB_BYTES));
@@ -177,28 +185,34 @@ impl Writer<'_> {
         let mut operations = reel.ops(process);
         while let Some(operation) = operations.read()? {
             match operation {
-                Op::LoadModule(it) => self.run("INSERT INTO Code (Data) VALUES (?)", [blob(it.image)])?,
-                Op::Function(it) if described.insert(it.name) => {
-                    for (parameter, index) in Parameter::decode(it.parameters).iter().zip(0..) {
-                        let values = params![reel.text(it.name), index, parameter.bytes, parameter.offset];
+                Op::LoadModule(module) => {
+                    self.run("INSERT INTO Code (Data) VALUES (?)", [blob(module.image)])?
+                }
+                Op::Function(function) if described.insert(function.name) => {
+                    for (parameter, index) in Parameter::decode(function.parameters).iter().zip(0..) {
+                        let values =
+                            params![reel.text(function.name), index, parameter.bytes, parameter.offset];
                         self.run(
                             "INSERT INTO ArgInfo (KernelName, Ind, Size, Offset) VALUES (?, ?, ?, ?)",
                             values,
                         )?;
                     }
                 }
-                Op::Launch(it) => {
-                    let id = self.launches.get(&(process, it.launch));
-                    self.run("UPDATE EventLaunch SET ArgData = ? WHERE Id = ?", params![it.arguments, id])?;
+                Op::Launch(launch) => {
+                    let id = self.launches.get(&(process, launch.launch));
+                    self.run(
+                        "UPDATE EventLaunch SET ArgData = ? WHERE Id = ?",
+                        params![launch.arguments, id],
+                    )?;
                 }
-                Op::Upload(it) => {
+                Op::Upload(upload) => {
                     let id = self
                         .uploads
-                        .get_mut(&(process, it.address, it.data.size()))
+                        .get_mut(&(process, upload.address, upload.data.size()))
                         .and_then(VecDeque::pop_front);
                     self.run(
                         "UPDATE EventMemcpy SET HostData = ? WHERE Id = ?",
-                        params![id.and_then(|_| blob(it.data)), id],
+                        params![id.and_then(|_| blob(upload.data)), id],
                     )?;
                 }
                 _ => {}

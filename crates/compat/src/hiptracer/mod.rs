@@ -76,8 +76,12 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
         setup.options.no_data = skip;
     }
     host.record(setup, args.program, &|reel| {
-        let tell = |line: &str| debug.then(|| host.say(line));
-        let write = |_: &File, path: &Path| database::write(reel, path, &|line| _ = tell(line), host);
+        let tell = |line: &str| {
+            if debug {
+                host.say(line);
+            }
+        };
+        let write = |_: &File, path: &Path| database::write(reel, path, &tell, host);
         reserve().and_then(|reserved| Ok(reserved.file(write)?)).with_context(cannot_write)?;
         if is_memtrace {
             host.say(&format!("COUNT: {}", accesses(reel)?));
@@ -89,7 +93,8 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
 
 fn accesses(reel: &Reel) -> Result<u64> {
     reel.events(Select { class: Some(Class::Inspection), ..Select::default() }).try_fold(0, |sum, event| {
-        Ok(sum + if let Event::Inspection(it) = event?.1 { it.accesses.iter().sum() } else { 0 })
+        Ok(sum
+            + if let Event::Inspection(inspection) = event?.1 { inspection.accesses.iter().sum() } else { 0 })
     })
 }
 

@@ -72,10 +72,12 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<()> {
         Log::read(&args, host, &mut out).with_context(|| format!("cannot read {}", args.file.display()))?;
     let mut find =
         |point: &Option<String>| point.as_deref().map(|point| log.find(point, &mut out)).transpose();
-    let (first, stop) = (find(&args.roi_start)?.unwrap_or(0), find(&args.roi_stop)?);
+    let first = find(&args.roi_start)?.unwrap_or(0);
+    let stop = find(&args.roi_stop)?;
     ensure!(stop.is_none_or(|stop| first <= stop), "the region stops before it starts; swap -r and -R");
     let region = &log.records[first..stop.unwrap_or(log.records.len())];
-    let (first, last) = (&log.records[first], &log.records[stop.unwrap_or(log.records.len() - 1)]);
+    let first = &log.records[first];
+    let last = &log.records[stop.unwrap_or(log.records.len() - 1)];
 
     let mut report = Report::new(&args, &mut out, first, last, region)?;
     region.iter().try_for_each(|record| report.add(record))?;
@@ -90,10 +92,10 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<()> {
 fn gui_trace(output: Output, records: &[Record]) -> gpureel_formats::Result<()> {
     output.stream(|out| {
         write!(out, "{{\"traceEvents\": [")?;
-        let queues = std::collections::BTreeSet::from_iter(records.iter().map(|it| it.queue));
-        let spans = records.iter().map(|it| {
-            let args = json!({"dev.queue.op": format!("{}.{}.{}", it.device, it.queue, it.sequence), "stop": it.stop / 1000});
-            json!({"pid": 1, "tid": it.queue, "ts": it.start / 1000, "dur": (it.stop - it.start) / 1000, "ph": "X", "name": *it.name, "args": args})
+        let queues = std::collections::BTreeSet::from_iter(records.iter().map(|record| record.queue));
+        let spans = records.iter().map(|record| {
+            let args = json!({"dev.queue.op": format!("{}.{}.{}", record.device, record.queue, record.sequence), "stop": record.stop / 1000});
+            json!({"pid": 1, "tid": record.queue, "ts": record.start / 1000, "dur": (record.stop - record.start) / 1000, "ph": "X", "name": *record.name, "args": args})
         });
         let names = queues.iter().map(|queue| json!({"name": "thread_name", "ph": "M", "pid": 1, "tid": queue, "args": {"name": format!("stream:{queue}")}}));
         for (place, event) in spans.chain(names).enumerate() {

@@ -57,7 +57,8 @@ impl Log {
     }
 
     fn parse(mut input: Input, args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<Log> {
-        let (mut log, mut bytes) = (Log::default(), Vec::new());
+        let mut log = Log::default();
+        let mut bytes = Vec::new();
         let wants_text = args.text_trace || args.roi_start.is_some() || args.roi_stop.is_some();
         while let Some(number) = input.line(&mut bytes)? {
             let line = String::from_utf8_lossy(&bytes);
@@ -78,7 +79,9 @@ impl Log {
                     if other == Line::Broken("profile") {
                         host.say(&format!("line {number} lacks its times or its #device.queue.sequence, and is taken as text"));
                     }
-                    log.last_text.extend(wants_text.then(|| (number, line.to_string())));
+                    if wants_text {
+                        log.last_text.extend([(number, line.to_string())]);
+                    }
                 }
             }
         }
@@ -95,9 +98,10 @@ impl Log {
         // A barrier that lists its dependencies spends its time waiting for them, which is theirs to count.
         let waits = kind == "barrier" && name.split(',').count() == 3;
         let start = if waits { stop } else { profile.start.min(stop) };
-        let (kind, name) = (self.share(kind), self.share(sized.as_deref().unwrap_or(name)));
-        let (first_line, text) =
-            (self.records.last().map_or(1, |it| it.line + 1), std::mem::take(&mut self.last_text));
+        let kind = self.share(kind);
+        let name = self.share(sized.as_deref().unwrap_or(name));
+        let first_line = self.records.last().map_or(1, |previous| previous.line + 1);
+        let text = std::mem::take(&mut self.last_text);
         self.records.push(Record {
             kind,
             name,
@@ -124,21 +128,22 @@ impl Log {
     pub fn find(&self, point: &str, out: &mut dyn Write) -> Result<usize> {
         let advice = || format!("{point} is not a point; give @LINE, ^MILLISECONDS or N%REGEX");
         let (count, rest) = point.split_at(point.find(['@', '^', '%']).with_context(advice)?);
-        let (mut records, (mark, rest)) = (self.records.iter(), rest.split_at(1));
+        let mut records = self.records.iter();
+        let (mark, rest) = rest.split_at(1);
         let found = match mark {
             "@" => {
                 let line: u64 = rest.parse().ok().with_context(advice)?;
-                records.position(|it| (it.first_line..=it.line).contains(&line))
+                records.position(|record| (record.first_line..=record.line).contains(&line))
             }
             "^" => {
                 let offset = rest.parse::<f64>().ok().with_context(advice)? * 1e6;
-                records.position(|it| (it.start - self.records[0].start) as f64 >= offset.round())
+                records.position(|record| (record.start - self.records[0].start) as f64 >= offset.round())
             }
             _ => {
-                let (pattern, count) =
-                    (Regex::new(rest).with_context(advice)?, count.parse().unwrap_or(1_usize));
-                let matching = |(place, it): (usize, &'_ Record)| {
-                    Some((place, it.text.iter().find(|(_, line)| pattern.is_match(line))?.clone()))
+                let pattern = Regex::new(rest).with_context(advice)?;
+                let count = count.parse().unwrap_or(1_usize);
+                let matching = |(place, record): (usize, &'_ Record)| {
+                    Some((place, record.text.iter().find(|(_, line)| pattern.is_match(line))?.clone()))
                 };
                 let Some((place, (number, line))) =
                     records.enumerate().filter_map(matching).nth(count.saturating_sub(1))

@@ -91,7 +91,7 @@ impl<'a> Report<'a> {
         region: &[Record],
     ) -> Result<Self> {
         // The record that starts last need not be the one that stops last.
-        let span = region.iter().map(|it| it.stop).fold(last.stop, u64::max) - first.start;
+        let span = region.iter().map(|record| record.stop).fold(last.stop, u64::max) - first.start;
         let mut report = Report { args, out, start: first.start, span, tables: BTreeMap::new() };
         for (label, record) in [("ROI_START", first), ("ROI_STOP ", last)] {
             write!(report.out, "{label}: ")?;
@@ -112,10 +112,11 @@ impl<'a> Report<'a> {
     }
 
     pub fn add(&mut self, record: &Record) -> Result<()> {
-        let (bounds, table) = (&self.args.gaps, self.tables.entry(Resource::of(record)).or_default());
+        let bounds = &self.args.gaps;
+        let table = self.tables.entry(Resource::of(record)).or_default();
         let latest = table.latest_stop.unwrap_or(record.start);
-        let (gap, time) =
-            (record.start.saturating_sub(latest), record.stop.saturating_sub(record.start.max(latest)));
+        let gap = record.start.saturating_sub(latest);
+        let time = record.stop.saturating_sub(record.start.max(latest));
         table.latest_stop = Some(latest.max(record.stop));
         table.busy += time;
         table.add(false, record.name.clone(), time);
@@ -147,7 +148,8 @@ impl<'a> Report<'a> {
     }
 
     fn begin_line(&mut self, record: &Record, start: u64, time: u64, kind: &str) -> Result<()> {
-        let (resource, start) = (Resource::of(record).name(), (start - self.start) as f64 / 1e6);
+        let resource = Resource::of(record).name();
+        let start = (start - self.start) as f64 / 1e6;
         write!(self.out, "{resource:>4} {start:16.6}: {:+10.2} {kind:<7} ", micro(time))
     }
 
@@ -163,7 +165,8 @@ impl<'a> Report<'a> {
         for (resource, table) in self.tables {
             let mut rows = Vec::from_iter(table.rows);
             rows.sort_by_key(|(_, row)| Reverse(row.total));
-            let (all, busy) = (rows.len(), percent(table.busy, span));
+            let all = rows.len();
+            let busy = percent(table.busy, span);
             rows.truncate(args.topn.try_into().unwrap_or(all));
             writeln!(
                 out,
@@ -173,9 +176,11 @@ impl<'a> Report<'a> {
             )?;
             writeln!(out, "      Total(%)    Time(us)    Calls  Avg(us)  Min(us)  Max(us)  {:<30}", "Name")?;
             for ((_, name), row) in rows.iter().filter(|((is_gap, _), _)| !(*is_gap && args.no_gaps)) {
-                let (share, total) =
-                    (percent(row.total, if args.no_gaps { table.busy } else { span }), micro(row.total));
-                let (mean, least, most) = (total / row.calls as f64, micro(row.least), micro(row.most));
+                let share = percent(row.total, if args.no_gaps { table.busy } else { span });
+                let total = micro(row.total);
+                let mean = total / row.calls as f64;
+                let least = micro(row.least);
+                let most = micro(row.most);
                 writeln!(
                     out,
                     "{share:13.2}% {total:10.1} {:8} {mean:8.1} {least:8.1} {most:8.1}  {:<30}",

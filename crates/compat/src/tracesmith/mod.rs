@@ -17,11 +17,11 @@ use crate::{Host, log};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    verb: Verb,
+    subcommand: Subcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum Subcommand {
     /// Trace a program, or with none an example on the simulated GPU
     Record(record::Args),
     /// List a trace's events, or count them
@@ -41,14 +41,14 @@ enum Verb {
 /// Its errors exit with 1, as the original's do.
 pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let outcome = match args.verb {
-        Verb::Record(args) => record::run(args, host).map(Some),
-        Verb::View(args) => view::run(&args, host, &mut out).map(|()| None),
-        Verb::Info { file } => info(&file, host, &mut out).map(|()| None),
-        Verb::Example => {
-            record::example(host).and_then(|it| Ok(writeln!(out, "{}", it.display()).map(|()| None)?))
+    let outcome = match args.subcommand {
+        Subcommand::Record(args) => record::run(args, host).map(Some),
+        Subcommand::View(args) => view::run(&args, host, &mut out).map(|()| None),
+        Subcommand::Info { file } => info(&file, host, &mut out).map(|()| None),
+        Subcommand::Example => {
+            record::example(host).and_then(|path| Ok(writeln!(out, "{}", path.display()).map(|()| None)?))
         }
-        Verb::Version => {
+        Subcommand::Version => {
             writeln!(out, "TraceSmith v0.1.0 (gpureel {})", env!("CARGO_PKG_VERSION"))?;
             Ok(None)
         }
@@ -56,7 +56,9 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     match outcome.and_then(|status| Ok(out.flush().map(|()| status)?)) {
         Ok(status) => Ok(status.unwrap_or(ExitCode::SUCCESS)),
         Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) =>
         {
             Err(error)
         }
@@ -74,11 +76,12 @@ fn open(path: &Path, host: &dyn Host) -> Result<Reader> {
             .is_file()
             .then(|| Input::open(path))
             .transpose()?
-            .filter(|it| it.head().starts_with(sbt::MAGIC))
+            .filter(|input| input.head().starts_with(sbt::MAGIC))
         {
             return Ok(import::seekable(path, input)?);
         }
-        let (reel, file) = (log::open_trace(path, host)?, tempfile::tempfile()?);
+        let reel = log::open_trace(path, host)?;
+        let file = tempfile::tempfile()?;
         export::sbt::write(&Source::new(&reel, WHOLE), BufWriter::new(&file))?;
         Ok(file)
     };
@@ -89,7 +92,7 @@ fn open(path: &Path, host: &dyn Host) -> Result<Reader> {
         host.say(&format!("{} is cut short; this is what it holds", path.display()));
     }
     log::tell_of_mark(reader.string(0), path, host);
-    if reader.devices.iter().any(|it| it.vendor.ends_with(b"(simulated)")) {
+    if reader.devices.iter().any(|device| device.vendor.ends_with(b"(simulated)")) {
         host.say("these times come from a simulated GPU, and say nothing about hardware");
     }
     Ok(reader)

@@ -41,7 +41,10 @@ pub struct Args {
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|it: &f64| *it > 0.0 && it.is_finite()).ok_or("give a number above 0")
+    text.parse()
+        .ok()
+        .filter(|number: &f64| *number > 0.0 && number.is_finite())
+        .ok_or("give a number above 0")
 }
 
 pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
@@ -64,7 +67,7 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
         setup.options.ring_bytes = bytes.clamp(MIN_RING_BYTES, MAX_RING_BYTES).next_power_of_two();
     }
     host.record(setup, args.program, &|reel| {
-        let began = reel.facts().processes.first().map_or(Time(0), |it| it.attached);
+        let began = reel.facts().processes.first().map_or(Time(0), |process| process.attached);
         let source =
             Source::new(reel, kept.map_or(WHOLE, |seconds| (Time(0), began.after((seconds * 1e9) as u64))));
         let write = |file: &fs::File, _: &Path| export::sbt::write(&source, BufWriter::new(file));
@@ -76,12 +79,13 @@ pub fn run(mut args: Args, host: &dyn Host) -> Result<ExitCode> {
 
 /// Builds the example, unless that has been done.
 pub fn example(host: &dyn Host) -> Result<PathBuf> {
-    let (mut hasher, cache) = (DefaultHasher::new(), host.library()?.with_file_name(""));
+    let mut hasher = DefaultHasher::new();
+    let cache = host.library()?.with_file_name("");
     let in_rocm = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from).join("bin/hipcc");
     let compiler = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .map(|it| it.join("hipcc"))
+        .map(|folder| folder.join("hipcc"))
         .chain([in_rocm])
-        .find(|it| it.is_file());
+        .find(|candidate| candidate.is_file());
     let compiler = compiler.context("the example needs hipcc; install it, or name a program to trace")?;
     // Another release of ROCm needs another build.
     (EXAMPLE, &compiler, compiler.metadata()?.modified().ok()).hash(&mut hasher);

@@ -42,7 +42,7 @@ pub fn run(args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<()> {
         let (major, minor) = reader.header.version;
         writeln!(out, "TraceSmith Trace File: {}", args.file.display())?;
         writeln!(out, "  Version:      {major}.{minor}\n  Event count:  {}", reader.header.events)?;
-        if let Some(metadata) = reader.metadata.as_ref().filter(|it| !it.application.is_empty()) {
+        if let Some(metadata) = reader.metadata.as_ref().filter(|metadata| !metadata.application.is_empty()) {
             writeln!(out, "  Application:  {}", plain(&String::from_utf8_lossy(&metadata.application)))?;
         }
         writeln!(out)?;
@@ -51,11 +51,13 @@ pub fn run(args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<()> {
         return statistics(args, &mut reader, out);
     }
 
-    let (mut read, mut shown) = (0, 0);
+    let mut read = 0;
+    let mut shown = 0;
     write!(out, "{}", if is_json { "[" } else { "" })?;
     while let Some(event) = reader.event()?.filter(|_| args.limit == 0 || shown < args.limit) {
         if args.kind.is_none_or(|kind| kind == event.kind) {
-            let (Event { time, duration, stream, device, .. }, kind) = (&event, kind_name(event.kind));
+            let Event { time, duration, stream, device, .. } = &event;
+            let kind = kind_name(event.kind);
             let name = String::from_utf8_lossy(reader.string(event.name));
             if is_json {
                 write!(out, "{}\n  ", if shown == 0 { "" } else { "," })?;
@@ -76,8 +78,8 @@ pub fn run(args: &Args, host: &dyn Host, out: &mut dyn Write) -> Result<()> {
 
 /// Only the first index is aligned to the right, and a duration is padded by its bytes, as in the original.
 fn row(out: &mut dyn Write, index: u64, event: &Event, name: &str) -> Result<()> {
-    let (index, time) =
-        (if index == 0 { format!("{index:>8}") } else { format!("{index:<8}") }, duration(event.duration));
+    let index = if index == 0 { format!("{index:>8}") } else { format!("{index:<8}") };
+    let time = duration(event.duration);
     let width = 12 + time.chars().count() - time.len();
     write!(
         out,
@@ -106,14 +108,18 @@ fn duration(nanoseconds: u64) -> String {
 }
 
 fn statistics(args: &Args, reader: &mut Reader, out: &mut dyn Write) -> Result<()> {
-    let (mut kinds, mut streams) = (BTreeMap::<u8, u64>::new(), BTreeMap::<u64, u64>::new());
-    let (mut first, mut last, mut total) = (u64::MAX, 0, 0_u64);
+    let mut kinds = BTreeMap::<u8, u64>::new();
+    let mut streams = BTreeMap::<u64, u64>::new();
+    let mut first = u64::MAX;
+    let mut last = 0;
+    let mut total = 0_u64;
     while let Some(event) = reader.event()? {
         if args.kind.is_none_or(|kind| kind == event.kind) {
             *kinds.entry(event.kind).or_default() += 1;
             *streams.entry(event.stream).or_default() += 1;
-            (first, last, total) =
-                (first.min(event.time), last.max(event.time), total.saturating_add(event.duration));
+            first = first.min(event.time);
+            last = last.max(event.time);
+            total = total.saturating_add(event.duration);
         }
     }
     writeln!(out, "Statistics:\n  Time range:      {}", duration(last.saturating_sub(first)))?;

@@ -66,8 +66,8 @@ pub fn kernels(reel: &Reel, process: ProcessId, (first, last): (u64, u64)) -> Re
             Event::Kernel(kernel) if (first..=last).contains(&kernel.launch) => {
                 all.insert(kernel.launch, kernel);
             }
-            Event::Call(it) if it.launches == 1 && (first..=last).contains(&it.launch) => {
-                all.entry(it.launch).or_insert(Kernel { start: it.start, ..Kernel::default() });
+            Event::Call(call) if call.launches == 1 && (first..=last).contains(&call.launch) => {
+                all.entry(call.launch).or_insert(Kernel { start: call.start, ..Kernel::default() });
             }
             _ => {}
         }

@@ -52,7 +52,7 @@ fn candidates() -> Vec<PathBuf> {
         // PREFIX/lib/LIBRARY, or DIR/gpureel/MODULE after `pip install --target DIR`
         _ => (up(1).ends_with("lib") || up(1).ends_with("gpureel")).then(|| up(2)),
     };
-    let installed = prefix.map(|it| it.join("bin/gpureel"));
+    let installed = prefix.map(|prefix| prefix.join("bin/gpureel"));
     installed.into_iter().chain([up(1).join("gpureel")]).chain(locate("gpureel".as_ref())).collect()
 }
 

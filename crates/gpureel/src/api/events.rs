@@ -97,7 +97,8 @@ impl Trace {
     /// ```
     pub fn events(&self) -> Events<'_> {
         let select = Select { except: Some(Class::Inspection), ..Select::default() };
-        let (stored, source) = (Some(self.reel().events(select)), Source::new(self.reel(), WHOLE));
+        let stored = Some(self.reel().events(select));
+        let source = Source::new(self.reel(), WHOLE);
         Events { trace: self, stored, source, names: HashMap::new() }
     }
 }
@@ -134,35 +135,45 @@ impl Events<'_> {
         let on =
             |DeviceId(device), stream, event| Event { device: Some(device), stream: Some(stream), ..event };
         Some(match stored {
-            Stored::Call(it) => Event {
-                thread: Some(it.thread),
-                device: it.device.map(|device| device.0),
-                stream: unless_zero(it.stream),
-                launch: unless_zero(it.launch),
-                bytes: unless_zero(it.bytes),
-                ..event(EventKind::Call, Name::Text(it.name), it.id)
+            Stored::Call(call) => Event {
+                thread: Some(call.thread),
+                device: call.device.map(|device| device.0),
+                stream: unless_zero(call.stream),
+                launch: unless_zero(call.launch),
+                bytes: unless_zero(call.bytes),
+                ..event(EventKind::Call, Name::Text(call.name), call.id)
             },
-            Stored::Kernel(it) => Event {
-                launch: unless_zero(it.launch),
-                ..on(it.device, it.stream, event(EventKind::Kernel, Name::Kernel(it.name), it.call))
-            },
-            Stored::Memcpy(it) => Event {
-                bytes: Some(it.bytes),
+            Stored::Kernel(kernel) => Event {
+                launch: unless_zero(kernel.launch),
                 ..on(
-                    it.device,
-                    it.stream,
-                    event(EventKind::Memcpy, Name::Label(Direction::of(it).label()), it.call),
+                    kernel.device,
+                    kernel.stream,
+                    event(EventKind::Kernel, Name::Kernel(kernel.name), kernel.call),
                 )
             },
-            Stored::Memset(it) => Event {
-                bytes: Some(it.bytes),
-                ..on(it.device, it.stream, event(EventKind::Memset, Name::Label("memset"), it.call))
+            Stored::Memcpy(memcpy) => Event {
+                bytes: Some(memcpy.bytes),
+                ..on(
+                    memcpy.device,
+                    memcpy.stream,
+                    event(EventKind::Memcpy, Name::Label(Direction::of(memcpy).label()), memcpy.call),
+                )
             },
-            Stored::Barrier(it) => {
-                on(it.device, it.stream, event(EventKind::Barrier, Name::Label("barrier"), it.call))
-            }
-            Stored::Range(it) => {
-                Event { thread: Some(it.thread), ..event(EventKind::Range, Name::Text(it.name), 0) }
+            Stored::Memset(memset) => Event {
+                bytes: Some(memset.bytes),
+                ..on(
+                    memset.device,
+                    memset.stream,
+                    event(EventKind::Memset, Name::Label("memset"), memset.call),
+                )
+            },
+            Stored::Barrier(barrier) => on(
+                barrier.device,
+                barrier.stream,
+                event(EventKind::Barrier, Name::Label("barrier"), barrier.call),
+            ),
+            Stored::Range(range) => {
+                Event { thread: Some(range.thread), ..event(EventKind::Range, Name::Text(range.name), 0) }
             }
             Stored::Arguments(_)
             | Stored::Counter(_)

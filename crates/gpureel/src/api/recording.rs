@@ -70,8 +70,8 @@ impl RecordingLock {
 
     /// Gives the library, and the process's time zero.
     fn prepare(&self, mode: Mode) -> Result<(Hooks, u64)> {
-        let (hooks, request) =
-            (load()?, if mode == Mode::Trace { Request::PrepareTrace } else { Request::PrepareCapture });
+        let hooks = load()?;
+        let request = if mode == Mode::Trace { Request::PrepareTrace } else { Request::PrepareCapture };
         Ok((hooks, hooks.ask(request, &[]).map_err(denied)?))
     }
 }
@@ -102,7 +102,9 @@ pub fn prepare(mode: Mode) -> Result<()> {
 /// use gpureel::{Mode, RecordOptions, Recording, ReplayOptions, Trace, Verdict};
 ///
 /// gpureel::prepare(Mode::Capture)?;
-/// (0..100).for_each(|_| step());
+/// for _ in 0..100 {
+///     step();
+/// }
 ///
 /// let mut options = RecordOptions::default();
 /// options.mode = Mode::Capture;
@@ -190,7 +192,8 @@ impl Recording {
         };
         // If recording has failed, the recorder says why.
         let _ = hooks.ask(Request::Stop, &[]);
-        let (mut problems, mut unwritten) = (Vec::new(), None);
+        let mut problems = Vec::new();
+        let mut unwritten = None;
         let finished = recorder.finish(|news| match news {
             News::Failure(why) => problems.push(why),
             News::WriteFailed(why) => unwritten = Some(why),
@@ -210,7 +213,8 @@ impl Recording {
         if outcome.incomplete {
             problems.push("it is incomplete, and how much is missing is unknown".into());
         }
-        problems.extend(outcome.obstacles.iter().map(|it| format!("it cannot be replayed: {it}")));
+        problems
+            .extend(outcome.obstacles.iter().map(|obstacle| format!("it cannot be replayed: {obstacle}")));
         Ok(Recorded { path: self.path.clone(), kernels: outcome.kernels, memcpys: outcome.copies, problems })
     }
 }

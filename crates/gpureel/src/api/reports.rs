@@ -176,10 +176,10 @@ impl Trace {
             lost_events: whole.coverage.lost_events,
             simulated: whole.coverage.simulated,
             by_kernel: by_kernel
-                .map(|it| KernelTime {
-                    name: it.name.clone(),
-                    calls: it.timing.calls,
-                    total_ns: it.timing.total_ns,
+                .map(|row| KernelTime {
+                    name: row.name.clone(),
+                    calls: row.timing.calls,
+                    total_ns: row.timing.total_ns,
                 })
                 .collect(),
             files: self.job.files.clone(),

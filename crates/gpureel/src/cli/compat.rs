@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let environment = gpus.environment()?;
     let is_ours = |word: &OsString| {
         word.as_encoded_bytes().starts_with(b"--sim")
-            || word.to_str().is_some_and(|it| it.parse::<u32>().is_ok())
+            || word.to_str().is_some_and(|text| text.parse::<u32>().is_ok())
     };
     let rest = env::args_os().skip(2).skip_while(is_ours);
     Err(Command::new(env::current_exe()?).arg("compat").args(rest).envs(environment).exec().into())

@@ -47,7 +47,7 @@ enum Figure {
 fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     number
-        .filter(|it| it.is_finite() && *it >= 0.0)
+        .filter(|percent| percent.is_finite() && *percent >= 0.0)
         .ok_or("give a percentage with its sign, such as 5% or 0.5%")
 }
 

@@ -104,7 +104,7 @@ impl InstrumentationFlags {
 
 fn log_bytes(size: &str) -> Result<u64, &'static str> {
     units::parse_bytes(size)
-        .filter(|&it| it <= MOST_BYTES)
+        .filter(|&bytes| bytes <= MOST_BYTES)
         .ok_or("give a size up to 2G, such as 64K or 16MiB")
 }
 

@@ -178,7 +178,7 @@ pub fn main() -> ExitCode {
     // If a signal has taken the drafts away, it is the signal that ends the process, and not the error that follows.
     gpureel_output::drafts::undisturbed(|| outcome).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
-        if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+        if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return Status::Fine.into();
         }
         terminal::say(format_args!("{error:#}"));

@@ -95,7 +95,7 @@ pub struct Args {
 fn fraction(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
-        .filter(|it| (0.0..1.0).contains(it))
+        .filter(|fraction| (0.0..1.0).contains(fraction))
         .ok_or("give a fraction from 0 up to 1, such as 1e-5")
 }
 

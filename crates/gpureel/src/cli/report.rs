@@ -40,8 +40,8 @@ fn size(text: &str) -> Result<usize, &'static str> {
         .iter()
         .find_map(|(unit, bytes)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * bytes));
     bytes
-        .filter(|it| it.is_finite() && *it >= 1.0)
-        .map(|it| it as usize)
+        .filter(|bytes| bytes.is_finite() && *bytes >= 1.0)
+        .map(|bytes| bytes as usize)
         .ok_or("give a size with its unit, such as 500kB or 20MB")
 }
 

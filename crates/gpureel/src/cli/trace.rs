@@ -44,8 +44,9 @@ struct Memtrace {
 }
 
 fn span(text: &str) -> Result<u64, &'static str> {
-    let span = humantime::parse_duration(text).ok().filter(|&it| it > Duration::ZERO);
-    span.and_then(|it| it.as_nanos().try_into().ok()).ok_or("give a time with its unit, such as 30s or 5min")
+    let span = humantime::parse_duration(text).ok().filter(|&span| span > Duration::ZERO);
+    span.and_then(|span| span.as_nanos().try_into().ok())
+        .ok_or("give a time with its unit, such as 30s or 5min")
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

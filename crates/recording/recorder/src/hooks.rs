@@ -17,15 +17,15 @@ impl Hooks {
         Hooks::within(libc::RTLD_DEFAULT)
     }
 
-    /// Loads the library at a path. If it `stands_in`, libraries that are loaded later take HIP's functions from it.
-    pub fn load(path: &Path, stands_in: bool) -> Result<Hooks, String> {
+    /// Loads the library at a path. If it `interposes_hip`, libraries that are loaded later take HIP's functions from it.
+    pub fn load(path: &Path, interposes_hip: bool) -> Result<Hooks, String> {
         let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        let scope = if stands_in { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
+        let scope = if interposes_hip { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
         // SAFETY: the name is a C string, as is the loader's message, and the file is our own library.
         let handle = unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | scope);
             if handle.is_null() {
-                let why = libc::dlerror().as_ref().map(|it| CStr::from_ptr(it).to_string_lossy());
+                let why = libc::dlerror().as_ref().map(|message| CStr::from_ptr(message).to_string_lossy());
                 return Err(format!("cannot load gpureel's library: {}", why.unwrap_or_default()));
             }
             handle
@@ -34,11 +34,14 @@ impl Hooks {
     }
 
     fn within(handle: *mut c_void) -> Option<Hooks> {
-        // SAFETY: the handle is the loader's, and the symbol is of this type. No error is left for the program.
+        // SAFETY: the handle is the loader's, and the symbol is of this type.
         unsafe {
             let entry =
                 std::mem::transmute::<*mut c_void, Option<Entry>>(libc::dlsym(handle, ENTRY.as_ptr()));
-            entry.is_none().then(|| libc::dlerror());
+            if entry.is_none() {
+                // This clears the error, which the program would otherwise take for its own.
+                libc::dlerror();
+            }
             entry.map(Hooks)
         }
     }
@@ -56,8 +59,8 @@ impl Hooks {
 
 /// The shared library or the program that this code is part of.
 pub fn own_file() -> Option<PathBuf> {
-    let (mut ours, mut first) =
-        (MaybeUninit::<libc::Dl_info>::zeroed(), MaybeUninit::<libc::Dl_info>::zeroed());
+    let mut ours = MaybeUninit::<libc::Dl_info>::zeroed();
+    let mut first = MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: the outputs are locals for which zeros are valid, and a name lasts while its library is loaded.
     unsafe {
         libc::dladdr(own_file as *const c_void, ours.as_mut_ptr());

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 /// Puts the host's name for `%h`, the pid for `%p`, the rank for `%r` and `%` for `%%`. Any other `%` stays.
 pub fn expand(pattern: &Path, pid: u32) -> PathBuf {
-    let (mut rest, mut name) = (pattern.as_os_str().as_bytes(), Vec::new());
+    let mut rest = pattern.as_os_str().as_bytes();
+    let mut name = Vec::new();
     while let [first, after @ ..] = rest {
         let value = match (first, after.first()) {
             (b'%', Some(b'h')) => rustix::system::uname().nodename().to_string_lossy().replace('/', "_"),

@@ -24,6 +24,8 @@ pub fn own() -> Option<(u32, u32)> {
 
 /// The rank to name this process's files by, which some launchers give without the number of ranks.
 pub fn for_names() -> u32 {
-    let alone = || LAUNCHERS.iter().map(|it| it.0).chain(["PMIX_RANK"]).find_map(own_number);
-    own().map(|it| it.0).or_else(alone).unwrap_or(0)
+    let alone = || {
+        LAUNCHERS.iter().map(|&(rank_variable, _)| rank_variable).chain(["PMIX_RANK"]).find_map(own_number)
+    };
+    own().map(|(rank, _)| rank).or_else(alone).unwrap_or(0)
 }

@@ -5,22 +5,24 @@ use gpureel_format::op::Fill;
 use super::{Debugger, as_launch};
 use crate::{Backend, Result};
 
-/// A cache is emptied by writing this many times its size, or with a size unknown this many bytes.
-const FLUSH: (u64, u64) = (2, 64 << 20);
+/// A cache is emptied by writing this many times its size.
+const FLUSH_FACTOR: u64 = 2;
+/// What is written if the cache's size is unknown.
+const USUAL_FLUSH_BYTES: u64 = 64 << 20;
 
 impl<B: Backend> Debugger<'_, B> {
+    /// Gives the nanoseconds of each run.
+    ///
     /// Each run begins from the launch's recorded input. A warm one follows another launch; a cold one follows writes
     /// that empty the cache.
     pub fn time(mut self, number: u64, runs: u32, is_cold: bool) -> Result<Vec<u64>> {
         let held = self.run_up_to(number, |_, _| Ok(()))?;
         let launch = as_launch(&held);
-        let (device, gpu) = (
-            self.engine.live.device_of_stream(launch.stream).unwrap_or_default(),
-            self.engine.streams[&launch.stream].gpu,
-        );
-        let cache_bytes = self.reel.facts().device(device).map_or(0, |it| it.l2_bytes).min(1 << 30);
-        let count = if cache_bytes == 0 { FLUSH.1 } else { FLUSH.0 * cache_bytes };
-        let flushed = is_cold.then(|| self.engine.backend.allocate_scratch(gpu, count)).transpose()?;
+        let device = self.engine.live.device_of_stream(launch.stream).unwrap_or_default();
+        let gpu = self.engine.streams[&launch.stream].gpu;
+        let cache_bytes = self.reel.facts().device(device).map_or(0, |device| device.l2_bytes).min(1 << 30);
+        let count = if cache_bytes == 0 { USUAL_FLUSH_BYTES } else { FLUSH_FACTOR * cache_bytes };
+        let flush_buffer = is_cold.then(|| self.engine.backend.allocate_scratch(gpu, count)).transpose()?;
         self.save()?;
         // The first launch of a kernel can load it.
         self.run(launch)?;
@@ -29,7 +31,7 @@ impl<B: Backend> Debugger<'_, B> {
         for _ in 0..runs {
             self.restore(&[])?;
             // The work before it also keeps the GPU busy while the launch is issued.
-            match flushed {
+            match flush_buffer {
                 Some(address) => {
                     let fill = Fill { address, width: 1, count, ..Fill::default() };
                     self.engine.backend.fill(&self.engine.streams[&launch.stream].stream, &fill)?

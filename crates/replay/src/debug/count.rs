@@ -22,35 +22,35 @@ pub struct Counted {
 impl<B: Backend> Debugger<'_, B> {
     /// Measures each of some launches alone, or with none given the first of each kernel and shape.
     pub fn count(mut self, launches: Option<(u64, u64)>, metrics: &[String]) -> Result<Vec<Counted>> {
-        let (mut ops, mut names, mut seen, mut all) =
-            (self.reel.ops(self.plan.process), HashMap::new(), HashSet::new(), Vec::new());
+        let mut ops = self.reel.ops(self.plan.process);
+        let mut kernel_names = HashMap::new();
+        let mut shapes_seen = HashSet::new();
+        let mut counted = Vec::new();
         while let Some(op) = ops.read()? {
-            match op {
-                Op::Launch(it) if launches.is_some_and(|(_, last)| it.launch > last) => break,
-                Op::Launch(it)
-                    if launches.map_or_else(
-                        || seen.insert((it.function, it.grid, it.block)),
-                        |(first, _)| it.launch >= first,
-                    ) =>
-                {
-                    let gpu = self.engine.streams[&it.stream].gpu;
-                    self.engine.wait_for_all()?;
-                    self.engine.backend.begin_counting(gpu, metrics)?;
-                    self.run(it)?;
-                    let values =
-                        self.engine.backend.end_counting(gpu)?.into_iter().map(f64::to_bits).collect();
-                    all.push(Counted {
-                        launch: it.launch,
-                        kernel: self.reel.bytes(names[&it.function]).into(),
-                        values,
-                    });
-                    continue;
-                }
-                Op::Function(it) => _ = names.insert(it.function, it.name),
-                _ => {}
+            if let Op::Function(function) = op {
+                kernel_names.insert(function.function, function.name);
             }
-            self.step(&op)?;
+            let Op::Launch(launch) = op else {
+                self.step(&op)?;
+                continue;
+            };
+            let is_wanted = match launches {
+                Some((_, last)) if launch.launch > last => break,
+                Some((first, _)) => launch.launch >= first,
+                None => shapes_seen.insert((launch.function, launch.grid, launch.block)),
+            };
+            if !is_wanted {
+                self.step(&op)?;
+                continue;
+            }
+            let gpu = self.engine.streams[&launch.stream].gpu;
+            self.engine.wait_for_all()?;
+            self.engine.backend.begin_counting(gpu, metrics)?;
+            self.run(launch)?;
+            let values = self.engine.backend.end_counting(gpu)?.into_iter().map(f64::to_bits).collect();
+            let kernel = self.reel.bytes(kernel_names[&launch.function]).into();
+            counted.push(Counted { launch: launch.launch, kernel, values });
         }
-        Ok(all)
+        Ok(counted)
     }
 }

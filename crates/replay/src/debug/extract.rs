@@ -36,7 +36,7 @@ fn written<T>(outcome: io::Result<T>) -> Result<T> {
     Ok(outcome.map_err(gpureel_format::Error::from)?)
 }
 
-/// Joins ranges that touch, into pieces of at `most` so many bytes, and never across the `starts` of buffers.
+/// Joins ranges that touch, into pieces of at most `most` bytes, and never across the `starts` of buffers.
 fn joined(
     ranges: impl Iterator<Item = Range<u64>>,
     starts: &BTreeMap<u64, Region>,
@@ -62,17 +62,22 @@ impl<B: Backend> Debugger<'_, B> {
     /// Writes a capture of one launch. Unless it is to be `whole`, memory that the launch can do without is left out.
     pub fn extract(mut self, number: u64, whole: bool, out: impl io::Write) -> Result<Extract> {
         // The loader fills in a variable, sometimes with addresses, so one is stored only if it has changed since.
-        let (mut loaded, mut textures) = (HashMap::new(), BTreeMap::new());
+        let mut hashes_when_loaded = HashMap::new();
+        let mut textures = BTreeMap::new();
         let held = self.run_up_to(number, |this, op| {
-            if let Op::CreateTexture(it) = op {
-                textures.insert((it.context, it.value, it.is_surface), (it.address, HeldOp::new(op)));
+            if let Op::CreateTexture(texture) = op {
+                textures.insert(
+                    (texture.context, texture.value, texture.is_surface),
+                    (texture.address, HeldOp::new(op)),
+                );
             }
             if let Op::Variable(Variable { address, bytes: bytes @ 1.., .. }) = *op {
-                loaded.insert(address, BlockRef::of(&this.read(address..address + bytes)?).hash);
+                hashes_when_loaded.insert(address, BlockRef::of(&this.read(address..address + bytes)?).hash);
             }
             Ok(())
         })?;
-        let (launch, live) = (as_launch(&held), &self.engine.live);
+        let launch = as_launch(&held);
+        let live = &self.engine.live;
         textures.retain(|&(context, value, is_surface), (address, _)| {
             live.has_texture(context, value, is_surface) && live.region_at(*address).is_some()
         });
@@ -81,61 +86,65 @@ impl<B: Backend> Debugger<'_, B> {
         self.run(launch)?;
         let after = self.scan(0)?;
         let changed = Vec::from_iter(
-            before.iter().zip(&after).filter(|(old, new)| old != new).map(|it| it.0.range.start),
+            before.iter().zip(&after).filter(|(old, new)| old != new).map(|(old, _)| old.range.start),
         );
 
         self.restore(&[])?;
-        let known = Vec::from_iter(changed.iter().copied().chain(textures.values().map(|it| it.0)));
-        let (buffers, pointing) = self.buffers_reached(launch, &known, &before)?;
+        let known =
+            Vec::from_iter(changed.iter().copied().chain(textures.values().map(|&(address, _)| address)));
+        let (buffers, blocks_with_pointers) = self.buffers_reached(launch, &known, &before)?;
         let region = |block: &Block| {
             buffers
                 .range(..=block.range.start)
                 .next_back()
-                .map(|it| it.1)
-                .filter(|it| it.range().contains(&block.range.start))
+                .map(|(_, region)| region)
+                .filter(|region| region.range().contains(&block.range.start))
         };
-        let is_spare = |it: &&Block| {
-            it.hash != 0
-                && !pointing.contains(&it.range.start)
-                && region(it).is_some_and(|it| !matches!(it, Region::Variable(_)))
+        let may_be_zeroed = |block: &&Block| {
+            block.hash != 0
+                && !blocks_with_pointers.contains(&block.range.start)
+                && region(block).is_some_and(|region| !matches!(region, Region::Variable(_)))
         };
-        let spare = Vec::from_iter(before.iter().filter(is_spare).map(|it| it.range.clone()));
+        let candidates = Vec::from_iter(before.iter().filter(may_be_zeroed).map(|block| block.range.clone()));
         let zeroed = if whole || changed.is_empty() {
             Vec::new()
         } else {
-            self.needless(launch, &spare, &changed, &after, &buffers)?
+            self.blocks_not_needed(launch, &candidates, &changed, &after, &buffers)?
         };
 
         let mut writer = Writer::new(out);
-        let (mut order, mut extract) =
-            (self.write_set_up(launch, &buffers, &mut writer)?, Extract::default());
+        let mut order = self.write_set_up(launch, &buffers, &mut writer)?;
+        let mut extract = Extract::default();
         let process = self.plan.process;
         let mut next_order = || {
             order += 1;
             order
         };
         for (_, texture) in textures.values() {
-            if let Op::CreateTexture(it) = texture.get() {
-                written(writer.op(process, &CreateTexture { order: next_order(), ..it }.into()))?;
+            if let Op::CreateTexture(texture) = texture.get() {
+                written(writer.op(process, &CreateTexture { order: next_order(), ..texture }.into()))?;
             }
         }
-        extract.memory_bytes = buffers.values().map(|it| it.range().end - it.range().start).sum();
+        extract.memory_bytes = buffers.values().map(|region| region.range().end - region.range().start).sum();
         self.restore(&zeroed)?;
         let input = self.scan(0)?;
-        let mut is_unsaved = BTreeSet::new();
-        for (&address, it) in buffers.iter().filter(|it| matches!(it.1, Region::Variable(_))) {
-            is_unsaved.extend(
-                (loaded.get(&address) == Some(&BlockRef::of(&self.read(it.range())?).hash))
-                    .then_some(address),
-            );
+        let mut variables_as_loaded = BTreeSet::new();
+        for (&address, variable) in buffers.iter().filter(|(_, region)| matches!(region, Region::Variable(_)))
+        {
+            let hash = BlockRef::of(&self.read(variable.range())?).hash;
+            if hashes_when_loaded.get(&address) == Some(&hash) {
+                variables_as_loaded.insert(address);
+            }
         }
         let is_stored = |block: &&Block| match region(block) {
-            Some(Region::Variable(it)) => !is_unsaved.contains(&it.address),
+            Some(Region::Variable(variable)) => !variables_as_loaded.contains(&variable.address),
             other => other.is_some() && block.hash != 0,
         };
-        for range in
-            joined(input.iter().filter(is_stored).map(|it| it.range.clone()), &buffers, BLOCK_BYTES as u64)
-        {
+        for range in joined(
+            input.iter().filter(is_stored).map(|block| block.range.clone()),
+            &buffers,
+            BLOCK_BYTES as u64,
+        ) {
             let list = written(writer.payload(&self.read(range.clone())?))?;
             extract.input_bytes += range.end - range.start;
             let write = Write {
@@ -154,21 +163,23 @@ impl<B: Backend> Debugger<'_, B> {
         for kept in [true, false] {
             let is_checked = |(old, new): &(&Block, &Block)| {
                 (old != new) == kept
-                    && region(old).is_some_and(|it| kept || !matches!(it, Region::Variable(_)))
+                    && region(old).is_some_and(|region| kept || !matches!(region, Region::Variable(_)))
             };
             for range in joined(
-                input.iter().zip(&output).filter(is_checked).map(|it| it.0.range.clone()),
+                input.iter().zip(&output).filter(is_checked).map(|(old, _)| old.range.clone()),
                 &buffers,
                 BLOCK_BYTES as u64,
             ) {
-                let (data, mut list) = (self.read(range.clone())?, Vec::new());
+                let data = self.read(range.clone())?;
+                let mut list = Vec::new();
                 if kept {
                     list = written(writer.payload(&data))?
                 } else {
                     BlockRef::of(&data).append_to(&mut list)
                 }
                 extract.output_bytes += if kept { data.len() as u64 } else { 0 };
-                let (expected, bytes) = (Payload::Blocks(BlockList(&list)), data.len() as u64);
+                let expected = Payload::Blocks(BlockList(&list));
+                let bytes = data.len() as u64;
                 let check = Download {
                     order: next_order(),
                     stream: launch.stream,
@@ -194,16 +205,19 @@ impl<B: Backend> Debugger<'_, B> {
     ) -> Result<(BTreeMap<u64, Region>, BTreeSet<u64>)> {
         let words =
             |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
-        let (module, live) = (self.engine.functions[&launch.function].module, &self.engine.live);
-        let variables =
-            live.regions(0..u64::MAX).filter(|it| matches!(it, Region::Variable(it) if it.module == module));
+        let module = self.engine.functions[&launch.function].module;
+        let live = &self.engine.live;
+        let variables = live
+            .regions(0..u64::MAX)
+            .filter(|region| matches!(region, Region::Variable(variable) if variable.module == module));
         let mut wanted = VecDeque::from_iter(
             words(launch.arguments)
                 .into_iter()
                 .chain(known.iter().copied())
-                .chain(variables.map(|it| it.range().start)),
+                .chain(variables.map(|variable| variable.range().start)),
         );
-        let (mut buffers, mut pointing) = (BTreeMap::new(), BTreeSet::new());
+        let mut buffers = BTreeMap::new();
+        let mut blocks_with_pointers = BTreeSet::new();
         while let Some(address) = wanted.pop_front() {
             let Some(&region) = self.engine.live.region_at(address) else { continue };
             let range = region.range();
@@ -211,36 +225,50 @@ impl<B: Backend> Debugger<'_, B> {
                 continue;
             }
             // A tensor can run on from one mapping into the next.
-            wanted.extend(matches!(region, Region::Mapping(_)).then_some(range.end));
-            let first = blocks.partition_point(|it| it.range.start < range.start);
-            for block in
-                blocks[first..].iter().take_while(|it| it.range.start < range.end).filter(|it| it.hash != 0)
+            if matches!(region, Region::Mapping(_)) {
+                wanted.push_back(range.end);
+            }
+            let first = blocks.partition_point(|block| block.range.start < range.start);
+            for block in blocks[first..]
+                .iter()
+                .take_while(|block| block.range.start < range.end)
+                .filter(|block| block.hash != 0)
             {
                 let mut pointers = words(&self.read(block.range.clone())?);
                 pointers.retain(|&word| self.engine.live.region_at(word).is_some());
-                pointing.extend(pointers.first().map(|_| block.range.start));
+                if !pointers.is_empty() {
+                    blocks_with_pointers.insert(block.range.start);
+                }
                 wanted.extend(pointers);
                 self.engine.progress.step();
             }
         }
-        Ok((buffers, pointing))
+        Ok((buffers, blocks_with_pointers))
     }
 
-    /// Those of the `spare` blocks that can be zeros, while the `changed` ones still come out as they did `after`.
-    fn needless(
+    /// Those of the `candidates` blocks that can be zeros, while the `changed` ones still come out as they did `after`.
+    fn blocks_not_needed(
         &mut self,
         launch: Launch<'_>,
-        spare: &[Range<u64>],
+        candidates: &[Range<u64>],
         changed: &[u64],
         after: &[Block],
         buffers: &BTreeMap<u64, Region>,
     ) -> Result<Vec<Range<u64>>> {
-        let mut is_zeroed = vec![false; spare.len()];
+        let mut is_zeroed = vec![false; candidates.len()];
         let zeroed = |is_zeroed: &[bool]| {
-            joined(spare.iter().zip(is_zeroed).filter(|it| *it.1).map(|it| it.0.clone()), buffers, u64::MAX)
+            joined(
+                candidates
+                    .iter()
+                    .zip(is_zeroed)
+                    .filter(|(_, chosen)| **chosen)
+                    .map(|(range, _)| range.clone()),
+                buffers,
+                u64::MAX,
+            )
         };
         // The first try zeroes nothing, and fails for a kernel whose output varies.
-        let mut tries = VecDeque::from([0..0, 0..spare.len()]);
+        let mut tries = VecDeque::from([0..0, 0..candidates.len()]);
         for _ in 0..MOST_TRIES {
             let Some(part) = tries.pop_front() else { break };
             is_zeroed[part.clone()].fill(true);
@@ -269,8 +297,12 @@ impl<B: Backend> Debugger<'_, B> {
         buffers: &BTreeMap<u64, Region>,
         writer: &mut Writer<impl io::Write>,
     ) -> Result<u64> {
-        let (reel, process, live) = (self.reel, self.plan.process, &self.engine.live);
-        reel.strings().for_each(|string| _ = writer.intern(string));
+        let reel = self.reel;
+        let process = self.plan.process;
+        let live = &self.engine.live;
+        for string in reel.strings() {
+            writer.intern(string);
+        }
         for fact in reel.facts().iter() {
             match fact {
                 Fact::Failure(_) | Fact::Obstacle(_) | Fact::Loss(_) => {}
@@ -287,38 +319,42 @@ impl<B: Backend> Debugger<'_, B> {
             }
         }
 
-        let variables = buffers
-            .values()
-            .filter_map(|it| if let Region::Variable(it) = it { Some(it.module) } else { None });
+        let variables = buffers.values().filter_map(|region| {
+            if let Region::Variable(variable) = region { Some(variable.module) } else { None }
+        });
         let modules = BTreeSet::from_iter(variables.chain([self.engine.functions[&launch.function].module]));
-        let (mut ops, mut contexts, mut order) =
-            (reel.ops(process), BTreeMap::<_, Handle>::new(), launch.order);
+        let mut ops = reel.ops(process);
+        let mut contexts = BTreeMap::<_, Handle>::new();
+        let mut order = launch.order;
         while let Some(mut op) =
-            ops.read()?.filter(|op| !matches!(op, Op::Launch(it) if it.launch == launch.launch))
+            ops.read()?.filter(|op| !matches!(op, Op::Launch(other) if other.launch == launch.launch))
         {
             let is_needed = match op {
-                Op::CreateContext(it) => live
-                    .device_of_context(it.context)
-                    .inspect(|&device| _ = contexts.insert(device, it.context))
-                    .is_ok(),
-                Op::SetLimit(it) => live.device_of_context(it.context).is_ok(),
+                Op::CreateContext(create) => match live.device_of_context(create.context) {
+                    Ok(device) => {
+                        contexts.insert(device, create.context);
+                        true
+                    }
+                    Err(_) => false,
+                },
+                Op::SetLimit(limit) => live.device_of_context(limit.context).is_ok(),
                 Op::LoadModule(LoadModule { module, .. }) | Op::Variable(Variable { module, .. }) => {
                     modules.contains(&module)
                 }
                 Op::Function(Function { function, .. })
                 | Op::FunctionAttribute(FunctionAttribute { function, .. }) => function == launch.function,
-                Op::CreateStream(it) => it.stream == launch.stream,
+                Op::CreateStream(stream) => stream.stream == launch.stream,
                 _ => false,
             };
             if is_needed {
-                op.payload_mut()
-                    .map(|(code, _)| written(writer.payload(&reel.payload(*code)?)))
-                    .transpose()?;
+                if let Some((code, _)) = op.payload_mut() {
+                    written(writer.payload(&reel.payload(*code)?))?;
+                }
                 written(writer.op(process, &op))?;
             }
         }
         written(writer.op(process, &Extracted { order }.into()))?;
-        for region in buffers.values().filter(|it| !matches!(it, Region::Variable(_))) {
+        for region in buffers.values().filter(|region| !matches!(region, Region::Variable(_))) {
             let range = region.range();
             let context = live
                 .device_at(range.start)
@@ -327,7 +363,7 @@ impl<B: Backend> Debugger<'_, B> {
                 .unwrap_or_default();
             order += 1;
             let op = match *region {
-                Region::Array(it) => CreateArray { order, context, ..it }.into(),
+                Region::Array(array) => CreateArray { order, context, ..array }.into(),
                 _ => Allocate { order, context, address: range.start, bytes: range.end - range.start }.into(),
             };
             written(writer.op(process, &op))?;

@@ -42,7 +42,9 @@ struct Scratch {
 impl Scratch {
     fn reserve(&mut self, backend: &mut impl Backend, gpu: Ordinal, bytes: u64) -> Result<u64> {
         if bytes > self.bytes {
-            (self.bytes > 0).then(|| backend.free_scratch(gpu, self.address)).transpose()?;
+            if self.bytes > 0 {
+                backend.free_scratch(gpu, self.address)?;
+            }
             self.bytes = 0;
             self.address = backend.allocate_scratch(gpu, bytes).map_err(|error| match error {
                 BackendError::Refused(why) => Error::WrongMachine(format!(
@@ -64,8 +66,17 @@ pub struct Inspector<B: Backend> {
     copies: BTreeMap<DeviceId, Scratch>,
     /// Where arrays are copied, for the kernel to read.
     flat: BTreeMap<DeviceId, Scratch>,
-    /// The end, GPU and saved copy of each buffer, by its start.
-    saved: BTreeMap<u64, (u64, DeviceId, u64)>,
+    /// Each buffer that has been saved, by its start.
+    saved: BTreeMap<u64, SavedBuffer>,
+}
+
+#[derive(Clone, Copy)]
+struct SavedBuffer {
+    /// The buffer's recorded end.
+    end: u64,
+    device: DeviceId,
+    /// The address of its copy, on the same GPU.
+    copy: u64,
 }
 
 impl<B: Backend> Default for Inspector<B> {
@@ -82,34 +93,32 @@ impl<B: Backend> Default for Inspector<B> {
 
 impl<B: Backend> Debugger<'_, B> {
     fn buffers_by_device(&self) -> BTreeMap<DeviceId, Vec<Range<u64>>> {
-        let (live, mut all) = (&self.engine.live, BTreeMap::<_, Vec<_>>::new());
+        let live = &self.engine.live;
+        let mut all = BTreeMap::<_, Vec<_>>::new();
         for buffer in live.buffers() {
-            live.device_at(buffer.range.start)
-                .into_iter()
-                .for_each(|it| all.entry(it).or_default().push(buffer.range.clone()));
+            if let Ok(device) = live.device_at(buffer.range.start) {
+                all.entry(device).or_default().push(buffer.range);
+            }
         }
         all
     }
 
-    /// Waits for the GPUs, and gives all of their blocks in rising order.
+    /// Waits for the GPUs, and gives all of their blocks in rising order. `wanted` is the kernel's: which values make a
+    /// block suspect, or 0 for none.
     pub(super) fn scan(&mut self, wanted: u32) -> Result<Vec<Block>> {
         self.engine.wait_for_all()?;
         let mut all = Vec::new();
         for (device, buffers) in self.buffers_by_device() {
-            let cut = |it: Range<u64>| {
-                it.clone()
-                    .step_by(BLOCK_BYTES as usize)
-                    .map(move |start| start..it.end.min(start + BLOCK_BYTES))
+            let blocks_of = |buffer: Range<u64>| {
+                let end = buffer.end;
+                buffer.step_by(BLOCK_BYTES as usize).map(move |start| start..end.min(start + BLOCK_BYTES))
             };
-            let ranges = Vec::from_iter(buffers.into_iter().flat_map(cut));
-            let found = self.scan_on(device, &ranges, wanted)?;
-            let pairs = found
-                .as_chunks()
-                .0
-                .as_chunks()
-                .0
-                .iter()
-                .map(|pair: &[[u8; 8]; 2]| pair.map(u64::from_le_bytes));
+            let ranges = Vec::from_iter(buffers.into_iter().flat_map(blocks_of));
+            // For each block, the kernel gives a word of hash and a word that counts suspect values.
+            let results = self.scan_on(device, &ranges, wanted)?;
+            let (words, _) = results.as_chunks::<8>();
+            let (pairs, _) = words.as_chunks::<2>();
+            let pairs = pairs.iter().map(|pair| pair.map(u64::from_le_bytes));
             all.extend(ranges.into_iter().zip(pairs).map(|(range, [hash, suspects])| Block {
                 range,
                 hash,
@@ -121,33 +130,36 @@ impl<B: Backend> Debugger<'_, B> {
         Ok(all)
     }
 
-    /// No copy is in flight, so all of the pinned memory is free.
+    /// Runs the kernel over some blocks of one GPU, and gives its results. The GPUs are idle, so all of the pinned
+    /// staging memory is free to use.
     fn scan_on(&mut self, device: DeviceId, ranges: &[Range<u64>], wanted: u32) -> Result<Vec<u8>> {
         let backend = &mut self.engine.backend;
         let &crate::backend::StreamOnGpu { ref stream, gpu } = self.engine.memory.own_stream(device);
         let Inspector { kernels, tables, flat, .. } = &mut self.inspector;
         if let Entry::Vacant(kernel) = kernels.entry(device) {
-            let (module, parameters) =
-                (backend.load_scan(gpu)?, PARAMETERS.map(|(offset, bytes)| Parameter { offset, bytes }));
+            let module = backend.load_scan(gpu)?;
+            let parameters = PARAMETERS.map(|(offset, bytes)| Parameter { offset, bytes });
             kernel.insert(backend.function(&module, b"scan", parameters.into())?);
         }
-        let is_array = |it: &Range<u64>| ARRAY_ADDRESSES.contains(&it.start);
-        let flat_bytes = ranges.iter().filter(|it| is_array(it)).count() as u64 * BLOCK_BYTES;
-        let (mut copy, mut table) =
-            (flat.entry(device).or_default().reserve(backend, gpu, flat_bytes)?, Vec::new());
+        let is_array = |range: &Range<u64>| ARRAY_ADDRESSES.contains(&range.start);
+        let flat_bytes = ranges.iter().filter(|range| is_array(range)).count() as u64 * BLOCK_BYTES;
+        let mut copy = flat.entry(device).or_default().reserve(backend, gpu, flat_bytes)?;
+        let mut table = Vec::new();
         for range in ranges {
-            let (mut address, bytes) =
-                (self.engine.moved.forward.address(range.start), range.end - range.start);
+            let mut address = self.engine.moved.forward.address(range.start);
+            let bytes = range.end - range.start;
             if is_array(range) {
                 backend.copy(stream, copy, address, bytes)?;
-                (address, copy) = (copy, copy + BLOCK_BYTES);
+                address = copy;
+                copy = copy + BLOCK_BYTES;
             }
             table.extend([address, bytes].into_iter().flat_map(u64::to_le_bytes));
         }
         let (scratch, uploaded) = tables.entry(device).or_default();
         let blocks =
             scratch.reserve(backend, gpu, 2 * (ranges.len() * ENTRY_BYTES).next_power_of_two() as u64)?;
-        let (results, mut found) = (blocks + table.len() as u64, Vec::with_capacity(table.len()));
+        let results = blocks + table.len() as u64;
+        let mut found = Vec::with_capacity(table.len());
         for (part, at) in
             table.chunks(PART_BYTES).zip((blocks..).step_by(PART_BYTES)).filter(|_| table != *uploaded)
         {
@@ -176,7 +188,7 @@ impl<B: Backend> Debugger<'_, B> {
         Ok(found)
     }
 
-    /// Copies all memory aside.
+    /// Copies all memory into scratch memory on its own GPU, for `restore` and `read_saved`.
     pub(super) fn save(&mut self) -> Result<()> {
         /// Copies are quickest between addresses that are aligned alike.
         const ALIGNMENT: u64 = 256;
@@ -185,7 +197,7 @@ impl<B: Backend> Debugger<'_, B> {
         for (device, buffers) in self.buffers_by_device() {
             let backend = &mut self.engine.backend;
             let &crate::backend::StreamOnGpu { ref stream, gpu } = self.engine.memory.own_stream(device);
-            let room = |it: &Range<u64>| (it.end - it.start).next_multiple_of(ALIGNMENT);
+            let room = |buffer: &Range<u64>| (buffer.end - buffer.start).next_multiple_of(ALIGNMENT);
             let mut copy = self.inspector.copies.entry(device).or_default().reserve(
                 backend,
                 gpu,
@@ -198,7 +210,7 @@ impl<B: Backend> Debugger<'_, B> {
                     self.engine.moved.forward.address(buffer.start),
                     buffer.end - buffer.start,
                 )?;
-                self.inspector.saved.insert(buffer.start, (buffer.end, device, copy));
+                self.inspector.saved.insert(buffer.start, SavedBuffer { end: buffer.end, device, copy });
                 copy += room(&buffer);
             }
         }
@@ -207,19 +219,20 @@ impl<B: Backend> Debugger<'_, B> {
 
     /// The GPU and the saved copy of an address. No buffer has come or gone since it was saved.
     fn saved_at(&self, address: u64) -> Result<(DeviceId, u64)> {
-        let found = self.inspector.saved.range(..=address).next_back().filter(|(_, it)| address < it.0);
-        let (start, &(_, device, copy)) =
+        let found =
+            self.inspector.saved.range(..=address).next_back().filter(|(_, saved)| address < saved.end);
+        let (start, &SavedBuffer { device, copy, .. }) =
             found.ok_or_else(|| Error::NotInFile(format!("{address:#x} was not saved")))?;
         Ok((device, copy + (address - start)))
     }
 
     /// Puts back what was saved, but for some ranges, each within one buffer, that become zeros.
     pub(super) fn restore(&mut self, zeroed: &[Range<u64>]) -> Result<()> {
-        for (&start, &(end, device, copy)) in &self.inspector.saved {
-            let (stream, to) =
-                (&self.engine.memory.own_stream(device).stream, self.engine.moved.forward.address(start));
+        for (&start, &SavedBuffer { end, device, copy }) in &self.inspector.saved {
+            let stream = &self.engine.memory.own_stream(device).stream;
+            let to = self.engine.moved.forward.address(start);
             self.engine.backend.copy(stream, to, copy, end - start)?;
-            for range in zeroed.iter().filter(|it| (start..end).contains(&it.start)) {
+            for range in zeroed.iter().filter(|range| (start..end).contains(&range.start)) {
                 let fill = Fill {
                     address: to + (range.start - start),
                     width: 1,
@@ -239,8 +252,10 @@ impl<B: Backend> Debugger<'_, B> {
 
     /// Reads what a block held when it was saved.
     pub(super) fn read_saved(&mut self, block: Range<u64>) -> Result<Vec<u8>> {
-        let ((device, copy), part) = (self.saved_at(block.start)?, 0..(block.end - block.start) as usize);
-        let (backend, stream) = (&mut self.engine.backend, &self.engine.memory.own_stream(device).stream);
+        let (device, copy) = self.saved_at(block.start)?;
+        let part = 0..(block.end - block.start) as usize;
+        let backend = &mut self.engine.backend;
+        let stream = &self.engine.memory.own_stream(device).stream;
         backend.download(stream, part.clone(), copy)?;
         backend.wait_for_stream(stream)?;
         let bytes = backend.staging(part);

@@ -50,7 +50,7 @@ impl<'r, B: Backend> Debugger<'r, B> {
     }
 
     fn step(&mut self, op: &Op<'_>) -> Result<()> {
-        let launch = if let Op::Launch(it) = op { it.launch } else { self.engine.position.launch };
+        let launch = if let Op::Launch(launch) = op { launch.launch } else { self.engine.position.launch };
         self.engine.step(op, Position { launch, check: None })
     }
 
@@ -68,7 +68,7 @@ impl<'r, B: Backend> Debugger<'r, B> {
     ) -> Result<HeldOp> {
         let mut ops = self.reel.ops(self.plan.process);
         while let Some(op) = ops.read()? {
-            if matches!(op, Op::Launch(it) if it.launch == number) {
+            if matches!(op, Op::Launch(launch) if launch.launch == number) {
                 self.engine.wait_for_all()?;
                 return Ok(HeldOp::new(&op));
             }

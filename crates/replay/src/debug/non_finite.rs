@@ -33,16 +33,17 @@ impl KernelHints {
     pub fn of(name: &str) -> KernelHints {
         let name = name.to_ascii_lowercase();
         let (head, parameters) = name.rsplit_once('(').unwrap_or((&name, ""));
-        let types =
-            Vec::from_iter(parameters.split(',').filter(|it| it.contains(['*', '<', '>'])).chain([head]))
-                .join(" ");
+        let types = Vec::from_iter(
+            parameters.split(',').filter(|parameter| parameter.contains(['*', '<', '>'])).chain([head]),
+        )
+        .join(" ");
         let has = |parts: &[&str]| parts.iter().any(|part| types.contains(part));
         let words = || types.split(|c: char| !c.is_ascii_alphanumeric());
         KernelHints {
             has_floats: has(&[
                 "float", "double", "half", "f16", "f32", "f64", "fp16", "fp32", "sgemm", "dgemm", "hgemm",
             ]),
-            has_integers: words().any(|it| ["int", "long", "short", "char", "bool"].contains(&it)),
+            has_integers: words().any(|word| ["int", "long", "short", "char", "bool"].contains(&word)),
             masks: gpureel_format::SpecialKernel::WritesMask.matches(&types),
         }
     }
@@ -90,14 +91,15 @@ impl NanFilter {
         ends.filter_map(move |end| {
             let mut types = [Element::F64, Element::F32, Element::Bf16, Element::F16].into_iter();
             types.find_map(|element| {
-                let offset =
-                    end.checked_sub(element.bytes()).filter(|it| it.is_multiple_of(element.bytes()))?;
+                let offset = end
+                    .checked_sub(element.bytes())
+                    .filter(|offset| offset.is_multiple_of(element.bytes()))?;
                 let was_finite = |before: &[u8]| element.values(&before[offset..end]).all(f64::is_finite);
                 let is_match = self.is_pattern(element, &now[offset..end])
                     && before.is_none_or(was_finite)
                     && self.element.map_or_else(
                         || self.is_of_type(element, offset, now, before, hints),
-                        |it| it == element,
+                        |chosen| chosen == element,
                     );
                 is_match.then(|| NonFiniteValue {
                     offset,
@@ -133,7 +135,7 @@ impl NanFilter {
                 let is_written = before.is_some_and(|before| before[at..at + 8] != *word);
                 (is_written || !only_written)
                     && word != [0; 8]
-                    && !word.chunks(element.bytes()).any(|it| unusual.is_pattern(element, it))
+                    && !word.chunks(element.bytes()).any(|value| unusual.is_pattern(element, value))
             });
             Vec::from_iter(kept.flat_map(|at| &now[at..at + 8]).copied())
         };
@@ -151,7 +153,9 @@ impl NanFilter {
         // Indices read as tiny values, and a search for the greatest begins with an infinity beside `INT_MAX`.
         let overflows = |written: &[u8]| {
             !is_narrow
-                && element.values(written).all(|it| it == 0.0 || it.abs() >= f32::MIN_POSITIVE.into())
+                && element
+                    .values(written)
+                    .all(|value| value == 0.0 || value.abs() >= f32::MIN_POSITIVE.into())
                 && nearby.clone().step_by(element.bytes()).any(is_overflow)
         };
         match (ordinary(true), hints) {
@@ -179,21 +183,26 @@ mod tests {
         NanFilter::default()
             .find(now, Some(before), KernelHints::of(name))
             .next()
-            .map(|it| (it.offset, it.element))
+            .map(|found| (found.offset, found.element))
     }
 
     #[test]
     fn each_vendors_nan_is_found_in_each_type_whether_or_not_its_neighbours_were_written() {
         type Encode = fn(f32) -> Vec<u8>;
         let types: [(Element, Encode, [u64; 2]); 4] = [
-            (Element::F16, |it| f16::from_f32(it).to_le_bytes().into(), [0x7fff, 0xfe00]),
-            (Element::Bf16, |it| bf16::from_f32(it).to_le_bytes().into(), [0x7fff, 0xffc0]),
-            (Element::F32, |it| it.to_le_bytes().into(), [0x7fff_ffff, 0xffc0_0000]),
-            (Element::F64, |it| (f64::from(it) / 3.0).to_le_bytes().into(), [0x7ff8 << 48, 0xfff8 << 48]),
+            (Element::F16, |value| f16::from_f32(value).to_le_bytes().into(), [0x7fff, 0xfe00]),
+            (Element::Bf16, |value| bf16::from_f32(value).to_le_bytes().into(), [0x7fff, 0xffc0]),
+            (Element::F32, |value| value.to_le_bytes().into(), [0x7fff_ffff, 0xffc0_0000]),
+            (
+                Element::F64,
+                |value| (f64::from(value) / 3.0).to_le_bytes().into(),
+                [0x7ff8 << 48, 0xfff8 << 48],
+            ),
         ];
         for (element, encode, patterns) in types {
             for (pattern, index) in patterns.into_iter().zip([700, 701]) {
-                let (clean, offset) = (data(1, encode), index * element.bytes());
+                let clean = data(1, encode);
+                let offset = index * element.bytes();
                 let mut now = clean.clone();
                 now[offset..][..element.bytes()].copy_from_slice(&pattern.to_le_bytes()[..element.bytes()]);
                 for before in [&clean, &data(2, encode)] {
@@ -203,7 +212,7 @@ mod tests {
                 assert!(
                     NanFilter::default()
                         .find(&now, None, KernelHints::default())
-                        .any(|it| it.offset == offset)
+                        .any(|found| found.offset == offset)
                 );
             }
         }
@@ -220,8 +229,9 @@ mod tests {
         ];
         for (element, infinity, nan) in types {
             let value = |index| if index == 700 { nan } else { infinity };
-            let now =
-                Vec::from_iter((0..2048).flat_map(|it| value(it).to_le_bytes()[..element.bytes()].to_vec()));
+            let now = Vec::from_iter(
+                (0..2048).flat_map(|index| value(index).to_le_bytes()[..element.bytes()].to_vec()),
+            );
             for name in ["kernel", "kernel<float>()"] {
                 assert_eq!(first(&now, &vec![0; now.len()], name), Some((700 * element.bytes(), element)));
             }
@@ -230,28 +240,33 @@ mod tests {
 
     #[test]
     fn a_nan_is_found_among_values_that_are_about_to_overflow() {
-        let mut now = data(1, |it| (it * 3e38 * 2.0).to_le_bytes().into());
+        let mut now = data(1, |value| (value * 3e38 * 2.0).to_le_bytes().into());
         now[2800..2804].copy_from_slice(&f32::NAN.to_le_bytes());
         assert_eq!(first(&now, &vec![0; now.len()], "kernel"), Some((2800, Element::F32)));
     }
 
     #[test]
     fn integers_random_bits_masks_and_stale_bytes_raise_no_alarm() {
-        let (floats, zeros) = (data(1, |it| it.to_le_bytes().into()), vec![0; 65536]);
+        let floats = data(1, |value| value.to_le_bytes().into());
+        let zeros = vec![0; 65536];
         let integers = |each: fn(i32) -> i32| Vec::from_iter((0..16384).map(each).flat_map(i32::to_le_bytes));
         assert_eq!(
-            first(&integers(|it| if it % 9 == 0 { i32::MAX } else { it }), &floats, "sort<float, int>()"),
+            first(
+                &integers(|index| if index % 9 == 0 { i32::MAX } else { index }),
+                &floats,
+                "sort<float, int>()"
+            ),
             None
         );
         assert_eq!(first(&integers(|_| i32::MAX), &floats, "fill<int>(int*, float)"), None);
-        let best = |it| match (it / 2 % 9, it % 2) {
+        let best = |index| match (index / 2 % 9, index % 2) {
             (0, 0) => f32::NEG_INFINITY.to_bits() as i32,
             (0, _) => i32::MAX,
             (_, 0) => 0.25f32.to_bits() as i32,
-            _ => it,
+            _ => index,
         };
         assert_eq!(first(&integers(best), &zeros, "top<float, int>()"), None);
-        assert_eq!(first(&integers(|it| -it), &floats, "kernel"), None);
+        assert_eq!(first(&integers(|index| -index), &floats, "kernel"), None);
         assert_eq!(first(&i64::MAX.to_le_bytes().repeat(8192), &zeros, "kernel<float, long>()"), None);
         assert_eq!(first(&f32::NEG_INFINITY.to_le_bytes().repeat(16384), &zeros, "kernel<float>()"), None);
         for seed in 0..20 {
@@ -260,7 +275,7 @@ mod tests {
                 first(&Vec::from_iter((0..65536).map(|_| random.u8(..))), &zeros, "dropout<float>()"),
                 None
             );
-            let wide = data(seed, |it| (it / 3.0).to_le_bytes().into());
+            let wide = data(seed, |value| (value / 3.0).to_le_bytes().into());
             assert_eq!(first(&wide, &zeros, "kernel<float>()"), None);
         }
         assert!(first(&integers(|_| i32::MAX), &floats, "divide<float>(float*, int)").is_some());

@@ -16,8 +16,8 @@ pub fn report(layout: Layout, graph: &Dependencies, files: &[Alignment]) -> Stri
     page.caveats(&graph.coverage);
     page.alignments(files);
     let path = &graph.critical_path;
-    let (nodes, edges) =
-        (counted(graph.node_count, "node", "nodes"), counted(graph.edge_count, "edge", "edges"));
+    let nodes = counted(graph.node_count, "node", "nodes");
+    let edges = counted(graph.edge_count, "edge", "edges");
     page.sentence("", &format!("The graph has {nodes} and {edges}; --dot and --json print it."));
     if path.nodes == 0 {
         return page.finish();
@@ -38,7 +38,8 @@ pub fn report(layout: Layout, graph: &Dependencies, files: &[Alignment]) -> Stri
 
     let mut table = Table::new([part, total, times, Column::left("Spent on"), Column::left("In, or before")]);
     for row in path.by_site.iter().take(page.top) {
-        let (ns, place) = (row.timing.total_ns, page.location(&row.location));
+        let ns = row.timing.total_ns;
+        let place = page.location(&row.location);
         table.row([
             share(ns, path.length_ns),
             duration(ns),

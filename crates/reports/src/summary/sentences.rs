@@ -11,7 +11,9 @@ use crate::units::{bytes, count, counted, duration, share};
 const PLACES_SHOWN: usize = 3;
 
 pub fn headline(page: &mut Page, summary: &Summary, is_whole_file: bool) {
-    let (counts, time, split) = (summary.counts, summary.occupancy, summary.split);
+    let counts = summary.counts;
+    let time = summary.occupancy;
+    let split = summary.split;
     if summary.by_device.is_empty() {
         let whole = if is_whole_file { "file" } else { "selection" };
         return page.sentence("", &format!("No kernel, copy or fill is in this {whole}."));
@@ -27,14 +29,15 @@ pub fn headline(page: &mut Page, summary: &Summary, is_whole_file: bool) {
 
     let part = |ns| format!("{} ({})", duration(ns), share(ns, time.span_ns));
     let who = if summary.by_device.len() == 1 { "The GPU" } else { "Some GPU" };
-    let (busy, span) = (part(time.busy_ns), duration(time.span_ns));
+    let busy = part(time.busy_ns);
+    let span = duration(time.span_ns);
     page.sentence("", &format!("{who} was busy for {busy} of a span of {span}."));
     let others = [
         ("exposed communication", split.exposed_communication_ns),
         ("exposed copies", split.exposed_copy_ns),
         ("idle", time.idle_ns),
     ];
-    let others = others.iter().filter(|it| it.1 > 0).map(|(what, ns)| format!(", {what} {}", part(*ns)));
+    let others = others.iter().filter(|(_, ns)| *ns > 0).map(|(what, ns)| format!(", {what} {}", part(*ns)));
     page.sentence("", &format!("Compute {}{}.", part(split.compute_ns), String::from_iter(others)));
 }
 
@@ -118,8 +121,10 @@ pub fn notes(page: &mut Page, summary: &Summary) {
             (row.corrected_events, row.largest_correction_ns, "which the recorder corrected"),
             (row.early_events, row.earliest_by_ns, "and they are shown as the file has them"),
         ];
-        for (events, ns, outcome) in cases.into_iter().filter(|case| case.0 > 0) {
-            let (gpu, events, by) = (row.device, counted(events, "event", "events"), duration(ns));
+        for (events, ns, outcome) in cases.into_iter().filter(|&(events, ..)| events > 0) {
+            let gpu = row.device;
+            let events = counted(events, "event", "events");
+            let by = duration(ns);
             notes.push(format!(
                 "The clock of GPU {gpu} put {events} up to {by} before their calls, {outcome}."
             ));
@@ -140,7 +145,8 @@ pub fn advice(page: &mut Page, summary: &Summary) {
     page.blank();
     page.sentence("", "Advice");
     for (number, advice) in (1..).zip(&summary.advice) {
-        let (time, part) = (duration(advice.time_ns), share(advice.time_ns, summary.occupancy.span_ns));
+        let time = duration(advice.time_ns);
+        let part = share(advice.time_ns, summary.occupancy.span_ns);
         let text = format!("{time} ({part} of the span). {} {}", advice.problem, advice.remedy);
         page.sentence(&format!("{number}. "), &text);
         for place in advice.places.iter().take(PLACES_SHOWN) {

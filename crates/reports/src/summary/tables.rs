@@ -89,7 +89,8 @@ fn streams(page: &mut Page, summary: &Summary) {
         Column::left("Stream"),
     ]);
     for row in &summary.by_stream {
-        let (time, process) = (row.activity.occupancy, text::process_name(row.process, row.pid, row.rank));
+        let time = row.activity.occupancy;
+        let process = text::process_name(row.process, row.pid, row.rank);
         table.row([
             share(time.busy_ns, time.span_ns),
             duration(time.busy_ns),
@@ -123,7 +124,8 @@ pub fn timings(
         Column::right("Max").optional(),
         Column::left(subject),
     ]);
-    let (mut hidden, mut hidden_ns) = (0, 0u64);
+    let mut hidden = 0;
+    let mut hidden_ns = 0u64;
     for (index, (timing, name)) in rows.into_iter().enumerate() {
         if index < page.top || kept(index) {
             let [total, mean, min, max] =
@@ -138,7 +140,9 @@ pub fn timings(
     if hidden == 0 {
         return;
     }
-    let (rows, time, share) = (count(hidden), duration(hidden_ns), share(hidden_ns, whole_ns));
+    let rows = count(hidden);
+    let time = duration(hidden_ns);
+    let share = share(hidden_ns, whole_ns);
     page.sentence("", &format!("and {rows} more, in {time} ({share}); --top 0 shows all"));
 }
 
@@ -242,8 +246,11 @@ fn gaps(page: &mut Page, summary: &Summary) {
     let mut table =
         Table::new([columns[0], columns[1], columns[2], Column::left("Cause"), Column::left("Before")]);
     let causes = summary.by_cause.iter().map(|row| (row.timing, row.cause, "(all)".into()));
-    let sites =
-        summary.by_gap.iter().take(page.top).map(|it| (it.timing, it.cause, page.location(&it.location)));
+    let sites = summary
+        .by_gap
+        .iter()
+        .take(page.top)
+        .map(|site| (site.timing, site.cause, page.location(&site.location)));
     for (timing, cause, place) in causes.chain(sites) {
         let [part, idle, gaps] = cells(timing.total_ns, timing.calls);
         table.row([part, idle, gaps, text::variant_in_words(cause), place]);

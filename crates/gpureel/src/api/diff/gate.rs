@@ -73,7 +73,8 @@ pub fn why_unlike(before: &Run, after: &Run) -> Option<String> {
     if let Some(flaw) = before.flaw().or_else(|| after.flaw()) {
         return Some(flaw);
     }
-    let (earlier, later) = (&before.name, &after.name);
+    let earlier = &before.name;
+    let later = &after.name;
     if after.is_part() && !before.is_part() {
         return Some(format!("{later} is part of a run and {earlier} is a whole one"));
     }
@@ -108,7 +109,8 @@ pub fn why_unlike(before: &Run, after: &Run) -> Option<String> {
 
 /// Why totals that have not grown are no pass, if they are not.
 pub fn why_less_work(diff: &Diff, before: &Run, after: &Run) -> Option<String> {
-    let (earlier, later) = (&before.name, &after.name);
+    let earlier = &before.name;
+    let later = &after.name;
     if diff.lacks_main_kernels() {
         return Some(format!(
             "{later} lacks the kernels that took most of {earlier}'s time, with none in their place"

@@ -92,7 +92,8 @@ impl JobFiles {
         for (path, reel) in &self.files {
             for rank in ranks(reel) {
                 if let Some(first) = first_file.insert(rank, path) {
-                    let (first, second) = (first.display(), path.display());
+                    let first = first.display();
+                    let second = path.display();
                     return caller.say(format_args!(
                         "rank {rank} is in both {first} and {second}, and every file is counted"
                     ));
@@ -183,7 +184,7 @@ pub fn traces_at(path: &Path, caller: &Caller) -> anyhow::Result<Vec<PathBuf>> {
     // Any other text file is likely to be a log.
     let is_no_log = |name: &Cow<'_, str>| name.contains(".csv") || name.starts_with("rtg_trace");
     let names = Vec::from_iter(
-        parts.iter().filter_map(|it| Some(it.file_name()?.to_string_lossy())).filter(is_no_log),
+        parts.iter().filter_map(|part| Some(part.file_name()?.to_string_lossy())).filter(is_no_log),
     );
     if let [first, others @ ..] = &names[..] {
         let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };

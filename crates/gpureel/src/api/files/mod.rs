@@ -75,5 +75,9 @@ pub fn commit(output: OutputFile) -> Result<u64> {
 /// A file's name without `.gz`.
 pub fn unzipped(path: &Path) -> PathBuf {
     let name = Path::new(path.file_name().unwrap_or("trace".as_ref()));
-    if name.extension().is_some_and(|it| it == "gz") { name.with_extension("") } else { name.into() }
+    if name.extension().is_some_and(|extension| extension == "gz") {
+        name.with_extension("")
+    } else {
+        name.into()
+    }
 }

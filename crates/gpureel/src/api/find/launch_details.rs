@@ -49,11 +49,11 @@ fn ranges_around(reel: &Reel, process: ProcessId, call: Call) -> gpureel_format:
     };
     let mut names = Vec::new();
     for event in reel.events(select) {
-        if let Event::Range(it) = event?.1
-            && (it.thread == call.thread || it.kind == RangeKind::Spanning)
-            && (it.start..it.start.after(it.duration)).contains(&call.start)
+        if let Event::Range(range) = event?.1
+            && (range.thread == call.thread || range.kind == RangeKind::Spanning)
+            && (range.start..range.start.after(range.duration)).contains(&call.start)
         {
-            names.push(reel.text(it.name).into());
+            names.push(reel.text(range.name).into());
         }
     }
     Ok(names)

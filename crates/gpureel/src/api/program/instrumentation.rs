@@ -29,7 +29,7 @@ impl Instrumentation {
 
     /// Why launches were passed over, unless any was instrumented.
     pub fn why_empty(&self) -> Result<Option<BTreeSet<String>>> {
-        Ok(self.log.launches()?.into_iter().map(|it| it.skipped).collect())
+        Ok(self.log.launches()?.into_iter().map(|launch| launch.skipped).collect())
     }
 
     /// Writes a copy of a file, with these launches in place of any that it had.

@@ -180,7 +180,7 @@ pub fn hand_over_to_converter(recording: &ProgramRecording) -> anyhow::Result<bo
 }
 
 fn ring_bytes(size: &str) -> Result<usize, String> {
-    (units::parse_bytes(size).map(|it| it as usize))
+    (units::parse_bytes(size).map(|bytes| bytes as usize))
         .filter(|bytes| (MIN_RING_BYTES..=MAX_RING_BYTES).contains(bytes))
         .map(usize::next_power_of_two)
         .ok_or_else(|| "give a size from 4K to 1G, such as 64K or 16MiB".into())

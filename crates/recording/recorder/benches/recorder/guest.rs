@@ -37,13 +37,16 @@ impl Launcher {
     /// Records a call, and gives its kernel. Their times scatter, since that is what compression spends its time on.
     #[inline]
     fn launch(&mut self, launch: u64, start: Time) -> Kernel {
-        let (name, noise) = (self.names[launch as usize % 61], self.random.u64(..));
-        let (start, duration, device) =
-            (start.after(noise % 64), 2000 + (noise >> 8) % 1024, Some(DeviceId(0)));
+        let name = self.names[launch as usize % 61];
+        let noise = self.random.u64(..);
+        let start = start.after(noise % 64);
+        let duration = 2000 + (noise >> 8) % 1024;
+        let device = Some(DeviceId(0));
         let call =
             Call { start, duration, id: launch, name: self.names[63], role: Role::Launch, ..Call::default() };
         self.session.call(Call { launch, launches: 1, kernel: name, device, stream: 7, ..call });
-        let (start, duration) = (start.after(5000 + (noise >> 24) % 512), 900 + (noise >> 40) % 256);
+        let start = start.after(5000 + (noise >> 24) % 512);
+        let duration = 900 + (noise >> 40) % 256;
         let kernel =
             Kernel { start, duration, call: launch, name, stream: 7, registers: 32, ..Kernel::default() };
         Kernel { grid: [name.0 * 8, 1, 1], block: [128, 1, 1], ..kernel }
@@ -53,7 +56,8 @@ impl Launcher {
     /// kernels before it delivers them.
     fn at_pace(&mut self, launches: u64, each_second: u64, buffer: Option<usize>) -> f64 {
         const BATCH: u64 = 64;
-        let (began, gap) = (now(), 1_000_000_000 / each_second);
+        let began = now();
+        let gap = 1_000_000_000 / each_second;
         let mut due = began;
         for first in (1..=launches).step_by(BATCH as usize) {
             // Time that was lost to another process is not made up in a burst.
@@ -65,7 +69,9 @@ impl Launcher {
                 held.extend(buffer.map(|_| kernel));
             }
             if buffer.is_some_and(|buffer| held.len() >= buffer) {
-                held.drain(..).for_each(|kernel| self.session.device_event(kernel));
+                for kernel in held.drain(..) {
+                    self.session.device_event(kernel);
+                }
             }
         }
         launches as f64 / (now().since(began) as f64 / 1e9)
@@ -76,8 +82,11 @@ impl Launcher {
         const BURST: u64 = 4000;
         let mut bursts = Vec::from_iter((0..300).map(|burst| {
             std::thread::sleep(Duration::from_millis(2));
-            let (start, began) = (now(), Instant::now());
-            (1..=BURST).for_each(|place| _ = self.launch(burst * BURST + place, start.after(place * 100)));
+            let start = now();
+            let began = Instant::now();
+            for place in 1..=BURST {
+                self.launch(burst * BURST + place, start.after(place * 100));
+            }
             began.elapsed().as_nanos() as f64 / BURST as f64
         }));
         bursts.sort_by(f64::total_cmp);
@@ -86,7 +95,9 @@ impl Launcher {
 }
 
 fn deliver(session: &Session) {
-    HELD.lock().unwrap().drain(..).for_each(|kernel| session.device_event(kernel));
+    for kernel in HELD.lock().unwrap().drain(..) {
+        session.device_event(kernel);
+    }
 }
 
 /// Uploads 64 MiB at a time, and gives when it began.
@@ -97,10 +108,13 @@ fn upload(session: &Session, kind: &str, blocks: u64) -> f64 {
         "weights" => ((0..4).map(|_| random.f32() - 0.5).sum::<f32>() / 20.0).to_le_bytes(),
         _ => random.u32(..).to_le_bytes(),
     };
-    let (mut data, began) = (Vec::from_iter((0..BLOCKS * BLOCK_BYTES / 4).flat_map(word)), seconds());
+    let mut data = Vec::from_iter((0..BLOCKS * BLOCK_BYTES / 4).flat_map(word));
+    let began = seconds();
     for round in 0..blocks / BLOCKS as u64 {
         if kind != "repeated" {
-            data.chunks_mut(BLOCK_BYTES).for_each(|block| block[..8].copy_from_slice(&round.to_le_bytes()));
+            for block in data.chunks_mut(BLOCK_BYTES) {
+                block[..8].copy_from_slice(&round.to_le_bytes());
+            }
         }
         session.op(Upload { order: session.next_order(), data: Payload::Inline(&data), ..Upload::default() });
     }
@@ -109,7 +123,8 @@ fn upload(session: &Session, kind: &str, blocks: u64) -> f64 {
 
 pub fn run(words: &[&str]) -> f64 {
     let session = gpureel_session::attach().expect("the guest is being recorded");
-    let (mut launcher, number) = (Launcher::new(session), |word: &str| word.parse().unwrap());
+    let mut launcher = Launcher::new(session);
+    let number = |word: &str| word.parse().unwrap();
     match *words {
         ["cost"] => launcher.nanoseconds_a_call(),
         ["calls", count, pace] => launcher.at_pace(number(count), number(pace), None),

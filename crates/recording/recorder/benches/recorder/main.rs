@@ -41,8 +41,8 @@ fn record(job: RecordingJob) -> Recorded {
     let [file, answer, peak] = ["run.reel", "answer", "peak"].map(|name| folder.path().join(name));
     let mut recorder = Command::new(env::current_exe().unwrap());
     recorder.arg("recorder").env("ANSWER", &peak);
-    let (job, environment) =
-        (RecordingJob { output: file.clone().into(), ..job }, [("ANSWER", answer.clone().into())]);
+    let job = RecordingJob { output: file.clone().into(), ..job };
+    let environment = [("ANSWER", answer.clone().into())];
     let ended = gpureel_recorder::supervise(&job, &environment, recorder, drop).unwrap();
     let (finished, (status, Finished::Recorded(outcome))) = (guest::seconds(), ended) else {
         panic!("no file")
@@ -50,10 +50,11 @@ fn record(job: RecordingJob) -> Recorded {
 
     let reel = Reel::open(file).unwrap();
     assert!(status.success() && reel.is_complete());
-    let records =
-        |it: &gpureel_format::Chunk| if let Contents::Records(it) = it.contents { it.records } else { 0 };
+    let records = |chunk: &gpureel_format::Chunk| {
+        if let Contents::Records(contents) = chunk.contents { contents.records } else { 0 }
+    };
     let events = reel.chunks().iter().map(records).sum::<u64>()
-        + reel.facts().omissions.iter().map(|it| it.earlier_events).sum::<u64>();
+        + reel.facts().omissions.iter().map(|omission| omission.earlier_events).sum::<u64>();
     Recorded { answer: read(&answer), finished, outcome, megabytes: read(&peak), events }
 }
 
@@ -61,7 +62,9 @@ fn record(job: RecordingJob) -> Recorded {
 fn read(path: &Path) -> f64 {
     let attempt = |_| {
         let number = fs::read_to_string(path).ok().and_then(|text| text.parse().ok());
-        number.is_none().then(|| std::thread::sleep(Duration::from_millis(10)));
+        if number.is_none() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
         number
     };
     (0..1000).find_map(attempt).expect("a process gave no answer")
@@ -77,7 +80,9 @@ fn peak_megabytes() -> f64 {
 fn row(what: &str, samples: impl IntoIterator<Item = f64>) -> f64 {
     let mut samples = Vec::from_iter(samples);
     samples.sort_by(f64::total_cmp);
-    let (least, median, most) = (samples[0], samples[samples.len() / 2], samples[samples.len() - 1]);
+    let least = samples[0];
+    let median = samples[samples.len() / 2];
+    let most = samples[samples.len() - 1];
     println!("{what:<64} {median:>10.3} ({least:.3}, {most:.3})");
     median
 }
@@ -94,7 +99,7 @@ fn calls(guest: &str) -> Vec<Recorded> {
 }
 
 fn ring() -> bool {
-    row("ns to put a call into the ring", calls("cost").iter().map(|it| it.answer)) <= 25.0
+    row("ns to put a call into the ring", calls("cost").iter().map(|run| run.answer)) <= 25.0
 }
 
 fn rate() -> bool {
@@ -103,10 +108,12 @@ fn rate() -> bool {
         ("calls and kernels", 2.0, rounds(ROUNDS, job("launches 10000000 3200000")))
     }];
     let met = runs.map(|(what, events_a_launch, runs)| {
-        assert!(runs.iter().all(|it| it.events + it.outcome.lost == 20_000_000));
-        let rate =
-            row(&format!("million {what} a second"), runs.iter().map(|it| it.answer * events_a_launch / 1e6));
-        row("  lost, of 20 million", runs.iter().map(|it| it.outcome.lost as f64)) == 0.0 && rate >= 5.0
+        assert!(runs.iter().all(|run| run.events + run.outcome.lost == 20_000_000));
+        let rate = row(
+            &format!("million {what} a second"),
+            runs.iter().map(|run| run.answer * events_a_launch / 1e6),
+        );
+        row("  lost, of 20 million", runs.iter().map(|run| run.outcome.lost as f64)) == 0.0 && rate >= 5.0
     });
     met == [true; 2]
 }
@@ -116,32 +123,37 @@ fn memory() -> bool {
         let mut job = job(&format!("launches {millions}000000 1000000"));
         job.options.last_ns = last_ns;
         let runs = rounds(3, job);
-        assert!(runs.iter().all(|it| it.outcome.kernels == millions * 1_000_000));
+        assert!(runs.iter().all(|run| run.outcome.kernels == millions * 1_000_000));
         let flag = if last_ns.is_some() { ", with --last 1s" } else { "" };
         row(
             &format!("MB in the recorder at {millions} million launches{flag}"),
-            runs.iter().map(|it| it.megabytes),
+            runs.iter().map(|run| run.megabytes),
         )
     };
-    let (short, long, recent) = (peak(1, None), peak(20, None), peak(20, Some(1_000_000_000)));
+    let short = peak(1, None);
+    let long = peak(20, None);
+    let recent = peak(20, Some(1_000_000_000));
     long.max(short) <= 1.1 * long.min(short) && long.max(recent) < 200.0
 }
 
 /// The worst case: no kernel is delivered before the exit.
 fn exit() -> bool {
     let runs = rounds(ROUNDS, job("exit 100000 250000"));
-    assert!(runs.iter().all(|it| it.outcome.kernels == 100_000));
+    assert!(runs.iter().all(|run| run.outcome.kernels == 100_000));
     row(
         "s from the exit to a finished trace of 100,000 kernels",
-        runs.iter().map(|it| it.finished - it.answer),
+        runs.iter().map(|run| run.finished - run.answer),
     ) <= 0.2
 }
 
 /// Writes blocks as the recorder does, but from one batch that is already there.
 fn plain_writes() -> f64 {
-    let (mut file, batch) = (tempfile::tempfile().unwrap(), vec![1; 16 * BLOCK_BYTES]);
+    let mut file = tempfile::tempfile().unwrap();
+    let batch = vec![1; 16 * BLOCK_BYTES];
     let began = guest::seconds();
-    batch.chunks(BLOCK_BYTES).cycle().take(1024).for_each(|block| file.write_all(block).unwrap());
+    for block in batch.chunks(BLOCK_BYTES).cycle().take(1024) {
+        file.write_all(block).unwrap();
+    }
     f64::from(1 << 30) / 1e9 / (guest::seconds() - began)
 }
 
@@ -152,7 +164,7 @@ fn payloads() -> bool {
         let runs = rounds(ROUNDS, job(&format!("upload {kind} 1024")));
         let blocks = runs[0].outcome.file_bytes.unwrap() >> 20;
         assert!((most_blocks / 2..=most_blocks).contains(&blocks), "{blocks}");
-        let rates = runs.iter().map(|it| f64::from(1 << 30) / 1e9 / (it.finished - it.answer));
+        let rates = runs.iter().map(|run| f64::from(1 << 30) / 1e9 / (run.finished - run.answer));
         row(&format!("GB/s of {kind} data on {cores} cores: 1,024 MiB into {blocks}"), rates) >= 3.0
     });
     row("GB/s of plain writes to a file, which bound those of new data", (0..ROUNDS).map(|_| plain_writes()));
@@ -174,13 +186,14 @@ fn measure(wanted: &[String]) -> ExitCode {
     type Measure = fn() -> bool;
     let all: [(&str, Measure); 5] =
         [("ring", ring), ("rate", rate), ("memory", memory), ("exit", exit), ("payloads", payloads)];
-    if let Some(word) = wanted.iter().find(|&word| all.iter().all(|it| it.0 != word)) {
-        eprintln!("there is no measure {word}; choose from {}", all.map(|it| it.0).join(", "));
+    if let Some(word) = wanted.iter().find(|&word| all.iter().all(|(name, _)| name != word)) {
+        eprintln!("there is no measure {word}; choose from {}", all.map(|(name, _)| name).join(", "));
         return ExitCode::from(2);
     }
     println!("{:<68} median (least, most)", "");
-    let chosen = all.into_iter().filter(|it| wanted.is_empty() || wanted.iter().any(|word| word == it.0));
-    let missed = Vec::from_iter(chosen.filter(|it| !it.1()).map(|it| it.0));
+    let chosen =
+        all.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name));
+    let missed = Vec::from_iter(chosen.filter(|(_, measure)| !measure()).map(|(name, _)| name));
     if !missed.is_empty() {
         println!("MISSED: {}", missed.join(", "));
     }

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use gpureel_format::{ProcessId, Time};
 
-use super::listener::Arrival;
+use super::listener::NewProcess;
 use crate::protocol::Exit;
 
 /// The collector waits while the queue holds this much, which leaves the rings to fill.
@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// What the collector has for the transcriber.
 pub enum Delivery {
-    Began(ProcessId, Arrival),
+    Began(ProcessId, NewProcess),
     /// Whole messages from a process's rings, not yet checked. What they refer to has come before them.
     Messages {
         process: ProcessId,

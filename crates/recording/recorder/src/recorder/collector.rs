@@ -8,7 +8,7 @@ use gpureel_format::{ProcessId, Time};
 use gpureel_ring::{Consumer, Corrupt, Flag, Lane, Region};
 
 use super::backlog::{Backlog, Delivery};
-use super::listener::Arrival;
+use super::listener::NewProcess;
 use super::procfs::Identity;
 use super::{Clock, announce};
 use crate::protocol::{Exit, News, Order};
@@ -27,12 +27,12 @@ const RING_BATCH_BYTES: usize = 4 << 20;
 
 /// What the collector hears from other threads.
 pub enum Notice {
-    Arrived(Arrival),
+    Arrived(NewProcess),
     Order(Order),
     SupervisorGone,
 }
 
-struct Guest {
+struct RecordedProcess {
     id: ProcessId,
     identity: Identity,
     /// `None` if there is nothing to read there.
@@ -41,7 +41,7 @@ struct Guest {
     rings: Vec<Consumer>,
 }
 
-impl Guest {
+impl RecordedProcess {
     /// Delivers all that has been pushed so far, and gives whether a ring is filling fast.
     fn drain(&mut self, backlog: &Backlog) -> bool {
         let Some(region) = self.region.clone() else { return false };
@@ -80,7 +80,9 @@ impl Guest {
         }
         // Rings take turns, which keeps a kernel near its call however far behind we are.
         while self.rings.iter().any(|consumer| consumer.pending() > 0) {
-            for (ring, consumer) in self.rings.iter_mut().enumerate().filter(|(_, it)| it.pending() > 0) {
+            for (ring, consumer) in
+                self.rings.iter_mut().enumerate().filter(|(_, reader)| reader.pending() > 0)
+            {
                 deliver(consumer, region.ring(ring), false)?;
             }
         }
@@ -91,7 +93,7 @@ impl Guest {
 pub struct Collector<'b> {
     clock: Clock,
     backlog: &'b Backlog,
-    guests: Vec<Guest>,
+    guests: Vec<RecordedProcess>,
     last_id: u32,
     /// The process that the supervisor started.
     root: Option<Identity>,
@@ -119,7 +121,8 @@ impl<'b> Collector<'b> {
 
     /// Runs until the program and every guest have ended.
     pub fn run(mut self, notices: &Receiver<Notice>) {
-        let (mut nap, mut next_tick) = (LONGEST_NAP, Time(0));
+        let mut nap = LONGEST_NAP;
+        let mut next_tick = Time(0);
         loop {
             let first = notices.recv_timeout(if self.guests.is_empty() { TICK } else { nap });
             for notice in first.into_iter().chain(notices.try_iter()) {
@@ -129,7 +132,8 @@ impl<'b> Collector<'b> {
 
             let now = self.clock.now();
             let filling =
-                self.guests.iter_mut().filter_map(|it| it.drain(self.backlog).then_some(())).count() > 0;
+                self.guests.iter_mut().filter_map(|guest| guest.drain(self.backlog).then_some(())).count()
+                    > 0;
             nap = if filling { SHORTEST_NAP } else { LONGEST_NAP.min(nap * 2) };
 
             if now >= next_tick {
@@ -150,9 +154,10 @@ impl<'b> Collector<'b> {
                 // A pid that comes again has been through an exec, or is another process's by now.
                 self.end_guests(false, |guest| guest.identity.pid == arrival.identity.pid);
                 self.last_id += 1;
-                let (id, identity, region) =
-                    (ProcessId(self.last_id), arrival.identity, arrival.region.clone());
-                self.guests.push(Guest {
+                let id = ProcessId(self.last_id);
+                let identity = arrival.identity;
+                let region = arrival.region.clone();
+                self.guests.push(RecordedProcess {
                     id,
                     identity,
                     region,
@@ -172,14 +177,18 @@ impl<'b> Collector<'b> {
             }
             Notice::Order(Order::Snapshot) => {
                 let now = self.clock.now();
-                self.guests.iter_mut().for_each(|guest| _ = guest.drain(self.backlog));
+                for guest in &mut self.guests {
+                    guest.drain(self.backlog);
+                }
                 self.backlog.put(Delivery::Tick(now));
                 self.backlog.put(Delivery::Snapshot);
             }
             Notice::SupervisorGone => self.supervised = false,
         }
         for region in self.guests.iter().filter_map(|guest| guest.region.as_ref()) {
-            self.signals.iter().for_each(|&flag| region.header().raise(flag));
+            for &flag in &self.signals {
+                region.header().raise(flag);
+            }
         }
     }
 
@@ -195,8 +204,8 @@ impl<'b> Collector<'b> {
             self.end_root(Exit::Unknown);
         }
         // The root's end is the supervisor's to report, since only it can tell how the root ended.
-        let (root, root_unknown) =
-            (self.root.map(|it| it.pid), self.root.is_none() && self.root_ended.is_none());
+        let root = self.root.map(|root| root.pid);
+        let root_unknown = self.root.is_none() && self.root_ended.is_none();
         self.end_guests(false, |guest| {
             !root_unknown && Some(guest.identity.pid) != root && !guest.identity.is_running()
         });
@@ -208,10 +217,12 @@ impl<'b> Collector<'b> {
         }
     }
 
-    fn end_guests(&mut self, cut_short: bool, has_ended: impl Fn(&Guest) -> bool) {
+    fn end_guests(&mut self, cut_short: bool, has_ended: impl Fn(&RecordedProcess) -> bool) {
         for mut guest in self.guests.extract_if(.., |guest| has_ended(guest)) {
             let time = self.clock.now();
-            guest.region.iter().for_each(|region| region.header().raise(Flag::Dismissed));
+            if let Some(region) = &guest.region {
+                region.header().raise(Flag::Dismissed);
+            }
             guest.drain(self.backlog);
             self.backlog.put(Delivery::Ended { process: guest.id, time, cut_short });
         }

@@ -58,7 +58,9 @@ impl Ordinals {
         if devices.described.insert(id) {
             writer.fact(&Device { id, ..device }.into());
         }
-        std::mem::take(&mut self.early_links).into_values().try_for_each(|it| self.link(it, devices, writer))
+        std::mem::take(&mut self.early_links)
+            .into_values()
+            .try_for_each(|link| self.link(link, devices, writer))
     }
 
     /// Takes in a link between two ordinals.
@@ -68,7 +70,9 @@ impl Ordinals {
                 writer.fact(&Link { from, to, ..link }.into());
             }
             (Some(_), Some(_)) => {}
-            _ => drop(self.early_links.insert((link.from, link.to), link)),
+            _ => {
+                self.early_links.insert((link.from, link.to), link);
+            }
         }
         Some(())
     }

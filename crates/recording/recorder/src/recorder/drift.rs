@@ -50,21 +50,25 @@ impl Drift {
     pub fn release(&mut self, start_of: impl Fn(u64) -> Option<Time>) -> impl Iterator<Item = Event> {
         // An event is large, so it stays where it is while they are sorted.
         self.order.sort();
-        let (clocks, held) = (&mut self.clocks, &self.held);
+        let clocks = &mut self.clocks;
+        let held = &self.held;
         self.order.drain(..).map(move |(_, index)| {
             let (mut event, called) = held[index];
             let end = event.span().1;
             let (start, device, call, enqueued) = match &mut event {
-                Event::Kernel(it) => (&mut it.start, it.device, it.call, it.enqueued),
-                Event::Memcpy(it) => (&mut it.start, it.device, it.call, it.enqueued),
-                Event::Memset(it) => (&mut it.start, it.device, it.call, it.enqueued),
-                Event::Barrier(it) => (&mut it.start, it.device, it.call, it.enqueued),
+                Event::Kernel(kernel) => (&mut kernel.start, kernel.device, kernel.call, kernel.enqueued),
+                Event::Memcpy(memcpy) => (&mut memcpy.start, memcpy.device, memcpy.call, memcpy.enqueued),
+                Event::Memset(memset) => (&mut memset.start, memset.device, memset.call, memset.enqueued),
+                Event::Barrier(barrier) => {
+                    (&mut barrier.start, barrier.device, barrier.call, barrier.enqueued)
+                }
                 _ => return event,
             };
             let early_by = called.or_else(|| start_of(call)).unwrap_or_default().max(enqueued).since(*start);
             let Clock { shift, busy_until, correction } = clocks.entry(device).or_default();
             *shift = shift.saturating_sub(start.since(*busy_until) / WEAR).max(early_by);
-            (*start, *busy_until) = (start.after(*shift), end.max(*busy_until));
+            *start = start.after(*shift);
+            *busy_until = end.max(*busy_until);
             correction.early_events += u64::from(early_by > 0);
             correction.moved_events += u64::from(*shift > 0);
             correction.largest_ns = correction.largest_ns.max(*shift);

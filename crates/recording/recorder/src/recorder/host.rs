@@ -34,7 +34,8 @@ pub fn describe(job: &RecordingJob, clock: Clock, writer: &mut Writer<'_>) {
         writer.fact(&omission.into());
     }
 
-    let (names, memory) = (rustix::system::uname(), rustix::system::sysinfo());
+    let names = rustix::system::uname();
+    let memory = rustix::system::sysinfo();
     let system = [names.sysname(), names.release(), names.machine()].map(|name| name.to_bytes());
     let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let fields = || processors.lines().filter_map(|line| line.split_once(':'));

@@ -118,7 +118,8 @@ impl Join {
         let id = kernel.call;
         if id == 0 {
             self.orphan(kernel);
-        } else if let Some(issuer) = self.recent.get_mut(id as usize % RECENT_CALLS).filter(|it| it.id == id)
+        } else if let Some(issuer) =
+            self.recent.get_mut(id as usize % RECENT_CALLS).filter(|issuer| issuer.id == id)
         {
             self.ready.push(issuer.number(kernel));
         } else if let Some(issuer) = self.overdue.get_mut(&id) {
@@ -139,7 +140,10 @@ impl Join {
 
     /// When a recent call began.
     pub fn start_of(&self, id: u64) -> Option<Time> {
-        self.recent.get(id as usize % RECENT_CALLS).filter(|it| it.id == id).map(|it| it.start)
+        self.recent
+            .get(id as usize % RECENT_CALLS)
+            .filter(|issuer| issuer.id == id)
+            .map(|issuer| issuer.start)
     }
 
     /// Stops waiting for the calls that are too late by now, or too many.
@@ -195,7 +199,7 @@ mod tests {
     }
 
     fn ready(join: &mut Join) -> Vec<(u64, bool)> {
-        join.take_ready().map(|it| (it.kernel.launch, it.called.is_some())).collect()
+        join.take_ready().map(|joined| (joined.kernel.launch, joined.called.is_some())).collect()
     }
 
     #[test]
@@ -224,7 +228,9 @@ mod tests {
     fn calls_that_are_forgotten_are_still_counted() {
         let mut join = Join::default();
         let calls = (RECENT_CALLS + MAX_OVERDUE_CALLS + 10) as u64;
-        (1..=calls).for_each(|id| join.call(&launch(id)));
+        for id in 1..=calls {
+            join.call(&launch(id));
+        }
         assert_eq!(join.overdue.len(), MAX_OVERDUE_CALLS);
         join.kernel(kernel(1));
         assert_eq!(join.finish(), calls - 1);
@@ -237,7 +243,9 @@ mod tests {
             for id in [1, 2] {
                 join.call(&Call { role: Role::GraphLaunch, launches: 3, ..launch(id) });
             }
-            [1, 3].into_iter().for_each(|node| join.kernel(Kernel { node, ..kernel(1) }));
+            for node in [1, 3] {
+                join.kernel(Kernel { node, ..kernel(1) });
+            }
             assert_eq!(join.finish(), lost);
         }
     }
@@ -245,7 +253,9 @@ mod tests {
     #[test]
     fn only_so_many_kernels_wait() {
         let mut join = Join::default();
-        (1..=MAX_EARLY_KERNELS as u64 + 3).for_each(|id| join.kernel(kernel(id)));
+        for id in 1..=MAX_EARLY_KERNELS as u64 + 3 {
+            join.kernel(kernel(id));
+        }
         assert_eq!(ready(&mut join), [(0, false); 3]);
     }
 }

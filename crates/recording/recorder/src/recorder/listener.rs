@@ -16,7 +16,7 @@ use super::procfs::Identity;
 use crate::Refusal;
 
 /// A process that has asked to be recorded.
-pub struct Arrival {
+pub struct NewProcess {
     pub identity: Identity,
     pub command: Vec<u8>,
     pub rank: Option<(u32, u32)>,
@@ -81,13 +81,16 @@ impl Listener {
     fn admit(&self, stream: &UnixStream, clock: Clock, notify: &Sender<Notice>) -> Option<Weak<Region>> {
         let identity = Identity::of(handover::peer(stream).ok()?);
         let (region, memfd) =
-            Region::create(self.settings).ok().map(|(it, memfd)| (Arc::new(it), memfd)).unzip();
+            Region::create(self.settings).ok().map(|(region, memfd)| (Arc::new(region), memfd)).unzip();
         let time = clock.now();
-        region.iter().for_each(|region| region.header().beat(time.0));
+        if let Some(region) = &region {
+            region.header().beat(time.0);
+        }
         let weak = region.as_ref().map(Arc::downgrade);
         // The collector hears of a guest before the guest can run on, and so before the program can end.
-        let (command, rank) = (identity.command(), identity.rank());
-        notify.send(Notice::Arrived(Arrival { identity, command, rank, time, region })).ok()?;
+        let command = identity.command();
+        let rank = identity.rank();
+        notify.send(Notice::Arrived(NewProcess { identity, command, rank, time, region })).ok()?;
         handover::send(stream, &memfd?).ok()?;
         weak
     }

@@ -74,9 +74,10 @@ fn announce(news: News) {
 /// nothing yet.
 pub fn serve() -> io::Result<()> {
     let mut orders = BufReader::new(io::stdin());
-    let job: RecordingJob = protocol::receive(&mut orders)
-        .ok_or_else(|| io::Error::other("this verb is for gpureel's own use; run `gpureel trace` instead"))?;
-    stand_alone();
+    let job: RecordingJob = protocol::receive(&mut orders).ok_or_else(|| {
+        io::Error::other("this subcommand is for gpureel's own use; run `gpureel trace` instead")
+    })?;
+    detach_from_program();
 
     let clock = job.origin.map_or_else(Clock::start, |origin| Clock { origin });
     let settings = job.options.settings(clock.origin);
@@ -107,7 +108,7 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// Cuts the last ties to the program's surroundings.
-fn stand_alone() {
+fn detach_from_program() {
     // Whoever reads a pipe that the program inherited is not to wait for the recorder as well.
     for descriptor in procfs::open_descriptors().into_iter().filter(|&descriptor| descriptor > 2) {
         // SAFETY: nothing in this process owns a descriptor yet. One of these was the listing's own,
@@ -123,7 +124,7 @@ fn stand_alone() {
     // Batches come and go by the megabyte, and memory that is given back has to be faulted in again.
     #[cfg(target_env = "gnu")]
     for (limit, bytes) in [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 128 << 20)] {
-        // SAFETY: it takes no pointer.
+        // SAFETY: `mallopt` takes only integers, and no other thread exists yet to race with it.
         unsafe { libc::mallopt(limit, bytes) };
     }
     // With one thread dead and the heartbeat alive, a capture would wait for ever.

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 
 use gpureel_output::{Error, LiveFile, Request};
 
-use super::spool::Spool;
+use super::spool::BackgroundWriter;
 use crate::protocol::{Ready, RecordingJob, Refusal, Report};
 
 /// Dropped unwritten, it leaves the path as it was.
 pub struct Output {
     sink: Sink,
-    claim: Claim,
+    claim: OutputClaim,
 }
 
 /// Where the file's bytes go.
@@ -21,11 +21,11 @@ pub struct Sink {
     /// Whether the first write changes what has the output's name.
     is_visible: bool,
     /// Set at the first write.
-    spool: Option<Spool>,
+    spool: Option<BackgroundWriter>,
 }
 
 /// The recorder's hold on the output's name.
-pub struct Claim {
+pub struct OutputClaim {
     file: LiveFile,
     has_name: bool,
     is_old_file_empty: bool,
@@ -47,7 +47,7 @@ impl Output {
         let has_name = file.draft_path().is_none();
         let sink = Sink { file: duplicate, is_visible: has_name, spool: None };
         let is_old_file_empty = fs::metadata(&job.output).is_ok_and(|old| old.len() == 0);
-        Ok(Output { sink, claim: Claim { file, has_name, is_old_file_empty } })
+        Ok(Output { sink, claim: OutputClaim { file, has_name, is_old_file_empty } })
     }
 
     /// What the supervisor needs to know, to tidy up after a recorder that is killed.
@@ -58,16 +58,16 @@ impl Output {
 
     /// How many bytes of this recording are under the output's name.
     pub fn written(&self) -> u64 {
-        self.sink.spool.as_ref().filter(|_| self.claim.has_name).map_or(0, Spool::written)
+        self.sink.spool.as_ref().filter(|_| self.claim.has_name).map_or(0, BackgroundWriter::written)
     }
 
     /// Begins the file that is written here.
-    pub fn begin(&mut self) -> (Writer<'_>, &mut Claim) {
+    pub fn begin(&mut self) -> (Writer<'_>, &mut OutputClaim) {
         (Writer::handing_over(&mut self.sink, |sink, body| sink.spool()?.take(body)), &mut self.claim)
     }
 }
 
-impl Claim {
+impl OutputClaim {
     /// Whether an old file, with something in it, still has the output's name.
     pub fn has_old_file(&self) -> bool {
         !self.has_name && !self.is_old_file_empty
@@ -85,14 +85,14 @@ impl Claim {
 }
 
 impl Sink {
-    fn spool(&mut self) -> io::Result<&mut Spool> {
+    fn spool(&mut self) -> io::Result<&mut BackgroundWriter> {
         let spool = match self.spool.take() {
             Some(spool) => spool,
             None => {
                 if self.is_visible {
                     super::tell(&Report::Writing);
                 }
-                Spool::new(self.file.try_clone()?)
+                BackgroundWriter::new(self.file.try_clone()?)
             }
         };
         Ok(self.spool.insert(spool))
@@ -105,6 +105,6 @@ impl Write for Sink {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.spool.iter_mut().try_for_each(Spool::flush)
+        self.spool.iter_mut().try_for_each(BackgroundWriter::flush)
     }
 }

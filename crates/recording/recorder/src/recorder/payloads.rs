@@ -26,7 +26,8 @@ pub fn store(pieces: &[Piece<'_>], writer: &mut Writer<'_>) -> io::Result<Vec<Bl
     if pieces.is_empty() {
         return Ok(Vec::new());
     }
-    let (written, taken) = (writer.blocks(), Mutex::new(HashSet::new()));
+    let written = writer.blocks();
+    let taken = Mutex::new(HashSet::new());
     let is_first = |hash| taken.lock().unwrap_or_else(PoisonError::into_inner).insert(hash);
     // One pass, so that a piece is compressed while it is in the cache, and the cores wait for each other once.
     let pack = |piece: &Piece<'_>| {

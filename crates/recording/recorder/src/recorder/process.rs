@@ -200,7 +200,7 @@ impl Process {
     fn write_held(&mut self, transcript: &mut Transcript<'_>) -> io::Result<()> {
         self.drift
             .release(|call| self.join.start_of(call))
-            .try_for_each(|it| transcript.writer.event(self.id, &it))
+            .try_for_each(|event| transcript.writer.event(self.id, &event))
     }
 
     fn op(&mut self, op: Op<'_>, after_pieces: bool, transcript: &mut Transcript<'_>) -> io::Result<()> {
@@ -213,7 +213,9 @@ impl Process {
             Some((payload, _)) if after_pieces => *payload = Payload::Blocks(BlockList(&list)),
             Some((payload, false)) => {
                 if let Payload::Inline(bytes) = *payload {
-                    bytes.chunks(BLOCK_BYTES).for_each(|piece| BlockRef::of(piece).append_to(&mut list));
+                    for piece in bytes.chunks(BLOCK_BYTES) {
+                        BlockRef::of(piece).append_to(&mut list);
+                    }
                     *payload = Payload::Blocks(BlockList(&list));
                 }
             }
@@ -242,7 +244,7 @@ impl Process {
                 self.lose(cause, events);
             }
             Fact::Obstacle(obstacle) => obstruct(self.id, self.strings.spell(obstacle.reason), transcript),
-            Fact::Omission(it) if it == (Omission { windowed: true, ..Omission::default() }) => {
+            Fact::Omission(omission) if omission == (Omission { windowed: true, ..Omission::default() }) => {
                 writer.fact(&fact)
             }
             // The rest are the recorder's to write.
@@ -315,7 +317,8 @@ impl Process {
     pub fn end(mut self, time: Time, cut_short: bool, transcript: &mut Transcript<'_>) -> io::Result<bool> {
         self.read_header(transcript);
         let has = |flag| self.region.as_ref().is_some_and(|region| region.header().has(flag));
-        let (attached, flushed) = (has(Flag::Attached), has(Flag::Flushed) && !cut_short);
+        let attached = has(Flag::Attached);
+        let flushed = has(Flag::Flushed) && !cut_short;
         if !attached {
             self.fail(NEVER_ATTACHED, true, transcript);
         }
@@ -323,7 +326,9 @@ impl Process {
         let missing = self.join.finish().saturating_sub(self.counted_lost);
         self.write_kernels(transcript)?;
         self.write_held(transcript)?;
-        self.drift.corrections(self.id).for_each(|correction| transcript.writer.fact(&correction.into()));
+        for correction in self.drift.corrections(self.id) {
+            transcript.writer.fact(&correction.into());
+        }
         // Without a last flush more than these may be missing, and any count would understate it.
         if flushed && missing > 0 {
             self.lose(transcript.writer.intern(NO_KERNEL), missing);

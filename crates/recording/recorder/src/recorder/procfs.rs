@@ -63,7 +63,9 @@ impl Identity {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
         let environment = String::from_utf8_lossy(&environment);
         crate::rank::in_job(|name| {
-            environment.split('\0').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+            environment
+                .split('\0')
+                .find_map(|variable| variable.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
         })
     }
 }

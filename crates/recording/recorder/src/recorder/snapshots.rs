@@ -32,7 +32,7 @@ pub fn save(writer: &mut Writer<'_>, output: &Path, now: Time) -> io::Result<Pat
 }
 
 fn numbered(output: &Path, number: u64) -> PathBuf {
-    let is_usual = output.extension().is_some_and(|it| it == "reel");
+    let is_usual = output.extension().is_some_and(|extension| extension == "reel");
     let mut name = if is_usual { output.with_extension("") } else { output.into() }.into_os_string();
     name.push(format!(".{number}.reel"));
     name.into()

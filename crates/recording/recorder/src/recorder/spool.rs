@@ -12,7 +12,7 @@ const MOST_IN_FLIGHT: usize = 16;
 type Returned = (Vec<u8>, usize, io::Result<()>);
 
 /// An error comes from a later write, or from a flush. Nothing is written after it.
-pub struct Spool {
+pub struct BackgroundWriter {
     filling: Vec<u8>,
     /// A buffer, and what is written after it.
     full: Sender<[Vec<u8>; 2]>,
@@ -21,20 +21,21 @@ pub struct Spool {
     written: u64,
 }
 
-impl Spool {
-    pub fn new(mut out: impl Write + Send + 'static) -> Spool {
-        let ((full, taken), (give_back, returned)) = (mpsc::channel::<[Vec<u8>; 2]>(), mpsc::channel());
+impl BackgroundWriter {
+    pub fn new(mut out: impl Write + Send + 'static) -> BackgroundWriter {
+        let (full, taken) = mpsc::channel::<[Vec<u8>; 2]>();
+        let (give_back, returned) = mpsc::channel();
         thread::spawn(move || {
             for [buffer, tail] in taken {
                 let (bytes, outcome) =
-                    write_counting(&mut out, &mut [&buffer, &tail].map(|it| IoSlice::new(it)));
+                    write_counting(&mut out, &mut [&buffer, &tail].map(|bytes| IoSlice::new(bytes)));
                 let has_failed = outcome.is_err();
                 if give_back.send((buffer, bytes, outcome)).is_err() || has_failed {
                     return;
                 }
             }
         });
-        Spool { filling: Vec::new(), full, returned, in_flight: 0, written: 0 }
+        BackgroundWriter { filling: Vec::new(), full, returned, in_flight: 0, written: 0 }
     }
 
     /// How many bytes are known to have been written.
@@ -70,15 +71,16 @@ impl Spool {
     /// Has a buffer filled next.
     fn reclaim(&mut self, (mut buffer, bytes, outcome): Returned) -> io::Result<()> {
         buffer.clear();
-        (self.filling, self.in_flight, self.written) =
-            (buffer, self.in_flight - 1, self.written + bytes as u64);
+        self.filling = buffer;
+        self.in_flight = self.in_flight - 1;
+        self.written = self.written + bytes as u64;
         outcome
     }
 }
 
 fn write_counting(out: &mut impl Write, mut rest: &mut [IoSlice<'_>]) -> (usize, io::Result<()>) {
     let mut done = 0;
-    while rest.iter().any(|it| !it.is_empty()) {
+    while rest.iter().any(|slice| !slice.is_empty()) {
         match out.write_vectored(rest) {
             Ok(0) => return (done, Err(io::ErrorKind::WriteZero.into())),
             Ok(bytes) => {
@@ -92,7 +94,7 @@ fn write_counting(out: &mut impl Write, mut rest: &mut [IoSlice<'_>]) -> (usize,
     (done, Ok(()))
 }
 
-impl Write for Spool {
+impl Write for BackgroundWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.filling.extend_from_slice(bytes);
         if self.filling.len() >= BUFFER_BYTES {
@@ -116,8 +118,11 @@ mod tests {
     #[test]
     fn all_arrives_in_order_by_the_time_of_a_flush() {
         let mut file = tempfile::NamedTempFile::new().unwrap();
-        let (mut spool, mut found) = (Spool::new(file.reopen().unwrap()), Vec::new());
-        let pieces = Vec::from_iter((0..90).map(|it| vec![it; [700_001, 56, 200_000][usize::from(it % 3)]]));
+        let mut spool = BackgroundWriter::new(file.reopen().unwrap());
+        let mut found = Vec::new();
+        let pieces = Vec::from_iter(
+            (0..90).map(|number| vec![number; [700_001, 56, 200_000][usize::from(number % 3)]]),
+        );
         for pair in pieces.chunks(2) {
             spool.write_all(&pair[0]).and_then(|()| spool.take(pair[1].clone())).unwrap();
         }
@@ -128,7 +133,7 @@ mod tests {
 
     #[test]
     fn an_error_comes_later_with_the_count_of_what_fitted() {
-        let mut spool = Spool::new(io::Cursor::new([0; 10]));
+        let mut spool = BackgroundWriter::new(io::Cursor::new([0; 10]));
         spool.write_all(&[1; 20]).unwrap();
         assert_eq!(spool.flush().unwrap_err().kind(), io::ErrorKind::WriteZero);
         assert!(spool.written() == 10 && spool.flush().is_err());
@@ -148,8 +153,10 @@ mod tests {
                 Ok(())
             }
         }
-        let ((note, noted), body) = (mpsc::channel(), vec![1; BUFFER_BYTES + 9]);
-        let (mut spool, place) = (Spool::new(Places(note)), body.as_ptr() as usize);
+        let (note, noted) = mpsc::channel();
+        let body = vec![1; BUFFER_BYTES + 9];
+        let mut spool = BackgroundWriter::new(Places(note));
+        let place = body.as_ptr() as usize;
         spool.write_all(b"head").and_then(|()| spool.take(body)).and_then(|()| spool.flush()).unwrap();
         assert_eq!(noted.recv().unwrap().1, 4);
         assert_eq!(Vec::from_iter(noted.try_iter()), [(place, BUFFER_BYTES), (place + BUFFER_BYTES, 9)]);

@@ -40,7 +40,8 @@ fn map(path: &Path) -> Option<Mmap> {
 
 /// The file to which a module's debugging information was moved, found by its build's id or by its link.
 fn separate_file(module: &object::File<'_>, path: &Path) -> Option<PathBuf> {
-    let (build, folder) = (module.build_id().ok().flatten(), path.parent()?);
+    let build = module.build_id().ok().flatten();
+    let folder = path.parent()?;
     let by_id = build.and_then(<[u8]>::split_first).map(|(first, rest)| {
         let rest = String::from_iter(rest.iter().map(|byte| format!("{byte:02x}")));
         PathBuf::from(format!("{DEBUG_ROOT}/.build-id/{first:02x}/{rest}.debug"))
@@ -49,7 +50,8 @@ fn separate_file(module: &object::File<'_>, path: &Path) -> Option<PathBuf> {
     let linked = link.into_iter().flat_map(|name| [folder.join(name), folder.join(".debug").join(name)]);
     // One that was left by another build would give wrong lines.
     by_id.into_iter().chain(linked).find(|candidate| {
-        map(candidate).is_some_and(|it| object::File::parse(&*it).is_ok_and(|it| it.build_id() == Ok(build)))
+        map(candidate)
+            .is_some_and(|mapped| object::File::parse(&*mapped).is_ok_and(|elf| elf.build_id() == Ok(build)))
     })
 }
 
@@ -78,14 +80,18 @@ impl Symbols {
 
     /// Gives the separate file that has the lines, if this one has none.
     fn add(&mut self, path: &Path) -> Option<PathBuf> {
-        let (bytes, place) = (map(path)?, self.files.len());
+        let bytes = map(path)?;
+        let place = self.files.len();
         let file = object::File::parse(&*bytes).ok()?;
         let functions = file.symbols().chain(file.dynamic_symbols());
-        self.functions.extend(functions.filter(|it| it.kind() == SymbolKind::Text).filter_map(|it| {
-            let (name, end) = (it.name_bytes().ok()?, it.address().checked_add(it.size())?);
-            let name_at = (name.as_ptr() as usize).checked_sub(bytes.as_ptr() as usize)?;
-            (it.size() > 0).then(|| (it.address()..end, place, name_at..name_at + name.len()))
-        }));
+        self.functions.extend(functions.filter(|symbol| symbol.kind() == SymbolKind::Text).filter_map(
+            |symbol| {
+                let name = symbol.name_bytes().ok()?;
+                let end = symbol.address().checked_add(symbol.size())?;
+                let name_at = (name.as_ptr() as usize).checked_sub(bytes.as_ptr() as usize)?;
+                (symbol.size() > 0).then(|| (symbol.address()..end, place, name_at..name_at + name.len()))
+            },
+        ));
         self.lines = file.has_debug_symbols().then(|| Loader::new(path).ok()).flatten();
         let separate = if self.lines.is_none() { separate_file(&file, path) } else { None };
         self.files.push(bytes);
@@ -96,7 +102,8 @@ impl Symbols {
     /// within one.
     fn function_at(&self, address: u64) -> Option<String> {
         let after = self.functions.partition_point(|function| function.0.start <= address);
-        let (_, file, name) = self.functions[..after].last().filter(|it| it.0.contains(&address))?;
+        let (_, file, name) =
+            self.functions[..after].last().filter(|(addresses, _, _)| addresses.contains(&address))?;
         Some(demangle(&String::from_utf8_lossy(self.files[*file].get(name.clone())?)))
     }
 
@@ -105,8 +112,9 @@ impl Symbols {
         let mut places = Vec::new();
         if let Some(mut frames) = self.lines.as_ref().and_then(|lines| lines.find_frames(address).ok()) {
             while let Ok(Some(frame)) = frames.next() {
-                let function = frame.function.as_ref().and_then(|it| it.raw_name().ok());
-                let (file, line) = frame.location.map(|it| (it.file, it.line)).unwrap_or_default();
+                let function = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+                let (file, line) =
+                    frame.location.map(|location| (location.file, location.line)).unwrap_or_default();
                 places.push(Place {
                     function: function.map(|name| demangle(&name)).unwrap_or_default(),
                     file: file.unwrap_or_default().into(),

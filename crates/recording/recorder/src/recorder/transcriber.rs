@@ -10,8 +10,8 @@ use gpureel_format::{ProcessId, Time};
 use super::backlog::{Backlog, Delivery};
 use super::call_filter::CallFilter;
 use super::devices::Devices;
-use super::listener::Arrival;
-use super::output::{Claim, Output, Writer};
+use super::listener::NewProcess;
+use super::output::{Output, OutputClaim, Writer};
 use super::process::Process;
 use super::stacks::Modules;
 use super::{Clock, announce, host, snapshots};
@@ -71,7 +71,9 @@ pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog:
         no_data: job.options.no_data,
         failures_told: HashSet::new(),
     };
-    job.options.last_ns.inspect(|&span_ns| transcript.writer.keep_recent(span_ns, MOST_RECENT_BYTES));
+    if let Some(span_ns) = job.options.last_ns {
+        transcript.writer.keep_recent(span_ns, MOST_RECENT_BYTES);
+    }
     host::describe(job, clock, &mut transcript.writer);
     let mut transcriber = Transcriber {
         transcript,
@@ -98,8 +100,11 @@ pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog:
     };
     if let Err(error) = written {
         announce(News::WriteFailed(error.to_string()));
-        (outcome.failed, outcome.incomplete) = (true, true);
-        processes.into_values().for_each(|mut process| process.dismiss());
+        outcome.failed = true;
+        outcome.incomplete = true;
+        for mut process in processes.into_values() {
+            process.dismiss();
+        }
     }
     if !finished {
         discard(backlog);
@@ -120,7 +125,7 @@ fn discard(backlog: &Backlog) {
 
 struct Transcriber<'o> {
     transcript: Transcript<'o>,
-    claim: &'o mut Claim,
+    claim: &'o mut OutputClaim,
     processes: BTreeMap<ProcessId, Process>,
     /// The collector's time, which lags the clock by the backlog.
     now: Time,
@@ -142,10 +147,12 @@ impl Transcriber<'_> {
                 Delivery::Messages { process, messages, is_arena } => {
                     self.processes
                         .get_mut(&process)
-                        .map_or(Ok(()), |it| it.take(&messages, is_arena, transcript))?;
+                        .map_or(Ok(()), |process| process.take(&messages, is_arena, transcript))?;
                 }
                 Delivery::Corrupt(id) => {
-                    self.processes.get_mut(&id).into_iter().for_each(|it| it.distrust(transcript))
+                    if let Some(process) = self.processes.get_mut(&id) {
+                        process.distrust(transcript);
+                    }
                 }
                 Delivery::Tick(now) => {
                     self.now = now;
@@ -153,7 +160,10 @@ impl Transcriber<'_> {
                 }
                 Delivery::Snapshot => self.snapshot(job, false),
                 Delivery::Ended { process, time, cut_short } => {
-                    let ended = self.processes.remove(&process).map(|it| it.end(time, cut_short, transcript));
+                    let ended = self
+                        .processes
+                        .remove(&process)
+                        .map(|process| process.end(time, cut_short, transcript));
                     if ended.unwrap_or(Ok(false))? && std::mem::take(&mut awaits_crash) {
                         self.now = self.now.max(time);
                         self.snapshot(job, true);
@@ -178,7 +188,7 @@ impl Transcriber<'_> {
         }
     }
 
-    fn begin(&mut self, id: ProcessId, Arrival { identity, command, rank, time, region }: Arrival) {
+    fn begin(&mut self, id: ProcessId, NewProcess { identity, command, rank, time, region }: NewProcess) {
         let command = self.transcript.writer.intern(&command);
         let fact =
             fact::Process { id, pid: identity.pid, parent_pid: identity.parent_pid, command, attached: time };
@@ -191,7 +201,9 @@ impl Transcriber<'_> {
     }
 
     fn snapshot(&mut self, job: &RecordingJob, after_crash: bool) {
-        self.processes.values_mut().for_each(|process| process.write_losses(&mut self.transcript));
+        for process in self.processes.values_mut() {
+            process.write_losses(&mut self.transcript);
+        }
         let written = match self.transcript.has_records {
             true => snapshots::save(&mut self.transcript.writer, Path::new(&job.output), self.now),
             false => Err(io::Error::other("nothing has been recorded yet")),
@@ -207,7 +219,9 @@ impl Transcriber<'_> {
             self.flushed = Some(self.now);
             // Facts outlast the recent past, so there one a second would grow without bound.
             if job.options.last_ns.is_none() {
-                self.processes.values_mut().for_each(|process| process.write_losses(&mut self.transcript));
+                for process in self.processes.values_mut() {
+                    process.write_losses(&mut self.transcript);
+                }
             }
             self.transcript.writer.flush()?;
             // With `--last`, nothing reaches the file before the end.

@@ -85,7 +85,8 @@ pub fn supervise(
     };
     recorder.order(Order::Started { pid: program.id() });
 
-    let (pid, on_end) = (Pid::from_child(&program), waker.clone());
+    let pid = Pid::from_child(&program);
+    let on_end = waker.clone();
     thread::spawn(move || {
         // The program is left unreaped, so that its pid cannot be another's when a signal is forwarded.
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
@@ -117,11 +118,13 @@ pub fn attend(
     mut is_exiting: impl FnMut() -> bool,
     mut on_news: impl FnMut(News),
 ) -> Result<Finished, Error> {
-    let ((waker, wakeups), process) = (mpsc::channel(), Identity::of(pid));
+    let (waker, wakeups) = mpsc::channel();
+    let process = Identity::of(pid);
     let mut recorder = Recorder::start(job, recorder, waker)?;
     recorder.order(Order::Started { pid });
     ready(&recorder.ready.socket)?;
-    let (mut has_ended, mut file_written) = (false, false);
+    let mut has_ended = false;
+    let mut file_written = false;
     loop {
         match wakeups.recv_timeout(EXIT_POLL) {
             Ok(Wakeup::Report(Report::News(news))) => on_news(news),
@@ -189,7 +192,9 @@ fn watch(
     mut on_news: impl FnMut(News),
 ) -> io::Result<(ExitStatus, Finished)> {
     let mut ended: Option<(ExitStatus, Instant)> = None;
-    let (mut recorder_died, mut asked_to_finish, mut file_written) = (false, false, false);
+    let mut recorder_died = false;
+    let mut asked_to_finish = false;
+    let mut file_written = false;
     // For each signal that is still to come, whether it starts the window.
     let mut awaited_signals = VecDeque::new();
     if job.starts_on_signal {
@@ -267,7 +272,7 @@ struct Recorder {
 impl Recorder {
     fn start(job: &RecordingJob, mut command: Command, waker: Sender<Wakeup>) -> Result<Recorder, Error> {
         command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // SAFETY: `setsid` is async-signal-safe.
+        // SAFETY: between fork and exec the closure calls only `setsid`, which is async-signal-safe.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
         let mut child = command.spawn()?;
         let gone = || io::Error::other("it ended at once");
@@ -276,8 +281,14 @@ impl Recorder {
 
         protocol::send(&mut orders, job)?;
         let ready = protocol::receive::<Answer>(&mut reports).ok_or_else(gone)?;
-        // One that refuses ends at once.
-        let ready = ready.map_err(Error::Refused).inspect_err(|_| drop(child.wait()))?;
+        let ready = match ready {
+            Ok(ready) => ready,
+            Err(refusal) => {
+                // A recorder that refuses ends at once, and is reaped here.
+                let _ = child.wait();
+                return Err(Error::Refused(refusal));
+            }
+        };
         thread::spawn(move || {
             while let Some(report) = protocol::receive(&mut reports) {
                 waker.send(Wakeup::Report(report))?;

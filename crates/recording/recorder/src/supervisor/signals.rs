@@ -71,10 +71,12 @@ pub fn tidy_before_dying(tidy: fn()) -> io::Result<()> {
 /// Makes the program start with the dispositions that the supervisor started with.
 pub fn restore_in(program: &mut Command) {
     let restore = || {
-        CAUGHT.into_iter().chain(RESET).for_each(|signal| set_ignored(signal, was_ignored(signal)));
+        for signal in CAUGHT.into_iter().chain(RESET) {
+            set_ignored(signal, was_ignored(signal));
+        }
         Ok(())
     };
-    // SAFETY: `signal` is async-signal-safe.
+    // SAFETY: between fork and exec the closure calls only `signal`, which is async-signal-safe.
     unsafe { program.pre_exec(restore) };
 }
 
