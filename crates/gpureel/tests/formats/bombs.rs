@@ -10,14 +10,14 @@ use crate::folder::{Folder, database, text};
 fn assert_refused(bytes: Vec<u8>, cause: &str) {
     assert!(bytes.len() < 1 << 20, "{}", bytes.len());
     let folder = Folder::with(bytes);
-    for verb in ["info", "summary"] {
-        let script = format!(r#"ulimit -d 1048576; exec timeout 120 "$0" {verb} trace"#);
+    for subcommand in ["info", "summary"] {
+        let script = format!(r#"ulimit -d 1048576; exec timeout 120 "$0" {subcommand} trace"#);
         let output =
             folder.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_gpureel")]).output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(
             output.status.code() == Some(2) && message.contains(cause),
-            "{verb}: {}: {message}",
+            "{subcommand}: {}: {message}",
             output.status
         );
     }
@@ -27,7 +27,8 @@ fn assert_refused(bytes: Vec<u8>, cause: &str) {
 fn repeated(writer: Writer<Vec<u8>>, times: usize) -> Vec<u8> {
     let bytes = writer.finish().unwrap();
     let chunks = Reel::from_bytes(bytes.clone()).unwrap().chunks().to_vec();
-    let (start, len) = (chunks[0].offset as usize, chunks.iter().map(|it| it.size() as usize).sum());
+    let start = chunks[0].offset as usize;
+    let len = chunks.iter().map(|chunk| chunk.size() as usize).sum();
     [&bytes[..start], &bytes[start..][..len].repeat(times)].concat()
 }
 
@@ -35,10 +36,13 @@ fn repeated(writer: Writer<Vec<u8>>, times: usize) -> Vec<u8> {
 fn chunks_that_all_overlap() {
     let mut writer = Writer::new(Vec::new());
     for at in 0..32_768 {
-        let (start, duration) = (Time(at), at);
+        let start = Time(at);
+        let duration = at;
         let call = Call { start, duration, id: at, stream: at, bytes: at, address: at, ..Call::default() };
         let kernel = Kernel { start, duration, call: at, stream: at, origin: at, ..Kernel::default() };
-        [Event::from(call), kernel.into()].iter().for_each(|it| writer.event(ProcessId(1), it).unwrap());
+        for event in [Event::from(call), kernel.into()].iter() {
+            writer.event(ProcessId(1), event).unwrap();
+        }
     }
     assert_refused(repeated(writer, 1000), "expand more than 128 times");
 }
@@ -46,7 +50,9 @@ fn chunks_that_all_overlap() {
 #[test]
 fn millions_of_facts() {
     let mut writer = Writer::new(Vec::new());
-    (0..32_768).for_each(|tid| writer.fact(&Thread { tid, ..Thread::default() }.into()));
+    for tid in 0..32_768 {
+        writer.fact(&Thread { tid, ..Thread::default() }.into());
+    }
     assert_refused(repeated(writer, 100), "expand more than 128 times");
 }
 
@@ -70,20 +76,25 @@ fn a_database_whose_pages_share_their_children() {
         { text("nsys.sql").replace("StringIds", "Unused") }
     ));
     let interior = |child: usize| {
-        let (mut page, child) = (vec![0; PAGE], (child as u32).to_be_bytes());
+        let mut page = vec![0; PAGE];
+        let child = (child as u32).to_be_bytes();
         let cell_at = |cell: usize| PAGE - 5 * (cell + 1);
         let header = [5, 0, 0]
             .into_iter()
-            .chain([FANOUT, cell_at(FANOUT - 1)].map(|it| (it as u16).to_be_bytes()).concat());
+            .chain([FANOUT, cell_at(FANOUT - 1)].map(|number| (number as u16).to_be_bytes()).concat());
         let pointers = (0..FANOUT).flat_map(|cell| (cell_at(cell) as u16).to_be_bytes());
         page.iter_mut()
             .zip(header.chain([0]).chain(child).chain(pointers))
             .for_each(|(place, byte)| *place = byte);
-        (0..FANOUT).for_each(|cell| page[cell_at(cell)..][..4].copy_from_slice(&child));
+        for cell in 0..FANOUT {
+            page[cell_at(cell)..][..4].copy_from_slice(&child);
+        }
         page
     };
     bytes.extend_from_within(PAGE..2 * PAGE);
-    (0..4).for_each(|_| bytes.extend(interior(bytes.len() / PAGE)));
+    for _ in 0..4 {
+        bytes.extend(interior(bytes.len() / PAGE));
+    }
     let pages = bytes.len() / PAGE;
     bytes[PAGE..2 * PAGE].copy_from_slice(&interior(pages));
     bytes[28..32].copy_from_slice(&(pages as u32).to_be_bytes());

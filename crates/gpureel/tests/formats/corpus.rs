@@ -161,8 +161,8 @@ fn sbt_survives_a_round_trip() {
                 events.push(format!("{event:?} {names:?}"));
             }
             events.sort();
-            let (metadata, devices) =
-                (reader.metadata.unwrap(), reader.devices.into_iter().map(|it| (it.id, it.name, it.numbers)));
+            let metadata = reader.metadata.unwrap();
+            let devices = reader.devices.into_iter().map(|device| (device.id, device.name, device.numbers));
             (
                 events,
                 metadata.application,

@@ -90,7 +90,9 @@ fn field(line: &str, name: &str) -> String {
     };
     let next = || match rest.next()? {
         '"' => None,
-        '\\' => rest.next().map(|it| "ante".find(it).map_or(it, |at| ['\x07', '\n', '\t', '\x1b'][at])),
+        '\\' => rest
+            .next()
+            .map(|escaped| "ante".find(escaped).map_or(escaped, |at| ['\x07', '\n', '\t', '\x1b'][at])),
         other => Some(other),
     };
     std::iter::from_fn(next).collect()
@@ -103,7 +105,10 @@ fn babeltrace_reads_the_ctf() {
     let text = stdout(
         folder.command("babeltrace2").args(["--clock-seconds", "--no-delta", "ctf"]).output().unwrap(),
     );
-    let (mut open, mut rows, mut counters, mut latest) = (HashMap::new(), Vec::new(), Vec::new(), 0);
+    let mut open = HashMap::new();
+    let mut rows = Vec::new();
+    let mut counters = Vec::new();
+    let mut latest = 0;
     for line in text.lines() {
         let time =
             line[1..line.find(']').unwrap()].replace('.', "").parse::<u64>().unwrap() - STARTED_UNIX_NS;
@@ -147,7 +152,8 @@ fn sqlite3_reads_the_database() {
 #[needs(python_readers)]
 #[test]
 fn duckdb_reads_the_parquet_of_two_ranks() {
-    let (first, folder) = (sample(3), Folder::with(sample(3).bytes));
+    let first = sample(3);
+    let folder = Folder::with(sample(3).bytes);
     folder.write("other", sample(5).bytes);
     folder.text("export trace other -f parquet -o out");
     let of_one_rank = all_spans_sql().replace("s UNION", "s WHERE rank = 5 UNION") + " WHERE rank = 5";
@@ -168,7 +174,9 @@ fn duckdb_reads_the_parquet_of_two_ranks() {
 #[test]
 fn a_job_is_one_trace_in_which_ranks_with_one_pid_stay_apart() {
     let folder = Folder::new();
-    [3, 5].iter().for_each(|&rank| folder.write(&format!("job/{rank}.reel"), sample(rank).bytes));
+    for &rank in [3, 5].iter() {
+        folder.write(&format!("job/{rank}.reel"), sample(rank).bytes);
+    }
     let by_rank = "SELECT job_rank, count(*) FROM kernels JOIN processes USING (process) GROUP BY 1";
     assert_eq!(folder.ask_of("job", by_rank), json!([[3, KERNELS], [5, KERNELS]]));
     folder.text("export job -o job.json");
@@ -225,7 +233,8 @@ fn what_we_write_we_read_again() {
 
 #[test]
 fn every_format_takes_a_time_range() {
-    let (from, to) = (20_000, 30_000);
+    let from = 20_000;
+    let to = 30_000;
     let (sample, folder) = exported("-o part.reel --from 20us --to 30us");
     let reaches = |span: &crate::sample::Span| span.2 <= to && span.2 + span.3 >= from;
     sample.assert_is(&spans(&folder.ask_of("part.reel", &all_spans_sql())), reaches);
@@ -268,7 +277,8 @@ fn a_stretch_of_time_says_that_it_is_one_and_its_last_launches_are_not_unfinishe
 
 #[test]
 fn chrome_still_says_what_the_recording_lacks() {
-    let (mut writer, process) = (Writer::new(Vec::new()), ProcessId(1));
+    let mut writer = Writer::new(Vec::new());
+    let process = ProcessId(1);
     let cause = writer.intern(b"a \"ring\" was full");
     writer.fact(&Process { id: process, pid: 5, ..Process::default() }.into());
     writer.fact(&Loss { process, cause, events: 3 }.into());

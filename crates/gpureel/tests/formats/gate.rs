@@ -65,7 +65,9 @@ fn an_export_in_the_baselines_folder_is_not_counted_and_stops_the_gate() {
     write_job(&folder, "source", &[0, 1], 2, 10);
     write_job(&folder, "after", &[0, 1], 2, 14);
     std::fs::create_dir(folder.path("before")).unwrap();
-    (0..2).for_each(|rank| _ = folder.text(&format!("export source/{rank}.json -o before/{rank}.reel")));
+    for rank in 0..2 {
+        folder.text(&format!("export source/{rank}.json -o before/{rank}.reel"));
+    }
     folder.exits("diff before after --fail-over 5%", 1, "over 5%");
     let of_one_rank =
         ["before/0.json", "before/for-viewer.json.gz", "before/0.sbt"].map(|name| ("before/0.reel", name));

@@ -70,14 +70,14 @@ fn kernels_are_tied_to_their_calls_and_have_their_shapes() {
 }
 
 #[test]
-fn every_reading_verb_takes_an_import_and_its_conversion_alike() {
+fn every_reading_subcommand_takes_an_import_and_its_conversion_alike() {
     let folder = Folder::with(gzip(&fixture("pytorch.json")));
     folder.text("export trace --format reel");
     assert!(folder.read("trace.reel").starts_with(b"\x89REEL"));
-    for verb in ["info", "summary", "view"] {
+    for subcommand in ["info", "summary", "view"] {
         assert_eq!(
-            folder.json(&format!("{verb} --json trace")),
-            folder.json(&format!("{verb} --json trace.reel"))
+            folder.json(&format!("{subcommand} --json trace")),
+            folder.json(&format!("{subcommand} --json trace.reel"))
         );
     }
     assert_eq!(folder.run("replay trace").status.code(), Some(3));
@@ -237,13 +237,13 @@ fn nsight_systems_keeps_processes_and_their_gpus_apart() {
 #[test]
 fn counters_over_kernels_are_summed_up() {
     let folder = Folder::with(fixture("rocprof.csv"));
-    for verb in ["counters trace", "summary trace"] {
-        let row = &folder.json(&format!("{verb} --json"))["by_counter"][0];
+    for subcommand in ["counters trace", "summary trace"] {
+        let row = &folder.json(&format!("{subcommand} --json"))["by_counter"][0];
         assert!(
             row["kernel"] == "scale(float*, int)" && row["name"] == "SQ_WAVES" && row["mean"] == 8.0,
             "{row}"
         );
-        assert!(folder.text(verb).contains("SQ_WAVES"));
+        assert!(folder.text(subcommand).contains("SQ_WAVES"));
     }
 }
 
@@ -287,7 +287,8 @@ fn amd_has_counters_sizes_and_markers() {
 
 #[test]
 fn a_directory_of_rocprofv3_is_one_trace() {
-    let (folder, text) = (Folder::new(), String::from_utf8(fixture("rocprofv3.csv")).unwrap());
+    let folder = Folder::new();
+    let text = String::from_utf8(fixture("rocprofv3.csv")).unwrap();
     let lines = Vec::from_iter(text.lines());
     for (name, range) in [("hip_api", 0..3), ("kernel", 3..5), ("memory_copy", 5..7)] {
         folder.write(&format!("trace/41_{name}_trace.csv"), lines[range].join("\n"));
@@ -314,7 +315,8 @@ fn a_directory_is_one_trace_whichever_of_its_files_are_gzipped() {
     for gzipped in [[false, false], [true, false], [false, true], [true, true]] {
         let folder = Folder::new();
         for ((name, range), gzipped) in [("hip_api", 0..3), ("kernel", 3..5)].into_iter().zip(gzipped) {
-            let (name, text) = (format!("trace/41_{name}_trace.csv"), lines[range].join("\n"));
+            let name = format!("trace/41_{name}_trace.csv");
+            let text = lines[range].join("\n");
             match gzipped {
                 true => folder.write(&format!("{name}.gz"), gzip(text.as_bytes())),
                 false => folder.write(&name, text),
@@ -330,7 +332,8 @@ fn a_directory_is_one_trace_whichever_of_its_files_are_gzipped() {
 
 #[test]
 fn a_directory_has_rtg_tracers_numbered_files_and_names_those_that_it_passes_over() {
-    let (folder, count) = (Folder::new(), "SELECT count(*) FROM calls");
+    let folder = Folder::new();
+    let count = "SELECT count(*) FROM calls";
     folder.write("trace/rtg_trace.txt.4905", fixture("rtg.txt"));
     assert_eq!(folder.ask(count), folder.ask_of("trace/rtg_trace.txt.4905", count));
     assert_ne!(folder.ask(count), json!([[0]]));
@@ -345,8 +348,8 @@ fn a_directory_has_rtg_tracers_numbered_files_and_names_those_that_it_passes_ove
         output.status.success() && message.contains("passed over 41_kernel_trace.csv and 1 more;"),
         "{message}"
     );
-    for verb in ["info", "view", "replay --dry-run"] {
-        let output = folder.run(&format!("{verb} trace"));
+    for subcommand in ["info", "view", "replay --dry-run"] {
+        let output = folder.run(&format!("{subcommand} trace"));
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(2) && message.contains("such as trace/run.reel"), "{message}");
     }

@@ -16,7 +16,9 @@ fn a_job_can_have_more_files_than_a_process_has_descriptors() {
     let folder = Folder::with(Planted::repeating(&[("gemm", 10)], 5).json());
     folder.text("export trace -o one.reel");
     let one = folder.read("one.reel");
-    (0..1100).for_each(|rank| folder.write(&format!("job/{rank}.reel"), &one));
+    for rank in 0..1100 {
+        folder.write(&format!("job/{rank}.reel"), &one);
+    }
     let summary = |folder: &Folder| -> Value {
         serde_json::from_str(&folder.text_after("ulimit -n 1024", "summary --json job")).unwrap()
     };
@@ -67,7 +69,9 @@ fn a_collective_that_overlaps_no_other_ranks_is_still_counted() {
     let folder = Folder::new();
     for (rank, alone_at) in [(0, 3000), (1, 4000)] {
         let mut trace = Planted::default().of_rank(rank, 8);
-        [1000, 2000, alone_at].iter().for_each(|&at| trace.launch(1, at - 5, "ncclKernel_SendRecv", at, 100));
+        for &at in [1000, 2000, alone_at].iter() {
+            trace.launch(1, at - 5, "ncclKernel_SendRecv", at, 100);
+        }
         folder.write(&format!("job/{rank}.json"), trace.json());
     }
     let summary = folder.json("summary --json job");

@@ -41,7 +41,8 @@ fn lost_after_a_launch(events: &[Value]) -> Value {
 
 #[test]
 fn graph_launches_that_were_waited_for_and_have_no_record_are_lost() {
-    let (whole, lacking) = (fixture("cases/graphs_whole.json"), fixture("cases/graphs_unrecorded.json"));
+    let whole = fixture("cases/graphs_whole.json");
+    let lacking = fixture("cases/graphs_unrecorded.json");
     assert_eq!(summary(&lacking)["lost_events"], 10);
     assert_gate_refuses(whole, lacking);
 }
@@ -68,7 +69,8 @@ fn each_kind_of_work_is_lost_once_any_wait_covers_it() {
 fn healthy_calls_without_work_are_not_lost() {
     let launch = call("cudaLaunchKernel", 3, 100, 50);
     let wait = call("cudaDeviceSynchronize", 9, 200, 5);
-    let (begin, end) = (call("cudaStreamBeginCapture", 2, 90, 5), call("cudaStreamEndCapture", 4, 160, 5));
+    let begin = call("cudaStreamBeginCapture", 2, 90, 5);
+    let end = call("cudaStreamEndCapture", 4, 160, 5);
     let cases = [
         ("never waited for", vec![launch.clone()]),
         ("failed", vec![with(launch.clone(), "/args", "result", 9), wait.clone()]),

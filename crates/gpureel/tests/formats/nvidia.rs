@@ -111,7 +111,8 @@ fn nvprofs_gpu_trace_has_its_units_under_its_header() {
 
 #[test]
 fn a_folder_of_one_reports_csv_files_is_one_trace() {
-    let (folder, report) = (Folder::new(), text("nsys.csv"));
+    let folder = Folder::new();
+    let report = text("nsys.csv");
     let (calls, work) = report.split_once("\n\n").unwrap();
     folder.write("trace/first_cuda_api_trace.csv", format!("{calls}\n"));
     folder.write("trace/first_cuda_gpu_trace.csv", work);

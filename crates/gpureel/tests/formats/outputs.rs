@@ -28,7 +28,9 @@ fn force_takes_only_an_earlier_export_from_a_directory() {
     let folder = Folder::with(fixture("pytorch.json"));
     for (format, stale) in [("ctf", "events_7"), ("parquet", "kernels/host=old/rank=0/part-0.parquet")] {
         let [stale, mine] = [stale, "notes/today.txt"].map(|name| format!("{format}/{name}"));
-        [&stale, &mine].iter().for_each(|name| folder.write(name, "x"));
+        for name in [&stale, &mine].iter() {
+            folder.write(name, "x");
+        }
         folder.refuses(&format!("export trace -f {format} -o {format}"), &[], "--force");
         folder.text(&format!("export trace -f {format} -o {format} --force"));
         assert!(!folder.path(&stale).exists() && folder.path(&mine).exists());
@@ -60,15 +62,20 @@ impl Source<'static> for Extremes {
 #[test]
 fn every_export_takes_any_numbers_and_names() {
     for seed in 0..4 {
-        let (mut writer, mut numbers) = (Writer::new(Vec::new()), Extremes(fastrand::Rng::with_seed(seed)));
+        let mut writer = Writer::new(Vec::new());
+        let mut numbers = Extremes(fastrand::Rng::with_seed(seed));
         for name in [&b"SBT"[..], b"a\0b\n../..", b"\xff"] {
             writer.intern(name);
         }
-        for schema in [Fact::SCHEMAS, Event::SCHEMAS].concat().iter().filter(|it| it.name != "Name") {
+        for schema in [Fact::SCHEMAS, Event::SCHEMAS].concat().iter().filter(|schema| schema.name != "Name") {
             for _ in 0..30 {
-                Fact::take(schema.kind, &mut numbers).inspect(|fact| writer.fact(fact));
+                if let Some(fact) = Fact::take(schema.kind, &mut numbers) {
+                    writer.fact(&fact);
+                }
                 let process = ProcessId(numbers.number() as u32);
-                Event::take(schema.kind, &mut numbers).inspect(|event| writer.event(process, event).unwrap());
+                if let Some(event) = Event::take(schema.kind, &mut numbers) {
+                    writer.event(process, &event).unwrap();
+                }
             }
         }
         let folder = Folder::with(writer.finish().unwrap());

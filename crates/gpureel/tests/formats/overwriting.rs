@@ -38,7 +38,9 @@ fn no_output_replaces_its_input_by_any_name() {
 #[test]
 fn no_output_replaces_a_member_of_an_input_folder() {
     let folder = Folder::new();
-    ["job/a.reel", "job/b.reel"].iter().for_each(|name| folder.write(name, capture()));
+    for name in ["job/a.reel", "job/b.reel"].iter() {
+        folder.write(name, capture());
+    }
     fs::hard_link(folder.path("job/b.reel"), folder.path("hard")).unwrap();
     for command in ["export job -o job/a.reel", "report job -o job/b.reel", "export job -f chrome -o hard"] {
         folder.refuses(command, &["--force"], "one of the traces in the folder");
@@ -80,7 +82,9 @@ fn a_users_files_inside_an_earlier_export_stay() {
     let host = folder.path("out.parquet/kernels").read_dir().unwrap().next().unwrap().unwrap().path();
     let notes = [host.join("notes.md"), host.join("rank=0/mine.parquet")];
     fs::create_dir_all(host.join("rank=0")).unwrap();
-    notes.iter().for_each(|path| fs::write(path, "mine").unwrap());
+    for path in notes.iter() {
+        fs::write(path, "mine").unwrap();
+    }
     folder.text("export trace -o out.parquet --force");
     assert!(notes.iter().all(|path| fs::read(path).unwrap() == b"mine"));
 
@@ -123,7 +127,9 @@ fn the_manual_replaces_only_its_own_pages() {
 #[track_caller]
 fn assert_private(path: &Path) {
     assert_eq!(mode(path), if path.is_dir() { 0o700 } else { 0o600 }, "{}", path.display());
-    path.read_dir().into_iter().flatten().for_each(|entry| assert_private(&entry.unwrap().path()));
+    for entry in path.read_dir().into_iter().flatten() {
+        assert_private(&entry.unwrap().path());
+    }
 }
 
 #[test]
@@ -148,5 +154,7 @@ fn every_output_is_private_whatever_the_umask_and_the_old_mode() {
     }
     fs::create_dir(folder.path("made")).unwrap();
     folder.text_after("umask 0", "export trace -f parquet -o made");
-    folder.path("made").read_dir().unwrap().for_each(|entry| assert_private(&entry.unwrap().path()));
+    for entry in folder.path("made").read_dir().unwrap() {
+        assert_private(&entry.unwrap().path());
+    }
 }

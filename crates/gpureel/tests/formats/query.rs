@@ -38,7 +38,7 @@ fn the_manual_has_every_table_and_column() {
             .unwrap()
             .iter()
             .flat_map(|row| row.as_array().unwrap())
-            .map(|it| it.as_str().unwrap()),
+            .map(|cell| cell.as_str().unwrap()),
     );
     assert!(names.len() > 80);
     assert_eq!(Vec::from_iter(names.iter().filter(|name| !manual.contains(&format!("`{name}`")))), [&""; 0]);
@@ -93,7 +93,9 @@ fn a_query_only_reads() {
         ("SELECT * FROM kernel", "there are accesses, barriers, call_summary"),
         ("SELECT size FROM kernels", "table_info"),
     ] {
-        ["query trace", "query trace.sqlite"].iter().for_each(|words| folder.refuses(words, &[sql], cause));
+        for words in ["query trace", "query trace.sqlite"].iter() {
+            folder.refuses(words, &[sql], cause);
+        }
     }
     assert!(folder.read("trace.sqlite") == before && !folder.path("copy").exists());
 }

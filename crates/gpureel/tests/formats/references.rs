@@ -27,10 +27,8 @@ fn rpt() {
         ("gaps", "-R @95 --gaps 5 500"),
         ("roi", "-r %MyMarker -R @80"),
     ] {
-        let (ours, theirs) = (
-            folder.text(&format!("compat rpt trace {flags}")),
-            reference(&corpus, &format!("hcc_profile.rpt-{name}.txt")),
-        );
+        let ours = folder.text(&format!("compat rpt trace {flags}"));
+        let theirs = reference(&corpus, &format!("hcc_profile.rpt-{name}.txt"));
         assert_eq!(ours.lines().count(), theirs.lines().count(), "{name}");
         for (ours, theirs) in ours.lines().zip(theirs.lines()) {
             // Rows with one total come in no defined order, so any of them may be the last to be shown.
@@ -87,7 +85,7 @@ fn the_generator() {
             // The original works in doubles, and gives overlaps as gaps of negative length.
             for key in ["ts", "dur"] {
                 let [a, b] = [ours.remove(key), theirs.remove(key)]
-                    .map(|it| it.map_or(0.0, |it| it.as_f64().unwrap().max(0.0)));
+                    .map(|removed| removed.map_or(0.0, |number| number.as_f64().unwrap().max(0.0)));
                 assert!((a - b).abs() < 0.003, "{flag}: {key} is {a}, not {b}, in {ours:?}");
             }
             assert_eq!(ours, theirs, "{flag}");
@@ -102,7 +100,7 @@ fn tracesmith_cli() {
     for file in ["all_fields", "record_simulated"] {
         let folder = Folder::new();
         folder.write(&format!("{file}.sbt"), fs::read(corpus.join(format!("sbt/{file}.sbt"))).unwrap());
-        for (name, verb) in
+        for (name, subcommand) in
             [("info", "info"), ("view", "view"), ("stats", "view --stats"), ("json", "view -f json")]
         {
             let mut theirs = reference(&corpus, &format!("{file}.tracesmith-{name}.txt"));
@@ -110,7 +108,7 @@ fn tracesmith_cli() {
                 theirs = theirs[theirs.find('[').unwrap()..].replace("\"é\"", "\\\"é\\\"");
             }
             assert_eq!(
-                folder.text(&format!("compat tracesmith-cli {verb} {file}.sbt")),
+                folder.text(&format!("compat tracesmith-cli {subcommand} {file}.sbt")),
                 theirs,
                 "{file}: {name}"
             );

@@ -65,13 +65,17 @@ pub fn all_spans_sql() -> String {
 
 /// Kernels overlap partly on one stream and ranges on one thread, and some events take no time.
 pub fn sample(rank: u32) -> Sample {
-    let (mut writer, mut spans, mut random) =
-        (Writer::new(Vec::new()), Vec::new(), fastrand::Rng::with_seed(6));
+    let mut writer = Writer::new(Vec::new());
+    let mut spans = Vec::new();
+    let mut random = fastrand::Rng::with_seed(6);
     // The pid is a GPU's number too.
-    let (process, thread, device, stream) = (ProcessId(1), 42, DeviceId(1), 7);
+    let process = ProcessId(1);
+    let thread = 42;
+    let device = DeviceId(1);
+    let stream = 7;
     let [host, launch, copy, main, file, power] =
         ["node/1", "cudaLaunchKernel", "cudaMemcpy", "main", "train.py", "power"]
-            .map(|it| writer.intern(it.as_bytes()));
+            .map(|text| writer.intern(text.as_bytes()));
     let frame = writer.intern_frame(Frame { function: main, file, line: 9, ..Frame::default() });
     let stack = writer.intern_stack(StackId::NONE, frame);
     writer.fact(&Recording { started_unix_ns: STARTED_UNIX_NS, ..Recording::default() }.into());
@@ -89,7 +93,8 @@ pub fn sample(rank: u32) -> Sample {
         writer.event(process, &event).unwrap();
     };
     for id in 1..=KERNELS {
-        let (start, (name, spelling)) = (Time(id * 1001), names[id as usize % names.len()].clone());
+        let start = Time(id * 1001);
+        let (name, spelling) = names[id as usize % names.len()].clone();
         let call = Call {
             start,
             duration: random.u64(1..900),
@@ -103,10 +108,8 @@ pub fn sample(rank: u32) -> Sample {
             ..Call::default()
         };
         add("call", b"cudaLaunchKernel", Call { kernel: name, ..call }.into());
-        let (duration, shape) = (
-            if id % 7 == 0 { 0 } else { random.u64(1..4000) },
-            Kernel { grid: [4, 2, 1], block: [64, 1, 1], ..Kernel::default() },
-        );
+        let duration = if id % 7 == 0 { 0 } else { random.u64(1..4000) };
+        let shape = Kernel { grid: [4, 2, 1], block: [64, 1, 1], ..Kernel::default() };
         add(
             "kernel",
             &spelling,
@@ -123,7 +126,8 @@ pub fn sample(rank: u32) -> Sample {
             );
         }
     }
-    let (late, call) = (Time(3_600_000_000_001), KERNELS + 1);
+    let late = Time(3_600_000_000_001);
+    let call = KERNELS + 1;
     add(
         "call",
         b"cudaMemcpy",

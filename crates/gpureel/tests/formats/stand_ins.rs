@@ -104,10 +104,14 @@ fn generate(log: impl AsRef<[u8]>, flags: &str) -> (String, Vec<Value>) {
 
 #[test]
 fn each_flag_of_the_generator() {
-    let (log, kernel) = ([&fixture("rtg.txt")[..], LOG.as_bytes()].concat(), "scale(float*, int)");
+    let log = [&fixture("rtg.txt")[..], LOG.as_bytes()].concat();
+    let kernel = "scale(float*, int)";
     let (plain_text, plain) = generate(&log, "");
     let call = json!({"name": "hipLaunchKernel", "ph": "X", "ts": 901.0, "dur": 0.5, "pid": 2, "tid": 10000001, "args": {"name": kernel, "params": "a=[1] (2)"}});
-    assert!(plain.contains(&call) && plain.iter().any(|it| it["name"] == "say \"hi\" @ home"), "{plain:?}");
+    assert!(
+        plain.contains(&call) && plain.iter().any(|event| event["name"] == "say \"hi\" @ home"),
+        "{plain:?}"
+    );
     assert!(
         plain_text.contains("    total skipped lines: 3\n")
             && plain_text.contains("  prof ts opx hcc lines: 5\n")
@@ -134,7 +138,10 @@ fn each_flag_of_the_generator() {
         assert!(generate(&log, flag).0.contains(line) && !plain_text.contains(line), "{flag}");
     }
     assert!(
-        generate(fixture("pytorch.json"), "").1.iter().any(|it| it["name"] == kernel && it["dur"] == 3.001)
+        generate(fixture("pytorch.json"), "")
+            .1
+            .iter()
+            .any(|event| event["name"] == kernel && event["dur"] == 3.001)
     );
 }
 
@@ -146,7 +153,7 @@ fn the_generator_reads_strace() {
     let spans = Value::from_iter(
         generate(log, "").1[..2]
             .iter()
-            .map(|it| json!([it["name"], it["ts"], it["dur"], it["args"]["name"]])),
+            .map(|event| json!([event["name"], event["ts"], event["dur"], event["args"]["name"]])),
     );
     assert_eq!(
         spans,

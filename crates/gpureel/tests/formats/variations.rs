@@ -12,7 +12,8 @@ fn view(bytes: impl AsRef<[u8]>) -> Value {
 #[test]
 fn line_endings_marks_and_blank_lines_change_nothing() {
     for file in FILES.into_iter().filter(|file| !file.ends_with(".sql")).chain(["rocprof.csv"]) {
-        let (text, clean) = (text(file), view(fixture(file)));
+        let text = text(file);
+        let clean = view(fixture(file));
         let utf_16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let (first, second) = text.as_bytes().split_at(text.len() / 2);
         let variants: [Vec<u8>; 7] = [
@@ -48,7 +49,7 @@ fn columns_are_found_by_name_whatever_separates_them() {
     // No other comma is followed by a space.
     let rows = text("rocprof.csv").replace(", ", "\0");
     let rows = Vec::from_iter(
-        rows.lines().map(|line| Vec::from_iter(line.split(',').map(|it| it.replace('\0', ", ")))),
+        rows.lines().map(|line| Vec::from_iter(line.split(',').map(|field| field.replace('\0', ", ")))),
     );
     for separator in [",", ";", "\t", "|"] {
         let line = |(row, extra): (&Vec<String>, &str)| {

@@ -115,7 +115,8 @@ fn both_files_of_a_run_give_the_same_work_calls_and_stacks() {
 
 #[test]
 fn a_profiles_folder_counts_each_host_once() {
-    let (folder, run) = (Folder::new(), "logs/plugins/profile/2026_03_01_10_00_00");
+    let folder = Folder::new();
+    let run = "logs/plugins/profile/2026_03_01_10_00_00";
     let kernels = |path: &str| folder.json(&format!("summary --json {path}"))["kernels"].take();
     folder.write(&format!("{run}/node1.trace.json.gz"), gzip(&fixture("xla.json")));
     folder.write(&format!("{run}/perfetto_trace.json.gz"), gzip(&fixture("xla.json")));
@@ -159,7 +160,8 @@ fn a_profile_without_the_streams_of_a_gpu_is_refused() {
 
 #[test]
 fn a_cut_or_damaged_xplane_is_never_taken_for_a_whole_one() {
-    let (folder, whole) = (Folder::new(), xplane());
+    let folder = Folder::new();
+    let whole = xplane();
     let summary = Folder::with(&whole[..whole.len() - 20]).json("summary --json trace");
     assert_eq!([&summary["complete"], &summary["kernels"]], [&json!(false), &json!(1)]);
     for place in 0..whole.len() {

@@ -39,10 +39,11 @@ fn each_piece_of_advice_names_its_line_and_is_silent_once_that_is_mended() {
             let advised_line = |trace: &Recording| {
                 let summary = trace.json("summary");
                 rows(&summary["advice"])
-                    .find(|it| it["fault"] == fault)
-                    .map(|it| it["places"][0]["line"].clone())
+                    .find(|advice| advice["fault"] == fault)
+                    .map(|advice| advice["places"][0]["line"].clone())
             };
-            let (faulty, mended) = (trace(gpu, &[fault]), trace(gpu, &[fault, "mended"]));
+            let faulty = trace(gpu, &[fault]);
+            let mended = trace(gpu, &[fault, "mended"]);
             let text = faulty.then("summary");
             assert_eq!(advised_line(&faulty), Some(line(fault).into()), "{fault}: {text}");
             let advice = text.stdout.split_once("\nAdvice\n").unwrap().1;
@@ -58,10 +59,12 @@ fn dependencies_are_those_of_the_source() {
     for gpu in Gpu::of_each_stack() {
         let trace = trace(gpu, &["dependencies"]);
         let graph = trace.json("deps");
-        let name =
-            |node: &Value| node["launch"].as_u64().map_or(text(&node["name"]).into(), |it| it.to_string());
+        let name = |node: &Value| {
+            node["launch"].as_u64().map_or(text(&node["name"]).into(), |line| line.to_string())
+        };
         let named = |id: &Value| name(rows(&graph["nodes"]).find(|node| node["id"] == *id).unwrap());
-        let edges = rows(&graph["edges"]).map(|it| (named(&it["from"]), text(&it["kind"]), named(&it["to"])));
+        let edges =
+            rows(&graph["edges"]).map(|edge| (named(&edge["from"]), text(&edge["kind"]), named(&edge["to"])));
         // HIP's own kernel that sets up a heap is no launch.
         let edges = edges.filter(|(from, _, to)| !from.starts_with("__amd") && to != "hipDeviceSynchronize");
         let mut edges = Vec::from_iter(edges.map(|(from, kind, to)| format!("{from} {kind} {to}")));
@@ -90,7 +93,7 @@ fn a_graphs_kernels_keep_the_lines_and_ranges_of_their_capture() {
         let trace = trace(gpu, &["graph"]);
         let summary = trace.json("summary");
         let row = |list: &str, name: &str| {
-            rows(&summary[list]).find(|it| it["name"] == name).unwrap_or(&Value::Null)
+            rows(&summary[list]).find(|row| row["name"] == name).unwrap_or(&Value::Null)
         };
         trace.has(row("by_line", "tick"), json!({"line": line("captured_first"), "calls": 3}));
         trace.has(row("by_line", "tock"), json!({"line": line("captured_second"), "calls": 3}));
@@ -104,11 +107,12 @@ fn a_graphs_kernels_keep_the_lines_and_ranges_of_their_capture() {
 #[test]
 fn a_diff_finds_the_kernel_that_changed() {
     for gpu in Gpu::of_each_stack().take(1) {
-        let (slow, quick) = (trace(gpu, &["changes"]), trace(gpu, &["changes", "mended"]));
+        let slow = trace(gpu, &["changes"]);
+        let quick = trace(gpu, &["changes", "mended"]);
         let words = |before: &Recording| format!("diff --fail-over 5% {}", before.file.display());
         let diff = slow.json(&words(&quick));
         let mut trends =
-            Vec::from_iter(rows(&diff["by_kernel"]).map(|it| (text(&it["name"]), text(&it["trend"]))));
+            Vec::from_iter(rows(&diff["by_kernel"]).map(|row| (text(&row["name"]), text(&row["trend"]))));
         trends.sort();
         assert_eq!(trends, [("spin", "slower"), ("tick", "appeared"), ("tock", "gone")]);
         let statuses = [slow.then(&words(&quick)), quick.then(&words(&slow))].map(|run| run.status.code());

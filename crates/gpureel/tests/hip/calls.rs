@@ -19,12 +19,16 @@ fn trace(gpu: Gpu, flags: &str) -> Recording {
 
 fn tally<'a>(names: impl IntoIterator<Item = &'a str>) -> BTreeMap<&'a str, usize> {
     let mut counts = BTreeMap::new();
-    names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    for name in names {
+        *counts.entry(name).or_default() += 1;
+    }
     counts
 }
 
 fn lies_within(inner: &Value, outer: &Value) -> bool {
-    let span = |it: &Value| (number(&it["start_ns"]), number(&it["start_ns"]) + number(&it["duration_ns"]));
+    let span = |event: &Value| {
+        (number(&event["start_ns"]), number(&event["start_ns"]) + number(&event["duration_ns"]))
+    };
     inner["thread"] == outer["thread"] && span(outer).0 <= span(inner).0 && span(inner).1 <= span(outer).1
 }
 
@@ -48,14 +52,21 @@ fn a_trace_has_the_programs_calls_and_no_others() {
 fn hsa_calls_lie_within_the_hip_calls_that_make_them() {
     for gpu in Gpu::of_each_stack() {
         let trace = trace(gpu, "--api hsa");
-        let (hip, hsa) = (trace.calls("hip"), trace.calls("hsa_"));
+        let hip = trace.calls("hip");
+        let hsa = trace.calls("hsa_");
         trace.whole();
         assert_eq!(column(&hip, "name"), json!(CALLS), "{trace}");
         assert_eq!(hip.len() + hsa.len(), trace.events("call").len());
         let made = |place: usize, name: &str| {
-            Vec::from_iter(hsa.iter().filter(|it| it["name"] == name && lies_within(it, &hip[place])))
+            Vec::from_iter(
+                hsa.iter().filter(|inner| inner["name"] == name && lies_within(inner, &hip[place])),
+            )
         };
-        assert!(made(0, "hsa_amd_memory_pool_allocate").last().is_some_and(|it| it["result"] == 0));
+        assert!(
+            made(0, "hsa_amd_memory_pool_allocate")
+                .last()
+                .is_some_and(|found_call| found_call["result"] == 0)
+        );
         assert_eq!(made(6, "hsa_amd_memory_pool_free").len(), 1, "{trace}");
         // Each dispatch and each barrier takes one place in a queue.
         assert_eq!(trace.calls("hsa_queue_create").len(), 1, "{trace}");
@@ -69,17 +80,19 @@ fn hsa_calls_lie_within_the_hip_calls_that_make_them() {
 fn every_ioctl_that_the_driver_answered_is_there() {
     for gpu in Gpu::of_each_stack() {
         let trace = trace(gpu, "--api kfd");
-        let (calls, log) = (trace.calls("AMDKFD_IOC_"), trace.run.logged("ioctl"));
+        let calls = trace.calls("AMDKFD_IOC_");
+        let log = trace.run.logged("ioctl");
         trace.whole();
         assert!(log.len() > 50);
-        let mut found = tally(calls.iter().map(|it| text(&it["name"])));
-        let mut answered = tally(log.iter().map(|it| it["name"]));
+        let mut found = tally(calls.iter().map(|call| text(&call["name"])));
+        let mut answered = tally(log.iter().map(|entry| entry["name"]));
         // The recording reads the clock through the driver too, and leaves its own calls out.
-        let [theirs, all] = [&mut found, &mut answered].map(|it| it.remove("AMDKFD_IOC_GET_CLOCK_COUNTERS"));
+        let [theirs, all] =
+            [&mut found, &mut answered].map(|counts| counts.remove("AMDKFD_IOC_GET_CLOCK_COUNTERS"));
         assert!(theirs.is_some() && theirs < all, "{theirs:?} of {all:?}");
         assert_eq!(found, answered, "{trace}");
-        let failures = log.iter().filter(|it| it["errno"] != "0").count();
-        assert_eq!(calls.iter().filter(|it| it["failed"] == true).count(), failures);
+        let failures = log.iter().filter(|entry| entry["errno"] != "0").count();
+        assert_eq!(calls.iter().filter(|call| call["failed"] == true).count(), failures);
     }
 }
 
@@ -116,7 +129,8 @@ fn a_capture_without_its_calls_is_identical() {
 fn arguments_are_shown() {
     for gpu in Gpu::of_each_stack() {
         let trace = trace(gpu, "--arguments");
-        let (calls, listing) = (trace.events("call"), trace.then("view").stdout);
+        let calls = trace.events("call");
+        let listing = trace.then("view").stdout;
         let address = format!("{:#x}", number(&calls[0]["address"]));
         let pairs = [("dst", address.as_str()), ("value", "0"), ("sizeBytes", "4096")];
         assert_eq!(

@@ -19,7 +19,8 @@ impl Recording {
     }
 
     pub fn extract(self, flags: &str) -> (Recording, u64) {
-        let (file, bytes) = (self.folder.path().join("one.reel"), self.file.metadata().unwrap().len());
+        let file = self.folder.path().join("one.reel");
+        let bytes = self.file.metadata().unwrap().len();
         self.then(&format!("extract --sim {flags} -o {}", file.display())).prints("");
         std::fs::remove_file(&self.file).unwrap();
         (Recording { file, ..self }, bytes)
@@ -95,7 +96,7 @@ fn an_extract_is_small_and_replays_alone() {
     assert!(extract.file.metadata().unwrap().len() * 5 < whole, "{extract}");
     for flags in ["--repeat 3", "--repeat 3 --cold"] {
         let times = extract.replay(flags, "identical")["times_ns"].take();
-        assert!(times.as_array().unwrap().iter().filter(|it| number(it) > 0).count() == 3, "{times}");
+        assert!(times.as_array().unwrap().iter().filter(|time| number(time) > 0).count() == 3, "{times}");
     }
     extract.refuses("extract --sim --launch 6 -o none.reel", 2, "no launch 6");
 
@@ -154,11 +155,13 @@ fn info_names_the_launch_that_a_hung_program_is_stuck_in() {
 fn a_reader_that_leaves_early_changes_no_status() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
-    for verb in ["replay --sim", "replay --sim --json", "find fault --sim", "memtrace --sim --launch 121"] {
+    for subcommand in
+        ["replay --sim", "replay --sim --json", "find fault --sim", "memtrace --sim --launch 121"]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output = gpureel(verb).arg(&capture.file).stdout(writer).output().unwrap();
-        assert_eq!(output.status.code(), Some(1), "{verb}: {output:?}");
+        let output = gpureel(subcommand).arg(&capture.file).stdout(writer).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{subcommand}: {output:?}");
     }
 }
 

@@ -23,14 +23,17 @@ const WAYS: [(&str, Option<i32>); 5] = [
 ];
 
 fn end_at_random_moments(runs: usize) {
-    let (gpus, mut random) = (Vec::from_iter(Gpu::of_each_stack()), fastrand::Rng::with_seed(1));
+    let gpus = Vec::from_iter(Gpu::of_each_stack());
+    let mut random = fastrand::Rng::with_seed(1);
     for (run, &gpu) in gpus.iter().cycle().take(runs).enumerate() {
-        let ((way, signal), verb) = (WAYS[run % WAYS.len()], ["trace", "capture"][random.usize(..2)]);
+        let (way, signal) = WAYS[run % WAYS.len()];
+        let subcommand = ["trace", "capture"][random.usize(..2)];
         // From within the first calls to well after the recorder has caught up.
         let microseconds = (random.u32(..200_000) >> random.u32(..8)).to_string();
         let folder = tempfile::tempdir().unwrap();
-        let (file, counter) = (folder.path().join("run.reel"), folder.path().join("returned"));
-        let mut command = gpureel(&format!("{verb} --sim -o"));
+        let file = folder.path().join("run.reel");
+        let counter = folder.path().join("returned");
+        let mut command = gpureel(&format!("{subcommand} --sim -o"));
         command.arg(&file).arg(gpu.troubled()).args(["ending", way, &microseconds]).arg(&counter);
         let recording = Recording { run: Run::of(command.process_group(0)).on(gpu), file, folder };
 
@@ -38,8 +41,8 @@ fn end_at_random_moments(runs: usize) {
         assert!((status.signal(), status.code()) == (signal, signal.is_none().then_some(3)), "{recording}");
         let returned = u64::from_le_bytes(fs::read(counter).unwrap().try_into().unwrap()) as usize;
         // The first is the copy that sets the program up.
-        let calls = recording.calls("hip").into_iter().skip_while(|it| it["name"] != "hipLaunchKernel");
-        let calls = Vec::from_iter(calls.filter(|it| it["role"] == "launch" || it["role"] == "copy"));
+        let calls = recording.calls("hip").into_iter().skip_while(|call| call["name"] != "hipLaunchKernel");
+        let calls = Vec::from_iter(calls.filter(|call| call["role"] == "launch" || call["role"] == "copy"));
         // One more may have been recorded, and not yet counted by the program.
         assert!(
             (returned..=returned + 1).contains(&calls.len()),
@@ -75,19 +78,21 @@ fn two_hundred_sudden_ends_leave_every_call_that_had_returned() {
 fn recorder_of(command: u32) -> Pid {
     let recorder = fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
         let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-        let (pid, fields) = (stat.split_once(' ')?.0, Vec::from_iter(stat.rsplit_once(") ")?.1.split(' ')));
+        let pid = stat.split_once(' ')?.0;
+        let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
         (fields[1] == command.to_string() && fields[3] == pid).then(|| Pid::from_raw(pid.parse().ok()?))?
     });
     recorder.unwrap()
 }
 
 /// Sends the recorder a signal between the program's first launch and 500 more, and gives the file's `info`.
-fn lose_the_recorder(gpu: Gpu, verb: &str, signal: Signal) -> Value {
+fn lose_the_recorder(gpu: Gpu, subcommand: &str, signal: Signal) -> Value {
     let folder = tempfile::tempdir().unwrap();
-    let (file, temporary) = (folder.path().join("run.reel"), tempfile::tempdir().unwrap());
+    let file = folder.path().join("run.reel");
+    let temporary = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpureel"));
     command
-        .args([verb, "--sim", "--ring-size=4K", "-o"])
+        .args([subcommand, "--sim", "--ring-size=4K", "-o"])
         .arg(&file)
         .arg(gpu.troubled())
         .args(["paused", "500"]);
@@ -98,7 +103,8 @@ fn lose_the_recorder(gpu: Gpu, verb: &str, signal: Signal) -> Value {
     assert_eq!(lines.next().unwrap(), "ready");
 
     let info = || serde_json::from_str::<Value>(&Run::of(gpureel("info --json").arg(&file)).stdout);
-    let (recorder, began) = (recorder_of(child.id()), Instant::now());
+    let recorder = recorder_of(child.id());
+    let began = Instant::now();
     while !info().is_ok_and(|info| info["launch_calls"] == 1) {
         assert!(began.elapsed() < Duration::from_secs(60), "the first launch was never written");
         std::thread::sleep(Duration::from_millis(100));
@@ -121,11 +127,12 @@ fn lose_the_recorder(gpu: Gpu, verb: &str, signal: Signal) -> Value {
 fn a_program_outlives_a_recorder_that_is_killed_or_stopped() {
     // Side by side, since each takes the program's whole patience.
     std::thread::scope(|scope| {
-        for (gpu, verb) in Vec::from_iter(Gpu::of_each_stack()).into_iter().cycle().zip(["trace", "capture"])
+        for (gpu, subcommand) in
+            Vec::from_iter(Gpu::of_each_stack()).into_iter().cycle().zip(["trace", "capture"])
         {
             for (signal, why) in [(Signal::KILL, "cut short"), (Signal::STOP, "killed or stopped")] {
                 scope.spawn(move || {
-                    let info = lose_the_recorder(gpu, verb, signal);
+                    let info = lose_the_recorder(gpu, subcommand, signal);
                     assert!(info["lost_events"].is_null() && info["replayable"] == false, "{info}");
                     assert!(text(&info["incomplete_because"][0]).contains(why), "{info}");
                 });

@@ -10,10 +10,10 @@ use crate::recording::column;
 #[test]
 fn a_graphs_kernels_are_numbered_and_tied_to_the_calls_that_recorded_them() {
     for gpu in Gpu::of_each_stack() {
-        for verb in ["trace", "capture"] {
-            let recording = gpu.record(verb, &gpu.known(&[]), &["graph"]).passes();
-            let (kernels, calls) =
-                (recording.events("kernel"), column(&recording.calls("hipLaunchKernel"), "call_id"));
+        for subcommand in ["trace", "capture"] {
+            let recording = gpu.record(subcommand, &gpu.known(&[]), &["graph"]).passes();
+            let kernels = recording.events("kernel");
+            let calls = column(&recording.calls("hipLaunchKernel"), "call_id");
             assert_eq!(column(&kernels, "launch"), json!([1, 2, 3, 4, 5, 6]), "{recording}");
             assert_eq!(column(&kernels, "grid"), json!([4, 2, 3, 2, 3, 1].map(|blocks| [blocks, 1, 1])));
             assert_eq!(
@@ -21,7 +21,7 @@ fn a_graphs_kernels_are_numbered_and_tied_to_the_calls_that_recorded_them() {
                 json!([null, calls[1], calls[2], calls[1], calls[2], null])
             );
             assert_eq!(column(&recording.calls("hipGraphLaunch"), "launches"), json!([2, 2]));
-            (verb == "capture").then(|| recording.replays_as("identical"));
+            (subcommand == "capture").then(|| recording.replays_as("identical"));
         }
     }
 }

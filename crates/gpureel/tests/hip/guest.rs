@@ -17,8 +17,8 @@ fn errors_are_the_same_without_a_gpu() {
         let run = |command: &mut Command| Run::of(command.arg("errors").env("ROCR_VISIBLE_DEVICES", "-1"));
         let alone = run(&mut limited(gpu.known(&[])));
         assert!(alone.stdout.starts_with("hipGetDeviceCount(&count): 100 "), "{alone}");
-        for verb in ["trace", "capture", "trace --api hsa,kfd --arguments"] {
-            run(gpureel(verb).arg(gpu.known(&[]))).prints(&alone.stdout);
+        for subcommand in ["trace", "capture", "trace --api hsa,kfd --arguments"] {
+            run(gpureel(subcommand).arg(gpu.known(&[]))).prints(&alone.stdout);
         }
     }
 }
@@ -29,8 +29,8 @@ fn last_errors_are_the_same() {
     for gpu in Gpu::of_each_stack() {
         let alone = gpu.run(&gpu.known(&[]), &["errors"]);
         assert!(alone.stdout.contains("hipSetDevice(99): 101 101\n"), "{alone}");
-        for verb in ["trace", "capture"] {
-            gpu.record(verb, &gpu.known(&[]), &["errors"]).prints(&alone.stdout).whole();
+        for subcommand in ["trace", "capture"] {
+            gpu.record(subcommand, &gpu.known(&[]), &["errors"]).prints(&alone.stdout).whole();
         }
     }
 }
@@ -77,7 +77,7 @@ fn forked_and_spawned_children_are_recorded() {
 fn a_program_that_found_no_gpu_is_told_of_the_simulator() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let run = Run::of(gpureel("trace").arg(gpu.known(&[])).arg("marks"));
-    let has_gpu = ["/dev/kfd", "/dev/nvidiactl"].iter().any(|it| std::path::Path::new(it).exists());
+    let has_gpu = ["/dev/kfd", "/dev/nvidiactl"].iter().any(|device| std::path::Path::new(device).exists());
     assert!(
         has_gpu || run.stderr.contains("0 kernels") && run.stderr.contains("there is also --sim"),
         "{run}"

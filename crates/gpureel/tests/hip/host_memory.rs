@@ -39,10 +39,11 @@ fn what_kernels_write_there_is_checked_and_only_changes_are_stored() {
         capture.has(&capture.replays_as("identical"), json!({"checks": 8}));
         capture.replay("--poison", "identical");
 
-        let (reel, mut written) = (Reel::open(&capture.file).unwrap(), Vec::new());
+        let reel = Reel::open(&capture.file).unwrap();
+        let mut written = Vec::new();
         let mut ops = reel.ops(ProcessId(1));
         while let Some(op) = ops.read().unwrap() {
-            written.extend(if let Op::Write(it) = op { Some(it.data.size()) } else { None });
+            written.extend(if let Op::Write(write) = op { Some(write.data.size()) } else { None });
         }
         // The first 4 KiB begin as zeros, which a replay's memory has already.
         assert_eq!(written, [&[(8 << 20) - 4096][..], &[4096; 7]].concat());

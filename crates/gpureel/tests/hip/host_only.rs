@@ -13,9 +13,10 @@ fn it_has_the_calls_of_a_whole_trace_and_nothing_of_the_device() {
         for (program, name, arguments) in
             [(gpu.known(&[]), "known", &["calls"][..]), (gpu.portable(), "graph_capture", &[])]
         {
-            let [whole, host] =
-                ["trace", "trace --host-only"].map(|verb| gpu.record_as(verb, &program, name, arguments));
-            let (launches, host) = (whole.whole()["launches"].take(), host.prints(&whole.run.stdout));
+            let [whole, host] = ["trace", "trace --host-only"]
+                .map(|subcommand| gpu.record_as(subcommand, &program, name, arguments));
+            let launches = whole.whole()["launches"].take();
+            let host = host.prints(&whole.run.stdout);
             for key in ["name", "result", "launch", "launches", "kernel", "bytes"] {
                 assert_eq!(column(&host.calls("hip"), key), column(&whole.calls("hip"), key), "{key}");
             }

@@ -13,9 +13,9 @@ fn with_images() -> impl Iterator<Item = Gpu> {
     Gpu::all().filter(|gpu| gpu.architecture == if gpu.has_rocm_6() { "gfx90a" } else { "gfx908" })
 }
 
-fn record(gpu: Gpu, verb: &str, cases: &[&str]) -> Recording {
+fn record(gpu: Gpu, subcommand: &str, cases: &[&str]) -> Recording {
     let program = gpu.stack.compile(include_str!("programs/images.hip"), gpu.architecture, &[]);
-    gpu.record(verb, &program, cases).passes()
+    gpu.record(subcommand, &program, cases).passes()
 }
 
 #[needs(rocm)]
@@ -45,7 +45,8 @@ fn a_graph_can_copy_to_an_array_and_a_reset_ends_textures() {
     for gpu in with_images() {
         let capture = record(gpu, "capture", &["resets"]);
         capture.replays_as("identical");
-        let (reel, mut ended) = (Reel::open(&capture.file).unwrap(), 0);
+        let reel = Reel::open(&capture.file).unwrap();
+        let mut ended = 0;
         let mut ops = reel.ops(ProcessId(1));
         while let Some(op) = ops.read().unwrap() {
             ended += u32::from(matches!(op, Op::DestroyTexture(_)));
@@ -60,7 +61,7 @@ fn a_trace_shows_an_array_and_its_copies() {
     for gpu in with_images() {
         let trace = record(gpu, "trace", &["surfaces"]);
         trace.has(&trace.calls("hipMalloc3DArray")[0], json!({"bytes": 128, "memory": "array"}));
-        let copies = Vec::from_iter(trace.events("memcpy").into_iter().filter(|it| it["bytes"] == 128));
+        let copies = Vec::from_iter(trace.events("memcpy").into_iter().filter(|copy| copy["bytes"] == 128));
         assert_eq!(column(&copies, "from"), json!(["pageable", "array", "array"]), "{trace}");
         assert_eq!(column(&copies, "to"), json!(["array", "pageable", "pageable"]), "{trace}");
     }
@@ -97,6 +98,10 @@ fn a_copy_that_rocm_5_gets_wrong_is_named_when_the_replay_differs() {
         let verdict = if gpu.has_rocm_6() { "identical" } else { "differs" };
         let report = record(gpu, "capture", &["offset", "surfaces"]).replays_as(verdict);
         let notes = report["notes"].as_array().unwrap();
-        assert_eq!(notes.iter().any(|it| text(it).contains("HIP before 6.1")), !gpu.has_rocm_6(), "{report}");
+        assert_eq!(
+            notes.iter().any(|note| text(note).contains("HIP before 6.1")),
+            !gpu.has_rocm_6(),
+            "{report}"
+        );
     }
 }

@@ -41,7 +41,8 @@ fn oracle(gpu: Gpu, program: &PathBuf) -> (Vec<Behaviour>, String) {
     let run = Run::of(command.arg(program).arg("all").env("GPUREEL_SIM_ACCESSES", "1"));
     let [sum, pool, table] = Vec::from_iter(run.stdout.split_whitespace())[..] else { panic!("{run}") };
     let regions = [("pool", pool, 4 << 16), ("table", table, 1024)];
-    let (mut launches, mut is_wanted) = (Vec::<Behaviour>::new(), false);
+    let mut launches = Vec::<Behaviour>::new();
+    let mut is_wanted = false;
     for line in run.log.lines() {
         let words = BTreeMap::from_iter(line.split(' ').filter_map(|word| word.split_once('=')));
         if words["kind"] == "dispatch" {
@@ -50,7 +51,7 @@ fn oracle(gpu: Gpu, program: &PathBuf) -> (Vec<Behaviour>, String) {
         } else if is_wanted
             && let Some(address) = words.get("address").filter(|_| words.contains_key("thread"))
         {
-            let [kind, block, thread, bytes] = ["kind", "workgroup", "thread", "bytes"].map(|it| words[it]);
+            let [kind, block, thread, bytes] = ["kind", "workgroup", "thread", "bytes"].map(|key| words[key]);
             for (name, start, size) in regions {
                 let offset = address.parse::<u64>().unwrap().wrapping_sub(start.parse().unwrap());
                 let own = &mut launches.last_mut().unwrap().1;
@@ -60,8 +61,10 @@ fn oracle(gpu: Gpu, program: &PathBuf) -> (Vec<Behaviour>, String) {
             }
         }
     }
-    launches.iter_mut().for_each(|it| it.1.sort());
-    assert!(launches.len() == SHAPES.len() && launches.iter().all(|it| !it.1.is_empty()), "{run}");
+    for launch in &mut launches {
+        launch.1.sort();
+    }
+    assert!(launches.len() == SHAPES.len() && launches.iter().all(|launch| !launch.1.is_empty()), "{run}");
     (launches, sum.into())
 }
 
@@ -75,7 +78,9 @@ fn assert_did(recording: &Recording, expected: &[Behaviour]) {
     let report = recording.json("memtrace --stored");
     recording.has(&report, json!({"outside_count": 0, "dropped": 0, "unseen": 0, "skipped": {}}));
     for (launch, (instructions, wanted)) in (1..).zip(expected) {
-        let found = Vec::from_iter(accesses.iter().filter(|it| it[0] == launch).map(|it| text(&it[1])));
+        let found = Vec::from_iter(
+            accesses.iter().filter(|access| access[0] == launch).map(|access| text(&access[1])),
+        );
         let unlike = found.iter().zip(wanted).find(|(a, b)| a != b);
         let sizes = (found.len(), wanted.len());
         assert!(found == *wanted, "launch {launch}: {sizes:?}, {unlike:?}\nafter {recording}");
@@ -116,7 +121,7 @@ fn every_access_and_instruction_is_one_that_the_gpu_made() {
 #[test]
 fn the_strided_example_touches_what_its_source_implies() {
     let source = fs::read_to_string(root().join("examples/strided.cu")).unwrap();
-    let line = source.lines().position(|it| it.contains("values[i * stride];")).unwrap() + 1;
+    let line = source.lines().position(|text| text.contains("values[i * stride];")).unwrap() + 1;
     for gpu in Gpu::of_each_stack() {
         let capture =
             gpu.record("capture", &gpu.stack.compile(&source, "gfx90a", &["-g"]), &[]).prints(STRIDED);
@@ -160,7 +165,8 @@ fn a_range_and_a_cap_limit_what_is_kept_and_results_replace_earlier_ones() {
     let fit = 65536 / 552 * 64;
     assert_eq!((kept(), number(&report["dropped"])), (json!([5, 5, fit]), 2 * 3 * 8192 - fit));
 
-    let (other, before) = (capture.folder.path().join("other.reel"), fs::read(&capture.file).unwrap());
+    let other = capture.folder.path().join("other.reel");
+    let before = fs::read(&capture.file).unwrap();
     let elsewhere = format!("memtrace --sim --launch 1 -o {}", other.display());
     capture.json(&elsewhere);
     capture.refuses(&elsewhere, 2, "--force");
@@ -169,7 +175,7 @@ fn a_range_and_a_cap_limit_what_is_kept_and_results_replace_earlier_ones() {
     let ctf = capture.folder.path().join("ctf");
     capture.then(&format!("export -f ctf -o {}", ctf.display())).prints("");
     let listed = Run::of(crate::harness::limited("babeltrace2").arg(ctf)).stdout;
-    assert_eq!(listed.lines().filter(|it| it.contains("thread_x = ")).count() as u64, fit);
+    assert_eq!(listed.lines().filter(|row| row.contains("thread_x = ")).count() as u64, fit);
 }
 
 #[needs(rocm)]
@@ -179,7 +185,7 @@ fn steps_give_each_waves_path_and_scalar_loads_are_seen() {
     let capture = gpu.record("capture", &gpu.inspected(&["-O2"]), &["all"]);
     let report = capture.json("memtrace --sim --instructions");
     let totals =
-        report["by_launch"].as_array().unwrap().iter().map(|it| json!([it["instructions"]["total"]]));
+        report["by_launch"].as_array().unwrap().iter().map(|launch| json!([launch["instructions"]["total"]]));
     assert_eq!(capture.rows("SELECT sum(instructions) FROM steps GROUP BY launch"), Vec::from_iter(totals));
 
     // 100 threads are a whole wave and 36 lanes, and in the loop fewer are active.
@@ -217,17 +223,18 @@ fn an_access_outside_is_named_whether_or_not_it_faults() {
 fn launches_and_allocations_of_several_processes_come_with_their_pids() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let program = gpu.inspected(&["-O2"]);
-    let (script, folder) =
-        (format!("'{0}' overrun; '{0}' overrun", program.display()), tempfile::tempdir().unwrap());
+    let script = format!("'{0}' overrun; '{0}' overrun", program.display());
+    let folder = tempfile::tempdir().unwrap();
     let shell = folder.path().join("sh");
     std::os::unix::fs::symlink("/bin/sh", &shell).unwrap();
     let trace = gpu.record_as("trace --memtrace", &shell, "sh", &["-c", &script]);
-    let (report, shown) = (trace.json("memtrace"), trace.then("memtrace").stdout);
+    let report = trace.json("memtrace");
+    let shown = trace.then("memtrace").stdout;
     let pids = trace.rows("SELECT pid FROM inspections ORDER BY start_ns");
     assert!(pids.len() == 2 && pids[0] != pids[1], "{pids:?}");
     for (place, pid) in pids.iter().map(|row| &row[0]).enumerate() {
         trace.has(&report["by_launch"][place], json!({"launch": 1, "pid": pid}));
-        assert!(report["allocations"].as_array().unwrap().iter().any(|it| it["pid"] == *pid), "{report}");
+        assert!(report["allocations"].as_array().unwrap().iter().any(|row| row["pid"] == *pid), "{report}");
         assert!(shown.contains(&format!("\n1 of pid {pid} ")), "{shown}");
     }
     assert_eq!(report["outside"][0]["pid"], pids[0][0]);
@@ -272,7 +279,7 @@ fn a_graphs_kernels_and_an_extract_keep_their_numbers() {
 #[needs(rocm)]
 #[test]
 fn llvm_reads_the_probes_as_they_were_meant() {
-    for gpu in Gpu::all().filter(|it| it.architecture != "gfx90a" || it.has_rocm_6()) {
+    for gpu in Gpu::all().filter(|gpu| gpu.architecture != "gfx90a" || gpu.has_rocm_6()) {
         let folder = tempfile::tempdir().unwrap();
         let mut command = gpureel(&format!("trace --sim={} --memtrace --instructions", gpu.architecture));
         Run::of(command.arg(gpu.inspected(&["-O2"])).arg("all").env("GPUREEL_SIM_DUMP", folder.path()));
@@ -283,7 +290,10 @@ fn llvm_reads_the_probes_as_they_were_meant() {
             if !lines[0].1.starts_with("v_writelane_b32") {
                 continue;
             }
-            let padding = lines.windows(64).position(|run| run.iter().all(|it| it.1 == "s_nop 0")).unwrap();
+            let padding = lines
+                .windows(64)
+                .position(|run| run.iter().all(|instruction| instruction.1 == "s_nop 0"))
+                .unwrap();
             for (bytes, text) in &lines[..padding] {
                 let (instruction, length) = decode(gpu.architecture.parse().unwrap(), bytes).unwrap();
                 assert_eq!((&instruction.to_string(), length), (text, bytes.len()));

@@ -22,7 +22,8 @@ fn kept_outputs_give_the_largest_error_and_take_a_tolerance() {
 
     let kept = gpu.capture("--keep-outputs", "noisy_output", &[]);
     let report = kept.replay("--tolerance 1e-7", "differs");
-    let (error, offset) = (&report["largest_error"], number(&report["first_difference"]["offset"]));
+    let error = &report["largest_error"];
+    let offset = number(&report["first_difference"]["offset"]);
     let [absolute, relative] = ["absolute", "relative"].map(|key| error[key].as_f64().unwrap());
     assert!(
         offset >= 8 && absolute <= 0.251 && (512.0..1025.0).contains(&(absolute / relative + 1e-6)),
@@ -39,21 +40,26 @@ fn kept_outputs_give_the_largest_error_and_take_a_tolerance() {
 #[track_caller]
 fn holds_code_and_no_data(capture: &Recording) {
     let reel = Reel::open(&capture.file).unwrap();
-    let (mut ops, mut code, mut omitted) = (reel.ops(ProcessId(1)), Vec::new(), 0);
+    let mut ops = reel.ops(ProcessId(1));
+    let mut code = Vec::new();
+    let mut omitted = 0;
     while let Some(mut op) = ops.read().unwrap() {
         match op {
-            Op::LoadModule(it) => code.extend(
-                if let Payload::Blocks(list) = it.image { Some(list.iter()) } else { None }
+            Op::LoadModule(module) => code.extend(
+                if let Payload::Blocks(list) = module.image { Some(list.iter()) } else { None }
                     .into_iter()
                     .flatten(),
             ),
-            Op::Upload(it) if it.data == Payload::Absent => omitted += it.omitted,
+            Op::Upload(upload) if upload.data == Payload::Absent => omitted += upload.omitted,
             _ => assert!(op.payload_mut().is_none(), "{op:?}"),
         }
     }
     let is_data =
-        |contents| matches!(contents, Contents::Block(hash) if code.iter().all(|it| it.hash != hash));
-    assert!(omitted == 4096 * 4 + 4 && !reel.chunks().iter().any(|it| is_data(it.contents)), "{omitted}");
+        |contents| matches!(contents, Contents::Block(hash) if code.iter().all(|block| block.hash != hash));
+    assert!(
+        omitted == 4096 * 4 + 4 && !reel.chunks().iter().any(|chunk| is_data(chunk.contents)),
+        "{omitted}"
+    );
     assert_eq!(capture.file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     capture.has(&capture.json("info"), json!({"host_data": false}));
     let report = capture.replay("", "unverified");
@@ -68,11 +74,12 @@ fn the_programs_data_can_be_left_out_or_stripped() {
     holds_code_and_no_data(&gpu.record("capture --no-host-data", &gpu.cases(), &["globals"]));
 
     let capture = gpu.record("capture --keep-outputs", &gpu.cases(), &["globals"]);
-    let (file, events) = (capture.folder.path().join("stripped.reel"), capture.events("call,kernel,memcpy"));
+    let file = capture.folder.path().join("stripped.reel");
+    let events = capture.events("call,kernel,memcpy");
     capture.has(&capture.json("info"), json!({"host_data": true}));
-    let verb = format!("strip -o {}", file.display());
-    capture.then(&verb).prints("");
-    capture.refuses(&verb, 2, "--force");
+    let subcommand = format!("strip -o {}", file.display());
+    capture.then(&subcommand).prints("");
+    capture.refuses(&subcommand, 2, "--force");
     let stripped = Recording { file, ..capture };
     holds_code_and_no_data(&stripped);
     assert_eq!(stripped.events("call,kernel,memcpy"), events);

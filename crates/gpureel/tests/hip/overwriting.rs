@@ -68,7 +68,9 @@ fn rocprof_takes_only_the_plugins_files_from_its_folder() {
     let folder = results.path().join("CTF_trace");
     fs::create_dir(&folder).unwrap();
     let names = ["hip_api_notes.md", "old_metadata", "12_hip_api_0.bak", "12_hip_api_0"];
-    names.iter().for_each(|name| fs::write(folder.join(name), "mine").unwrap());
+    for name in names.iter() {
+        fs::write(folder.join(name), "mine").unwrap();
+    }
     let mut rocprof = gpureel("compat --sim rocprof --ctf-format -d");
     Run::of(rocprof.arg(results.path()).arg(gpu.known(&[])).arg("calls")).passes();
     assert_eq!(names.map(|name| folder.join(name).exists()), [true, true, true, false]);
@@ -79,8 +81,8 @@ fn rocprof_takes_only_the_plugins_files_from_its_folder() {
 #[test]
 fn a_capture_without_data_has_no_fills_value() {
     let gpu = Gpu::of_each_stack().next().unwrap();
-    let values = |verb| {
-        let fills = gpu.record(verb, &gpu.known(&[]), &["work"]).events("memset");
+    let values = |subcommand| {
+        let fills = gpu.record(subcommand, &gpu.known(&[]), &["work"]).events("memset");
         crate::recording::column(&fills, "value")
     };
     assert!(values("capture").as_array().unwrap().contains(&json!(0x0102_0304)));

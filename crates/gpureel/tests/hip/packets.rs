@@ -20,26 +20,30 @@ fn agrees_with_the_log(trace: &Recording, uploads: usize) {
     // HSA uploads code with a dispatch in a queue of its own, and follows it with a packet that empties the caches.
     let flushes = trace.run.logged("vendor");
     let (internal, dispatches): (Vec<_>, Vec<_>) = (trace.run.logged("dispatch").into_iter())
-        .partition(|it| flushes.iter().any(|flush| flush["queue"] == it["queue"]));
+        .partition(|packet| flushes.iter().any(|flush| flush["queue"] == packet["queue"]));
     assert_eq!((internal.len(), flushes.len()), (uploads, uploads), "{trace}");
 
     // Between device memory, HIP copies with a kernel. What the CPU has copied has no duration, and no packet.
-    let (kernels, copies) = (trace.events("kernel"), trace.events("memcpy"));
-    let (by_kernel, by_engine): (Vec<_>, Vec<_>) = (copies.iter().filter(|it| it["duration_ns"] != 0))
-        .partition(|it| it["from"] == "device" && it["to"] == "device");
+    let kernels = trace.events("kernel");
+    let copies = trace.events("memcpy");
+    let (by_kernel, by_engine): (Vec<_>, Vec<_>) = (copies.iter().filter(|copy| copy["duration_ns"] != 0))
+        .partition(|copy| copy["from"] == "device" && copy["to"] == "device");
     assert_eq!(kernels.len() + by_kernel.len() + trace.events("memset").len(), dispatches.len(), "{trace}");
     assert_eq!(trace.events("barrier").len(), trace.run.logged("barrier").len(), "{trace}");
     let moved =
-        trace.run.logged("sdma_copy").iter().map(|it| it["bytes"].parse::<u64>().unwrap()).sum::<u64>();
+        trace.run.logged("sdma_copy").iter().map(|entry| entry["bytes"].parse::<u64>().unwrap()).sum::<u64>();
     assert_eq!(bytes(by_engine), moved, "{trace}");
     for kernel in &kernels {
-        let shape = |it: &Value| (it["grid"].clone(), it["block"].clone());
+        let shape = |event: &Value| (event["grid"].clone(), event["block"].clone());
         let [grid, block] = ["grid", "block"].map(|key| number(&kernel[key][0]));
-        let (threads, workgroup) = (format!("{},1,1", grid * block), format!("{block},1,1"));
-        let logged = dispatches.iter().filter(|it| it["grid"] == threads && it["workgroup"] == workgroup);
+        let threads = format!("{},1,1", grid * block);
+        let workgroup = format!("{block},1,1");
+        let logged = dispatches
+            .iter()
+            .filter(|dispatch| dispatch["grid"] == threads && dispatch["workgroup"] == workgroup);
         assert_eq!(
             logged.count(),
-            kernels.iter().filter(|it| shape(it) == shape(kernel)).count(),
+            kernels.iter().filter(|other| shape(other) == shape(kernel)).count(),
             "{kernel}"
         );
     }
@@ -47,23 +51,25 @@ fn agrees_with_the_log(trace: &Recording, uploads: usize) {
 
 #[track_caller]
 fn work_is_tied_to_its_calls(trace: &Recording) {
-    let (calls, work) = (trace.events("call"), trace.events("kernel,memcpy,memset,barrier"));
+    let calls = trace.events("call");
+    let work = trace.events("kernel,memcpy,memset,barrier");
     let mut accounted = 0;
     for call in &calls {
-        let issued = Vec::from_iter(work.iter().filter(|it| it["call_id"] == call["call_id"]));
+        let issued = Vec::from_iter(work.iter().filter(|event| event["call_id"] == call["call_id"]));
         accounted += issued.len();
-        let (start, name) = (number(&call["start_ns"]), text(&call["name"]));
+        let start = number(&call["start_ns"]);
+        let name = text(&call["name"]);
         for event in &issued {
             let enqueued = number(&event["enqueued_ns"]);
             let in_call = (start..=start + number(&call["duration_ns"])).contains(&enqueued);
             assert!(in_call && enqueued <= number(&event["start_ns"]) + SLACK_NS, "{call}\n{event}\n{trace}");
         }
 
-        let issued = Vec::from_iter(issued.into_iter().filter(|it| it["kind"] != "barrier"));
+        let issued = Vec::from_iter(issued.into_iter().filter(|event| event["kind"] != "barrier"));
         let kind = [("hipLaunch", "kernel"), ("hipMemcpy", "memcpy"), ("hipMemset", "memset")]
             .into_iter()
             .find_map(|(start, kind)| name.starts_with(start).then_some(kind));
-        let fits = |it: &&Value| it["kind"].as_str() == kind && it["stream"] == call["stream"];
+        let fits = |event: &&Value| event["kind"].as_str() == kind && event["stream"] == call["stream"];
         assert!(issued.iter().all(fits), "{call}\n{issued:?}\n{trace}");
         match kind {
             Some("kernel") => assert!(issued.len() == 1 && issued[0]["launch"] == call["launch"], "{call}"),
@@ -82,7 +88,8 @@ fn every_kind_of_work_is_there_once() {
         agrees_with_the_log(&trace, 2);
         work_is_tied_to_its_calls(&trace);
 
-        let (copies, sizes) = (trace.events("memcpy"), 12 + 70001 + (5 << 20));
+        let copies = trace.events("memcpy");
+        let sizes = 12 + 70001 + (5 << 20);
         for (from, to, expected) in [
             ("pageable", "device", sizes + 40),
             ("pinned", "device", sizes),
@@ -90,7 +97,7 @@ fn every_kind_of_work_is_there_once() {
             ("device", "pinned", 2 * sizes + 44),
             ("device", "pageable", sizes + 4096),
         ] {
-            let found = bytes(copies.iter().filter(|it| it["from"] == from && it["to"] == to));
+            let found = bytes(copies.iter().filter(|copy| copy["from"] == from && copy["to"] == to));
             assert_eq!(found, expected, "from {from} to {to} memory\n{trace}");
         }
         assert_eq!(bytes(&trace.events("memset")), sizes - 3 + 66 + 400);
@@ -137,7 +144,7 @@ fn launches_into_a_full_queue_keep_their_calls() {
 fn a_copy_that_goes_into_a_graph_is_there_when_it_runs() {
     for gpu in Gpu::of_each_stack() {
         let trace = gpu.record("trace", &gpu.known(&[]), &["graph"]).passes();
-        let within = Vec::from_iter(trace.events("memcpy").into_iter().filter(|it| it["stream"] != 1));
+        let within = Vec::from_iter(trace.events("memcpy").into_iter().filter(|copy| copy["stream"] != 1));
         assert_eq!(column(&within, "call_id"), column(&trace.calls("hipGraphLaunch"), "call_id"), "{trace}");
     }
 }

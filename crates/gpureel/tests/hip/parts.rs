@@ -34,7 +34,7 @@ fn launches_run_after_all_that_comes_before_them() {
 fn a_stream_runs_with_what_it_waits_for_and_no_more() {
     let capture = capture();
     let kernels = capture.events("kernel");
-    let of_launch = |launch: u64| kernels.iter().find(|it| it["launch"] == launch).unwrap();
+    let of_launch = |launch: u64| kernels.iter().find(|kernel| kernel["launch"] == launch).unwrap();
     let stream = &of_launch(2)["stream"];
     capture.has(
         &capture.replay(&format!("--stream {stream}"), "identical"),
@@ -55,7 +55,8 @@ fn a_stream_runs_with_what_it_waits_for_and_no_more() {
 #[test]
 fn stepping_prints_and_saves_buffers() {
     let capture = capture();
-    let (script, saved) = (capture.folder.path().join("script"), capture.folder.path().join("sum.npy"));
+    let script = capture.folder.path().join("script");
+    let saved = capture.folder.path().join("sum.npy");
     let commands = format!(
         "continue 4\nprint arg1 i32 2\nnext\nsave arg1 {} i32\nprint 0x10\nprint arg2 5000 i32\njump\nnext\nbuffers\nprint window::total i32\nquit\nnext\n",
         saved.display()
@@ -63,14 +64,14 @@ fn stepping_prints_and_saves_buffers() {
     fs::write(&script, commands).unwrap();
     let run =
         Run::of(gpureel("replay --sim --step").arg(&capture.file).stdin(fs::File::open(script).unwrap()));
-    let lines = Vec::from_iter(run.stdout.lines().filter(|it| !it.contains("  variable  ")));
+    let lines = Vec::from_iter(run.stdout.lines().filter(|line| !line.contains("  variable  ")));
     assert!(run.status.success() && lines.len() == 14, "{run}");
     assert!(lines[0].starts_with("launch 4 in stream ") && lines[0].contains("add(int*, int)"), "{run}");
     assert!(
         lines[1] == "[0] 2 2" && lines[2].contains("add_from(") && lines[4].ends_with(", matches"),
         "{run}"
     );
-    assert!(lines[5..12].iter().all(|it| it.contains("4.00 KiB  allocation")), "{run}");
+    assert!(lines[5..12].iter().all(|line| line.contains("4.00 KiB  allocation")), "{run}");
     assert!(
         lines[13].starts_with("identical: 5 launches") && lines[13].ends_with("2 checks matched"),
         "{run}"

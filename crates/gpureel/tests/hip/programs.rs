@@ -51,9 +51,11 @@ impl Gpu {
         let mut choices = String::new();
         for name in PORTABLE.split_whitespace() {
             let text = read(&format!("{name}.cu")).replace("#include \"support.h\"", "");
-            let (includes, body): (Vec<_>, Vec<_>) = text.lines().partition(|it| it.starts_with("#include"));
+            let (includes, body): (Vec<_>, Vec<_>) =
+                text.lines().partition(|line| line.starts_with("#include"));
             // Each ends with its `main`, which alone may leave out its `return`.
-            let (includes, body) = (includes.join("\n"), body.join("\n"));
+            let includes = includes.join("\n");
+            let body = body.join("\n");
             let body = body.strip_suffix('}').unwrap();
             writeln!(source, "{includes}\nnamespace {name} {{\n{body}return 0; }} }}").unwrap();
             let arguments = if body.contains("main()") { "" } else { "argc, argv" };
@@ -68,7 +70,8 @@ impl Gpu {
 /// Builds `programs/host.c` and the library that it links to.
 pub fn host_without_hip(folder: &Path) -> PathBuf {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hip/programs");
-    let (wrapper, host) = (folder.join("libwrapper.so"), folder.join("host"));
+    let wrapper = folder.join("libwrapper.so");
+    let host = folder.join("host");
     let cc = |source: &str, output: &Path, flags: &[&str]| {
         let mut command = Command::new("cc");
         command.arg(sources.join(source)).arg("-o").arg(output).args(flags).arg("-ldl");

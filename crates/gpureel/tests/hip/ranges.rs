@@ -26,8 +26,8 @@ fn cc(source: &str, output: PathBuf, flags: &[&str]) -> PathBuf {
 fn ranges(trace: &Recording) -> (serde_json::Value, Vec<usize>) {
     let ranges = trace.events("range");
     let mut ends = Vec::from_iter(0..ranges.len());
-    ends.sort_by_key(|&it| number(&ranges[it]["start_ns"]) + number(&ranges[it]["duration_ns"]));
-    (ranges.iter().map(|it| json!([it["name"], it["range_kind"], it["domain"]])).collect(), ends)
+    ends.sort_by_key(|&index| number(&ranges[index]["start_ns"]) + number(&ranges[index]["duration_ns"]));
+    (ranges.iter().map(|range| json!([range["name"], range["range_kind"], range["domain"]])).collect(), ends)
 }
 
 fn trace_of_nvtx(source: &str) -> Recording {

@@ -16,18 +16,19 @@ pub struct Recording {
 }
 
 impl Gpu {
-    /// `verb` has its flags, separated by spaces.
-    pub fn record(self, verb: &str, program: &Path, arguments: &[&str]) -> Recording {
-        self.record_as(verb, program, "program", arguments)
+    /// `subcommand` has its flags, separated by spaces.
+    pub fn record(self, subcommand: &str, program: &Path, arguments: &[&str]) -> Recording {
+        self.record_as(subcommand, program, "program", arguments)
     }
 
     /// Runs the program by a link of this name, which is gone when this returns.
-    pub fn record_as(self, verb: &str, program: &Path, name: &str, arguments: &[&str]) -> Recording {
+    pub fn record_as(self, subcommand: &str, program: &Path, name: &str, arguments: &[&str]) -> Recording {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (copy, file) = (folder.path().join(name), folder.path().join("run.reel"));
+        let copy = folder.path().join(name);
+        let file = folder.path().join("run.reel");
         // A file that this process wrote could still be open in another thread's child, and so not run.
         fs::hard_link(program, &copy).unwrap();
-        let flags = format!("{verb} --sim={} --sim-devices {} -o", self.architecture, self.devices);
+        let flags = format!("{subcommand} --sim={} --sim-devices {} -o", self.architecture, self.devices);
         let run = Run::of(gpureel(&flags).arg(&file).arg(&copy).args(arguments));
         fs::remove_file(copy).unwrap();
         Recording { run: run.on(self), file, folder }
@@ -45,14 +46,14 @@ impl Recording {
         self.prints("ok\n")
     }
 
-    /// Runs a verb on the file.
-    pub fn then(&self, verb: &str) -> Run {
-        Run::of(gpureel(verb).arg(&self.file))
+    /// Runs a subcommand on the file.
+    pub fn then(&self, subcommand: &str) -> Run {
+        Run::of(gpureel(subcommand).arg(&self.file))
     }
 
     #[track_caller]
-    pub fn json(&self, verb: &str) -> Value {
-        let run = self.then(&format!("{verb} --json"));
+    pub fn json(&self, subcommand: &str) -> Value {
+        let run = self.then(&format!("{subcommand} --json"));
         serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run}\nafter {self}"))
     }
 
@@ -78,8 +79,10 @@ impl Recording {
     pub fn whole(&self) -> Value {
         let info = self.json("info");
         // HIP's own kernels, which set up a heap or wait for a word, are no launches.
-        let kernels =
-            self.events("kernel").into_iter().filter(|it| !text(&it["name"]).starts_with("__amd_rocclr_"));
+        let kernels = self
+            .events("kernel")
+            .into_iter()
+            .filter(|kernel| !text(&kernel["name"]).starts_with("__amd_rocclr_"));
         self.has(&info, json!({"complete": true, "lost_events": 0, "launches": kernels.count()}));
         info
     }
@@ -88,18 +91,19 @@ impl Recording {
     #[track_caller]
     pub fn replay(&self, flags: &str, verdict: &str) -> Value {
         let run = self.then(format!("replay --sim --json {flags}").trim_end());
-        let status =
-            ["identical", "differs faulted", "", "unverified"].iter().position(|it| it.contains(verdict));
-        assert!(run.status.code() == status.map(|it| it as i32), "{run}\nafter {self}");
+        let status = ["identical", "differs faulted", "", "unverified"]
+            .iter()
+            .position(|known| known.contains(verdict));
+        assert!(run.status.code() == status.map(|code| code as i32), "{run}\nafter {self}");
         let report = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run}\nafter {self}"));
         self.has(&report, json!({"verdict": verdict}));
         report
     }
 
-    /// Checks that a verb fails with this status and these words, and prints no result.
+    /// Checks that a subcommand fails with this status and these words, and prints no result.
     #[track_caller]
-    pub fn refuses(&self, verb: &str, status: i32, words: &str) {
-        let run = self.then(verb);
+    pub fn refuses(&self, subcommand: &str, status: i32, words: &str) {
+        let run = self.then(subcommand);
         assert!(
             run.status.code() == Some(status) && run.stdout.is_empty() && run.stderr.contains(words),
             "{run}"

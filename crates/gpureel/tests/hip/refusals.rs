@@ -79,7 +79,8 @@ fn an_nvidia_capture_cannot_be_simulated() {
 fn a_bad_capture_is_refused_before_any_work() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let capture = gpu.record("capture", &gpu.cases(), &["chase"]);
-    let (original, file) = (capture.file.clone(), capture.folder.path().join("bad.reel"));
+    let original = capture.file.clone();
+    let file = capture.folder.path().join("bad.reel");
     let bad = Recording { file, ..capture };
     let refused = |status, words| {
         let run = bad.then("replay --sim");
@@ -89,7 +90,7 @@ fn a_bad_capture_is_refused_before_any_work() {
     };
 
     let chunks = Reel::open(&original).unwrap().chunks().to_vec();
-    let block = chunks.iter().rfind(|it| matches!(it.contents, Contents::Block(_))).unwrap();
+    let block = chunks.iter().rfind(|chunk| matches!(chunk.contents, Contents::Block(_))).unwrap();
     let mut bytes = std::fs::read(&original).unwrap();
     bytes[(block.offset + block.size() - 1) as usize] ^= 1;
     std::fs::write(&bad.file, bytes).unwrap();
@@ -98,7 +99,7 @@ fn a_bad_capture_is_refused_before_any_work() {
 
     fn also_allocating(op: Op<'_>, address: u64, bytes: u64) -> Op<'_> {
         match op {
-            Op::Launch(it) => Allocate { order: it.order, context: Handle(1), address, bytes }.into(),
+            Op::Launch(launch) => Allocate { order: launch.order, context: Handle(1), address, bytes }.into(),
             other => other,
         }
     }
@@ -107,7 +108,7 @@ fn a_bad_capture_is_refused_before_any_work() {
         (|op| also_allocating(op, 1 << 44, 20 << 30), "free some, or use a larger GPU"),
         (|op| also_allocating(op, 1 << 56, 4096), "cannot be had"),
         (
-            |op| if let Op::Upload(it) = op { Upload { address: 4096, ..it }.into() } else { op },
+            |op| if let Op::Upload(upload) = op { Upload { address: 4096, ..upload }.into() } else { op },
             "outside any recorded",
         ),
     ];
@@ -127,7 +128,8 @@ fn host_memory_moves_if_its_addresses_cannot_be_had() {
     let gpu = Gpu::of_each_stack().last().unwrap();
     for program in ["mapped_memory", "managed_memory"] {
         let capture = gpu.capture("", program, &[]);
-        let (usual, file) = (capture.replays_as("identical"), capture.folder.path().join("moved.reel"));
+        let usual = capture.replays_as("identical");
+        let file = capture.folder.path().join("moved.reel");
         alter::copy(&capture.file, &file, Change::Operations(also_sharing)).unwrap();
         let moved = Recording { file, ..capture }.replay("", "identical");
         let has_moved = |report: &serde_json::Value| report["notes"].to_string().contains("lies elsewhere");

@@ -21,8 +21,10 @@ fn every_example_is_identical() {
     for gpu in Gpu::all() {
         for name in EXAMPLES {
             let capture = capture_example(gpu, name);
-            let (report, bytes) = (capture.replays_as("identical"), capture.file.metadata().unwrap().len());
-            let (stack, launches) = (&gpu.stack.name, &report["launches"]);
+            let report = capture.replays_as("identical");
+            let bytes = capture.file.metadata().unwrap().len();
+            let stack = &gpu.stack.name;
+            let launches = &report["launches"];
             println!("ROCm {stack} {} {name}: {bytes} bytes, {launches} launches", gpu.architecture);
         }
     }
@@ -55,8 +57,8 @@ fn virtual_memory_keeps_its_contents_when_it_moves() {
         gpu.record("capture", &gpu.known(&[]), &["remapped"]).passes().replays_as("identical");
         let aliased = gpu.record("capture", &gpu.hip_program(), &["virtual_memory"]).passes();
         aliased.has(&aliased.whole(), json!({"replayable": false}));
-        for verb in ["replay --sim", "replay --dry-run"] {
-            aliased.refuses(verb, 3, "at two addresses at once");
+        for subcommand in ["replay --sim", "replay --dry-run"] {
+            aliased.refuses(subcommand, 3, "at two addresses at once");
         }
     }
 }
@@ -191,7 +193,7 @@ fn hidden_arguments_are_filled_in_again() {
 fn a_compressed_fat_binary_is_identical() {
     for gpu in Gpu::of_each_stack().filter(|gpu| gpu.has_rocm_6()) {
         let program = gpu.known(&["--offload-compress"]);
-        assert!(std::fs::read(&program).unwrap().windows(4).any(|it| it == b"CCOB"));
+        assert!(std::fs::read(&program).unwrap().windows(4).any(|bytes| bytes == b"CCOB"));
         gpu.record("capture", &program, &["calls"]).passes().replays_as("identical");
     }
 }

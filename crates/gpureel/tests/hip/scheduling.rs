@@ -35,7 +35,7 @@ fn a_paced_replay_takes_the_programs_pause_and_repeats_are_timed() {
     let capture = gpu.capture("", "missing_wait", &["mended"]);
     let report = capture.replay("--paced --repeat 2 --watchdog 400ms", "identical");
     let times = report["times_ns"].as_array().unwrap();
-    assert!(times.len() == 2 && times.iter().all(|it| number(it) >= PAUSE_NS), "{report}");
+    assert!(times.len() == 2 && times.iter().all(|time| number(time) >= PAUSE_NS), "{report}");
 
     let kernels = capture.events("kernel");
     let end = number(&kernels[1]["start_ns"]) + number(&kernels[1]["duration_ns"]);
@@ -60,7 +60,8 @@ fn kernels_that_wait_for_each_other_finish_and_the_watchdog_names_one_that_canno
 fn a_replay_can_be_traced() {
     for gpu in Gpu::of_each_stack() {
         let capture = gpu.capture("", "parts", &[]);
-        let (file, kernels) = (capture.folder.path().join("replay.reel"), capture.events("kernel"));
+        let file = capture.folder.path().join("replay.reel");
+        let kernels = capture.events("kernel");
         let flags = format!("--record {}", file.display());
         capture.replay(&flags, "identical");
         capture.refuses(&format!("replay --sim {flags}"), 2, "--force");
@@ -68,7 +69,7 @@ fn a_replay_can_be_traced() {
         let trace = Recording { file, ..capture };
         trace.has(&trace.whole(), json!({"simulated": true, "launches": 15}));
         let by_launch = |mut kernels: Vec<serde_json::Value>| {
-            kernels.sort_by_key(|it| number(&it["launch"]));
+            kernels.sort_by_key(|kernel| number(&kernel["launch"]));
             column(&kernels, "name")
         };
         assert_eq!(by_launch(trace.events("kernel")), by_launch(kernels));

@@ -31,7 +31,7 @@ fn trace(gpu: Gpu, folder: TempDir, command: impl FnOnce(&mut Command) -> &mut C
 fn native(gpu: Gpu, split: bool) -> Recording {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let [relay, debug, mut program] =
-        ["librelay.so", "program.debug", "program"].map(|it| folder.path().join(it));
+        ["librelay.so", "program.debug", "program"].map(|name| folder.path().join(name));
     let flags = ["-O2", "-fomit-frame-pointer", "-shared", "-fPIC", "-s", "-o"];
     succeed(Command::new("cc").args(flags).arg(&relay).arg(source("relay.c")));
     if split {
@@ -46,7 +46,9 @@ fn native(gpu: Gpu, split: bool) -> Recording {
     }
     let trace = trace(gpu, folder, |command| command.env("LD_PRELOAD", &relay).arg(program).arg("stacks"));
     // The file stands alone.
-    [relay, debug].iter().for_each(|path| drop(fs::remove_file(path)));
+    for path in [relay, debug].iter() {
+        drop(fs::remove_file(path));
+    }
     trace
 }
 
@@ -57,10 +59,14 @@ fn native_stacks_have_inlined_frames_and_lines_and_pass_through_a_stripped_libra
         let trace = native(gpu, split);
         let launches = trace.calls("hipLaunchKernel");
         assert!(launches.len() == 3 && launches.iter().all(|call| call["stack"].is_array()), "{trace}");
-        let frames =
-            rows(&launches[0]["stack"]).filter(|it| !it["function"].to_string().contains("__device_stub__"));
+        let frames = rows(&launches[0]["stack"])
+            .filter(|frame| !frame["function"].to_string().contains("__device_stub__"));
         assert_eq!(
-            Value::from_iter(frames.take(6).map(|it| json!([it["kind"], it["function"], it["line"]]))),
+            Value::from_iter(frames.take(6).map(|frame| json!([
+                frame["kind"],
+                frame["function"],
+                frame["line"]
+            ]))),
             json!([
                 ["inlined", "inlined", line("inlined")],
                 ["native", "app::called_back", line("called_back")],
@@ -74,8 +80,9 @@ fn native_stacks_have_inlined_frames_and_lines_and_pass_through_a_stripped_libra
         );
 
         let summary = trace.json("summary");
-        let mut lines = Vec::from_iter(rows(&summary["by_line"]).map(|it| json!([it["line"], it["calls"]])));
-        lines.sort_by_key(|it| it[0].as_u64());
+        let mut lines =
+            Vec::from_iter(rows(&summary["by_line"]).map(|row| json!([row["line"], row["calls"]])));
+        lines.sort_by_key(|line| line[0].as_u64());
         assert_eq!(lines[lines.len() - 1], json!([line("thread"), 2]));
         assert_eq!(lines[0][0], line("inlined"));
     }
@@ -118,12 +125,15 @@ fn python_frames_are_those_that_python_sees(version: &str) {
     let python = gpureel_test_support::python(version).unwrap();
     let gpu = Gpu::of_each_stack().next().unwrap();
     let hip = gpu.stack.libraries.join("libamdhip64.so");
-    let trace = trace(gpu, TempDir::new().unwrap(), |it| it.args([&python, &source("stacks.py"), &hip]));
-    let (seen, calls) = (serde_json::from_str::<Value>(&trace.run.stdout).unwrap(), trace.calls("hipMalloc"));
+    let trace =
+        trace(gpu, TempDir::new().unwrap(), |command| command.args([&python, &source("stacks.py"), &hip]));
+    let seen = serde_json::from_str::<Value>(&trace.run.stdout).unwrap();
+    let calls = trace.calls("hipMalloc");
     assert_eq!(calls.len(), seen.as_object().unwrap().len(), "{trace}");
     for call in &calls {
         let frames = rows(&call["stack"]).filter(|frame| frame["kind"] == "python");
-        let frames = Value::from_iter(frames.map(|it| json!([it["function"], it["file"], it["line"]])));
+        let frames =
+            Value::from_iter(frames.map(|frame| json!([frame["function"], frame["file"], frame["line"]])));
         assert_eq!(frames, seen[call["bytes"].to_string()], "{}", python.display());
     }
 

@@ -103,7 +103,8 @@ fn hiptracer_leaves_one_database_that_replays() {
 #[test]
 fn hiptracer_counts_accesses() {
     let gpu = Gpu::of_each_stack().next().unwrap();
-    let (bench, strided) = (Bench::on(gpu), gpu.stack.example("strided", gpu.architecture));
+    let bench = Bench::on(gpu);
+    let strided = gpu.stack.example("strided", gpu.architecture);
     for line in ["hiptracer -t memtrace", "HIPTRACER_TOOL=memtrace hiptracer"] {
         let run =
             bench.sh(&format!("{line} {}", strided.display())).prints("strided: all 8192 values are right\n");
@@ -300,7 +301,10 @@ fn tracesmith_records_a_program_or_the_example() {
     };
     let mut record = gpureel("compat tracesmith-cli record -s -b 4096 -o");
     Run::of(record.args([bench.path("out.sbt"), bench.path("known")]).arg("calls")).passes();
-    assert_eq!(Value::from_iter(kernels().iter().map(|it| it["name"].clone())), json!(["add", "shaped"]));
+    assert_eq!(
+        Value::from_iter(kernels().iter().map(|kernel| kernel["name"].clone())),
+        json!(["add", "shaped"])
+    );
     let mut brief = gpureel("compat tracesmith-cli record -s -d 0.000001 -o");
     Run::of(brief.args([bench.path("out.sbt"), bench.path("known")]).arg("calls")).passes();
     assert!(kernels().is_empty());
@@ -318,7 +322,7 @@ fn tracesmith_records_a_program_or_the_example() {
             .find(|line| line.contains("memfd"))
             .and_then(|line| line.split(' ').next()?.split_once('-'));
         let [from, to] = <[&str; 2]>::from(range.unwrap_or_else(|| panic!("{run}")))
-            .map(|it| u64::from_str_radix(it, 16).unwrap());
+            .map(|digits| u64::from_str_radix(digits, 16).unwrap());
         to - from
     };
     assert_eq!(mapped(40) - mapped(20), 1024 * 4096);
@@ -326,7 +330,7 @@ fn tracesmith_records_a_program_or_the_example() {
     // A round has five events, of which two are kernels.
     cli("record -d 1.5 -r 50 -o").prints("");
     let kernels = kernels();
-    let times = Vec::from_iter(kernels.iter().map(|it| it["timestamp"].as_u64().unwrap()));
+    let times = Vec::from_iter(kernels.iter().map(|kernel| kernel["timestamp"].as_u64().unwrap()));
     assert!((2..=32).contains(&kernels.len()) && kernels[0]["name"] == "scale(float*, float)", "{kernels:?}");
     assert!(times.len() < 30 || times[29] - times[0] > 1_000_000_000);
 }

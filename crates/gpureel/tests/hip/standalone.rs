@@ -11,17 +11,20 @@ use crate::recording::{Recording, column, text};
 
 /// Runs the case `calls` with the library in `variable`, and waits for the one file that it leaves.
 fn record(gpu: Gpu, variable: &str, flags: &str) -> Recording {
-    let (library, folder) = (Run::of(&mut gpureel("library")).stdout, tempfile::tempdir().unwrap());
+    let library = Run::of(&mut gpureel("library")).stdout;
+    let folder = tempfile::tempdir().unwrap();
     // The simulated driver is preloaded too, and has to stay.
     let script = format!(r#"cd "$1" && {variable}="$2${{{variable}:+ ${variable}}}" exec "$3" calls"#);
     let mut command = gpureel("run --sim -- sh -c");
     command.args([&script, "sh"]).args([folder.path(), Path::new(library.trim()), &gpu.known(&[])]);
     let run = Run::of(command.env("GPUREEL_FLAGS", flags)).on(gpu).passes();
 
-    let files = folder.path().read_dir().unwrap().map(|it| it.unwrap().path());
-    let files = Vec::from_iter(files.filter(|it| it.extension().is_some_and(|it| it == "reel")));
+    let files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        Vec::from_iter(files.filter(|path| path.extension().is_some_and(|extension| extension == "reel")));
     assert!(files.len() == 1, "{files:?} after {run}");
-    let (recording, began) = (Recording { run, file: files[0].clone(), folder }, Instant::now());
+    let recording = Recording { run, file: files[0].clone(), folder };
+    let began = Instant::now();
     while !recording.then("info --json").stdout.replace(' ', "").contains(r#""complete":true"#) {
         assert!(began.elapsed() < Duration::from_secs(20), "{}\nafter {recording}", recording.then("info"));
         std::thread::sleep(Duration::from_millis(50));

@@ -23,7 +23,8 @@ fn with_own_mounts(gpu: Gpu, script: &str) -> Recording {
         command
     };
     let folder = tempfile::tempdir().unwrap();
-    let (file, mut command) = (folder.path().join("run.reel"), unshare(script));
+    let file = folder.path().join("run.reel");
+    let mut command = unshare(script);
     command.env("gpureel", env!("CARGO_BIN_EXE_gpureel")).env("program", gpu.troubled()).env("kept", &file);
     Recording { run: Run::of(command.env("XDG_CACHE_HOME", folder.path())).on(gpu), file, folder }
 }
@@ -78,7 +79,8 @@ fn a_disk_that_is_full_already_is_left_with_no_file() {
 #[needs(unprivileged_user, system_rocm)]
 #[test]
 fn a_user_who_is_not_root_captures_and_replays() {
-    let (folder, user) = (tempfile::tempdir().unwrap(), rustix::process::geteuid());
+    let folder = tempfile::tempdir().unwrap();
+    let user = rustix::process::geteuid();
     let user = if user.is_root() { NOBODY } else { user.as_raw() };
     fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
     let as_user = |program: &str, words: &str| {
@@ -116,7 +118,8 @@ fn a_user_who_is_not_root_captures_and_replays() {
 #[test]
 fn another_preloaded_library_sees_its_calls_before_or_after_ours() {
     let folder = tempfile::tempdir().unwrap();
-    let (library, mut cc) = (folder.path().join("libbystander.so"), Command::new("cc"));
+    let library = folder.path().join("libbystander.so");
+    let mut cc = Command::new("cc");
     cc.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hip/programs/bystander.c"));
     assert!(cc.args(["-shared", "-fPIC", "-ldl", "-o"]).arg(&library).status().unwrap().success());
     for gpu in Gpu::of_each_stack() {
@@ -124,7 +127,8 @@ fn another_preloaded_library_sees_its_calls_before_or_after_ours() {
             [("LD_PRELOAD", ""), ("FIRST", r#"export LD_PRELOAD="$FIRST:$LD_PRELOAD";"#)]
         {
             let folder = tempfile::tempdir().unwrap();
-            let (file, mut command) = (folder.path().join("run.reel"), gpureel("capture --sim -o"));
+            let file = folder.path().join("run.reel");
+            let mut command = gpureel("capture --sim -o");
             command
                 .arg(&file)
                 .args(["sh", "-c", &format!(r#"{script} exec "$0" noisy 2"#)])
@@ -143,7 +147,8 @@ fn every_path_may_have_spaces() {
     // With or without gpureel, ROCm 6.3 runs no kernel of a program whose path has a space.
     for gpu in Gpu::of_each_stack().filter(|gpu| !gpu.has_rocm_6()) {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (home, temporary) = (folder.path().join("my home"), tempfile::tempdir().unwrap());
+        let home = folder.path().join("my home");
+        let temporary = tempfile::tempdir().unwrap();
         fs::create_dir(&home).unwrap();
         fs::hard_link(env!("CARGO_BIN_EXE_gpureel"), home.join("gpu reel")).unwrap();
         fs::hard_link(gpu.troubled(), home.join("my 'own' program")).unwrap();
@@ -159,8 +164,8 @@ fn every_path_may_have_spaces() {
         assert!(replayed.stdout.contains("identical: 2 launches"), "{replayed}\nafter {captured}");
         let viewed = shell("gpureel view --json --kind call --name hipLaunchKernel my*.reel");
         let stack = serde_json::from_str::<Value>(&viewed.stdout).unwrap()["events"][0]["stack"].take();
-        let is_main = |it: &Value| {
-            it["function"] == "main" && text(&it["module"]).ends_with("my home/my 'own' program")
+        let is_main = |frame: &Value| {
+            frame["function"] == "main" && text(&frame["module"]).ends_with("my home/my 'own' program")
         };
         assert!(stack.as_array().unwrap().iter().any(is_main), "{stack}");
     }
@@ -170,7 +175,8 @@ fn launch_from_threads(rounds: usize, together: usize) {
     for gpu in Gpu::of_each_stack() {
         let arguments = ["threads", &rounds.to_string(), &together.to_string()];
         let capture = gpu.record("capture", &gpu.troubled(), &arguments).passes();
-        let mut launches = Vec::from_iter(capture.events("kernel").iter().map(|it| it["launch"].as_u64()));
+        let mut launches =
+            Vec::from_iter(capture.events("kernel").iter().map(|kernel| kernel["launch"].as_u64()));
         launches.sort();
         assert!(launches.into_iter().eq((1..=(rounds * together) as u64).map(Some)), "{capture}");
         capture.replays_as("identical");

@@ -38,13 +38,13 @@ fn a_window_of_ranges_replays_alone_and_does_not_grow_with_what_came_before() {
             holds(&capture, 2 * first - 1..=2 * first + 4);
             assert_eq!(
                 column(&capture.events("range"), "name"),
-                json!([0, 1, 2].map(|it| format!("step {}", first + it)))
+                json!([0, 1, 2].map(|offset| format!("step {}", first + offset)))
             );
             // Besides each step's own, there is one for `x` and one for each of the module's variables.
             assert!(capture.replays_as("identical")["checks"].as_u64() > Some(4));
             capture
         });
-        let sizes = [&early, &late].map(|it| it.file.metadata().unwrap().len());
+        let sizes = [&early, &late].map(|recording| recording.file.metadata().unwrap().len());
         assert_eq!(operations(&early), operations(&late));
         assert_eq!(early.events("call,kernel,range").len(), late.events("call,kernel,range").len());
         // Each time that the recorder happens to flush adds a few chunks.
@@ -54,7 +54,7 @@ fn a_window_of_ranges_replays_alone_and_does_not_grow_with_what_came_before() {
 
 #[needs(rocm)]
 #[test]
-fn launches_the_profilers_calls_and_delays_start_and_stop_both_verbs() {
+fn launches_the_profilers_calls_and_delays_start_and_stop_both_subcommands() {
     let gpu = Gpu::of_each_stack().last().unwrap();
     for (flags, launches) in [
         ("--start launch:4 --stop launch:7", 4..=7),
@@ -76,19 +76,20 @@ fn launches_the_profilers_calls_and_delays_start_and_stop_both_verbs() {
 #[test]
 fn a_window_of_launches_holds_exactly_those_while_four_threads_launch() {
     let expected = Vec::from_iter(200..=400);
-    for (gpu, verb) in Gpu::of_each_stack()
-        .flat_map(|gpu| ["trace", "capture"].repeat(4).into_iter().map(move |verb| (gpu, verb)))
+    for (gpu, subcommand) in Gpu::of_each_stack()
+        .flat_map(|gpu| ["trace", "capture"].repeat(4).into_iter().map(move |subcommand| (gpu, subcommand)))
     {
-        let flags = format!("{verb} --start launch:200 --stop launch:400");
+        let flags = format!("{subcommand} --start launch:200 --stop launch:400");
         let recording = gpu.record_as(&flags, &gpu.portable(), "threaded_window", &[]).prints("");
         recording.whole();
         let mut timed =
             Vec::from_iter(recording.events("kernel").iter().map(|kernel| number(&kernel["launch"])));
         timed.sort_unstable();
         assert_eq!(timed, expected, "{recording}");
-        if verb == "capture" {
+        if subcommand == "capture" {
             let reel = Reel::open(&recording.file).unwrap();
-            let (mut ops, mut replayed) = (reel.ops(ProcessId(1)), Vec::new());
+            let mut ops = reel.ops(ProcessId(1));
+            let mut replayed = Vec::new();
             while let Some(op) = ops.read().unwrap() {
                 replayed.extend(if let Op::Launch(launch) = op { Some(launch.launch) } else { None });
             }
@@ -171,7 +172,7 @@ fn a_signal_starts_a_window() {
     let mut said = BufReader::new(child.stderr.take().unwrap())
         .lines()
         .map(Result::unwrap)
-        .filter(|it| it.contains("kill -USR1"));
+        .filter(|line| line.contains("kill -USR1"));
     let pid = Pid::from_raw(said.next().unwrap().rsplit(' ').next().unwrap().parse().unwrap()).unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).lines().next();
 

@@ -12,7 +12,8 @@ use crate::sample::{self, MAIN};
 /// The sample, with a range around its first launch, and one more kernel.
 fn with_kernel(name: &str) -> File {
     let mut writer = sample::recording(Mode::Trace);
-    let (step, name) = (writer.intern(b"step 1"), writer.intern(name.as_bytes()));
+    let step = writer.intern(b"step 1");
+    let name = writer.intern(name.as_bytes());
     let range = Range { start: Time(2500), duration: 1000, thread: 500, name: step, ..Range::default() };
     writer.event(MAIN, &range.into()).unwrap();
     writer
@@ -37,7 +38,8 @@ fn csv_has_a_value_in_every_column_that_the_json_has() {
     {
         let text = file.text(&format!("summary --csv --by {by}"));
         let mut table = csv::Reader::from_reader(text.as_bytes());
-        let (keys, rows) = (table.headers().unwrap().clone(), summary[&list].as_array().unwrap());
+        let keys = table.headers().unwrap().clone();
+        let rows = summary[&list].as_array().unwrap();
         let records = Vec::from_iter(table.records().map(Result::unwrap));
         assert!(!rows.is_empty() && records.len() == rows.len(), "{by}");
         for (key, cell) in keys.iter().zip(&records[0]) {
@@ -107,7 +109,8 @@ fn deps_in_words_and_in_dot() {
 
 #[test]
 fn a_folder_is_one_job_which_is_as_complete_as_its_files() {
-    let (file, whole) = (sample::trace(), sample::recording(Mode::Trace).finish().unwrap());
+    let file = sample::trace();
+    let whole = sample::recording(Mode::Trace).finish().unwrap();
     let folder = file.path.parent().unwrap();
     let summary = || serde_json::from_str(&stdout(&mut gpureel("summary --json", folder))).unwrap();
     std::fs::write(folder.join("train.log"), "no trace").unwrap();

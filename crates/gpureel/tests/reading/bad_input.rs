@@ -3,13 +3,16 @@ use std::path::Path;
 use gpureel_format::fact::Mode;
 use gpureel_format::{Class, Reel};
 
-use crate::file::{File, VERBS, gpureel};
+use crate::file::{File, SUBCOMMANDS, gpureel};
 use crate::sample;
 
-/// Every verb gives one line that names the file and the fault, no results, and status 2.
+/// Every subcommand gives one line that names the file and the fault, no results, and status 2.
 #[track_caller]
 fn assert_refused(path: &Path, fault: &str) {
-    for words in VERBS.into_iter().flat_map(|verb| [verb.to_string(), format!("{verb} --json")]) {
+    for words in SUBCOMMANDS
+        .into_iter()
+        .flat_map(|subcommand| [subcommand.to_string(), format!("{subcommand} --json")])
+    {
         let output = gpureel(&words, path).output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(2), &b""[..]), "{words}: {message}");

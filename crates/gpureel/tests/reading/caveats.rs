@@ -4,22 +4,23 @@ use gpureel_format::fact::{Device, Loss, Mode, Process, ProcessEnd};
 use gpureel_format::{DeviceId, ProcessId};
 use serde_json::{Value, json};
 
-use crate::file::{File, VERBS, assert_has};
+use crate::file::{File, SUBCOMMANDS, assert_has};
 use crate::sample::{self, CHILD, MAIN};
 
 #[track_caller]
 fn assert_every_report_shows(file: &File, words: &str, keys: Value) {
-    for verb in VERBS {
-        let text = file.text(verb);
-        assert!(text.contains(words), "{verb} does not say {words:?}:\n{text}");
-        assert_has(&file.json(verb), keys.clone());
+    for subcommand in SUBCOMMANDS {
+        let text = file.text(subcommand);
+        assert!(text.contains(words), "{subcommand} does not say {words:?}:\n{text}");
+        assert_has(&file.json(subcommand), keys.clone());
     }
 }
 
 #[test]
 fn losses_add_up_by_cause() {
     let mut writer = sample::recording(Mode::Trace);
-    let (ring, buffer) = (writer.intern(b"a ring was full"), writer.intern(b"a buffer was full"));
+    let ring = writer.intern(b"a ring was full");
+    let buffer = writer.intern(b"a buffer was full");
     for (process, cause, events) in [(MAIN, buffer, 5), (MAIN, ring, 1000), (CHILD, ring, 234)] {
         writer.fact(&Loss { process, cause, events }.into());
     }

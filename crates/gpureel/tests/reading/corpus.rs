@@ -70,7 +70,8 @@ fn one_step_has_the_breakdown_of_holistic_trace_analysis() {
     let corpus = corpus();
     let theirs = read(corpus.join("reference-output/hta-run.json"));
     for file in ["kineto/hta_2rank/rank-0.json.gz", "kineto/hta_2rank/rank-1.json.gz"] {
-        let (found, theirs) = (report("summary --range ProfilerStep#551", &corpus.join(file)), &theirs[file]);
+        let found = report("summary --range ProfilerStep#551", &corpus.join(file));
+        let theirs = &theirs[file];
         let ns = |key: &str| theirs["temporal_breakdown"][key].as_f64().unwrap() as u64 * 1000;
         let times = json!({"span_ns": ns("kernel_time(us)"), "idle_ns": ns("idle_time(us)")});
         assert_has(&found, times);
@@ -85,7 +86,8 @@ fn one_step_has_the_breakdown_of_holistic_trace_analysis() {
 #[test]
 fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
     let corpus = corpus();
-    let (file, theirs) = ("kineto/hta_alexnet.json.gz", read(corpus.join("reference-output/hta-run.json")));
+    let file = "kineto/hta_alexnet.json.gz";
+    let theirs = read(corpus.join("reference-output/hta-run.json"));
     let path = &report("deps --range *measure|forward]", &corpus.join(file))["critical_path"];
     for (bound, key) in [("compute", "gpu_compute_bound"), ("launch", "gpu_kernel_launch_overhead")] {
         let found = rows(&path["by_bound"]).find(|row| row["bound"] == bound).unwrap()["total_ns"].as_f64();
@@ -96,14 +98,17 @@ fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
     let file = "kineto/hta_ns_resolution.json.gz";
     let ranges = &report("summary", &corpus.join(file))["by_range"];
     let kept = rows(ranges)
-        .filter(|it| ("ProfilerStep#101".."ProfilerStep#105").contains(&it["name"].as_str().unwrap()));
-    assert_eq!(theirs[file]["device_events_kept"], kept.map(|it| it["work"].as_u64().unwrap()).sum::<u64>());
+        .filter(|range| ("ProfilerStep#101".."ProfilerStep#105").contains(&range["name"].as_str().unwrap()));
+    assert_eq!(
+        theirs[file]["device_events_kept"],
+        kept.map(|range| range["work"].as_u64().unwrap()).sum::<u64>()
+    );
 
     let graph = report("deps", &corpus.join("kineto/hta_event_sync_multi_stream.json.gz"));
     let stream = |id: &Value| rows(&graph["nodes"]).find(|node| node["id"] == *id).unwrap()["stream"].clone();
     let events = rows(&graph["edges"]).filter(|edge| edge["kind"] == "event");
     assert_eq!(
-        Value::from_iter(events.map(|it| json!([stream(&it["from"]), stream(&it["to"])]))),
+        Value::from_iter(events.map(|edge| json!([stream(&edge["from"]), stream(&edge["to"])]))),
         json!([[20, 24]])
     );
 }
@@ -112,7 +117,8 @@ fn ranges_and_the_critical_path_hold_the_work_that_it_finds() {
 #[test]
 fn a_diff_is_that_of_nsys_ai() {
     let corpus = corpus();
-    let [before, after] = ["before", "after"].map(|it| corpus.join(format!("nsys/mfu_2gpu_{it}.sqlite.gz")));
+    let [before, after] =
+        ["before", "after"].map(|side| corpus.join(format!("nsys/mfu_2gpu_{side}.sqlite.gz")));
     let diff: Value = serde_json::from_str(&stdout(gpureel("diff --json", &before).arg(after))).unwrap();
     for (name, calls, hundredths_of_ms) in
         [("ncclDevKernel_SendRecv", [66, 62], 834), ("flash_fwd_kernel", [68, 60], -3156)]

@@ -10,10 +10,12 @@ use crate::sample::{self, MAIN};
 
 /// Each kernel is a name and its microseconds. They run in turn, `gap` apart.
 pub fn run(kernels: &[(&str, u64)], gap: u64, lost: u64) -> File {
-    let (mut writer, mut start) = (sample::empty(Mode::Trace), Time(0));
+    let mut writer = sample::empty(Mode::Trace);
+    let mut start = Time(0);
     writer.fact(&Loss { events: lost, ..Loss::default() }.into());
     for &(name, microseconds) in kernels {
-        let (name, duration) = (writer.intern(name.as_bytes()), microseconds * 1000);
+        let name = writer.intern(name.as_bytes());
+        let duration = microseconds * 1000;
         writer.event(MAIN, &Kernel { name, start, duration, ..Kernel::default() }.into()).unwrap();
         start = start.after(duration + gap * 1000);
     }
@@ -56,7 +58,8 @@ fn every_kind_of_change_is_listed_by_its_size() {
 
 #[test]
 fn the_gate_fails_only_over_its_limit() {
-    let (before, after) = (before(), after());
+    let before = before();
+    let after = after();
     for (flags, status, words) in [
         ("5%", 0, ""),
         ("4.9%", 1, "kernel_time_ns went from 1.00 ms to 1.05 ms"),

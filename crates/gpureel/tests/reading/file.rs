@@ -7,8 +7,8 @@ use gpureel_format::Writer;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const VERBS: [&str; 3] = ["info", "summary", "view"];
-/// The other verbs and forms that read one file.
+pub const SUBCOMMANDS: [&str; 3] = ["info", "summary", "view"];
+/// The other subcommands and forms that read one file.
 pub const ANALYSES: [&str; 7] = [
     "deps",
     "deps --dot",
@@ -24,7 +24,7 @@ pub struct File {
     _directory: TempDir,
 }
 
-/// `words` is a verb and its flags.
+/// `words` is a subcommand and its flags.
 pub fn gpureel(words: &str, path: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpureel"));
     command.args(words.split(' ')).arg(path).env_remove("COLUMNS");

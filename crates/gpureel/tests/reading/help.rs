@@ -21,14 +21,14 @@ fn completions(words: &str) -> String {
 }
 
 #[test]
-fn bash_completes_verbs_and_flags_and_hides_our_own() {
+fn bash_completes_subcommands_and_flags_and_hides_our_own() {
     assert_eq!(completions("summ"), "summary");
     assert_eq!(completions("replay --dry"), "--dry-run");
     assert_eq!(completions("rec"), "");
 }
 
 #[test]
-fn there_is_a_man_page_for_each_public_verb() {
+fn there_is_a_man_page_for_each_public_subcommand() {
     let folder = tempfile::tempdir().unwrap();
     stdout(Command::new(GPUREEL).arg("manual").arg(folder.path()));
     let page = |name: &str| fs::read_to_string(folder.path().join(name)).ok();

@@ -5,7 +5,7 @@ use gpureel_format::fact::Fact;
 use gpureel_format::{DeviceId, Family, ProcessId, Source, Text, Writer};
 use serde_json::json;
 
-use crate::file::{ANALYSES, File, VERBS, assert_has};
+use crate::file::{ANALYSES, File, SUBCOMMANDS, assert_has};
 
 /// Gives every field of a record the same number, and every string field the same string.
 struct Uniform(u64, Text);
@@ -45,8 +45,9 @@ fn no_text_can_act_on_a_terminal() {
     let text = writer.intern(&[name.as_bytes(), b"\xff"].concat());
     let file = uniform(writer, &[1], text);
 
-    for words in VERBS.into_iter().chain(["summary --full-names", "view --full-names"]) {
-        let (text, json) = (file.text(words), file.text(&format!("{words} --json")));
+    for words in SUBCOMMANDS.into_iter().chain(["summary --full-names", "view --full-names"]) {
+        let text = file.text(words);
+        let json = file.text(&format!("{words} --json"));
         assert!(text.contains(r"a\u{1b}[2J\r\n"), "{words}:\n{text}");
         let acts = |c: char| c != '\n' && c.is_control() || c == '\u{202e}' || c == '\u{2028}';
         assert!(!text.contains(acts) && !json.contains(acts), "{words}");
@@ -57,9 +58,9 @@ fn no_text_can_act_on_a_terminal() {
 #[test]
 fn the_largest_numbers_saturate() {
     let file = uniform(Writer::new(Vec::new()), &[0, 1, 1 << 63, u64::MAX], Text(u32::MAX));
-    for verb in VERBS {
-        assert!(!file.text(verb).is_empty());
-        assert_eq!(file.json(verb)["losses"][0]["events"], u64::MAX);
+    for subcommand in SUBCOMMANDS {
+        assert!(!file.text(subcommand).is_empty());
+        assert_eq!(file.json(subcommand)["losses"][0]["events"], u64::MAX);
     }
     let busy_ns = 1 + (u64::MAX - (1 << 63));
     assert_has(
@@ -73,7 +74,8 @@ fn analyses_bear_any_text_and_any_number() {
     let mut writer = Writer::new(Vec::new());
     let text = writer.intern("=a\x1b[2J\r\n\u{9b}\u{202e}".as_bytes());
     let file = uniform(writer, &[0, 1, 2, 3, 7, 1 << 63, u64::MAX], text);
-    let twice = ["diff", "summary", "deps", "timeline"].map(|verb| format!("{verb} {}", file.path.display()));
+    let twice = ["diff", "summary", "deps", "timeline"]
+        .map(|subcommand| format!("{subcommand} {}", file.path.display()));
     for words in ANALYSES.into_iter().chain(twice.iter().map(String::as_str)) {
         let text = file.text(words);
         assert!(
@@ -86,8 +88,8 @@ fn analyses_bear_any_text_and_any_number() {
 #[test]
 fn a_file_with_nothing_in_it_is_incomplete() {
     let file = File::of(Writer::new(Vec::new()));
-    for verb in VERBS {
-        assert!(file.text(verb).contains("the recording has no end"));
+    for subcommand in SUBCOMMANDS {
+        assert!(file.text(subcommand).contains("the recording has no end"));
     }
     assert_has(&file.json("info"), json!({"mode": null, "host": null, "replayable": false}));
 }

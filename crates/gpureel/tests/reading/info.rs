@@ -46,7 +46,9 @@ fn on_nvidia_any_unfinished_launch_of_a_stream_can_be_the_stuck_one() {
     for (launches, is_in_doubt) in [(1, false), (2, true)] {
         let mut writer = sample::empty(Mode::Trace);
         let call = Call { role: Role::Launch, launches: 1, stream: 7, ..Call::default() };
-        (1..=launches).for_each(|id| writer.event(MAIN, &Call { id, launch: id, ..call }.into()).unwrap());
+        for id in 1..=launches {
+            writer.event(MAIN, &Call { id, launch: id, ..call }.into()).unwrap();
+        }
         let text = File::of(writer).text("info");
         assert!(text.contains("Unfinished  launch 1,"), "{text}");
         assert_eq!(text.contains("a stuck kernel can be any of these"), is_in_doubt, "{text}");
@@ -58,7 +60,8 @@ fn the_parts_of_a_file_add_up_to_its_length() {
     let mut writer = sample::recording(Mode::Capture);
     writer.payload(b"some weights").unwrap();
     let file = File::of(writer);
-    let (bytes, text) = (&file.json("info")["file_bytes"], file.text("info"));
+    let bytes = &file.json("info")["file_bytes"];
+    let text = file.text("info");
     let parts = ["events", "operations", "payloads", "dictionary", "other"];
     let sizes = parts.map(|part| bytes[part].as_u64().unwrap());
     assert!(!sizes.contains(&0));
@@ -88,7 +91,8 @@ fn a_trace_or_an_empty_capture_is_not_replayable() {
 #[test]
 fn each_failure_and_obstacle_is_named_once() {
     let mut writer = sample::recording(Mode::Capture);
-    let (reason, message) = (writer.intern(b"it calls cuIpcOpenMemHandle"), writer.intern(b"no room"));
+    let reason = writer.intern(b"it calls cuIpcOpenMemHandle");
+    let message = writer.intern(b"no room");
     writer.fact(&Obstacle { process: MAIN, reason }.into());
     writer.fact(&Obstacle { process: CHILD, reason }.into());
     writer.fact(&Failure { process: CHILD, message }.into());

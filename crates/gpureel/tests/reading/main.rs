@@ -1,4 +1,4 @@
-//! The verbs that read a file, through the real binary, on files whose answers can be worked out by hand.
+//! The subcommands that read a file, through the real binary, on files whose answers can be worked out by hand.
 
 mod analyses;
 mod bad_input;

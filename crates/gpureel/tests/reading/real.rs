@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use gpureel_format::{Reel, Select};
 use serde_json::{Value, json};
 
-use crate::file::{File, VERBS, assert_has, gpureel, stdout};
+use crate::file::{File, SUBCOMMANDS, assert_has, gpureel, stdout};
 
 fn path(name: &str) -> PathBuf {
     format!("{}/../../testdata/h200/{name}.reel", env!("CARGO_MANIFEST_DIR")).into()
@@ -21,7 +21,7 @@ fn kernels(file: &File, keys: &[&str]) -> Vec<Value> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| keys.iter().map(|&key| it[key].clone()).collect())
+        .map(|row| keys.iter().map(|&key| row[key].clone()).collect())
         .collect()
 }
 
@@ -37,13 +37,15 @@ fn assert_refused(output: std::process::Output, status: i32, words: &str) {
 }
 
 #[test]
-fn every_file_that_is_kept_opens_in_every_verb() {
+fn every_file_that_is_kept_opens_in_every_subcommand() {
     let folders = ["h200", "golden"].map(|name| path("").parent().unwrap().with_file_name(name));
-    let files = folders.iter().flat_map(|it| it.read_dir().unwrap()).map(|it| it.unwrap().path());
-    let files = Vec::from_iter(files.filter(|it| it.extension().is_some_and(|it| it == "reel")));
+    let files =
+        folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let files =
+        Vec::from_iter(files.filter(|path| path.extension().is_some_and(|extension| extension == "reel")));
     assert!(files.len() >= 12);
-    for (file, verb) in files.iter().flat_map(|file| VERBS.map(|verb| (file, verb))) {
-        assert!(!stdout(&mut gpureel(verb, file)).is_empty());
+    for (file, subcommand) in files.iter().flat_map(|file| SUBCOMMANDS.map(|subcommand| (file, subcommand))) {
+        assert!(!stdout(&mut gpureel(subcommand, file)).is_empty());
     }
 }
 
@@ -95,12 +97,12 @@ fn a_replay_that_cannot_be_done_says_why() {
     let whole = std::fs::read(path("chase")).unwrap();
     let mut newer = whole.clone();
     newer[8] = 99;
-    for verb in ["replay", "replay --dry-run", "replay --json"] {
-        assert_refused(real("events-trace").run(verb), 3, "record with `gpureel capture`");
-        assert_refused(real("managed").run(verb), 3, ": cuMemAllocManaged cannot be replayed\n");
-        assert_refused(File::with_bytes(&whole[..whole.len() - 20]).run(verb), 3, "incomplete");
-        assert_refused(File::with_bytes(b"{\"events\": []}").run(verb), 2, "not a .reel file");
-        assert_refused(File::with_bytes(&newer).run(verb), 2, "upgrade gpureel");
+    for subcommand in ["replay", "replay --dry-run", "replay --json"] {
+        assert_refused(real("events-trace").run(subcommand), 3, "record with `gpureel capture`");
+        assert_refused(real("managed").run(subcommand), 3, ": cuMemAllocManaged cannot be replayed\n");
+        assert_refused(File::with_bytes(&whole[..whole.len() - 20]).run(subcommand), 3, "incomplete");
+        assert_refused(File::with_bytes(b"{\"events\": []}").run(subcommand), 2, "not a .reel file");
+        assert_refused(File::with_bytes(&newer).run(subcommand), 2, "upgrade gpureel");
     }
     assert_refused(
         gpureel("replay", &path("chase")).env("CUDA_VISIBLE_DEVICES", "").output().unwrap(),

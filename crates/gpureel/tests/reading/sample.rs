@@ -64,7 +64,9 @@ pub fn empty(mode: Mode) -> Writer<Vec<u8>> {
         ProcessEnd { process: MAIN, time: Time(190 * US), complete: true }.into(),
         End { time: Time(200 * US), ending: Ending::Exited, status: 0 }.into(),
     ];
-    facts.iter().for_each(|fact| writer.fact(fact));
+    for fact in facts.iter() {
+        writer.fact(fact);
+    }
     writer
 }
 
@@ -82,8 +84,10 @@ pub fn recording(mode: Mode) -> Writer<Vec<u8>> {
 
 fn calls(writer: &mut Writer<Vec<u8>>) {
     let mut text = |text: &str| writer.intern(text.as_bytes());
-    let (add, gemm, too_much, not_ready) =
-        (text(ADD), text(GEMM), text("CUDA_ERROR_OUT_OF_MEMORY"), text("CUDA_ERROR_NOT_READY"));
+    let add = text(ADD);
+    let gemm = text(GEMM);
+    let too_much = text("CUDA_ERROR_OUT_OF_MEMORY");
+    let not_ready = text("CUDA_ERROR_NOT_READY");
     let mut call = |id: u64, name: &str, role: Role| Call {
         id,
         start: Time(id * US),
@@ -118,13 +122,16 @@ fn calls(writer: &mut Writer<Vec<u8>>) {
         Call { result: 2, error: too_much, bytes: 1 << 40, ..call(7, "cuMemAlloc", Role::Allocate) },
         Call { result: 600, error: not_ready, event: Handle(9), ..call(8, "cuEventQuery", Role::Poll) },
     ];
-    calls.into_iter().for_each(|call| writer.event(MAIN, &call.into()).unwrap());
+    for call in calls {
+        writer.event(MAIN, &call.into()).unwrap();
+    }
     let call = Call { start: Time(9 * US), thread: 600, launch: 1, kernel: add, ..launch };
     writer.event(CHILD, &call.into()).unwrap();
 }
 
 fn work(writer: &mut Writer<Vec<u8>>) {
-    let (add, gemm) = (writer.intern(ADD.as_bytes()), writer.intern(GEMM.as_bytes()));
+    let add = writer.intern(ADD.as_bytes());
+    let gemm = writer.intern(GEMM.as_bytes());
     let kernel = |start: u64, end: u64, call: u64, launch: u64| Kernel {
         start: Time(start * US),
         duration: (end - start) * US,
@@ -194,7 +201,9 @@ fn work(writer: &mut Writer<Vec<u8>>) {
             .into(),
         ),
     ];
-    events.iter().for_each(|(process, event)| writer.event(*process, event).unwrap());
+    for (process, event) in events.iter() {
+        writer.event(*process, event).unwrap();
+    }
 }
 
 pub fn trace() -> crate::file::File {

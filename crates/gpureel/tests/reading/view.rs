@@ -47,8 +47,9 @@ fn json_has_every_field_of_each_kind() {
 #[test]
 fn each_kernel_is_tied_to_one_call_of_its_process() {
     let view = sample::trace().json("view");
-    let of_kind =
-        |kind: &'static str| view["events"].as_array().unwrap().iter().filter(move |it| it["kind"] == kind);
+    let of_kind = |kind: &'static str| {
+        view["events"].as_array().unwrap().iter().filter(move |event| event["kind"] == kind)
+    };
     assert_eq!(of_kind("kernel").count(), 5);
     for kernel in of_kind("kernel") {
         let issued =
@@ -146,7 +147,8 @@ fn a_closed_pipe_is_quiet() {
 #[test]
 fn ranges_are_listed_and_chosen_like_calls() {
     let mut writer = sample::recording(Mode::Trace);
-    let (name, detail) = (writer.intern(b"aten::mm"), writer.intern(b"[[2, 3], [3, 4]]"));
+    let name = writer.intern(b"aten::mm");
+    let detail = writer.intern(b"[[2, 3], [3, 4]]");
     let range = Range { start: Time(0), duration: 5, thread: 77, name, detail, ..Range::default() };
     writer.event(MAIN, &Range { kind: RangeKind::Operator, ..range }.into()).unwrap();
     let file = File::of(writer);
@@ -161,14 +163,16 @@ fn ranges_are_listed_and_chosen_like_calls() {
 #[test]
 fn a_stack_is_shown_from_the_inside_out_and_a_circular_one_ends() {
     let mut writer = sample::empty(Mode::Trace);
-    let [function, file, module] = ["step", "train.py", "libfoo.so"].map(|it| writer.intern(it.as_bytes()));
+    let [function, file, module] =
+        ["step", "train.py", "libfoo.so"].map(|text| writer.intern(text.as_bytes()));
     let outer = Frame { kind: FrameKind::Python, function, file, line: 40, ..Frame::default() };
-    let frames =
-        [outer, Frame { module, address: 0x1a2b, ..Frame::default() }].map(|it| writer.intern_frame(it));
+    let frames = [outer, Frame { module, address: 0x1a2b, ..Frame::default() }]
+        .map(|frame| writer.intern_frame(frame));
     writer.fact(&Stack { caller: StackId(1), frame: frames[0] }.into());
     let mut intern =
         || frames.iter().fold(StackId::NONE, |caller, &frame| writer.intern_stack(caller, frame));
-    let (stack, again) = (intern(), intern());
+    let stack = intern();
+    let again = intern();
     assert_eq!((stack, again), (StackId(3), StackId(3)));
     writer.event(MAIN, &Call { stack, ..Call::default() }.into()).unwrap();
     writer.event(MAIN, &Call { start: Time(1), stack: StackId(1), ..Call::default() }.into()).unwrap();

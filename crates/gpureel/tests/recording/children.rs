@@ -83,7 +83,7 @@ fn a_killed_child_is_incomplete_only_if_it_issued_device_work() {
             let _ = Command::new("./no such program").exec();
             guest::raise(libc::SIGKILL);
         };
-        assert!([idle, busy].into_iter().all(|it| !child(it).status().unwrap().success()));
+        assert!([idle, busy].into_iter().all(|guest| !child(guest).status().unwrap().success()));
     });
     let mut ends: Vec<_> =
         reel.facts().process_ends.iter().map(|end| (end.process.0, end.complete)).collect();

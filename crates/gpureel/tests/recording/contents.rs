@@ -40,7 +40,8 @@ fn a_trace_describes_itself() {
 
     let reel = site.reel();
     let facts = reel.facts();
-    let (recording, end) = (facts.recording.unwrap(), facts.end.unwrap());
+    let recording = facts.recording.unwrap();
+    let end = facts.end.unwrap();
     assert!(reel.is_complete());
     assert!(reel.text(recording.command).contains("\0--guest\0"));
     assert_eq!(reel.text(recording.directory), site.0.path().canonicalize().unwrap().to_string_lossy());
@@ -48,14 +49,14 @@ fn a_trace_describes_itself() {
     assert!(reel.text(facts.host.unwrap().system).starts_with("Linux"));
     assert_eq!((facts.libraries[0].process, &*reel.text(facts.libraries[0].name)), (ProcessId(1), "libgpu"));
     assert_eq!((end.ending, end.status), (Ending::Exited, 0));
-    assert_eq!(kernels(&reel).iter().map(|it| it.launch).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!(kernels(&reel).iter().map(|kernel| kernel.launch).collect::<Vec<_>>(), [1, 2, 3]);
     for call in calls(&reel) {
         assert!(facts.processes[0].attached < call.start && call.start < end.time);
         assert_eq!(call.thread, facts.processes[0].pid);
     }
     assert!(facts.obstacles.is_empty() && reel.ops(ProcessId(1)).read().unwrap().is_none());
     let mut strings = reel.strings().map(String::from_utf8_lossy);
-    assert!(!strings.any(|it| it.contains("hunter2") || it == "never used"));
+    assert!(!strings.any(|text| text.contains("hunter2") || text == "never used"));
 }
 
 #[test]
@@ -89,7 +90,8 @@ fn more_threads_than_rings_lose_nothing() {
             }
         });
     });
-    let (calls, threads) = (calls(&reel), &reel.facts().threads);
+    let calls = calls(&reel);
+    let threads = &reel.facts().threads;
     assert_eq!((calls.len(), threads.len(), lost(&reel)), (THREADS * 20, THREADS, 0));
     assert!(threads.iter().all(|thread| reel.text(thread.name) == "worker"));
     assert_eq!(calls.iter().filter(|call| call.thread == threads[THREADS - 1].tid).count(), 20);
@@ -144,7 +146,7 @@ fn kernels_find_their_calls_in_either_order_and_in_graphs() {
         kernel(5, 12, 0);
         kernel(6, 99, 0);
     });
-    assert_eq!(kernels(&reel).iter().map(|it| it.launch).collect::<Vec<_>>(), [1, 2, 5, 3, 0, 0]);
+    assert_eq!(kernels(&reel).iter().map(|kernel| kernel.launch).collect::<Vec<_>>(), [1, 2, 5, 3, 0, 0]);
     assert_eq!((lost(&reel), obstacles(&reel).len()), (0, 0));
 }
 
@@ -165,7 +167,9 @@ fn a_kernel_with_no_call_spoils_a_capture() {
 fn a_launch_with_no_kernel_is_lost_once() {
     let (reel, ended) = record("trace", |session| {
         launch(session, 2);
-        (0..5).for_each(|_| _ = launch_call(session));
+        for _ in 0..5 {
+            launch_call(session);
+        }
         session.lost("the vendor's buffer was full", 1);
         session.lost("the vendor's buffer was full", 2);
     });
@@ -180,7 +184,9 @@ fn obstacles_are_kept_once_each_and_end_the_operations() {
     let (reel, ended) = record("capture --no-zero", |session| {
         assert!(session.wants_ops() && !session.zeroes_memory());
         session.op(Free { order: 1, address: 1 });
-        (0..100).for_each(|at| session.obstacle(&format!("reason {}.", at / 2)));
+        for at in 0..100 {
+            session.obstacle(&format!("reason {}.", at / 2));
+        }
         assert!(!session.wants_ops());
         session.op(Free { order: 2, address: 2 });
         poll(session, 1);

@@ -15,7 +15,8 @@ const DURATION_NS: u64 = 95_000;
 /// Each launch is followed by a copy. `behind` gives how far the GPU's clock lags at each.
 fn work(session: &Session, behind: impl Fn(u64) -> u64) {
     for launch in 1..=LAUNCHES {
-        let (id, start) = (2 * launch, Time(launch * PERIOD_NS));
+        let id = 2 * launch;
+        let start = Time(launch * PERIOD_NS);
         session.call(Call { start, id, role: Role::Launch, launch, launches: 1, ..Call::default() });
         session.call(Call { start, id: id + 1, role: Role::Copy, ..Call::default() });
         let start = Time(start.0 + LATENCY_NS - behind(launch));

@@ -20,8 +20,8 @@ fn seeded() -> fastrand::Rng {
 fn a_killed_program_leaves_every_call_that_had_returned() {
     for seed in 0..12 {
         let site = Site::new();
-        let verb = ["trace --ring-size 64M", "capture --ring-size 4K"][seed % 2];
-        let mut command = site.recording(verb, |session| {
+        let subcommand = ["trace --ring-size 64M", "capture --ring-size 4K"][seed % 2];
+        let mut command = site.recording(subcommand, |session| {
             let returned = File::create("returned").unwrap();
             for count in 1..=100_000u64 {
                 launch_call(session);
@@ -251,7 +251,9 @@ fn a_panic_stops_the_recording_and_not_the_program() {
 fn a_program_may_close_every_descriptor() {
     let (reel, _) = record("trace", |session| {
         // SAFETY: nothing in this guest owns a descriptor.
-        (0..1024).for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
+        for descriptor in 0..1024 {
+            unsafe { libc::close(descriptor) };
+        }
         launch(session, 4);
     });
     assert_eq!((kernels(&reel).len(), reel.is_complete()), (4, true));

@@ -18,14 +18,14 @@ fn every_reader_gives_what_has_been_written_so_far() {
         serde_json::from_str(&run(&mut site.gpureel(words)).expect_status(0).stdout).unwrap()
     };
     site.reel_once(|reel| kernels(reel).len() == 300);
-    for verb in ["info", "summary"] {
-        let report = json(&format!("{verb} --json {FILE}"));
+    for subcommand in ["info", "summary"] {
+        let report = json(&format!("{subcommand} --json {FILE}"));
         assert!(report["kernels"] == 300 && report["lost_events"].is_null(), "{report}");
         assert!(report["incomplete_because"][0].as_str().unwrap().contains("still being written"));
     }
     assert_eq!(json(&format!("query --json {FILE} SELECT(max(launch))FROM[kernels]"))["rows"][0][0], 300);
-    for verb in ["view", "timeline", "deps", "export --format perfetto", "report"] {
-        run(&mut site.gpureel(&format!("{verb} {FILE}"))).expect_status(0);
+    for subcommand in ["view", "timeline", "deps", "export --format perfetto", "report"] {
+        run(&mut site.gpureel(&format!("{subcommand} {FILE}"))).expect_status(0);
     }
 
     // One that was opened earlier keeps to what was there.
@@ -42,7 +42,9 @@ fn a_reader_that_races_the_recorder_sees_only_whole_beginnings() {
     const CALLS: u64 = 150_000;
     let site = Site::new();
     let running = Running::start(&mut site.recording("capture", |session| {
-        (0..CALLS).for_each(|_| _ = crate::guest::launch_call(session));
+        for _ in 0..CALLS {
+            crate::guest::launch_call(session);
+        }
         pause();
     }));
     let mut seen = 0;
@@ -54,7 +56,7 @@ fn a_reader_that_races_the_recorder_sees_only_whole_beginnings() {
             opened => opened.unwrap(),
         };
         let calls = calls(&reel);
-        assert!(calls.len() >= seen && calls.iter().map(|it| it.launch).eq(1..=calls.len() as u64));
+        assert!(calls.len() >= seen && calls.iter().map(|call| call.launch).eq(1..=calls.len() as u64));
         seen = calls.len();
         (seen as u64 == CALLS).then_some(())
     });

@@ -25,7 +25,7 @@ static BEFORE_MAIN: extern "C" fn() = run_if_guest;
 
 extern "C" fn run_if_guest() {
     let arguments: Vec<_> = std::env::args().collect();
-    if arguments.get(1).is_some_and(|it| it == MARK) {
+    if arguments.get(1).is_some_and(|argument| argument == MARK) {
         let address = (run_if_guest as *const () as usize).wrapping_add(arguments[2].parse().unwrap());
         // SAFETY: `command` took the distance from a `Guest` in this same binary.
         let guest = unsafe { std::mem::transmute::<usize, Guest>(address) };
@@ -44,14 +44,15 @@ pub fn attach() -> &'static Session {
 /// Has held kernels delivered at each flush.
 pub fn flush_kernels(session: &'static Session) {
     session.flush_with(std::time::Duration::from_millis(500), |session, _| {
-        HELD.lock().unwrap().drain(..).for_each(|it| session.device_event(it))
+        HELD.lock().unwrap().drain(..).for_each(|kernel| session.device_event(kernel))
     });
 }
 
 /// Records a launch call, and gives the kernel that it would cause.
 pub fn launch_call(session: &Session) -> Kernel {
     let launch = session.next_launches(1);
-    let (id, start) = (launch + 1000, now());
+    let id = launch + 1000;
+    let start = now();
     session.call(Call { start, id, role: Role::Launch, launch, launches: 1, ..Call::default() });
     Kernel { start, call: id, ..Kernel::default() }
 }

@@ -60,8 +60,8 @@ impl Site {
     }
 
     /// The command that records `guest` into [`FILE`].
-    pub fn recording(&self, verb_and_flags: &str, guest: Guest) -> Command {
-        let mut command = self.gpureel(verb_and_flags);
+    pub fn recording(&self, subcommand_and_flags: &str, guest: Guest) -> Command {
+        let mut command = self.gpureel(subcommand_and_flags);
         command.args(["-o", FILE, "--"]).args(guest::command(guest));
         command
     }
@@ -77,9 +77,9 @@ impl Site {
 }
 
 /// Records a guest that is to end well.
-pub fn record(verb_and_flags: &str, guest: Guest) -> (Reel, Ended) {
+pub fn record(subcommand_and_flags: &str, guest: Guest) -> (Reel, Ended) {
     let site = Site::new();
-    let ended = run(&mut site.recording(verb_and_flags, guest)).expect_status(0);
+    let ended = run(&mut site.recording(subcommand_and_flags, guest)).expect_status(0);
     (site.reel(), ended)
 }
 
@@ -118,7 +118,8 @@ impl Running {
         let parent = self.0.id().to_string();
         let recorder = fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            let (pid, fields) = (stat.split_once(' ')?.0, stat.rsplit_once(") ")?.1.split(' '));
+            let pid = stat.split_once(' ')?.0;
+            let fields = stat.rsplit_once(") ")?.1.split(' ');
             let fields: Vec<_> = fields.collect();
             (fields[1] == parent && fields[3] == pid).then(|| Pid::from_raw(pid.parse().ok()?))?
         });
@@ -163,7 +164,9 @@ impl Ended {
     #[track_caller]
     pub fn says_only(&self, phrases: &[&str]) {
         assert_eq!(self.stderr.lines().count(), 1, "{self:?}");
-        phrases.iter().for_each(|words| assert!(self.stderr.contains(words), "{words:?} in {self:?}"));
+        for words in phrases.iter() {
+            assert!(self.stderr.contains(words), "{words:?} in {self:?}");
+        }
     }
 }
 
@@ -184,18 +187,21 @@ fn events(reel: &Reel) -> impl Iterator<Item = (ProcessId, Event)> {
 }
 
 pub fn calls(reel: &Reel) -> Vec<Call> {
-    events(reel).filter_map(|(_, event)| if let Event::Call(it) = event { Some(it) } else { None }).collect()
+    events(reel)
+        .filter_map(|(_, event)| if let Event::Call(call) = event { Some(call) } else { None })
+        .collect()
 }
 
 pub fn kernels(reel: &Reel) -> Vec<Kernel> {
     events(reel)
-        .filter_map(|(_, event)| if let Event::Kernel(it) = event { Some(it) } else { None })
+        .filter_map(|(_, event)| if let Event::Kernel(kernel) = event { Some(kernel) } else { None })
         .collect()
 }
 
 /// How many kernels each process has, in the order in which they attached.
 pub fn kernels_by_process(reel: &Reel) -> Vec<usize> {
-    let count = |id| events(reel).filter(|it| it.0 == id && matches!(it.1, Event::Kernel(_))).count();
+    let count =
+        |id| events(reel).filter(|record| record.0 == id && matches!(record.1, Event::Kernel(_))).count();
     reel.facts().processes.iter().map(|process| count(process.id)).collect()
 }
 

@@ -17,7 +17,8 @@ fn launch_each_second(session: &'static Session, count: u64) {
     guest::flush_kernels(session);
     for _ in 0..count {
         let launch = session.next_launches(1);
-        let (start, name) = (Time(launch * SECOND), session.intern(format!("k{}", launch % 7).as_bytes()));
+        let start = Time(launch * SECOND);
+        let name = session.intern(format!("k{}", launch % 7).as_bytes());
         session.call(Call { start, id: launch, role: Role::Launch, launch, launches: 1, ..Call::default() });
         session.device_event(Kernel { start, duration: SECOND / 2, call: launch, name, ..Kernel::default() });
     }
@@ -26,10 +27,14 @@ fn launch_each_second(session: &'static Session, count: u64) {
 /// Checks that a file has launch `last` and the 30 before it, and counts the events of all the others.
 #[track_caller]
 fn assert_ends_with(reel: &Reel, last: u64) {
-    assert_eq!(Vec::from_iter(calls(reel).iter().map(|it| it.launch)), Vec::from_iter(last - 30..=last));
-    let kernels = kernels(reel).into_iter().map(|it| (it.launch, reel.text(it.name).into_owned()));
+    assert_eq!(Vec::from_iter(calls(reel).iter().map(|call| call.launch)), Vec::from_iter(last - 30..=last));
+    let kernels =
+        kernels(reel).into_iter().map(|kernel| (kernel.launch, reel.text(kernel.name).into_owned()));
     assert!(kernels.eq((last - 30..=last).map(|launch| (launch, format!("k{}", launch % 7)))));
-    assert_eq!(reel.facts().omissions.iter().map(|it| it.earlier_events).sum::<u64>(), 2 * (last - 31));
+    assert_eq!(
+        reel.facts().omissions.iter().map(|omission| omission.earlier_events).sum::<u64>(),
+        2 * (last - 31)
+    );
 }
 
 fn says(running: &mut Running, words: &str) {
@@ -41,7 +46,7 @@ fn says(running: &mut Running, words: &str) {
 fn it_is_written_at_exit_and_every_report_says_what_was_left_out() {
     let site = Site::new();
     let mut command =
-        site.recording("trace --last 30s --ring-size 64M", |it| launch_each_second(it, 100_000));
+        site.recording("trace --last 30s --ring-size 64M", |session| launch_each_second(session, 100_000));
     run(&mut command).expect_status(0).says_once("the last 30.0 s of a run with 100,000 kernels");
     assert_ends_with(&site.reel(), 100_000);
     assert!(site.reel().is_complete() && site.reel().size() < 4096);
@@ -85,7 +90,7 @@ fn the_first_crash_of_a_child_is_kept_though_the_program_runs_on() {
     running.finish().expect_status(0);
     assert_ends_with(&Reel::open(site.path("out.1.reel")).unwrap(), 100);
     assert!(!site.path("out.2.reel").exists());
-    assert!(calls(&site.reel()).iter().map(|it| it.launch).eq(470..=500));
+    assert!(calls(&site.reel()).iter().map(|call| call.launch).eq(470..=500));
 }
 
 #[test]

@@ -32,8 +32,8 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_launch_allocates_nothing_even_when_its_ring_is_full() {
-    for verb in ["trace --ring-size 4K", "capture --ring-size 4K"] {
-        let (reel, _) = record(verb, |session| {
+    for subcommand in ["trace --ring-size 4K", "capture --ring-size 4K"] {
+        let (reel, _) = record(subcommand, |session| {
             poll(session, 1);
             let before = ALLOCATIONS.get();
             for _ in 0..1000 {

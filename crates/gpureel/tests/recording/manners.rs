@@ -41,7 +41,9 @@ fn the_program_starts_with_the_signals_and_descriptors_that_it_would_have() {
     fn state(command: &mut Command, ignored: &'static [libc::c_int]) -> String {
         // SAFETY: these functions are async-signal-safe, and the set is a local.
         let prepare = move || unsafe {
-            ignored.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_IGN));
+            for &signal in ignored.iter() {
+                libc::signal(signal, libc::SIG_IGN);
+            }
             let mut blocked = std::mem::zeroed();
             libc::sigaddset(&mut blocked, libc::SIGUSR1);
             libc::sigprocmask(libc::SIG_BLOCK, &blocked, std::ptr::null_mut());
@@ -155,7 +157,8 @@ fn a_progress_bar_shows_while_a_backlog_is_written() {
     drop(command);
     let mut output = File::open(site.path(FILE)).unwrap();
 
-    let (mut screen, mut shown) = (File::from(screen), Vec::new());
+    let mut screen = File::from(screen);
+    let mut shown = Vec::new();
     let mut await_words = |words: &str| {
         while !String::from_utf8_lossy(&shown).contains(words) {
             let mut byte = [0];

@@ -12,11 +12,15 @@ const ONE_CALL: Guest = |session| session.call(Call { id: 1, ..Call::default() }
 fn record(variables: &str, flags: &str) -> (String, Option<(u32, u32)>) {
     let site = Site::new();
     let mut command = site.gpureel(&format!("trace {flags} --"));
-    command.args(guest::command(ONE_CALL)).envs(variables.split(' ').filter_map(|it| it.split_once('=')));
+    command
+        .args(guest::command(ONE_CALL))
+        .envs(variables.split(' ').filter_map(|assignment| assignment.split_once('=')));
     run(&mut command).expect_status(0);
-    let names = site.0.path().read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
-    let [name] = Vec::from_iter(names.filter(|it| it.ends_with(".reel"))).try_into().unwrap();
-    let rank = Reel::open(site.path(&name)).unwrap().facts().ranks.first().map(|it| (it.rank, it.world_size));
+    let names =
+        site.0.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let [name] = Vec::from_iter(names.filter(|file| file.ends_with(".reel"))).try_into().unwrap();
+    let rank =
+        Reel::open(site.path(&name)).unwrap().facts().ranks.first().map(|fact| (fact.rank, fact.world_size));
     (name, rank)
 }
 

@@ -30,9 +30,13 @@ fn a_second_writer_on_one_output_is_refused() {
     for (guest, has_launched) in [(before_first_call, false), (after_launches, true)] {
         for has_old_file in [false, true] {
             let site = Site::new();
-            has_old_file.then(|| fs::write(site.path(FILE), OLD).unwrap());
+            if has_old_file {
+                fs::write(site.path(FILE), OLD).unwrap();
+            }
             let first = Running::until_pause(&mut site.recording("trace --force", guest));
-            has_launched.then(|| site.reel_once(|reel| calls(reel).len() == 3));
+            if has_launched {
+                site.reel_once(|reel| calls(reel).len() == 3);
+            }
 
             let second = run(&mut site.gpureel(&format!("trace --force -o {FILE} touch ran")));
             second.expect_status(2).says_only(&["another gpureel is recording into it"]);

@@ -28,7 +28,8 @@ pub fn upload(session: &Session, address: u64, data: &[u8]) {
 }
 
 fn each_op(reel: &Reel, mut visit: impl FnMut(Op<'_>)) -> usize {
-    let (mut ops, mut count) = (reel.ops(ProcessId(1)), 0);
+    let mut ops = reel.ops(ProcessId(1));
+    let mut count = 0;
     while let Some(op) = ops.read().unwrap() {
         visit(op);
         count += 1;

@@ -19,7 +19,7 @@ fn run_ends_as_the_program_does_and_adds_nothing() {
 
 #[test]
 fn a_missing_program_is_reported_as_by_trace() {
-    let [run, trace] = ["run --sim", "trace"].map(|verb| Run::of(gpureel(verb).arg("./absent")));
+    let [run, trace] = ["run --sim", "trace"].map(|subcommand| Run::of(gpureel(subcommand).arg("./absent")));
     assert_eq!((run.status.code(), &run.stderr), (Some(127), &trace.stderr));
 }
 
@@ -38,10 +38,11 @@ fn bad_flags_are_bad_usage() {
 }
 
 #[test]
-fn every_verb_that_runs_a_program_takes_the_flags() {
+fn every_subcommand_that_runs_a_program_takes_the_flags() {
     let script = "grep gfx_target < /sys/class/kfd/kfd/topology/nodes/2/properties";
-    for verb in ["run", "trace", "capture"] {
-        shell(&format!("{verb} --sim=gfx942 --sim-devices 2"), script).prints("gfx_target_version 90402\n");
+    for subcommand in ["run", "trace", "capture"] {
+        shell(&format!("{subcommand} --sim=gfx942 --sim-devices 2"), script)
+            .prints("gfx_target_version 90402\n");
     }
 }
 

@@ -106,7 +106,9 @@ fn the_runtime_can_stop_and_start_again() {
 #[needs(rocm)]
 #[test]
 fn only_a_processs_own_kfd_answers() {
-    Gpu::of_each_stack().for_each(|gpu| drop(gpu.hsa("descriptors").passes()));
+    for gpu in Gpu::of_each_stack() {
+        drop(gpu.hsa("descriptors").passes());
+    }
 }
 
 #[needs(rocm)]
@@ -125,13 +127,14 @@ fn the_log_has_each_launch_once() {
 #[test]
 fn the_dump_holds_the_code_that_was_compiled() {
     for gpu in Gpu::of_each_stack() {
-        let (folder, program) = (tempfile::tempdir().unwrap(), gpu.stack.example("vector_add", "gfx90a"));
+        let folder = tempfile::tempdir().unwrap();
+        let program = gpu.stack.example("vector_add", "gfx90a");
         let run = Run::of(gpureel("run --sim").arg(&program).env("GPUREEL_SIM_DUMP", folder.path()));
         let compiled = fs::read(program).unwrap();
         let mut dumped =
             folder.path().read_dir().unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
         assert!(
-            dumped.any(|code| code.len() > 64 && compiled.windows(code.len()).any(|it| it == code)),
+            dumped.any(|code| code.len() > 64 && compiled.windows(code.len()).any(|bytes| bytes == code)),
             "{run}"
         );
     }

@@ -45,13 +45,17 @@ fn a_store_to_read_only_memory_faults() {
 #[needs(rocm)]
 #[test]
 fn a_packet_with_a_wild_signal_faults() {
-    Gpu::of_each_stack().for_each(|gpu| drop(gpu.hsa("wild_signal").aborts_saying("on address 0x1234000")));
+    for gpu in Gpu::of_each_stack() {
+        drop(gpu.hsa("wild_signal").aborts_saying("on address 0x1234000"));
+    }
 }
 
 #[needs(rocm)]
 #[test]
 fn a_trap_reaches_the_runtime() {
-    Gpu::of_each_stack().for_each(|gpu| drop(gpu.hip("trap").aborts_saying("HSA_STATUS_ERROR_EXCEPTION")));
+    for gpu in Gpu::of_each_stack() {
+        drop(gpu.hip("trap").aborts_saying("HSA_STATUS_ERROR_EXCEPTION"));
+    }
 }
 
 #[needs(rocm)]

@@ -85,7 +85,7 @@ pub fn limited(program: impl AsRef<Path>) -> Command {
 pub fn gpureel(arguments: &str) -> Command {
     let mut command = limited(env!("CARGO_BIN_EXE_gpureel"));
     command
-        .args(arguments.split(' ').map(|it| it.replace('~', " ")))
+        .args(arguments.split(' ').map(|word| word.replace('~', " ")))
         .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
         // A replay finds ROCm 6.3 there.
         .env("CONDA_PREFIX", gpureel_test_support::conda_prefix());

@@ -25,7 +25,9 @@ pub fn check_example(gpu: Gpu, name: &str) {
 #[test]
 fn every_example_passes() {
     for gpu in Gpu::all() {
-        EXAMPLES.into_iter().for_each(|name| check_example(gpu, name));
+        for name in EXAMPLES {
+            check_example(gpu, name);
+        }
     }
 }
 
@@ -59,11 +61,15 @@ fn a_kernel_compiled_at_run_time_runs() {
 #[needs(rocm)]
 #[test]
 fn graphs_run() {
-    Gpu::all().for_each(|gpu| drop(gpu.hip("graph").passes()));
+    for gpu in Gpu::all() {
+        drop(gpu.hip("graph").passes());
+    }
 }
 
 #[needs(rocm)]
 #[test]
 fn a_kernel_can_print() {
-    Gpu::all().for_each(|gpu| drop(gpu.hip("prints").prints("the device says 42\nok\n")));
+    for gpu in Gpu::all() {
+        drop(gpu.hip("prints").prints("the device says 42\nok\n"));
+    }
 }

@@ -33,21 +33,25 @@ impl Program {
 
     fn call(&mut self, name: &str, role: Role, (start, end): (u64, u64), rest: Call) {
         self.calls += 1;
-        let (name, start, duration) =
-            (self.writer.intern(name.as_bytes()), Time(start * US), (end - start) * US);
+        let duration = (end - start) * US;
+        let start = Time(start * US);
+        let name = self.writer.intern(name.as_bytes());
         self.put(Call { id: self.calls, name, role, start, duration, thread: 7, stack: self.stack, ..rest });
     }
 
     fn launch(&mut self, name: &str, at: u64, stream: u64, (start, end): (u64, u64)) -> Kernel {
         self.launches += 1;
-        let (name, launch) = (self.writer.intern(name.as_bytes()), self.launches);
+        let name = self.writer.intern(name.as_bytes());
+        let launch = self.launches;
         self.call(
             "cuLaunchKernel",
             Role::Launch,
             (at, at + 5),
             Call { launch, launches: 1, stream, ..Call::default() },
         );
-        let (start, duration, call) = (Time(start * US), (end - start) * US, self.calls);
+        let call = self.calls;
+        let duration = (end - start) * US;
+        let start = Time(start * US);
         let shape = Kernel { grid: [64, 2, 1], block: [128, 1, 1], registers: 40, ..Kernel::default() };
         let kernel = Kernel { start, duration, stream, call, launch, name, ..shape };
         self.put(kernel);
@@ -55,8 +59,10 @@ impl Program {
     }
 
     fn range(&mut self, name: &str, detail: &str, (start, end): (u64, u64)) {
-        let [name, detail] = [name, detail].map(|it| self.writer.intern(it.as_bytes()));
-        let (start, duration, kind) = (Time(start * US), (end - start) * US, RangeKind::Operator);
+        let [name, detail] = [name, detail].map(|text| self.writer.intern(text.as_bytes()));
+        let kind = RangeKind::Operator;
+        let duration = (end - start) * US;
+        let start = Time(start * US);
         self.put(Range { start, duration, thread: 7, name, detail, kind, ..Range::default() });
     }
 
@@ -64,7 +70,7 @@ impl Program {
     fn within(&mut self, function: &str) {
         self.stack = StackId::NONE;
         for (function, line) in [("main", 9), (function, 40)] {
-            let [function, file] = [function, "train.py"].map(|it| self.writer.intern(it.as_bytes()));
+            let [function, file] = [function, "train.py"].map(|text| self.writer.intern(text.as_bytes()));
             let frame = self.writer.intern_frame(Frame {
                 kind: FrameKind::Python,
                 function,
@@ -98,7 +104,8 @@ fn sample(gemm_ends: u64) -> Program {
     program.range("aten::mm", "[[8, 16]]", (2190, 2220));
     let Kernel { start, duration, name: kernel, call, .. } =
         program.launch("_Z4gemmPf", 2200, 1, (2210, gemm_ends));
-    let [signature, name] = ["sharedMemBytes:u", "dram_reads"].map(|it| program.writer.intern(it.as_bytes()));
+    let [signature, name] =
+        ["sharedMemBytes:u", "dram_reads"].map(|text| program.writer.intern(text.as_bytes()));
     let mut arguments = Arguments { start: Time(2200 * US - 1), call, signature, ..Arguments::default() };
     arguments.values[0] = 4096;
     program.put(arguments);
@@ -111,7 +118,8 @@ fn sample(gemm_ends: u64) -> Program {
         value: 1234f64.to_bits(),
         launch: program.launches,
     });
-    let (launch, file) = (program.launches, program.writer.intern(b"src/gemm.cu"));
+    let launch = program.launches;
+    let file = program.writer.intern(b"src/gemm.cu");
     program.put(Inspection {
         start,
         launch,
@@ -173,7 +181,9 @@ pub fn folder() -> TempDir {
     writer.fact(&Omission { earlier_events: 7, host_only: true, ..Omission::default() }.into());
     write("flawed.reel", writer.finish().unwrap());
 
-    let (mut many, mut random, mut at) = (Program::new(), fastrand::Rng::with_seed(1), 0);
+    let mut many = Program::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut at = 0;
     for number in 0..20_000 {
         let (name, length) = if number == 9000 { ("rare", 50_000) } else { ("common", random.u64(1..200)) };
         many.launch(name, at, 1, (at + 6, at + 6 + length));

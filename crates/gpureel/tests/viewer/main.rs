@@ -14,9 +14,10 @@ const GPUREEL: &str = env!("CARGO_BIN_EXE_gpureel");
 #[test]
 fn the_page_passes_its_tests_in_chromium() {
     let front_end = gpureel_test_support::front_end();
-    let (folder, mut npm) = (files::folder(), Command::new("npm"));
+    let folder = files::folder();
+    let mut npm = Command::new("npm");
     npm.current_dir(front_end).arg("test").env("GPUREEL", GPUREEL).env("GPUREEL_FILES", folder.path());
     let output = npm.output().unwrap();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{stdout}{stderr}");
 }

@@ -27,7 +27,8 @@ impl Served {
     }
 
     fn send(&self, request: &str) -> (u16, String) {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let mut answer = String::new();
         stream.write_all(format!("{request}\r\nConnection: close\r\n\r\n").as_bytes()).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
@@ -93,7 +94,8 @@ fn a_bad_request_is_told_why_and_the_server_goes_on() {
 fn it_prints_the_tunnel_and_names_what_stops_it() {
     let folder = files::folder();
     let mut served = Served::new(folder.path(), "sample.reel");
-    let (port, said) = (served.port, BufReader::new(served.child.stderr.take().unwrap()));
+    let port = served.port;
+    let said = BufReader::new(served.child.stderr.take().unwrap());
     assert!(said.lines().nth(1).unwrap().unwrap().contains(&format!("ssh -N -L {port}:127.0.0.1:{port} ")));
 
     for (words, cause) in [
