@@ -26,7 +26,8 @@ const MOST_GROWTH: f64 = 1.25;
 fn measure(path: &str) -> Result<()> {
     let started = Instant::now();
     let kernels = Summary::of(&Reel::open(path)?)?.counts.kernels;
-    let (seconds, status) = (started.elapsed().as_secs_f64(), std::fs::read_to_string("/proc/self/status")?);
+    let seconds = started.elapsed().as_secs_f64();
+    let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     println!("{kernels} {seconds} {}", peak.ok_or("no peak memory")?.parse::<f64>()? * 1024.0 / 1e6);
     Ok(())
@@ -43,11 +44,13 @@ fn main() -> Result<ExitCode> {
 }
 
 fn compare() -> Result<ExitCode> {
-    let (file, mut results) = (tempfile::NamedTempFile::new()?, Vec::new());
+    let file = tempfile::NamedTempFile::new()?;
+    let mut results = Vec::new();
     println!("   Kernels  Seconds: median (least, most)  ns a kernel  Peak MB");
     for kernels in SIZES {
         training::write(file.path(), kernels)?;
-        let (mut times, mut megabytes) = (Vec::new(), 0f64);
+        let mut times = Vec::new();
+        let mut megabytes = 0f64;
         for _ in 0..RUNS {
             let output = Command::new(std::env::current_exe()?).arg("--measure").arg(file.path()).output()?;
             let figures = String::from_utf8(output.stdout)?;
@@ -60,12 +63,15 @@ fn compare() -> Result<ExitCode> {
             }
         }
         times.sort_by(f64::total_cmp);
-        let (least, median, most) = (times[0], times[RUNS / 2], times[RUNS - 1]);
+        let least = times[0];
+        let median = times[RUNS / 2];
+        let most = times[RUNS - 1];
         let each = median * 1e9 / kernels as f64;
         println!("{kernels:>10}  {median:>16.2} ({least:.2}, {most:.2})  {each:>11.0}  {megabytes:>7.0}");
         results.push((median, each, megabytes));
     }
-    let (smallest, largest) = (results[0], results[SIZES.len() - 1]);
+    let smallest = results[0];
+    let largest = results[SIZES.len() - 1];
     let met =
         largest.0 <= MOST_SECONDS && largest.2 <= MOST_MEGABYTES && largest.1 <= smallest.1 * MOST_GROWTH;
     println!(

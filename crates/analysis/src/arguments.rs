@@ -45,7 +45,8 @@ impl PendingArguments {
                 "i" => (word() as i32).to_string(),
                 "f" => f32::from_bits(word() as u32).to_string(),
                 "d" => {
-                    let (first, z) = (word(), word() as u32);
+                    let first = word();
+                    let z = word() as u32;
                     format!("{{{}, {}, {z}}}", first as u32, first >> 32)
                 }
                 _ => "...".to_owned(),

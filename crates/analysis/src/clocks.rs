@@ -6,7 +6,7 @@ use gpureel_format::{DeviceId, Reel};
 use serde::Serialize;
 
 use crate::model::Work;
-use crate::tally::add;
+use crate::sums::add_saturating;
 
 /// A GPU whose clock put some work before the call that issued it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -39,7 +39,7 @@ impl Clocks {
     pub fn rows(mut self, reel: &Reel) -> Vec<ClockRow> {
         for correction in &reel.facts().clock_corrections {
             let row = self.0.entry(correction.device).or_default();
-            add(&mut row.corrected_events, correction.early_events);
+            add_saturating(&mut row.corrected_events, correction.early_events);
             row.largest_correction_ns = row.largest_correction_ns.max(correction.largest_ns);
         }
         self.0.into_iter().map(|(device, row)| ClockRow { device: device.0, ..row }).collect()

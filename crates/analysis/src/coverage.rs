@@ -87,12 +87,14 @@ impl Coverage {
             incomplete_because,
             lost_events: None,
             losses,
-            earlier_events: omissions.iter().fold(0, |sum, it| sum.saturating_add(it.earlier_events)),
-            host_only: omissions.iter().any(|it| it.host_only),
-            dropped_calls: omissions.iter().any(|it| it.dropped_calls),
-            cut: omissions.iter().any(|it| it.cut),
-            windowed: omissions.iter().any(|it| it.windowed),
-            instrumented: omissions.iter().any(|it| it.instrumented),
+            earlier_events: omissions
+                .iter()
+                .fold(0, |sum, omission| sum.saturating_add(omission.earlier_events)),
+            host_only: omissions.iter().any(|omission| omission.host_only),
+            dropped_calls: omissions.iter().any(|omission| omission.dropped_calls),
+            cut: omissions.iter().any(|omission| omission.cut),
+            windowed: omissions.iter().any(|omission| omission.windowed),
+            instrumented: omissions.iter().any(|omission| omission.instrumented),
             simulated: reel.facts().devices.iter().any(|device| device.simulated),
             partial_job: PartialJob::of(reel),
         };
@@ -121,7 +123,8 @@ pub fn facts_to_copy(reel: &Reel) -> impl Iterator<Item = Fact<'static>> + '_ {
 
 /// Why a file is incomplete for the processes that matter, apart from its failures.
 pub(crate) fn gaps(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<String> {
-    let (facts, labels) = (reel.facts(), Labels::new(reel));
+    let facts = reel.facts();
+    let labels = Labels::new(reel);
     let mut reasons = Vec::new();
     if !reel.is_closed() {
         let unread = match reel.unread_bytes() {
@@ -147,7 +150,8 @@ pub(crate) fn gaps(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<Stri
     // Without an end to the recording, that a process has none goes without saying.
     if reel.is_closed() && facts.end.is_some() {
         let running = facts.processes.iter().filter(|process| !explained.contains(&process.id));
-        reasons.extend(running.map(|it| format!("{} outlasted the recording", labels.process(it.id))));
+        reasons
+            .extend(running.map(|process| format!("{} outlasted the recording", labels.process(process.id))));
     }
     reasons
 }
@@ -155,8 +159,10 @@ pub(crate) fn gaps(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<Stri
 /// Why recording stopped, in each process where it did.
 pub(crate) fn failures(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<String> {
     let labels = Labels::new(reel);
-    let failures = reel.facts().failures.iter().filter(|it| matters(it.process));
+    let failures = reel.facts().failures.iter().filter(|failure| matters(failure.process));
     failures
-        .map(|it| format!("recording failed in {}: {}", labels.process(it.process), reel.text(it.message)))
+        .map(|failure| {
+            format!("recording failed in {}: {}", labels.process(failure.process), reel.text(failure.message))
+        })
         .collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::tally::add;
+use crate::sums::add_saturating;
 use crate::{Coverage, Iterations, Summary};
 
 /// What became of something.
@@ -96,11 +96,13 @@ fn compare(runs: [&Summary; 2], rows: fn(&Summary) -> Vec<(String, u64, u64)>) -
     for (side, run) in runs.into_iter().enumerate() {
         for (name, time_ns, calls) in rows(run) {
             let tally = names.entry(name).or_default();
-            add(&mut tally.0[side], time_ns);
-            add(&mut tally.1[side], calls);
+            add_saturating(&mut tally.0[side], time_ns);
+            add_saturating(&mut tally.1[side], calls);
         }
     }
-    let mut changes = Vec::from_iter(names.into_iter().map(|(name, it)| Change::new(name, it.0, Some(it.1))));
+    let mut changes = Vec::from_iter(
+        names.into_iter().map(|(name, (times, counts))| Change::new(name, times, Some(counts))),
+    );
     changes.sort_by_key(|change| Reverse(change.change_ns.abs()));
     changes
 }
@@ -110,36 +112,42 @@ impl Diff {
     pub fn of(before: &Summary, after: &Summary) -> Diff {
         let runs = [before, after];
         let total = |key: &str, figure: fn(&Summary) -> u64| Change::new(key.into(), runs.map(figure), None);
-        let (kernel_time_ns, kernels) = (runs.map(|it| it.kernel_time_ns), runs.map(|it| it.counts.kernels));
+        let kernel_time_ns = runs.map(|run| run.kernel_time_ns);
+        let kernels = runs.map(|run| run.counts.kernels);
         let mut diff = Diff {
             before: before.coverage.clone(),
             after: after.coverage.clone(),
             totals: vec![
                 Change::new("kernel_time_ns".into(), kernel_time_ns, Some(kernels)),
-                total("span_ns", |it| it.occupancy.span_ns),
-                total("busy_ns", |it| it.occupancy.busy_ns),
-                total("compute_ns", |it| it.split.compute_ns),
-                total("exposed_communication_ns", |it| it.split.exposed_communication_ns),
-                total("exposed_copy_ns", |it| it.split.exposed_copy_ns),
-                total("idle_ns", |it| it.occupancy.idle_ns),
+                total("span_ns", |run| run.occupancy.span_ns),
+                total("busy_ns", |run| run.occupancy.busy_ns),
+                total("compute_ns", |run| run.split.compute_ns),
+                total("exposed_communication_ns", |run| run.split.exposed_communication_ns),
+                total("exposed_copy_ns", |run| run.split.exposed_copy_ns),
+                total("idle_ns", |run| run.occupancy.idle_ns),
             ],
             by_kernel: compare(runs, |run| {
                 run.by_kernel
                     .iter()
-                    .map(|it| (it.name.clone(), it.timing.total_ns, it.timing.calls))
+                    .map(|row| (row.name.clone(), row.timing.total_ns, row.timing.calls))
                     .collect()
             }),
             by_memcpy: compare(runs, |run| {
-                let rows =
-                    run.by_memcpy.iter().map(|it| (it.direction.describe(it.from, it.to), it.traffic.timing));
+                let rows = run
+                    .by_memcpy
+                    .iter()
+                    .map(|row| (row.direction.describe(row.from, row.to), row.traffic.timing));
                 rows.map(|(name, timing)| (name, timing.total_ns, timing.calls)).collect()
             }),
             by_range: compare(runs, |run| {
-                let rows = run.by_range.iter().filter(|it| it.work > 0);
-                rows.map(|it| (it.name.clone(), it.gpu_ns, it.occurrences.max(1))).collect()
+                let rows = run.by_range.iter().filter(|row| row.work > 0);
+                rows.map(|row| (row.name.clone(), row.gpu_ns, row.occurrences.max(1))).collect()
             }),
             by_call: compare(runs, |run| {
-                run.by_call.iter().map(|it| (it.name.clone(), it.timing.total_ns, it.timing.calls)).collect()
+                run.by_call
+                    .iter()
+                    .map(|row| (row.name.clone(), row.timing.total_ns, row.timing.calls))
+                    .collect()
             }),
             iterations: None,
         };

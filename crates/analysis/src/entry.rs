@@ -154,29 +154,37 @@ impl<'a> Entry<'a> {
         pending: &mut PendingArguments,
     ) -> Option<Self> {
         let (duration_ns, call_id, detail) = match event {
-            Event::Call(it) => {
-                (it.duration, it.id, call(labels, it, pending.take(labels.reel(), process, it.id)))
+            Event::Call(call_event) => (
+                call_event.duration,
+                call_event.id,
+                call(labels, call_event, pending.take(labels.reel(), process, call_event.id)),
+            ),
+            Event::Kernel(kernel_event) => {
+                (kernel_event.duration, kernel_event.call, kernel(labels, kernel_event))
             }
-            Event::Kernel(it) => (it.duration, it.call, kernel(labels, it)),
-            Event::Memcpy(it) => (it.duration, it.call, memcpy(it)),
-            Event::Memset(it) => (it.duration, it.call, memset(it)),
-            Event::Barrier(it) => {
-                let place = place(it.device, it.stream, 0, it.enqueued);
-                (it.duration, it.call, Detail::Barrier(BarrierEntry { place, signals: it.signals }))
+            Event::Memcpy(copy) => (copy.duration, copy.call, memcpy(copy)),
+            Event::Memset(memset_event) => (memset_event.duration, memset_event.call, memset(memset_event)),
+            Event::Barrier(barrier) => {
+                let place = place(barrier.device, barrier.stream, 0, barrier.enqueued);
+                (
+                    barrier.duration,
+                    barrier.call,
+                    Detail::Barrier(BarrierEntry { place, signals: barrier.signals }),
+                )
             }
-            Event::Range(it) => {
+            Event::Range(range_event) => {
                 let range = RangeEntry {
-                    thread: it.thread,
-                    name: labels.reel().text(it.name),
-                    range_kind: it.kind.label(),
-                    domain: labels.optional(it.domain),
-                    detail: labels.optional(it.detail),
+                    thread: range_event.thread,
+                    name: labels.reel().text(range_event.name),
+                    range_kind: range_event.kind.label(),
+                    domain: labels.optional(range_event.domain),
+                    detail: labels.optional(range_event.detail),
                 };
-                (it.duration, 0, Detail::Range(range))
+                (range_event.duration, 0, Detail::Range(range))
             }
             Event::Counter(_) | Event::Inspection(_) | Event::Access(_) | Event::Step(_) => return None,
-            Event::Arguments(it) => {
-                pending.keep(process, *it);
+            Event::Arguments(arguments) => {
+                pending.keep(process, *arguments);
                 return None;
             }
         };

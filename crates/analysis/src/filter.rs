@@ -57,7 +57,12 @@ impl Filter {
         let reel = labels.reel();
         // A pid stands for several processes if it was reused, or if its process called `exec`.
         let processes: Option<HashSet<ProcessId>> = self.pid.map(|pid| {
-            reel.facts().processes.iter().filter(|it| it.pid == pid).map(|process| process.id).collect()
+            reel.facts()
+                .processes
+                .iter()
+                .filter(|process| process.pid == pid)
+                .map(|process| process.id)
+                .collect()
         });
         let select = Select {
             class: self.class(),
@@ -106,20 +111,25 @@ impl Filter {
     /// Tests every condition but those on the name and the process.
     fn admits(&self, event: &Event) -> bool {
         let (kind, device, stream, call_id) = match event {
-            Event::Call(it) => (Kind::Call, it.device, (it.stream != 0).then_some(it.stream), it.id),
-            Event::Kernel(it) => (Kind::Kernel, Some(it.device), Some(it.stream), it.call),
-            Event::Memcpy(it) => (Kind::Memcpy, Some(it.device), Some(it.stream), it.call),
-            Event::Barrier(it) => (Kind::Barrier, Some(it.device), Some(it.stream), it.call),
+            Event::Call(call) => {
+                (Kind::Call, call.device, (call.stream != 0).then_some(call.stream), call.id)
+            }
+            Event::Kernel(kernel) => (Kind::Kernel, Some(kernel.device), Some(kernel.stream), kernel.call),
+            Event::Memcpy(copy) => (Kind::Memcpy, Some(copy.device), Some(copy.stream), copy.call),
+            Event::Barrier(barrier) => {
+                (Kind::Barrier, Some(barrier.device), Some(barrier.stream), barrier.call)
+            }
             Event::Arguments(_)
             | Event::Counter(_)
             | Event::Inspection(_)
             | Event::Access(_)
             | Event::Step(_) => return false,
             Event::Range(_) => (Kind::Range, None, None, 0),
-            Event::Memset(it) => (Kind::Memset, Some(it.device), Some(it.stream), it.call),
+            Event::Memset(memset) => (Kind::Memset, Some(memset.device), Some(memset.stream), memset.call),
         };
         let call = if let Event::Call(call) = event { Some(call) } else { None };
-        let thread = if let Event::Range(it) = event { Some(it.thread) } else { call.map(|it| it.thread) };
+        let thread =
+            if let Event::Range(range) = event { Some(range.thread) } else { call.map(|call| call.thread) };
         (self.kinds.is_empty() || self.kinds.contains(&kind))
             && self.thread.is_none_or(|wanted| thread == Some(wanted))
             && (!self.failed || call.is_some_and(failed))

@@ -23,7 +23,7 @@ pub struct Iterations {
     pub kernel: String,
     /// Its launches in the earlier run. They are those on one GPU, if all ran it equally often.
     pub before: u64,
-    /// The same in the later run.
+    /// Its launches in the later run.
     pub after: u64,
     /// The totals, divided by those counts.
     pub totals: Vec<Change>,
@@ -32,14 +32,19 @@ pub struct Iterations {
 }
 
 /// A kernel that is in both runs.
-struct Shared<'d> {
+struct CommonKernel<'d> {
     change: &'d Change,
-    launches: [u64; 2],
+    launches_before: u64,
+    launches_after: u64,
 }
 
-impl Shared<'_> {
+impl CommonKernel<'_> {
+    fn launches(&self) -> [u64; 2] {
+        [self.launches_before, self.launches_after]
+    }
+
     fn ratio(&self) -> f64 {
-        self.launches[1] as f64 / self.launches[0] as f64
+        self.launches_after as f64 / self.launches_before as f64
     }
 
     /// Its time in the run that has more of it. A kernel that was timed as 0 still counts for something.
@@ -48,24 +53,29 @@ impl Shared<'_> {
     }
 }
 
-fn weight_of<'a, 'd: 'a>(kernels: impl IntoIterator<Item = &'a Shared<'d>>) -> f64 {
-    kernels.into_iter().map(Shared::weight).sum()
+fn weight_of<'a, 'd: 'a>(kernels: impl IntoIterator<Item = &'a CommonKernel<'d>>) -> f64 {
+    kernels.into_iter().map(CommonKernel::weight).sum()
 }
 
 impl Iterations {
     /// Gives `None` unless nearly all kernels ran less often, or nearly all more often. `gpus` is how many each run used.
     pub(crate) fn of(diff: &Diff, gpus: [u64; 2]) -> Option<Iterations> {
         let mut shared = Vec::from_iter(diff.by_kernel.iter().filter_map(|change| {
-            let launches = [change.before_calls?, change.after_calls?];
-            (!launches.contains(&0)).then_some(Shared { change, launches })
+            let kernel = CommonKernel {
+                change,
+                launches_before: change.before_calls?,
+                launches_after: change.after_calls?,
+            };
+            (!kernel.launches().contains(&0)).then_some(kernel)
         }));
         shared.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
         let all_weight = diff.by_kernel.iter().map(|change| change.before_ns as f64).sum::<f64>();
         let counted_by = counted_by(&shared).filter(|_| weight_of(&shared) >= all_weight / 2.0)?;
 
         let is_even = gpus[0] == gpus[1]
-            && counted_by.launches.iter().all(|count| count.checked_rem(gpus[0]) == Some(0));
-        let [before, after] = counted_by.launches.map(|count| if is_even { count / gpus[0] } else { count });
+            && counted_by.launches().iter().all(|count| count.checked_rem(gpus[0]) == Some(0));
+        let [before, after] =
+            counted_by.launches().map(|count| if is_even { count / gpus[0] } else { count });
         let totals = diff.totals.iter().map(|total| {
             Change::new(total.name.clone(), [total.before_ns / before, total.after_ns / after], None)
         });
@@ -84,20 +94,20 @@ impl Iterations {
 }
 
 /// The kernel to count iterations by, if their number has changed. `shared` is in the order of its ratios.
-fn counted_by<'a, 'd>(shared: &'a [Shared<'d>]) -> Option<&'a Shared<'d>> {
+fn counted_by<'a, 'd>(shared: &'a [CommonKernel<'d>]) -> Option<&'a CommonKernel<'d>> {
     let total = weight_of(shared);
     let mut below = 0.0;
     let median = shared.iter().find(|kernel| {
         below += kernel.weight();
         below >= total / 2.0
     })?;
-    let direction = |kernel: &Shared<'_>| kernel.launches[1].cmp(&kernel.launches[0]);
+    let direction = |kernel: &CommonKernel<'_>| kernel.launches_after.cmp(&kernel.launches_before);
     if direction(median).is_eq() {
         return None;
     }
 
     let alike = Vec::from_iter(shared.iter().filter(|kernel| direction(kernel) == direction(median)));
-    let repeating = shared.iter().filter(|kernel| kernel.launches != [1, 1]).count();
+    let repeating = shared.iter().filter(|kernel| kernel.launches() != [1, 1]).count();
     let has_changed = weight_of(alike.iter().copied()) >= total * NEARLY_ALL_TIME
         || alike.len() as f64 >= repeating as f64 * MOST_KERNELS;
     if !has_changed {
@@ -108,5 +118,5 @@ fn counted_by<'a, 'd>(shared: &'a [Shared<'d>]) -> Option<&'a Shared<'d>> {
         (kernel.ratio() / median.ratio() - 1.0).abs() <= RATIO_TOLERANCE
             && kernel.weight() >= total * LEAST_SHARE
     });
-    Some(in_step.min_by_key(|kernel| kernel.launches).unwrap_or(median))
+    Some(in_step.min_by_key(|kernel| kernel.launches()).unwrap_or(median))
 }

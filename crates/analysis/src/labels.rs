@@ -20,7 +20,7 @@ impl<'r> Labels<'r> {
     /// The labels of one file.
     pub fn new(reel: &'r Reel) -> Self {
         let pids = reel.facts().processes.iter().map(|process| (process.id, process.pid)).collect();
-        let ranks = reel.facts().ranks.iter().map(|it| (it.process, it.rank)).collect();
+        let ranks = reel.facts().ranks.iter().map(|fact| (fact.process, fact.rank)).collect();
         Labels { reel, demangled: PerText::new(reel), pids, ranks }
     }
 

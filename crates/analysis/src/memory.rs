@@ -7,8 +7,8 @@ use gpureel_format::{DeviceId, ProcessId, Time};
 use serde::Serialize;
 
 use crate::Labels;
-use crate::model::{Issue, Location, Site};
-use crate::tally::{Tallies, add};
+use crate::model::{HostCall, Location, Site};
+use crate::sums::{KeyedSums, add_saturating};
 
 /// Allocations beyond this many live ones are not followed.
 const MAX_LIVE: usize = 1 << 20;
@@ -51,32 +51,43 @@ struct Allocation {
 }
 
 #[derive(Default)]
-struct Account {
+struct DeviceUsage {
     in_use: u64,
     allocations: u64,
-    peak: (u64, Time),
+    peak_bytes: u64,
+    peak_at: Time,
+}
+
+#[derive(Default)]
+struct UnfreedTotals {
+    allocations: u64,
+    bytes: u64,
 }
 
 /// Follows every call of a file, and knows what is in use after each.
 #[derive(Default)]
-pub struct Ledger {
+pub struct MemoryUsage {
     live: BTreeMap<(ProcessId, u64), Allocation>,
-    accounts: BTreeMap<DeviceId, Account>,
+    usage_by_device: BTreeMap<DeviceId, DeviceUsage>,
     was_selected: bool,
 }
 
-impl Ledger {
+impl MemoryUsage {
     /// The bytes that are in use on a GPU.
     pub fn in_use(&self, device: DeviceId) -> u64 {
-        self.accounts.get(&device).map_or(0, |account| account.in_use)
+        self.usage_by_device.get(&device).map_or(0, |usage| usage.in_use)
     }
 
     /// Follows a call. If it frees something, gives where that was allocated.
     #[inline]
-    pub fn follow(&mut self, process: ProcessId, call: &Call, issue: &Issue) -> Option<Site> {
-        if issue.selected != std::mem::replace(&mut self.was_selected, issue.selected) && issue.selected {
-            self.accounts.values_mut().for_each(|account| account.note_peak(call.start));
+    pub fn add_call(&mut self, process: ProcessId, call: &Call, issue: &HostCall) -> Option<Site> {
+        // What is in use as the selection begins counts towards its peak.
+        if issue.selected && !self.was_selected {
+            for usage in self.usage_by_device.values_mut() {
+                usage.note_peak(call.start);
+            }
         }
+        self.was_selected = issue.selected;
         match call.role {
             _ if call.result != 0 || call.address == 0 => None,
             Role::Allocate => {
@@ -88,33 +99,33 @@ impl Ledger {
         }
     }
 
-    fn allocate(&mut self, process: ProcessId, call: &Call, issue: &Issue) {
+    fn allocate(&mut self, process: ProcessId, call: &Call, issue: &HostCall) {
         // A reset frees memory with no call of its own, and the address may then come again.
         self.free(process, call.address, 0);
         if self.live.len() == MAX_LIVE {
             return;
         }
         let on_gpu = matches!(call.memory, Memory::Device | Memory::Array | Memory::Managed);
-        let (device, &Issue { site, selected, .. }) =
-            (on_gpu.then(|| call.device.unwrap_or_default()), issue);
+        let device = on_gpu.then(|| call.device.unwrap_or_default());
+        let &HostCall { site, selected, .. } = issue;
         self.live.insert((process, call.address), Allocation { device, bytes: call.bytes, site, selected });
-        if let Some(account) = device.map(|device| self.accounts.entry(device).or_default()) {
-            add(&mut account.in_use, call.bytes);
+        if let Some(usage) = device.map(|device| self.usage_by_device.entry(device).or_default()) {
+            add_saturating(&mut usage.in_use, call.bytes);
             if selected {
-                account.allocations += 1;
-                account.note_peak(call.start);
+                usage.allocations += 1;
+                usage.note_peak(call.start);
             }
         }
     }
 
-    /// One call can unmap many mappings.
+    /// Frees every allocation that starts in a range, since one call can unmap many. Gives where the last was made.
     fn free(&mut self, process: ProcessId, address: u64, bytes: u64) -> Option<Site> {
-        let (within, mut site) =
-            ((process, address)..=(process, address.saturating_add(bytes.max(1) - 1)), None);
+        let within = (process, address)..=(process, address.saturating_add(bytes.max(1) - 1));
+        let mut site = None;
         while let Some((&key, _)) = self.live.range(within.clone()).next() {
             let freed = self.live.remove(&key)?;
-            if let Some(account) = freed.device.and_then(|device| self.accounts.get_mut(&device)) {
-                account.in_use = account.in_use.saturating_sub(freed.bytes);
+            if let Some(usage) = freed.device.and_then(|device| self.usage_by_device.get_mut(&device)) {
+                usage.in_use = usage.in_use.saturating_sub(freed.bytes);
             }
             site = Some(freed.site);
         }
@@ -122,36 +133,37 @@ impl Ledger {
     }
 
     pub(crate) fn rows(&self, labels: &Labels<'_>) -> Vec<MemoryRow> {
-        let mut unfreed = BTreeMap::<_, Tallies<Site, (u64, u64)>>::new();
-        for allocation in self.live.values().filter(|it| it.selected) {
-            let tally = unfreed.entry(allocation.device).or_default().of(allocation.site);
-            tally.0 += 1;
-            add(&mut tally.1, allocation.bytes);
+        let mut unfreed = BTreeMap::<_, KeyedSums<Site, UnfreedTotals>>::new();
+        for allocation in self.live.values().filter(|allocation| allocation.selected) {
+            let totals = unfreed.entry(allocation.device).or_default().entry(allocation.site);
+            totals.allocations += 1;
+            add_saturating(&mut totals.bytes, allocation.bytes);
         }
-        Vec::from_iter(self.accounts.iter().filter(|(_, it)| it.peak.0 > 0).map(|(&device, account)| {
-            let sites = unfreed.remove(&Some(device)).unwrap_or_default();
-            let sites = sites.heaviest(|tally| tally.1).into_iter();
-            let unfreed = Vec::from_iter(sites.map(|(site, &(allocations, bytes))| Unfreed {
-                location: Location::of(labels, site),
-                allocations,
-                bytes,
-            }));
-            MemoryRow {
-                device: device.0,
-                allocations: account.allocations,
-                peak_bytes: account.peak.0,
-                peak_at_ns: account.peak.1.0,
-                unfreed_bytes: unfreed.iter().fold(0, |sum, it| sum.saturating_add(it.bytes)),
-                unfreed,
-            }
-        }))
+        Vec::from_iter(self.usage_by_device.iter().filter(|(_, usage)| usage.peak_bytes > 0).map(
+            |(&device, usage)| {
+                let sites = unfreed.remove(&Some(device)).unwrap_or_default();
+                let sites = sites.largest_first(|totals| totals.bytes).into_iter();
+                let unfreed = Vec::from_iter(sites.map(|(site, &UnfreedTotals { allocations, bytes })| {
+                    Unfreed { location: Location::of(labels, site), allocations, bytes }
+                }));
+                MemoryRow {
+                    device: device.0,
+                    allocations: usage.allocations,
+                    peak_bytes: usage.peak_bytes,
+                    peak_at_ns: usage.peak_at.0,
+                    unfreed_bytes: unfreed.iter().fold(0, |sum, row| sum.saturating_add(row.bytes)),
+                    unfreed,
+                }
+            },
+        ))
     }
 }
 
-impl Account {
+impl DeviceUsage {
     fn note_peak(&mut self, now: Time) {
-        if self.in_use > self.peak.0 {
-            self.peak = (self.in_use, now);
+        if self.in_use > self.peak_bytes {
+            self.peak_bytes = self.in_use;
+            self.peak_at = now;
         }
     }
 }

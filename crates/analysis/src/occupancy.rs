@@ -21,23 +21,23 @@ pub struct Occupancy {
 pub struct Split {
     /// The time during which some computation ran.
     pub compute_ns: u64,
-    /// That during which communication ran, and no computation.
+    /// The time during which communication ran, and no computation.
     pub exposed_communication_ns: u64,
-    /// That during which only copies ran.
+    /// The time during which only copies ran.
     pub exposed_copy_ns: u64,
-    /// That during which communication ran, hidden or not.
+    /// The time during which communication ran, hidden or not.
     pub communication_ns: u64,
 }
 
 /// The union of intervals that come in the order of their starts. In that order, all that a new one can
 /// overlap is the covered time up to the latest end, so nothing else has to be kept.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Union {
+pub(crate) struct IntervalUnion {
     latest_end: Time,
     pub covered_ns: u64,
 }
 
-impl Union {
+impl IntervalUnion {
     #[inline]
     pub fn add(&mut self, (start, end): (Time, Time)) {
         self.covered_ns += end.since(start.max(self.latest_end));
@@ -45,23 +45,25 @@ impl Union {
     }
 }
 
-/// Exposed time is a difference of unions, so it needs no sweep over the ends.
+/// The time that each kind of work covers. Exposed time is a difference of unions, so it needs no sweep over the ends.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Unions {
+pub(crate) struct BusyTime {
     has_begun: bool,
-    span: Union,
-    all: Union,
-    compute: Union,
-    communication: Union,
-    not_copies: Union,
+    span: IntervalUnion,
+    all: IntervalUnion,
+    compute: IntervalUnion,
+    communication: IntervalUnion,
+    not_copies: IntervalUnion,
 }
 
-impl Unions {
+impl BusyTime {
     /// Adds work. If it `is_first` of a stretch, the gap before it is outside the span.
     #[inline]
     pub fn add(&mut self, span: (Time, Time), purpose: Purpose, is_first: bool) {
-        let continues = std::mem::replace(&mut self.has_begun, true) && !is_first;
-        self.span.add(if continues { (Time(0), span.1) } else { span });
+        let continues = self.has_begun && !is_first;
+        self.has_begun = true;
+        let (_, end) = span;
+        self.span.add(if continues { (Time(0), end) } else { span });
         self.all.add(span);
         match purpose {
             Purpose::Compute => self.compute.add(span),
@@ -72,7 +74,8 @@ impl Unions {
     }
 
     pub fn occupancy(&self) -> Occupancy {
-        let (busy_ns, span_ns) = (self.all.covered_ns, self.span.covered_ns);
+        let busy_ns = self.all.covered_ns;
+        let span_ns = self.span.covered_ns;
         Occupancy { busy_ns, idle_ns: span_ns - busy_ns, span_ns }
     }
 

@@ -140,18 +140,20 @@ impl FileBytes {
 impl Overview {
     /// Describes a file. This reads all of it but its payloads.
     pub fn of(reel: &Reel) -> Result<Overview> {
-        let (mut counts, mut ran) = (Counts::default(), 0);
+        let mut counts = Counts::default();
+        let mut ran = 0;
         let mut events = reel.events(Select { except: Some(Class::Inspection), ..Select::default() });
         while let Some((_, event)) = events.read()? {
             counts.add(&event);
-            ran += u64::from(matches!(event, Event::Kernel(it) if it.launch > 0));
+            ran += u64::from(matches!(event, Event::Kernel(kernel) if kernel.launch > 0));
         }
         // Another tool's trace may simply have stopped before its last kernels, and so may a cut.
-        let may_stop = reel.facts().import.is_some() || reel.facts().omissions.iter().any(|it| it.cut);
+        let may_stop =
+            reel.facts().import.is_some() || reel.facts().omissions.iter().any(|omission| omission.cut);
         // A trace of the host alone has no kernels at all, which says nothing unless its program was cut off.
-        let is_untimed = reel.facts().omissions.iter().any(|it| it.host_only)
+        let is_untimed = reel.facts().omissions.iter().any(|omission| omission.host_only)
             && reel.is_complete()
-            && reel.facts().end.is_some_and(|it| it.ending == Ending::Exited);
+            && reel.facts().end.is_some_and(|end| end.ending == Ending::Exited);
         let is_short = ran < counts.launches && !may_stop && !is_untimed;
         let operations = reel.chunks().iter().fold(0u64, |sum, chunk| match chunk.contents {
             Contents::Records(bounds) if chunk.class == Some(Class::Operations) => {
@@ -161,23 +163,26 @@ impl Overview {
         });
 
         let facts = reel.facts();
-        let (recording, end) = (facts.recording, facts.end);
+        let recording = facts.recording;
+        let end = facts.end;
         let not_replayable_because = not_replayable_because(reel, None);
         Ok(Overview {
             format_version: reel.version(),
-            writer: recording.map(|it| reel.text(it.writer).into()),
-            imported_from: reel.facts().import.map(|it| reel.text(it.format).into()),
-            mode: recording.map(|it| it.mode.label()),
-            zeroed: recording.filter(|it| it.mode == Mode::Capture).map(|it| it.zeroed),
+            writer: recording.map(|recording| reel.text(recording.writer).into()),
+            imported_from: reel.facts().import.map(|import| reel.text(import.format).into()),
+            mode: recording.map(|recording| recording.mode.label()),
+            zeroed: recording
+                .filter(|recording| recording.mode == Mode::Capture)
+                .map(|recording| recording.zeroed),
             host_data: recording
-                .filter(|it| it.mode == Mode::Capture)
-                .map(|_| !facts.omissions.iter().any(|it| it.no_data)),
+                .filter(|recording| recording.mode == Mode::Capture)
+                .map(|_| !facts.omissions.iter().any(|omission| omission.no_data)),
             command: words(reel, recording.unwrap_or_default().command),
-            directory: recording.map(|it| reel.text(it.directory).into()),
-            started_unix_ns: recording.map(|it| it.started_unix_ns).filter(|&time| time != 0),
-            duration_ns: end.map(|it| it.time.0),
-            exit_status: end.filter(|it| it.ending == Ending::Exited).map(|it| it.status),
-            signal: end.filter(|it| it.ending == Ending::Signalled).map(|it| it.status),
+            directory: recording.map(|recording| reel.text(recording.directory).into()),
+            started_unix_ns: recording.map(|recording| recording.started_unix_ns).filter(|&time| time != 0),
+            duration_ns: end.map(|end| end.time.0),
+            exit_status: end.filter(|end| end.ending == Ending::Exited).map(|end| end.status),
+            signal: end.filter(|end| end.ending == Ending::Signalled).map(|end| end.status),
             coverage: Coverage::of(reel),
             replayable: not_replayable_because.is_empty(),
             not_replayable_because,
@@ -218,13 +223,14 @@ fn processes(reel: &Reel) -> Vec<ProcessInfo> {
     for end in &facts.process_ends {
         processes.entry(end.process).and_modify(|process| process.ended_ns = Some(end.time.0));
     }
-    for it in &facts.libraries {
-        let library = LibraryInfo { name: reel.text(it.name).into(), version: reel.text(it.version).into() };
-        processes.entry(it.process).and_modify(|process| process.libraries.push(library));
+    for library in &facts.libraries {
+        let info =
+            LibraryInfo { name: reel.text(library.name).into(), version: reel.text(library.version).into() };
+        processes.entry(library.process).and_modify(|process| process.libraries.push(info));
     }
-    for it in &facts.threads {
-        let thread = ThreadInfo { thread: it.tid, name: reel.text(it.name).into() };
-        processes.entry(it.process).and_modify(|process| process.threads.push(thread));
+    for thread in &facts.threads {
+        let info = ThreadInfo { thread: thread.tid, name: reel.text(thread.name).into() };
+        processes.entry(thread.process).and_modify(|process| process.threads.push(info));
     }
     processes.into_values().collect()
 }

@@ -23,7 +23,10 @@ pub fn not_replayable_because(reel: &Reel, only: Option<ProcessId>) -> Vec<Strin
     let working = working_processes(reel).and_then(|mut working| {
         working.retain(|&process| matters(process));
         for &process in &working {
-            faulted.extend(check_operations(reel, process)?.then_some(process));
+            let has_faulted = check_operations(reel, process)?;
+            if has_faulted {
+                faulted.insert(process);
+            }
         }
         Ok(working)
     });
@@ -33,8 +36,11 @@ pub fn not_replayable_because(reel: &Reel, only: Option<ProcessId>) -> Vec<Strin
     let mut reasons = Vec::from_iter(gaps.iter().map(|gap| format!("it is incomplete: {gap}")));
     reasons.extend(coverage::failures(reel, matters));
     let mut seen = HashSet::new();
-    let obstacles = facts.obstacles.iter().filter(|it| matters(it.process) && seen.insert(it.reason));
-    reasons.extend(obstacles.map(|obstacle| reel.text(obstacle.reason).into()));
+    for obstacle in facts.obstacles.iter().filter(|obstacle| matters(obstacle.process)) {
+        if seen.insert(obstacle.reason) {
+            reasons.push(reel.text(obstacle.reason).into());
+        }
+    }
     match working {
         // A capture stops recording operations at its first obstacle, which may come before any work.
         Ok(working) if working.is_empty() && seen.is_empty() => {
@@ -66,9 +72,10 @@ pub fn working_processes(reel: &Reel) -> Result<Vec<ProcessId>> {
     Ok(working)
 }
 
-/// Gives whether the GPU faulted.
+/// Checks that the file holds the payloads of a process's operations, and gives whether the GPU faulted.
 fn check_operations(reel: &Reel, process: ProcessId) -> Result<bool> {
-    let (mut ops, mut faulted) = (reel.ops(process), false);
+    let mut ops = reel.ops(process);
+    let mut faulted = false;
     while let Some(mut op) = ops.read()? {
         faulted |= matches!(op, Op::Fault(_));
         if let Some((Payload::Blocks(list), true)) = op.payload_mut()

@@ -4,7 +4,7 @@ use gpureel_format::{Error, Reel, Result, Time};
 use serde::Serialize;
 
 use crate::model::{self, Observer, Purpose, Selection, State, Work};
-use crate::tally::grown;
+use crate::sums::get_or_grow;
 use crate::{Coverage, Labels};
 
 /// Streams times columns.
@@ -51,9 +51,9 @@ pub struct Column {
 
 /// From the first start of selected work to its last end.
 #[derive(Default)]
-struct Extent(Option<(Time, Time)>);
+struct SelectedSpan(Option<(Time, Time)>);
 
-impl Observer for Extent {
+impl Observer for SelectedSpan {
     fn work(&mut self, work: &Work<'_>) {
         if let Some((start, end)) = work.selected {
             self.0 = Some(self.0.map_or((start, end), |(first, last)| (first, last.max(end))));
@@ -61,17 +61,25 @@ impl Observer for Extent {
     }
 }
 
-struct Painter {
+struct ColumnFiller {
     /// Where each column begins, and where the last ends.
     edges: Vec<Time>,
-    /// For each stream, when it fell free, and its columns once it has had selected work.
-    rows: Vec<(Time, Vec<Column>)>,
+    /// By stream index.
+    rows: Vec<StreamColumns>,
     cells: usize,
 }
 
-impl Observer for Painter {
+#[derive(Default)]
+struct StreamColumns {
+    /// The latest end of the stream's work.
+    free_since: Time,
+    /// Empty until the stream has had selected work.
+    columns: Vec<Column>,
+}
+
+impl Observer for ColumnFiller {
     fn work(&mut self, work: &Work<'_>) {
-        let (free_since, columns) = grown(&mut self.rows, work.lane);
+        let StreamColumns { free_since, columns } = get_or_grow(&mut self.rows, work.stream_index);
         let since = std::mem::replace(free_since, work.end.max(*free_since));
         if work.selected.is_none() || self.cells > MAX_CELLS {
             return;
@@ -85,13 +93,14 @@ impl Observer for Painter {
             let first = self.edges.partition_point(|&edge| edge <= from).saturating_sub(1);
             let edges = self.edges[first..].windows(2).take_while(|edges| edges[0] < to);
             for (column, edges) in columns[first..].iter_mut().zip(edges) {
-                *match (state, work.purpose) {
+                let total_ns = match (state, work.purpose) {
                     (State::Waiting, _) => &mut column.waiting_ns,
                     (State::Idle | State::Queued, _) => &mut column.queued_ns,
                     (_, Purpose::Compute) => &mut column.compute_ns,
                     (_, Purpose::Communication) => &mut column.communication_ns,
                     (_, Purpose::Copy) => &mut column.copy_ns,
-                } += to.min(edges[1]).since(from.max(edges[0]));
+                };
+                *total_ns += to.min(edges[1]).since(from.max(edges[0]));
             }
         }
     }
@@ -100,28 +109,35 @@ impl Observer for Painter {
 impl Strips {
     /// Divides the selection's span into this many columns.
     pub fn of(reel: &Reel, selection: &Selection, columns: usize) -> Result<Strips> {
-        let mut extent = Extent::default();
-        model::walk(reel, selection, &mut extent)?;
-        let ((from, to), columns) = (extent.0.unwrap_or_default(), columns.clamp(1, MAX_CELLS) as u128);
+        let mut span = SelectedSpan::default();
+        model::walk(reel, selection, &mut span)?;
+        let (from, to) = span.0.unwrap_or_default();
+        let columns = columns.clamp(1, MAX_CELLS) as u128;
         let edge = |column| from.after((u128::from(to.since(from)) * column / columns) as u64);
-        let mut painter = Painter { edges: (0..=columns).map(edge).collect(), rows: Vec::new(), cells: 0 };
-        let streams = model::walk(reel, selection, &mut painter)?;
-        if painter.cells > MAX_CELLS {
+        let mut filler =
+            ColumnFiller { edges: (0..=columns).map(edge).collect(), rows: Vec::new(), cells: 0 };
+        let streams = model::walk(reel, selection, &mut filler)?;
+        if filler.cells > MAX_CELLS {
             return Err(Error::Limit("it has too many streams to draw so wide"));
         }
 
         let labels = Labels::new(reel);
         let mut rows =
-            Vec::from_iter(streams.into_iter().zip(painter.rows).filter(|(_, row)| !row.1.is_empty()));
+            Vec::from_iter(streams.into_iter().zip(filler.rows).filter(|(_, row)| !row.columns.is_empty()));
         rows.sort_by_key(|(stream, _)| (labels.rank(stream.process), *stream));
-        let streams = Vec::from_iter(rows.into_iter().map(|(stream, (_, columns))| Strip {
-            process: stream.process.0,
-            pid: labels.pid(stream.process),
-            rank: labels.rank(stream.process),
-            device: stream.device.0,
-            stream: stream.number,
-            busy_ns: columns.iter().map(|it| it.compute_ns + it.communication_ns + it.copy_ns).sum(),
-            columns,
+        let streams = Vec::from_iter(rows.into_iter().map(|(stream, StreamColumns { columns, .. })| {
+            Strip {
+                process: stream.process.0,
+                pid: labels.pid(stream.process),
+                rank: labels.rank(stream.process),
+                device: stream.device.0,
+                stream: stream.number,
+                busy_ns: columns
+                    .iter()
+                    .map(|column| column.compute_ns + column.communication_ns + column.copy_ns)
+                    .sum(),
+                columns,
+            }
         }));
         Ok(Strips { coverage: Coverage::of(reel), from_ns: from.0, to_ns: to.0, streams })
     }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use gpureel_format::Reel;
 use serde::{Deserialize, Serialize};
 
-use crate::tally::add;
+use crate::sums::add_saturating;
 use crate::{Summary, Timing};
 
 /// One file's own figures.
@@ -103,9 +103,9 @@ impl Default for Totals {
 /// One row for each name, the longest first.
 fn by_name(rows: impl IntoIterator<Item = (String, Timing)>) -> Vec<Total> {
     let mut merged = BTreeMap::<String, Timing>::new();
-    rows.into_iter()
-        .filter(|(_, timing)| timing.calls > 0)
-        .for_each(|(name, timing)| merged.entry(name).or_default().merge(timing));
+    for (name, timing) in rows.into_iter().filter(|(_, timing)| timing.calls > 0) {
+        merged.entry(name).or_default().merge(timing);
+    }
     let mut rows = Vec::from_iter(merged.into_iter().map(|(name, timing)| Total { name, timing }));
     rows.sort_by_key(|row| Reverse(row.timing.total_ns));
     rows
@@ -115,7 +115,7 @@ impl Totals {
     /// Those of one file, from its summary.
     pub fn of(file: String, reel: &Reel, summary: Summary) -> Totals {
         let Summary { coverage, counts, kernel_time_ns, memcpy_time_ns, occupancy, split, .. } = summary;
-        let mut ranks = Vec::from_iter(reel.facts().ranks.iter().map(|it| it.rank));
+        let mut ranks = Vec::from_iter(reel.facts().ranks.iter().map(|fact| fact.rank));
         ranks.sort_unstable();
         ranks.dedup();
         let row = FileRow {
@@ -145,13 +145,13 @@ impl Totals {
             memsets: counts.memsets,
             kernel_time_ns,
             memcpy_time_ns,
-            memcpy_bytes: summary.by_memcpy.iter().fold(0, |sum, it| sum.saturating_add(it.traffic.bytes)),
+            memcpy_bytes: summary.by_memcpy.iter().fold(0, |sum, row| sum.saturating_add(row.traffic.bytes)),
             busy_ns: occupancy.busy_ns,
             span_ns: occupancy.span_ns,
-            by_kernel: by_name(summary.by_kernel.into_iter().map(|it| (it.name, it.timing))),
-            by_call: by_name(summary.by_call.into_iter().map(|it| (it.name, it.timing))),
+            by_kernel: by_name(summary.by_kernel.into_iter().map(|row| (row.name, row.timing))),
+            by_call: by_name(summary.by_call.into_iter().map(|row| (row.name, row.timing))),
             by_memcpy: by_name(
-                summary.by_memcpy.iter().map(|it| (it.direction.label().into(), it.traffic.timing)),
+                summary.by_memcpy.iter().map(|row| (row.direction.label().into(), row.traffic.timing)),
             ),
             by_file: vec![row],
         }
@@ -180,14 +180,14 @@ impl Totals {
             (&mut self.busy_ns, other.busy_ns),
             (&mut self.span_ns, other.span_ns),
         ] {
-            add(sum, more);
+            add_saturating(sum, more);
         }
         for (rows, more) in [
             (&mut self.by_kernel, other.by_kernel),
             (&mut self.by_call, other.by_call),
             (&mut self.by_memcpy, other.by_memcpy),
         ] {
-            *rows = by_name(rows.drain(..).chain(more).map(|it| (it.name, it.timing)));
+            *rows = by_name(rows.drain(..).chain(more).map(|row| (row.name, row.timing)));
         }
         self.by_file.extend(other.by_file);
         self.by_file.sort();

@@ -11,7 +11,7 @@ use crate::Labels;
 /// More launches than any GPU's queues hold. Those past it are left out.
 const MOST_PENDING: usize = 1 << 20;
 
-/// Those of one stream.
+/// The unfinished launches of one stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[allow(missing_docs, reason = "the names are enough")]
 pub struct Unfinished {
@@ -21,17 +21,29 @@ pub struct Unfinished {
     pub launches: u64,
     pub first_launch: u64,
     pub last_launch: u64,
-    /// The first's name, demangled. A graph's kernels are named only once they have run.
+    /// The first launch's kernel, demangled. A graph's kernels are named only once they have run.
     pub kernel: Option<String>,
-    /// When the first's call began.
+    /// When the first launch's call began.
     pub issued_ns: u64,
 }
 
-/// A stream, or without one all of a GPU's, or without that all of a process's.
-type Scope = (ProcessId, Option<DeviceId>, Option<u64>);
+/// The streams that a wait or a kernel's end tells of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Scope {
+    process: ProcessId,
+    /// `None` for all of the process's GPUs.
+    device: Option<DeviceId>,
+    /// `None` for all of the GPU's streams.
+    stream: Option<u64>,
+}
 
-/// A launch's GPU, stream and kernel, and its call's start.
-type Issued = (Option<DeviceId>, u64, Text, Time);
+/// A launch whose kernel has not been seen.
+struct Issued {
+    device: Option<DeviceId>,
+    stream: u64,
+    kernel: Text,
+    call_start: Time,
+}
 
 #[derive(Default)]
 struct Pending {
@@ -41,31 +53,44 @@ struct Pending {
     /// The launch up to which a scope is known to have ended.
     ended: HashMap<Scope, u64>,
     /// How many launches there may be before those that have ended are next taken out.
-    room: usize,
+    prune_above: usize,
 }
 
 impl Pending {
     fn issue(&mut self, process: ProcessId, call: &Call) {
-        if self.launches.len() > self.room {
-            self.prune();
+        if self.launches.len() > self.prune_above {
+            self.remove_ended();
         }
         let numbers = call.launch..call.launch.saturating_add(call.launches.into());
         self.issued.insert(process, numbers.end - 1);
         for launch in numbers.take(MOST_PENDING.saturating_sub(self.launches.len())) {
-            self.launches.insert((process, launch), (call.device, call.stream, call.kernel, call.start));
+            self.launches.insert(
+                (process, launch),
+                Issued {
+                    device: call.device,
+                    stream: call.stream,
+                    kernel: call.kernel,
+                    call_start: call.start,
+                },
+            );
         }
     }
 
     fn end(&mut self, scope: Scope, launch: u64) {
-        self.ended.entry(scope).and_modify(|it| *it = launch.max(*it)).or_insert(launch);
+        let last_ended = self.ended.entry(scope).or_default();
+        *last_ended = launch.max(*last_ended);
     }
 
-    fn prune(&mut self) {
-        self.launches.retain(|&(process, launch), &mut (device, stream, ..)| {
-            let scopes = [(process, device, Some(stream)), (process, device, None), (process, None, None)];
+    fn remove_ended(&mut self) {
+        self.launches.retain(|&(process, launch), &mut Issued { device, stream, .. }| {
+            let scopes = [
+                Scope { process, device, stream: Some(stream) },
+                Scope { process, device, stream: None },
+                Scope { process, device: None, stream: None },
+            ];
             scopes.iter().all(|scope| self.ended.get(scope).is_none_or(|&last| last < launch))
         });
-        self.room = 2 * self.launches.len() + 1024;
+        self.prune_above = 2 * self.launches.len() + 1024;
     }
 }
 
@@ -76,39 +101,50 @@ impl Unfinished {
         let mut events = reel.events(Select { except: Some(Class::Inspection), ..Select::default() });
         while let Some((process, event)) = events.read()? {
             match event {
-                Event::Call(it) if it.launch > 0 && it.launches > 0 => pending.issue(process, &it),
-                Event::Call(it) if it.role == Role::Wait && it.result == 0 && it.event == Handle(0) => {
+                Event::Call(call) if call.launch > 0 && call.launches > 0 => pending.issue(process, &call),
+                Event::Call(call)
+                    if call.role == Role::Wait && call.result == 0 && call.event == Handle(0) =>
+                {
                     let last = pending.issued.get(&process).copied().unwrap_or(0);
-                    pending.end((process, it.device, Some(it.stream).filter(|&it| it != 0)), last);
+                    pending.end(
+                        Scope {
+                            process,
+                            device: call.device,
+                            stream: Some(call.stream).filter(|&stream| stream != 0),
+                        },
+                        last,
+                    );
                 }
-                Event::Kernel(it) => {
-                    let own = pending.launches.remove(&(process, it.launch));
+                Event::Kernel(kernel) => {
+                    let own = pending.launches.remove(&(process, kernel.launch));
                     // A graph's kernels need not run in the order of their numbers.
-                    if let Some((device, stream, ..)) = own.filter(|_| it.graph == 0) {
-                        pending.end((process, device, Some(stream)), it.launch);
+                    if let Some(Issued { device, stream, .. }) = own.filter(|_| kernel.graph == 0) {
+                        pending.end(Scope { process, device, stream: Some(stream) }, kernel.launch);
                     }
                 }
                 _ => {}
             }
         }
-        pending.prune();
+        pending.remove_ended();
 
-        let (labels, mut streams) = (Labels::new(reel), BTreeMap::new());
-        for ((process, launch), (device, stream, kernel, start)) in pending.launches {
+        let labels = Labels::new(reel);
+        let mut streams = BTreeMap::new();
+        for ((process, launch), Issued { device, stream, kernel, call_start }) in pending.launches {
             let row = streams.entry((process, device, stream)).or_insert_with(|| Unfinished {
                 pid: labels.pid(process),
-                device: device.map(|it| it.0),
+                device: device.map(|id| id.0),
                 stream,
                 launches: 0,
                 first_launch: launch,
                 last_launch: launch,
                 kernel: (kernel != Text::NONE).then(|| labels.demangled(kernel).into()),
-                issued_ns: start.0,
+                issued_ns: call_start.0,
             });
-            (row.launches, row.last_launch) = (row.launches + 1, launch);
+            row.launches += 1;
+            row.last_launch = launch;
         }
         let mut rows = Vec::from_iter(streams.into_values());
-        rows.sort_by_key(|it| it.issued_ns);
+        rows.sort_by_key(|row| row.issued_ns);
         Ok(rows)
     }
 }

@@ -29,7 +29,8 @@ impl Level {
 
     /// The byte in its row, the row and the slice of one of its addresses.
     pub fn position(&self, address: u64) -> [u64; 3] {
-        let (offset, row) = (address - self.address, (address - self.address) / self.row_bytes);
+        let offset = address - self.address;
+        let row = (address - self.address) / self.row_bytes;
         [offset % self.row_bytes, row % self.rows, row / self.rows]
     }
 }
@@ -39,21 +40,25 @@ impl Level {
 pub struct Levels(BTreeMap<u64, (Level, usize)>);
 
 impl Levels {
-    /// Adds one.
+    /// Adds a level.
     pub fn add(&mut self, level: Level, handle: usize) {
         self.0.insert(level.address, (level, handle));
     }
 
-    /// Removes those that begin in a range.
+    /// Removes the levels that begin in a range.
     pub fn remove(&mut self, range: &Range<u64>) {
         while let Some((&address, _)) = self.0.range(range.clone()).next() {
             self.0.remove(&address);
         }
     }
 
-    /// The one that has an address.
+    /// The level that holds an address, and its handle.
     pub fn at(&self, address: u64) -> Option<(Level, usize)> {
-        self.0.range(..=address).next_back().map(|it| *it.1).filter(|it| it.0.range().contains(&address))
+        self.0
+            .range(..=address)
+            .next_back()
+            .map(|(_, entry)| *entry)
+            .filter(|(level, _)| level.range().contains(&address))
     }
 }
 
@@ -63,9 +68,10 @@ impl CreateArray {
 
     /// Its levels, largest first.
     pub fn each_level(self) -> impl Iterator<Item = Level> {
-        let (mut address, element_bytes) = (self.address, u64::from(self.element_bytes));
+        let mut address = self.address;
+        let element_bytes = u64::from(self.element_bytes);
         (0..self.levels.clamp(1, Self::MOST_LEVELS)).map(move |level| {
-            let [width, rows, depth] = self.size.map(|it| u64::from(it >> level).max(1));
+            let [width, rows, depth] = self.size.map(|extent| u64::from(extent >> level).max(1));
             let slices = if self.layered { self.size[2].max(1).into() } else { depth };
             let level = Level { address, element_bytes, row_bytes: width * element_bytes, rows, slices };
             address = level.range().end;
@@ -75,7 +81,7 @@ impl CreateArray {
 
     /// Its addresses.
     pub fn range(self) -> Range<u64> {
-        self.address..self.each_level().last().map_or(self.address, |it| it.range().end)
+        self.address..self.each_level().last().map_or(self.address, |level| level.range().end)
     }
 
     /// The size of its elements together.
@@ -122,7 +128,7 @@ impl Patch {
 
     /// How many of its first rows make a rectangle.
     fn rows_that_fit(self, level_at: &impl Fn(u64) -> Option<Level>) -> u64 {
-        let fit = |(address, pitch)| match level_at(address).map(|it| (it, it.position(address))) {
+        let fit = |(address, pitch)| match level_at(address).map(|level| (level, level.position(address))) {
             None => self.rows,
             Some((level, [x, ..])) if x + self.row_bytes > level.row_bytes => 0,
             Some((level, [_, y, _])) if pitch == level.row_bytes => level.rows - y,
@@ -135,10 +141,14 @@ impl Patch {
     fn cut_first_row(self, level_at: &impl Fn(u64) -> Option<Level>, all: &mut Vec<Patch>) {
         let mut done = 0;
         while done < self.row_bytes {
-            let (starts, left) = (self.sides.map(|it| it.0 + done), self.row_bytes - done);
-            let room = |address| level_at(address).map_or(left, |it| it.row_bytes - it.position(address)[0]);
+            let starts = self.sides.map(|(start, _)| start + done);
+            let left = self.row_bytes - done;
+            let room = |address| {
+                level_at(address).map_or(left, |level| level.row_bytes - level.position(address)[0])
+            };
             let row_bytes = starts.map(room).into_iter().fold(left, u64::min);
-            let rest = Patch { sides: starts.map(|it| (it, row_bytes)), row_bytes, rows: left / row_bytes };
+            let rest =
+                Patch { sides: starts.map(|start| (start, row_bytes)), row_bytes, rows: left / row_bytes };
             let rows = rest.rows_that_fit(level_at);
             all.push(rest.part(0..rows));
             done += rows * row_bytes;
@@ -156,8 +166,10 @@ mod tests {
 
     #[test]
     fn each_level_is_half_the_last_but_keeps_its_layers() {
-        let shapes = |it: CreateArray| {
-            Vec::from_iter(it.each_level().map(|it| (it.address, it.row_bytes, it.rows, it.slices)))
+        let shapes = |array: CreateArray| {
+            Vec::from_iter(
+                array.each_level().map(|level| (level.address, level.row_bytes, level.rows, level.slices)),
+            )
         };
         assert_eq!(shapes(array(0, [5, 0, 0], 0, false)), [(0, 10, 1, 1)]);
         assert_eq!(shapes(array(0, [5, 2, 6], 3, false)), [(0, 10, 2, 6), (120, 4, 1, 3), (132, 2, 1, 1)]);
@@ -169,16 +181,16 @@ mod tests {
     #[test]
     fn a_whole_array_takes_one_rectangle_for_each_slice() {
         let made = array(1000, [5, 4, 6], 2, false);
-        let level_at = |address| made.each_level().find(|it| it.range().contains(&address));
+        let level_at = |address| made.each_level().find(|level| level.range().contains(&address));
         let found = Patch::linear(1000, 0, made.bytes()).rectangles(level_at);
-        assert_eq!(Vec::from_iter(found.iter().map(|it| it.rows)), [4, 4, 4, 4, 4, 4, 2, 2, 2]);
+        assert_eq!(Vec::from_iter(found.iter().map(|patch| patch.rows)), [4, 4, 4, 4, 4, 4, 2, 2, 2]);
     }
 
     #[test]
     fn rectangles_lie_within_slices_and_copy_the_same_bytes() {
-        let pairs = |it: &Patch| {
-            let [(to, to_pitch), (from, from_pitch)] = it.sides;
-            let bytes = (0..it.rows).flat_map(|row| (0..it.row_bytes).map(move |x| (row, x)));
+        let pairs = |patch: &Patch| {
+            let [(to, to_pitch), (from, from_pitch)] = patch.sides;
+            let bytes = (0..patch.rows).flat_map(|row| (0..patch.row_bytes).map(move |x| (row, x)));
             Vec::from_iter(bytes.map(|(row, x)| (to + row * to_pitch + x, from + row * from_pitch + x)))
         };
         let mut random = fastrand::Rng::with_seed(3);
@@ -186,18 +198,24 @@ mod tests {
             let arrays = [1000, 9000]
                 .map(|at| array(at, [(); 3].map(|()| random.u32(..7)), random.u32(..4), random.bool()));
             let level_at = |address| {
-                arrays.iter().flat_map(|it| it.each_level()).find(|it| it.range().contains(&address))
+                arrays
+                    .iter()
+                    .flat_map(|array| array.each_level())
+                    .find(|level| level.range().contains(&address))
             };
             let row_bytes = [random.u64(1..8), random.u64(1..200)][random.usize(..2)];
-            let sides = arrays.map(|it| {
-                let address = if random.u8(..3) == 0 { it.address + 4000 } else { random.u64(it.range()) };
-                let own = level_at(address).map_or(0, |it| it.row_bytes);
+            let sides = arrays.map(|array| {
+                let address =
+                    if random.u8(..3) == 0 { array.address + 4000 } else { random.u64(array.range()) };
+                let own = level_at(address).map_or(0, |level| level.row_bytes);
                 (address, row_bytes.max([own, random.u64(..20)][random.usize(..2)]))
             });
             let whole = Patch { sides, row_bytes, rows: random.u64(..9) };
             let found = whole.rectangles(level_at);
             assert_eq!(Vec::from_iter(found.iter().flat_map(pairs)), pairs(&whole));
-            for (patch, (address, pitch)) in found.iter().flat_map(|it| it.sides.map(|side| (it, side))) {
+            for (patch, (address, pitch)) in
+                found.iter().flat_map(|patch| patch.sides.map(|side| (patch, side)))
+            {
                 let Some(level) = level_at(address) else { continue };
                 let [x, y, z] = level.position(address);
                 assert!(

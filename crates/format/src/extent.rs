@@ -108,11 +108,14 @@ mod tests {
     fn blocks_hold_each_byte_once_at_its_address() {
         for row_bytes in [0, 1, 3, 4] {
             let extent = Extent { address: 100, bytes: 12, row_bytes, pitch: 7 };
-            let all = Vec::from_iter((100..200).filter(|it| row_bytes == 0 || (it - 100) % 7 < row_bytes));
+            let all = Vec::from_iter(
+                (100..200).filter(|address| row_bytes == 0 || (address - 100) % 7 < row_bytes),
+            );
             for (start, end) in (0..=12).flat_map(|end| (0..=end).map(move |start| (start, end))) {
                 let found = extent.blocks(start..end).flat_map(|Rows { offset, row_bytes, rows }| {
-                    (0..rows)
-                        .flat_map(move |row| (0..row_bytes).map(move |it| extent.at(offset) + row * 7 + it))
+                    (0..rows).flat_map(move |row| {
+                        (0..row_bytes).map(move |column| extent.at(offset) + row * 7 + column)
+                    })
                 });
                 assert_eq!(Vec::from_iter(found), all[start as usize..end as usize]);
             }

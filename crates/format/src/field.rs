@@ -1,4 +1,4 @@
-//! The types of a record's fields. Each one lowers to numbers and byte strings, which is all that a
+//! The types of a record's fields. Each one is encoded as numbers and byte strings, which is all that a
 //! ring or a file has to carry.
 
 use crate::Payload;
@@ -99,18 +99,18 @@ pub type Dim3 = [u32; 3];
 pub type Words = [u64; 16];
 
 macro_rules! number_fields {
-    ($($type:ty: |$value:ident| $lower:expr, |$number:ident, $source:pat_param| $raise:expr;)*) => {$(
+    ($($type:ty: |$value:ident| $encode:expr, |$number:ident, $source:pat_param| $decode:expr;)*) => {$(
         impl<'a> Field<'a> for $type {
             #[inline(always)]
             fn put(&self, sink: &mut impl Sink) {
                 let $value = *self;
-                sink.number($lower);
+                sink.number($encode);
             }
             #[inline(always)]
             fn take(source: &mut impl Source<'a>) -> Self {
                 let $number = source.number();
                 let $source = source;
-                $raise
+                $decode
             }
         }
     )*};
@@ -162,12 +162,12 @@ impl<'a> Field<'a> for &'a [u8] {
 
 impl<'a> Field<'a> for Payload<'a> {
     fn put(&self, sink: &mut impl Sink) {
-        let (form, bytes) = self.lower();
+        let (form, bytes) = self.to_fields();
         sink.number(form);
         sink.bytes(bytes);
     }
     fn take(source: &mut impl Source<'a>) -> Self {
-        Payload::raise(source.number(), source.bytes())
+        Payload::from_fields(source.number(), source.bytes())
     }
 }
 

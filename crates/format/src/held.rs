@@ -11,7 +11,7 @@ pub struct HeldOp {
 }
 
 impl HeldOp {
-    /// Copies one.
+    /// Copies an operation, with its byte strings.
     pub fn new(op: &Op<'_>) -> HeldOp {
         let mut held = HeldOp { kind: op.kind(), numbers: Vec::new(), strings: Vec::new() };
         op.put(&mut held);
@@ -20,7 +20,7 @@ impl HeldOp {
 
     /// The operation.
     pub fn get(&self) -> Op<'_> {
-        Op::take(self.kind, &mut Fields(self.numbers.iter(), self.strings.iter()))
+        Op::take(self.kind, &mut Fields { numbers: self.numbers.iter(), strings: self.strings.iter() })
             .expect("the kind is that of an operation")
     }
 }
@@ -35,14 +35,17 @@ impl Sink for HeldOp {
     }
 }
 
-struct Fields<'a>(std::slice::Iter<'a, u64>, std::slice::Iter<'a, Box<[u8]>>);
+struct Fields<'a> {
+    numbers: std::slice::Iter<'a, u64>,
+    strings: std::slice::Iter<'a, Box<[u8]>>,
+}
 
 impl<'a> Source<'a> for Fields<'a> {
     fn number(&mut self) -> u64 {
-        self.0.next().copied().unwrap_or(0)
+        self.numbers.next().copied().unwrap_or(0)
     }
 
     fn bytes(&mut self) -> &'a [u8] {
-        self.1.next().map_or(&[], |bytes| bytes)
+        self.strings.next().map_or(&[], |bytes| bytes)
     }
 }

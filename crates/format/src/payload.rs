@@ -68,7 +68,7 @@ impl<'a> Payload<'a> {
         }
     }
 
-    pub(crate) fn lower(&self) -> (u64, &'a [u8]) {
+    pub(crate) fn to_fields(&self) -> (u64, &'a [u8]) {
         match *self {
             Payload::Absent => (0, &[]),
             Payload::Inline(bytes) => (1, bytes),
@@ -76,7 +76,7 @@ impl<'a> Payload<'a> {
         }
     }
 
-    pub(crate) fn raise(form: u64, bytes: &'a [u8]) -> Self {
+    pub(crate) fn from_fields(form: u64, bytes: &'a [u8]) -> Self {
         match form {
             1 => Payload::Inline(bytes),
             2 => Payload::Blocks(BlockList(bytes)),

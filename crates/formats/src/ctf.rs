@@ -136,20 +136,20 @@ impl Trace {
     /// Writes `metadata`, in place of any earlier one. `zero_unix_ns` is the wall-clock time of time zero.
     pub fn describe(&self, zero_unix_ns: u64, environment: &[(&str, &str)]) -> io::Result<()> {
         let mut text = format!("{SIGNATURE}\n\n");
-        let (word, time) = (
-            "integer { size = 64; align = 8; }",
-            "integer { size = 64; align = 8; map = clock.default.value; }",
-        );
+        let word = "integer { size = 64; align = 8; }";
+        let time = "integer { size = 64; align = 8; map = clock.default.value; }";
         let _ = writeln!(
             text,
             "trace {{\n\tmajor = 1;\n\tminor = 8;\n\tbyte_order = le;\n\tpacket.header := struct {{\n\
              \t\tinteger {{ size = 32; align = 8; }} magic;\n\t\t{word} stream_id;\n\t}};\n}};\n\nenv {{"
         );
         for (key, value) in environment {
-            let plain = value.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_");
+            let plain = value
+                .replace(|character: char| character.is_control() || matches!(character, '"' | '\\'), "_");
             let _ = writeln!(text, "\t{key} = \"{plain}\";");
         }
-        let (seconds, nanoseconds) = (zero_unix_ns / 1_000_000_000, zero_unix_ns % 1_000_000_000);
+        let seconds = zero_unix_ns / 1_000_000_000;
+        let nanoseconds = zero_unix_ns % 1_000_000_000;
         let _ = writeln!(
             text,
             "}};\n\nclock {{\n\tname = default;\n\tfreq = 1000000000;\n\toffset_s = {seconds};\n\toffset = {nanoseconds};\n\
@@ -221,7 +221,8 @@ impl Trace {
             parts.push(Part { file, packet: vec![0; PACKET_HEADER_BYTES], first: time, last: time });
         }
         let place = fit.unwrap_or(parts.len() - 1);
-        let (part, class) = (&mut parts[place], &self.classes[class]);
+        let part = &mut parts[place];
+        let class = &self.classes[class];
         if part.packet.len() == PACKET_HEADER_BYTES {
             part.first = time;
         }

@@ -183,7 +183,8 @@ fn device<'a>(caller: Caller, text: &'a str) -> Option<Line<'a>> {
     };
     let number = |key| word(key)?.parse::<u64>().ok();
     let extents = |key| -> Option<[u32; 3]> {
-        let mut parts = word(key)?.strip_prefix('{')?.strip_suffix('}')?.split(',').map(|it| it.parse().ok());
+        let mut parts =
+            word(key)?.strip_prefix('{')?.strip_suffix('}')?.split(',').map(|number| number.parse().ok());
         Some([parts.next()??, parts.next()??, parts.next()??])
     };
     let mut dependencies = ["dep1", "dep2", "dep3", "dep4", "dep5"].map(|key| number(key).unwrap_or(0));
@@ -229,7 +230,7 @@ fn profile(text: &str) -> Option<Profile<'_>> {
         Some((rest, field.trim().parse().ok()?))
     }
     let (kind, rest) = text.split_once(';')?;
-    let kind = KINDS.into_iter().find(|it| *it == kind.trim())?;
+    let kind = KINDS.into_iter().find(|known| *known == kind.trim())?;
     // The tag is the last `#` that begins a field. Others may be in the name, or in a list of dependencies.
     let tag_at =
         rest.rmatch_indices('#').map(|(at, _)| at).find(|&at| rest[..at].trim_end().ends_with(';'))?;

@@ -54,7 +54,8 @@ impl Sorter {
         drop((self.index, self.bytes));
         let mut runs =
             Vec::from_iter(self.runs.into_iter().map(|run| BufReader::with_capacity(1 << 16, run)));
-        let (mut heads, mut record) = (BinaryHeap::new(), Vec::new());
+        let mut heads = BinaryHeap::new();
+        let mut record = Vec::new();
         for (place, run) in runs.iter_mut().enumerate() {
             heads.extend(head(run)?.map(|(key, length)| Reverse((key, place, length))));
         }
@@ -112,7 +113,8 @@ mod tests {
         let mut expected = records.clone();
         expected.sort_by_key(|(key, _)| *key);
         for run_bytes in [1000, RUN_BYTES] {
-            let (mut sorter, mut sorted) = (Sorter { run_bytes, ..Sorter::default() }, Vec::new());
+            let mut sorter = Sorter { run_bytes, ..Sorter::default() };
+            let mut sorted = Vec::new();
             for (key, bytes) in &records {
                 sorter.push(*key, |out| out.extend(bytes)).unwrap();
             }

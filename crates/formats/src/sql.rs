@@ -38,7 +38,7 @@ impl Database {
         let has_id = input
             .head()
             .get(ID_OFFSET..)
-            .is_some_and(|it| it.starts_with(&sqlite::APPLICATION_ID.to_be_bytes()));
+            .is_some_and(|bytes| bytes.starts_with(&sqlite::APPLICATION_ID.to_be_bytes()));
         let is_ours = has_id && input.head().starts_with(import::SQLITE_MAGIC);
         if is_ours && input.is_gzipped() {
             return invalid("it is a gzipped SQLite export; gunzip it first");
@@ -66,12 +66,12 @@ impl Database {
             [],
             |row| {
                 let reasons = row.get::<_, Option<String>>(1)?.unwrap_or_default();
-                let (incomplete_because, lost) =
-                    (reasons.lines().map(String::from).collect(), row.get::<_, Option<i64>>(2)?);
+                let incomplete_because = reasons.lines().map(String::from).collect();
+                let lost = row.get::<_, Option<i64>>(2)?;
                 Ok(Coverage {
                     complete: row.get(0)?,
                     incomplete_because,
-                    lost_events: lost.map(|it| it as u64),
+                    lost_events: lost.map(|count| count as u64),
                     losses,
                     earlier_events: row.get::<_, i64>("earlier_events")? as u64,
                     host_only: row.get("host_only")?,
@@ -101,7 +101,8 @@ impl Database {
             );
         }
         let names = Vec::from_iter(statement.column_names().into_iter().map(String::from));
-        let types = Vec::from_iter(statement.columns().iter().map(|it| it.decl_type().map(String::from)));
+        let types =
+            Vec::from_iter(statement.columns().iter().map(|column| column.decl_type().map(String::from)));
         let mut rows = statement.query([])?;
         // An error in the first row then comes before any output.
         let mut next = rows.next()?;

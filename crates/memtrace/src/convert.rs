@@ -97,26 +97,27 @@ pub fn convert<E: From<io::Error>>(
         .split_at_checked(log.mapped_bytes() as usize)
         .ok_or(io::Error::other("the log was truncated"))?;
     let word = |at: u64| u64::from_le_bytes(mapped[at as usize..].as_chunks().0[0]);
-    let (mut rest, mut entries) = (
-        &mapped[ENTRIES_AT as usize..][..word(0).min(log.options.bytes) as usize],
-        HashMap::<u32, Vec<_>>::new(),
-    );
+    let mut rest = &mapped[ENTRIES_AT as usize..][..word(0).min(log.options.bytes) as usize];
+    let mut entries = HashMap::<u32, Vec<_>>::new();
     while let Some(entry) = Entry::take(&mut rest) {
         entries.entry(entry.word(head::SLOT)).or_default().push(entry);
     }
 
-    let (sites, images, mut regions) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let sites = HashMap::new();
+    let images = HashMap::new();
+    let mut regions = HashMap::new();
     let mut converter = Converter { writer, sites, images, is_cut: word(0) > log.options.bytes };
     while let Ok((note, rest)) = postcard::take_from_bytes(notes) {
         match note {
             Note::Image(image) => _ = converter.images.insert((bytes.len() - notes.len()) as u64, image),
             Note::Regions(pid, all) => _ = regions.insert(pid, all),
             Note::Launch(launch) => {
-                let slot = Some(launch.slot).filter(|&it| launch.skipped.is_none() && it < crate::log::SLOTS);
-                let totals = slot.map(|it| {
-                    std::array::from_fn(|at| word(TOTALS_AT + u64::from(it) * SLOT_BYTES + 8 * at as u64))
+                let slot =
+                    Some(launch.slot).filter(|&slot| launch.skipped.is_none() && slot < crate::log::SLOTS);
+                let totals = slot.map(|slot| {
+                    std::array::from_fn(|at| word(TOTALS_AT + u64::from(slot) * SLOT_BYTES + 8 * at as u64))
                 });
-                let own = slot.and_then(|it| entries.remove(&it)).unwrap_or_default();
+                let own = slot.and_then(|slot| entries.remove(&slot)).unwrap_or_default();
                 if let Some(place) = place(&launch, regions.get(&launch.pid).map_or(&[], Vec::as_slice))? {
                     converter.launch(&launch, place, totals.unwrap_or_default(), &own)?;
                 }
@@ -135,11 +136,12 @@ impl<W: Write> Converter<'_, '_, W> {
         totals: [u64; total::COUNT],
         entries: &[Entry<'_>],
     ) -> io::Result<()> {
-        let (Place { process, launch, start, mut regions, counted_instructions }, writer) =
-            (place, &mut *self.writer);
-        regions.sort_by_key(|it| (it.address, std::cmp::Reverse(it.bytes)));
-        let (mut kept, mut kept_bytes) = ([0; 4], 0);
-        for (entry, kind) in entries.iter().filter_map(|it| Some((it, it.kind()?))) {
+        let Place { process, launch, start, mut regions, counted_instructions } = place;
+        let writer = &mut *self.writer;
+        regions.sort_by_key(|region| (region.address, std::cmp::Reverse(region.bytes)));
+        let mut kept = [0; 4];
+        let mut kept_bytes = 0;
+        for (entry, kind) in entries.iter().filter_map(|entry| Some((entry, entry.kind()?))) {
             kept[kind as usize] += entry.addresses.len() as u64;
             kept_bytes += entry.addresses.len() as u64 * u64::from(entry.word(head::KIND) >> 8);
         }
@@ -164,18 +166,24 @@ impl<W: Write> Converter<'_, '_, W> {
         };
         writer.event(process, &inspection.into())?;
 
-        let (mut request, mut step) = (0, 0);
+        let mut request = 0;
+        let mut step = 0;
         for &entry in entries {
-            let (pc, size, block) = (entry.word(head::PC), entry.word(head::KIND) >> 8, entry.block());
+            let pc = entry.word(head::PC);
+            let size = entry.word(head::KIND) >> 8;
+            let block = entry.block();
             let (instruction, file, line) = *known.entry(pc).or_insert_with(|| {
-                let (text, (file, line)) =
-                    (sites.instruction(pc.into()), sites.source(pc.into()).unwrap_or_default());
+                let text = sites.instruction(pc.into());
+                let (file, line) = sites.source(pc.into()).unwrap_or_default();
                 (writer.intern(text.unwrap_or_default().as_bytes()), writer.intern(file.as_bytes()), line)
             });
-            let (pc, lanes, (width, height, first)) = (pc.into(), entry.lanes(), entry.first_thread(note));
+            let pc = pc.into();
+            let lanes = entry.lanes();
+            let (width, height, first) = entry.first_thread(note);
             let Some(kind) = entry.kind() else {
                 step += 1;
-                let (wave, instructions) = (first / 64, size);
+                let wave = first / 64;
+                let instructions = size;
                 let step = Step {
                     start,
                     duration: 0,
@@ -207,14 +215,16 @@ impl<W: Write> Converter<'_, '_, W> {
                 ..Access::default()
             };
             for (lane, address) in (0..64).filter(|lane| lanes >> lane & 1 != 0).zip(entry.addresses) {
-                let (index, address) = (first + lane, u64::from_le_bytes(*address));
+                let index = first + lane;
+                let address = u64::from_le_bytes(*address);
                 let mut access = Access {
                     address,
                     thread: [index % width, index / width % height, index / width / height],
                     ..shared
                 };
                 if let Some(region) = holder(&regions, address, size) {
-                    (access.allocation, access.allocation_bytes) = (region.address, region.bytes);
+                    access.allocation = region.address;
+                    access.allocation_bytes = region.bytes;
                     access.variable =
                         region.name.as_ref().map_or(Text::NONE, |name| writer.intern(name.as_bytes()));
                 }
@@ -229,9 +239,9 @@ impl<W: Write> Converter<'_, '_, W> {
 /// run on from one mapping into the next.
 fn holder(regions: &[Region], address: u64, bytes: u32) -> Option<&Region> {
     let at = |address: u64| {
-        let before = regions[..regions.partition_point(|it| it.address <= address)].iter().rev();
-        let mut candidates = before.clone().take(1).chain(before.take_while(|it| it.name.is_some()));
-        candidates.find(|it| address - it.address < it.bytes)
+        let before = regions[..regions.partition_point(|region| region.address <= address)].iter().rev();
+        let mut candidates = before.clone().take(1).chain(before.take_while(|region| region.name.is_some()));
+        candidates.find(|region| address - region.address < region.bytes)
     };
     at(address).filter(|_| at(address.saturating_add(u64::from(bytes).saturating_sub(1))).is_some())
 }

@@ -154,7 +154,8 @@ impl Log {
 
     /// The log that [`VARIABLE`] names, if it is set and can be read.
     pub fn from_environment(fail: impl FnOnce(&str)) -> Option<Log> {
-        let (path, mut bytes) = (PathBuf::from(std::env::var_os(VARIABLE)?), [0; 64]);
+        let path = PathBuf::from(std::env::var_os(VARIABLE)?);
+        let mut bytes = [0; 64];
         let read = File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, OPTIONS_AT));
         let options = read.and_then(|()| postcard::from_bytes(&bytes).map_err(io::Error::other));
         let explain = |error| fail(&format!("memtrace's log, {}, cannot be read: {error}", path.display()));
@@ -163,7 +164,8 @@ impl Log {
 
     /// The launches that have been noted.
     pub fn launches(&self) -> io::Result<Vec<Launch>> {
-        let (bytes, mut launches) = (std::fs::read(self.path())?, Vec::new());
+        let bytes = std::fs::read(self.path())?;
+        let mut launches = Vec::new();
         let mut notes = bytes.get(self.mapped_bytes() as usize..).unwrap_or_default();
         while let Ok((note, rest)) = postcard::take_from_bytes(notes) {
             if let Note::Launch(launch) = note {
@@ -203,7 +205,8 @@ impl Log {
 
     /// Adds a note, and gives its place.
     pub fn note(&self, note: &Note<'_>) -> io::Result<u64> {
-        let (bytes, mut file) = (postcard::to_stdvec(note).map_err(io::Error::other)?, self.lock()?);
+        let bytes = postcard::to_stdvec(note).map_err(io::Error::other)?;
+        let mut file = self.lock()?;
         let place = file.seek(SeekFrom::End(0))?;
         file.write_all(&bytes).map(|()| place)
     }

@@ -30,9 +30,9 @@ impl Counts {
     fn add(&mut self, kinds: [u64; 4], bytes: u64) {
         let own =
             [&mut self.loads, &mut self.stores, &mut self.atomics, &mut self.scalar_loads, &mut self.bytes];
-        own.into_iter()
-            .zip(kinds.into_iter().chain([bytes]))
-            .for_each(|(own, more)| *own = own.saturating_add(more));
+        for (own, more) in own.into_iter().zip(kinds.into_iter().chain([bytes])) {
+            *own = own.saturating_add(more);
+        }
     }
 
     fn add_one(&mut self, access: &Access) {
@@ -77,18 +77,19 @@ pub struct KernelReport {
 }
 
 impl KernelReport {
-    fn add(&mut self, it: &Inspection) {
+    fn add(&mut self, inspection: &Inspection) {
         self.launches += 1;
-        self.counts.add(it.accesses, it.bytes);
-        if it.instructions != [0; 4] {
+        self.counts.add(inspection.accesses, inspection.bytes);
+        if inspection.instructions != [0; 4] {
             let Instructions { total, scalar, vector, matrix, memory } =
                 self.instructions.get_or_insert_default();
-            for (own, more) in [scalar, vector, matrix, memory].into_iter().zip(it.instructions) {
-                (*own, *total) = (Some(own.unwrap_or(0).saturating_add(more)), total.saturating_add(more));
+            for (own, more) in [scalar, vector, matrix, memory].into_iter().zip(inspection.instructions) {
+                *own = Some(own.unwrap_or(0).saturating_add(more));
+                *total = total.saturating_add(more);
             }
-        } else if it.counted_instructions > 0 && (self.launches == 1 || self.instructions.is_some()) {
+        } else if inspection.counted_instructions > 0 && (self.launches == 1 || self.instructions.is_some()) {
             let total = &mut self.instructions.get_or_insert_default().total;
-            *total = total.saturating_add(it.counted_instructions);
+            *total = total.saturating_add(inspection.counted_instructions);
         } else {
             self.instructions.take_if(|known| known.scalar.is_none());
         }
@@ -188,23 +189,28 @@ fn sectors(lanes: &mut [(u64, u32)], sector_bytes: u64) -> (u64, u64) {
 impl Report {
     /// Reads a file's instrumented launches, or those of them that are `wanted`.
     pub fn of(reel: &Reel, wanted: (u64, u64), demangle: impl Fn(Text) -> String) -> Result<Report> {
-        let is_amd = reel.facts().devices.iter().any(|it| it.vendor == Vendor::Amd);
+        let is_amd = reel.facts().devices.iter().any(|device| device.vendor == Vendor::Amd);
         let mut report = Report { sector_bytes: if is_amd { 64 } else { 32 }, ..Report::default() };
-        let (mut launches, mut kernels, mut sites, mut touched) =
-            (HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new());
-        let text = |text| Some(reel.text(text).into_owned()).filter(|it| !it.is_empty());
-        let pids = HashMap::<_, _>::from_iter(reel.facts().processes.iter().map(|it| (it.id, it.pid)));
-        let (mut request, mut lanes) = (None::<((ProcessId, u64, u64), [usize; 3])>, Vec::new());
+        let mut launches = HashMap::new();
+        let mut kernels = HashMap::new();
+        let mut sites = HashMap::new();
+        let mut touched = HashMap::new();
+        let text = |text| Some(reel.text(text).into_owned()).filter(|text| !text.is_empty());
+        let pids = HashMap::<_, _>::from_iter(
+            reel.facts().processes.iter().map(|process| (process.id, process.pid)),
+        );
+        let mut request = None::<((ProcessId, u64, u64), [usize; 3])>;
+        let mut lanes = Vec::new();
         let select = Select { class: Some(Class::Inspection), launches: Some(wanted), ..Select::default() };
         let mut events = reel.events(select);
         loop {
             let read = events.read()?;
-            let key = if let Some((process, Event::Access(it))) = read {
-                Some((process, it.launch, it.request))
+            let key = if let Some((process, Event::Access(access))) = read {
+                Some((process, access.launch, access.request))
             } else {
                 None
             };
-            if let Some((_, [launch, kernel, site])) = request.take_if(|it| Some(it.0) != key) {
+            if let Some((_, [launch, kernel, site])) = request.take_if(|(current, _)| Some(*current) != key) {
                 let sectors = sectors(&mut lanes, report.sector_bytes);
                 report.by_launch[launch].counts.add_request(sectors);
                 report.by_kernel[kernel].counts.add_request(sectors);
@@ -213,74 +219,87 @@ impl Report {
             }
             match read {
                 None => break,
-                Some((_, event)) if event.launches().is_none_or(|it| it.0 < wanted.0 || it.0 > wanted.1) => {}
-                Some((_, Event::Inspection(it))) if it.skipped != Text::NONE => {
-                    *report.skipped.entry(reel.text(it.skipped).into()).or_default() += 1
+                Some((_, event))
+                    if event
+                        .launches()
+                        .is_none_or(|(launch, _)| !(wanted.0..=wanted.1).contains(&launch)) => {}
+                Some((_, Event::Inspection(inspection))) if inspection.skipped != Text::NONE => {
+                    *report.skipped.entry(reel.text(inspection.skipped).into()).or_default() += 1
                 }
-                Some((process, Event::Inspection(it))) => {
+                Some((process, Event::Inspection(inspection))) => {
                     let new = KernelReport {
-                        name: demangle(it.kernel),
+                        name: demangle(inspection.kernel),
                         process: process.0,
                         pid: pids.get(&process).copied(),
-                        launch: it.launch,
+                        launch: inspection.launch,
                         ..KernelReport::default()
                     };
-                    let kernel = place(&mut kernels, it.kernel, &mut report.by_kernel, || new.clone());
+                    let kernel =
+                        place(&mut kernels, inspection.kernel, &mut report.by_kernel, || new.clone());
                     let launch = report.by_launch.len();
-                    launches.insert((process, it.launch), [launch, kernel]);
+                    launches.insert((process, inspection.launch), [launch, kernel]);
                     report.by_launch.push(new);
-                    report.by_launch[launch].add(&it);
-                    report.by_kernel[kernel].add(&it);
-                    report.dropped = report.dropped.saturating_add(it.dropped);
-                    report.unseen = report.unseen.saturating_add(it.unseen);
-                    report.is_cut |= it.is_cut;
+                    report.by_launch[launch].add(&inspection);
+                    report.by_kernel[kernel].add(&inspection);
+                    report.dropped = report.dropped.saturating_add(inspection.dropped);
+                    report.unseen = report.unseen.saturating_add(inspection.unseen);
+                    report.is_cut |= inspection.is_cut;
                 }
-                Some((process, Event::Access(it))) => {
-                    let Some(&[launch, kernel]) = launches.get(&(process, it.launch)) else { continue };
+                Some((process, Event::Access(access))) => {
+                    let Some(&[launch, kernel]) = launches.get(&(process, access.launch)) else { continue };
                     let new = || {
-                        let (instruction, file, line) =
-                            (text(it.instruction), text(it.file), Some(it.line).filter(|&it| it > 0));
+                        let instruction = text(access.instruction);
+                        let file = text(access.file);
+                        let line = Some(access.line).filter(|&line| line > 0);
                         let kernel = report.by_kernel[kernel].name.clone();
-                        let site = Site { kernel, pc: it.pc, kind: it.kind.label(), instruction, file, line };
+                        let site = Site {
+                            kernel,
+                            pc: access.pc,
+                            kind: access.kind.label(),
+                            instruction,
+                            file,
+                            line,
+                        };
                         SiteReport { site, counts: Counts::default() }
                     };
-                    let site = place(&mut sites, (kernel, it.pc), &mut report.by_instruction, new);
-                    report.by_instruction[site].counts.add_one(&it);
-                    if it.kind != AccessKind::ScalarLoad {
+                    let site = place(&mut sites, (kernel, access.pc), &mut report.by_instruction, new);
+                    report.by_instruction[site].counts.add_one(&access);
+                    if access.kind != AccessKind::ScalarLoad {
                         request = key.map(|key| (key, [launch, kernel, site]));
-                        lanes.push((it.address, it.bytes));
+                        lanes.push((access.address, access.bytes));
                     }
                     let pid = report.by_launch[launch].pid;
-                    if it.allocation == 0 {
-                        report.add_outside(pid, &it, site);
+                    if access.allocation == 0 {
+                        report.add_outside(pid, &access, site);
                         continue;
                     }
-                    let offset = it.address.saturating_sub(it.allocation);
+                    let offset = access.address.saturating_sub(access.allocation);
                     let new = || Touched {
                         pid,
-                        address: it.allocation,
-                        allocation_bytes: it.allocation_bytes,
-                        variable: text(it.variable).map(|_| demangle(it.variable)),
+                        address: access.allocation,
+                        allocation_bytes: access.allocation_bytes,
+                        variable: text(access.variable).map(|_| demangle(access.variable)),
                         offsets: (offset, offset),
                         counts: Counts::default(),
                     };
                     let allocation = place(
                         &mut touched,
-                        (process, it.allocation, it.allocation_bytes),
+                        (process, access.allocation, access.allocation_bytes),
                         &mut report.allocations,
                         new,
                     );
                     let Touched { offsets, counts, .. } = &mut report.allocations[allocation];
-                    *offsets = (offsets.0.min(offset), offsets.1.max(offset.saturating_add(it.bytes.into())));
-                    counts.add_one(&it);
+                    *offsets =
+                        (offsets.0.min(offset), offsets.1.max(offset.saturating_add(access.bytes.into())));
+                    counts.add_one(&access);
                 }
                 Some(_) => {}
             }
         }
-        report.by_launch.sort_by_key(|it| it.launch);
-        report.by_kernel.sort_by_key(|it| std::cmp::Reverse(it.counts.bytes));
-        report.by_instruction.sort_by_key(|it| std::cmp::Reverse(it.counts.sectors.1));
-        report.allocations.sort_by_key(|it| std::cmp::Reverse(it.counts.bytes));
+        report.by_launch.sort_by_key(|row| row.launch);
+        report.by_kernel.sort_by_key(|row| std::cmp::Reverse(row.counts.bytes));
+        report.by_instruction.sort_by_key(|row| std::cmp::Reverse(row.counts.sectors.1));
+        report.allocations.sort_by_key(|row| std::cmp::Reverse(row.counts.bytes));
         Ok(report)
     }
 
@@ -292,7 +311,8 @@ impl Report {
     ) {
         let site = &self.by_instruction[site].site;
         self.outside_count += 1;
-        let is_new = || !self.outside.iter().any(|it| it.site.pc == site.pc && it.site.kernel == site.kernel);
+        let is_new =
+            || !self.outside.iter().any(|known| known.site.pc == site.pc && known.site.kernel == site.kernel);
         if self.outside.len() < OUTSIDE_LISTED && is_new() {
             self.outside.push(Outside { pid, launch, address, bytes, block, thread, site: site.clone() });
         }
@@ -318,8 +338,9 @@ mod tests {
 
     #[test]
     fn lanes_that_share_bytes_or_sectors_count_them_once() {
-        let strided =
-            |stride: u64| sectors(&mut Vec::from_iter((0..32).rev().map(|it| (4096 + it * stride, 4))), 32);
+        let strided = |stride: u64| {
+            sectors(&mut Vec::from_iter((0..32).rev().map(|lane| (4096 + lane * stride, 4))), 32)
+        };
         assert_eq!([0, 4, 8, 64].map(strided), [(4, 32), (128, 128), (128, 256), (128, 1024)]);
         assert_eq!(sectors(&mut [(30, 4), (u64::MAX, 4)], 32), (4, 96));
     }

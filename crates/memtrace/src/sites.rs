@@ -41,7 +41,9 @@ impl<'a> Sites<'a> {
             };
             let instructions = text.data().unwrap_or_default().as_chunks::<16>().0.iter();
             let tensor_copies = instructions
-                .filter(|it| TENSOR_COPIES.contains(&(u16::from_le_bytes([it[0], it[1]]) & 0x1ff)))
+                .filter(|instruction| {
+                    TENSOR_COPIES.contains(&(u16::from_le_bytes([instruction[0], instruction[1]]) & 0x1ff))
+                })
                 .count() as u64;
             return Sites {
                 lines: cubin_lines(&file, text.index()).unwrap_or_default(),
@@ -50,7 +52,7 @@ impl<'a> Sites<'a> {
             };
         };
         let section = |id: gimli::SectionId| {
-            let data = file.section_by_name(id.name()).and_then(|it| it.data().ok());
+            let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
             Ok::<_, gimli::Error>(Slice::new(data.unwrap_or_default(), LittleEndian))
         };
         Sites {
@@ -67,9 +69,10 @@ impl<'a> Sites<'a> {
     pub fn source(&self, pc: u64) -> Option<Source> {
         let Some(dwarf) = &self.dwarf else { return self.lines.range(..=pc).next_back()?.1.clone() };
         let mut frames = dwarf.find_frames(pc).skip_all_loads().ok()?;
-        let places = std::iter::from_fn(|| frames.next().ok()?).filter_map(|it| it.location);
-        let sources = Vec::from_iter(places.filter_map(|it| Some((it.file?.to_owned(), it.line?))));
-        sources.iter().find(|it| !is_vendors(&it.0)).or(sources.last()).cloned()
+        let places = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| frame.location);
+        let sources =
+            Vec::from_iter(places.filter_map(|location| Some((location.file?.to_owned(), location.line?))));
+        sources.iter().find(|(file, _)| !is_vendors(&file)).or(sources.last()).cloned()
     }
 }
 
@@ -89,10 +92,12 @@ fn cubin_lines(file: &ElfFile64<'_>, own: SectionIndex) -> Option<BTreeMap<u64, 
             .to_le_bytes();
     }
 
-    let (programs, mut lines, mut offset) = (gimli::DebugLine::new(&bytes, LittleEndian), BTreeMap::new(), 0);
+    let programs = gimli::DebugLine::new(&bytes, LittleEndian);
+    let mut lines = BTreeMap::new();
+    let mut offset = 0;
     let text = |value| {
-        if let gimli::AttributeValue::<Slice<'_>>::String(it) = value {
-            it.to_string_lossy()
+        if let gimli::AttributeValue::<Slice<'_>>::String(text) = value {
+            text.to_string_lossy()
         } else {
             "".into()
         }
@@ -112,7 +117,7 @@ fn cubin_lines(file: &ElfFile64<'_>, own: SectionIndex) -> Option<BTreeMap<u64, 
                 });
             // An inlined line follows its caller's, at the same address.
             let known: &mut Option<Source> = lines.entry(row.address()).or_default();
-            if known.is_none() || source.as_ref().is_some_and(|it| !is_vendors(&it.0)) {
+            if known.is_none() || source.as_ref().is_some_and(|(file, _)| !is_vendors(&file)) {
                 *known = source;
             }
         }
@@ -131,8 +136,8 @@ mod tests {
     #[test]
     fn each_kernel_of_a_cubin_has_its_own_lines_and_tensor_copies() {
         let root = gpureel_test_support::nvidia_packages();
-        let (folder, source) =
-            (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels.cu"));
+        let folder = tempfile::tempdir().unwrap();
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels.cu");
         for architecture in ["-arch=sm_90a", "-arch=sm_100a"] {
             let mut nvcc = Command::new(Path::new(&root).join("../toolkit/nvidia/cu13/bin/nvcc"));
             assert!(
@@ -147,10 +152,10 @@ mod tests {
                 [("first", 2..=4, 3, 0), ("second", 6..=8, 7, 0), ("tensors", 10..=18, 13, 4)]
             {
                 let sites = Sites::new(&cubin, kernel);
-                let found = Vec::from_iter((0..64).filter_map(|it| sites.source(16 * it)));
+                let found = Vec::from_iter((0..64).filter_map(|index| sites.source(16 * index)));
                 assert!(found.contains(&(source.into(), statement)), "{kernel}: {found:?}");
                 assert!(
-                    found.iter().all(|it| it.0 != source || lines.contains(&it.1)),
+                    found.iter().all(|(file, line)| *file != source || lines.contains(line)),
                     "{kernel}: {found:?}"
                 );
                 assert_eq!(sites.tensor_copies, copies, "{kernel}");

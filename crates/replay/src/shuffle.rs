@@ -166,11 +166,14 @@ mod tests {
         let make =
             |(stream, kind)| CreateStream { stream: Handle(stream), kind, ..Default::default() }.into();
         let mut ops = Vec::from_iter((0..).zip(KINDS).map(|stream| (make(stream), BTreeSet::new())));
-        let (mut streams, mut events, mut host) =
-            ([(); 5].map(|()| BTreeSet::new()), [(); 2].map(|()| BTreeSet::new()), BTreeSet::new());
+        let mut streams = [(); 5].map(|()| BTreeSet::new());
+        let mut events = [(); 2].map(|()| BTreeSet::new());
+        let mut host = BTreeSet::new();
         for _ in 0..60 {
-            let (stream_index, event_index) = (random.usize(..5), random.usize(..2));
-            let (stream, event) = (Handle(stream_index as u64), Handle(event_index as u64));
+            let stream_index = random.usize(..5);
+            let event_index = random.usize(..2);
+            let stream = Handle(stream_index as u64);
+            let event = Handle(event_index as u64);
             let mut before = &host | &streams[stream_index];
             for other in (0..3).filter(|&other| stream_index < 3 && (stream_index == 0 || other == 0)) {
                 before.extend(&streams[other]);
@@ -197,7 +200,8 @@ mod tests {
     }
 
     fn shuffled(ops: &[Op<'_>], seed: u64) -> Vec<usize> {
-        let (mut shuffle, mut ran) = (Shuffle::new(seed), Vec::new());
+        let mut shuffle = Shuffle::new(seed);
+        let mut ran = Vec::new();
         let mut run = |op: &Op<'_>, index| {
             ran.extend(op.is_work().then_some(index));
             Ok(())
@@ -219,10 +223,12 @@ mod tests {
 
     #[test]
     fn every_order_is_legal_and_whole_and_the_seed_decides_it() {
-        let (mut random, mut varied) = (fastrand::Rng::with_seed(4), 0);
+        let mut random = fastrand::Rng::with_seed(4);
+        let mut varied = 0;
         for seed in 0..200 {
             let (ops, before): (Vec<_>, Vec<_>) = program(&mut random).into_iter().unzip();
-            let (ran, mut ended) = (shuffled(&ops, seed), BTreeSet::new());
+            let ran = shuffled(&ops, seed);
+            let mut ended = BTreeSet::new();
             for &index in &ran {
                 assert!(before[index].is_subset(&ended) && ended.insert(index), "{seed}: {index} in {ran:?}");
             }

@@ -21,9 +21,14 @@ fn plan(name: &str) -> Plan {
 
 /// Plans a copy of a capture, in which `change` has replaced or dropped operations.
 fn changed(name: &str, mut change: impl FnMut(Op<'_>) -> Option<Op<'_>>) -> Result<Plan, Error> {
-    let (reel, mut writer) = (open(name), Writer::new(Vec::new()));
-    reel.strings().for_each(|string| _ = writer.intern(string));
-    reel.facts().iter().for_each(|fact| writer.fact(&fact));
+    let reel = open(name);
+    let mut writer = Writer::new(Vec::new());
+    for string in reel.strings() {
+        writer.intern(string);
+    }
+    for fact in reel.facts().iter() {
+        writer.fact(&fact);
+    }
     let mut ops = reel.ops(PROCESS);
     while let Some(mut op) = ops.read().unwrap() {
         if let Some((payload @ Payload::Blocks(_), true)) = op.payload_mut() {
@@ -56,14 +61,16 @@ fn a_plan_has_what_the_programs_source_implies() {
 #[test]
 fn addresses_are_merged_where_they_touch() {
     let addresses = plan("virtual_memory").addresses;
-    let pages =
-        addresses.iter().map(|it| [it.start, it.end].map(|address| (address - addresses[0].start) >> 21));
+    let pages = addresses
+        .iter()
+        .map(|range| [range.start, range.end].map(|address| (address - addresses[0].start) >> 21));
     assert_eq!(Vec::from_iter(pages), [[0, 2], [40, 41]]);
 }
 
 #[test]
 fn each_kernel_of_one_name_is_tied_to_its_own_module() {
-    let (reel, mut modules) = (open("same_names"), Vec::new());
+    let reel = open("same_names");
+    let mut modules = Vec::new();
     let mut ops = reel.ops(PROCESS);
     while let Some(op) = ops.read().unwrap() {
         if let Op::Function(function) = op {
@@ -89,31 +96,31 @@ fn what_makes_no_sense_is_named_before_anything_runs() {
         ("globals", change!(Op::Variable(_) => None), outside),
         (
             "chase",
-            change!(Op::Download(it) => Some(Download { address: it.address + 1, ..it }.into())),
+            change!(Op::Download(download) => Some(Download { address: download.address + 1, ..download }.into())),
             outside,
         ),
-        ("virtual_memory", change!(Op::Fill(it) => Some(Fill { count: u64::MAX, ..it }.into())), outside),
+        ("virtual_memory", change!(Op::Fill(fill) => Some(Fill { count: u64::MAX, ..fill }.into())), outside),
         ("virtual_memory", change!(Op::Unmap(_) => None), "where there is some already"),
         ("device_reset", change!(Op::CreateContext(_) => None), "a context that does not exist"),
         ("stream_order", change!(Op::CreateEvent(_) => None), "an event that does not exist"),
         (
             "chase",
-            change!(Op::Launch(it) => Some(Launch { stream: Handle(999), ..it }.into())),
+            change!(Op::Launch(launch) => Some(Launch { stream: Handle(999), ..launch }.into())),
             "a stream that does not",
         ),
         (
             "chase",
-            change!(Op::Launch(it) => Some(Launch { arguments: &[0], ..it }.into())),
+            change!(Op::Launch(launch) => Some(Launch { arguments: &[0], ..launch }.into())),
             "arguments of the wrong size",
         ),
         (
             "chase",
-            change!(Op::Download(it) => Some(Download { bytes: 8, ..it }.into())),
+            change!(Op::Download(download) => Some(Download { bytes: 8, ..download }.into())),
             "does not match its copy",
         ),
         (
             "chase",
-            change!(Op::LoadModule(it) => Some(LoadModule { image: Payload::Blocks(BlockList(&[1; 36])), ..it }.into())),
+            change!(Op::LoadModule(load_module) => Some(LoadModule { image: Payload::Blocks(BlockList(&[1; 36])), ..load_module }.into())),
             "lacks a block",
         ),
     ] {
@@ -124,20 +131,30 @@ fn what_makes_no_sense_is_named_before_anything_runs() {
 
 /// Plans these operations, after one that makes context 1 and one that makes stream 2.
 fn made_up(ops: &[Op<'_>]) -> Result<Plan, Error> {
-    let (reel, mut writer, context) = (open("chase"), Writer::new(Vec::new()), Handle(1));
-    reel.strings().for_each(|string| _ = writer.intern(string));
-    reel.facts().iter().for_each(|fact| writer.fact(&fact));
+    let reel = open("chase");
+    let mut writer = Writer::new(Vec::new());
+    let context = Handle(1);
+    for string in reel.strings() {
+        writer.intern(string);
+    }
+    for fact in reel.facts().iter() {
+        writer.fact(&fact);
+    }
     let first: [Op<'_>; 2] = [
         CreateContext { order: 1, context, device: reel.facts().devices[0].id }.into(),
         CreateStream { order: 2, context, stream: Handle(2), ..Default::default() }.into(),
     ];
-    first.iter().chain(ops).for_each(|op| writer.op(PROCESS, op).unwrap());
+    for op in first.iter().chain(ops) {
+        writer.op(PROCESS, op).unwrap();
+    }
     Plan::new(&Reel::from_bytes(writer.finish().unwrap()).unwrap(), PROCESS)
 }
 
 #[test]
 fn an_array_takes_memory_but_no_addresses_and_bounds_its_copies() {
-    let (context, stream, address) = (Handle(1), Handle(2), ARRAY_ADDRESSES.start);
+    let context = Handle(1);
+    let stream = Handle(2);
+    let address = ARRAY_ADDRESSES.start;
     let array = CreateArray {
         order: 3,
         context,
@@ -206,7 +223,8 @@ impl Source<'static> for Numbers {
 
 #[test]
 fn no_number_in_a_file_makes_planning_panic() {
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut refused = 0;
     for _ in 0..500 {
         let name = CAPTURES[random.usize(..CAPTURES.len())];
         let outcome = changed(name, |op| {

@@ -27,7 +27,8 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     if let [_, flag, path] = &Vec::from_iter(std::env::args())[..]
         && flag == "--serve"
     {
-        let (server, document) = (Server::bind(0)?, read(path.as_ref())?);
+        let server = Server::bind(0)?;
+        let document = read(path.as_ref())?;
         println!("{}", server.address());
         server.serve(&document);
     }

@@ -24,21 +24,24 @@ pub struct Inspections {
 
 impl Inspections {
     pub fn of(reel: &Reel) -> Result<Inspections> {
-        let (labels, mut sites) = (Labels::new(reel), HashMap::<_, Vec<_>>::default());
+        let labels = Labels::new(reel);
+        let mut sites = HashMap::<_, Vec<_>>::default();
         let report = Report::of(reel, (1, u64::MAX), |name| labels.demangled(name).into())?;
         for row in report.by_instruction {
             let own = sites.entry(row.site.kernel.clone()).or_default();
-            own.extend((own.len() < SITES_SHOWN).then_some(row));
+            if own.len() < SITES_SHOWN {
+                own.push(row);
+            }
         }
-        let launches = report.by_launch.into_iter().map(|it| ((ProcessId(it.process), it.launch), it));
+        let launches = report.by_launch.into_iter().map(|row| ((ProcessId(row.process), row.launch), row));
         Ok(Inspections { launches: launches.collect(), sites })
     }
 
     pub fn get(&self, process: ProcessId, launch: u64) -> Option<Accesses<'_>> {
-        self.launches.get(&(process, launch)).map(|it| Accesses {
-            counts: it.counts,
-            instructions: it.instructions.map(|it| it.total),
-            sites: self.sites.get(&it.name).map_or(&[], Vec::as_slice),
+        self.launches.get(&(process, launch)).map(|row| Accesses {
+            counts: row.counts,
+            instructions: row.instructions.map(|instructions| instructions.total),
+            sites: self.sites.get(&row.name).map_or(&[], Vec::as_slice),
         })
     }
 }

@@ -57,10 +57,12 @@ impl Tree {
         for number in (1..self.nodes.len()).rev() {
             let Node { count, total_ns, parent, .. } = self.nodes[number];
             let parent = &mut self.nodes[parent];
-            (parent.count, parent.total_ns) =
-                (parent.count + count, parent.total_ns.saturating_add(total_ns));
+            parent.count = parent.count + count;
+            parent.total_ns = parent.total_ns.saturating_add(total_ns);
         }
-        let (least, mut flames, mut next) = (self.nodes[0].total_ns / LEAST_PART, Vec::new(), vec![(0, 0)]);
+        let least = self.nodes[0].total_ns / LEAST_PART;
+        let mut flames = Vec::new();
+        let mut next = vec![(0, 0)];
         while let Some((number, depth)) = next.pop() {
             let Node { name, kind, count, total_ns, mut children, .. } =
                 std::mem::take(&mut self.nodes[number]);
@@ -77,12 +79,16 @@ impl Trace {
     /// Empty if no work has a stack, or a range.
     pub(crate) fn flames(&self, by: By) -> Vec<Flame> {
         let origins = &self.index.origins;
-        if origins.all.iter().all(|it| if by == By::Stack { it.stack.0 == 0 } else { it.nest == 0 }) {
+        if origins
+            .all
+            .iter()
+            .all(|origin| if by == By::Stack { origin.stack.0 == 0 } else { origin.nest == 0 })
+        {
             return Vec::new();
         }
         let root = Node { name: "All GPU work".into(), ..Node::default() };
-        let (mut tree, mut innermost) =
-            (Tree { nodes: vec![root], children: HashMap::default() }, HashMap::default());
+        let mut tree = Tree { nodes: vec![root], children: HashMap::default() };
+        let mut innermost = HashMap::default();
         for origin in &origins.all {
             let key = if by == By::Stack { origin.stack.0 } else { origin.nest };
             let parent = *innermost.entry(key).or_insert_with(|| {
@@ -101,8 +107,8 @@ impl Trace {
             let label = &self.index.names[origin.label];
             let leaf = tree.child(parent, label.short(&self.reel).into(), Some(label.kind));
             let leaf = &mut tree.nodes[leaf];
-            (leaf.count, leaf.total_ns) =
-                (leaf.count + origin.count, leaf.total_ns.saturating_add(origin.total_ns));
+            leaf.count = leaf.count + origin.count;
+            leaf.total_ns = leaf.total_ns.saturating_add(origin.total_ns);
         }
         tree.flatten()
     }

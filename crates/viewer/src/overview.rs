@@ -19,38 +19,44 @@ impl Document {
         let diff = self.traces.first().zip(self.traces.get(1)).map(|(before, after)| {
             let mut diff = Diff::of(&before.summary, &after.summary);
             // The page shows only the totals of an iteration.
-            diff.iterations.iter_mut().for_each(|iterations| iterations.by_kernel.clear());
+            for iterations in diff.iterations.iter_mut() {
+                iterations.by_kernel.clear();
+            }
             let lists = [&mut diff.by_kernel, &mut diff.by_memcpy, &mut diff.by_range, &mut diff.by_call];
-            let left_out: usize = lists.map(|it| it.drain(it.len().min(MOST_CHANGES)..).len()).iter().sum();
-            let short = Vec::from_iter(diff.by_kernel.iter().map(|it| short_kernel_name(&it.name)));
+            let left_out: usize =
+                lists.map(|list| list.drain(list.len().min(MOST_CHANGES)..).len()).iter().sum();
+            let short = Vec::from_iter(diff.by_kernel.iter().map(|change| short_kernel_name(&change.name)));
             json!({ "changes": diff, "short_names": short, "left_out": left_out })
         });
-        json!({ "names": Vec::from_iter(self.traces.iter().map(|it| &it.name)), "diff": diff })
+        json!({ "names": Vec::from_iter(self.traces.iter().map(|trace| &trace.name)), "diff": diff })
     }
 }
 
 impl Trace {
     /// Everything that does not depend on the zoom.
     pub fn overview(&self) -> Value {
-        let (summary, index, reel) = (&self.summary, &self.index, &self.reel);
+        let summary = &self.summary;
+        let index = &self.index;
+        let reel = &self.reel;
         let longest = |wanted: fn(Kind) -> bool| {
-            let labels = index.names.labels.iter().filter(|it| wanted(it.kind));
-            labels.max_by_key(|it| it.max_ns).and_then(|it| self.hit(it.longest))
+            let labels = index.names.labels.iter().filter(|label| wanted(label.kind));
+            labels.max_by_key(|label| label.max_ns).and_then(|label| self.hit(label.longest))
         };
-        let kernels = index.names.labels.iter().filter(|it| it.kind.is_kernel()).map(|it| {
+        let kernels = index.names.labels.iter().filter(|label| label.kind.is_kernel()).map(|label| {
             json!({
-                "name": it.full(reel), "short": it.short(reel), "kind": it.kind, "calls": it.count,
-                "total_ns": it.total_ns, "min_ns": it.min_ns, "max_ns": it.max_ns,
-                "histogram": it.histogram(), "longest": self.hit(it.longest),
+                "name": label.full(reel), "short": label.short(reel), "kind": label.kind, "calls": label.count,
+                "total_ns": label.total_ns, "min_ns": label.min_ns, "max_ns": label.max_ns,
+                "histogram": label.histogram(), "longest": self.hit(label.longest),
             })
         });
-        let samples = index.series.iter().filter_map(|(_, it)| Some((it.first()?.0, it.last()?.0)));
+        let samples =
+            index.series.iter().filter_map(|(_, points)| Some((points.first()?.0, points.last()?.0)));
         let extent = samples.chain(index.extent(|_| true)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let facts = reel.facts();
         json!({
             "name": self.name,
-            "command": facts.recording.map(|it| reel.text(it.command).replace('\0', " ")),
-            "imported": facts.import.map(|it| reel.text(it.format)),
+            "command": facts.recording.map(|recording| reel.text(recording.command).replace('\0', " ")),
+            "imported": facts.import.map(|import| reel.text(import.format)),
             "not_replayable_because": not_replayable_because(reel, None),
             "processes": facts.processes.len(),
             "files": self.files,
@@ -59,7 +65,7 @@ impl Trace {
             "kernel_time_ns": summary.kernel_time_ns,
             "occupancy": summary.occupancy,
             "split": summary.split,
-            "memory": Vec::from_iter(summary.memory.iter().map(|it| (it.device, it.peak_bytes, it.peak_at_ns))),
+            "memory": Vec::from_iter(summary.memory.iter().map(|row| (row.device, row.peak_bytes, row.peak_at_ns))),
             "ranks": summary.ranks,
             "advice": summary.advice,
             "extent": extent,
@@ -77,20 +83,24 @@ impl Trace {
 
     fn process_name(&self, process: ProcessId) -> String {
         let facts = self.reel.facts();
-        let pid = facts.process(process).map_or("Process".into(), |it| format!("Process {}", it.pid));
-        let rank = facts.ranks.iter().find(|it| it.process == process);
-        rank.map_or(pid.clone(), |it| format!("Rank {} · {pid}", it.rank))
+        let pid = facts.process(process).map_or("Process".into(), |fact| format!("Process {}", fact.pid));
+        let rank = facts.ranks.iter().find(|fact| fact.process == process);
+        rank.map_or(pid.clone(), |fact| format!("Rank {} · {pid}", fact.rank))
     }
 
     fn device_name(&self, device: DeviceId) -> String {
-        let name =
-            self.reel.facts().device(device).map(|it| self.reel.text(it.name)).filter(|it| !it.is_empty());
+        let name = self
+            .reel
+            .facts()
+            .device(device)
+            .map(|fact| self.reel.text(fact.name))
+            .filter(|name| !name.is_empty());
         name.map_or(format!("GPU {}", device.0), |name| format!("GPU {} · {name}", device.0))
     }
 
     fn thread_name(&self, process: ProcessId, tid: u32) -> String {
-        let thread = self.reel.facts().threads.iter().find(|it| (it.process, it.tid) == (process, tid));
-        match thread.map(|it| self.reel.text(it.name)).filter(|it| !it.is_empty()) {
+        let thread = self.reel.facts().threads.iter().find(|fact| (fact.process, fact.tid) == (process, tid));
+        match thread.map(|fact| self.reel.text(fact.name)).filter(|name| !name.is_empty()) {
             Some(name) if name.contains(&tid.to_string()) => name.into(),
             Some(name) => format!("{name} {tid}"),
             None => format!("Thread {tid}"),
@@ -102,10 +112,10 @@ impl Trace {
     fn groups(&self) -> Vec<Value> {
         let key = |process, device: Option<DeviceId>| (device.is_none(), process, device);
         let mut groups = BTreeMap::<_, Vec<((u8, u64, u8), Value)>>::new();
-        for track in self.index.tracks.iter().filter(|it| !it.rows.is_empty()) {
+        for track in self.index.tracks.iter().filter(|track| !track.rows.is_empty()) {
             let (group, order, name, kind) = match track.place {
-                Place::Stream(process, device, it) => {
-                    (key(process, Some(device)), (0, it, 0), format!("Stream {it}"), "stream")
+                Place::Stream(process, device, number) => {
+                    (key(process, Some(device)), (0, number, 0), format!("Stream {number}"), "stream")
                 }
                 Place::Ranges(process, tid) => {
                     (key(process, None), (0, tid.into(), 0), self.thread_name(process, tid), "ranges")
@@ -125,8 +135,8 @@ impl Trace {
         for (number, (measure, points)) in self.index.series.iter().enumerate() {
             let (group, name, kind) = match *measure {
                 Measure::Memory(device) => {
-                    let first = self.reel.facts().processes.first().map(|it| it.id).unwrap_or_default();
-                    let user = groups.keys().find(|it| it.2 == Some(device)).copied();
+                    let first = self.reel.facts().processes.first().map(|fact| fact.id).unwrap_or_default();
+                    let user = groups.keys().find(|(_, _, key_device)| *key_device == Some(device)).copied();
                     (user.unwrap_or(key(first, Some(device))), "Memory in use".into(), "memory")
                 }
                 Measure::Counter(process, device, name) => {
@@ -135,7 +145,9 @@ impl Trace {
                     (key(process, device), name, kind)
                 }
             };
-            let (least, most) = points.iter().fold((0f64, 0f64), |(a, b), it| (a.min(it.1), b.max(it.1)));
+            let (least, most) = points
+                .iter()
+                .fold((0f64, 0f64), |(least, most), &(_, value)| (least.min(value), most.max(value)));
             if least == most {
                 continue;
             }
@@ -143,12 +155,12 @@ impl Trace {
             groups.entry(group).or_default().push(((2, number as u64, 0), track));
         }
         Vec::from_iter(groups.into_iter().map(|((_, process, device), mut tracks)| {
-            tracks.sort_by_key(|it| it.0);
+            tracks.sort_by_key(|&(order, _)| order);
             json!({
                 "process": self.process_name(process),
-                "pid": self.reel.facts().process(process).map(|it| it.pid),
-                "name": device.map_or("Host".into(), |it| self.device_name(it)),
-                "tracks": Vec::from_iter(tracks.into_iter().map(|it| it.1)),
+                "pid": self.reel.facts().process(process).map(|fact| fact.pid),
+                "name": device.map_or("Host".into(), |id| self.device_name(id)),
+                "tracks": Vec::from_iter(tracks.into_iter().map(|(_,track)| track)),
             })
         }))
     }

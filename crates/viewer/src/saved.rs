@@ -83,7 +83,7 @@ struct Data<'t> {
 /// difference of 0 or more is written as one more.
 fn relate(values: &mut [i64]) {
     let mut before = 0;
-    for value in values.iter_mut().filter(|it| **it != 0) {
+    for value in values.iter_mut().filter(|value| **value != 0) {
         let step = value.wrapping_sub(std::mem::replace(&mut before, *value));
         *value = step.saturating_add(i64::from(step >= 0));
     }
@@ -98,10 +98,14 @@ impl Trace {
     }
 
     fn copy<'t>(&'t self, overview: &'t Value, grain_ns: u64) -> Result<Copy<'t>, SaveError> {
-        let (mut labels, mut label_numbers) = (Vec::new(), HashMap::default());
-        let (mut rows, mut alone, mut starts) = (Vec::new(), HashMap::default(), HashSet::default());
+        let mut labels = Vec::new();
+        let mut label_numbers = HashMap::default();
+        let mut rows = Vec::new();
+        let mut alone = HashMap::default();
+        let mut starts = HashSet::default();
         for (number, row) in (0u32..).zip(&self.index.rows) {
-            let (mut columns, mut before) = (Columns::default(), 0);
+            let mut columns = Columns::default();
+            let mut before = 0;
             for run in row.runs(0..row.len(), grain_ns) {
                 let Span { start, duration, label, index, count, busy_ns, flags, call } =
                     self.span(row, run, None);
@@ -123,21 +127,27 @@ impl Trace {
                 columns.call_index.push(call.map_or(0, |(id, _)| i64::from(id.index) + 1));
             }
             let spans = columns.gap.len();
-            (columns.shape, columns.launch) = (vec![-1; spans], vec![0; spans]);
-            (columns.stack, columns.nest) = (vec![0; spans], vec![0; spans]);
+            columns.shape = vec![-1; spans];
+            columns.launch = vec![0; spans];
+            columns.stack = vec![0; spans];
+            columns.nest = vec![0; spans];
             rows.push(columns);
         }
 
-        let (mut shapes, mut stacks, mut nests) = (HashMap::default(), BTreeMap::new(), BTreeMap::new());
+        let mut shapes = HashMap::default();
+        let mut stacks = BTreeMap::new();
+        let mut nests = BTreeMap::new();
         self.describe(&starts, |id, shape, extra| {
             let (Some(&at), Ok(shape)) = (alone.get(&(id.row, id.index)), serde_json::to_string(shape))
             else {
                 return;
             };
-            let (columns, next) = (&mut rows[id.row as usize], shapes.len() as i64);
+            let columns = &mut rows[id.row as usize];
+            let next = shapes.len() as i64;
             columns.shape[at] = *shapes.entry(shape).or_insert(next);
-            (columns.launch[at], columns.stack[at], columns.nest[at]) =
-                (extra.launch as i64, extra.stack, extra.nest);
+            columns.launch[at] = extra.launch as i64;
+            columns.stack[at] = extra.stack;
+            columns.nest[at] = extra.nest;
             stacks.entry(extra.stack).or_insert_with(|| self.frames(extra.stack));
             nests.entry(extra.nest).or_insert_with(|| self.ranges(extra.nest));
         })?;
@@ -163,19 +173,21 @@ impl Trace {
 impl Document {
     /// The finest grain that leaves at most this many spans, of 0 and 1, 2, 5, 10, 20 ns and so on.
     fn grain_for(&self, spans: usize) -> u64 {
-        let fits =
-            |&grain: &u64| self.traces.iter().map(|it| it.size_at(grain, spans)).sum::<usize>() <= spans;
+        let fits = |&grain: &u64| {
+            self.traces.iter().map(|trace| trace.size_at(grain, spans)).sum::<usize>() <= spans
+        };
         if fits(&0) {
             return 0;
         }
-        let grains = Vec::from_iter((0..19).flat_map(|power| [1, 2, 5].map(|it| it * 10u64.pow(power))));
+        let grains =
+            Vec::from_iter((0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power))));
         grains.get(grains.partition_point(|grain| !fits(grain))).copied().unwrap_or(u64::MAX)
     }
 
     /// Makes the page, with as much detail as fits in `most_bytes`.
     pub fn save(&self, most_bytes: usize) -> Result<Saved, SaveError> {
-        let (contents, overviews) =
-            (self.contents(), Vec::from_iter(self.traces.iter().map(Trace::overview)));
+        let contents = self.contents();
+        let overviews = Vec::from_iter(self.traces.iter().map(Trace::overview));
         let mut spans = MOST_SPANS.min(most_bytes / LEAST_SPAN_BYTES);
         loop {
             let grain = self.grain_for(spans);
@@ -192,7 +204,7 @@ impl Document {
                 return Err(SaveError::TooSmall { least: html.len() });
             }
             // A little under in proportion, so that the next try is mostly the last.
-            let kept: usize = self.traces.iter().map(|it| it.size_at(grain, spans)).sum();
+            let kept: usize = self.traces.iter().map(|trace| trace.size_at(grain, spans)).sum();
             if kept == 0 {
                 return Err(SaveError::TooSmall { least: html.len() });
             }

@@ -12,13 +12,17 @@ const ROWS: u32 = 600;
 
 /// Times are coarse, so that many events start together, overlap or take no time. Each kernel's grid is its launch.
 fn file(seed: u64, unit: u64) -> (Reel, Vec<Kernel>) {
-    let (mut random, mut writer) = (fastrand::Rng::with_seed(seed), Writer::new(Vec::new()));
-    let [call, range, names @ ..] = ["call", "range", "alpha", "beta"].map(|it| writer.intern(it.as_bytes()));
-    let (mut kernels, mut now) = (Vec::new(), 1u64);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut writer = Writer::new(Vec::new());
+    let [call, range, names @ ..] =
+        ["call", "range", "alpha", "beta"].map(|name| writer.intern(name.as_bytes()));
+    let mut kernels = Vec::new();
+    let mut now = 1u64;
     for id in 1..=KERNELS {
         now += random.u64(0..3);
         let mut time = |from: u64, most| Time((from + random.u64(0..most)).saturating_mul(unit));
-        let (start, duration) = (time(now, 1), time(0, 2).0);
+        let start = time(now, 1);
+        let duration = time(0, 2).0;
         let issued = Call {
             id,
             start,
@@ -30,8 +34,11 @@ fn file(seed: u64, unit: u64) -> (Reel, Vec<Kernel>) {
             ..Call::default()
         };
         let around = Range { start, duration: time(0, 9).0, name: range, ..Range::default() };
-        let (start, duration) = (time(now, 5), time(0, if id % 50 == 0 { 90 } else { 3 }).0);
-        let (stream, name, grid) = (id % 2, names[random.usize(..2)], [id as u32, 1, 1]);
+        let start = time(now, 5);
+        let duration = time(0, if id % 50 == 0 { 90 } else { 3 }).0;
+        let stream = id % 2;
+        let name = names[random.usize(..2)];
+        let grid = [id as u32, 1, 1];
         kernels.push(Kernel {
             start,
             duration,
@@ -60,7 +67,8 @@ fn number(value: &Value) -> u64 {
 #[test]
 fn a_view_accounts_for_every_event_in_at_most_two_spans_a_column() {
     for (seed, columns) in (0..20).zip([1, 3, 40, 4000].into_iter().cycle()) {
-        let (trace, kernels) = (trace(seed, 1000), file(seed, 1000).1);
+        let trace = trace(seed, 1000);
+        let kernels = file(seed, 1000).1;
         let window = Window {
             to: 1_000_000,
             columns,
@@ -69,10 +77,13 @@ fn a_view_accounts_for_every_event_in_at_most_two_spans_a_column() {
             ..Window::default()
         };
         let view = to_value(trace.view(&window)).unwrap();
-        let (mut events, mut kernel_time) = (0, 0);
-        for row in view["rows"].as_object().unwrap().values().map(|it| it.as_array().unwrap()) {
+        let mut events = 0;
+        let mut kernel_time = 0;
+        for row in view["rows"].as_object().unwrap().values().map(|row| row.as_array().unwrap()) {
             assert!(row.len() as u64 <= 2 * (columns + 1));
-            assert!(row.windows(2).all(|it| number(&it[0][0]) + number(&it[0][1]) <= number(&it[1][0])));
+            assert!(
+                row.windows(2).all(|pair| number(&pair[0][0]) + number(&pair[0][1]) <= number(&pair[1][0]))
+            );
             for span in row {
                 let label = &view["labels"][span[2].to_string()];
                 assert_eq!(number(&span[6]) & 2 != 0, label[0] == "beta");
@@ -80,17 +91,21 @@ fn a_view_accounts_for_every_event_in_at_most_two_spans_a_column() {
                 kernel_time += if label[1] == "kernel" { number(&span[5]) } else { 0 };
             }
         }
-        assert_eq!((events, kernel_time), (3 * KERNELS, kernels.iter().map(|it| it.duration).sum()));
+        assert_eq!((events, kernel_time), (3 * KERNELS, kernels.iter().map(|kernel| kernel.duration).sum()));
     }
 }
 
 #[test]
 fn a_search_visits_each_match_once_either_way_and_each_has_its_own_details() {
-    let (trace, kernels) = (trace(1, 1000), file(1, 1000).1);
-    let wanted = Vec::from_iter(kernels.iter().filter(|it| it.name == kernels[0].name).map(|it| it.launch));
+    let trace = trace(1, 1000);
+    let kernels = file(1, 1000).1;
+    let wanted = Vec::from_iter(
+        kernels.iter().filter(|kernel| kernel.name == kernels[0].name).map(|kernel| kernel.launch),
+    );
     let text = file(1, 1000).0.text(kernels[0].name).to_uppercase();
     let visit = |direction| {
-        let (mut search, mut hits) = (Search { text: text.clone(), from: None, direction }, Vec::new());
+        let mut search = Search { text: text.clone(), from: None, direction };
+        let mut hits = Vec::new();
         for _ in 0..=wanted.len() {
             let found = to_value(trace.search(&search)).unwrap();
             assert_eq!(found["matches"], wanted.len());
@@ -120,13 +135,14 @@ fn a_search_visits_each_match_once_either_way_and_each_has_its_own_details() {
 #[test]
 fn a_span_has_the_figures_of_a_summary_of_it() {
     for seed in 0..30 {
-        let (from, to) = (seed * 7500, seed * 9500 + 1000);
+        let from = seed * 7500;
+        let to = seed * 9500 + 1000;
         let selection = Selection { time: Some((Time(from), Time(to))), range: None };
         let summary = Summary::within(&file(seed, 1000).0, &selection).unwrap();
         let statistics = to_value(trace(seed, 1000).statistics(from, to)).unwrap();
         assert_eq!(statistics["busy_ns"], summary.occupancy.busy_ns);
         let names = statistics["names"].as_array().unwrap();
-        assert_eq!(names.iter().filter(|it| it[1] == "kernel").count(), summary.by_kernel.len());
+        assert_eq!(names.iter().filter(|name| name[1] == "kernel").count(), summary.by_kernel.len());
         for row in summary.by_kernel {
             assert!(
                 names.contains(&json!([row.name, "kernel", row.timing.calls, row.timing.total_ns])),
@@ -141,7 +157,7 @@ fn times_at_the_end_of_the_clock_are_shown_and_saved() {
     let trace = trace(1, u64::MAX / 100);
     let window = Window { to: u64::MAX, columns: 10, rows: (0..ROWS).collect(), ..Window::default() };
     let view = to_value(trace.view(&window)).unwrap();
-    let spans = view["rows"].as_object().unwrap().values().flat_map(|it| it.as_array().unwrap());
+    let spans = view["rows"].as_object().unwrap().values().flat_map(|row| row.as_array().unwrap());
     assert_eq!(spans.map(|span| number(&span[4])).sum::<u64>(), 3 * KERNELS);
     assert_eq!(Document::new(trace, None).save(1 << 20).unwrap().grain_ns, None);
 }

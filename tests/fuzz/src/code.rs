@@ -28,8 +28,9 @@ const SOURCE: &str = r#"
 
 /// An ELF file of any of these kinds.
 pub fn run(input: &[u8]) -> bool {
-    let (kernels, symbols) = (metadata::kernels(input).unwrap_or_default(), cubin::Symbols::of(input));
-    let ends = kernels.values().flat_map(|it| &it.parameters).map(|it| it.range().end);
+    let kernels = metadata::kernels(input).unwrap_or_default();
+    let symbols = cubin::Symbols::of(input);
+    let ends = kernels.values().flat_map(|kernel| &kernel.parameters).map(|parameter| parameter.range().end);
     std::hint::black_box((ends.max(), metadata::code_from_descriptor(input)));
     let targets = bundles::targets(input).unwrap_or_default();
     kernels.len() + symbols.kernels + targets.len() > 0
@@ -50,7 +51,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let mut ops = reel.ops(ProcessId(1));
         while let Ok(Some(op)) = ops.read() {
             let Op::LoadModule(module) = op else { continue };
-            seeds.extend(reel.payload(module.image).ok().filter(|it| it.starts_with(b"\x7fELF")));
+            seeds.extend(reel.payload(module.image).ok().filter(|image| image.starts_with(b"\x7fELF")));
         }
     }
     seeds
@@ -60,9 +61,16 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn run_decoder(input: &[u8]) -> bool {
     let mut decoded = 0;
     for architecture in Architecture::ALL {
-        if let Some(it) = input.first_chunk().map(|bytes| KernelDescriptor::parse(architecture, bytes)) {
-            let registers = it.user_sgprs().count() + it.system_sgprs().count();
-            std::hint::black_box((it.entry_offset(), it.mode(), it.work_item_axes(), registers));
+        if let Some(descriptor) =
+            input.first_chunk().map(|bytes| KernelDescriptor::parse(architecture, bytes))
+        {
+            let registers = descriptor.user_sgprs().count() + descriptor.system_sgprs().count();
+            std::hint::black_box((
+                descriptor.entry_offset(),
+                descriptor.mode(),
+                descriptor.work_item_axes(),
+                registers,
+            ));
         }
         let mut rest = input;
         loop {

@@ -15,26 +15,30 @@ const MOST_RECORDS: usize = 100_000;
 fn parts(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         input = input.get(MARK.len()..)?;
-        input.split_off(..input.windows(MARK.len()).position(|it| it == MARK).unwrap_or(input.len()))
+        input.split_off(..input.windows(MARK.len()).position(|window| window == MARK).unwrap_or(input.len()))
     })
 }
 
 fn header(class: u8, compression: u8, descriptor: &[u8], body: &[u8]) -> Vec<u8> {
     let stated = zstd::zstd_safe::get_frame_content_size(body).ok().flatten().filter(|_| compression != 0);
     let words = [body.len() as u32, stated.unwrap_or(body.len() as u64) as u32, crc32fast::hash(body)];
-    let (length, words) = ((descriptor.len() as u16).to_le_bytes(), words.map(u32::to_le_bytes).concat());
+    let length = (descriptor.len() as u16).to_le_bytes();
+    let words = words.map(u32::to_le_bytes).concat();
     let header = [MARK, &[class, compression], &length, &words, descriptor].concat();
     [&header[..], &crc32fast::hash(&header).to_le_bytes()].concat()
 }
 
 /// An index has the headers so far, changed by its own bytes, and ends the file.
 fn assemble(input: &[u8]) -> Vec<u8> {
-    let (mut file, mut headers) = (PREAMBLE.to_vec(), Vec::new());
+    let mut file = PREAMBLE.to_vec();
+    let mut headers = Vec::new();
     for part in parts(input) {
         let [class, compression, length, rest @ ..] = part else { continue };
         let Some((descriptor, body)) = rest.split_at_checked((*length).into()) else { continue };
         if *class == INDEX {
-            headers.iter_mut().zip(body).for_each(|(byte, change)| *byte ^= change);
+            for (byte, change) in headers.iter_mut().zip(body) {
+                *byte ^= change;
+            }
             let offset = (file.len() as u64).to_le_bytes();
             return [&file, &header(INDEX, 0, descriptor, &headers), &headers, &offset[..], b"REELEND\n"]
                 .concat();
@@ -48,7 +52,9 @@ fn assemble(input: &[u8]) -> Vec<u8> {
 
 fn read(bytes: Vec<u8>) -> Result<()> {
     let reel = Reel::from_bytes(bytes)?;
-    reel.events(Select::default()).take(MOST_RECORDS).try_for_each(|event| event.map(drop))?;
+    for event in reel.events(Select::default()).take(MOST_RECORDS) {
+        event.map(drop)?;
+    }
     if let Some(Contents::Records(bounds)) = reel.chunks().last().map(|chunk| chunk.contents) {
         let mut ops = reel.ops(bounds.process);
         for _ in 0..MOST_RECORDS {
@@ -65,7 +71,7 @@ pub fn run(input: &[u8]) -> bool {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let mut seeds = Vec::from_iter(crate::recordings().into_iter().filter(|it| it.len() < 8192));
+    let mut seeds = Vec::from_iter(crate::recordings().into_iter().filter(|bytes| bytes.len() < 8192));
     for file in seeds.clone() {
         let mut parts = Vec::new();
         for chunk in Reel::from_bytes(file.clone()).expect("a recording opens").chunks() {
@@ -73,7 +79,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
             let (descriptor, stored) = bytes[20..].split_at(bytes[6].into());
             let body = zstd::decode_all(&stored[4..]).unwrap_or_else(|_| stored[4..].into());
             let part = [MARK, &[bytes[4], 0, bytes[6]], descriptor, &body].concat();
-            parts.extend((body.len() < 8192).then_some(part));
+            if body.len() < 8192 {
+                parts.push(part);
+            }
         }
         seeds.push([&parts.concat(), MARK, &[INDEX, 0, 0]].concat());
         // Not every chunk makes sense alone.

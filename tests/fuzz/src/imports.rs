@@ -70,7 +70,9 @@ fn database(sql: &str) -> rusqlite::Result<Vec<u8>> {
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection
         .execute_batch("PRAGMA page_size = 512; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
-    sql.split(';').for_each(|statement| _ = connection.execute_batch(statement));
+    for statement in sql.split(';') {
+        connection.execute_batch(statement);
+    }
     Ok(std::fs::read(file.path()).unwrap_or_default())
 }
 

@@ -34,8 +34,9 @@ pub const TARGETS: [Target; 7] = [
 /// The contents of the files in one of the workspace's folders whose names pass a test, in the order of their names.
 pub fn files_in(folder: &str, wanted: impl Fn(&str) -> bool) -> Vec<Vec<u8>> {
     let entries = gpureel_test_support::root().join(folder).read_dir().into_iter().flatten().flatten();
-    let mut paths =
-        Vec::from_iter(entries.filter(|it| wanted(&it.file_name().to_string_lossy())).map(|it| it.path()));
+    let mut paths = Vec::from_iter(
+        entries.filter(|entry| wanted(&entry.file_name().to_string_lossy())).map(|entry| entry.path()),
+    );
     paths.retain(|path| path.is_file());
     paths.sort();
     paths.iter().map(|path| std::fs::read(path).expect("a file of the workspace can be read")).collect()

@@ -11,7 +11,9 @@ use gpureel_fuzz::{TARGETS, Target};
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = env::var("GPUREEL_FUZZ_TARGET").unwrap_or_default();
     TARGETS.iter().find(|target| target.name == name).unwrap_or_else(|| {
-        TARGETS.iter().for_each(|target| println!("{}", target.name));
+        for target in TARGETS.iter() {
+            println!("{}", target.name);
+        }
         process::exit(if name.is_empty() { 0 } else { 2 })
     })
 });

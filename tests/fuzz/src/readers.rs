@@ -32,7 +32,8 @@ const ANALYSES: [fn(Reel) -> bool; 8] = [
 ];
 
 fn view(reel: Reel) -> bool {
-    let (labels, mut arguments) = (Labels::new(&reel), PendingArguments::default());
+    let labels = Labels::new(&reel);
+    let mut arguments = PendingArguments::default();
     reel.events(Select::default()).all(|read| {
         read.is_ok_and(|(process, event)| {
             serde_json::to_vec(&Entry::new(&labels, process, &event, &mut arguments)).is_ok()
@@ -42,7 +43,8 @@ fn view(reel: Reel) -> bool {
 
 /// Merges a file with itself, and compares the two.
 fn job(reel: Reel) -> Option<Diff> {
-    let (alone, mut copy) = (Summary::of(&reel).ok()?, Vec::new());
+    let alone = Summary::of(&reel).ok()?;
+    let mut copy = Vec::new();
     reel.copy_to(&mut copy).ok()?;
     let job = Job::of(&[("a".into(), reel), ("b".into(), Reel::from_bytes(copy).ok()?)]).ok()?;
     Some(Diff::of(&alone, &Summary::of(&job.reel).ok()?))

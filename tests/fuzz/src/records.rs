@@ -31,9 +31,11 @@ impl<'a> Source<'a> for Fields<'a> {
 }
 
 fn file(input: &[u8]) -> std::io::Result<Vec<u8>> {
-    let (mut writer, mut fields) = (Writer::new(Vec::new()), Fields(input));
+    let mut writer = Writer::new(Vec::new());
+    let mut fields = Fields(input);
     while let [kind, process, rest @ ..] = fields.0 {
-        let (kind, process) = (u16::from(*kind), ProcessId((*process).into()));
+        let kind = u16::from(*kind);
+        let process = ProcessId((*process).into());
         fields.0 = rest;
         match Fact::take(kind, &mut fields) {
             Some(Fact::Name(name)) => _ = writer.intern(name.bytes),
@@ -82,8 +84,12 @@ impl Input {
 pub fn input_of(reel: &Reel) -> gpureel_format::Result<Vec<u8>> {
     const MOST: usize = 60;
     let mut input = Input(Vec::new());
-    reel.strings().for_each(|bytes| input.push(ProcessId(0), Fact::Name(Name { id: 0, bytes })));
-    reel.facts().iter().for_each(|fact| input.push(ProcessId(0), fact));
+    for bytes in reel.strings() {
+        input.push(ProcessId(0), Fact::Name(Name { id: 0, bytes }));
+    }
+    for fact in reel.facts().iter() {
+        input.push(ProcessId(0), fact);
+    }
     for event in reel.events(Select::default()).take(MOST) {
         event.map(|(process, event)| input.push(process, event))?;
     }
@@ -100,10 +106,11 @@ pub fn input_of(reel: &Reel) -> gpureel_format::Result<Vec<u8>> {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let recordings = crate::recordings().into_iter().filter_map(|bytes| Reel::from_bytes(bytes).ok());
-    let reels = recordings
-        .chain(crate::imports::seeds().iter().filter_map(|it| crate::imports::open(it)).collect::<Vec<_>>());
+    let reels = recordings.chain(
+        crate::imports::seeds().iter().filter_map(|seed| crate::imports::open(seed)).collect::<Vec<_>>(),
+    );
     let inputs = Vec::from_iter(reels.filter_map(|reel| input_of(&reel).ok()));
     let each = (0..readers::COUNT)
-        .flat_map(|reader| inputs.iter().map(move |it| [&[reader as u8], &it[..]].concat()));
+        .flat_map(|reader| inputs.iter().map(move |input| [&[reader as u8], &input[..]].concat()));
     each.filter(|input| run(input)).collect()
 }

@@ -11,7 +11,7 @@ pub fn disassemble(architecture: &str, file: &Path) -> Vec<(Vec<u8>, String)> {
     // A line reads `s_branch 2 // 000000001A04: BF820002 <kernel+0x10>`.
     let parse = |line: &str| {
         let (text, comment) = line.split_once("// ")?;
-        let dwords = comment.split(' ').skip(1).map_while(|it| u32::from_str_radix(it, 16).ok());
+        let dwords = comment.split(' ').skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
         Some((dwords.flat_map(u32::to_le_bytes).collect(), text.trim().to_owned()))
     };
     let listing =

@@ -66,8 +66,10 @@ impl Stack {
 
     /// conda-forge's ROCm 6.3.3. It comes without HIP's headers, so it is used with those of HIP 7.
     fn conda() -> Option<Stack> {
-        let (prefix, include) = (conda_prefix(), hip_7_include());
-        let (compiler, libraries) = (prefix.join("bin/clang++"), prefix.join("lib"));
+        let prefix = conda_prefix();
+        let include = hip_7_include();
+        let compiler = prefix.join("bin/clang++");
+        let libraries = prefix.join("lib");
         let flag = |name: &str, path: &Path| format!("{name}{}", path.display());
         (compiler.exists() && include.exists()).then(|| Stack {
             name: "6.3".into(),

@@ -15,21 +15,25 @@ pub fn write(path: &Path, kernels: u64) -> Result<()> {
     let mut writer = Writer::new(BufWriter::new(File::create(path)?));
     let [launch, other, step, layer, reduce, file] =
         ["cuLaunchKernel", "cuOther", "step", "layer", "ncclAllReduce", "train.py"]
-            .map(|it| writer.intern(it.as_bytes()));
+            .map(|name| writer.intern(name.as_bytes()));
     let sites = Vec::from_iter((0..STEP as u32).map(|line| {
         let frame = writer.intern_frame(Frame { kind: FrameKind::Python, file, line, ..Frame::default() });
         (writer.intern(format!("kernel_{}", line % 80).as_bytes()), writer.intern_stack(StackId::NONE, frame))
     }));
 
-    let (mut id, mut free, mut random) = (0, 0, 1u64);
+    let mut id = 0;
+    let mut free = 0;
+    let mut random = 1u64;
     for index in 0..kernels {
         let mut put = |event: Event| writer.event(ProcessId(1), &event);
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        let (place, now) = (index % STEP, index * 10_000 + index / STEP * 200_000 + (random >> 54));
+        let place = index % STEP;
+        let now = index * 10_000 + index / STEP * 200_000 + (random >> 54);
         let (name, stack) = sites[place as usize];
         let mut call = |role, after, stream| {
             id += 1;
-            let (start, duration) = (Time(now + after), 500 + (random >> 55));
+            let start = Time(now + after);
+            let duration = 500 + (random >> 55);
             Call {
                 id,
                 start,
@@ -42,12 +46,16 @@ pub fn write(path: &Path, kernels: u64) -> Result<()> {
                 ..Call::default()
             }
         };
-        for (name, every) in [(step, STEP), (layer, 20)].into_iter().filter(|it| place % it.1 == 0) {
+        for (name, every) in
+            [(step, STEP), (layer, 20)].into_iter().filter(|&(_, period)| place % period == 0)
+        {
             put(Range { start: Time(now), duration: every * 10_000 - 2000, name, ..Range::default() }.into())?;
         }
         if place == 0 {
             let copy = call(Role::Copy, 0, 1);
-            let (start, from, to) = (Time(now + 1000), Memory::Pinned, Memory::Device);
+            let start = Time(now + 1000);
+            let from = Memory::Pinned;
+            let to = Memory::Device;
             put(copy.into())?;
             put(Memcpy { start, duration: 900, stream: 1, call: copy.id, from, to, ..Memcpy::default() }
                 .into())?;
@@ -65,7 +73,8 @@ pub fn write(path: &Path, kernels: u64) -> Result<()> {
             launches: 1,
             ..call(Role::Launch, 2200, stream)
         };
-        let (start, duration) = ((free + 1000).max(now + 6000), 2000 + (random >> 40) % 12_000);
+        let start = (free + 1000).max(now + 6000);
+        let duration = 2000 + (random >> 40) % 12_000;
         free = start + duration;
         put(Call { event: Handle(0), ..issued }.into())?;
         let kernel =

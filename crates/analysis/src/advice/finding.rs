@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use crate::model::Location;
 
-/// A fault that costs time.
+/// A kind of problem that costs time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "each is described by its `problem`")]
-pub enum Fault {
+pub enum Inefficiency {
     LaunchBound,
     HostStall,
     WaitInLoop,
@@ -18,57 +18,67 @@ pub enum Fault {
     SmallGrid,
 }
 
-impl Fault {
-    pub(super) const ALL: [Fault; 7] = [
-        Fault::LaunchBound,
-        Fault::HostStall,
-        Fault::WaitInLoop,
-        Fault::PageableAsyncCopy,
-        Fault::TinyCopies,
-        Fault::AllocationInLoop,
-        Fault::SmallGrid,
+impl Inefficiency {
+    pub(super) const ALL: [Inefficiency; 7] = [
+        Inefficiency::LaunchBound,
+        Inefficiency::HostStall,
+        Inefficiency::WaitInLoop,
+        Inefficiency::PageableAsyncCopy,
+        Inefficiency::TinyCopies,
+        Inefficiency::AllocationInLoop,
+        Inefficiency::SmallGrid,
     ];
 
     /// How often it has to occur at one place to count.
     pub(super) fn least_count(self) -> u64 {
         match self {
-            Fault::LaunchBound | Fault::PageableAsyncCopy | Fault::SmallGrid => 1,
-            Fault::HostStall => 5,
-            Fault::WaitInLoop | Fault::AllocationInLoop => 10,
-            Fault::TinyCopies => 32,
+            Inefficiency::LaunchBound | Inefficiency::PageableAsyncCopy | Inefficiency::SmallGrid => 1,
+            Inefficiency::HostStall => 5,
+            Inefficiency::WaitInLoop | Inefficiency::AllocationInLoop => 10,
+            Inefficiency::TinyCopies => 32,
         }
     }
 
     pub(super) fn problem(self) -> &'static str {
         match self {
-            Fault::LaunchBound => "The GPU finishes work faster than the host issues it.",
-            Fault::HostStall => "The GPU is left idle again and again while the host does other work.",
-            Fault::WaitInLoop => "The host waits for the GPU in a loop, and the GPU then idles.",
-            Fault::PageableAsyncCopy => "Asynchronous copies use pageable memory, so they hold up the host.",
-            Fault::TinyCopies => "Many copies are so small that their overhead is all of their cost.",
-            Fault::AllocationInLoop => "Memory is allocated and freed in a loop.",
-            Fault::SmallGrid => "Kernels run alone with too few blocks to fill the GPU.",
+            Inefficiency::LaunchBound => "The GPU finishes work faster than the host issues it.",
+            Inefficiency::HostStall => "The GPU is left idle again and again while the host does other work.",
+            Inefficiency::WaitInLoop => "The host waits for the GPU in a loop, and the GPU then idles.",
+            Inefficiency::PageableAsyncCopy => {
+                "Asynchronous copies use pageable memory, so they hold up the host."
+            }
+            Inefficiency::TinyCopies => "Many copies are so small that their overhead is all of their cost.",
+            Inefficiency::AllocationInLoop => "Memory is allocated and freed in a loop.",
+            Inefficiency::SmallGrid => "Kernels run alone with too few blocks to fill the GPU.",
         }
     }
 
     pub(super) fn remedy(self) -> &'static str {
         match self {
-            Fault::LaunchBound => "Capture the launches in a graph, fuse the kernels, or use larger batches.",
-            Fault::HostStall => "Move what comes before this line, such as loading data, to another thread.",
-            Fault::WaitInLoop => "Wait once after the loop, or keep the value on the GPU (.item() waits).",
-            Fault::PageableAsyncCopy => "Pin the host's buffer (cudaMallocHost, hipHostMalloc, pin_memory).",
-            Fault::TinyCopies => "Gather them into one copy, or keep the data on the GPU.",
-            Fault::AllocationInLoop => "Allocate once before the loop, or use a pool (MallocAsync).",
-            Fault::SmallGrid => "Split the work into more blocks, or run such kernels side by side.",
+            Inefficiency::LaunchBound => {
+                "Capture the launches in a graph, fuse the kernels, or use larger batches."
+            }
+            Inefficiency::HostStall => {
+                "Move what comes before this line, such as loading data, to another thread."
+            }
+            Inefficiency::WaitInLoop => {
+                "Wait once after the loop, or keep the value on the GPU (.item() waits)."
+            }
+            Inefficiency::PageableAsyncCopy => {
+                "Pin the host's buffer (cudaMallocHost, hipHostMalloc, pin_memory)."
+            }
+            Inefficiency::TinyCopies => "Gather them into one copy, or keep the data on the GPU.",
+            Inefficiency::AllocationInLoop => "Allocate once before the loop, or use a pool (MallocAsync).",
+            Inefficiency::SmallGrid => "Split the work into more blocks, or run such kernels side by side.",
         }
     }
 }
 
-/// One fault, wherever it occurs.
+/// One kind of problem, wherever it occurs, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    /// Which.
-    pub fault: Fault,
+pub struct Advice {
+    /// Which problem it is.
+    pub fault: Inefficiency,
     /// What is wrong, as a sentence.
     pub problem: &'static str,
     /// What to do, as a sentence.
@@ -81,7 +91,7 @@ pub struct Finding {
     pub places: Vec<Occurrences>,
 }
 
-/// A fault at one place.
+/// A problem at one place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Occurrences {
     /// That place.

@@ -8,13 +8,13 @@ use foldhash::HashMap;
 use gpureel_format::event::{Call, Event, Kernel, Memcpy, Memory, Role};
 use gpureel_format::{DeviceId, ProcessId, Reel, Time};
 
-pub use self::finding::{Fault, Finding, Occurrences};
-use crate::model::{Cause, Issue, Location, Purpose, Site, Work};
-use crate::tally::{Tallies, add, grown};
+pub use self::finding::{Advice, Inefficiency, Occurrences};
+use crate::model::{Cause, HostCall, Location, Purpose, Site, Work};
+use crate::sums::{KeyedSums, add_saturating, get_or_grow};
 use crate::{Direction, Labels};
 
 /// Launch-bound stretches are judged this much work at a time.
-const STRETCH: u32 = 32;
+const STRETCH_WORK: u32 = 32;
 /// A host that is this late was doing something other than launching.
 const STALL_NS: u64 = 1_000_000;
 const TINY_COPY_BYTES: u64 = 16 << 10;
@@ -24,22 +24,25 @@ const STAGED_COPY_BYTES: u64 = 64 << 10;
 const SMALL_GRID_NS: u64 = 20_000;
 /// A finding has to cost this many hundredths of the span.
 const LEAST_PERCENT: u64 = 1;
-const PLACES: usize = 10;
+const MOST_PLACES: usize = 10;
 
 #[derive(Default)]
 struct Cost {
     time_ns: u64,
     count: u64,
-    worst: (u64, Time),
+    /// What the most costly occurrence cost.
+    worst_ns: u64,
+    worst_at: Time,
 }
 
 impl Cost {
     #[inline]
     fn add(&mut self, at: Time, time_ns: u64, count: u64) {
-        add(&mut self.time_ns, time_ns);
+        add_saturating(&mut self.time_ns, time_ns);
         self.count += count;
-        if time_ns > self.worst.0 {
-            self.worst = (time_ns, at);
+        if time_ns > self.worst_ns {
+            self.worst_ns = time_ns;
+            self.worst_at = at;
         }
     }
 }
@@ -49,153 +52,181 @@ impl Cost {
 struct Stretch {
     work: u32,
     busy_ns: u64,
-    /// The gaps for which the host was a little late.
-    late: Vec<(Site, Time, u64)>,
+    late: Vec<LateGap>,
+}
+
+/// A gap for which the host was a little late.
+struct LateGap {
+    /// Where the work that ended it came from.
+    site: Site,
+    start: Time,
+    length_ns: u64,
 }
 
 impl Stretch {
-    fn judge(&mut self, costs: &mut Tallies<Site, Cost>) {
-        let idle_ns: u64 = self.late.iter().map(|gap| gap.2).sum();
-        if self.late.len() as u32 >= STRETCH / 2 && idle_ns >= self.busy_ns / 3 {
-            self.late.iter().for_each(|&(site, since, length)| costs.of(site).add(since, length, 1));
+    /// Charges the stretch's gaps to their sites if it was launch-bound, and begins a new stretch.
+    fn judge(&mut self, costs: &mut KeyedSums<Site, Cost>) {
+        let idle_ns: u64 = self.late.iter().map(|gap| gap.length_ns).sum();
+        if self.late.len() as u32 >= STRETCH_WORK / 2 && idle_ns >= self.busy_ns / 3 {
+            for gap in &self.late {
+                costs.entry(gap.site).add(gap.start, gap.length_ns, 1);
+            }
         }
         self.late.clear();
-        (self.work, self.busy_ns) = (0, 0);
+        self.work = 0;
+        self.busy_ns = 0;
     }
 }
 
 pub(crate) struct Adviser {
     multiprocessors: HashMap<DeviceId, u32>,
-    costs: [Tallies<Site, Cost>; Fault::ALL.len()],
+    costs: [KeyedSums<Site, Cost>; Inefficiency::ALL.len()],
     stretches: Vec<Stretch>,
     /// Whether memory from each place has been freed since that place last allocated.
-    was_freed: Tallies<(ProcessId, Site), bool>,
+    was_freed: KeyedSums<(ProcessId, Site), bool>,
 }
 
 impl Adviser {
     pub fn new(reel: &Reel) -> Adviser {
         Adviser {
-            multiprocessors: reel.facts().devices.iter().map(|it| (it.id, it.multiprocessors)).collect(),
+            multiprocessors: reel
+                .facts()
+                .devices
+                .iter()
+                .map(|device| (device.id, device.multiprocessors))
+                .collect(),
             costs: Default::default(),
             stretches: Vec::new(),
-            was_freed: Tallies::default(),
+            was_freed: KeyedSums::default(),
         }
     }
 
     #[inline]
-    fn cost(&mut self, fault: Fault, site: Site) -> &mut Cost {
-        self.costs[fault as usize].of(site)
+    fn cost(&mut self, fault: Inefficiency, site: Site) -> &mut Cost {
+        self.costs[fault as usize].entry(site)
     }
 
     /// `freed` is where the memory that the call frees was allocated.
     #[inline]
-    pub fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue, freed: Option<Site>) {
+    pub fn call(&mut self, process: ProcessId, call: &Call, issue: &HostCall, freed: Option<Site>) {
         if issue.asynchronous || call.result != 0 {
             return;
         }
         if let Some(site) = freed {
-            *self.was_freed.of((process, site)) = true;
-            self.cost(Fault::AllocationInLoop, site).add(call.start, call.duration, 0);
+            *self.was_freed.entry((process, site)) = true;
+            self.cost(Inefficiency::AllocationInLoop, site).add(call.start, call.duration, 0);
         } else if call.role == Role::Allocate {
-            let is_again = std::mem::take(self.was_freed.of((process, issue.site)));
-            self.cost(Fault::AllocationInLoop, issue.site).add(call.start, call.duration, is_again.into());
+            let is_again = std::mem::take(self.was_freed.entry((process, issue.site)));
+            self.cost(Inefficiency::AllocationInLoop, issue.site).add(
+                call.start,
+                call.duration,
+                is_again.into(),
+            );
         }
     }
 
     #[inline]
     pub fn work(&mut self, work: &Work<'_>, duration: u64, is_alone: bool) {
         let late = work.idle_since.filter(|&since| work.cause(since) == Cause::HostLate);
-        let late = late.and_then(|since| self.host_late(work, since));
-        self.stretch(work, duration, late);
+        let late = late.and_then(|since| self.blame_late_host(work, since));
+        self.add_to_stretch(work, duration, late);
         match work.event {
             Event::Kernel(kernel) if is_alone && duration >= SMALL_GRID_NS => {
-                self.grid(work, kernel, duration)
+                self.check_grid(work, kernel, duration)
             }
-            Event::Memcpy(copy) => self.copy(work, copy),
+            Event::Memcpy(copy) => self.check_copy(work, copy),
             _ => {}
         }
     }
 
     /// Blames a gap for which the host was late, or gives it back if it may be part of a launch-bound stretch.
     #[inline]
-    fn host_late(&mut self, work: &Work<'_>, since: Time) -> Option<Time> {
-        let (issued, after_wait) = (work.issued?, work.issue.and_then(|it| it.after_wait));
+    fn blame_late_host(&mut self, work: &Work<'_>, since: Time) -> Option<Time> {
+        let issued = work.issued?;
+        let after_wait = work.issue.and_then(|call| call.after_wait);
         let mut late_ns = issued.since(since);
         if let Some((wait, waited_ns)) = after_wait {
             // Without the wait, the host would have been only that much further on.
             let blamed = late_ns.min(waited_ns);
-            self.cost(Fault::WaitInLoop, wait).add(since, blamed + work.start.since(issued), 1);
+            self.cost(Inefficiency::WaitInLoop, wait).add(since, blamed + work.start.since(issued), 1);
             late_ns -= blamed;
         }
         if late_ns >= STALL_NS {
-            self.cost(Fault::HostStall, work.site).add(since, late_ns, 1);
+            self.cost(Inefficiency::HostStall, work.site).add(since, late_ns, 1);
         }
         (after_wait.is_none() && late_ns < STALL_NS).then_some(since)
     }
 
     #[inline]
-    fn stretch(&mut self, work: &Work<'_>, duration: u64, late: Option<Time>) {
-        let stretch = grown(&mut self.stretches, work.stream.gpu);
+    fn add_to_stretch(&mut self, work: &Work<'_>, duration: u64, late: Option<Time>) {
+        let stretch = get_or_grow(&mut self.stretches, work.stream.gpu);
         stretch.work += 1;
-        add(&mut stretch.busy_ns, duration);
+        add_saturating(&mut stretch.busy_ns, duration);
         if let Some(since) = late {
-            stretch.late.push((work.site, since, work.start.since(since)));
+            stretch.late.push(LateGap { site: work.site, start: since, length_ns: work.start.since(since) });
         }
-        if stretch.work == STRETCH {
-            stretch.judge(&mut self.costs[Fault::LaunchBound as usize]);
+        if stretch.work == STRETCH_WORK {
+            stretch.judge(&mut self.costs[Inefficiency::LaunchBound as usize]);
         }
     }
 
-    fn grid(&mut self, work: &Work<'_>, kernel: &Kernel, duration: u64) {
+    fn check_grid(&mut self, work: &Work<'_>, kernel: &Kernel, duration: u64) {
         let blocks = kernel.grid.iter().fold(1u64, |blocks, &extent| blocks.saturating_mul(extent.into()));
-        let room = u64::from(self.multiprocessors.get(&kernel.device).copied().unwrap_or(0));
+        let multiprocessors = u64::from(self.multiprocessors.get(&kernel.device).copied().unwrap_or(0));
         // Collectives leave room on purpose.
-        if work.purpose == Purpose::Compute && blocks > 0 && blocks <= room / 2 {
-            self.cost(Fault::SmallGrid, work.site).add(work.start, duration - duration / room * blocks, 1);
+        if work.purpose == Purpose::Compute && blocks > 0 && blocks <= multiprocessors / 2 {
+            self.cost(Inefficiency::SmallGrid, work.site).add(
+                work.start,
+                duration - duration / multiprocessors * blocks,
+                1,
+            );
         }
     }
 
-    fn copy(&mut self, work: &Work<'_>, copy: &Memcpy) {
+    fn check_copy(&mut self, work: &Work<'_>, copy: &Memcpy) {
         let Some(issue) = work.issue.filter(|issue| issue.role == Role::Copy) else { return };
         let fault = match Direction::of(copy) {
             Direction::HostToDevice | Direction::DeviceToHost => match copy.bytes {
-                1..=TINY_COPY_BYTES => Fault::TinyCopies,
+                1..=TINY_COPY_BYTES => Inefficiency::TinyCopies,
                 STAGED_COPY_BYTES..
                     if issue.asynchronous && [copy.from, copy.to].contains(&Memory::Pageable) =>
                 {
-                    Fault::PageableAsyncCopy
+                    Inefficiency::PageableAsyncCopy
                 }
                 _ => return,
             },
             _ => return,
         };
         // Waiting behind other work is not the copy's fault, and a file may not say what all of that was.
-        let free = work.previous.map(|it| it.end).max(work.released());
+        let free = work.previous.map(|previous| previous.end).max(work.released());
         let since = free.map_or(issue.start, |free| free.max(issue.start)).min(work.start);
         let time_ns = issue.end.min(work.start).since(since) + work.end.since(work.start);
         self.cost(fault, work.site).add(since, time_ns, 1);
     }
 
-    pub fn finish(mut self, labels: &Labels<'_>, span_ns: u64) -> Vec<Finding> {
-        self.stretches.iter_mut().for_each(|it| it.judge(&mut self.costs[Fault::LaunchBound as usize]));
-        let findings = Fault::ALL.into_iter().zip(&self.costs).map(|(fault, costs)| {
-            let mut places = costs.heaviest(|cost| cost.time_ns);
+    pub fn finish(mut self, labels: &Labels<'_>, span_ns: u64) -> Vec<Advice> {
+        for stretch in self.stretches.iter_mut() {
+            stretch.judge(&mut self.costs[Inefficiency::LaunchBound as usize]);
+        }
+        let findings = Inefficiency::ALL.into_iter().zip(&self.costs).map(|(fault, costs)| {
+            let mut places = costs.largest_first(|cost| cost.time_ns);
             places.retain(|(_, cost)| cost.count >= fault.least_count());
-            Finding {
+            Advice {
                 fault,
                 problem: fault.problem(),
                 remedy: fault.remedy(),
                 time_ns: places.iter().fold(0, |sum, (_, cost)| sum.saturating_add(cost.time_ns)),
                 count: places.iter().map(|(_, cost)| cost.count).sum(),
-                places: Vec::from_iter(places.iter().take(PLACES).map(|&(site, cost)| Occurrences {
+                places: Vec::from_iter(places.iter().take(MOST_PLACES).map(|&(site, cost)| Occurrences {
                     location: Location::of(labels, site),
                     time_ns: cost.time_ns,
                     count: cost.count,
-                    worst_at_ns: cost.worst.1.0,
+                    worst_at_ns: cost.worst_at.0,
                 })),
             }
         });
-        let mut findings = Vec::from_iter(findings.filter(|it| it.time_ns > span_ns / 100 * LEAST_PERCENT));
+        let mut findings =
+            Vec::from_iter(findings.filter(|finding| finding.time_ns > span_ns / 100 * LEAST_PERCENT));
         findings.sort_by_key(|finding| Reverse(finding.time_ns));
         findings
     }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use gpureel_format::{Result, Time};
 use serde::Serialize;
 
-use crate::model::{self, Done, Location, Node, Observer, Purpose, Selection, Site, Wait, Work};
-use crate::tally::{Tallies, add};
+use crate::model::{self, Location, Node, Observer, Predecessor, Purpose, Selection, Site, Wait, Work};
+use crate::sums::{KeyedSums, add_saturating};
 use crate::{Labels, Timing};
 
 /// What a part of the path is spent on.
@@ -78,19 +78,20 @@ pub struct Step {
 }
 
 /// What held some work up.
-enum Holder {
-    Work(Done),
+enum HeldUpBy {
+    Work(Predecessor),
     /// The host, which issued it at this time.
     Host(Time),
     Nothing,
 }
 
 #[inline]
-fn holder(work: &Work<'_>) -> Holder {
-    let before = work.awaited.iter().map(|it| it.0).chain(work.previous).max_by_key(|it| it.end);
+fn held_up_by(work: &Work<'_>) -> HeldUpBy {
+    let before =
+        work.awaited.iter().map(|&(before, _)| before).chain(work.previous).max_by_key(|before| before.end);
     match (before, work.issued) {
-        (Some(before), issued) if issued.is_none_or(|issued| issued <= before.end) => Holder::Work(before),
-        (_, issued) => issued.map_or(Holder::Nothing, Holder::Host),
+        (Some(before), issued) if issued.is_none_or(|issued| issued <= before.end) => HeldUpBy::Work(before),
+        (_, issued) => issued.map_or(HeldUpBy::Nothing, HeldUpBy::Host),
     }
 }
 
@@ -106,21 +107,21 @@ impl Predecessors {
     /// Notes what held some work up.
     #[inline]
     pub fn work(&mut self, work: &Work<'_>) {
-        self.push(match holder(work) {
-            Holder::Work(before) => Some(before),
-            Holder::Host(_) => work.issue.and_then(|issue| issue.woken()),
-            Holder::Nothing => None,
+        self.push(match held_up_by(work) {
+            HeldUpBy::Work(before) => Some(before),
+            HeldUpBy::Host(_) => work.issue.and_then(|issue| issue.woken()),
+            HeldUpBy::Nothing => None,
         });
         self.last = self.last.max(work.selected.map(|(_, end)| (end, work.node)));
     }
 
     /// Notes what ended a wait.
     pub fn wait(&mut self, wait: &Wait<'_>) {
-        self.push(wait.awaited.iter().copied().max_by_key(|it| it.end));
+        self.push(wait.awaited.iter().copied().max_by_key(|before| before.end));
     }
 
     #[inline]
-    fn push(&mut self, before: Option<Done>) {
+    fn push(&mut self, before: Option<Predecessor>) {
         let distance = before.map_or(0, |before| self.distances.len() as u64 - before.node);
         self.distances.push(distance.try_into().unwrap_or(0));
     }
@@ -152,14 +153,16 @@ impl Path {
         selection: &Selection,
         limit: usize,
     ) -> Result<CriticalPath> {
-        let (parts, found) = (Tallies::default(), CriticalPath::default());
-        let mut meter = Meter { path: self, limit, reached: None, parts, found };
-        model::walk(labels.reel(), selection, &mut meter)?;
+        let parts = KeyedSums::default();
+        let found = CriticalPath::default();
+        let mut measurer = PathMeasurer { path: self, limit, reached: None, parts, found };
+        model::walk(labels.reel(), selection, &mut measurer)?;
 
-        let (mut found, mut bounds) = (meter.found, BTreeMap::new());
-        for ((bound, site), &timing) in meter.parts.heaviest(|timing| timing.total_ns) {
-            add(bounds.entry(bound).or_default(), timing.total_ns);
-            add(&mut found.length_ns, timing.total_ns);
+        let mut found = measurer.found;
+        let mut bounds = BTreeMap::new();
+        for ((bound, site), &timing) in measurer.parts.largest_first(|timing| timing.total_ns) {
+            add_saturating(bounds.entry(bound).or_default(), timing.total_ns);
+            add_saturating(&mut found.length_ns, timing.total_ns);
             found.by_site.push(Contribution { bound, location: Location::of(labels, site), timing });
         }
         found.by_bound = bounds.into_iter().map(|(bound, total_ns)| BoundRow { bound, total_ns }).collect();
@@ -168,16 +171,16 @@ impl Path {
     }
 }
 
-struct Meter {
+struct PathMeasurer {
     path: Path,
     limit: usize,
     /// The time up to which the path is accounted for. It begins with the first selected work.
     reached: Option<Time>,
-    parts: Tallies<(Bound, Site), Timing>,
+    parts: KeyedSums<(Bound, Site), Timing>,
     found: CriticalPath,
 }
 
-impl Meter {
+impl PathMeasurer {
     /// Accounts for the time up to each of these ends. Work can overlap the work before it, and is then
     /// charged only for the rest.
     fn step(&mut self, id: Node, site: Site, parts: &[(Bound, Time)], is_selected: bool) {
@@ -185,7 +188,7 @@ impl Meter {
         let mut reached = from;
         for &(bound, end) in parts {
             if end > reached && is_selected {
-                self.parts.of((bound, site)).add(end.since(reached));
+                self.parts.entry((bound, site)).add(end.since(reached));
             }
             reached = reached.max(end);
         }
@@ -197,7 +200,7 @@ impl Meter {
     }
 }
 
-impl Observer for Meter {
+impl Observer for PathMeasurer {
     fn work(&mut self, work: &Work<'_>) {
         if let Some((start, _)) = work.selected.filter(|_| work.is_first || self.reached.is_none()) {
             self.reached = self.reached.max(Some(start));
@@ -206,9 +209,9 @@ impl Observer for Meter {
             return;
         }
         let (start, end) = work.selected.unwrap_or((work.start, work.end));
-        let (issued, delay) = match holder(work) {
-            Holder::Host(issued) => (issued, Bound::Launch),
-            Holder::Work(_) | Holder::Nothing => (Time(0), Bound::Queue),
+        let (issued, delay) = match held_up_by(work) {
+            HeldUpBy::Host(issued) => (issued, Bound::Launch),
+            HeldUpBy::Work(_) | HeldUpBy::Nothing => (Time(0), Bound::Queue),
         };
         let running = match work.purpose {
             Purpose::Compute => Bound::Compute,

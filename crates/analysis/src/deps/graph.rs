@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::CriticalPath;
 use super::critical::Predecessors;
 use crate::model::{self, Edge, Location, Node, Observer, Selection, Wait, Work};
-use crate::tally::grown;
+use crate::sums::get_or_grow;
 use crate::{Coverage, Labels};
 
 /// The dependency graph of a selection, or of its beginning, and the critical path of all of it.
@@ -70,7 +70,8 @@ struct Builder<'r> {
     predecessors: Predecessors,
     /// For each stream, the wait that came before its latest work. Later work follows that through the stream.
     last_waits: Vec<Option<Node>>,
-    counts: (u64, u64),
+    node_count: u64,
+    edge_count: u64,
     listed: HashSet<Node>,
     nodes: Vec<NodeInfo>,
     edges: Vec<EdgeInfo>,
@@ -81,9 +82,9 @@ impl Builder<'_> {
     #[inline]
     fn add(&mut self, to: Node, edges: impl Iterator<Item = (Node, Edge)>) -> bool {
         let has_room = self.nodes.len() < self.limit;
-        self.counts.0 += 1;
+        self.node_count += 1;
         for (from, kind) in edges {
-            self.counts.1 += 1;
+            self.edge_count += 1;
             if has_room && self.listed.contains(&from) {
                 self.edges.push(EdgeInfo { from, to, kind });
             }
@@ -96,9 +97,9 @@ impl Observer for Builder<'_> {
     fn work(&mut self, work: &Work<'_>) {
         self.predecessors.work(work);
         let wait = work.issue.and_then(|issue| issue.last_wait());
-        let is_new = std::mem::replace(grown(&mut self.last_waits, work.lane), wait) != wait;
-        let edges = (work.previous.iter().map(|it| (it.node, Edge::Stream)))
-            .chain(work.awaited.iter().map(|(it, edge)| (it.node, *edge)))
+        let is_new = std::mem::replace(get_or_grow(&mut self.last_waits, work.stream_index), wait) != wait;
+        let edges = (work.previous.iter().map(|before| (before.node, Edge::Stream)))
+            .chain(work.awaited.iter().map(|(before, edge)| (before.node, *edge)))
             .chain(wait.filter(|_| is_new).map(|wait| (wait, Edge::Host)));
         if work.selected.is_some() && self.add(work.node, edges) {
             let (kind, launch) = match work.event {
@@ -125,8 +126,11 @@ impl Observer for Builder<'_> {
     fn wait(&mut self, wait: &Wait<'_>) {
         self.predecessors.wait(wait);
         let issue = wait.issue;
-        let edges = wait.awaited.iter().map(|it| (it.node, Edge::HostWait));
-        if issue.selected && self.add(wait.node, edges.chain(issue.last_wait().map(|it| (it, Edge::Host)))) {
+        let edges = wait.awaited.iter().map(|before| (before.node, Edge::HostWait));
+        if issue.selected
+            && self
+                .add(wait.node, edges.chain(issue.last_wait().map(|earlier_wait| (earlier_wait, Edge::Host))))
+        {
             self.nodes.push(NodeInfo {
                 id: wait.node,
                 kind: "wait",
@@ -152,16 +156,18 @@ impl Dependencies {
             limit,
             predecessors: Predecessors::default(),
             last_waits: Vec::new(),
-            counts: (0, 0),
+            node_count: 0,
+            edge_count: 0,
             listed: HashSet::default(),
             nodes: Vec::new(),
             edges: Vec::new(),
         };
         model::walk(reel, selection, &mut builder)?;
-        let Builder { labels, predecessors, counts: (node_count, edge_count), mut nodes, edges, .. } =
-            builder;
+        let Builder { labels, predecessors, node_count, edge_count, mut nodes, edges, .. } = builder;
         let path = predecessors.path();
-        nodes.iter_mut().for_each(|node| node.critical = path.holds(node.id));
+        for node in nodes.iter_mut() {
+            node.critical = path.holds(node.id);
+        }
         let critical_path = path.measure(&labels, selection, limit)?;
         Ok(Dependencies {
             coverage: Coverage::of(reel),

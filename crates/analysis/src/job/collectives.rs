@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::Labels;
 use crate::model::{Purpose, Work};
-use crate::tally::add;
+use crate::sums::add_saturating;
 
 /// How processes wait for each other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -46,14 +46,14 @@ pub struct RankRow {
 
 /// One collective's kernels so far.
 #[derive(Default)]
-struct Gathering {
+struct OpenCollective {
     members: BTreeMap<ProcessId, (Time, Time)>,
     latest_end: Time,
 }
 
 #[derive(Default)]
 pub(crate) struct Collectives {
-    open: BTreeMap<Text, Gathering>,
+    open: BTreeMap<Text, OpenCollective>,
     ranks: BTreeMap<ProcessId, RankRow>,
     matched: u64,
 }
@@ -62,42 +62,44 @@ impl Collectives {
     #[inline]
     pub fn add(&mut self, work: &Work<'_>) {
         if work.purpose == Purpose::Communication {
-            self.arrive(work.site.name, work.stream.process, work.start, work.end);
+            self.add_kernel(work.site.name, work.stream.process, work.start, work.end);
         }
     }
 
-    fn arrive(&mut self, name: Text, process: ProcessId, start: Time, end: Time) {
-        let mut gathering = self.open.remove(&name).unwrap_or_default();
-        if start > gathering.latest_end || gathering.members.contains_key(&process) {
-            self.close(std::mem::take(&mut gathering));
+    fn add_kernel(&mut self, name: Text, process: ProcessId, start: Time, end: Time) {
+        let mut collective = self.open.remove(&name).unwrap_or_default();
+        if start > collective.latest_end || collective.members.contains_key(&process) {
+            self.close(std::mem::take(&mut collective));
         }
-        gathering.members.insert(process, (start, end));
-        gathering.latest_end = gathering.latest_end.max(end);
-        self.open.insert(name, gathering);
+        collective.members.insert(process, (start, end));
+        collective.latest_end = collective.latest_end.max(end);
+        self.open.insert(name, collective);
     }
 
-    fn close(&mut self, gathering: Gathering) {
-        let mut members = Vec::from_iter(gathering.members);
+    fn close(&mut self, collective: OpenCollective) {
+        let mut members = Vec::from_iter(collective.members);
         members.sort_by_key(|(_, (start, _))| *start);
         for &(process, (start, end)) in &members {
             let row = self.ranks.entry(process).or_default();
             row.collectives += 1;
-            add(&mut row.collective_time_ns, end.since(start));
+            add_saturating(&mut row.collective_time_ns, end.since(start));
         }
         let &[.., (_, (second_last, _)), (last, (arrival, _))] = &members[..] else { return };
         self.matched += 1;
         for (process, (start, end)) in members {
             let row = self.ranks.entry(process).or_default();
-            add(&mut row.waited_ns, arrival.min(end).since(start));
+            add_saturating(&mut row.waited_ns, arrival.min(end).since(start));
             if process == last && arrival > second_last {
                 row.arrived_last += 1;
-                add(&mut row.delayed_ns, arrival.since(second_last));
+                add_saturating(&mut row.delayed_ns, arrival.since(second_last));
             }
         }
     }
 
     pub fn finish(mut self, labels: &Labels<'_>) -> Option<Ranks> {
-        std::mem::take(&mut self.open).into_values().for_each(|gathering| self.close(gathering));
+        for collective in std::mem::take(&mut self.open).into_values() {
+            self.close(collective);
+        }
         let mut by_rank = Vec::from_iter(self.ranks.into_iter().map(|(process, row)| RankRow {
             process: process.0,
             pid: labels.pid(process),

@@ -23,16 +23,16 @@ pub struct Job {
 
 /// The ids that the files have taken so far.
 #[derive(Default)]
-struct Taken {
+struct AssignedIds {
     processes: u32,
     devices: u32,
     /// Ranks on one machine may each describe all of its GPUs.
     by_uuid: HashMap<Text, DeviceId>,
 }
 
-/// Turns one file's ids into the job's, by lowering a record and raising it again.
+/// Turns one file's ids into the job's, by encoding a record and decoding it again.
 struct Renumbering<'t> {
-    taken: &'t mut Taken,
+    assigned: &'t mut AssignedIds,
     texts: Vec<Text>,
     processes: BTreeMap<ProcessId, ProcessId>,
     devices: HashMap<DeviceId, DeviceId>,
@@ -64,15 +64,15 @@ impl Source<'static> for Renumbering<'_> {
 
     fn map_device(&mut self, device: DeviceId) -> DeviceId {
         *self.devices.entry(device).or_insert_with(|| {
-            self.taken.devices += 1;
-            DeviceId(self.taken.devices - 1)
+            self.assigned.devices += 1;
+            DeviceId(self.assigned.devices - 1)
         })
     }
 
     fn map_process(&mut self, process: ProcessId) -> ProcessId {
         *self.processes.entry(process).or_insert_with(|| {
-            self.taken.processes += 1;
-            ProcessId(self.taken.processes)
+            self.assigned.processes += 1;
+            ProcessId(self.assigned.processes)
         })
     }
 }
@@ -86,7 +86,8 @@ impl Renumbering<'_> {
     fn apply<F: Family<'static>>(&mut self, record: F, shift: u64) -> F {
         self.numbers.clear();
         record.put(self);
-        (self.numbers[0], self.next) = (self.numbers[0].saturating_add(shift), 0);
+        self.numbers[0] = self.numbers[0].saturating_add(shift);
+        self.next = 0;
         F::take(record.kind(), self).unwrap_or(record)
     }
 
@@ -101,16 +102,16 @@ impl Renumbering<'_> {
                 | Fact::Stack(_) => {
                     continue;
                 }
-                Fact::Process(it) => it.attached = it.attached.after(shift),
-                Fact::ProcessEnd(it) => it.time = it.time.after(shift),
-                Fact::Device(it) if it.uuid != Text::NONE && !it.simulated => {
-                    let uuid = self.map_text(it.uuid);
-                    if let Some(&known) = self.taken.by_uuid.get(&uuid) {
-                        self.devices.insert(it.id, known);
+                Fact::Process(process) => process.attached = process.attached.after(shift),
+                Fact::ProcessEnd(process_end) => process_end.time = process_end.time.after(shift),
+                Fact::Device(device) if device.uuid != Text::NONE && !device.simulated => {
+                    let uuid = self.map_text(device.uuid);
+                    if let Some(&known) = self.assigned.by_uuid.get(&uuid) {
+                        self.devices.insert(device.id, known);
                         continue;
                     }
-                    let id = self.map_device(it.id);
-                    self.taken.by_uuid.insert(uuid, id);
+                    let id = self.map_device(device.id);
+                    self.assigned.by_uuid.insert(uuid, id);
                 }
                 _ => {}
             }
@@ -119,9 +120,10 @@ impl Renumbering<'_> {
     }
 
     fn copy_stacks(&mut self, reel: &Reel, writer: &mut Writer<Vec<u8>>) -> Vec<StackId> {
-        let frames: Vec<FrameId> = Vec::from_iter(reel.facts().frames.iter().map(|it| {
-            let [function, file, module] = [it.function, it.file, it.module].map(|text| self.map_text(text));
-            writer.intern_frame(Frame { function, file, module, ..*it })
+        let frames: Vec<FrameId> = Vec::from_iter(reel.facts().frames.iter().map(|frame| {
+            let [function, file, module] =
+                [frame.function, frame.file, frame.module].map(|text| self.map_text(text));
+            writer.intern_frame(Frame { function, file, module, ..*frame })
         }));
         let mut stacks = Vec::new();
         for stack in &reel.facts().stacks {
@@ -134,15 +136,18 @@ impl Renumbering<'_> {
 impl Job {
     /// Aligns and merges files, each of which is given with its name.
     pub fn of(files: &[(String, Reel)]) -> Result<Job> {
-        let (mut alignments, mut writer, mut taken) =
-            (align(files)?, Writer::new(Vec::new()), Taken::default());
-        let (chunk_events, mut end) = ((OPEN_EVENTS / files.len().max(1)).max(256), Some(Time(0)));
+        let mut alignments = align(files)?;
+        let mut writer = Writer::new(Vec::new());
+        let mut assigned = AssignedIds::default();
+        let chunk_events = (OPEN_EVENTS / files.len().max(1)).max(256);
+        let mut end = Some(Time(0));
         // A job has failed if any of its commands has.
         let failed = files.iter().filter_map(|(_, reel)| reel.facts().end).find(|end| end.status != 0);
         for ((_, reel), alignment) in files.iter().zip(&mut alignments) {
-            let (facts, shift) = (reel.facts(), alignment.shift_ns);
+            let facts = reel.facts();
+            let shift = alignment.shift_ns;
             let mut ids = Renumbering {
-                taken: &mut taken,
+                assigned: &mut assigned,
                 texts: reel.strings().map(|bytes| writer.intern(bytes)).collect(),
                 processes: BTreeMap::new(),
                 devices: HashMap::new(),
@@ -158,14 +163,14 @@ impl Job {
             for (count, item) in (1..).zip(reel.events(Select::default())) {
                 let (process, event) = item?;
                 let mut event = ids.apply(event, shift);
-                let later =
+                let shift_if_recorded =
                     |time: &mut Time| *time = if *time == Time(0) { *time } else { time.after(shift) };
                 match &mut event {
-                    Event::Call(it) => it.stack = by_id(&stacks, it.stack.0),
-                    Event::Kernel(it) => later(&mut it.enqueued),
-                    Event::Memcpy(it) => later(&mut it.enqueued),
-                    Event::Memset(it) => later(&mut it.enqueued),
-                    Event::Barrier(it) => later(&mut it.enqueued),
+                    Event::Call(call) => call.stack = by_id(&stacks, call.stack.0),
+                    Event::Kernel(kernel) => shift_if_recorded(&mut kernel.enqueued),
+                    Event::Memcpy(copy) => shift_if_recorded(&mut copy.enqueued),
+                    Event::Memset(memset) => shift_if_recorded(&mut memset.enqueued),
+                    Event::Barrier(barrier) => shift_if_recorded(&mut barrier.enqueued),
                     _ => {}
                 }
                 writer.event(ids.map_process(process), &event)?;
@@ -176,8 +181,9 @@ impl Job {
             writer.flush()?;
             alignment.processes = ids.processes.values().map(|process| process.0).collect();
             // A job is complete only if every file is.
-            let own_end =
-                facts.end.filter(|_| reel.is_closed() && !facts.import.is_some_and(|it| it.cut_short));
+            let own_end = facts
+                .end
+                .filter(|_| reel.is_closed() && !facts.import.is_some_and(|import| import.cut_short));
             end = end.zip(own_end).map(|(end, own)| end.max(own.time.after(shift)));
         }
         if let Some(time) = end {

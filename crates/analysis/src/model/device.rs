@@ -1,64 +1,88 @@
 //! How the model follows the GPUs: each piece of work is joined to its call, its ranges and its stream.
 
-use gpureel_format::event::{Event, Memory, Role};
+use gpureel_format::event::{Event, Kernel, Memcpy, Memory, Memset, Role};
 use gpureel_format::{ProcessId, Result, Text, Time};
 
-use super::feed::Feed;
-use super::threads::Scope;
-use super::{Done, Issue, LOOKAHEAD_NS, Model, Node, Observer, Projection, Purpose, Site, Work};
+use super::event_reader::EventReader;
+use super::threads::{Scope, WorkSoFar};
+use super::{HostCall, LOOKAHEAD_NS, Model, Node, Observer, Predecessor, Projection, Purpose, Site, Work};
 
 impl<O: Observer> Model<'_, O> {
     #[inline]
-    pub(super) fn on_device(&mut self, (process, event): &(ProcessId, Event), host: &mut Feed) -> Result<()> {
-        let (device, stream, call, enqueued, name, origin) = match event {
-            Event::Kernel(it) => (it.device, it.stream, it.call, it.enqueued, it.name, it.origin),
-            Event::Memcpy(it) => (it.device, it.stream, it.call, it.enqueued, Text::NONE, 0),
-            Event::Memset(it) => (it.device, it.stream, it.call, it.enqueued, Text::NONE, 0),
+    pub(super) fn on_device(
+        &mut self,
+        (process, event): &(ProcessId, Event),
+        host: &mut EventReader,
+    ) -> Result<()> {
+        let (device, stream, call, enqueued) = match event {
+            Event::Kernel(Kernel { device, stream, call, enqueued, .. })
+            | Event::Memcpy(Memcpy { device, stream, call, enqueued, .. })
+            | Event::Memset(Memset { device, stream, call, enqueued, .. }) => {
+                (*device, *stream, *call, *enqueued)
+            }
             Event::Counter(counter) => {
                 self.observer.counter(*process, counter);
                 return Ok(());
             }
             _ => return Ok(()),
         };
-        let (process, (start, end)) = (*process, event.span());
+        // A kernel of a graph has a second call, its origin, which captured it into that graph.
+        let (name, origin) = match event {
+            Event::Kernel(kernel) => (kernel.name, kernel.origin),
+            _ => (Text::NONE, 0),
+        };
+        let process = *process;
+        let (start, end) = event.span();
         let issue = if call == 0 { None } else { self.issue_of((process, call), start, host)? };
         let origin = if origin == 0 { None } else { self.captures.get(&(process, origin)).cloned() };
-        let (issue, origin) = (issue.as_ref(), origin.as_ref());
+        let issue = issue.as_ref();
+        let origin = origin.as_ref();
         let purpose = if let Event::Memcpy(_) = event { Purpose::Copy } else { self.traits(name).purpose };
 
-        let lane = self.lanes.find(process, device, stream)?;
-        let done = Done { node: self.next_node(), end, lane, order: issue.map_or(0, |it| it.order) };
+        let stream_index = self.streams.index_of(process, device, stream)?;
+        let this_work = Predecessor {
+            node: self.next_node(),
+            end,
+            stream_index,
+            order: issue.map_or(0, |call| call.order),
+        };
         self.edges.clear();
-        let previous = self.lanes.run(done, &mut self.edges);
+        let previous = self.streams.add_work(this_work, &mut self.edges);
         if let Some(issue) = issue {
-            self.tell_call(issue, event, done);
+            self.link_to_call(issue, event, this_work);
         }
         // HIP holds some copies back, inside their calls, until the work before them has ended. That is no delay of the host's.
-        let is_held = |it: &Issue| {
-            it.role == Role::Copy
-                && self.edges.iter().map(|it| it.0).chain(previous).any(|before| before.end > it.start)
+        let was_held_back = |call: &HostCall| {
+            call.role == Role::Copy
+                && self
+                    .edges
+                    .iter()
+                    .map(|(before, _)| *before)
+                    .chain(previous)
+                    .any(|before| before.end > call.start)
         };
-        let is_as_called = enqueued == Time(0) || issue.is_some_and(is_held);
-        let issued = if is_as_called { issue.map(|it| it.start) } else { Some(enqueued) };
+        let was_issued_at_call = enqueued == Time(0) || issue.is_some_and(was_held_back);
+        let issued = if was_issued_at_call { issue.map(|call| call.start) } else { Some(enqueued) };
         let issued = issued.map(|issued| issued.min(start));
-        let queue_depth = issued.map_or(0, |issued| self.lanes.queue_depth(lane, issued, start));
+        let queue_depth = issued.map_or(0, |issued| self.streams.queue_depth(stream_index, issued, start));
 
-        let in_range =
-            self.selection.range.is_none() || issue.iter().chain(&origin).any(|it| it.context.chosen);
-        let selected = self.selection.cut(start, end).filter(|_| in_range);
-        let stream = self.lanes.streams[lane];
-        let (mut is_first, mut idle_since) = (false, None);
+        let in_range = self.selection.range.is_none()
+            || issue.iter().chain(&origin).any(|call| call.context.is_selected_range);
+        let selected = self.selection.clip(start, end).filter(|_| in_range);
+        let stream = self.streams.identities[stream_index];
+        let mut is_first = false;
+        let mut idle_since = None;
         self.projections.clear();
         if let Some(span) = selected {
-            is_first = self.project(done.node, span, issue, origin);
-            idle_since = self.occupy(stream.gpu, span).filter(|_| !is_first);
+            is_first = self.project_ranges(this_work.node, span, issue, origin);
+            idle_since = self.mark_gpu_busy(stream.gpu, span).filter(|_| !is_first);
         }
 
-        let (stack, site) = origin.or(issue).map(|it| (it.stack, it.site)).unwrap_or_default();
+        let (stack, site) = origin.or(issue).map(|call| (call.stack, call.site)).unwrap_or_default();
         self.observer.work(&Work {
-            node: done.node,
+            node: this_work.node,
             event,
-            lane,
+            stream_index,
             stream,
             start,
             end,
@@ -78,11 +102,17 @@ impl<O: Observer> Model<'_, O> {
         Ok(())
     }
 
+    /// Finds the call that issued some work, and reads ahead among the host's events if it has not come yet.
     #[inline]
-    fn issue_of(&mut self, key: (ProcessId, u64), start: Time, host: &mut Feed) -> Result<Option<Issue>> {
+    fn issue_of(
+        &mut self,
+        key: (ProcessId, u64),
+        start: Time,
+        host: &mut EventReader,
+    ) -> Result<Option<HostCall>> {
         loop {
             let found = (self.launches.remove(&key))
-                .or_else(|| self.others.get(&key).or_else(|| self.captures.get(&key)).cloned());
+                .or_else(|| self.other_calls.get(&key).or_else(|| self.captures.get(&key)).cloned());
             if found.is_some() || host.peek()?.is_none_or(|next| next > start.after(LOOKAHEAD_NS)) {
                 return Ok(found);
             }
@@ -90,52 +120,63 @@ impl<O: Observer> Model<'_, O> {
         }
     }
 
-    /// Leaves what a call needs to know of its work.
+    /// Links work to its call: as a branch of a graph that ran in another stream, or as the copy that the call waits for.
     #[inline]
-    fn tell_call(&mut self, issue: &Issue, event: &Event, done: Done) {
-        if let Some(launched_in) = issue.lane.filter(|&lane| lane as usize != done.lane) {
-            self.lanes.branch(launched_in as usize, done);
+    fn link_to_call(&mut self, issue: &HostCall, event: &Event, this_work: Predecessor) {
+        if let Some(launched_in) =
+            issue.stream_index.filter(|&stream_index| stream_index as usize != this_work.stream_index)
+        {
+            self.streams.add_branch(launched_in as usize, this_work);
         }
         // A copy into pageable memory has ended when its call returns, whatever the call's name.
         if let Some(awaits) = &issue.awaits
-            && (!issue.asynchronous || matches!(event, Event::Memcpy(it) if it.to == Memory::Pageable))
+            && (!issue.asynchronous || matches!(event, Event::Memcpy(copy) if copy.to == Memory::Pageable))
         {
-            awaits.set(Some(done));
+            awaits.set(Some(this_work));
         }
     }
 
-    /// Lays the ranges of a launch, then those of a capture, onto some work. Gives whether it is the first
+    /// Adds to `projections` the ranges around some work's call, and then those around its origin. Gives whether it is the first
     /// work of the outermost range that the selection names.
     #[inline]
-    fn project(
+    fn project_ranges(
         &mut self,
         node: Node,
         span: (Time, Time),
-        issue: Option<&Issue>,
-        origin: Option<&Issue>,
+        issue: Option<&HostCall>,
+        origin: Option<&HostCall>,
     ) -> bool {
         let mut is_first = None;
-        let mut lay = |scope: &Scope, launch: u64| {
-            if std::mem::replace(self.projected.get_mut(scope.range.name), node + 1) == node + 1 {
+        let (start, end) = span;
+        let mut add_scope = |scope: &Scope, launch: u64| {
+            // Ranges of one name may be nested, and the work counts once for that name.
+            let last_node = self.projected.get_mut(scope.range.name);
+            if *last_node == node + 1 {
                 return;
             }
-            let reached = scope.reached.get().filter(|it| it.0 == launch).map(|it| it.1);
-            scope.reached.set(Some((launch, reached.map_or(span.1, |it| it.max(span.1)))));
-            let extends_ns = span.1.since(reached.unwrap_or(span.0));
+            *last_node = node + 1;
+            let so_far = scope.work_so_far.get().filter(|so_far| so_far.launch == launch);
+            let latest_end = so_far.map(|so_far| so_far.latest_end);
+            scope.work_so_far.set(Some(WorkSoFar { launch, latest_end: latest_end.unwrap_or(end).max(end) }));
+            let extends_ns = end.since(latest_end.unwrap_or(start));
             self.projections.push(Projection { range: scope.range, extends_ns });
-            if scope.chosen {
-                is_first.get_or_insert(reached.is_none());
+            if scope.is_selected_range && is_first.is_none() {
+                is_first = Some(so_far.is_none());
             }
         };
-        issue.iter().flat_map(|it| &it.context.scopes).for_each(|scope| lay(scope, 0));
-        let launch = issue.map_or(0, |it| it.order);
-        origin.iter().flat_map(|it| &it.context.scopes).for_each(|scope| lay(scope, launch));
+        for scope in issue.iter().flat_map(|call| &call.context.scopes) {
+            add_scope(scope, 0);
+        }
+        let graph_launch = issue.map_or(0, |call| call.order);
+        for scope in origin.iter().flat_map(|call| &call.context.scopes) {
+            add_scope(scope, graph_launch);
+        }
         is_first.unwrap_or(false)
     }
 
     /// Makes a GPU busy, and gives when it fell idle, if it had.
     #[inline]
-    fn occupy(&mut self, gpu: usize, (start, end): (Time, Time)) -> Option<Time> {
+    fn mark_gpu_busy(&mut self, gpu: usize, (start, end): (Time, Time)) -> Option<Time> {
         if gpu >= self.busy_until.len() {
             self.busy_until.resize(gpu + 1, None);
         }

@@ -31,10 +31,10 @@ pub struct Stream {
 /// Earlier work, or an earlier wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "a field has a comment where its name is not enough")]
-pub struct Done {
+pub struct Predecessor {
     pub node: Node,
     pub end: Time,
-    pub(super) lane: usize,
+    pub(super) stream_index: usize,
     /// Its call's place among the host's calls.
     pub(super) order: u64,
 }
@@ -109,10 +109,10 @@ pub enum State {
     Running,
 }
 
-/// A call, with what surrounded it.
+/// A call of the host's, with what surrounded it.
 #[derive(Clone)]
 #[allow(missing_docs, reason = "a field has a comment where it differs from the call's")]
-pub struct Issue {
+pub struct HostCall {
     pub start: Time,
     pub end: Time,
     pub thread: u32,
@@ -125,25 +125,25 @@ pub struct Issue {
     pub selected: bool,
     /// Whether it was made during the selected range, by a thread that the range does not cover.
     pub beside_range: bool,
-    /// Where its thread waited, and for how long, if this is the first work that it has issued since.
+    /// Where its thread last waited, and for how long, if this is the first work that it has issued since.
     pub after_wait: Option<(Site, u64)>,
     /// Counts the calls from 1, as an observer is told of them.
     pub order: u64,
     pub(super) context: Rc<Context>,
     /// For a graph's launch, the stream that it names.
-    pub(super) lane: Option<u32>,
+    pub(super) stream_index: Option<u32>,
     /// For a copy, its work, if that is of a kind that the call waits for.
-    pub(super) awaits: Option<Rc<Cell<Option<Done>>>>,
+    pub(super) awaits: Option<Rc<Cell<Option<Predecessor>>>>,
 }
 
-impl Issue {
+impl HostCall {
     /// Its thread's last wait.
     pub fn last_wait(&self) -> Option<Node> {
         self.context.last_wait
     }
 
     /// The last wait that blocked its thread or, if none has, its process.
-    pub fn woken(&self) -> Option<Done> {
+    pub fn woken(&self) -> Option<Predecessor> {
         self.context.woken
     }
 }
@@ -163,13 +163,13 @@ pub struct Work<'a> {
     pub node: Node,
     pub event: &'a Event,
     /// Counts the streams from 0, as they appear.
-    pub lane: usize,
+    pub stream_index: usize,
     pub stream: Stream,
     pub start: Time,
     pub end: Time,
     pub purpose: Purpose,
     /// The call that issued it.
-    pub issue: Option<&'a Issue>,
+    pub issue: Option<&'a HostCall>,
     /// When it was issued, and no later than its start.
     pub issued: Option<Time>,
     /// For a kernel of a graph, this and `site` are those of the call that captured it.
@@ -178,9 +178,9 @@ pub struct Work<'a> {
     /// The outermost first, with each name once. They are given only for selected work.
     pub ranges: &'a [Projection],
     /// The work before it in its stream.
-    pub previous: Option<Done>,
+    pub previous: Option<Predecessor>,
     /// What it follows in other streams.
-    pub awaited: &'a [(Done, Edge)],
+    pub awaited: &'a [(Predecessor, Edge)],
     /// How much work its stream held, unstarted, once it had been issued. 0 if that is not known.
     pub queue_depth: u32,
     /// The part of it that the selection holds.
@@ -204,7 +204,9 @@ impl Work<'_> {
     pub fn cause(&self, since: Time) -> Cause {
         match self.issued {
             None => Cause::Unknown,
-            Some(issued) if self.released().is_some_and(|it| it >= since.max(issued)) => Cause::Event,
+            Some(issued) if self.released().is_some_and(|released| released >= since.max(issued)) => {
+                Cause::Event
+            }
             Some(issued) if issued > since => Cause::HostLate,
             Some(_) if self.start.since(since) < BACK_TO_BACK_NS => Cause::BackToBack,
             Some(_) => Cause::Other,
@@ -232,7 +234,7 @@ impl Work<'_> {
 pub struct Wait<'a> {
     pub node: Node,
     pub process: ProcessId,
-    pub issue: &'a Issue,
+    pub issue: &'a HostCall,
     /// The last work, in each stream, that it waited for.
-    pub awaited: &'a [Done],
+    pub awaited: &'a [Predecessor],
 }

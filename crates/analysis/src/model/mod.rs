@@ -7,13 +7,13 @@
 mod backward;
 mod communication;
 mod device;
-mod feed;
+mod event_reader;
 mod host;
 mod items;
-mod lanes;
 mod recent;
 mod selection;
 mod sites;
+mod streams;
 mod threads;
 
 use std::collections::BTreeMap;
@@ -24,14 +24,16 @@ use gpureel_format::{Class, Handle, ProcessId, Reel, Result, Time};
 
 use self::backward::BackwardStacks;
 pub(crate) use self::communication::CommunicationKernels;
-use self::feed::Feed;
-use self::host::Waiting;
-pub use self::items::{Cause, Done, Edge, Issue, Node, Projection, Purpose, State, Stream, Wait, Work};
-use self::lanes::{Lanes, Mark};
-use self::recent::Recent;
+use self::event_reader::EventReader;
+use self::host::PendingWait;
+pub use self::items::{
+    Cause, Edge, HostCall, Node, Predecessor, Projection, Purpose, State, Stream, Wait, Work,
+};
+use self::recent::RecentMap;
 pub use self::selection::Selection;
-use self::sites::Lines;
+use self::sites::SourceLines;
 pub use self::sites::{Location, Site};
+use self::streams::{StreamPoint, Streams};
 pub use self::threads::MAX_RANGE_DEPTH;
 use self::threads::Threads;
 use crate::labels::PerText;
@@ -46,7 +48,7 @@ const CAPTURED_KERNELS: usize = 200_000;
 #[allow(unused_variables, reason = "the names document the methods")]
 pub trait Observer {
     /// A call has begun.
-    fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {}
+    fn call(&mut self, process: ProcessId, call: &Call, issue: &HostCall) {}
     /// A range has opened. `selected` is the part of it that the selection holds.
     fn range(&mut self, process: ProcessId, range: &Range, selected: Option<(Time, Time)>) {}
     /// The range that has just opened lies inside [`MAX_RANGE_DEPTH`] others, and will be given no work.
@@ -65,7 +67,7 @@ impl Observer for () {}
 /// Two observers that share one pass.
 impl<A: Observer, B: Observer> Observer for (&mut A, &mut B) {
     #[inline]
-    fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {
+    fn call(&mut self, process: ProcessId, call: &Call, issue: &HostCall) {
         self.0.call(process, call, issue);
         self.1.call(process, call, issue);
     }
@@ -99,10 +101,10 @@ impl<A: Observer, B: Observer> Observer for (&mut A, &mut B) {
 
 /// What follows from a name alone.
 #[derive(Clone, Copy)]
-struct Traits {
+struct NameTraits {
     purpose: Purpose,
     asynchronous: bool,
-    chosen: bool,
+    is_selected_range: bool,
     backward: backward::RangeName,
 }
 
@@ -110,32 +112,34 @@ struct Model<'m, O> {
     reel: &'m Reel,
     selection: &'m Selection,
     observer: &'m mut O,
-    traits: PerText<Option<Traits>>,
+    traits: PerText<Option<NameTraits>>,
     communication: CommunicationKernels,
     backward_stacks: BackwardStacks,
-    lines: Lines,
+    lines: SourceLines,
     threads: Threads,
-    lanes: Lanes,
+    streams: Streams,
     /// Calls that issued one kernel, until it comes.
-    launches: Recent<(ProcessId, u64), Issue>,
+    launches: RecentMap<(ProcessId, u64), HostCall>,
     /// Calls that may have issued any amount of work.
-    others: Recent<(ProcessId, u64), Issue>,
+    other_calls: RecentMap<(ProcessId, u64), HostCall>,
     /// Calls that recorded a kernel into a graph.
-    captures: Recent<(ProcessId, u64), Issue>,
-    events: Recent<(ProcessId, Handle), Rc<Mark>>,
+    captures: RecentMap<(ProcessId, u64), HostCall>,
+    /// Where each event was last recorded.
+    events: RecentMap<(ProcessId, Handle), Rc<StreamPoint>>,
     /// Calls that may be waiting, by their ends and orders.
-    waiting: BTreeMap<(Time, u64), Waiting>,
+    waiting: BTreeMap<(Time, u64), PendingWait>,
     /// For each GPU, the latest end of its selected work.
     busy_until: Vec<Option<Time>>,
     /// For each range's name, one more than the last node that it was projected onto.
     projected: PerText<Node>,
     calls: u64,
     nodes: Node,
-    edges: Vec<(Done, Edge)>,
+    /// This and `projections` are filled for each piece of work in turn, so that none allocates.
+    edges: Vec<(Predecessor, Edge)>,
     projections: Vec<Projection>,
 }
 
-/// Tells the observer of a file, and gives the streams that [`Work::lane`] counts.
+/// Tells the observer of a file, and gives its streams, in the order of [`Work::stream_index`].
 pub fn walk(reel: &Reel, selection: &Selection, observer: &mut impl Observer) -> Result<Vec<Stream>> {
     let mut model = Model {
         reel,
@@ -144,13 +148,13 @@ pub fn walk(reel: &Reel, selection: &Selection, observer: &mut impl Observer) ->
         traits: PerText::new(reel),
         communication: CommunicationKernels::from_environment(),
         backward_stacks: BackwardStacks::new(reel),
-        lines: Lines::new(reel),
+        lines: SourceLines::new(reel),
         threads: Threads::new(reel),
-        lanes: Lanes::new(reel),
-        launches: Recent::new(IN_FLIGHT),
-        others: Recent::new(IN_FLIGHT),
-        captures: Recent::new(CAPTURED_KERNELS),
-        events: Recent::new(IN_FLIGHT),
+        streams: Streams::new(reel),
+        launches: RecentMap::new(IN_FLIGHT),
+        other_calls: RecentMap::new(IN_FLIGHT),
+        captures: RecentMap::new(CAPTURED_KERNELS),
+        events: RecentMap::new(IN_FLIGHT),
         waiting: BTreeMap::new(),
         busy_until: Vec::new(),
         projected: PerText::new(reel),
@@ -160,13 +164,17 @@ pub fn walk(reel: &Reel, selection: &Selection, observer: &mut impl Observer) ->
         projections: Vec::new(),
     };
     std::thread::scope(|scope| {
-        model.run(Feed::start(scope, reel, Class::Host)?, Feed::start(scope, reel, Class::Device)?)
+        model.run(
+            EventReader::start(scope, reel, Class::Host)?,
+            EventReader::start(scope, reel, Class::Device)?,
+        )
     })?;
-    Ok(model.lanes.streams)
+    Ok(model.streams.identities)
 }
 
 impl<O: Observer> Model<'_, O> {
-    fn run(&mut self, mut host: Feed, mut device: Feed) -> Result<()> {
+    /// Merges the host's events with the GPUs', in the order of their starts.
+    fn run(&mut self, mut host: EventReader, mut device: EventReader) -> Result<()> {
         let last = self.selection.time.map_or(Time(u64::MAX), |(_, to)| to);
         loop {
             let next_work = device.peek()?.filter(|&start| start <= last);
@@ -183,13 +191,13 @@ impl<O: Observer> Model<'_, O> {
     }
 
     #[inline]
-    fn traits(&mut self, name: gpureel_format::Text) -> Traits {
+    fn traits(&mut self, name: gpureel_format::Text) -> NameTraits {
         *self.traits.get_mut(name).get_or_insert_with(|| {
             let name = self.reel.text(name);
-            Traits {
+            NameTraits {
                 purpose: Purpose::of_kernel(&name, &self.communication),
                 asynchronous: name.contains("Async"),
-                chosen: self.selection.names(&name),
+                is_selected_range: self.selection.wants_range(&name),
                 backward: backward::RangeName::of(&name),
             }
         })

@@ -5,15 +5,15 @@ use std::hash::Hash;
 use foldhash::HashMap;
 
 /// It holds at least the latest `most` entries, and at most twice as many.
-pub struct Recent<K, V> {
+pub struct RecentMap<K, V> {
     young: HashMap<K, V>,
     old: HashMap<K, V>,
     most: usize,
 }
 
-impl<K: Hash + Eq, V> Recent<K, V> {
+impl<K: Hash + Eq, V> RecentMap<K, V> {
     pub fn new(most: usize) -> Self {
-        Recent { young: HashMap::default(), old: HashMap::default(), most }
+        RecentMap { young: HashMap::default(), old: HashMap::default(), most }
     }
 
     #[inline]

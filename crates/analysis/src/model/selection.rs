@@ -18,24 +18,23 @@ pub struct Selection {
 impl Selection {
     /// The part of a span that is selected.
     #[inline]
-    pub(crate) fn cut(&self, start: Time, end: Time) -> Option<(Time, Time)> {
+    pub(crate) fn clip(&self, start: Time, end: Time) -> Option<(Time, Time)> {
         let Some((from, to)) = self.time else { return Some((start, end)) };
         (start < to && (end > from || start >= from)).then(|| (start.max(from), end.min(to)))
     }
 
     /// Whether a range of this name is one that was asked for.
-    pub(super) fn names(&self, name: &str) -> bool {
-        self.range.as_ref().is_some_and(|it| WildMatchPattern::<'*', '\0'>::new(it).matches(name))
+    pub(super) fn wants_range(&self, name: &str) -> bool {
+        self.range.as_ref().is_some_and(|pattern| WildMatchPattern::<'*', '\0'>::new(pattern).matches(name))
     }
 
     /// Whether the file has a range that was asked for. It reads as far as the first.
     pub fn finds_range(&self, reel: &Reel) -> Result<bool> {
         let mut seen = PerText::<bool>::new(reel);
         for item in reel.events(Select { class: Some(Class::Host), ..Select::default() }) {
-            if let (_, Event::Range(range)) = item?
-                && !std::mem::replace(seen.get_mut(range.name), true)
-                && self.names(&reel.text(range.name))
-            {
+            let (_, Event::Range(range)) = item? else { continue };
+            let was_seen = std::mem::replace(seen.get_mut(range.name), true);
+            if !was_seen && self.wants_range(&reel.text(range.name)) {
                 return Ok(true);
             }
         }

@@ -55,8 +55,9 @@ impl Location {
     /// Spells a site out.
     pub fn of(labels: &Labels<'_>, site: Site) -> Location {
         let frames = &labels.reel().facts().frames;
-        let frame = site.frame.0.checked_sub(1).and_then(|it| frames.get(it as usize).copied());
-        let (frame, text) = (frame.unwrap_or_default(), |text| labels.optional(text).map(String::from));
+        let frame = site.frame.0.checked_sub(1).and_then(|index| frames.get(index as usize).copied());
+        let frame = frame.unwrap_or_default();
+        let text = |text| labels.optional(text).map(String::from);
         Location {
             file: text(frame.file),
             line: Some(frame.line).filter(|&line| line != 0),
@@ -81,7 +82,7 @@ impl fmt::Display for Location {
 
 /// How well a frame tells an author what to change. The innermost of the best is a stack's line.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Merit {
+enum Relevance {
     #[default]
     None,
     Function,
@@ -103,61 +104,70 @@ enum Stub {
     Wrapped,
 }
 
-fn judge(reel: &Reel, frame: &Frame) -> (Merit, Stub) {
-    let [function, file, module] = [frame.function, frame.file, frame.module].map(|it| reel.text(it));
+fn classify_frame(reel: &Reel, frame: &Frame) -> (Relevance, Stub) {
+    let [function, file, module] = [frame.function, frame.file, frame.module].map(|text| reel.text(text));
     let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
     let is_installed = |path: &str| {
         starts(path, &INSTALLED_AT_START) || INSTALLED_ANYWHERE.iter().any(|part| path.contains(part))
     };
-    let merit = match frame.kind {
-        FrameKind::Python if file.is_empty() => Merit::None,
-        FrameKind::Python if is_installed(&file) => Merit::InstalledPython,
-        FrameKind::Python => Merit::OwnPython,
+    let relevance = match frame.kind {
+        FrameKind::Python if file.is_empty() => Relevance::None,
+        FrameKind::Python if is_installed(&file) => Relevance::InstalledPython,
+        FrameKind::Python => Relevance::OwnPython,
         _ if function.contains("__device_stub__Z") || function.contains("__wrapper__device_stub") => {
-            return (Merit::None, Stub::Wrapped);
+            return (Relevance::None, Stub::Wrapped);
         }
-        _ if function.contains("__device_stub__") => return (Merit::None, Stub::Direct),
-        _ if starts(module.rsplit('/').next().unwrap_or_default(), &VENDORS_LIBRARIES) => Merit::None,
-        _ if frame.line != 0 && !is_installed(&file) && !is_installed(&module) => Merit::OwnNative,
-        _ if function.starts_with("torch::autograd::generated::") => Merit::AutogradNode,
-        _ if function.is_empty() || starts(&function, &VENDORS_FUNCTIONS) => Merit::None,
-        _ => Merit::Function,
+        _ if function.contains("__device_stub__") => return (Relevance::None, Stub::Direct),
+        _ if starts(module.rsplit('/').next().unwrap_or_default(), &VENDORS_LIBRARIES) => Relevance::None,
+        _ if frame.line != 0 && !is_installed(&file) && !is_installed(&module) => Relevance::OwnNative,
+        _ if function.starts_with("torch::autograd::generated::") => Relevance::AutogradNode,
+        _ if function.is_empty() || starts(&function, &VENDORS_FUNCTIONS) => Relevance::None,
+        _ => Relevance::Function,
     };
-    (merit, Stub::No)
+    (relevance, Stub::No)
 }
 
 /// The source line of each of a file's stacks.
-pub(super) struct Lines(Vec<Line>);
+pub(super) struct SourceLines(Vec<Line>);
+
+#[derive(Clone, Copy, Default)]
+struct RankedFrame {
+    relevance: Relevance,
+    frame: FrameId,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Line {
-    best: (Merit, FrameId),
-    /// The same without the innermost frame.
-    callers_best: (Merit, FrameId),
+    /// The stack's most relevant frame.
+    best: RankedFrame,
+    /// The most relevant frame if the innermost is left out.
+    callers_best: RankedFrame,
     stub: Stub,
 }
 
-impl Lines {
-    pub fn new(reel: &Reel) -> Lines {
+impl SourceLines {
+    pub fn new(reel: &Reel) -> SourceLines {
         let facts = reel.facts();
-        let judged = Vec::from_iter(facts.frames.iter().map(|frame| judge(reel, frame)));
+        let classified = Vec::from_iter(facts.frames.iter().map(|frame| classify_frame(reel, frame)));
         let mut lines = vec![Line::default()];
         for stack in &facts.stacks {
             let caller = lines.get(stack.caller.0 as usize).copied().unwrap_or_default();
-            let (merit, stub) =
-                judged.get((stack.frame.0 as usize).wrapping_sub(1)).copied().unwrap_or_default();
+            let (relevance, stub) =
+                classified.get((stack.frame.0 as usize).wrapping_sub(1)).copied().unwrap_or_default();
             let best = match stub {
                 Stub::Wrapped if caller.stub == Stub::No => caller.callers_best,
-                _ if merit != Merit::None && merit >= caller.best.0 => (merit, stack.frame),
+                _ if relevance != Relevance::None && relevance >= caller.best.relevance => {
+                    RankedFrame { relevance, frame: stack.frame }
+                }
                 _ => caller.best,
             };
             lines.push(Line { best, callers_best: caller.best, stub });
         }
-        Lines(lines)
+        SourceLines(lines)
     }
 
     #[inline]
     pub fn of(&self, stack: StackId) -> FrameId {
-        self.0.get(stack.0 as usize).map_or(FrameId(0), |line| line.best.1)
+        self.0.get(stack.0 as usize).map_or(FrameId(0), |line| line.best.frame)
     }
 }

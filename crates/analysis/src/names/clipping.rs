@@ -29,8 +29,9 @@ pub fn clip(text: &str, width: usize) -> String {
 pub fn clip_identifier(text: &str, width: usize) -> String {
     /// More than any generated name has. The search is quadratic in it.
     const MAX_WORDS: usize = 200;
-    let is_shape =
-        |word: &str| word.as_bytes().windows(3).any(|it| matches!(it, [b'0'..=b'9', b'x', b'0'..=b'9']));
+    let is_shape = |word: &str| {
+        word.as_bytes().windows(3).any(|window| matches!(window, [b'0'..=b'9', b'x', b'0'..=b'9']))
+    };
 
     let words = Vec::from_iter(text.splitn(MAX_WORDS, '_'));
     let shapes = Vec::from_iter((0..words.len()).filter(|&at| is_shape(words[at])).take(2));
@@ -40,7 +41,8 @@ pub fn clip_identifier(text: &str, width: usize) -> String {
     let layouts = (0..words.len()).filter(|&at| ["nn", "nt", "tn", "tt"].contains(&words[at]));
     let telling = [0, shapes[0]].into_iter().chain(layouts).chain(shapes.get(1).copied());
 
-    let (mut kept, mut best) = (vec![false; words.len()], None);
+    let mut kept = vec![false; words.len()];
+    let mut best = None;
     for (turn, at) in telling.chain([words.len() - 1]).chain(0..words.len()).enumerate() {
         kept[at] = true;
         let shown = with_gaps(&words, &kept);

@@ -57,7 +57,8 @@ fn cpp_within_deadline(symbol: &str) -> Option<String> {
     if has_given_up() {
         return None;
     }
-    let (symbol, (sender, receiver)) = (symbol.to_owned(), mpsc::channel());
+    let symbol = symbol.to_owned();
+    let (sender, receiver) = mpsc::channel();
     thread::Builder::new().stack_size(STACK_BYTES).spawn(move || sender.send(cpp(&symbol))).ok()?;
     for _ in 0..WAITS {
         match receiver.recv_timeout(WAIT) {

@@ -119,7 +119,8 @@ fn drop_namespaces(path: &mut Path<'_>, _: usize) {
     // `gemvx::kernel` would be left with no name at all.
     let keep = if ["kernel", "Kernel", "type"].contains(&path.last_word()) { 2 } else { 1 };
     let outer = &path.0[..path.0.len().saturating_sub(keep)];
-    let namespaces = outer.iter().take_while(|it| it.arguments.is_none() && it.rest.is_empty()).count();
+    let namespaces =
+        outer.iter().take_while(|segment| segment.arguments.is_none() && segment.rest.is_empty()).count();
     path.0.drain(..namespaces);
 }
 

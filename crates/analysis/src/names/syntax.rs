@@ -95,7 +95,8 @@ impl<'a> Segment<'a> {
 /// The bytes that no brackets enclose, with their places. An opening bracket is among them, and its
 /// closing one is not.
 fn top_level(text: &str) -> Option<Vec<(usize, u8)>> {
-    let (mut open, mut outside) = (Vec::new(), Vec::new());
+    let mut open = Vec::new();
+    let mut outside = Vec::new();
     for (at, byte) in text.bytes().enumerate() {
         if open.is_empty() {
             outside.push((at, byte));
@@ -118,7 +119,8 @@ fn top_level(text: &str) -> Option<Vec<(usize, u8)>> {
 }
 
 fn split<'a>(text: &'a str, separator: &str) -> Option<Vec<&'a str>> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
     for (at, _) in top_level(text)? {
         if at >= start && text.as_bytes()[at..].starts_with(separator.as_bytes()) {
             pieces.push(text[start..at].trim());

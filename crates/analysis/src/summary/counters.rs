@@ -7,6 +7,7 @@ use gpureel_format::{Class, ProcessId, Result, Select};
 use serde::Serialize;
 
 use crate::Labels;
+use crate::sums::get_or_grow;
 
 /// One counter, over all of one kernel's launches that it was read for.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -28,28 +29,42 @@ impl CounterRow {
         labels: &Labels<'_>,
         is_wanted: impl Fn(ProcessId, &Counter) -> bool,
     ) -> Result<Vec<CounterRow>> {
-        let (reel, mut kernels, mut places, mut rows) =
-            (labels.reel(), HashMap::new(), HashMap::new(), Vec::new());
+        let reel = labels.reel();
+        let mut rows_by_kernel = Vec::<Vec<CounterRow>>::new();
+        let mut kernel_indices = HashMap::new();
+        let mut row_indices = HashMap::new();
         for event in reel.events(Select { class: Some(Class::Counters), ..Select::default() }) {
-            let (process, Event::Counter(it)) = event? else { continue };
-            let value = f64::from_bits(it.value);
-            if !is_wanted(process, &it) || value.is_nan() {
+            let (process, Event::Counter(counter)) = event? else { continue };
+            let value = f64::from_bits(counter.value);
+            if !is_wanted(process, &counter) || value.is_nan() {
                 continue;
             }
-            let place = *places.entry((it.kernel, it.name)).or_insert_with(|| {
-                let (kernel, name, order) =
-                    (labels.demangled(it.kernel).into(), reel.text(it.name).into(), kernels.len());
-                let row =
-                    CounterRow { kernel, name, launches: 0, total: 0.0, mean: 0.0, min: value, max: value };
-                rows.push((*kernels.entry(it.kernel).or_insert(order), row));
-                rows.len() - 1
-            });
-            let row = &mut rows[place].1;
-            (row.launches, row.total) = (row.launches + 1, row.total + value);
-            (row.mean, row.min, row.max) =
-                (row.total / row.launches as f64, row.min.min(value), row.max.max(value));
+            let kernel_index = *kernel_indices.entry(counter.kernel).or_insert(rows_by_kernel.len());
+            let rows = get_or_grow(&mut rows_by_kernel, kernel_index);
+            let row_index = *row_indices.entry((counter.kernel, counter.name)).or_insert(rows.len());
+            if row_index == rows.len() {
+                let kernel = labels.demangled(counter.kernel).into();
+                let name = reel.text(counter.name).into();
+                rows.push(CounterRow {
+                    kernel,
+                    name,
+                    launches: 0,
+                    total: 0.0,
+                    mean: 0.0,
+                    min: value,
+                    max: value,
+                });
+            }
+            rows[row_index].add(value);
         }
-        rows.sort_by_key(|it| it.0);
-        Ok(rows.into_iter().map(|it| it.1).collect())
+        Ok(rows_by_kernel.into_iter().flatten().collect())
+    }
+
+    fn add(&mut self, value: f64) {
+        self.launches += 1;
+        self.total += value;
+        self.mean = self.total / self.launches as f64;
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
     }
 }

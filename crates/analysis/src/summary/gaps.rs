@@ -7,7 +7,7 @@ use gpureel_format::{FrameId, Text, Time};
 use serde::Serialize;
 
 use crate::model::{Cause, Location, Site, Work};
-use crate::tally::{Tallies, add};
+use crate::sums::{KeyedSums, add_saturating};
 use crate::{Labels, Timing};
 
 /// Each bin is for gaps ten times as long as the one before, from under 1 µs to 1 s and over.
@@ -52,17 +52,31 @@ pub struct GapBin {
 #[derive(Default)]
 struct Gaps {
     timing: Timing,
-    /// The longest one's cause and start, and the site of the work that ended it.
-    longest: Option<(Cause, Time, Site)>,
+    longest: Option<Gap>,
+}
+
+#[derive(Clone, Copy)]
+struct Gap {
+    cause: Cause,
+    start: Time,
+    /// Where the work that ended it came from.
+    site: Site,
+}
+
+#[derive(Clone, Copy, Default)]
+struct BinTotals {
+    gaps: u64,
+    total_ns: u64,
 }
 
 #[derive(Default)]
-pub(super) struct GapTally {
-    sites: Tallies<u64, Gaps>,
-    bins: [(u64, u64); BINS],
+pub(super) struct IdleGaps {
+    sites: KeyedSums<u64, Gaps>,
+    bins: [BinTotals; BINS],
 }
 
-/// One word, since nearly every kernel follows a gap. A name stands in for a place only where none is known.
+/// Packs a cause and a place into one word, which is quick to hash: nearly every kernel follows a gap. The place is the
+/// source line, or else the range, or else the kernel's name.
 #[inline]
 fn key(cause: Cause, site: Site) -> u64 {
     let (kind, id) = match site {
@@ -73,39 +87,42 @@ fn key(cause: Cause, site: Site) -> u64 {
     (cause as u64) << 34 | kind << 32 | u64::from(id)
 }
 
-impl GapTally {
+impl IdleGaps {
     #[inline]
     pub fn add(&mut self, work: &Work<'_>) {
         let Some(since) = work.idle_since else { return };
-        let (length, cause) = (work.start.since(since), work.cause(since));
+        let length = work.start.since(since);
+        let cause = work.cause(since);
         let bin = &mut self.bins[((length / 100).max(1).ilog10() as usize).min(BINS - 1)];
-        bin.0 += 1;
-        add(&mut bin.1, length);
+        bin.gaps += 1;
+        add_saturating(&mut bin.total_ns, length);
 
-        let gaps = self.sites.of(key(cause, work.site));
+        let gaps = self.sites.entry(key(cause, work.site));
         if length > gaps.timing.max_ns {
-            gaps.longest = Some((cause, since, work.site));
+            gaps.longest = Some(Gap { cause, start: since, site: work.site });
         }
         gaps.timing.add(length);
     }
 
-    fn rows(&self) -> impl Iterator<Item = ((Cause, Time, Site), Timing)> {
-        let rows = self.sites.heaviest(|gaps| gaps.timing.total_ns).into_iter();
+    fn rows(&self) -> impl Iterator<Item = (Gap, Timing)> {
+        let rows = self.sites.largest_first(|gaps| gaps.timing.total_ns).into_iter();
         rows.filter_map(|(_, gaps)| Some((gaps.longest?, gaps.timing)))
     }
 
     pub fn by_site(&self, labels: &Labels<'_>) -> Vec<GapRow> {
-        Vec::from_iter(self.rows().map(|((cause, at, site), timing)| GapRow {
+        Vec::from_iter(self.rows().map(|(Gap { cause, start, site }, timing)| GapRow {
             cause,
             location: Location::of(labels, site),
             timing,
-            longest_at_ns: at.0,
+            longest_at_ns: start.0,
         }))
     }
 
     pub fn by_cause(&self) -> Vec<CauseRow> {
         let mut causes = BTreeMap::<Cause, Timing>::new();
-        self.rows().for_each(|((cause, ..), timing)| causes.entry(cause).or_default().merge(timing));
+        for (longest, timing) in self.rows() {
+            causes.entry(longest.cause).or_default().merge(timing);
+        }
         let mut rows = Vec::from_iter(causes.into_iter().map(|(cause, timing)| CauseRow { cause, timing }));
         rows.sort_by_key(|row| Reverse(row.timing.total_ns));
         rows
@@ -113,7 +130,7 @@ impl GapTally {
 
     pub fn bins(&self) -> Vec<GapBin> {
         let edge = |bin: usize| 100 * 10u64.pow(bin as u32);
-        Vec::from_iter(self.bins.iter().enumerate().map(|(bin, &(gaps, total_ns))| GapBin {
+        Vec::from_iter(self.bins.iter().enumerate().map(|(bin, &BinTotals { gaps, total_ns })| GapBin {
             from_ns: if bin == 0 { 0 } else { edge(bin) },
             to_ns: (bin + 1 < BINS).then(|| edge(bin + 1)),
             gaps,

@@ -13,7 +13,7 @@ use gpureel_format::{Class, ProcessId, Reel, Result, Time};
 use serde::Serialize;
 
 pub use self::counters::CounterRow;
-use self::gaps::GapTally;
+use self::gaps::IdleGaps;
 pub use self::gaps::{CauseRow, GapBin, GapRow};
 use self::names::Names;
 pub use self::names::{CallRow, KernelRow};
@@ -24,12 +24,12 @@ pub use self::places::{Activity, DeviceRow, ProcessRow, StreamRow};
 use crate::advice::Adviser;
 use crate::clocks::Clocks;
 use crate::job::Collectives;
-use crate::memory::Ledger;
-use crate::model::{self, Issue, Observer, Selection, Work};
-use crate::occupancy::Unions;
+use crate::memory::MemoryUsage;
+use crate::model::{self, HostCall, Observer, Selection, Work};
+use crate::occupancy::BusyTime;
 use crate::transfer::Transfers;
 use crate::{
-    ClockRow, CopyRow, Counts, Coverage, FillRow, Finding, Labels, MemoryRow, Occupancy, Ranks, Split, Timing,
+    Advice, ClockRow, CopyRow, Counts, Coverage, FillRow, Labels, MemoryRow, Occupancy, Ranks, Split, Timing,
 };
 
 /// Where the time went. Lists of names and sites have the longest total first.
@@ -52,14 +52,14 @@ pub struct Summary {
     /// The time during which any GPU worked.
     #[serde(flatten)]
     pub occupancy: Occupancy,
-    /// What they worked on.
+    /// That time, by the purpose of the work.
     #[serde(flatten)]
     pub split: Split,
     /// Each GPU that did any work, by id.
     pub by_device: Vec<DeviceRow>,
-    /// Each process that did.
+    /// Each process that did any work.
     pub by_process: Vec<ProcessRow>,
-    /// Each stream that did.
+    /// Each stream that did any work.
     pub by_stream: Vec<StreamRow>,
     /// Kernels, by mangled name.
     pub by_kernel: Vec<KernelRow>,
@@ -81,9 +81,9 @@ pub struct Summary {
     pub by_line: Vec<LineRow>,
     /// The GPUs' idle time, by cause.
     pub by_cause: Vec<CauseRow>,
-    /// The same, by cause and by the site of the work that ended it.
+    /// The idle time, by cause and by the site of the work that ended it.
     pub by_gap: Vec<GapRow>,
-    /// The same, by length.
+    /// The idle time, by length.
     pub gap_bins: Vec<GapBin>,
     /// Hardware counters, by kernel.
     pub by_counter: Vec<CounterRow>,
@@ -94,32 +94,32 @@ pub struct Summary {
     /// How processes wait for each other, if several take part in collectives.
     pub ranks: Option<Ranks>,
     /// What to change, the most costly first.
-    pub advice: Vec<Finding>,
+    pub advice: Vec<Advice>,
 }
 
 /// What is kept while the events go by.
-struct Tally {
+struct SummaryBuilder {
     counts: Counts,
-    work: Unions,
+    work: BusyTime,
     names: Names,
     transfers: Transfers,
     places: Places,
     origins: Origins,
     ranges_too_deep: u64,
     other_threads_work: Timing,
-    gaps: GapTally,
-    ledger: Ledger,
+    gaps: IdleGaps,
+    memory: MemoryUsage,
     clocks: Clocks,
     collectives: Collectives,
     adviser: Adviser,
     /// When each kernel of a named range began, if there are counters to pick out by that.
-    counted: Option<HashSet<(ProcessId, Time)>>,
+    selected_kernel_starts: Option<HashSet<(ProcessId, Time)>>,
 }
 
-impl Observer for Tally {
+impl Observer for SummaryBuilder {
     #[inline]
-    fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {
-        let freed = self.ledger.follow(process, call, issue);
+    fn call(&mut self, process: ProcessId, call: &Call, issue: &HostCall) {
+        let freed = self.memory.add_call(process, call, issue);
         if issue.selected {
             self.counts.add_call(call);
             self.names.add_call(call);
@@ -146,18 +146,22 @@ impl Observer for Tally {
             }
             return;
         };
-        let duration = span.1.since(span.0);
+        let (start, end) = span;
+        let duration = end.since(start);
         self.counts.add(work.event);
         self.work.add(span, work.purpose, work.is_first);
         // The duration of work that the selection does not cut is the file's, which may outlast the clock.
-        let whole = |own: u64| if span == (work.start, work.end) { own } else { duration };
+        let selected_duration =
+            |recorded: u64| if span == (work.start, work.end) { recorded } else { duration };
         match work.event {
             Event::Kernel(kernel) => {
-                self.names.add_kernel(kernel.name, whole(kernel.duration));
-                self.counted.iter_mut().for_each(|it| _ = it.insert((work.stream.process, kernel.start)));
+                self.names.add_kernel(kernel.name, selected_duration(kernel.duration));
+                if let Some(starts) = &mut self.selected_kernel_starts {
+                    starts.insert((work.stream.process, kernel.start));
+                }
             }
-            Event::Memcpy(copy) => self.transfers.add_copy(copy, whole(copy.duration)),
-            Event::Memset(fill) => self.transfers.add_fill(fill, whole(fill.duration)),
+            Event::Memcpy(copy) => self.transfers.add_copy(copy, selected_duration(copy.duration)),
+            Event::Memset(fill) => self.transfers.add_fill(fill, selected_duration(fill.duration)),
             _ => {}
         }
         let is_alone = self.places.add_work(work, span);
@@ -184,63 +188,72 @@ impl Summary {
         Summary::beside(reel, selection, &mut ())
     }
 
-    /// The same, while another observer is told of the same pass.
+    /// Summarises a part of a file, while another observer is told of the same pass.
     pub fn beside(reel: &Reel, selection: &Selection, other: &mut impl Observer) -> Result<Summary> {
-        let mut tally = Tally {
+        let has_counters = reel.chunks().iter().any(|chunk| chunk.class == Some(Class::Counters));
+        let mut builder = SummaryBuilder {
             counts: Counts::default(),
-            work: Unions::default(),
+            work: BusyTime::default(),
             names: Names::new(reel),
             transfers: Transfers::default(),
             places: Places::default(),
             origins: Origins::new(reel),
             ranges_too_deep: 0,
             other_threads_work: Timing::default(),
-            gaps: GapTally::default(),
-            ledger: Ledger::default(),
+            gaps: IdleGaps::default(),
+            memory: MemoryUsage::default(),
             clocks: Clocks::default(),
             collectives: Collectives::default(),
             adviser: Adviser::new(reel),
-            counted: (selection.range.is_some()
-                && reel.chunks().iter().any(|it| it.class == Some(Class::Counters)))
-            .then(HashSet::new),
+            selected_kernel_starts: if selection.range.is_some() && has_counters {
+                Some(HashSet::new())
+            } else {
+                None
+            },
         };
-        model::walk(reel, selection, &mut (&mut tally, other))?;
+        model::walk(reel, selection, &mut (&mut builder, other))?;
 
-        let (labels, occupancy) = (Labels::new(reel), tally.work.occupancy());
-        let (by_kernel, by_call) = (tally.names.by_kernel(&labels), tally.names.by_call(reel));
-        let (by_memcpy, by_memset) = (tally.transfers.copies(), tally.transfers.fills());
+        let labels = Labels::new(reel);
+        let occupancy = builder.work.occupancy();
+        let by_kernel = builder.names.by_kernel(&labels);
+        let by_call = builder.names.by_call(reel);
+        let by_memcpy = builder.transfers.copies();
+        let by_memset = builder.transfers.fills();
         Ok(Summary {
             coverage: Coverage::of(reel),
-            counts: tally.counts,
+            counts: builder.counts,
             kernel_time_ns: total_ns(by_kernel.iter().map(|row| row.timing)),
             memcpy_time_ns: total_ns(by_memcpy.iter().map(|row| row.traffic.timing)),
             memset_time_ns: total_ns(by_memset.iter().map(|row| row.traffic.timing)),
             call_time_ns: total_ns(by_call.iter().map(|row| row.timing)),
             occupancy,
-            split: tally.work.split(),
-            by_device: tally.places.by_device(reel),
-            by_process: tally.places.by_process(&labels),
-            by_stream: tally.places.by_stream(&labels),
+            split: builder.work.split(),
+            by_device: builder.places.by_device(reel),
+            by_process: builder.places.by_process(&labels),
+            by_stream: builder.places.by_stream(&labels),
             by_kernel,
             by_call,
             by_memcpy,
             by_memset,
-            by_range: tally.origins.by_range(reel),
-            ranges_too_deep: tally.ranges_too_deep,
-            other_threads_work: tally.other_threads_work,
-            by_operator: tally.origins.by_operator(&labels),
-            by_line: tally.origins.by_line(&labels),
-            by_cause: tally.gaps.by_cause(),
-            by_gap: tally.gaps.by_site(&labels),
-            gap_bins: tally.gaps.bins(),
-            by_counter: CounterRow::all(&labels, |process, it| {
-                selection.cut(it.start, it.start.after(it.duration)).is_some()
-                    && tally.counted.as_ref().is_none_or(|all| all.contains(&(process, it.start)))
+            by_range: builder.origins.by_range(reel),
+            ranges_too_deep: builder.ranges_too_deep,
+            other_threads_work: builder.other_threads_work,
+            by_operator: builder.origins.by_operator(&labels),
+            by_line: builder.origins.by_line(&labels),
+            by_cause: builder.gaps.by_cause(),
+            by_gap: builder.gaps.by_site(&labels),
+            gap_bins: builder.gaps.bins(),
+            by_counter: CounterRow::all(&labels, |process, counter| {
+                selection.clip(counter.start, counter.start.after(counter.duration)).is_some()
+                    && builder
+                        .selected_kernel_starts
+                        .as_ref()
+                        .is_none_or(|all| all.contains(&(process, counter.start)))
             })?,
-            memory: tally.ledger.rows(&labels),
-            clocks: tally.clocks.rows(reel),
-            ranks: tally.collectives.finish(&labels),
-            advice: tally.adviser.finish(&labels, occupancy.span_ns),
+            memory: builder.memory.rows(&labels),
+            clocks: builder.clocks.rows(reel),
+            ranks: builder.collectives.finish(&labels),
+            advice: builder.adviser.finish(&labels, occupancy.span_ns),
         })
     }
 }

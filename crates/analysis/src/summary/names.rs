@@ -37,7 +37,7 @@ pub struct CallRow {
 }
 
 #[derive(Default)]
-struct CallTally {
+struct CallTotals {
     role: Role,
     timing: Timing,
     failures: u64,
@@ -45,7 +45,7 @@ struct CallTally {
 
 pub(super) struct Names {
     kernels: PerText<Timing>,
-    calls: PerText<CallTally>,
+    calls: PerText<CallTotals>,
 }
 
 fn longest_first<'a>(timing: &Timing, name: &'a str) -> (Reverse<u64>, &'a str) {
@@ -59,10 +59,10 @@ impl Names {
 
     #[inline]
     pub fn add_call(&mut self, call: &Call) {
-        let tally = self.calls.get_mut(call.name);
-        tally.role = call.role;
-        tally.timing.add(call.duration);
-        tally.failures += u64::from(failed(call));
+        let totals = self.calls.get_mut(call.name);
+        totals.role = call.role;
+        totals.timing.add(call.duration);
+        totals.failures += u64::from(failed(call));
     }
 
     #[inline]
@@ -82,12 +82,12 @@ impl Names {
     }
 
     pub fn by_call(&self, reel: &Reel) -> Vec<CallRow> {
-        let made = self.calls.iter().filter(|(_, tally)| tally.timing.calls > 0);
-        let mut rows = Vec::from_iter(made.map(|(name, tally)| CallRow {
+        let made = self.calls.iter().filter(|(_, totals)| totals.timing.calls > 0);
+        let mut rows = Vec::from_iter(made.map(|(name, totals)| CallRow {
             name: reel.text(name).into(),
-            role: tally.role.label(),
-            timing: tally.timing,
-            failures: tally.failures,
+            role: totals.role.label(),
+            timing: totals.timing,
+            failures: totals.failures,
         }));
         rows.sort_by(|a, b| longest_first(&a.timing, &a.name).cmp(&longest_first(&b.timing, &b.name)));
         rows

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::labels::PerText;
 use crate::model::{Location, Site, Work};
-use crate::tally::{Tallies, add, grown};
+use crate::sums::{KeyedSums, add_saturating, get_or_grow};
 use crate::{Labels, Timing};
 
 /// Every occurrence of the ranges with one name, and the work that was issued in them.
@@ -56,7 +56,7 @@ pub struct LineRow {
 }
 
 #[derive(Default)]
-struct RangeTally {
+struct RangeTotals {
     kind: Option<RangeKind>,
     occurrences: u64,
     host_ns: u64,
@@ -67,39 +67,41 @@ struct RangeTally {
 }
 
 pub(super) struct Origins {
-    ranges: PerText<RangeTally>,
-    operators: Tallies<(Text, Text), Timing>,
+    ranges: PerText<RangeTotals>,
+    operators: KeyedSums<(Text, Text), Timing>,
     /// By frame, with the name of the longest work.
     lines: Vec<(Timing, Text)>,
 }
 
 impl Origins {
     pub fn new(reel: &Reel) -> Origins {
-        Origins { ranges: PerText::new(reel), operators: Tallies::default(), lines: Vec::new() }
+        Origins { ranges: PerText::new(reel), operators: KeyedSums::default(), lines: Vec::new() }
     }
 
     pub fn add_range(&mut self, range: &Range, duration: u64) {
-        let tally = self.ranges.get_mut(range.name);
-        tally.kind = Some(range.kind);
-        tally.occurrences += 1;
-        add(&mut tally.host_ns, duration);
+        let totals = self.ranges.get_mut(range.name);
+        totals.kind = Some(range.kind);
+        totals.occurrences += 1;
+        add_saturating(&mut totals.host_ns, duration);
     }
 
     #[inline]
     pub fn add_work(&mut self, work: &Work<'_>, duration: u64) {
         for (depth, projection) in work.ranges.iter().rev().enumerate() {
-            let tally = self.ranges.get_mut(projection.range.name);
-            tally.kind = Some(projection.range.kind);
-            tally.work += 1;
-            add(&mut tally.gpu_ns, duration);
-            add(&mut tally.self_gpu_ns, if depth == 0 { duration } else { 0 });
-            add(&mut tally.gpu_span_ns, projection.extends_ns);
+            let totals = self.ranges.get_mut(projection.range.name);
+            totals.kind = Some(projection.range.kind);
+            totals.work += 1;
+            add_saturating(&mut totals.gpu_ns, duration);
+            add_saturating(&mut totals.self_gpu_ns, if depth == 0 { duration } else { 0 });
+            add_saturating(&mut totals.gpu_span_ns, projection.extends_ns);
         }
-        if let Some(innermost) = work.ranges.iter().rfind(|it| it.range.kind == RangeKind::Operator) {
-            self.operators.of((innermost.range.name, innermost.range.detail)).add(duration);
+        if let Some(innermost) =
+            work.ranges.iter().rfind(|projection| projection.range.kind == RangeKind::Operator)
+        {
+            self.operators.entry((innermost.range.name, innermost.range.detail)).add(duration);
         }
         if work.site.frame != FrameId(0) {
-            let (timing, longest) = grown(&mut self.lines, work.site.frame.0 as usize);
+            let (timing, longest) = get_or_grow(&mut self.lines, work.site.frame.0 as usize);
             if duration >= timing.max_ns {
                 *longest = work.site.name;
             }
@@ -108,9 +110,10 @@ impl Origins {
     }
 
     pub fn by_range(&self, reel: &Reel) -> Vec<RangeRow> {
-        let mut rows = Vec::from_iter(self.ranges.iter().filter_map(|(name, tally)| {
-            let &RangeTally { kind, occurrences, host_ns, work, gpu_ns, self_gpu_ns, gpu_span_ns } = tally;
-            let (kind, name) = (kind?.label(), reel.text(name).into());
+        let mut rows = Vec::from_iter(self.ranges.iter().filter_map(|(name, totals)| {
+            let &RangeTotals { kind, occurrences, host_ns, work, gpu_ns, self_gpu_ns, gpu_span_ns } = totals;
+            let kind = kind?.label();
+            let name = reel.text(name).into();
             Some(RangeRow { name, kind, occurrences, host_ns, work, gpu_ns, self_gpu_ns, gpu_span_ns })
         }));
         rows.sort_by_key(|row| Reverse((row.gpu_ns, row.host_ns)));
@@ -118,7 +121,7 @@ impl Origins {
     }
 
     pub fn by_operator(&self, labels: &Labels<'_>) -> Vec<OperatorRow> {
-        let rows = self.operators.heaviest(|timing| timing.total_ns).into_iter();
+        let rows = self.operators.largest_first(|timing| timing.total_ns).into_iter();
         Vec::from_iter(rows.map(|((name, shapes), &timing)| OperatorRow {
             name: labels.reel().text(name).into(),
             shapes: labels.optional(shapes).map(String::from),

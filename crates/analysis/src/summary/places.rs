@@ -8,8 +8,8 @@ use gpureel_format::{DeviceId, ProcessId, Reel, Time};
 use serde::Serialize;
 
 use crate::model::{State, Stream, Work};
-use crate::occupancy::Unions;
-use crate::tally::{Tallies, add, grown};
+use crate::occupancy::BusyTime;
+use crate::sums::{KeyedSums, add_saturating, get_or_grow};
 use crate::{Labels, Occupancy, Split, Timing};
 
 /// More work than this never runs at once on one GPU.
@@ -82,9 +82,9 @@ pub struct StreamRow {
     pub activity: Activity,
     /// The time in which it had no work.
     pub empty_ns: u64,
-    /// That in which its next work waited for another stream.
+    /// The time in which its next work waited for another stream.
     pub waiting_ns: u64,
-    /// That in which its next work could have started.
+    /// The time in which its next work could have started.
     pub queued_ns: u64,
     /// From issue to start, for work that had nothing to wait for.
     pub launch_latency: Timing,
@@ -97,48 +97,55 @@ pub struct StreamRow {
 }
 
 #[derive(Default)]
-struct ActivityTally {
-    counts: [u64; 3],
-    unions: Unions,
+struct ActivityTotals {
+    kernels: u64,
+    memcpys: u64,
+    memsets: u64,
+    busy: BusyTime,
 }
 
-impl ActivityTally {
+impl ActivityTotals {
     #[inline]
     fn add(&mut self, work: &Work<'_>, span: (Time, Time)) {
-        self.counts[match work.event {
-            Event::Kernel(_) => 0,
-            Event::Memcpy(_) => 1,
-            _ => 2,
-        }] += 1;
-        self.unions.add(span, work.purpose, work.is_first);
+        match work.event {
+            Event::Kernel(_) => self.kernels += 1,
+            Event::Memcpy(_) => self.memcpys += 1,
+            _ => self.memsets += 1,
+        }
+        self.busy.add(span, work.purpose, work.is_first);
+    }
+
+    fn has_work(&self) -> bool {
+        self.kernels > 0 || self.memcpys > 0 || self.memsets > 0
     }
 
     fn finish(&self) -> Activity {
-        let [kernels, memcpys, memsets] = self.counts;
-        Activity { kernels, memcpys, memsets, occupancy: self.unions.occupancy(), split: self.unions.split() }
+        let ActivityTotals { kernels, memcpys, memsets, .. } = *self;
+        Activity { kernels, memcpys, memsets, occupancy: self.busy.occupancy(), split: self.busy.split() }
     }
 }
 
 #[derive(Default)]
-struct DeviceTally {
+struct DeviceTotals {
     id: Option<DeviceId>,
-    activity: ActivityTally,
+    activity: ActivityTotals,
     work_ns: u64,
+    /// The ends of the work that is running.
     running: BinaryHeap<Reverse<Time>>,
     max_concurrency: u32,
 }
 
 #[derive(Default)]
-struct ProcessTally {
-    activity: ActivityTally,
+struct ProcessTotals {
+    activity: ActivityTotals,
     call_time_ns: u64,
     wait_time_ns: u64,
 }
 
 #[derive(Default)]
-struct StreamTally {
+struct StreamTotals {
     stream: Option<Stream>,
-    activity: ActivityTally,
+    activity: ActivityTotals,
     free_since: Option<Time>,
     states_ns: [u64; 4],
     launch_latency: Timing,
@@ -147,21 +154,22 @@ struct StreamTally {
     max_depth: u32,
 }
 
-impl StreamTally {
+impl StreamTotals {
     #[inline]
     fn add(&mut self, work: &Work<'_>, span: (Time, Time)) {
+        let (start, end) = span;
         self.stream = Some(work.stream);
         self.activity.add(work, span);
-        if let Some(since) = self.free_since.filter(|&since| since < span.0 && !work.is_first) {
+        if let Some(since) = self.free_since.filter(|&since| since < start && !work.is_first) {
             for (state, from, to) in &work.states(since)[..3] {
                 self.states_ns[*state as usize] += to.since(*from);
             }
         }
-        self.free_since = self.free_since.max(Some(span.1));
+        self.free_since = self.free_since.max(Some(end));
 
         let Some(issued) = work.issued else { return };
         self.queue_delay.add(work.start.since(issued));
-        if work.previous.map(|it| it.end).max(work.released()).is_none_or(|free| free <= issued) {
+        if work.previous.map(|previous| previous.end).max(work.released()).is_none_or(|free| free <= issued) {
             self.launch_latency.add(work.start.since(issued));
         }
         self.depths += u64::from(work.queue_depth);
@@ -171,9 +179,9 @@ impl StreamTally {
 
 #[derive(Default)]
 pub(super) struct Places {
-    devices: Vec<DeviceTally>,
-    processes: Tallies<ProcessId, ProcessTally>,
-    streams: Vec<StreamTally>,
+    devices: Vec<DeviceTotals>,
+    processes: KeyedSums<ProcessId, ProcessTotals>,
+    streams: Vec<StreamTotals>,
 }
 
 /// To three decimals.
@@ -184,42 +192,48 @@ fn ratio(part: u64, whole: u64) -> f64 {
 impl Places {
     #[inline]
     pub fn add_call(&mut self, process: ProcessId, call: &Call) {
-        let tally = self.processes.of(process);
-        add(&mut tally.call_time_ns, call.duration);
-        add(&mut tally.wait_time_ns, if call.role == Role::Wait { call.duration } else { 0 });
+        let totals = self.processes.entry(process);
+        add_saturating(&mut totals.call_time_ns, call.duration);
+        add_saturating(&mut totals.wait_time_ns, if call.role == Role::Wait { call.duration } else { 0 });
     }
 
     /// Gives whether nothing else was running on the work's GPU when it started.
     #[inline]
     pub fn add_work(&mut self, work: &Work<'_>, span: (Time, Time)) -> bool {
-        grown(&mut self.streams, work.lane).add(work, span);
-        self.processes.of(work.stream.process).activity.add(work, span);
+        get_or_grow(&mut self.streams, work.stream_index).add(work, span);
+        self.processes.entry(work.stream.process).activity.add(work, span);
 
-        let device = grown(&mut self.devices, work.stream.gpu);
+        let (start, end) = span;
+        let device = get_or_grow(&mut self.devices, work.stream.gpu);
         device.id = Some(work.stream.device);
         device.activity.add(work, span);
-        add(&mut device.work_ns, span.1.since(span.0));
-        while device.running.peek().is_some_and(|end| end.0 <= span.0) || device.running.len() == MAX_RUNNING
+        add_saturating(&mut device.work_ns, end.since(start));
+        while device.running.peek().is_some_and(|&Reverse(earliest_end)| earliest_end <= start)
+            || device.running.len() == MAX_RUNNING
         {
             device.running.pop();
         }
         let is_alone = device.running.is_empty();
-        device.running.extend((span.0 < span.1).then_some(Reverse(span.1)));
+        if start < end {
+            device.running.push(Reverse(end));
+        }
         device.max_concurrency = device.max_concurrency.max(device.running.len() as u32);
         is_alone
     }
 
     pub fn by_device(&self, reel: &Reel) -> Vec<DeviceRow> {
-        let described: BTreeMap<_, _> = reel.facts().devices.iter().map(|it| (it.id, it)).collect();
-        let mut rows = Vec::from_iter(self.devices.iter().filter_map(|tally| {
-            let (id, activity) = (tally.id?, tally.activity.finish());
+        let described: BTreeMap<_, _> =
+            reel.facts().devices.iter().map(|device| (device.id, device)).collect();
+        let mut rows = Vec::from_iter(self.devices.iter().filter_map(|totals| {
+            let id = totals.id?;
+            let activity = totals.activity.finish();
             Some(DeviceRow {
                 device: id.0,
-                name: described.get(&id).map(|it| reel.text(it.name).into()).unwrap_or_default(),
-                simulated: described.get(&id).is_some_and(|it| it.simulated),
+                name: described.get(&id).map(|device| reel.text(device.name).into()).unwrap_or_default(),
+                simulated: described.get(&id).is_some_and(|device| device.simulated),
                 activity,
-                max_concurrency: tally.max_concurrency,
-                mean_concurrency: ratio(tally.work_ns, activity.occupancy.busy_ns),
+                max_concurrency: totals.max_concurrency,
+                mean_concurrency: ratio(totals.work_ns, activity.occupancy.busy_ns),
             })
         }));
         rows.sort_by_key(|row| row.device);
@@ -227,34 +241,35 @@ impl Places {
     }
 
     pub fn by_process(&self, labels: &Labels<'_>) -> Vec<ProcessRow> {
-        let rows = self.processes.heaviest(|_| 0).into_iter().filter(|(_, it)| it.activity.counts != [0; 3]);
-        Vec::from_iter(rows.map(|(process, tally)| ProcessRow {
+        let rows =
+            self.processes.largest_first(|_| 0).into_iter().filter(|(_, totals)| totals.activity.has_work());
+        Vec::from_iter(rows.map(|(process, totals)| ProcessRow {
             process: process.0,
             pid: labels.pid(process),
             rank: labels.rank(process),
-            activity: tally.activity.finish(),
-            call_time_ns: tally.call_time_ns,
-            wait_time_ns: tally.wait_time_ns,
+            activity: totals.activity.finish(),
+            call_time_ns: totals.call_time_ns,
+            wait_time_ns: totals.wait_time_ns,
         }))
     }
 
     pub fn by_stream(&self, labels: &Labels<'_>) -> Vec<StreamRow> {
-        let mut rows = Vec::from_iter(self.streams.iter().filter_map(|tally| {
-            let Stream { process, device, number, .. } = tally.stream?;
+        let mut rows = Vec::from_iter(self.streams.iter().filter_map(|totals| {
+            let Stream { process, device, number, .. } = totals.stream?;
             Some(StreamRow {
                 process: process.0,
                 pid: labels.pid(process),
                 rank: labels.rank(process),
                 device: device.0,
                 stream: number,
-                activity: tally.activity.finish(),
-                empty_ns: tally.states_ns[State::Idle as usize],
-                waiting_ns: tally.states_ns[State::Waiting as usize],
-                queued_ns: tally.states_ns[State::Queued as usize],
-                launch_latency: tally.launch_latency,
-                queue_delay: tally.queue_delay,
-                max_queue_depth: tally.max_depth,
-                mean_queue_depth: ratio(tally.depths, tally.queue_delay.calls),
+                activity: totals.activity.finish(),
+                empty_ns: totals.states_ns[State::Idle as usize],
+                waiting_ns: totals.states_ns[State::Waiting as usize],
+                queued_ns: totals.states_ns[State::Queued as usize],
+                launch_latency: totals.launch_latency,
+                queue_delay: totals.queue_delay,
+                max_queue_depth: totals.max_depth,
+                mean_queue_depth: ratio(totals.depths, totals.queue_delay.calls),
             })
         }));
         rows.sort_by_key(|row| (row.process, row.device, row.stream));

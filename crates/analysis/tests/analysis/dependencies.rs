@@ -23,7 +23,9 @@ enum Action {
 }
 
 fn program(with_events: bool) -> impl Strategy<Value = Vec<Action>> {
-    let (stream, event, events) = (|| 0..4usize, || 0..3usize, if with_events { 3 } else { 0 });
+    let stream = || 0..4usize;
+    let event = || 0..3usize;
+    let events = if with_events { 3 } else { 0 };
     let actions = vec![
         (6, (stream(), 1..60u64).prop_map(|(stream, time)| Action::Launch(stream, time)).boxed()),
         (events, (stream(), event()).prop_map(|(stream, event)| Action::Record(stream, event)).boxed()),
@@ -32,18 +34,26 @@ fn program(with_events: bool) -> impl Strategy<Value = Vec<Action>> {
         (1, stream().prop_map(Action::AwaitStream).boxed()),
         (1, prop_oneof![Just(Action::AwaitDevice), (1..50u64).prop_map(Action::Think)].boxed()),
     ];
-    let action = prop::strategy::Union::new_weighted(actions.into_iter().filter(|it| it.0 > 0).collect());
+    let action =
+        prop::strategy::Union::new_weighted(actions.into_iter().filter(|&(weight, _)| weight > 0).collect());
     prop::collection::vec(action, 1..60)
 }
 
 /// Runs a program, and gives for each kernel the set of those that have to end before it.
 fn simulate(program: &[Action], kinds: [StreamKind; 4], script: &mut Script) -> Vec<u64> {
-    (1..).zip(kinds).for_each(|(stream, kind)| script.kind(stream, kind));
-    let (mut streams, mut events, mut host) = ([0u64; 4], [None; 3], 0u64);
-    let (mut now, mut ends, mut before) = (0, Vec::new(), Vec::new());
+    for (stream, kind) in (1..).zip(kinds) {
+        script.kind(stream, kind);
+    }
+    let mut streams = [0u64; 4];
+    let mut events = [None; 3];
+    let mut host = 0u64;
+    let mut now = 0;
+    let mut ends = Vec::new();
+    let mut before = Vec::new();
     for &action in program {
-        let end_of =
-            |set: u64| (0..ends.len()).filter(|it| set >> it & 1 == 1).map(|it| ends[it]).max().unwrap_or(0);
+        let end_of = |set: u64| {
+            (0..ends.len()).filter(|node| set >> node & 1 == 1).map(|node| ends[node]).max().unwrap_or(0)
+        };
         let ahead_of = |own: usize| {
             let is_tied = |other: usize| match (kinds[own], kinds[other]) {
                 (StreamKind::Default, Blocking) | (Blocking, StreamKind::Default) => true,
@@ -54,11 +64,12 @@ fn simulate(program: &[Action], kinds: [StreamKind; 4], script: &mut Script) -> 
         let mut wait = |set: u64, stream: u64, event: u64| {
             let end = end_of(set).max(now) + 1;
             script.order(Role::Wait, (now, end), stream, event);
-            (host, now) = (host | set, end);
+            host = host | set;
+            now = end;
         };
         match action {
             Action::AwaitStream(stream) => wait(ahead_of(stream), stream as u64 + 1, 0),
-            Action::AwaitDevice => wait(streams.iter().fold(0, |set, it| set | it), 0, 0),
+            Action::AwaitDevice => wait(streams.iter().fold(0, |set, in_stream| set | in_stream), 0, 0),
             Action::AwaitEvent(event) => {
                 events[event].into_iter().for_each(|set| wait(set, 0, event as u64 + 1))
             }
@@ -93,7 +104,8 @@ fn ancestors(program: &[Action], kinds: [StreamKind; 4]) -> (Vec<u64>, Vec<u64>)
     let graph = Dependencies::of(&reel, &Selection::default(), usize::MAX).unwrap();
     assert_eq!(graph.critical_path.length_ns, Summary::of(&reel).unwrap().occupancy.span_ns);
 
-    let (mut found, mut through) = (vec![0; expected.len()], HashMap::new());
+    let mut found = vec![0; expected.len()];
+    let mut through = HashMap::new();
     for node in &graph.nodes {
         let edges = graph.edges.iter().filter(|edge| edge.to == node.id);
         let mut set = edges.fold(0, |set, edge| set | through[&edge.from]);
@@ -143,7 +155,8 @@ fn the_critical_path_crosses_events_and_the_host_and_leaves_slack_out() {
     script.launch("last", 240, 1, (245, 250));
     let graph = Dependencies::of(&script.finish(), &Selection::default(), 100).unwrap();
 
-    let critical = graph.nodes.iter().filter(|it| it.critical).map(|it| it.location.name.as_deref().unwrap());
+    let critical =
+        graph.nodes.iter().filter(|node| node.critical).map(|node| node.location.name.as_deref().unwrap());
     assert_eq!(Vec::from_iter(critical), ["long", "ncclKernel", "wait", "copy", "copy", "last"]);
     let parts = Vec::from_iter(graph.critical_path.by_bound.iter().map(|row| (row.bound, row.total_ns / US)));
     use Bound::*;
@@ -173,9 +186,10 @@ fn a_copy_that_its_call_held_back_follows_the_kernel_that_held_it() {
     let mut script = Script::new();
     script.launch("long", 0, 1, (2, 1000));
     let call = script.call("hipMemcpy", Role::Copy, (5, 1020), Call { stream: 1, ..Call::default() });
-    let (enqueued, start) = (Time(1005 * US), Time(1010 * US));
+    let enqueued = Time(1005 * US);
+    let start = Time(1010 * US);
     script.event(Memcpy { call, stream: 1, enqueued, start, duration: 5 * US, ..Memcpy::default() });
     let path = Dependencies::of(&script.finish(), &Selection::default(), 10).unwrap().critical_path;
-    let parts = Vec::from_iter(path.by_bound.iter().map(|it| (it.bound, it.total_ns / US)));
+    let parts = Vec::from_iter(path.by_bound.iter().map(|row| (row.bound, row.total_ns / US)));
     assert_eq!(parts, [(Bound::Compute, 998), (Bound::Queue, 10), (Bound::Copy, 5)]);
 }

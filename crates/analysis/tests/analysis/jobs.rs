@@ -19,7 +19,9 @@ fn noise(step: u64, rank: u64, bound: u64) -> u64 {
 /// One of four ranks. Its machine's clock is `ahead` microseconds fast, and it records these steps. In each, a rank
 /// computes for about a millisecond, and the `slow` one for 400 µs more; then all reduce.
 fn rank(own: u64, ahead: i64, steps: Range<u64>, slow: Option<u64>) -> (String, Reel) {
-    let (mut script, mut now, began) = (Script::new(), 10_000, own * 777);
+    let mut script = Script::new();
+    let mut now = 10_000;
+    let began = own * 777;
     let started_unix_ns = (EPOCH_US + began as i64 + ahead) as u64 * US;
     script.fact(Recording { started_unix_ns, ..Recording::default() });
     script.fact(Rank { process: ProcessId(1), rank: own as u32, world_size: 4 });
@@ -46,8 +48,8 @@ fn clock_offsets_and_the_slow_rank_are_recovered() {
     let offsets = [0, 3_000_000, -41_000, 250];
     // The recordings begin and end at different steps, so the nth collective of one is not the nth of another.
     let steps = [2..40, 0..40, 5..43, 2..38];
-    let job =
-        Job::of(&[0, 1, 2, 3].map(|it| rank(it as u64, offsets[it], steps[it].clone(), Some(2)))).unwrap();
+    let job = Job::of(&[0, 1, 2, 3].map(|own| rank(own as u64, offsets[own], steps[own].clone(), Some(2))))
+        .unwrap();
     for (file, planted) in job.files.iter().zip(offsets) {
         assert!(
             file.clock_offset_ns.abs_diff(planted * US as i64) <= 2 * US && file.error_ns <= 2 * US,

@@ -41,16 +41,18 @@ fn file(work: &[Work]) -> Reel {
     let mut writer = Writer::new(Vec::new());
     writer.event(ProcessId(1), &Call { duration: 1000, ..Call::default() }.into()).unwrap();
     let name = writer.intern(b"ncclDevKernel_AllReduce");
-    for it in work {
-        let (start, duration, device) = (Time(it.start), it.duration, DeviceId(it.device));
-        let event: Event = match it.kind {
+    for item in work {
+        let start = Time(item.start);
+        let duration = item.duration;
+        let device = DeviceId(item.device);
+        let event: Event = match item.kind {
             0 => Kernel { start, duration, device, ..Kernel::default() }.into(),
             1 => Memcpy { start, duration, device, ..Memcpy::default() }.into(),
             3 => Kernel { start, duration, device, name, ..Kernel::default() }.into(),
             _ => Memset { start, duration, device, ..Memset::default() }.into(),
         };
-        writer.event(ProcessId(it.process), &event).unwrap();
-        if it.ends_chunk {
+        writer.event(ProcessId(item.process), &event).unwrap();
+        if item.ends_chunk {
             writer.flush().unwrap();
         }
     }
@@ -58,9 +60,9 @@ fn file(work: &[Work]) -> Reel {
 }
 
 fn brute_force(work: &[Work]) -> Occupancy {
-    let first = work.iter().map(|it| it.start).min().unwrap_or(0);
-    let last = work.iter().map(|it| it.start + it.duration).max().unwrap_or(0);
-    let busy = |at: &u64| work.iter().any(|it| (it.start..it.start + it.duration).contains(at));
+    let first = work.iter().map(|item| item.start).min().unwrap_or(0);
+    let last = work.iter().map(|item| item.start + item.duration).max().unwrap_or(0);
+    let busy = |at: &u64| work.iter().any(|item| (item.start..item.start + item.duration).contains(at));
     Occupancy {
         busy_ns: (first..last).filter(busy).count() as u64,
         idle_ns: (first..last).filter(|at| !busy(at)).count() as u64,
@@ -71,9 +73,12 @@ fn brute_force(work: &[Work]) -> Occupancy {
 fn split(work: &[Work]) -> Split {
     let mut split = Split::default();
     for at in 0..600 {
-        let runs =
-            |kind| work.iter().any(|it| it.kind == kind && (it.start..it.start + it.duration).contains(&at));
-        let (compute, communication) = (runs(0) || runs(2), runs(3));
+        let runs = |kind| {
+            work.iter()
+                .any(|item| item.kind == kind && (item.start..item.start + item.duration).contains(&at))
+        };
+        let compute = runs(0) || runs(2);
+        let communication = runs(3);
         split.compute_ns += u64::from(compute);
         split.communication_ns += u64::from(communication);
         split.exposed_communication_ns += u64::from(communication && !compute);
@@ -94,7 +99,7 @@ proptest! {
         prop_assert_eq!(summary.by_cause.iter().map(|row| row.timing.total_ns).sum::<u64>(), idle_ns);
 
         let expected = (0..3).filter_map(|device| {
-            let own = Vec::from_iter(work.iter().copied().filter(|it| it.device == device));
+            let own = Vec::from_iter(work.iter().copied().filter(|item| item.device == device));
             (!own.is_empty()).then(|| (device, brute_force(&own)))
         });
         let rows = summary.by_device.iter().map(|row| (row.device, row.activity.occupancy));

@@ -106,7 +106,7 @@ fn a_kernel_in_a_graph_keeps_the_line_and_range_of_its_capture() {
     let reel = script.finish();
     let summary = Summary::of(&reel).unwrap();
     assert_eq!(
-        Vec::from_iter(summary.by_line.iter().map(|it| (it.location.line, it.timing.calls))),
+        Vec::from_iter(summary.by_line.iter().map(|row| (row.location.line, row.timing.calls))),
         [(Some(10), 2)]
     );
     assert_eq!(
@@ -118,7 +118,8 @@ fn a_kernel_in_a_graph_keeps_the_line_and_range_of_its_capture() {
 
 #[test]
 fn the_line_of_a_stack_is_the_innermost_that_its_author_wrote() {
-    let (main, torch) = (("main", "app.cu", 30, "/app"), "/venv/site-packages/torch/lib/libtorch.so");
+    let main = ("main", "app.cu", 30, "/app");
+    let torch = "/venv/site-packages/torch/lib/libtorch.so";
     let launch = ("cudaLaunchKernel", "", 0, "/app");
     let stacks: [(&[_], _); 5] = [
         (

@@ -54,7 +54,7 @@ impl Script {
         self.stack = StackId::NONE;
         for &(function, file, line, module) in frames {
             let kind = if file.ends_with(".py") { FrameKind::Python } else { FrameKind::Native };
-            let [function, file, module] = [function, file, module].map(|it| self.text(it));
+            let [function, file, module] = [function, file, module].map(|name| self.text(name));
             let frame = self.writer.intern_frame(Frame { kind, function, file, line, module, address: 0 });
             self.stack = self.writer.intern_stack(self.stack, frame);
         }
@@ -119,7 +119,9 @@ impl Script {
 
     pub fn range(&mut self, name: &str, kind: RangeKind, (start, end): (u64, u64)) {
         let (name, detail) = name.split_once('|').unwrap_or((name, ""));
-        let (name, detail, duration) = (self.text(name), self.text(detail), (end - start) * US);
+        let name = self.text(name);
+        let detail = self.text(detail);
+        let duration = (end - start) * US;
         self.event(Range {
             name,
             detail,

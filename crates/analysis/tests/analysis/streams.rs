@@ -46,7 +46,7 @@ fn each_gap_has_its_cause_its_bin_and_its_line() {
 fn a_streams_time_is_divided_among_its_states() {
     let summary = with_every_cause().summary();
     let states =
-        summary.by_stream.iter().map(|it| [it.empty_ns, it.waiting_ns, it.queued_ns].map(|ns| ns / US));
+        summary.by_stream.iter().map(|row| [row.empty_ns, row.waiting_ns, row.queued_ns].map(|ns| ns / US));
     assert_eq!(Vec::from_iter(states), [[70, 0, 2 + 5 + 90], [103 - 14, 7, 2]]);
 
     let first = &summary.by_stream[0];
@@ -60,7 +60,8 @@ fn columns_hold_the_same_states() {
     let strips = Strips::of(&with_every_cause().finish(), &Selection::default(), 2).unwrap();
     assert_eq!((strips.from_ns, strips.to_ns), (10 * US, 210 * US));
     let columns = strips.streams.iter().flat_map(|strip| &strip.columns);
-    let columns = columns.map(|it| [it.compute_ns, it.waiting_ns, it.queued_ns].map(|ns| ns / US));
+    let columns =
+        columns.map(|column| [column.compute_ns, column.waiting_ns, column.queued_ns].map(|ns| ns / US));
     assert_eq!(Vec::from_iter(columns), [[23, 0, 7], [10, 0, 90], [2, 7, 2], [8, 0, 2]]);
 }
 
@@ -74,7 +75,9 @@ fn a_time_cuts_the_work_at_its_edges() {
 #[test]
 fn kernels_that_overlap_in_one_stream_are_all_kept_and_fill_it_once() {
     let mut script = Script::new();
-    (0..3).for_each(|index| script.launch("k", index, 1, (10 + index * 5, 30 + index)));
+    for index in 0..3 {
+        script.launch("k", index, 1, (10 + index * 5, 30 + index));
+    }
     let reel = script.finish();
     let summary = Summary::of(&reel).unwrap();
     let stream = summary.by_stream[0].activity;
@@ -108,7 +111,7 @@ fn memory_has_its_peak_and_its_leaks() {
 
     let memory = Summary::of(&reel).unwrap().memory.remove(0);
     assert_eq!((memory.peak_bytes, memory.peak_at_ns, memory.unfreed_bytes), (100 + 0x200, 5 * US, 400));
-    let leaks = memory.unfreed.iter().map(|it| (it.location.line.unwrap(), it.bytes));
+    let leaks = memory.unfreed.iter().map(|row| (row.location.line.unwrap(), row.bytes));
     assert_eq!(Vec::from_iter(leaks), [(3, 300), (1, 100)]);
     let late = Summary::within(&reel, &between(9, 20)).unwrap().memory.remove(0);
     assert_eq!((late.peak_bytes, late.unfreed_bytes), (400, 300));

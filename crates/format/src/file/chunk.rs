@@ -111,7 +111,8 @@ impl Chunk {
         if crc32fast::hash(&header[..checked]) != word(checked) {
             return Err(Malformed("a chunk's header fails its checksum"));
         }
-        let (stored_bytes, raw_bytes) = (word(8), word(12));
+        let stored_bytes = word(8);
+        let raw_bytes = word(12);
         if stored_bytes.max(raw_bytes) as usize > MAX_BODY_BYTES {
             return Err(Malformed("a chunk is larger than the format allows"));
         }
@@ -153,9 +154,10 @@ impl Chunk {
     }
 
     pub(super) fn check(&self, stored: &[u8]) -> Parsed<()> {
-        (crc32fast::hash(stored) == self.body_checksum)
-            .then_some(())
-            .ok_or(Malformed("a chunk fails its checksum"))
+        if crc32fast::hash(stored) != self.body_checksum {
+            return Err(Malformed("a chunk fails its checksum"));
+        }
+        Ok(())
     }
 }
 
@@ -212,7 +214,7 @@ impl PackedBlock {
         PackedBlock::with(Effort::Data, block, contents)
     }
 
-    /// The same for a piece of a module, which is worth more effort.
+    /// Compresses a piece of a module, which is worth more effort.
     pub fn of_code(block: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
         PackedBlock::with(Effort::Code, block, contents)
     }

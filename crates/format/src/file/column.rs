@@ -37,24 +37,30 @@ fn sparse_deltas(values: &[u64]) -> impl Iterator<Item = Option<u64>> {
 pub fn encode(values: &[u64], out: &mut Vec<u8>) {
     fn write(out: &mut Vec<u8>, encoding: u64, numbers: impl Iterator<Item = u64>) {
         varint::put(out, encoding);
-        numbers.for_each(|number| varint::put(out, number));
+        for number in numbers {
+            varint::put(out, number);
+        }
     }
 
     let first = values.first().copied().unwrap_or(0);
     if values.iter().all(|&value| value == first) {
         return write(out, CONSTANT, [first].into_iter());
     }
-    let (mut plain, mut delta, mut sparse, mut rows) = (0, 0, 0, 0);
+    let mut plain = 0;
+    let mut delta = 0;
+    let mut sparse = 0;
+    let mut rows = 0;
     let stride =
         if values.len() > SAMPLE_RUN * SAMPLE_RUNS { values.len() / SAMPLE_RUNS } else { values.len() };
     for (part, index) in values.chunks(stride).zip(0..) {
         let run = if stride == values.len() { part } else { &part[..part.len().min(SAMPLE_RUN)] };
         // Only the column's first difference is from 0.
-        let (skipped, zeros) = (usize::from(index > 0), run.iter().take_while(|&&value| value == 0).count());
+        let skipped = usize::from(index > 0);
+        let zeros = run.iter().take_while(|&&value| value == 0).count();
         plain += run.iter().skip(skipped).map(|&value| varint::len(value)).sum::<usize>();
         delta += deltas(run).skip(skipped).map(varint::len).sum::<usize>();
-        let codes = sparse_deltas(run).enumerate().filter(|it| index == 0 || it.0 != zeros);
-        sparse += codes.map(|it| varint::len(it.1.unwrap_or(u64::MAX))).sum::<usize>();
+        let codes = sparse_deltas(run).enumerate().filter(|&(position, _)| index == 0 || position != zeros);
+        sparse += codes.map(|(_, code)| varint::len(code.unwrap_or(u64::MAX))).sum::<usize>();
         rows += run.len();
     }
     // Differences of values that merely scatter are no shorter after compression, only noisier, so
@@ -113,7 +119,8 @@ impl Spare {
     /// Room for this many values, and for no more than twice as many.
     fn take(&mut self, len: usize) -> Vec<u64> {
         let fitting = self.0.iter().rposition(|values| (len..=2 * len).contains(&values.capacity()));
-        let mut values = fitting.map_or_else(|| Vec::with_capacity(len + len / 8), |it| self.0.remove(it));
+        let mut values =
+            fitting.map_or_else(|| Vec::with_capacity(len + len / 8), |index| self.0.remove(index));
         values.resize(len, 0);
         values
     }

@@ -12,7 +12,7 @@ const ZSTD: u8 = 1;
 const ZSTD_OF_PLANES: u8 = 2;
 const PLANES: usize = 4;
 
-/// Data of four times this size has so much tried both ways.
+/// The size of the sample that is compressed both plain and in planes, to choose between them.
 const SAMPLE_BYTES: usize = 16 << 10;
 
 /// What is being compressed.
@@ -20,7 +20,7 @@ const SAMPLE_BYTES: usize = 16 << 10;
 pub enum Effort {
     Records,
     Data,
-    /// It is most of a usual capture, and comes once. This makes cuBLAS's 13% smaller than data would be, in ten times the time.
+    /// Code is most of a usual capture, and comes once. This level makes cuBLAS's code 13% smaller than that of data would, in ten times the time.
     Code,
 }
 
@@ -30,23 +30,25 @@ pub fn compress(raw: &[u8], effort: Effort) -> io::Result<(u8, Vec<u8>)> {
         Effort::Data if planes_are_smaller(raw)? => {
             // The matches that a larger table finds are chance ones, which cost time and space.
             let hardly_matching = [CParameter::HashLog(6), CParameter::MinMatch(7)];
-            (ZSTD_OF_PLANES, frame(&split(raw), 1, &hardly_matching)?)
+            (ZSTD_OF_PLANES, zstd_frame(&split_into_planes(raw), 1, &hardly_matching)?)
         }
         Effort::Data if holds_small_integers(raw) => {
             // A sample cannot tell which is smaller for such data, and its planes take little time to try.
-            let planes = frame(&split(raw), 3, &[CParameter::MinMatch(7)])?;
-            let plain = frame(raw, 3, &[])?;
+            let planes = zstd_frame(&split_into_planes(raw), 3, &[CParameter::MinMatch(7)])?;
+            let plain = zstd_frame(raw, 3, &[])?;
             if planes.len() < plain.len() { (ZSTD_OF_PLANES, planes) } else { (ZSTD, plain) }
         }
-        Effort::Records | Effort::Data => (ZSTD, frame(raw, 3, &[])?),
-        Effort::Code => (ZSTD, frame(raw, 9, &[CParameter::SearchLog(6), CParameter::MinMatch(4)])?),
+        Effort::Records | Effort::Data => (ZSTD, zstd_frame(raw, 3, &[])?),
+        Effort::Code => (ZSTD, zstd_frame(raw, 9, &[CParameter::SearchLog(6), CParameter::MinMatch(4)])?),
     };
     Ok(if compressed.len() < raw.len() { (method, compressed) } else { (STORED, raw.to_vec()) })
 }
 
-fn frame(raw: &[u8], level: i32, parameters: &[CParameter]) -> io::Result<Vec<u8>> {
+fn zstd_frame(raw: &[u8], level: i32, parameters: &[CParameter]) -> io::Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(level)?;
-    parameters.iter().try_for_each(|&it| compressor.set_parameter(it))?;
+    for &parameter in parameters.iter() {
+        compressor.set_parameter(parameter)?;
+    }
     compressor.compress(raw)
 }
 
@@ -56,7 +58,7 @@ pub fn decompress(method: u8, stored: Vec<u8>, most_bytes: usize) -> Parsed<Vec<
     match method {
         STORED => Ok(stored),
         ZSTD => unpacked(),
-        ZSTD_OF_PLANES => Ok(join(&unpacked()?)),
+        ZSTD_OF_PLANES => Ok(join_planes(&unpacked()?)),
         _ => Err(Malformed("a chunk has an unknown compression")),
     }
 }
@@ -77,15 +79,17 @@ fn holds_small_integers(raw: &[u8]) -> bool {
 
 fn planes_are_smaller(raw: &[u8]) -> io::Result<bool> {
     let Some(sample) = sample(raw) else { return Ok(false) };
-    let size = |bytes: &[u8]| frame(bytes, 1, &[]).map(|it| it.len());
+    let size = |bytes: &[u8]| zstd_frame(bytes, 1, &[]).map(|compressed| compressed.len());
     // Data that repeats itself gains more from the usual level than a sample shows.
     let usual = size(sample)?;
     Ok(usual > SAMPLE_BYTES / 2
-        && split(sample).chunks(SAMPLE_BYTES / PLANES).map(size).sum::<io::Result<usize>>()? < usual)
+        && split_into_planes(sample).chunks(SAMPLE_BYTES / PLANES).map(size).sum::<io::Result<usize>>()?
+            < usual)
 }
 
-fn split(raw: &[u8]) -> Vec<u8> {
-    let ((words, rest), mut planes) = (raw.as_chunks::<PLANES>(), Vec::with_capacity(raw.len()));
+fn split_into_planes(raw: &[u8]) -> Vec<u8> {
+    let (words, rest) = raw.as_chunks::<PLANES>();
+    let mut planes = Vec::with_capacity(raw.len());
     for plane in 0..PLANES {
         planes.extend(words.iter().map(|&word| (u32::from_le_bytes(word) >> (8 * plane)) as u8));
     }
@@ -93,8 +97,9 @@ fn split(raw: &[u8]) -> Vec<u8> {
     planes
 }
 
-fn join(planes: &[u8]) -> Vec<u8> {
-    let (count, mut raw) = (planes.len() / PLANES, planes.to_vec());
+fn join_planes(planes: &[u8]) -> Vec<u8> {
+    let count = planes.len() / PLANES;
+    let mut raw = planes.to_vec();
     let [a, b, c, d] = [0, 1, 2, 3].map(|plane| &planes[plane * count..][..count]);
     for (index, word) in raw.as_chunks_mut::<PLANES>().0[..count].iter_mut().enumerate() {
         *word = [a[index], b[index], c[index], d[index]];
@@ -109,8 +114,10 @@ mod tests {
     #[test]
     fn planes_keep_the_bytes_that_make_no_whole_word_at_their_end() {
         let raw = Vec::from_iter(0..10);
-        assert_eq!(split(&raw), [0, 4, 1, 5, 2, 6, 3, 7, 8, 9]);
-        (0..=10).for_each(|len| assert_eq!(join(&split(&raw[..len])), raw[..len]));
+        assert_eq!(split_into_planes(&raw), [0, 4, 1, 5, 2, 6, 3, 7, 8, 9]);
+        for len in 0..=10 {
+            assert_eq!(join_planes(&split_into_planes(&raw[..len])), raw[..len]);
+        }
     }
 
     #[test]
@@ -138,14 +145,14 @@ mod tests {
         let weights =
             Vec::from_iter((0..1 << 16).flat_map(|_| (random.f32() - 0.5).to_le_bytes()).chain([7]));
         let noise = Vec::from_iter((0..1 << 18).map(|_| random.u8(..)));
-        let text = String::from_iter((0..50_000).map(|it| format!("line {it}\n"))).into_bytes();
+        let text = String::from_iter((0..50_000).map(|number| format!("line {number}\n"))).into_bytes();
         for (raw, expected) in [(&weights, ZSTD_OF_PLANES), (&text, ZSTD), (&noise, STORED)] {
             let (method, stored) = compress(raw, Effort::Data).unwrap();
             assert_eq!(method, expected);
             assert!(decompress(method, stored, raw.len()).unwrap() == *raw);
         }
         let [planes, plain] =
-            [Effort::Data, Effort::Records].map(|it| compress(&weights, it).unwrap().1.len());
+            [Effort::Data, Effort::Records].map(|effort| compress(&weights, effort).unwrap().1.len());
         assert!(planes * 100 < plain * 95, "{planes} against {plain}");
     }
 }

@@ -54,7 +54,8 @@ impl Facts {
 
     /// A stack's frames, the innermost first. It ends at anything that the file does not define.
     pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
-        let (mut next, mut bound) = (stack.0, u32::MAX);
+        let mut next = stack.0;
+        let mut bound = u32::MAX;
         std::iter::from_fn(move || {
             // A caller comes earlier, so no file can make this go round in a circle.
             let stack = self.stacks.get(next.checked_sub(1).filter(|_| next < bound)? as usize)?;
@@ -106,9 +107,12 @@ impl Dictionary {
 
     /// Takes in the body of the dictionary chunk at `offset`, in a file of `file_bytes`.
     pub fn add(&mut self, body: &[u8], offset: u64, file_bytes: u64) -> Result<()> {
-        for raw in RawTable::split(body).map_err(|it| it.at(offset))?.iter().filter(|raw| raw.is_in::<Fact>())
+        for raw in RawTable::split(body)
+            .map_err(|malformed| malformed.at(offset))?
+            .iter()
+            .filter(|raw| raw.is_in::<Fact>())
         {
-            let table = raw.decode(&mut Default::default()).map_err(|it| it.at(offset))?;
+            let table = raw.decode(&mut Default::default()).map_err(|malformed| malformed.at(offset))?;
             self.bytes += table.heap_bytes() + table.rows * size_of::<Fact>();
             if self.bytes > allowance::for_file(file_bytes, MAX_BYTES) {
                 return Err(Error::Limit(
@@ -116,7 +120,7 @@ impl Dictionary {
                 ));
             }
             for fact in (0..table.rows).filter_map(|row| table.record(row)) {
-                self.insert(fact).map_err(|it| it.at(offset))?;
+                self.insert(fact).map_err(|malformed| malformed.at(offset))?;
             }
         }
         Ok(())
@@ -142,25 +146,25 @@ impl Dictionary {
                 self.strings.push(name.bytes.into())
             }
             Fact::Name(_) => return Err(Malformed("the strings are not numbered in order")),
-            Fact::Recording(it) => facts.recording = Some(it),
-            Fact::Host(it) => facts.host = Some(it),
-            Fact::Device(it) => facts.devices.push(it),
-            Fact::Link(it) => facts.links.push(it),
-            Fact::Process(it) => facts.processes.push(it),
-            Fact::Library(it) => facts.libraries.push(it),
-            Fact::Thread(it) => facts.threads.push(it),
-            Fact::ProcessEnd(it) => facts.process_ends.push(it),
-            Fact::Loss(it) => facts.losses.push(it),
-            Fact::Obstacle(it) => facts.obstacles.push(it),
-            Fact::Failure(it) => facts.failures.push(it),
-            Fact::End(it) => facts.end = Some(it),
-            Fact::Rank(it) => facts.ranks.push(it),
-            Fact::Import(it) => facts.import = Some(it),
-            Fact::Omission(it) => facts.omissions.push(it),
-            Fact::Frame(it) => facts.frames.push(it),
-            Fact::Stack(it) => facts.stacks.push(it),
-            Fact::ClockCorrection(it) => facts.clock_corrections.push(it),
-            Fact::Stream(it) => facts.streams.push(it),
+            Fact::Recording(recording) => facts.recording = Some(recording),
+            Fact::Host(host) => facts.host = Some(host),
+            Fact::Device(device) => facts.devices.push(device),
+            Fact::Link(link) => facts.links.push(link),
+            Fact::Process(process) => facts.processes.push(process),
+            Fact::Library(library) => facts.libraries.push(library),
+            Fact::Thread(thread) => facts.threads.push(thread),
+            Fact::ProcessEnd(process_end) => facts.process_ends.push(process_end),
+            Fact::Loss(loss) => facts.losses.push(loss),
+            Fact::Obstacle(obstacle) => facts.obstacles.push(obstacle),
+            Fact::Failure(failure) => facts.failures.push(failure),
+            Fact::End(end) => facts.end = Some(end),
+            Fact::Rank(rank) => facts.ranks.push(rank),
+            Fact::Import(import) => facts.import = Some(import),
+            Fact::Omission(omission) => facts.omissions.push(omission),
+            Fact::Frame(frame) => facts.frames.push(frame),
+            Fact::Stack(stack) => facts.stacks.push(stack),
+            Fact::ClockCorrection(clock_correction) => facts.clock_corrections.push(clock_correction),
+            Fact::Stream(stream) => facts.streams.push(stream),
         }
         Ok(())
     }

@@ -84,8 +84,9 @@ impl Storage {
     fn chunk_at(&mut self, offset: u64) -> Result<Chunk> {
         let mut fixed = [0; FIXED_BYTES];
         fixed.copy_from_slice(&self.read(offset, FIXED_BYTES as u64)?);
-        let header = self.read(offset, Chunk::header_len(&fixed).map_err(|it| it.at(offset))? as u64)?;
-        let chunk = Chunk::parse(&mut Input(&header), offset).map_err(|it| it.at(offset))?;
+        let header =
+            self.read(offset, Chunk::header_len(&fixed).map_err(|malformed| malformed.at(offset))? as u64)?;
+        let chunk = Chunk::parse(&mut Input(&header), offset).map_err(|malformed| malformed.at(offset))?;
         if offset + chunk.size() > self.len {
             return Err(Malformed("a chunk runs past the end of the file").at(offset));
         }
@@ -100,16 +101,18 @@ impl Storage {
         let index_offset = u64::from_le_bytes(index_offset);
 
         // Chunks lie end to end, so the headers alone give every offset.
-        let (mut chunks, mut next, mut at) = (Vec::new(), PREAMBLE_BYTES, index_offset);
+        let mut chunks = Vec::new();
+        let mut next = PREAMBLE_BYTES;
+        let mut at = index_offset;
         while at < footer_offset {
             let part = self.chunk_at(at)?;
             if part.class != Some(Class::Index) {
                 return Err(unusable());
             }
-            let headers = part.unpack(self.stored(&part)?).map_err(|it| it.at(at))?;
+            let headers = part.unpack(self.stored(&part)?).map_err(|malformed| malformed.at(at))?;
             let mut input = Input(&headers);
             while !input.0.is_empty() && next <= index_offset {
-                let chunk = Chunk::parse(&mut input, next).map_err(|it| it.at(at))?;
+                let chunk = Chunk::parse(&mut input, next).map_err(|malformed| malformed.at(at))?;
                 next += chunk.size();
                 chunks.push(chunk);
             }
@@ -119,12 +122,15 @@ impl Storage {
     }
 
     fn walk(&mut self) -> Result<Listing> {
-        let (mut chunks, mut offset) = (Vec::new(), PREAMBLE_BYTES);
+        let mut chunks = Vec::new();
+        let mut offset = PREAMBLE_BYTES;
         loop {
             match self.chunk_at(offset) {
                 Ok(chunk) => {
                     offset += chunk.size();
-                    chunks.extend((chunk.class != Some(Class::Index)).then_some(chunk));
+                    if chunk.class != Some(Class::Index) {
+                        chunks.push(chunk);
+                    }
                 }
                 Err(Error::Damaged { .. }) => break,
                 Err(other) => return Err(other),

@@ -16,6 +16,7 @@ pub fn watch(flag: Option<Arc<AtomicBool>>) -> Option<Arc<AtomicBool>> {
 
 /// Fails once the flag that this thread heeds is set. The kind is not `Interrupted`, which readers retry.
 pub fn check() -> io::Result<()> {
-    let is_set = WATCHED.try_with(|flag| flag.borrow().as_ref().is_some_and(|it| it.load(Ordering::Relaxed)));
+    let is_set =
+        WATCHED.try_with(|flag| flag.borrow().as_ref().is_some_and(|is_set| is_set.load(Ordering::Relaxed)));
     if is_set == Ok(true) { Err(io::Error::other("it was interrupted")) } else { Ok(()) }
 }

@@ -51,40 +51,40 @@ impl PartialEq for Cursor {
 impl Eq for Cursor {}
 
 /// Says whether to read a table, or fails if it may be neither read nor skipped.
-pub type Admit = fn(&RawTable<'_>) -> Result<bool>;
+pub type TableFilter = fn(&RawTable<'_>) -> Result<bool>;
 
 pub struct Merge<'r> {
     reel: &'r Reel,
-    admit: Admit,
+    wants_table: TableFilter,
     /// The chunks still to open, the next one last.
-    closed: Vec<(&'r Chunk, &'r Bounds)>,
+    unopened: Vec<(&'r Chunk, &'r Bounds)>,
     open: BinaryHeap<Cursor>,
     open_bytes: usize,
     opened: u64,
     spare: Spare,
     /// Whether the row at the top of the heap has been given out.
-    given: bool,
+    top_was_read: bool,
 }
 
 impl<'r> Merge<'r> {
-    pub fn new(reel: &'r Reel, mut chunks: Vec<(&'r Chunk, &'r Bounds)>, admit: Admit) -> Self {
+    pub fn new(reel: &'r Reel, mut chunks: Vec<(&'r Chunk, &'r Bounds)>, wants_table: TableFilter) -> Self {
         chunks.sort_by_key(|(chunk, bounds)| std::cmp::Reverse((bounds.keys.0, chunk.offset)));
         Merge {
             reel,
-            admit,
-            closed: chunks,
+            wants_table,
+            unopened: chunks,
             open: BinaryHeap::new(),
             open_bytes: 0,
             opened: 0,
             spare: Spare::default(),
-            given: false,
+            top_was_read: false,
         }
     }
 
     /// The next row, with its table and process.
     #[inline]
     pub fn read(&mut self) -> Result<Option<(ProcessId, &Table, usize)>> {
-        if std::mem::take(&mut self.given)
+        if std::mem::take(&mut self.top_was_read)
             && let Some(mut top) = self.open.peek_mut()
         {
             top.row += 1;
@@ -97,11 +97,11 @@ impl<'r> Merge<'r> {
             }
         }
         while let Some((chunk, bounds)) =
-            self.closed.pop_if(|(_, bounds)| self.open.peek().is_none_or(|top| bounds.keys.0 < top.key))
+            self.unopened.pop_if(|(_, bounds)| self.open.peek().is_none_or(|top| bounds.keys.0 < top.key))
         {
             self.open_chunk(chunk, bounds)?;
         }
-        self.given = true;
+        self.top_was_read = true;
         Ok(self.open.peek().map(|top| (top.process, &*top.table, top.row)))
     }
 
@@ -111,8 +111,11 @@ impl<'r> Merge<'r> {
             return Ok(None);
         }
         // The runner-up of a heap is one of the top's two children.
-        let rivals = self.open.as_slice().iter().skip(1).take(2).map(|it| it.key);
-        let limit = rivals.chain(self.closed.last().map(|it| it.1.keys.0)).min().unwrap_or(u64::MAX);
+        let next_smallest = self.open.as_slice().iter().skip(1).take(2).map(|cursor| cursor.key);
+        let limit = next_smallest
+            .chain(self.unopened.last().map(|(_, bounds)| bounds.keys.0))
+            .min()
+            .unwrap_or(u64::MAX);
         let mut rows = 0..0;
         if let Some(mut top) = self.open.peek_mut() {
             let end = top.table.rows.min(top.row + most.max(1));
@@ -126,7 +129,7 @@ impl<'r> Merge<'r> {
         let damaged = |what: Malformed| what.at(chunk.offset);
         let body = self.reel.body(chunk)?;
         for raw in RawTable::split(&body).map_err(damaged)? {
-            if !(self.admit)(&raw)? {
+            if !(self.wants_table)(&raw)? {
                 continue;
             }
             let table = Box::new(raw.decode(&mut self.spare).map_err(damaged)?);

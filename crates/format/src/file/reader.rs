@@ -84,10 +84,12 @@ impl Reel {
         if listing.chunks.is_empty() && !listing.closed {
             return Err(Error::TooShort(storage.len));
         }
-        let (mut dictionary, mut blocks) = (Dictionary::default(), HashMap::new());
+        let mut dictionary = Dictionary::default();
+        let mut blocks = HashMap::new();
         for (place, chunk) in listing.chunks.iter().enumerate() {
             if chunk.class == Some(Class::Dictionary) {
-                let body = chunk.unpack(storage.stored(chunk)?).map_err(|it| it.at(chunk.offset))?;
+                let body =
+                    chunk.unpack(storage.stored(chunk)?).map_err(|malformed| malformed.at(chunk.offset))?;
                 dictionary.add(&body, chunk.offset, storage.len)?;
             } else if let Contents::Block(hash) = chunk.contents {
                 blocks.insert(hash, place);
@@ -130,7 +132,7 @@ impl Reel {
 
     /// Whether it has any chunk of a class.
     pub fn holds(&self, class: Class) -> bool {
-        self.chunks().iter().any(|it| it.class == Some(class))
+        self.chunks().iter().any(|chunk| chunk.class == Some(class))
     }
 
     /// The headers of the file's chunks, in the order in which they lie.
@@ -205,7 +207,7 @@ impl Reel {
     pub fn check_block(&self, block: BlockRef) -> Result<()> {
         let chunk = self.block_chunk(block).ok_or(Error::MissingBlock)?;
         let stored = self.storage.lock().unwrap_or_else(PoisonError::into_inner).stored(chunk)?;
-        chunk.check(&stored).map_err(|it| it.at(chunk.offset))
+        chunk.check(&stored).map_err(|malformed| malformed.at(chunk.offset))
     }
 
     /// Reads a whole payload.
@@ -245,7 +247,7 @@ impl Reel {
     pub(super) fn body(&self, chunk: &Chunk) -> Result<Vec<u8>> {
         super::interrupt::check()?;
         let stored = self.storage.lock().unwrap_or_else(PoisonError::into_inner).stored(chunk)?;
-        chunk.unpack(stored).map_err(|it| it.at(chunk.offset))
+        chunk.unpack(stored).map_err(|malformed| malformed.at(chunk.offset))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::event::Event;
 use crate::fact::Omission;
 
 /// Every dictionary chunk, and the chunks of events that reach into the recent past.
-pub struct Recent {
+pub struct RecentChunks {
     span_ns: u64,
     most_bytes: usize,
     dictionary: Vec<Packed>,
@@ -35,18 +35,28 @@ fn header(packed: &Packed) -> io::Result<Chunk> {
     Chunk::parse(&mut Input(&packed.header), 0).map_err(unreadable)
 }
 
-fn memory(packed: &Packed) -> usize {
+fn memory_bytes(packed: &Packed) -> usize {
     size_of::<(Bounds, Packed)>() + packed.header.capacity() + packed.body.capacity()
 }
 
-impl Recent {
-    pub fn new(span_ns: u64, most_bytes: usize) -> Recent {
-        let (dictionary, events) = Default::default();
-        Recent { span_ns, most_bytes, dictionary, events, bytes: 0, latest: 0, whole_from: 0, dropped: 0 }
+impl RecentChunks {
+    pub fn new(span_ns: u64, most_bytes: usize) -> RecentChunks {
+        let dictionary = Default::default();
+        let events = Default::default();
+        RecentChunks {
+            span_ns,
+            most_bytes,
+            dictionary,
+            events,
+            bytes: 0,
+            latest: 0,
+            whole_from: 0,
+            dropped: 0,
+        }
     }
 
     /// An event that ended before this is left out.
-    fn horizon(&self) -> u64 {
+    fn cutoff(&self) -> u64 {
         self.latest.saturating_sub(self.span_ns).max(self.whole_from)
     }
 
@@ -65,13 +75,13 @@ impl Recent {
         if chunk.class == Some(Class::Host) {
             self.latest = self.latest.max(bounds.keys.1);
         }
-        self.bytes += memory(&packed);
+        self.bytes += memory_bytes(&packed);
         self.events.push_back((bounds, packed));
         while let Some(&(oldest, ref packed)) = self.events.front()
-            && (oldest.keys.1 < self.horizon() || self.bytes > self.most_bytes)
+            && (oldest.keys.1 < self.cutoff() || self.bytes > self.most_bytes)
         {
             self.whole_from = self.whole_from.max(oldest.keys.1.saturating_add(1).min(self.latest));
-            self.bytes -= memory(packed);
+            self.bytes -= memory_bytes(packed);
             self.dropped += oldest.records;
             self.events.pop_front();
         }
@@ -80,10 +90,13 @@ impl Recent {
 
     /// Gives what is held to a writer that has written nothing, and says how much that leaves out.
     pub fn copy_to(&self, writer: &mut Writer<impl Write>) -> io::Result<()> {
-        self.dictionary.iter().try_for_each(|packed| writer.write(packed.clone()))?;
-        let (horizon, mut earlier_events) = (self.horizon(), self.dropped);
+        for packed in &self.dictionary {
+            writer.write(packed.clone())?;
+        }
+        let cutoff = self.cutoff();
+        let mut earlier_events = self.dropped;
         for (bounds, packed) in &self.events {
-            if bounds.keys.0 >= horizon {
+            if bounds.keys.0 >= cutoff {
                 writer.write(packed.clone())?;
                 continue;
             }
@@ -91,9 +104,11 @@ impl Recent {
             for raw in RawTable::split(&body).map_err(unreadable)? {
                 let table = raw.decode(&mut Default::default()).map_err(unreadable)?;
                 for event in (0..table.rows).filter_map(|row| table.record::<Event>(row)) {
-                    match event.span().1.0 >= horizon {
-                        true => writer.event(bounds.process, &event)?,
-                        false => earlier_events += 1,
+                    let (_, end) = event.span();
+                    if end.0 >= cutoff {
+                        writer.event(bounds.process, &event)?;
+                    } else {
+                        earlier_events += 1;
                     }
                 }
             }

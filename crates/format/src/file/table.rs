@@ -37,7 +37,8 @@ struct NewRow<'t> {
 impl Sink for NewRow<'_> {
     #[inline(always)]
     fn number(&mut self, value: u64) {
-        let (table, place) = (&mut *self.table, self.column);
+        let table = &mut *self.table;
+        let place = self.column;
         self.column += 1;
         match (table.columns.get_mut(place), table.firsts.get(place)) {
             (Some(column), _) if !column.is_empty() => column.push(value),
@@ -89,13 +90,16 @@ impl TableBuilder {
 
     /// Appends the table to a chunk's body, sorted by its first column if `sorted`.
     pub fn encode(&self, kind: u16, needed: bool, sorted: bool, out: &mut Vec<u8>) {
-        let (keys, strings) = (&self.columns[0], self.strings.len() / self.rows);
-        let (mut rows, is_shuffled) = (Vec::from_iter(0..self.rows), sorted && !keys.is_sorted());
+        let keys = &self.columns[0];
+        let strings = self.strings.len() / self.rows;
+        let mut rows = Vec::from_iter(0..self.rows);
+        let is_shuffled = sorted && !keys.is_sorted();
         if is_shuffled {
             rows.sort_by_key(|&row| keys[row]);
         }
 
-        let (mut body, mut values) = (Vec::new(), Vec::new());
+        let mut body = Vec::new();
+        let mut values = Vec::new();
         for count in [self.rows, self.firsts.len(), strings] {
             varint::put(&mut body, count as u64);
         }
@@ -116,7 +120,9 @@ impl TableBuilder {
             values.clear();
             values.extend(ranges.clone().map(|range| range.len() as u64));
             column::encode(&values, &mut body);
-            ranges.for_each(|range| body.extend_from_slice(&self.heap[range]));
+            for range in ranges {
+                body.extend_from_slice(&self.heap[range]);
+            }
         }
 
         for number in [kind.into(), if needed { NEEDED } else { 0 }, body.len() as u64] {
@@ -136,9 +142,11 @@ pub struct RawTable<'a> {
 impl<'a> RawTable<'a> {
     /// Splits a chunk's body into its tables, of which each kind has at most one, in rising order.
     pub fn split(body: &'a [u8]) -> Parsed<Vec<Self>> {
-        let (mut input, mut tables) = (Input(body), Vec::<Self>::new());
+        let mut input = Input(body);
+        let mut tables = Vec::<Self>::new();
         while !input.0.is_empty() {
-            let (kind, flags) = (input.number()?, input.number()?);
+            let kind = input.number()?;
+            let flags = input.number()?;
             if kind > u16::MAX.into() || tables.last().is_some_and(|last| last.kind >= kind) {
                 return Err(Malformed("a chunk's tables are out of order"));
             }
@@ -153,7 +161,9 @@ impl<'a> RawTable<'a> {
 
     pub fn decode(&self, spare: &mut Spare) -> Parsed<Table> {
         let mut input = Input(self.body);
-        let (rows, numbers, strings) = (input.number()?, input.number()?, input.number()?);
+        let rows = input.number()?;
+        let numbers = input.number()?;
+        let strings = input.number()?;
         if rows > MAX_ROWS || numbers > MAX_COLUMNS || strings > MAX_COLUMNS {
             return Err(Malformed("a table is larger than the format allows"));
         }
@@ -214,7 +224,9 @@ impl Table {
     }
 
     pub fn recycle(self, spare: &mut Spare) {
-        self.numbers.into_iter().for_each(|column| spare.keep(column));
+        for column in self.numbers {
+            spare.keep(column);
+        }
     }
 
     pub fn is_sorted(&self) -> bool {
@@ -228,9 +240,11 @@ impl Table {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let strings =
-            self.strings.iter().map(|it| size_of::<Strings>() + it.ends.heap_bytes() + it.heap.len());
-        self.numbers.iter().map(|it| size_of::<Numbers>() + it.heap_bytes()).chain(strings).sum()
+        let strings = self
+            .strings
+            .iter()
+            .map(|column| size_of::<Strings>() + column.ends.heap_bytes() + column.heap.len());
+        self.numbers.iter().map(|column| size_of::<Numbers>() + column.heap_bytes()).chain(strings).sum()
     }
 }
 

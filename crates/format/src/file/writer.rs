@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::thread::{self, JoinHandle};
 
 use super::chunk::{Bounds, Class, Contents, Packed, PackedBlock};
-use super::recent::Recent;
+use super::recent::RecentChunks;
 use super::table::TableBuilder;
 use super::{FORMAT_VERSION, MAGIC, Reel, index};
 use crate::event::Event;
@@ -21,19 +21,21 @@ const INDEX_PART_BYTES: usize = 8 << 20;
 
 /// Records that are waiting to become a chunk.
 #[derive(Default)]
-struct Pending {
+struct PendingRecords {
     tables: BTreeMap<u16, TableBuilder>,
     bounds: Bounds,
     string_bytes: usize,
 }
 
-impl Pending {
+impl PendingRecords {
     /// Adds a record. An event also has an `end`.
     #[inline]
     fn push<'a>(&mut self, record: &impl Family<'a>, end: Option<u64>, launches: Option<(u64, u64)>) {
         let (key, string_bytes) = self.tables.entry(record.kind()).or_default().push(record);
-        let widen = |old: (u64, u64), new: (u64, u64)| (old.0.min(new.0), old.1.max(new.1));
-        let (bounds, keys) = (&mut self.bounds, (key, end.unwrap_or(key)));
+        let widen =
+            |(least, greatest): (u64, u64), (first, last): (u64, u64)| (least.min(first), greatest.max(last));
+        let bounds = &mut self.bounds;
+        let keys = (key, end.unwrap_or(key));
         bounds.keys = if bounds.records == 0 { keys } else { widen(bounds.keys, keys) };
         if let Some(launches) = launches.filter(|&(first, _)| first != 0) {
             bounds.launches =
@@ -43,10 +45,12 @@ impl Pending {
         self.string_bytes += string_bytes;
     }
 
-    /// Memory that is given back has to be faulted in again, which costs as much as filling it.
+    /// Forgets the records and keeps their memory. Memory that is given back has to be faulted in again, which costs as much
+    /// as filling it.
     fn clear(&mut self) {
         self.tables.values_mut().for_each(TableBuilder::clear);
-        (self.bounds, self.string_bytes) = Default::default();
+        self.bounds = Default::default();
+        self.string_bytes = Default::default();
     }
 
     fn is_full(&self) -> bool {
@@ -55,7 +59,7 @@ impl Pending {
 
     fn pack(&self, class: Class, process: ProcessId) -> io::Result<Packed> {
         let mut body = Vec::new();
-        for (&kind, table) in self.tables.iter().filter(|it| !it.1.is_empty()) {
+        for (&kind, table) in self.tables.iter().filter(|(_, table)| !table.is_empty()) {
             table.encode(kind, class == Class::Operations, class != Class::Dictionary, &mut body);
         }
         let contents = match class {
@@ -68,14 +72,14 @@ impl Pending {
 
 /// One process's records of one class. A full chunk is packed on a thread of its own while the next fills.
 #[derive(Default)]
-struct Lane {
-    filling: Pending,
-    packing: Option<JoinHandle<(Pending, io::Result<Packed>)>>,
+struct ChunkPipeline {
+    filling: PendingRecords,
+    packing: Option<JoinHandle<(PendingRecords, io::Result<Packed>)>>,
 }
 
-impl Lane {
-    /// Gives the chunk that was being packed, if one was, and its memory.
-    fn packed(&mut self) -> io::Result<(Pending, Option<Packed>)> {
+impl ChunkPipeline {
+    /// Waits for the chunk that is being packed, if one is. Gives its emptied tables, for reuse, and the chunk.
+    fn finish_packing(&mut self) -> io::Result<(PendingRecords, Option<Packed>)> {
         let Some(packing) = self.packing.take() else { return Ok(Default::default()) };
         let (spare, chunk) = packing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Ok((spare, Some(chunk?)))
@@ -83,8 +87,8 @@ impl Lane {
 
     /// Begins to pack what has filled, and gives the chunk before it.
     #[cold]
-    fn turn_over(&mut self, class: Class, process: ProcessId) -> io::Result<Option<Packed>> {
-        let (spare, earlier) = self.packed()?;
+    fn start_packing(&mut self, class: Class, process: ProcessId) -> io::Result<Option<Packed>> {
+        let (spare, earlier) = self.finish_packing()?;
         let mut full = std::mem::replace(&mut self.filling, spare);
         self.packing = Some(thread::Builder::new().spawn(move || {
             let chunk = full.pack(class, process);
@@ -107,19 +111,21 @@ pub struct Writer<W> {
     written: u64,
     strings: HashMap<Box<[u8]>, Text>,
     /// How many strings there are. Another writer's file may have one twice.
-    named: u32,
+    string_count: u32,
     frames: HashMap<(FrameKind, [Text; 3], u32, u64), FrameId>,
     stacks: HashMap<(StackId, FrameId), StackId>,
-    /// How many frames and stacks there are, with any that came as plain facts.
-    numbered: (u32, u32),
+    /// How many frames there are, with any that came as plain facts.
+    frame_count: u32,
+    /// How many stacks there are, with any that came as plain facts.
+    stack_count: u32,
     blocks: HashSet<BlockHash>,
-    /// Dictionary chunks to be, all full but the last.
-    facts: Vec<Pending>,
-    records: BTreeMap<(ProcessId, Class), Lane>,
+    /// The facts that have yet to be written, a dictionary chunk to an element.
+    facts: Vec<PendingRecords>,
+    records: BTreeMap<(ProcessId, Class), ChunkPipeline>,
     /// The header of every chunk so far, in parts that each fit a chunk.
     index: Vec<Vec<u8>>,
     /// Where chunks go until the end, if only the recent past is wanted.
-    recent: Option<Recent>,
+    recent: Option<RecentChunks>,
 }
 
 impl<W: Write> Writer<W> {
@@ -128,17 +134,18 @@ impl<W: Write> Writer<W> {
         Writer::handing_over(out, |out, body| out.write_all(&body))
     }
 
-    /// The same, for an output that would have to copy a chunk's body if it were only lent it.
+    /// Begins a file whose output takes ownership of each chunk's body, and so need not copy it.
     pub fn handing_over(out: W, write_body: WriteBody<W>) -> Self {
         Writer {
             out,
             write_body,
             written: 0,
             strings: HashMap::new(),
-            named: 0,
+            string_count: 0,
             frames: HashMap::new(),
             stacks: HashMap::new(),
-            numbered: (0, 0),
+            frame_count: 0,
+            stack_count: 0,
             blocks: HashSet::new(),
             facts: Vec::new(),
             records: BTreeMap::new(),
@@ -151,9 +158,10 @@ impl<W: Write> Writer<W> {
     pub fn replacing(reel: &Reel, class: Class, out: W) -> super::Result<Self> {
         let mut writer = Writer::new(out);
         writer.strings.extend(reel.strings().zip(1..).map(|(bytes, id)| (bytes.into(), Text(id))));
-        writer.named = reel.strings().count() as u32;
-        writer.numbered = (reel.facts().frames.len() as u32, reel.facts().stacks.len() as u32);
-        for chunk in reel.chunks().iter().filter(|it| it.class != Some(class)) {
+        writer.string_count = reel.strings().count() as u32;
+        writer.frame_count = reel.facts().frames.len() as u32;
+        writer.stack_count = reel.facts().stacks.len() as u32;
+        for chunk in reel.chunks().iter().filter(|chunk| chunk.class != Some(class)) {
             writer.write(reel.packed(chunk)?)?;
         }
         Ok(writer)
@@ -173,8 +181,8 @@ impl<W: Write> Writer<W> {
         if let Some(&text) = self.strings.get(bytes) {
             return text;
         }
-        self.named += 1;
-        let id = self.named;
+        self.string_count += 1;
+        let id = self.string_count;
         self.strings.insert(bytes.into(), Text(id));
         self.fact(&Name { id, bytes }.into());
         Text(id)
@@ -187,7 +195,7 @@ impl<W: Write> Writer<W> {
             return id;
         }
         self.fact(&frame.into());
-        *self.frames.entry(key).or_insert(FrameId(self.numbered.0))
+        *self.frames.entry(key).or_insert(FrameId(self.frame_count))
     }
 
     /// Gives its id to the stack that has `frame` on top of `caller`. An outermost frame's caller is
@@ -197,15 +205,18 @@ impl<W: Write> Writer<W> {
             return id;
         }
         self.fact(&Stack { caller, frame }.into());
-        *self.stacks.entry((caller, frame)).or_insert(StackId(self.numbered.1))
+        *self.stacks.entry((caller, frame)).or_insert(StackId(self.stack_count))
     }
 
     /// Adds a fact. Strings come from [`Writer::intern`] instead.
     pub fn fact(&mut self, fact: &Fact<'_>) {
-        self.numbered.0 += u32::from(matches!(fact, Fact::Frame(_)));
-        self.numbered.1 += u32::from(matches!(fact, Fact::Stack(_)));
-        if self.facts.last().is_none_or(Pending::is_full) {
-            self.facts.push(Pending::default());
+        match fact {
+            Fact::Frame(_) => self.frame_count += 1,
+            Fact::Stack(_) => self.stack_count += 1,
+            _ => {}
+        }
+        if self.facts.last().is_none_or(PendingRecords::is_full) {
+            self.facts.push(PendingRecords::default());
         }
         if let Some(pending) = self.facts.last_mut() {
             pending.push(fact, None, None);
@@ -217,7 +228,7 @@ impl<W: Write> Writer<W> {
         let class = match event {
             Event::Call(_) | Event::Arguments(_) | Event::Range(_) => Class::Host,
             Event::Inspection(_) | Event::Access(_) | Event::Step(_) => Class::Inspection,
-            Event::Counter(it) if it.kernel != Text::NONE => Class::Counters,
+            Event::Counter(counter) if counter.kernel != Text::NONE => Class::Counters,
             _ => Class::Device,
         };
         self.record(process, class, |pending| pending.push(event, Some(event.span().1.0), event.launches()))
@@ -261,10 +272,12 @@ impl<W: Write> Writer<W> {
     /// Writes every record so far.
     pub fn flush(&mut self) -> io::Result<()> {
         self.write_facts()?;
-        for ((process, class), mut lane) in std::mem::take(&mut self.records) {
-            lane.packed()?.1.into_iter().try_for_each(|chunk| self.write(chunk))?;
-            if lane.filling.bounds.records > 0 {
-                self.write(lane.filling.pack(class, process)?)?;
+        for ((process, class), mut pipeline) in std::mem::take(&mut self.records) {
+            if let (_, Some(chunk)) = pipeline.finish_packing()? {
+                self.write(chunk)?;
+            }
+            if pipeline.filling.bounds.records > 0 {
+                self.write(pipeline.filling.pack(class, process)?)?;
             }
         }
         self.out.flush()
@@ -273,7 +286,7 @@ impl<W: Write> Writer<W> {
     /// Has a new writer of a trace write nothing until it is finished, and then only the events of the last
     /// `span_ns`, or as many of them as fit in `most_bytes`. All facts are kept.
     pub fn keep_recent(&mut self, span_ns: u64, most_bytes: usize) {
-        self.recent = Some(Recent::new(span_ns, most_bytes));
+        self.recent = Some(RecentChunks::new(span_ns, most_bytes));
     }
 
     /// How long the recent past that has been flushed is, if not all that was asked for has fitted.
@@ -285,7 +298,9 @@ impl<W: Write> Writer<W> {
     pub fn snapshot<O: Write>(&mut self, out: O, end: End) -> io::Result<O> {
         self.flush()?;
         let mut copy = Writer::new(out);
-        self.recent.iter().try_for_each(|recent| recent.copy_to(&mut copy))?;
+        if let Some(recent) = &self.recent {
+            recent.copy_to(&mut copy)?;
+        }
         copy.fact(&end.into());
         copy.finish()
     }
@@ -297,7 +312,7 @@ impl<W: Write> Writer<W> {
             recent.copy_to(&mut self)?;
             self.flush()?;
         }
-        self.begin()?;
+        self.write_preamble()?;
         let index_offset = self.written;
         for headers in std::mem::take(&mut self.index) {
             self.write(Packed::new(Class::Index, Contents::Plain, &headers)?)?;
@@ -312,14 +327,17 @@ impl<W: Write> Writer<W> {
         &mut self,
         process: ProcessId,
         class: Class,
-        push: impl FnOnce(&mut Pending),
+        push: impl FnOnce(&mut PendingRecords),
     ) -> io::Result<()> {
-        let lane = self.records.entry((process, class)).or_default();
-        push(&mut lane.filling);
-        if !lane.filling.is_full() {
+        let pipeline = self.records.entry((process, class)).or_default();
+        push(&mut pipeline.filling);
+        if !pipeline.filling.is_full() {
             return Ok(());
         }
-        lane.turn_over(class, process)?.map_or(Ok(()), |chunk| self.write_after_facts(chunk))
+        if let Some(earlier) = pipeline.start_packing(class, process)? {
+            self.write_after_facts(earlier)?;
+        }
+        Ok(())
     }
 
     /// A chunk may depend on any dictionary chunk before it, and on none after it.
@@ -335,7 +353,8 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    fn begin(&mut self) -> io::Result<()> {
+    /// Writes the file's magic number and version, unless that has been done.
+    fn write_preamble(&mut self) -> io::Result<()> {
         if self.written == 0 {
             let preamble = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
             self.out.write_all(&preamble)?;
@@ -349,7 +368,7 @@ impl<W: Write> Writer<W> {
             return recent.hold(chunk);
         }
         let Packed { header, body } = chunk;
-        self.begin()?;
+        self.write_preamble()?;
         self.out.write_all(&header)?;
         let bytes = header.len() + body.len();
         (self.write_body)(&mut self.out, body)?;

@@ -308,17 +308,17 @@ impl Event {
     #[inline]
     pub fn span(&self) -> (Time, Time) {
         let (start, duration) = match self {
-            Event::Call(it) => (it.start, it.duration),
-            Event::Kernel(it) => (it.start, it.duration),
-            Event::Memcpy(it) => (it.start, it.duration),
-            Event::Memset(it) => (it.start, it.duration),
-            Event::Barrier(it) => (it.start, it.duration),
-            Event::Arguments(it) => (it.start, it.duration),
-            Event::Range(it) => (it.start, it.duration),
-            Event::Counter(it) => (it.start, it.duration),
-            Event::Inspection(it) => (it.start, it.duration),
-            Event::Access(it) => (it.start, it.duration),
-            Event::Step(it) => (it.start, it.duration),
+            Event::Call(call) => (call.start, call.duration),
+            Event::Kernel(kernel) => (kernel.start, kernel.duration),
+            Event::Memcpy(copy) => (copy.start, copy.duration),
+            Event::Memset(memset) => (memset.start, memset.duration),
+            Event::Barrier(barrier) => (barrier.start, barrier.duration),
+            Event::Arguments(arguments) => (arguments.start, arguments.duration),
+            Event::Range(range) => (range.start, range.duration),
+            Event::Counter(counter) => (counter.start, counter.duration),
+            Event::Inspection(inspection) => (inspection.start, inspection.duration),
+            Event::Access(access) => (access.start, access.duration),
+            Event::Step(step) => (step.start, step.duration),
         };
         (start, start.after(duration))
     }

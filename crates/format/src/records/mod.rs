@@ -13,9 +13,9 @@ pub trait Family<'a>: Sized {
 
     /// The number of this record's kind, unique across families.
     fn kind(&self) -> u16;
-    /// Lowers the fields.
+    /// Gives the fields to a sink, in order.
     fn put(&self, sink: &mut impl Sink);
-    /// Raises a record, or gives `None` if the family has no such kind.
+    /// Reads a record from a source, or gives `None` if the family has no such kind.
     fn take(kind: u16, source: &mut impl Source<'a>) -> Option<Self>;
 }
 

@@ -24,7 +24,7 @@ proptest! {
         let whole = Reel::from_bytes(bytes.clone()).unwrap();
         let mut checked = 0;
         for cut in 0..bytes.len() {
-            let kept = whole.chunks().iter().take_while(|it| it.offset + it.size() <= cut as u64).count();
+            let kept = whole.chunks().iter().take_while(|chunk| chunk.offset + chunk.size() <= cut as u64).count();
             let reel = match Reel::from_bytes(bytes[..cut].to_vec()) {
                 Err(Error::TooShort(len)) if (kept, len) == (0, cut as u64) => continue,
                 outcome => outcome.unwrap(),
@@ -52,7 +52,8 @@ fn a_cut_just_after_a_stored_footer_does_not_close_the_file() {
 #[test]
 fn a_flipped_bit_in_any_byte_is_refused_or_changes_no_record() {
     let bytes = write(&fixed_script()[..24]);
-    let (expected, mut refused) = (read(bytes.clone()).unwrap(), 0);
+    let expected = read(bytes.clone()).unwrap();
+    let mut refused = 0;
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();
         flipped[at] ^= 1 << (at % 8);
@@ -77,23 +78,25 @@ fn forged_contents_are_read_or_refused_and_never_panic() {
         Just(u64::MAX)
     ];
     let edits = prop::collection::vec((any::<Index>(), 0..3usize, number), 1..4);
-    let (accepted, refused) = (std::cell::Cell::new(0), std::cell::Cell::new(0));
+    let accepted = std::cell::Cell::new(0);
+    let refused = std::cell::Cell::new(0);
 
     proptest!(seeded(3000), |(target: Index, in_descriptor in prop::bool::weighted(0.15), edits in edits)| {
-        let original = target.get(&chunks);
-        let (mut descriptor, mut body) = (original.descriptor.clone(), original.body.clone());
-        let bytes = if in_descriptor { &mut descriptor } else { &mut body };
-        for (place, removed, number) in edits {
-            let at = place.index(bytes.len() + 1);
-            bytes.splice(at..bytes.len().min(at + removed), varints(&[number]));
-        }
-        let forged = forge::file(&[chunk(DICTIONARY, &[], &[]), chunk(original.class, &descriptor, &body)]);
-        match read(forged) {
-            Ok(_) => accepted.update(|count| count + 1),
-            Err(Error::Damaged { .. } | Error::UnknownNeededRecord(_)) => refused.update(|count| count + 1),
-            Err(other) => prop_assert!(false, "{other}"),
-        }
-    });
+            let original = target.get(&chunks);
+    let mut descriptor = original.descriptor.clone();
+    let mut body = original.body.clone();
+            let bytes = if in_descriptor { &mut descriptor } else { &mut body };
+            for (place, removed, number) in edits {
+                let at = place.index(bytes.len() + 1);
+                bytes.splice(at..bytes.len().min(at + removed), varints(&[number]));
+            }
+            let forged = forge::file(&[chunk(DICTIONARY, &[], &[]), chunk(original.class, &descriptor, &body)]);
+            match read(forged) {
+                Ok(_) => accepted.update(|count| count + 1),
+                Err(Error::Damaged { .. } | Error::UnknownNeededRecord(_)) => refused.update(|count| count + 1),
+                Err(other) => prop_assert!(false, "{other}"),
+            }
+        });
     assert!(accepted.get() > 100 && refused.get() > 100, "{accepted:?} and {refused:?}");
 }
 
@@ -120,6 +123,8 @@ fn sizes_are_checked_before_they_are_believed() {
 fn facts_cannot_multiply_one_long_string() {
     let mut writer = Writer::new(Vec::new());
     let name = writer.intern(&[b'x'; 1 << 20]);
-    (0..129).for_each(|tid| writer.fact(&Thread { tid, name, ..Thread::default() }.into()));
+    for tid in 0..129 {
+        writer.fact(&Thread { tid, name, ..Thread::default() }.into());
+    }
     assert!(matches!(Reel::from_bytes(writer.finish().unwrap()), Err(Error::Limit(_))));
 }

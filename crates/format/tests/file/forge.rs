@@ -22,7 +22,9 @@ pub fn table(kind: u64, flags: u64, rest: &[u8]) -> Vec<u8> {
 /// The rest of a table whose rows are all the same.
 pub fn constant_rows(rows: u64, numbers: &[u64], strings: &[&[u8]]) -> Vec<u8> {
     let mut bytes = varints(&[rows, numbers.len() as u64, strings.len() as u64]);
-    numbers.iter().for_each(|&number| bytes.extend(varints(&[0, number])));
+    for &number in numbers.iter() {
+        bytes.extend(varints(&[0, number]));
+    }
     for string in strings {
         bytes.extend(varints(&[0, string.len() as u64]));
         bytes.extend(string.repeat(rows as usize));

@@ -45,9 +45,13 @@ impl Sink for Columns {
 fn line<'a>(process: ProcessId, record: &impl Family<'a>) -> String {
     let mut columns = Columns::default();
     record.put(&mut columns);
-    while columns.0.pop_if(|it| *it == 0).is_some() || columns.1.pop_if(|it| it.is_empty()).is_some() {}
+    while columns.0.pop_if(|number| *number == 0).is_some()
+        || columns.1.pop_if(|string| string.is_empty()).is_some()
+    {}
     let mut line = format!("kind {} of process {}: {:?}", record.kind(), process.0, columns.0);
-    columns.1.iter().for_each(|bytes| write!(line, " \"{}\"", bytes.escape_ascii()).unwrap());
+    for bytes in columns.1.iter() {
+        write!(line, " \"{}\"", bytes.escape_ascii()).unwrap();
+    }
     line
 }
 
@@ -59,7 +63,9 @@ fn listing(mut lines: Vec<String>) -> String {
 fn write_newest() {
     let steps =
         script(6).new_tree(&mut proptest::test_runner::TestRunner::deterministic()).unwrap().current();
-    let (mut writer, mut lines, mut described) = (Writer::new(Vec::new()), Vec::new(), BTreeSet::new());
+    let mut writer = Writer::new(Vec::new());
+    let mut lines = Vec::new();
+    let mut described = BTreeSet::new();
     for name in [&b"first"[..], "zwölf".as_bytes(), b"not UTF-8: \xff"] {
         lines.push(format!("name {}: {}", writer.intern(name).0, name.escape_ascii()));
     }
@@ -97,9 +103,10 @@ fn the_file_of_each_version_gives_its_listing() {
         let reel = Reel::open(path(version, "reel")).expect("each version of the format has a golden file");
         assert_eq!((reel.version(), reel.is_closed()), (version, true));
         let names = (1..).zip(reel.strings()).map(|(id, name)| format!("name {id}: {}", name.escape_ascii()));
-        let mut lines = Vec::from_iter(names.chain(reel.facts().iter().map(|it| line(ProcessId(0), &it))));
+        let mut lines =
+            Vec::from_iter(names.chain(reel.facts().iter().map(|fact| line(ProcessId(0), &fact))));
         lines.extend(
-            reel.events(Select::default()).map(Result::unwrap).map(|(process, it)| line(process, &it)),
+            reel.events(Select::default()).map(Result::unwrap).map(|(process, event)| line(process, &event)),
         );
         for process in PROCESSES {
             let mut ops = reel.ops(process);

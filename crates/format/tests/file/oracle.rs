@@ -87,7 +87,8 @@ fn chunk(bytes: &mut &[u8]) -> Option<Chunk> {
         other => panic!("compression {other}"),
     };
     assert_eq!(body.len(), little_endian(&fixed[12..16]));
-    let (descriptor, header) = (checked[20..].to_vec(), header.to_vec());
+    let descriptor = checked[20..].to_vec();
+    let header = header.to_vec();
     Some(Chunk { class: fixed[4], descriptor, body, stored_bytes: stored.len(), header })
 }
 
@@ -106,7 +107,9 @@ pub fn read(bytes: &[u8]) -> File {
     assert_eq!(take(&mut rest, 8), [0x89, 0x52, 0x45, 0x45, 0x4c, 0x0d, 0x0a, 0x1a]);
     assert_eq!(little_endian(take(&mut rest, 4)), 1);
 
-    let (mut file, mut index, mut index_offset) = (File::default(), Vec::new(), 12);
+    let mut file = File::default();
+    let mut index = Vec::new();
+    let mut index_offset = 12;
     let described = described_records();
     while let Some(chunk) = chunk(&mut rest) {
         match chunk.class {
@@ -131,7 +134,8 @@ impl File {
     pub fn payload(&self, list: &[u8]) -> Vec<u8> {
         let mut contents = Vec::new();
         for (len, hash) in list.chunks(36).map(|piece| piece.split_at(4)) {
-            let block = self.chunks.iter().find(|it| it.class == 5 && it.descriptor == hash).unwrap();
+            let block =
+                self.chunks.iter().find(|chunk| chunk.class == 5 && chunk.descriptor == hash).unwrap();
             assert_eq!(block.body.len(), little_endian(len));
             contents.extend_from_slice(&block.body);
         }
@@ -139,9 +143,11 @@ impl File {
     }
 
     fn tables(&mut self, chunk: &Chunk, described: &[Described]) {
-        let (mut descriptor, mut body) = (&chunk.descriptor[..], &chunk.body[..]);
+        let mut descriptor = &chunk.descriptor[..];
+        let mut body = &chunk.body[..];
         let bounds = (chunk.class != 1).then(|| [(); 6].map(|()| varint(&mut descriptor)));
-        let (mut kinds, mut keys) = (Vec::new(), Vec::new());
+        let mut kinds = Vec::new();
+        let mut keys = Vec::new();
         while !body.is_empty() {
             let [kind, flags, len] = [(); 3].map(|()| varint(&mut body));
             assert_eq!(flags, u64::from(chunk.class == 4));
@@ -154,9 +160,13 @@ impl File {
             }));
             assert!(table.is_empty());
 
-            let record = described.iter().find(|it| u64::from(it.kind) == kind).unwrap();
+            let record = described.iter().find(|description| u64::from(description.kind) == kind).unwrap();
             for row in 0..rows {
-                let text = show(record, numbers.iter().map(|it| it[row]), strings.iter().map(|it| it[row]));
+                let text = show(
+                    record,
+                    numbers.iter().map(|column| column[row]),
+                    strings.iter().map(|column| column[row]),
+                );
                 self.records.push(record.kind, bounds.map_or(0, |bounds| bounds[0] as u32), text);
                 let duration = if matches!(chunk.class, 2 | 3 | 7 | 8) { numbers[1][row] } else { 0 };
                 keys.extend([numbers[0][row], numbers[0][row].saturating_add(duration)]);
@@ -172,7 +182,8 @@ impl File {
     }
 
     fn column(&mut self, bytes: &mut &[u8], rows: usize) -> Vec<u64> {
-        let (encoding, mut last) = (varint(bytes), 0u64);
+        let encoding = varint(bytes);
+        let mut last = 0u64;
         self.encodings.insert(encoding);
         if encoding == 0 {
             return vec![varint(bytes); rows];
@@ -194,7 +205,8 @@ fn show<'a>(
     mut numbers: impl Iterator<Item = u64>,
     mut strings: impl Iterator<Item = &'a [u8]>,
 ) -> String {
-    let (mut number, mut string) = (|| numbers.next().unwrap(), || strings.next().unwrap());
+    let mut number = || numbers.next().unwrap();
+    let mut string = || strings.next().unwrap();
     let fields = Vec::from_iter(record.fields.iter().map(|&(name, kind)| {
         let value = match kind {
             "u32" | "u64" => number().to_string(),

@@ -11,7 +11,8 @@ fn equal_pieces_are_stored_once() {
     writer.block(PackedBlock::new(BlockRef::of(b"tail"), b"tail").unwrap()).unwrap();
     let bytes = writer.finish().unwrap();
 
-    let (reel, by_the_specification) = (Reel::from_bytes(bytes.clone()).unwrap(), oracle::read(&bytes));
+    let reel = Reel::from_bytes(bytes.clone()).unwrap();
+    let by_the_specification = oracle::read(&bytes);
     assert_eq!(Vec::from_iter(reel.chunks().iter().map(|chunk| chunk.class)), [Some(Class::Block); 3]);
     for (contents, list) in payloads.iter().zip(&lists) {
         let payload = Payload::Blocks(BlockList(list));
@@ -23,7 +24,8 @@ fn equal_pieces_are_stored_once() {
 
 #[test]
 fn a_block_is_checked_against_its_hash_and_length() {
-    let (claimed, sound) = (BlockRef::of(b"weights"), BlockRef::of(b"biases"));
+    let claimed = BlockRef::of(b"weights");
+    let sound = BlockRef::of(b"biases");
     let mut writer = Writer::new(Vec::new());
     writer.block(PackedBlock::new(claimed, b"wejghts").unwrap()).unwrap();
     writer.payload(b"biases").unwrap();

@@ -116,14 +116,17 @@ impl Records {
 
     /// Forgets their order.
     pub fn sorted(mut self) -> Records {
-        self.0.values_mut().for_each(|records| records.sort());
+        for records in self.0.values_mut() {
+            records.sort();
+        }
         self
     }
 
     /// Keeps only the last of each fact that a file has one of.
     pub fn without_superseded(mut self) -> Records {
-        for schema in
-            Fact::SCHEMAS.iter().filter(|it| ["Recording", "Host", "End", "Import"].contains(&it.name))
+        for schema in Fact::SCHEMAS
+            .iter()
+            .filter(|schema| ["Recording", "Host", "End", "Import"].contains(&schema.name))
         {
             self.0.entry((schema.kind, 0)).and_modify(|facts| *facts = facts.split_off(facts.len() - 1));
         }
@@ -131,14 +134,21 @@ impl Records {
     }
 
     pub fn written_by(script: &[Step]) -> Records {
-        let (mut records, mut names) = (Records::default(), Vec::new());
+        let mut records = Records::default();
+        let mut names = Vec::new();
         for step in script {
             if !step.strings[0].is_empty() && !names.contains(&&step.strings[0][..]) {
                 names.push(&step.strings[0][..]);
             }
-            step.record::<Fact>().into_iter().for_each(|fact| records.add(ProcessId(0), fact));
-            step.record::<Event>().into_iter().for_each(|event| records.add(step.process, event));
-            step.record::<Op>().into_iter().for_each(|op| records.add(step.process, op));
+            if let Some(fact) = step.record::<Fact>() {
+                records.add(ProcessId(0), fact);
+            }
+            if let Some(event) = step.record::<Event>() {
+                records.add(step.process, event);
+            }
+            if let Some(op) = step.record::<Op>() {
+                records.add(step.process, op);
+            }
         }
         records.add_names(names.into_iter());
         records
@@ -147,7 +157,9 @@ impl Records {
     pub fn read_from(reel: &Reel) -> Result<Records> {
         let mut records = Records::default();
         records.add_names(reel.strings());
-        reel.facts().iter().for_each(|fact| records.add(ProcessId(0), fact));
+        for fact in reel.facts().iter() {
+            records.add(ProcessId(0), fact);
+        }
         for item in reel.events(Select::default()) {
             let (process, event) = item?;
             records.add(process, event);

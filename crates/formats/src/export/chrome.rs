@@ -8,7 +8,8 @@ use gpureel_format::event::{Event, RangeKind, Role};
 use gpureel_format::{DeviceId, ProcessId, StackId, Time};
 use serde_json::json;
 
-use super::lanes::{self, Lanes, Track};
+use super::copy_names;
+use super::subtracks::{Subtracks, Track};
 use super::{Item, Name, Source};
 use crate::Result;
 
@@ -31,40 +32,43 @@ struct Writer<'a> {
     host_pids: HashSet<u32>,
     named: HashSet<u64>,
     /// By the pid that they are drawn under, which processes that share a GPU share.
-    lanes: HashMap<(u64, Track), Lanes>,
+    subtracks: HashMap<(u64, Track), Subtracks>,
     tids: HashMap<(u64, Track, u32), u64>,
 }
 
 pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
     header(source, out)?;
-    let host_pids = source.reel.facts().processes.iter().map(|it| it.pid).collect();
-    let (named, lanes, tids) = Default::default();
-    let mut writer = Writer { source, out, is_first: true, host_pids, named, lanes, tids };
+    let host_pids = source.reel.facts().processes.iter().map(|process| process.pid).collect();
+    let named = Default::default();
+    let subtracks = Default::default();
+    let tids = Default::default();
+    let mut writer = Writer { source, out, is_first: true, host_pids, named, subtracks, tids };
     source.each(|item| writer.item(item))?;
     Ok(writeln!(out, "\n]}}")?)
 }
 
 fn header(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
     let facts = source.reel.facts();
-    let devices = facts.devices.iter().map(|it| {
+    let devices = facts.devices.iter().map(|device| {
         let version = source
             .reel
-            .text(it.architecture)
+            .text(device.architecture)
             .strip_prefix("sm_")
-            .and_then(|it| it.parse::<u32>().ok())
+            .and_then(|digits| digits.parse::<u32>().ok())
             .unwrap_or(0);
         json!({
-            "id": it.id.0, "name": source.reel.text(it.name), "simulated": it.simulated,
-            "computeMajor": version / 10, "computeMinor": version % 10, "totalGlobalMem": it.memory_bytes,
-            "numSms": it.multiprocessors, "warpSize": it.warp_size,
-            "maxThreadsPerMultiprocessor": it.threads_per_multiprocessor,
-            "regsPerMultiprocessor": it.registers_per_multiprocessor,
-            "sharedMemPerMultiprocessor": it.shared_bytes_per_multiprocessor,
+            "id": device.id.0, "name": source.reel.text(device.name), "simulated": device.simulated,
+            "computeMajor": version / 10, "computeMinor": version % 10, "totalGlobalMem": device.memory_bytes,
+            "numSms": device.multiprocessors, "warpSize": device.warp_size,
+            "maxThreadsPerMultiprocessor": device.threads_per_multiprocessor,
+            "regsPerMultiprocessor": device.registers_per_multiprocessor,
+            "sharedMemPerMultiprocessor": device.shared_bytes_per_multiprocessor,
         })
     });
     writeln!(out, r#"{{"schemaVersion": 1, "displayTimeUnit": "ns","#)?;
     // Holistic Trace Analysis finds the rank with a pattern that needs this space.
-    if let Some(rank) = facts.ranks.first().filter(|first| facts.ranks.iter().all(|it| it.rank == first.rank))
+    if let Some(rank) =
+        facts.ranks.first().filter(|first| facts.ranks.iter().all(|fact| fact.rank == first.rank))
     {
         writeln!(out, r#""distributedInfo": {{"rank": {}, "world_size": {}}},"#, rank.rank, rank.world_size)?;
     }
@@ -79,17 +83,22 @@ fn header(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
 
 impl Writer<'_> {
     fn item(&mut self, item: &Item) -> Result<()> {
-        let (source, (start, end)) = (self.source, item.event.span());
+        let source = self.source;
+        let (start, end) = item.event.span();
         let Some(track) = Track::of(&item.event) else {
-            let Event::Counter(it) = item.event else { return Ok(()) };
-            let pid = self.pid(item.process, it.device)?;
-            self.begin('C', &source.spell(Name::Text(it.name)), (pid, 0), start)?;
-            return Ok(write!(self.out, r#","args":{{"value":{}}}}}"#, json!(f64::from_bits(it.value)))?);
+            let Event::Counter(counter) = item.event else { return Ok(()) };
+            let pid = self.pid(item.process, counter.device)?;
+            self.begin('C', &source.spell(Name::Text(counter.name)), (pid, 0), start)?;
+            return Ok(write!(
+                self.out,
+                r#","args":{{"value":{}}}}}"#,
+                json!(f64::from_bits(counter.value))
+            )?);
         };
-        let (place, lane) = self.place(item, track)?;
+        let (place, subtrack) = self.place(item, track)?;
         let (category, name, call) = match item.event {
-            Event::Call(it) => {
-                let name = source.spell(Name::Text(it.name));
+            Event::Call(call) => {
+                let name = source.spell(Name::Text(call.name));
                 (
                     if name.starts_with("cu") && !name.starts_with("cuda") {
                         "cuda_driver"
@@ -97,26 +106,28 @@ impl Writer<'_> {
                         "cuda_runtime"
                     },
                     name,
-                    it.id,
+                    call.id,
                 )
             }
-            Event::Kernel(it) => ("kernel", source.spell(Name::Kernel(it.name)), it.call),
-            Event::Memcpy(it) => {
+            Event::Kernel(kernel) => ("kernel", source.spell(Name::Kernel(kernel.name)), kernel.call),
+            Event::Memcpy(copy) => {
                 let name = format!(
                     "{} ({} -> {})",
-                    lanes::copy_name(&it),
-                    lanes::memory_name(it.from),
-                    lanes::memory_name(it.to)
+                    copy_names::copy_name(&copy),
+                    copy_names::memory_name(copy.from),
+                    copy_names::memory_name(copy.to)
                 );
-                ("gpu_memcpy", name.into(), it.call)
+                ("gpu_memcpy", name.into(), copy.call)
             }
-            Event::Memset(it) => {
-                ("gpu_memset", format!("Memset ({})", lanes::memory_name(it.memory)).into(), it.call)
-            }
-            Event::Barrier(it) => ("gpu_barrier", "Barrier".into(), it.call),
-            Event::Range(it) => (
-                if it.kind == RangeKind::Operator { "cpu_op" } else { "user_annotation" },
-                source.spell(Name::Text(it.name)),
+            Event::Memset(memset) => (
+                "gpu_memset",
+                format!("Memset ({})", copy_names::memory_name(memset.memory)).into(),
+                memset.call,
+            ),
+            Event::Barrier(barrier) => ("gpu_barrier", "Barrier".into(), barrier.call),
+            Event::Range(range) => (
+                if range.kind == RangeKind::Operator { "cpu_op" } else { "user_annotation" },
+                source.spell(Name::Text(range.name)),
                 0,
             ),
             Event::Arguments(_)
@@ -129,7 +140,7 @@ impl Writer<'_> {
         let correlation =
             if call == 0 { 0 } else { call ^ u64::from(item.process.0.saturating_sub(1)) << 40 };
 
-        if matches!(item.event, Event::Range(it) if it.kind == RangeKind::Mark) && start == end {
+        if matches!(item.event, Event::Range(range) if range.kind == RangeKind::Mark) && start == end {
             self.begin('i', &name, place, start)?;
             write!(self.out, r#","s":"t""#)?;
         } else {
@@ -141,7 +152,7 @@ impl Writer<'_> {
             write!(self.out, r#","correlation":{correlation}"#)?;
         }
         match track {
-            Track::Thread(thread) if lane != 0 => write!(self.out, r#","moved from thread":{thread}"#)?,
+            Track::Thread(thread) if subtrack != 0 => write!(self.out, r#","moved from thread":{thread}"#)?,
             Track::Thread(_) => {}
             // To Holistic Trace Analysis, anything with a stream is work.
             Track::Stream(device, stream) => {
@@ -153,8 +164,8 @@ impl Writer<'_> {
         write!(self.out, "}}}}")?;
 
         let phase = match item.event {
-            Event::Call(it)
-                if matches!(it.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill) =>
+            Event::Call(call)
+                if matches!(call.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill) =>
             {
                 's'
             }
@@ -169,7 +180,8 @@ impl Writer<'_> {
     }
 
     fn arguments(&mut self, item: &Item) -> Result<()> {
-        let (source, out) = (self.source, &mut self.out);
+        let source = self.source;
+        let out = &mut self.out;
         let mut put = |key: &str, value: &dyn Display, is_known: bool| {
             if is_known { write!(out, r#","{key}":{value}"#) } else { Ok(()) }
         };
@@ -178,35 +190,39 @@ impl Writer<'_> {
             put("memory bandwidth (GB/s)", &(bytes as f64 / duration.max(1) as f64), true)
         };
         match item.event {
-            Event::Call(it) => {
-                put("result", &it.result, it.result != 0)?;
-                put("bytes", &it.bytes, it.bytes != 0)?;
-                put("ptr", &format_args!("\"{:#x}\"", it.address), it.address != 0)?;
-                put("stack", &json!(*source.spell(Name::Stack(it.stack))), it.stack != StackId::NONE)?;
+            Event::Call(call) => {
+                put("result", &call.result, call.result != 0)?;
+                put("bytes", &call.bytes, call.bytes != 0)?;
+                put("ptr", &format_args!("\"{:#x}\"", call.address), call.address != 0)?;
+                put("stack", &json!(*source.spell(Name::Stack(call.stack))), call.stack != StackId::NONE)?;
                 put("arguments", &json!(item.argument_text()), item.arguments.is_some())?;
             }
-            Event::Kernel(it) => {
-                put("launch", &it.launch, it.launch != 0)?;
-                put("grid", &format_args!("{:?}", it.grid), true)?;
-                put("block", &format_args!("{:?}", it.block), true)?;
-                put("registers per thread", &it.registers, true)?;
-                put("shared memory", &it.static_shared_bytes.saturating_add(it.dynamic_shared_bytes), true)?;
-                put("graph id", &it.graph, it.graph != 0)?;
+            Event::Kernel(kernel) => {
+                put("launch", &kernel.launch, kernel.launch != 0)?;
+                put("grid", &format_args!("{:?}", kernel.grid), true)?;
+                put("block", &format_args!("{:?}", kernel.block), true)?;
+                put("registers per thread", &kernel.registers, true)?;
+                put(
+                    "shared memory",
+                    &kernel.static_shared_bytes.saturating_add(kernel.dynamic_shared_bytes),
+                    true,
+                )?;
+                put("graph id", &kernel.graph, kernel.graph != 0)?;
             }
-            Event::Memcpy(it) => {
-                traffic(it.bytes, it.duration)?;
-                put("fromDevice", &it.from_device.unwrap_or_default().0, it.from_device.is_some())?;
-                put("toDevice", &it.to_device.unwrap_or_default().0, it.to_device.is_some())?;
+            Event::Memcpy(copy) => {
+                traffic(copy.bytes, copy.duration)?;
+                put("fromDevice", &copy.from_device.unwrap_or_default().0, copy.from_device.is_some())?;
+                put("toDevice", &copy.to_device.unwrap_or_default().0, copy.to_device.is_some())?;
             }
-            Event::Memset(it) => {
-                traffic(it.bytes, it.duration)?;
-                put("value", &it.value, true)?;
+            Event::Memset(memset) => {
+                traffic(memset.bytes, memset.duration)?;
+                put("value", &memset.value, true)?;
             }
-            Event::Range(it) => {
-                let (domain, detail) =
-                    (source.spell(Name::Text(it.domain)), source.spell(Name::Text(it.detail)));
+            Event::Range(range) => {
+                let domain = source.spell(Name::Text(range.domain));
+                let detail = source.spell(Name::Text(range.detail));
                 put("domain", &json!(*domain), !domain.is_empty())?;
-                put("spanning", &true, it.kind == RangeKind::Spanning)?;
+                put("spanning", &true, range.kind == RangeKind::Spanning)?;
                 let shapes = serde_json::from_str::<Vec<serde_json::Value>>(&detail)
                     .map_or_else(|_| json!(*detail), Into::into);
                 put("Input Dims", &shapes, !detail.is_empty())?;
@@ -237,33 +253,33 @@ impl Writer<'_> {
             None => self.source.distinct_pid(process).into(),
         };
         if self.named.insert(pid) {
-            let name = device.map_or_else(|| self.source.process_name(process), |it| format!("GPU {}", it.0));
+            let name = device.map_or_else(|| self.source.process_name(process), |id| format!("GPU {}", id.0));
             self.label("process_name", (pid, 0), "name", &name)?;
             self.label(
                 "process_labels",
                 (pid, 0),
                 "labels",
-                &device.map_or("CPU".into(), |it| self.source.model(it)),
+                &device.map_or("CPU".into(), |id| self.source.model(id)),
             )?;
         }
         Ok(pid)
     }
 
-    /// An event's pid and tid, and its lane.
+    /// An event's pid and tid, and its subtrack.
     fn place(&mut self, item: &Item, track: Track) -> Result<((u64, u64), u32)> {
         let (device, number) = match track {
             Track::Thread(thread) => (None, thread.into()),
             Track::Stream(device, stream) => (Some(device), stream),
         };
         let pid = self.pid(item.process, device)?;
-        let lane = self.lanes.entry((pid, track)).or_default().place(&item.event);
-        if let Some(&tid) = self.tids.get(&(pid, track, lane)) {
-            return Ok(((pid, tid), lane));
+        let subtrack = self.subtracks.entry((pid, track)).or_default().place(&item.event);
+        if let Some(&tid) = self.tids.get(&(pid, track, subtrack)) {
+            return Ok(((pid, tid), subtrack));
         }
-        let is_own = lane == 0 && (number < FIRST_STAND_IN || device.is_none());
+        let is_own = subtrack == 0 && (number < FIRST_STAND_IN || device.is_none());
         let tid = if is_own { number } else { FIRST_STAND_IN + self.tids.len() as u64 };
-        self.tids.insert((pid, track, lane), tid);
-        let name = match (track, lane) {
+        self.tids.insert((pid, track, subtrack), tid);
+        let name = match (track, subtrack) {
             (Track::Thread(thread), 0) => {
                 format!("thread {thread} ({})", self.source.thread_name(item.process, thread))
             }
@@ -272,6 +288,6 @@ impl Writer<'_> {
             (Track::Stream(..), _) => format!("overlapping, from stream {number}"),
         };
         self.label("thread_name", (pid, tid), "name", &name)?;
-        Ok(((pid, tid), lane))
+        Ok(((pid, tid), subtrack))
     }
 }

@@ -4,10 +4,10 @@
 //! the fuzzer all work from that table.
 
 mod chrome;
+mod copy_names;
 mod ctf;
 mod folded;
 mod format;
-mod lanes;
 pub mod output;
 mod parquet;
 mod perfetto;
@@ -16,6 +16,7 @@ pub mod rtg;
 pub mod sbt;
 mod source;
 pub(crate) mod sqlite;
+mod subtracks;
 pub mod tables;
 
 use std::io::BufWriter;

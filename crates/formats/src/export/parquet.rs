@@ -43,8 +43,8 @@ pub fn is_ours(entry: &gpureel_output::Entry<'_>) -> bool {
 /// `part` tells this trace's files from those of the others, and is its rank if it has none.
 pub fn write(source: &Source<'_>, directory: &Path, part: u32) -> Result<()> {
     let ranks = &source.reel.facts().ranks;
-    let first_rank = ranks.first().map_or(part, |it| it.rank);
-    let ranks = HashMap::from_iter(ranks.iter().map(|it| (it.process, it.rank)));
+    let first_rank = ranks.first().map_or(part, |fact| fact.rank);
+    let ranks = HashMap::from_iter(ranks.iter().map(|fact| (fact.process, fact.rank)));
     let mut files =
         Files { source, directory, part, open: BTreeMap::new(), names: HashMap::default(), rows: 0 };
 
@@ -53,7 +53,9 @@ pub fn write(source: &Source<'_>, directory: &Path, part: u32) -> Result<()> {
         files.open(table, first_rank)?;
     }
     for (table, rows) in tables::FACTS.iter().zip(tables::facts(source)) {
-        rows.iter().try_for_each(|row| files.push(table, first_rank, row))?;
+        for row in rows.iter() {
+            files.push(table, first_rank, row)?;
+        }
     }
     let mut row = Vec::new();
     source.each(|item| match tables::row(source, item, &mut row) {
@@ -116,7 +118,8 @@ impl Files<'_> {
 
     fn push(&mut self, table: &'static Table, rank: u32, row: &[Value]) -> Result<()> {
         self.open(table, rank)?;
-        let columns = self.open.get_mut(&(table.name, rank)).into_iter().flat_map(|it| &mut it.columns);
+        let columns =
+            self.open.get_mut(&(table.name, rank)).into_iter().flat_map(|partition| &mut partition.columns);
         for (column, value) in columns.zip(row) {
             column.levels.push((!matches!(value, Value::Null)).into());
             match value {
@@ -131,7 +134,8 @@ impl Files<'_> {
         }
         self.rows += 1;
         if self.rows == GROUP_ROWS {
-            (self.rows, self.names) = Default::default();
+            self.rows = Default::default();
+            self.names = Default::default();
             self.open.values_mut().try_for_each(Partition::flush)?;
         }
         Ok(())

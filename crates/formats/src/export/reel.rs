@@ -16,7 +16,9 @@ pub fn write(source: &Source<'_>, mut out: &mut dyn Write) -> Result<()> {
         return Ok(reel.copy_to(&mut out)?);
     }
     let mut writer = Writer::new(out);
-    reel.strings().for_each(|bytes| _ = writer.intern(bytes));
+    for bytes in reel.strings() {
+        writer.intern(bytes);
+    }
     for fact in facts_to_copy(reel) {
         writer.fact(&match fact {
             // Operations have no times to be chosen by, so part of a capture is a trace.
@@ -29,7 +31,7 @@ pub fn write(source: &Source<'_>, mut out: &mut dyn Write) -> Result<()> {
         let (process, event) = read?;
         // Arguments lie just before their call.
         if source.admits(&event)
-            || matches!(event, Event::Arguments(it) if it.start.after(1) == source.window.0)
+            || matches!(event, Event::Arguments(arguments) if arguments.start.after(1) == source.window.0)
         {
             writer.event(process, &event)?;
         }

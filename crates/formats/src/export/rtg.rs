@@ -36,7 +36,7 @@ pub struct Options<'a> {
 impl Options<'_> {
     /// Everything, on the clock of the file that was imported, if one was.
     pub fn of(source: &Source<'_>) -> Self {
-        let zero_ns = source.reel.facts().import.map_or(0, |it| it.zero_ns.max(0) as u64);
+        let zero_ns = source.reel.facts().import.map_or(0, |import| import.zero_ns.max(0) as u64);
         Options {
             zero_ns,
             keeps_call: &|_| true,
@@ -63,7 +63,11 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars()
-        .flat_map(|it| if it.is_control() { it.escape_default().collect() } else { vec![it] })
+        .flat_map(
+            |character| {
+                if character.is_control() { character.escape_default().collect() } else { vec![character] }
+            },
+        )
         .collect()
 }
 
@@ -91,40 +95,48 @@ pub fn lines(
     options: &Options<'_>,
     mut each: impl FnMut(Caller, &[u8]) -> io::Result<()>,
 ) -> Result<()> {
-    let (mut sorter, mut calls, mut id) = (Sorter::default(), Recent::<(u32, Time)>::default(), 0_u64);
+    let mut sorter = Sorter::default();
+    let mut calls = Recent::<(u32, Time)>::default();
+    let mut id = 0_u64;
     source.each(|item| {
-        let (pid, span) = (source.pid(item.process), item.event.span());
-        let (start, stop) = (options.time(span.0), options.time(span.1));
+        let pid = source.pid(item.process);
+        let span = item.event.span();
+        let start = options.time(span.0);
+        let stop = options.time(span.1);
         // A packet's line comes before that of the call that wrote it.
         let mut line = |label: &str, tid: u32, time: u64, is_call: bool, rest: std::fmt::Arguments<'_>| {
             let key = [time, is_call.into(), u64::from(pid) << 32 | u64::from(tid)];
             sorter.push(key, |bytes| _ = writeln!(bytes, "{label}: pid:{pid} tid:{tid} {rest}"))
         };
         let (packet, name) = match item.event {
-            Event::Call(it) => {
-                calls.keep(item.process, it.id, (it.thread, it.start));
-                let Some((label, text)) = call(source, options, item, &it) else { return Ok(()) };
+            Event::Call(call) => {
+                calls.keep(item.process, call.id, (call.thread, call.start));
+                let Some((label, text)) = describe_call(source, options, item, &call) else { return Ok(()) };
                 return Ok(line(
                     label,
-                    it.thread,
+                    call.thread,
                     stop,
                     true,
-                    format_args!("{text} ret={} @{start} +{}", it.result, it.duration),
+                    format_args!("{text} ret={} @{start} +{}", call.result, call.duration),
                 )?);
             }
-            Event::Range(it) => {
-                let length =
-                    if it.kind == RangeKind::Mark { String::new() } else { format!(" +{}", it.duration) };
+            Event::Range(range) => {
+                let length = if range.kind == RangeKind::Mark {
+                    String::new()
+                } else {
+                    format!(" +{}", range.duration)
+                };
                 return Ok(line(
                     "RTX",
-                    it.thread,
+                    range.thread,
                     stop,
                     true,
-                    format_args!("{} @{start}{length}", one_line(&source.reel.text(it.name))),
+                    format_args!("{} @{start}{length}", one_line(&source.reel.text(range.name))),
                 )?);
             }
-            Event::Memcpy(it) if options.copies => {
-                let (tid, agent) = (calls.get(item.process, it.call).map_or(0, |it| it.0), it.device.0);
+            Event::Memcpy(copy) if options.copies => {
+                let tid = calls.get(item.process, copy.call).map_or(0, |&(thread, _)| thread);
+                let agent = copy.device.0;
                 return Ok(line(
                     "HSA",
                     tid,
@@ -133,9 +145,13 @@ pub fn lines(
                     format_args!("copy agent:{agent} signal:0 start:{start} stop:{stop} {NO_DEPENDENCIES}"),
                 )?);
             }
-            Event::Kernel(it) => (it, Some(options.kernel(source, it.name))),
-            Event::Memset(it) => (packet(it.device, it.stream, it.call, it.enqueued), Some(FILL.into())),
-            Event::Barrier(it) => (packet(it.device, it.stream, it.call, it.enqueued), None),
+            Event::Kernel(kernel) => (kernel, Some(options.kernel(source, kernel.name))),
+            Event::Memset(memset) => {
+                (packet(memset.device, memset.stream, memset.call, memset.enqueued), Some(FILL.into()))
+            }
+            Event::Barrier(barrier) => {
+                (packet(barrier.device, barrier.stream, barrier.call, barrier.enqueued), None)
+            }
             _ => return Ok(()),
         };
         id += 1;
@@ -174,7 +190,7 @@ fn packet(device: DeviceId, stream: u64, call: u64, enqueued: Time) -> Kernel {
 }
 
 /// A call's label, and its line up to its result.
-fn call(
+fn describe_call(
     source: &Source<'_>,
     options: &Options<'_>,
     item: &Item,
@@ -185,11 +201,12 @@ fn call(
     if name.starts_with("submit_") || name.starts_with("AMDKFD_") || !(options.keeps_call)(&name) {
         return None;
     }
-    let (name, arguments) = (one_line(&name), item.argument_text().map(|it| one_line(&it).into_owned()));
+    let name = one_line(&name);
+    let arguments = item.argument_text().map(|text| one_line(&text).into_owned());
     if name.starts_with("hsa_") {
         return Some(("HSA", format!("{name} ({})", arguments.unwrap_or_default())));
     }
-    let arguments = arguments.filter(|_| options.arguments).map_or(String::new(), |it| format!("({it})"));
+    let arguments = arguments.filter(|_| options.arguments).map_or(String::new(), |text| format!("({text})"));
     let kernel = if call.kernel == Text::NONE {
         String::new()
     } else {
@@ -203,27 +220,31 @@ pub fn profile(source: &Source<'_>, options: &Options<'_>, out: &mut dyn Write) 
     let mut sequences = HashMap::<(DeviceId, u64), u64>::default();
     source.each(|item| {
         let (kind, name, device, stream, bytes) = match item.event {
-            Event::Kernel(it) if options.packets => {
-                ("kernel", options.kernel(source, it.name), it.device, it.stream, None)
+            Event::Kernel(kernel) if options.packets => {
+                ("kernel", options.kernel(source, kernel.name), kernel.device, kernel.stream, None)
             }
-            Event::Barrier(it) if options.packets => ("barrier", String::new(), it.device, it.stream, None),
-            Event::Memset(it) if options.packets => {
-                ("copy", FILL.into(), it.device, it.stream, Some(it.bytes))
+            Event::Barrier(barrier) if options.packets => {
+                ("barrier", String::new(), barrier.device, barrier.stream, None)
             }
-            Event::Memcpy(it) if options.copies => {
-                let name = match Direction::of(&it) {
+            Event::Memset(memset) if options.packets => {
+                ("copy", FILL.into(), memset.device, memset.stream, Some(memset.bytes))
+            }
+            Event::Memcpy(copy) if options.copies => {
+                let name = match Direction::of(&copy) {
                     Direction::HostToDevice => "HostToDevice",
                     Direction::DeviceToHost => "DeviceToHost",
                     Direction::DeviceToDevice | Direction::PeerToPeer => "DeviceToDevice",
                     Direction::HostToHost => "HostToHost",
                     Direction::Unknown => "UnknownCopy",
                 };
-                ("copy", name.into(), it.device, it.stream, Some(it.bytes))
+                ("copy", name.into(), copy.device, copy.stream, Some(copy.bytes))
             }
             _ => return Ok(()),
         };
-        let (start, stop) = (options.time(item.event.span().0), options.time(item.event.span().1));
-        let (sequence, nanoseconds) = (sequences.entry((device, stream)).or_default(), (stop - start) as f64);
+        let start = options.time(item.event.span().0);
+        let stop = options.time(item.event.span().1);
+        let sequence = sequences.entry((device, stream)).or_default();
+        let nanoseconds = (stop - start) as f64;
         *sequence += 1;
         write!(
             out,

@@ -6,7 +6,7 @@ use gpureel_analysis::Direction;
 use gpureel_format::event::{Arguments, Call, Event, RangeKind, Role};
 use gpureel_format::{DeviceId, Handle, Select, StackId, Text};
 
-use super::{Name, Recent, Source, lanes};
+use super::{Name, Recent, Source, copy_names};
 use crate::sbt::{self, Writer, kind};
 use crate::{Result, coverage_mark};
 
@@ -18,11 +18,13 @@ pub fn write(source: &Source<'_>, out: impl Write + Seek) -> Result<()> {
         // It is the first string, and no event names it, so TraceSmith shows nothing of it.
         writer.intern(mark.as_bytes());
     }
-    if reel.facts().import.is_some_and(|it| reel.bytes(it.format) == b"SBT") {
+    if reel.facts().import.is_some_and(|import| reel.bytes(import.format) == b"SBT") {
         for read in reel.events(Select::default()) {
             match read?.1 {
-                Event::Arguments(it) if source.admits(&Arguments { duration: it.values[1], ..it }.into()) => {
-                    let event = restored(source, &mut writer, &it);
+                Event::Arguments(arguments)
+                    if source.admits(&Arguments { duration: arguments.values[1], ..arguments }.into()) =>
+                {
+                    let event = restored(source, &mut writer, &arguments);
                     writer.event(&event)?;
                 }
                 _ => {}
@@ -36,7 +38,8 @@ pub fn write(source: &Source<'_>, out: impl Write + Seek) -> Result<()> {
 
 fn metadata(source: &Source<'_>) -> sbt::Metadata {
     let facts = source.reel.facts();
-    let (process, start) = (facts.processes.first().copied().unwrap_or_default(), source.started_unix_ns());
+    let process = facts.processes.first().copied().unwrap_or_default();
+    let start = source.started_unix_ns();
     let program = source.reel.bytes(process.command).split(|&byte| byte == 0).next();
     sbt::Metadata {
         application: program
@@ -52,28 +55,32 @@ fn metadata(source: &Source<'_>) -> sbt::Metadata {
 }
 
 fn devices(source: &Source<'_>) -> Vec<sbt::Device> {
-    let device = |it: &gpureel_format::fact::Device| {
-        let version =
-            source.reel.text(it.architecture).strip_prefix("sm_").and_then(|it| it.parse().ok()).unwrap_or(0);
+    let device = |fact: &gpureel_format::fact::Device| {
+        let version = source
+            .reel
+            .text(fact.architecture)
+            .strip_prefix("sm_")
+            .and_then(|digits| digits.parse().ok())
+            .unwrap_or(0);
         let [a, b, c, d, e, f] = [
-            it.memory_clock_khz,
-            it.memory_bus_bits,
-            it.multiprocessors,
-            it.threads_per_multiprocessor,
-            it.clock_khz,
-            it.warp_size,
+            fact.memory_clock_khz,
+            fact.memory_bus_bits,
+            fact.multiprocessors,
+            fact.threads_per_multiprocessor,
+            fact.clock_khz,
+            fact.warp_size,
         ]
         .map(u64::from);
         sbt::Device {
-            id: it.id.0.into(),
-            name: source.reel.bytes(it.name).into(),
+            id: fact.id.0.into(),
+            name: source.reel.bytes(fact.name).into(),
             vendor: format!(
                 "{}{}",
-                it.vendor.label().to_uppercase(),
-                if it.simulated { " (simulated)" } else { "" }
+                fact.vendor.label().to_uppercase(),
+                if fact.simulated { " (simulated)" } else { "" }
             )
             .into(),
-            numbers: [version / 10, version % 10, it.memory_bytes, a, b, c, d, e, f],
+            numbers: [version / 10, version % 10, fact.memory_bytes, a, b, c, d, e, f],
         }
     };
     source.reel.facts().devices.iter().map(device).collect()
@@ -85,7 +92,7 @@ fn frames(source: &Source<'_>, writer: &mut Writer<impl Write + Seek>, stack: St
         .reel
         .facts()
         .frames_of(stack)
-        .map(|it| [it.address, name(it.function), name(it.file), it.line.into()])
+        .map(|frame| [frame.address, name(frame.function), name(frame.file), frame.line.into()])
         .collect()
 }
 
@@ -154,60 +161,71 @@ fn convert(source: &Source<'_>, writer: &mut Writer<impl Write + Seek>) -> Resul
             ..sbt::Event::default()
         };
         let (mut event, name) = match item.event {
-            Event::Call(it) => {
-                if it.stack != StackId::NONE {
-                    stacks.keep(item.process, it.id, (it.thread, it.stack));
+            Event::Call(call) => {
+                if call.stack != StackId::NONE {
+                    stacks.keep(item.process, call.id, (call.thread, call.stack));
                 }
-                let Some(kind) = kind_of(&it, &source.spell(Name::Text(it.name))) else { return Ok(()) };
+                let Some(kind) = kind_of(&call, &source.spell(Name::Text(call.name))) else { return Ok(()) };
                 let memory =
-                    matches!(it.role, Role::Allocate | Role::Free).then_some([0, it.address, it.bytes]);
+                    matches!(call.role, Role::Allocate | Role::Free).then_some([0, call.address, call.bytes]);
                 (
-                    sbt::Event { memory, ..on(kind, it.device.unwrap_or_default(), it.stream, it.id) },
-                    Name::Text(it.name),
+                    sbt::Event { memory, ..on(kind, call.device.unwrap_or_default(), call.stream, call.id) },
+                    Name::Text(call.name),
                 )
             }
-            Event::Kernel(it) => {
-                let ([a, b, c], [d, e, f]) = (it.grid, it.block);
-                let shared = it.static_shared_bytes.saturating_add(it.dynamic_shared_bytes);
-                let launch = Some([a, b, c, d, e, f, shared, it.registers].map(u64::from));
+            Event::Kernel(kernel) => {
+                let [a, b, c] = kernel.grid;
+                let [d, e, f] = kernel.block;
+                let shared = kernel.static_shared_bytes.saturating_add(kernel.dynamic_shared_bytes);
+                let launch = Some([a, b, c, d, e, f, shared, kernel.registers].map(u64::from));
                 (
-                    sbt::Event { launch, ..on(kind::KERNEL_LAUNCH, it.device, it.stream, it.call) },
-                    Name::Kernel(it.name),
+                    sbt::Event {
+                        launch,
+                        ..on(kind::KERNEL_LAUNCH, kernel.device, kernel.stream, kernel.call)
+                    },
+                    Name::Kernel(kernel.name),
                 )
             }
-            Event::Memcpy(it) => {
-                let kind = match Direction::of(&it) {
+            Event::Memcpy(copy) => {
+                let kind = match Direction::of(&copy) {
                     Direction::HostToDevice => kind::MEMCPY_H2D,
                     Direction::DeviceToHost => kind::MEMCPY_D2H,
                     _ => kind::MEMCPY_D2D,
                 };
                 (
-                    sbt::Event { memory: Some([0, 0, it.bytes]), ..on(kind, it.device, it.stream, it.call) },
-                    Name::Label(lanes::copy_name(&it)),
+                    sbt::Event {
+                        memory: Some([0, 0, copy.bytes]),
+                        ..on(kind, copy.device, copy.stream, copy.call)
+                    },
+                    Name::Label(copy_names::copy_name(&copy)),
                 )
             }
-            Event::Memset(it) => (
+            Event::Memset(memset) => (
                 sbt::Event {
-                    memory: Some([0, 0, it.bytes]),
-                    ..on(kind::MEMSET, it.device, it.stream, it.call)
+                    memory: Some([0, 0, memset.bytes]),
+                    ..on(kind::MEMSET, memset.device, memset.stream, memset.call)
                 },
                 Name::Label("Memset"),
             ),
-            Event::Range(it) => {
-                let kind = if it.kind == RangeKind::Mark || it.duration == 0 {
+            Event::Range(range) => {
+                let kind = if range.kind == RangeKind::Mark || range.duration == 0 {
                     kind::MARKER
                 } else {
                     kind::RANGE_START
                 };
                 (
-                    sbt::Event { stack: Some((it.thread.into(), Vec::new())), ..on(kind, DeviceId(0), 0, 0) },
-                    Name::Text(it.name),
+                    sbt::Event {
+                        stack: Some((range.thread.into(), Vec::new())),
+                        ..on(kind, DeviceId(0), 0, 0)
+                    },
+                    Name::Text(range.name),
                 )
             }
             _ => return Ok(()),
         };
         let (start, end) = item.event.span();
-        (event.time, event.duration) = (source.started_unix_ns().wrapping_add(start.0), end.since(start));
+        event.time = source.started_unix_ns().wrapping_add(start.0);
+        event.duration = end.since(start);
         event.name = writer.intern(source.spell(name).as_bytes());
         if let Some(&(thread, stack)) = stacks.get(item.process, event.correlation) {
             event.stack = Some((thread.into(), frames(source, writer, stack)));

@@ -52,7 +52,8 @@ pub struct Item {
 impl Item {
     /// The arguments as `name=value`, with commas between them.
     pub fn argument_text(&self) -> Option<String> {
-        let pairs = self.arguments.as_ref()?.iter().map(|it| format!("{}={}", it.name, it.value));
+        let pairs =
+            self.arguments.as_ref()?.iter().map(|argument| format!("{}={}", argument.name, argument.value));
         Some(Vec::from_iter(pairs).join(", "))
     }
 }
@@ -76,16 +77,21 @@ pub struct Source<'r> {
 impl<'r> Source<'r> {
     /// The part of a file that reaches into a window.
     pub fn new(reel: &'r Reel, window: Window) -> Self {
-        let (facts, whole) = (reel.facts(), Coverage::of(reel));
+        let facts = reel.facts();
+        let whole = Coverage::of(reel);
         Source {
             reel,
             coverage: Coverage { cut: whole.cut || window != super::WHOLE, ..whole },
             window,
             is_part: window != WHOLE,
             earlier_chunks: 0,
-            pids: facts.processes.iter().map(|it| (it.id, it.pid)).collect(),
-            first_with_pid: facts.processes.iter().rev().map(|it| (it.pid, it.id)).collect(),
-            thread_names: facts.threads.iter().map(|it| ((it.process, it.tid), it.name)).collect(),
+            pids: facts.processes.iter().map(|process| (process.id, process.pid)).collect(),
+            first_with_pid: facts.processes.iter().rev().map(|process| (process.pid, process.id)).collect(),
+            thread_names: facts
+                .threads
+                .iter()
+                .map(|thread| ((thread.process, thread.tid), thread.name))
+                .collect(),
             spelt: RefCell::default(),
         }
     }
@@ -100,7 +106,8 @@ impl<'r> Source<'r> {
 
     /// Gives the events in the order of their starts, and of two that start together, the longer first.
     pub fn each(&self, mut each: impl FnMut(&Item) -> Result<()>) -> Result<()> {
-        let (mut together, mut pending) = (Vec::<Item>::new(), PendingArguments::default());
+        let mut together = Vec::<Item>::new();
+        let mut pending = PendingArguments::default();
         let mut give = |items: &mut Vec<Item>| {
             items.sort_by_key(|item| Reverse((item.event.span().1, matches!(item.event, Event::Range(_)))));
             items.drain(..).try_for_each(|item| each(&item))
@@ -181,7 +188,7 @@ impl<'r> Source<'r> {
 
     /// The wall-clock time of time zero, or 0 if the file does not have it.
     pub fn started_unix_ns(&self) -> u64 {
-        self.reel.facts().recording.map_or(0, |it| it.started_unix_ns)
+        self.reel.facts().recording.map_or(0, |recording| recording.started_unix_ns)
     }
 
     pub(crate) fn host(&self) -> Rc<str> {
@@ -199,11 +206,11 @@ impl<'r> Source<'r> {
 
     pub(crate) fn process_name(&self, process: ProcessId) -> String {
         let facts = self.reel.facts();
-        let command = self.reel.text(facts.process(process).map_or(Text::NONE, |it| it.command));
+        let command = self.reel.text(facts.process(process).map_or(Text::NONE, |fact| fact.command));
         let program = command.split('\0').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
         let program = if program.is_empty() { "process" } else { program };
-        let rank = facts.ranks.iter().find(|it| it.process == process);
-        rank.map_or_else(|| program.into(), |it| format!("{program} (rank {})", it.rank))
+        let rank = facts.ranks.iter().find(|fact| fact.process == process);
+        rank.map_or_else(|| program.into(), |fact| format!("{program} (rank {})", fact.rank))
     }
 
     /// A few words for a viewer's label, if events that were to be recorded are missing.

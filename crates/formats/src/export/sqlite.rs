@@ -47,7 +47,9 @@ pub fn write(source: &Source<'_>, connection: &Connection) -> Result<()> {
 
     for (table, rows) in tables::FACTS.iter().zip(tables::facts(source)) {
         let mut statement = create(connection, table.name, table)?;
-        rows.iter().try_for_each(|row| insert(&mut statement, table, row))?;
+        for row in rows.iter() {
+            insert(&mut statement, table, row)?;
+        }
     }
     let mut statements = Vec::new();
     for table in tables::EVENTS {

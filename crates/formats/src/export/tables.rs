@@ -36,9 +36,9 @@ pub(crate) enum Value {
 }
 
 macro_rules! values {
-    ($($type:ty: |$it:ident| $value:expr;)*) => {$(
+    ($($type:ty: |$record:ident| $value:expr;)*) => {$(
         impl From<$type> for Value {
-            fn from($it: $type) -> Value {
+            fn from($record: $type) -> Value {
                 $value
             }
         }
@@ -46,18 +46,18 @@ macro_rules! values {
 }
 
 values! {
-    u64: |it| Value::Integer(it);
-    u32: |it| Value::Integer(it.into());
-    bool: |it| Value::Integer(it.into());
-    f64: |it| Value::Real(it);
-    Time: |it| it.0.into();
-    DeviceId: |it| it.0.into();
-    Handle: |it| some(it.0).into();
-    Name: |it| Value::Name(it);
-    Text: |it| some(it).map(Name::Text).into();
-    StackId: |it| some(it).map(Name::Stack).into();
-    &'static str: |it| Name::Label(it).into();
-    String: |it| Value::String(it);
+    u64: |record| Value::Integer(record);
+    u32: |record| Value::Integer(record.into());
+    bool: |record| Value::Integer(record.into());
+    f64: |record| Value::Real(record);
+    Time: |record| record.0.into();
+    DeviceId: |record| record.0.into();
+    Handle: |record| some(record.0).into();
+    Name: |record| Value::Name(record);
+    Text: |record| some(record).map(Name::Text).into();
+    StackId: |record| some(record).map(Name::Stack).into();
+    &'static str: |record| Name::Label(record).into();
+    String: |record| Value::String(record);
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {
@@ -75,7 +75,7 @@ fn some<T: Default + PartialEq>(value: T) -> Option<T> {
 pub(crate) const COMMON_COLUMNS: usize = 5;
 
 macro_rules! events {
-    (|$item:ident, $it:ident| $($table:ident = $variant:ident { $($column:ident: $kind:ident = $value:expr,)* })*) => {
+    (|$item:ident, $record:ident| $($table:ident = $variant:ident { $($column:ident: $kind:ident = $value:expr,)* })*) => {
         /// The tables of events.
         pub const EVENTS: &[Table] = &[$(Table {
             name: stringify!($table),
@@ -96,7 +96,7 @@ macro_rules! events {
             row.clear();
             row.extend([$item.process.0.into(), source.pid($item.process).into(), start.into(), end.into(), end.since(start).into()]);
             match &$item.event {
-                $(Event::$variant($it) => {
+                $(Event::$variant($record) => {
                     row.extend([$(Value::from($value),)*]);
                     Some(Place::$variant as usize)
                 })*
@@ -106,165 +106,165 @@ macro_rules! events {
     };
 }
 
-events! { |item, it|
+events! { |item, record|
     calls = Call {
-        thread: Integer = it.thread,
-        call_id: Integer = some(it.id),
-        name: Name = Name::Text(it.name),
-        role: Name = it.role.label(),
-        result: Integer = it.result,
-        error: Name = it.error,
-        launch: Integer = some(it.launch),
-        launches: Integer = it.launches,
-        kernel: Name = some(it.kernel).map(Name::Kernel),
-        device: Integer = it.device,
-        stream: Integer = some(it.stream),
-        event: Integer = it.event,
-        address: Integer = some(it.address),
-        bytes: Integer = some(it.bytes),
-        memory: Name = some(it.memory).map(Memory::label),
-        stack: Name = it.stack,
+        thread: Integer = record.thread,
+        call_id: Integer = some(record.id),
+        name: Name = Name::Text(record.name),
+        role: Name = record.role.label(),
+        result: Integer = record.result,
+        error: Name = record.error,
+        launch: Integer = some(record.launch),
+        launches: Integer = record.launches,
+        kernel: Name = some(record.kernel).map(Name::Kernel),
+        device: Integer = record.device,
+        stream: Integer = some(record.stream),
+        event: Integer = record.event,
+        address: Integer = some(record.address),
+        bytes: Integer = some(record.bytes),
+        memory: Name = some(record.memory).map(Memory::label),
+        stack: Name = record.stack,
         arguments: String = item.argument_text(),
     }
     kernels = Kernel {
-        device: Integer = it.device,
-        stream: Integer = it.stream,
-        call_id: Integer = some(it.call),
-        launch: Integer = some(it.launch),
-        name: Name = Name::Kernel(it.name),
-        mangled_name: Name = Name::Text(it.name),
-        grid_x: Integer = it.grid[0],
-        grid_y: Integer = it.grid[1],
-        grid_z: Integer = it.grid[2],
-        block_x: Integer = it.block[0],
-        block_y: Integer = it.block[1],
-        block_z: Integer = it.block[2],
-        cluster_x: Integer = some(it.cluster[0]),
-        cluster_y: Integer = some(it.cluster[1]),
-        cluster_z: Integer = some(it.cluster[2]),
-        registers: Integer = it.registers,
-        static_shared_bytes: Integer = it.static_shared_bytes,
-        dynamic_shared_bytes: Integer = it.dynamic_shared_bytes,
-        local_bytes: Integer = it.local_bytes,
-        graph: Integer = some(it.graph),
-        node: Integer = some(it.node),
-        enqueued_ns: Integer = some(it.enqueued),
+        device: Integer = record.device,
+        stream: Integer = record.stream,
+        call_id: Integer = some(record.call),
+        launch: Integer = some(record.launch),
+        name: Name = Name::Kernel(record.name),
+        mangled_name: Name = Name::Text(record.name),
+        grid_x: Integer = record.grid[0],
+        grid_y: Integer = record.grid[1],
+        grid_z: Integer = record.grid[2],
+        block_x: Integer = record.block[0],
+        block_y: Integer = record.block[1],
+        block_z: Integer = record.block[2],
+        cluster_x: Integer = some(record.cluster[0]),
+        cluster_y: Integer = some(record.cluster[1]),
+        cluster_z: Integer = some(record.cluster[2]),
+        registers: Integer = record.registers,
+        static_shared_bytes: Integer = record.static_shared_bytes,
+        dynamic_shared_bytes: Integer = record.dynamic_shared_bytes,
+        local_bytes: Integer = record.local_bytes,
+        graph: Integer = some(record.graph),
+        node: Integer = some(record.node),
+        enqueued_ns: Integer = some(record.enqueued),
     }
     memcpys = Memcpy {
-        device: Integer = it.device,
-        stream: Integer = it.stream,
-        call_id: Integer = some(it.call),
-        bytes: Integer = it.bytes,
-        direction: Name = Direction::of(it).label(),
-        from_memory: Name = it.from.label(),
-        to_memory: Name = it.to.label(),
-        from_device: Integer = it.from_device,
-        to_device: Integer = it.to_device,
-        graph: Integer = some(it.graph),
-        enqueued_ns: Integer = some(it.enqueued),
+        device: Integer = record.device,
+        stream: Integer = record.stream,
+        call_id: Integer = some(record.call),
+        bytes: Integer = record.bytes,
+        direction: Name = Direction::of(record).label(),
+        from_memory: Name = record.from.label(),
+        to_memory: Name = record.to.label(),
+        from_device: Integer = record.from_device,
+        to_device: Integer = record.to_device,
+        graph: Integer = some(record.graph),
+        enqueued_ns: Integer = some(record.enqueued),
     }
     memsets = Memset {
-        device: Integer = it.device,
-        stream: Integer = it.stream,
-        call_id: Integer = some(it.call),
-        bytes: Integer = it.bytes,
-        value: Integer = it.value,
-        memory: Name = it.memory.label(),
-        graph: Integer = some(it.graph),
-        enqueued_ns: Integer = some(it.enqueued),
+        device: Integer = record.device,
+        stream: Integer = record.stream,
+        call_id: Integer = some(record.call),
+        bytes: Integer = record.bytes,
+        value: Integer = record.value,
+        memory: Name = record.memory.label(),
+        graph: Integer = some(record.graph),
+        enqueued_ns: Integer = some(record.enqueued),
     }
     barriers = Barrier {
-        device: Integer = it.device,
-        stream: Integer = it.stream,
-        call_id: Integer = some(it.call),
-        signals: Integer = it.signals,
-        enqueued_ns: Integer = some(it.enqueued),
+        device: Integer = record.device,
+        stream: Integer = record.stream,
+        call_id: Integer = some(record.call),
+        signals: Integer = record.signals,
+        enqueued_ns: Integer = some(record.enqueued),
     }
     ranges = Range {
-        thread: Integer = it.thread,
-        name: Name = Name::Text(it.name),
-        kind: Name = it.kind.label(),
-        domain: Name = it.domain,
-        detail: Name = it.detail,
+        thread: Integer = record.thread,
+        name: Name = Name::Text(record.name),
+        kind: Name = record.kind.label(),
+        domain: Name = record.domain,
+        detail: Name = record.detail,
     }
     counters = Counter {
-        device: Integer = it.device,
-        name: Name = Name::Text(it.name),
-        value: Real = f64::from_bits(it.value),
-        kernel: Name = some(it.kernel).map(Name::Kernel),
-        launch: Integer = some(it.launch),
+        device: Integer = record.device,
+        name: Name = Name::Text(record.name),
+        value: Real = f64::from_bits(record.value),
+        kernel: Name = some(record.kernel).map(Name::Kernel),
+        launch: Integer = some(record.launch),
     }
     inspections = Inspection {
-        launch: Integer = it.launch,
-        kernel: Name = Name::Kernel(it.kernel),
-        skipped: Name = it.skipped,
-        loads: Integer = it.accesses[0],
-        stores: Integer = it.accesses[1],
-        atomics: Integer = it.accesses[2],
-        scalar_loads: Integer = it.accesses[3],
-        bytes: Integer = it.bytes,
-        dropped: Integer = it.dropped,
-        is_cut: Integer = it.is_cut,
-        unseen: Integer = it.unseen,
-        scalar_instructions: Integer = some(it.instructions).map(|it| it[0]),
-        vector_instructions: Integer = some(it.instructions).map(|it| it[1]),
-        matrix_instructions: Integer = some(it.instructions).map(|it| it[2]),
-        memory_instructions: Integer = some(it.instructions).map(|it| it[3]),
-        instructions: Integer = some(it.instructions.into_iter().fold(it.counted_instructions, u64::saturating_add)),
+        launch: Integer = record.launch,
+        kernel: Name = Name::Kernel(record.kernel),
+        skipped: Name = record.skipped,
+        loads: Integer = record.accesses[0],
+        stores: Integer = record.accesses[1],
+        atomics: Integer = record.accesses[2],
+        scalar_loads: Integer = record.accesses[3],
+        bytes: Integer = record.bytes,
+        dropped: Integer = record.dropped,
+        is_cut: Integer = record.is_cut,
+        unseen: Integer = record.unseen,
+        scalar_instructions: Integer = some(record.instructions).map(|counts| counts[0]),
+        vector_instructions: Integer = some(record.instructions).map(|counts| counts[1]),
+        matrix_instructions: Integer = some(record.instructions).map(|counts| counts[2]),
+        memory_instructions: Integer = some(record.instructions).map(|counts| counts[3]),
+        instructions: Integer = some(record.instructions.into_iter().fold(record.counted_instructions, u64::saturating_add)),
     }
     accesses = Access {
-        launch: Integer = it.launch,
-        request: Integer = it.request,
-        kind: Name = it.kind.label(),
-        address: Integer = it.address,
-        bytes: Integer = it.bytes,
-        block_x: Integer = it.block[0],
-        block_y: Integer = it.block[1],
-        block_z: Integer = it.block[2],
-        thread_x: Integer = it.thread[0],
-        thread_y: Integer = it.thread[1],
-        thread_z: Integer = it.thread[2],
-        pc: Integer = it.pc,
-        instruction: Name = it.instruction,
-        file: Name = it.file,
-        line: Integer = some(it.line),
-        allocation: Integer = some(it.allocation),
-        allocation_bytes: Integer = some(it.allocation_bytes),
-        variable: Name = some(it.variable).map(Name::Kernel),
+        launch: Integer = record.launch,
+        request: Integer = record.request,
+        kind: Name = record.kind.label(),
+        address: Integer = record.address,
+        bytes: Integer = record.bytes,
+        block_x: Integer = record.block[0],
+        block_y: Integer = record.block[1],
+        block_z: Integer = record.block[2],
+        thread_x: Integer = record.thread[0],
+        thread_y: Integer = record.thread[1],
+        thread_z: Integer = record.thread[2],
+        pc: Integer = record.pc,
+        instruction: Name = record.instruction,
+        file: Name = record.file,
+        line: Integer = some(record.line),
+        allocation: Integer = some(record.allocation),
+        allocation_bytes: Integer = some(record.allocation_bytes),
+        variable: Name = some(record.variable).map(Name::Kernel),
     }
     steps = Step {
-        launch: Integer = it.launch,
-        step: Integer = it.step,
-        block_x: Integer = it.block[0],
-        block_y: Integer = it.block[1],
-        block_z: Integer = it.block[2],
-        wave: Integer = it.wave,
-        lanes: Integer = it.lanes,
-        pc: Integer = it.pc,
-        instructions: Integer = it.instructions,
-        file: Name = it.file,
-        line: Integer = some(it.line),
+        launch: Integer = record.launch,
+        step: Integer = record.step,
+        block_x: Integer = record.block[0],
+        block_y: Integer = record.block[1],
+        block_z: Integer = record.block[2],
+        wave: Integer = record.wave,
+        lanes: Integer = record.lanes,
+        pc: Integer = record.pc,
+        instructions: Integer = record.instructions,
+        file: Name = record.file,
+        line: Integer = some(record.line),
     }
 }
 
 macro_rules! facts {
-    (|$source:ident, $it:ident| $($table:ident in $rows:expr => { $($column:ident: $kind:ident = $value:expr,)* })*) => {
+    (|$source:ident, $record:ident| $($table:ident in $rows:expr => { $($column:ident: $kind:ident = $value:expr,)* })*) => {
         /// The tables that describe a recording.
         pub const FACTS: &[Table] =
             &[$(Table { name: stringify!($table), columns: &[$((stringify!($column), Kind::$kind),)*] },)*];
 
         /// The rows of each of [`FACTS`].
         pub(crate) fn facts($source: &Source<'_>) -> Vec<Vec<Vec<Value>>> {
-            vec![$($rows.map(|$it| vec![$(Value::from($value),)*]).collect(),)*]
+            vec![$($rows.map(|$record| vec![$(Value::from($value),)*]).collect(),)*]
         }
     };
 }
 
-facts! { |source, it|
+facts! { |source, record|
     recording in std::iter::once(source.reel.facts()) => {
-        command: String = it.recording.and_then(|it| some(it.command)).map(|it| source.command(it)),
+        command: String = record.recording.and_then(|recording| some(recording.command)).map(|command| source.command(command)),
         host_name: String = some(source.host().to_string()),
-        imported_from: String = it.import.map(|it| source.reel.text(it.format).into_owned()),
+        imported_from: String = record.import.map(|import| source.reel.text(import.format).into_owned()),
         started_unix_ns: Integer = some(source.started_unix_ns()),
         simulated: Integer = source.coverage.simulated,
         complete: Integer = source.coverage.complete,
@@ -280,30 +280,30 @@ facts! { |source, it|
         partial_job_world_size: Integer = source.coverage.partial_job.map(|job| job.world_size),
     }
     devices in source.reel.facts().devices.iter() => {
-        device: Integer = it.id,
-        vendor: String = it.vendor.label(),
-        name: String = it.name,
-        architecture: String = it.architecture,
-        uuid: String = it.uuid,
-        simulated: Integer = it.simulated,
-        memory_bytes: Integer = some(it.memory_bytes),
-        multiprocessors: Integer = some(it.multiprocessors),
-        warp_size: Integer = some(it.warp_size),
+        device: Integer = record.id,
+        vendor: String = record.vendor.label(),
+        name: String = record.name,
+        architecture: String = record.architecture,
+        uuid: String = record.uuid,
+        simulated: Integer = record.simulated,
+        memory_bytes: Integer = some(record.memory_bytes),
+        multiprocessors: Integer = some(record.multiprocessors),
+        warp_size: Integer = some(record.warp_size),
     }
     processes in source.reel.facts().processes.iter() => {
-        process: Integer = it.id.0,
-        pid: Integer = it.pid,
-        parent_pid: Integer = some(it.parent_pid),
-        command: String = some(source.command(it.command)),
-        job_rank: Integer = source.reel.facts().ranks.iter().find(|rank| rank.process == it.id).map(|it| it.rank),
+        process: Integer = record.id.0,
+        pid: Integer = record.pid,
+        parent_pid: Integer = some(record.parent_pid),
+        command: String = some(source.command(record.command)),
+        job_rank: Integer = source.reel.facts().ranks.iter().find(|rank| rank.process == record.id).map(|rank| rank.rank),
     }
     threads in source.reel.facts().threads.iter() => {
-        process: Integer = it.process.0,
-        thread: Integer = it.tid,
-        name: String = it.name,
+        process: Integer = record.process.0,
+        thread: Integer = record.tid,
+        name: String = record.name,
     }
     losses in source.coverage.losses.iter() => {
-        cause: String = it.cause.clone(),
-        events: Integer = it.events,
+        cause: String = record.cause.clone(),
+        events: Integer = record.events,
     }
 }

@@ -57,10 +57,10 @@ impl<'a> Item<'a> {
     }
 
     pub fn thread(&self, builder: &mut Builder, ranks: &mut MergedRanks) -> (ProcessId, u32) {
-        // An export of ours moves a span to another lane if it would overlap, and says where it was.
+        // An export of ours moves a span to another track if it would overlap, and says where it was.
         let tid =
             self.args.get("moved from thread").integer().or_else(|| number::last_integer(self.tid.raw()));
-        (ranks.host_process(builder, self.pid), builder.machine.thread(tid.unwrap_or(0)))
+        (ranks.host_process(builder, self.pid), builder.facts.thread(tid.unwrap_or(0)))
     }
 
     /// The pid without a rank's label.
@@ -91,7 +91,9 @@ struct Reader {
 
 /// Gives whether the JSON is a trace.
 pub fn read(input: impl Read, builder: &mut Builder) -> Result<bool> {
-    let (mut stream, mut reader, mut found) = (Stream::new(input), Reader::default(), false);
+    let mut stream = Stream::new(input);
+    let mut reader = Reader::default();
+    let mut found = false;
     let outcome = match stream.peek()? {
         b'[' => stream.objects(|event| {
             found |= event.get("ph").exists();
@@ -137,10 +139,10 @@ impl Reader {
         let (Some(time), Some(duration)) =
             (item.time.microseconds(), item.duration.microseconds().or((phase != b'X').then_some(0)))
         else {
-            return builder.machine.unreadable();
+            return builder.facts.unreadable();
         };
         if time >= LEAST_UNIX_NS {
-            builder.machine.epoch_unix_ns.get_or_insert(0);
+            builder.facts.epoch_unix_ns.get_or_insert(0);
         }
         let duration = duration.try_into().unwrap_or(NEGATIVE_DURATION);
         match phase {
@@ -210,10 +212,12 @@ impl Reader {
         }
         if let Some((spans, category)) = self.unknown_work {
             let cause = format!("they are on a GPU, in a category that is not read, such as `{category}`");
-            builder.machine.lose_records(cause, spans);
+            builder.facts.lose_records(cause, spans);
         }
         for ((process, _), ranges) in BTreeMap::from_iter(self.open) {
-            ranges.into_iter().try_for_each(|range| builder.event(process, range))?;
+            for range in ranges {
+                builder.event(process, range)?;
+            }
         }
         if builder.format.is_empty() && !builder.is_empty() {
             builder.format = "Chrome JSON";
@@ -242,7 +246,7 @@ impl Reader {
                 self.xla.name_process(builder, pid, &name);
                 if !self.gpus.contains_key(&pid) {
                     let name = builder.text(&name);
-                    builder.machine.process_names.insert(pid as u32, name);
+                    builder.facts.process_names.insert(pid as u32, name);
                 }
             }
             b"thread_name" => {
@@ -254,8 +258,8 @@ impl Reader {
                     .strip_prefix(b"thread ")
                     .and_then(|rest| rest[memchr::memchr(b'(', rest)? + 1..].strip_suffix(b")"));
                 let name = builder.text(bare.unwrap_or(&name));
-                let thread = builder.machine.thread(tid);
-                builder.machine.thread_names.insert((pid as u32, thread), name);
+                let thread = builder.facts.thread(tid);
+                builder.facts.thread_names.insert((pid as u32, thread), name);
             }
             _ => {}
         }
@@ -268,11 +272,11 @@ impl Reader {
         let columns = Columns::new(members().map(|(key, _)| key));
         let row =
             Row { columns: &columns, cells: members().map(|(_, value)| Cell::Text(value.text())).collect() };
-        // Process 0 is the lane of markers.
+        // Process 0 is the track of markers.
         if !self.rocprof.row(builder, &row, item.pid.integer() == Some(0))? {
-            return builder.machine.unreadable();
+            return builder.facts.unreadable();
         }
-        builder.machine.unreadable_numbers(row.garbled_cells());
+        builder.facts.unreadable_numbers(row.garbled_cells());
         Ok(())
     }
 
@@ -286,7 +290,7 @@ impl Reader {
     ) -> Result<()> {
         let name = item.name.text();
         if let Some(&device) = item.pid.integer().and_then(|pid| self.gpus.get(&pid)) {
-            builder.machine.vendor = Vendor::Amd;
+            builder.facts.vendor = Vendor::Amd;
             let kernel = Kernel {
                 start,
                 duration,

@@ -11,8 +11,8 @@ pub fn read(text: &[u8], builder: &mut Builder) -> bool {
     // Its losses are in the mark, and must not be found a second time.
     builder.device_tracing = DeviceTracing::Unchecked;
     // Exports can be concatenated, so marks add up.
-    let earlier = builder.machine.omission;
-    builder.machine.omission = Omission {
+    let earlier = builder.facts.omission;
+    builder.facts.omission = Omission {
         earlier_events: earlier.earlier_events.saturating_add(coverage.earlier_events),
         host_only: earlier.host_only || coverage.host_only,
         dropped_calls: earlier.dropped_calls || coverage.dropped_calls,
@@ -22,13 +22,13 @@ pub fn read(text: &[u8], builder: &mut Builder) -> bool {
         ..earlier
     };
     for loss in coverage.losses {
-        builder.machine.lose(loss.cause, loss.events);
+        builder.facts.lose(loss.cause, loss.events);
     }
     if !coverage.incomplete_because.is_empty() {
-        builder.machine.failure = builder.text(coverage.incomplete_because.join("; ").as_bytes());
+        builder.facts.failure = builder.text(coverage.incomplete_because.join("; ").as_bytes());
     }
     if coverage.simulated {
-        builder.machine.describe(Device { simulated: true, ..Device::default() });
+        builder.facts.describe(Device { simulated: true, ..Device::default() });
     }
     true
 }

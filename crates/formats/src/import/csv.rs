@@ -122,7 +122,7 @@ impl Table {
     fn row(&mut self, text: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<Found> {
         let fields = self.splitter.split(text);
         // Rules, units and a spreadsheet's sums are no events.
-        let is_total = fields.first().is_some_and(|it| it.eq_ignore_ascii_case(b"total"));
+        let is_total = fields.first().is_some_and(|field| field.eq_ignore_ascii_case(b"total"));
         if is_total || fields.len() >= self.columns.keys.len() && !text.iter().any(u8::is_ascii_digit) {
             return Ok(Found::Nothing);
         }
@@ -142,8 +142,8 @@ impl Table {
         let row = Row { columns: &self.columns, cells: fields.into_iter().enumerate().map(cell).collect() };
         // A name with separators and no quotes pushes the cells after it aside.
         let after_name = self.columns.find("kernelname|function").and_then(|place| row.cells.get(place + 1));
-        let is_shifted =
-            row.cells.len() > self.columns.keys.len() && after_name.is_some_and(|it| it.integer().is_none());
+        let is_shifted = row.cells.len() > self.columns.keys.len()
+            && after_name.is_some_and(|cell| cell.integer().is_none());
         Ok(if !is_shifted && take(&row)? { Found::Row } else { Found::Nonsense })
     }
 }

@@ -162,8 +162,10 @@ impl Database {
                     _ => Cell::Null,
                 });
                 let row = Row { columns: &columns, cells: cells.collect() };
-                let text =
-                    row.cells.iter().map(|it| if let Cell::Text(text) = it { text.len() as u64 } else { 0 });
+                let text = row
+                    .cells
+                    .iter()
+                    .map(|cell| if let Cell::Text(text) = cell { text.len() as u64 } else { 0 });
                 allowance = (allowance.checked_sub(ROW_BYTES + text.sum::<u64>()))
                     .ok_or(crate::Error::Limit("a table gives more than 16 times the file's size"))?;
                 self.garbled_cells.set(self.garbled_cells.get() + row.garbled_cells());
@@ -187,7 +189,7 @@ impl Database {
 /// The file's length, as its header has it.
 fn stated_bytes(head: &[u8]) -> u64 {
     let number = |range: std::ops::Range<usize>| {
-        head.get(range).unwrap_or_default().iter().fold(0, |sum, &it| sum << 8 | u64::from(it))
+        head.get(range).unwrap_or_default().iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
     };
     let page_bytes = if number(16..18) == 1 { 1 << 16 } else { number(16..18) };
     page_bytes * number(28..32)

@@ -26,9 +26,9 @@ pub fn recognises(database: &Database) -> bool {
 }
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
-    builder.machine.vendor = Vendor::Amd;
+    builder.facts.vendor = Vendor::Amd;
     builder.device_tracing = DeviceTracing::Unchecked;
-    let process = builder.machine.process(0);
+    let process = builder.facts.process(0);
     let id = |row: &Row<'_>| row.get("id").count();
     // Sizes and streams were cut to signed 32 bits.
     let unsigned = |row: &Row<'_>, key| match row.get(key).integer().unwrap_or(0) {
@@ -61,9 +61,12 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
 
     database.rows("Events", |row| {
         // Ids may start at 0, which here means none.
-        let (start, call, stream) = (builder.tick(), id(row) + 1, unsigned(row, "stream"));
+        let start = builder.tick();
+        let call = id(row) + 1;
+        let stream = unsigned(row, "stream");
         let (address, bytes) = allocations.get(&id(row)).copied().unwrap_or_default();
-        let (named, result) = (builder.named_call(row.get("name").text()), row.get("rc").small());
+        let named = builder.named_call(row.get("name").text());
+        let result = row.get("rc").small();
         let memory =
             if matches!(named.role, Role::Allocate | Role::Free) { Memory::Device } else { Memory::Unknown };
         builder.event(process, Call { start, id: call, result, stream, address, bytes, memory, ..named })?;

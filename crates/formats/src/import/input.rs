@@ -128,8 +128,11 @@ impl Read for Gunzip {
             match member.read(buffer) {
                 Ok(0) => {
                     let more = member.get_mut().fill_buf()?.first() == GZIP.first();
-                    self.member =
-                        self.member.take().filter(|_| more).map(|it| GzDecoder::new(it.into_inner()));
+                    self.member = self
+                        .member
+                        .take()
+                        .filter(|_| more)
+                        .map(|decoder| GzDecoder::new(decoder.into_inner()));
                 }
                 Ok(bytes) => {
                     self.given += bytes as u64;

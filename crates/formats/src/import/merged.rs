@@ -17,7 +17,8 @@ pub fn split_pid(pid: &[u8]) -> (Option<&[u8]>, Option<i64>) {
         return (Some(&pid[..=close]), number::integer(&pid[close + 1..]));
     }
     let Some(separator) = pid.iter().rposition(|byte| b" :_/".contains(byte)) else { return (None, None) };
-    let (label, number) = (&pid[..separator], number::integer(&pid[separator + 1..]));
+    let label = &pid[..separator];
+    let number = number::integer(&pid[separator + 1..]);
     if number.is_some() && label.iter().any(u8::is_ascii_digit) {
         (Some(label), number)
     } else {
@@ -44,16 +45,16 @@ impl MergedRanks {
     pub fn host_process(&mut self, builder: &mut Builder, pid: Value<'_>) -> ProcessId {
         let (label, number) = split_pid(pid.raw());
         let pid = number.and_then(|number| u32::try_from(number).ok());
-        let Some(label) = label else { return pid.map_or(ANY_PROCESS, |pid| builder.machine.process(pid)) };
+        let Some(label) = label else { return pid.map_or(ANY_PROCESS, |pid| builder.facts.process(pid)) };
         let rank = rank(&mut self.by_label, builder, label);
         let Some(pid) = pid else { return rank.process };
         let is_first = rank.host_processes.is_empty();
         *rank.host_processes.entry(pid).or_insert_with(|| {
             if is_first {
-                builder.machine.set_pid(rank.process, pid);
+                builder.facts.set_pid(rank.process, pid);
                 rank.process
             } else {
-                builder.machine.new_process(pid)
+                builder.facts.new_process(pid)
             }
         })
     }
@@ -82,12 +83,12 @@ impl MergedRanks {
         let first_numbers =
             HashSet::from_iter(ranks.iter().filter_map(|(numbers, ..)| numbers.first().copied()));
         let labels_are_ranks = first_numbers.len() == ranks.len();
-        let stated_size = builder.machine.rank.map_or(0, |(_, world_size)| world_size);
+        let stated_size = builder.facts.rank.map_or(0, |(_, world_size)| world_size);
         let world_size = if stated_size as usize >= ranks.len() { stated_size } else { 0 };
         for (place, (numbers, _, rank)) in (0..).zip(ranks) {
             let number = if labels_are_ranks { numbers[0] } else { place };
             for process in rank.host_processes.into_values().chain([rank.process]) {
-                builder.machine.merged_ranks.insert(process, (number, world_size));
+                builder.facts.merged_ranks.insert(process, (number, world_size));
             }
         }
     }
@@ -95,7 +96,7 @@ impl MergedRanks {
 
 fn rank<'r>(by_label: &'r mut HashMap<Box<[u8]>, Rank>, builder: &mut Builder, label: &[u8]) -> &'r mut Rank {
     by_label.entry(label.into()).or_insert_with(|| Rank {
-        process: builder.machine.new_process(0),
+        process: builder.facts.new_process(0),
         host_processes: HashMap::default(),
         devices: HashMap::default(),
     })

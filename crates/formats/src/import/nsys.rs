@@ -46,11 +46,11 @@ pub fn recognises(database: &Database) -> bool {
 }
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
-    builder.machine.vendor = Vendor::Nvidia;
+    builder.facts.vendor = Vendor::Nvidia;
     builder.device_tracing = DeviceTracing::WithCalls;
     let strings = &database.strings("StringIds", "value")?;
     let mut reader = Reader { database, builder, strings, cards: HashMap::default() };
-    reader.machine()?;
+    reader.facts()?;
     reader.calls()?;
     reader.work()?;
     reader.graphs()?;
@@ -69,21 +69,21 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
 }
 
 impl Reader<'_> {
-    fn machine(&mut self) -> Result<()> {
+    fn facts(&mut self) -> Result<()> {
         let Reader { database, builder, strings, .. } = self;
         database.rows("TARGET_INFO_SESSION_START_TIME", |row| {
-            builder.machine.epoch_unix_ns = row.get("utcepochns").integer();
+            builder.facts.epoch_unix_ns = row.get("utcepochns").integer();
             Ok(())
         })?;
         database.rows("TARGET_INFO_SYSTEM_ENV", |row| {
             if row.get("name").text() == b"Hostname" {
-                builder.machine.host = builder.text(row.get("value").text());
+                builder.facts.host = builder.text(row.get("value").text());
             }
             Ok(())
         })?;
-        builder.machine.process_names = database
+        builder.facts.process_names = database
             .map("PROCESSES", |row| (row.get("pid").small(), builder.text(row.get("name").text())))?;
-        builder.machine.thread_names = database.map("ThreadNames", |row| {
+        builder.facts.thread_names = database.map("ThreadNames", |row| {
             (split(row.get("globaltid")), builder.text(strings.get(row.get("nameid"))))
         })?;
 
@@ -95,11 +95,14 @@ impl Reader<'_> {
         let agree =
             cards.iter().all(|(&(_, number), card)| numbers[card] == number && by_number[&number] == *card);
         database.rows("TARGET_INFO_GPU", |row| {
-            let (card, warp_size) = (row.get("id").small(), row.get("threadsperwarp").small());
+            let card = row.get("id").small();
+            let warp_size = row.get("threadsperwarp").small();
             let id = match numbers.get(&card) {
                 _ if !agree => card,
                 Some(&number) => number,
-                None if numbers.is_empty() => row.get("cudevice").integer().map_or(card, |it| it as u32),
+                None if numbers.is_empty() => {
+                    row.get("cudevice").integer().map_or(card, |ordinal| ordinal as u32)
+                }
                 None => return Ok(()),
             };
             let architecture = format!(
@@ -127,7 +130,7 @@ impl Reader<'_> {
                 clock_khz: (row.get("clockrate").count() / 1000) as u32,
                 ..Device::default()
             };
-            builder.machine.describe(device);
+            builder.facts.describe(device);
             Ok(())
         })?;
         if !agree {
@@ -142,16 +145,16 @@ impl Reader<'_> {
     }
 
     fn calls(&mut self) -> Result<()> {
-        let (database, strings) = (self.database, self.strings);
+        let database = self.database;
+        let strings = self.strings;
         for table in ["CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_DRIVER"] {
             database.rows(table, |row| {
-                let Some((start, duration)) = span(row) else { return self.builder.machine.unreadable() };
+                let Some((start, duration)) = span(row) else { return self.builder.facts.unreadable() };
                 let (pid, thread) = split(row.get("globaltid"));
-                let (id, result) = (row.get("correlationid").count(), row.get("returnvalue").small());
-                let (process, call) = (
-                    self.builder.machine.process(pid),
-                    self.builder.named_call(strings.get(row.get("nameid"))),
-                );
+                let id = row.get("correlationid").count();
+                let result = row.get("returnvalue").small();
+                let process = self.builder.facts.process(pid);
+                let call = self.builder.named_call(strings.get(row.get("nameid")));
                 self.builder.event(process, Call { start, duration, thread, id, result, ..call })
             })?;
         }
@@ -173,18 +176,21 @@ impl Reader<'_> {
     fn process(&mut self, row: &Row<'_>) -> ProcessId {
         match split(row.get("globalpid")).0 {
             0 => ANY_PROCESS,
-            pid => self.builder.machine.process(pid),
+            pid => self.builder.facts.process(pid),
         }
     }
 
     fn work(&mut self) -> Result<()> {
-        let (database, strings) = (self.database, self.strings);
+        let database = self.database;
+        let strings = self.strings;
         for kind in ["KERNEL", "MEMCPY", "MEMSET"] {
             database.rows(&format!("CUPTI_ACTIVITY_KIND_{kind}"), |row| {
-                let Some((start, duration)) = span(row) else { return self.builder.machine.unreadable() };
-                let (process, device) = (self.process(row), self.device(row, "deviceid"));
-                let (stream, call, bytes) =
-                    (row.get("streamid").count(), row.get("correlationid").count(), row.get("bytes").count());
+                let Some((start, duration)) = span(row) else { return self.builder.facts.unreadable() };
+                let process = self.process(row);
+                let device = self.device(row, "deviceid");
+                let stream = row.get("streamid").count();
+                let call = row.get("correlationid").count();
+                let bytes = row.get("bytes").count();
                 let graph = row.get("graphid").small().max((row.get("graphnodeid").count() >> 32) as u32);
                 match kind {
                     "KERNEL" => {
@@ -235,7 +241,7 @@ impl Reader<'_> {
     fn graphs(&mut self) -> Result<()> {
         self.database.rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", |row| {
             let Some((start, duration)) = span(row).filter(|_| row.columns.has("deviceid")) else {
-                return self.builder.machine.unreadable();
+                return self.builder.facts.unreadable();
             };
             self.builder.warn_once(
                 "its graphs were timed whole, so each graph launch counts as one kernel; record with \
@@ -263,7 +269,7 @@ impl Reader<'_> {
         let mut domains = HashMap::default();
         database.rows("NVTX_EVENTS", |row| {
             let text = Some(row.get("text").text())
-                .filter(|it| !it.is_empty())
+                .filter(|text| !text.is_empty())
                 .unwrap_or_else(|| strings.get(row.get("textid")));
             let (pid, thread) = split(row.get("globaltid"));
             let domain = (pid, row.get("domainid").count());
@@ -282,11 +288,12 @@ impl Reader<'_> {
                 Cell::Null => row.get("start").integer().map(|start| (at(start), 0)),
                 _ => span(row),
             };
-            let Some((start, duration)) = times else { return builder.machine.unreadable() };
+            let Some((start, duration)) = times else { return builder.facts.unreadable() };
             let (name, kind, detail) = cupti::range_label(text, kind);
-            let (name, detail, domain) =
-                (builder.text(name), builder.text(detail), domains.get(&domain).copied().unwrap_or_default());
-            let process = builder.machine.process(pid);
+            let name = builder.text(name);
+            let detail = builder.text(detail);
+            let domain = domains.get(&domain).copied().unwrap_or_default();
+            let process = builder.facts.process(pid);
             builder.event(process, Range { start, duration, thread, name, kind, domain, detail })
         })
     }
@@ -298,7 +305,7 @@ impl Reader<'_> {
             .map("TARGET_INFO_GPU_METRICS", |row| (key(row), builder.text(row.get("metricname").text())))?;
         database.rows("GPU_METRICS", |row| {
             let Some(&name) = names.get(&key(row)) else { return Ok(()) };
-            let Some(time) = row.get("timestamp").integer() else { return builder.machine.unreadable() };
+            let Some(time) = row.get("timestamp").integer() else { return builder.facts.unreadable() };
             let counter = Counter {
                 start: at(time),
                 device: Some(DeviceId(key(row).0 as u32 & 0xff)),

@@ -129,7 +129,7 @@ impl Layout {
         }
         let scaled = number::scaled(text, DECIMALS).zip(unit).and_then(|(size, unit)| size.checked_mul(unit));
         let bytes = scaled.and_then(|scaled| u64::try_from(scaled.saturating_add(ONE / 2) / ONE).ok());
-        builder.machine.unreadable_numbers(bytes.is_none().into());
+        builder.facts.unreadable_numbers(bytes.is_none().into());
         bytes.unwrap_or(0)
     }
 }
@@ -143,13 +143,14 @@ pub struct Reader {
 impl Reader {
     /// Takes a row, and gives whether it made sense.
     pub fn row(&mut self, builder: &mut Builder, layout: &Layout, row: &Row<'_>) -> Result<bool> {
-        builder.machine.vendor = Vendor::Nvidia;
+        builder.facts.vendor = Vendor::Nvidia;
         let Some((start, duration)) = layout.span(row) else { return Ok(false) };
         let name = row.get("name").text();
         let call = row.get(CORRELATION).count();
         if !layout.is_gpu_trace {
-            let process = builder.machine.process(row.get("pid").small());
-            let (thread, result) = (row.get("tid").small(), row.get("result").small());
+            let process = builder.facts.process(row.get("pid").small());
+            let thread = row.get("tid").small();
+            let result = row.get("result").small();
             let call = Call { start, duration, thread, id: call, result, ..builder.named_call(name) };
             return builder.event(process, call).map(|()| true);
         }
@@ -204,7 +205,7 @@ impl Reader {
         let (name, number) = numbered.or_else(bare).unwrap_or((cell, self.devices.len() as i64));
         let id = DeviceId(number.try_into().ok().filter(|_| !cell.is_empty())?);
         let name = builder.text(name);
-        builder.machine.describe(Device { id, name, ..Device::default() });
+        builder.facts.describe(Device { id, name, ..Device::default() });
         self.devices.insert(cell.into(), id);
         Some(id)
     }

@@ -7,7 +7,10 @@ pub fn scaled(text: &[u8], scale: i32) -> Option<i128> {
         [b'+', rest @ ..] => (false, rest),
         rest => (false, rest),
     };
-    let (mut value, mut exponent, mut digits, mut in_fraction) = (0_i128, scale, 0, false);
+    let mut value = 0_i128;
+    let mut exponent = scale;
+    let mut digits = 0;
+    let mut in_fraction = false;
     for (at, &byte) in text.iter().enumerate() {
         match byte {
             b'0'..=b'9' if value < 10_i128.pow(30) => {
@@ -37,9 +40,9 @@ pub fn scaled(text: &[u8], scale: i32) -> Option<i128> {
 pub fn integer(text: &[u8]) -> Option<i64> {
     match text.trim_ascii() {
         [b'0', b'x', digits @ ..] => Some(u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()? as i64),
-        text => {
-            scaled(text, 0).filter(|it| (i64::MIN.into()..=u64::MAX.into()).contains(it)).map(|it| it as i64)
-        }
+        text => scaled(text, 0)
+            .filter(|integer| (i64::MIN.into()..=u64::MAX.into()).contains(integer))
+            .map(|integer| integer as i64),
     }
 }
 

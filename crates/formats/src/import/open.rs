@@ -85,7 +85,7 @@ fn open_database(database: &Database) -> Result<Opened> {
         Some(reader) => convert(|builder| {
             builder.format = reader.format;
             (reader.read)(database, builder)?;
-            builder.machine.unreadable_numbers(database.garbled_cells());
+            builder.facts.unreadable_numbers(database.garbled_cells());
             builder.cut_short |= database.is_cut_short();
             Ok(())
         }),
@@ -126,7 +126,7 @@ fn convert(read: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Opened> {
         _ if builder.cut_short => return Err(Error::CutShort),
         "" => return invalid(importer::unknown_file_refusal()),
         format => {
-            return invalid(match builder.machine.main_loss() {
+            return invalid(match builder.facts.main_loss() {
                 Some(cause) => format!("it is {format}, and all of its events are lost: {cause}"),
                 None => format!(
                     "it is {format} with no events; check that the profiler was on while the program ran"

@@ -58,7 +58,8 @@ impl Reader {
         start: Time,
         duration: u64,
     ) -> Result<()> {
-        let (args, name) = (item.args, item.name.text());
+        let args = item.args;
+        let name = item.name.text();
         let range = Range { start, duration, ..Range::default() };
         match item.category.raw() {
             b"kernel" | b"Kernel" | b"gpu_kernel" => {
@@ -75,7 +76,8 @@ impl Reader {
                     to_device: peer("toDevice"),
                     ..Memcpy::default()
                 };
-                let (bytes, graph) = (args.get("bytes").count(), args.get("graph id").small());
+                let bytes = args.get("bytes").count();
+                let graph = args.get("graph id").small();
                 builder.event(
                     process,
                     Memcpy { start, duration, device, stream, call, bytes, from, to, graph, ..copy },
@@ -83,7 +85,8 @@ impl Reader {
             }
             b"gpu_memset" | b"Memset" => {
                 let Place { process, device, stream, call } = place(builder, ranks, item);
-                let (bytes, memory) = (args.get("bytes").count(), roles::memory(&name));
+                let bytes = args.get("bytes").count();
+                let memory = roles::memory(&name);
                 let fill = Memset {
                     value: args.get("value").small(),
                     graph: args.get("graph id").small(),
@@ -115,7 +118,8 @@ impl Reader {
             b"cuda_profiler_range" => {
                 let number = DeviceId(item.pid_number().unwrap_or(0) as u32);
                 let (process, device) = ranks.device(builder, item.pid, number);
-                let (device, kernel) = (Some(device), builder.text(&name));
+                let device = Some(device);
+                let kernel = builder.text(&name);
                 args.members().try_for_each(|(key, value)| {
                     let counter = Counter {
                         start,
@@ -140,7 +144,8 @@ impl Reader {
                 };
                 let kind = if args.get("spanning").exists() { RangeKind::Spanning } else { kind };
                 let domain = builder.text(domain.unwrap_or(&args.get("domain").text()));
-                let (name, (process, thread)) = (builder.text(&name), item.thread(builder, ranks));
+                let name = builder.text(&name);
+                let (process, thread) = item.thread(builder, ranks);
                 let detail = builder.text(&shapes(args.get("Input Dims")));
                 let range = Range { thread, name, kind, domain, detail, ..range };
                 match args.get("Call stack").text() {
@@ -165,14 +170,16 @@ impl Reader {
 
 /// Takes an event that has none.
 pub fn instant(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, time: i64) -> Result<()> {
-    let (start, args) = (at(time), item.args);
+    let start = at(time);
+    let args = item.args;
     // The profiler's own marks are in processes with names, and a stream's marks are in no process.
     if item.pid_number().is_none() || item.is_on_a_stream() {
         return Ok(());
     }
     let (process, thread) = item.thread(builder, ranks);
     if item.name.raw() != b"[memory]" {
-        let (name, domain) = (builder.text(&item.name.text()), builder.text(&args.get("domain").text()));
+        let name = builder.text(&item.name.text());
+        let domain = builder.text(&args.get("domain").text());
         return builder.event(
             process,
             Range { start, thread, name, domain, kind: RangeKind::Mark, ..Range::default() },
@@ -190,12 +197,12 @@ pub fn instant(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, 
 /// Takes a member of the outermost object, if it is one that [`is_header`] knows.
 pub fn header(builder: &mut Builder, key: &[u8], value: Value<'_>) {
     match key {
-        b"baseTimeNanoseconds" => builder.machine.epoch_unix_ns = value.integer(),
-        b"host_name" => builder.machine.host = builder.text(&value.text()),
+        b"baseTimeNanoseconds" => builder.facts.epoch_unix_ns = value.integer(),
+        b"host_name" => builder.facts.host = builder.text(&value.text()),
         b"distributedInfo" if value.get("rank").integer().is_some_and(|rank| rank >= 0) => {
-            builder.machine.rank = Some((value.get("rank").small(), value.get("world_size").small()));
+            builder.facts.rank = Some((value.get("rank").small(), value.get("world_size").small()));
         }
-        b"deviceProperties" => value.items().for_each(|it| device(builder, it)),
+        b"deviceProperties" => value.items().for_each(|properties| device(builder, properties)),
         b"gpureel" => coverage(builder, value),
         _ => {}
     }
@@ -215,19 +222,20 @@ fn coverage(builder: &mut Builder, it: Value<'_>) {
         ["host_only", "dropped_calls", "cut", "instrumented", "windowed"]
             .map(|key| it.get(key).raw() == b"true");
     let earlier_events = it.get("earlier_events").count();
-    builder.machine.omission =
+    builder.facts.omission =
         Omission { earlier_events, host_only, dropped_calls, cut, instrumented, no_data: false, windowed };
     for loss in it.get("losses").items() {
         let cause = String::from_utf8_lossy(&loss.get("cause").text()).into_owned();
-        builder.machine.lose(cause, loss.get("events").count());
+        builder.facts.lose(cause, loss.get("events").count());
     }
     let reasons = Vec::from_iter(it.get("incomplete_because").items().map(Value::text));
-    builder.machine.failure = builder.text(&reasons.join(&b"; "[..]));
+    builder.facts.failure = builder.text(&reasons.join(&b"; "[..]));
 }
 
 fn device(builder: &mut Builder, it: Value<'_>) {
-    let (major, minor, warp_size) =
-        (it.get("computeMajor").small(), it.get("computeMinor").small(), it.get("warpSize").small());
+    let major = it.get("computeMajor").small();
+    let minor = it.get("computeMinor").small();
+    let warp_size = it.get("warpSize").small();
     let name = it.get("name").text();
     let (vendor, architecture) = match (major, minor) {
         (0, _) => (Vendor::Unknown, String::new()),
@@ -251,7 +259,7 @@ fn device(builder: &mut Builder, it: Value<'_>) {
         shared_bytes_per_multiprocessor: it.get("sharedMemPerMultiprocessor").small(),
         ..Device::default()
     };
-    builder.machine.describe(device);
+    builder.facts.describe(device);
 }
 
 /// Where a device's event ran, and the id of the call that issued it.
@@ -264,8 +272,8 @@ struct Place {
 
 fn place(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>) -> Place {
     count_garbled_numbers(builder, item.args);
-    let either = |key, lane: Value<'_>| {
-        item.args.get(key).integer().or_else(|| number::last_integer(lane.raw())).unwrap_or(0)
+    let either = |key, track: Value<'_>| {
+        item.args.get(key).integer().or_else(|| number::last_integer(track.raw())).unwrap_or(0)
     };
     let (process, device) = ranks.device(builder, item.pid, DeviceId(either("device", item.pid) as u32));
     Place {
@@ -290,7 +298,7 @@ fn count_garbled_numbers(builder: &mut Builder, args: Value<'_>) {
             b"grid" | b"block" => value.items().filter(|extent| extent.is_garbled_number()).count(),
             _ => 0,
         };
-        builder.machine.unreadable_numbers(garbled as u64);
+        builder.facts.unreadable_numbers(garbled as u64);
     }
 }
 
@@ -338,8 +346,8 @@ fn call(
         }
     }
     match name {
-        [b'h', b'i', b'p', ..] => builder.machine.vendor = Vendor::Amd,
-        [b'c', b'u', ..] => builder.machine.vendor = Vendor::Nvidia,
+        [b'h', b'i', b'p', ..] => builder.facts.vendor = Vendor::Amd,
+        [b'c', b'u', ..] => builder.facts.vendor = Vendor::Nvidia,
         _ => {}
     }
     // On AMD a kernel's shape is in its call's record.
@@ -363,7 +371,7 @@ fn wait(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, barrier
     builder.hint(process, call, hint)?;
     let recorded_in = known(item.args.get("wait_on_stream").count()).unwrap_or(0);
     builder.hint(process, record, Call { stream: recorded_in, ..hint })?;
-    let stream = item.args.get("queue").integer().map(|it| it as u64).or(known(stream));
+    let stream = item.args.get("queue").integer().map(|queue| queue as u64).or(known(stream));
     stream.map_or(Ok(()), |stream| builder.event(process, Barrier { device, stream, call, ..barrier }))
 }
 

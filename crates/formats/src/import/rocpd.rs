@@ -18,7 +18,7 @@ use crate::Result;
 pub const PROCESSES: &str = "rocpd_info_process";
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
-    builder.machine.vendor = Vendor::Amd;
+    builder.facts.vendor = Vendor::Amd;
     let mut suffixes = database.tables().filter_map(|table| table.strip_prefix(PROCESSES));
     suffixes.try_for_each(|suffix| run(database, &|name| format!("rocpd_{name}{suffix}"), builder))
 }
@@ -65,25 +65,28 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
     let strings = database.strings(&table("string"), "string")?;
     let categories = database.strings(&table("info_category"), "name")?;
     database.rows(&table("info_node"), |row| {
-        builder.machine.host = builder.text(row.get("hostname").text());
+        builder.facts.host = builder.text(row.get("hostname").text());
         Ok(())
     })?;
     let pids = database.map(&table("info_process"), |row| {
-        let (pid, command) = (row.get("pid").small(), builder.text(row.get("command").text()));
-        builder.machine.process_names.insert(pid, command);
-        (id(row), builder.machine.process(pid))
+        let pid = row.get("pid").small();
+        let command = builder.text(row.get("command").text());
+        builder.facts.process_names.insert(pid, command);
+        (id(row), builder.facts.process(pid))
     })?;
     let threads = database.map(&table("info_thread"), |row| {
-        (id(row), builder.machine.thread(row.get("tid").integer().unwrap_or(0)))
+        (id(row), builder.facts.thread(row.get("tid").integer().unwrap_or(0)))
     })?;
     let agents = database.map(&table("info_agent"), |row| {
         let number = DeviceId(row.get("absoluteindex|logicalindex|id").small());
         if row.get("type").text() == b"GPU" {
-            let (name, architecture) =
-                (builder.text(row.get("productname").text()), builder.text(row.get("name").text()));
-            let sizes = extension(row, |it| (it.get("cu_count").small(), it.get("wave_front_size").small()));
+            let name = builder.text(row.get("productname").text());
+            let architecture = builder.text(row.get("name").text());
+            let sizes = extension(row, |fields| {
+                (fields.get("cu_count").small(), fields.get("wave_front_size").small())
+            });
             let (multiprocessors, warp_size) = sizes.unwrap_or_default();
-            builder.machine.describe(Device {
+            builder.facts.describe(Device {
                 id: number,
                 name,
                 architecture,
@@ -96,7 +99,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
     })?;
     let symbols = database.map(&table("info_kernel_symbol"), |row| {
         let name = Some(row.get("displayname").text())
-            .filter(|it| !it.is_empty())
+            .filter(|name| !name.is_empty())
             .unwrap_or(row.get("kernelname").text());
         (id(row), (builder.kernel_name(name), row.get("archvgprcount").small()))
     })?;
@@ -108,10 +111,10 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         .windows(6)
         .any(|part| part == b"MARKER");
         let message =
-            is_marker.then(|| extension(row, |it| builder.text(&it.get("message").text()))).flatten();
+            is_marker.then(|| extension(row, |fields| builder.text(&fields.get("message").text()))).flatten();
         // rocprofv3 keeps its own correlation id as `stack_id`, and the program's as `correlation_id`.
         let call = Some(row.get("stackid").count())
-            .filter(|&it| it != 0)
+            .filter(|&id| id != 0)
             .unwrap_or(row.get("correlationid").count());
         (id(row), Extra { call, is_marker, message: message.unwrap_or_default() })
     })?;
@@ -145,8 +148,10 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
     };
 
     database.rows(&table("region"), |row| {
-        let Some(span) = span(row) else { return builder.machine.unreadable() };
-        let ((process, place), extra, name) = (place(row), extra(row), strings.get(row.get("nameid")));
+        let Some(span) = span(row) else { return builder.facts.unreadable() };
+        let (process, place) = place(row);
+        let extra = extra(row);
+        let name = strings.get(row.get("nameid"));
         let is_marker = extra.is_marker || !(roles::is_call(name) || name.starts_with(b"nccl"));
         match rocprof::host(builder, name, is_marker, span, thread(place), extra.call, b"") {
             gpureel_format::event::Event::Range(range) if extra.message != Text::NONE => {
@@ -156,7 +161,8 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         }
     })?;
     database.rows(&table("sample"), |row| {
-        let ((process, place), name) = (place(row), extra(row).message);
+        let (process, place) = place(row);
+        let name = extra(row).message;
         let Some(time) = time(row, "timestamp", "timestampid").filter(|_| name != Text::NONE) else {
             return Ok(());
         };
@@ -166,7 +172,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         )
     })?;
     database.rows(&table("memory_copy"), |row| {
-        let Some(span) = span(row) else { return builder.machine.unreadable() };
+        let Some(span) = span(row) else { return builder.facts.unreadable() };
         let agent = |key| agents.get(&row.get(key).count()).copied();
         let ends = (agent("srcagentid"), agent("dstagentid"));
         builder.event(
@@ -191,9 +197,10 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         Ok(())
     })?;
     database.rows(&table("kernel_dispatch"), |row| {
-        let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+        let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
         let (name, registers) = symbols.get(&row.get("kernelid").count()).copied().unwrap_or_default();
-        let (process, block) = (place(row).0, row.extents("workgroupsize"));
+        let process = place(row).0;
+        let block = row.extents("workgroupsize");
         let kernel = Kernel {
             name,
             grid: roles::blocks(row.extents("gridsize"), block),

@@ -70,7 +70,7 @@ struct CounterColumn {
 impl Reader {
     /// Takes a row, and gives whether it made sense.
     pub fn row(&mut self, builder: &mut Builder, row: &Row<'_>, is_marker: bool) -> Result<bool> {
-        builder.machine.vendor = Vendor::Amd;
+        builder.facts.vendor = Vendor::Amd;
         if row.columns.has("agenttype") {
             return Ok(agent(builder, row));
         }
@@ -81,7 +81,7 @@ impl Reader {
         };
         let tid = row.get("threadid|tid").integer().unwrap_or(0);
         let process = match row.get("processid|pid").integer() {
-            Some(pid) => *self.processes.entry(tid).insert_entry(builder.machine.process(pid as u32)).get(),
+            Some(pid) => *self.processes.entry(tid).insert_entry(builder.facts.process(pid as u32)).get(),
             None => self.processes.get(&tid).copied().unwrap_or(ANY_PROCESS),
         };
         let stream = row.get("streamid|queueid").count();
@@ -113,7 +113,8 @@ impl Reader {
                 event => builder.event(process, event)?,
             }
         } else if row.columns.has(CALL_NAME) {
-            let (name, thread) = (row.get(CALL_NAME).text(), builder.machine.thread(tid));
+            let name = row.get(CALL_NAME).text();
+            let thread = builder.facts.thread(tid);
             let is_marker = is_marker || row.get("domain").text().starts_with(b"MARKER");
             // HSA's calls have indices of their own.
             let id = if row.columns.has("correlationid") || !name.starts_with(b"hsa") { index } else { 0 };
@@ -125,7 +126,7 @@ impl Reader {
 
     pub fn finish(mut self, builder: &mut Builder) -> Result<()> {
         for column in self.counter_columns.values().filter(|column| column.has_numbers) {
-            builder.machine.unreadable_numbers(column.unreadable_cells);
+            builder.facts.unreadable_numbers(column.unreadable_cells);
         }
         self.add_sums(builder)
     }
@@ -184,7 +185,7 @@ impl Reader {
             self.has_kernel_trace = true;
             for ((name, key), cell) in row.columns.names.iter().zip(&row.columns.keys).zip(&row.cells) {
                 if name.first().is_some_and(u8::is_ascii_uppercase)
-                    && !NOT_COUNTERS.split(' ').any(|it| it == key)
+                    && !NOT_COUNTERS.split(' ').any(|other| other == key)
                 {
                     let name = builder.text(name);
                     let column = self.counter_columns.entry(name).or_default();
@@ -220,7 +221,8 @@ pub fn between_agents(
     work: Kernel,
     bytes: u64,
 ) -> Memcpy {
-    let (Kernel { start, duration, stream, call, .. }, (from, to)) = (work, roles::sides(direction));
+    let Kernel { start, duration, stream, call, .. } = work;
+    let (from, to) = roles::sides(direction);
     let device = if from == Memory::Device { agents.0 } else { agents.1 }.unwrap_or_default();
     let is_peer = (from, to) == (Memory::Device, Memory::Device) && agents.0 != agents.1;
     let (from_device, to_device) = if is_peer { agents } else { (None, None) };
@@ -257,9 +259,11 @@ pub fn host(
         let rest = &arguments[memchr::memmem::find(arguments, key)? + key.len()..];
         Some(number::integer(&rest[..memchr::memchr(b')', rest)?])? as u64)
     };
-    let (bytes, address) = (argument(b" sizeBytes(").or_else(|| argument(b" size(")), argument(b" ptr("));
-    let (bytes, address, stream) =
-        (bytes.unwrap_or(0), address.unwrap_or(0), argument(b" stream(").unwrap_or(0));
+    let bytes = argument(b" sizeBytes(").or_else(|| argument(b" size("));
+    let address = argument(b" ptr(");
+    let bytes = bytes.unwrap_or(0);
+    let address = address.unwrap_or(0);
+    let stream = argument(b" stream(").unwrap_or(0);
     Call { start, duration, thread, id, bytes, address, stream, ..builder.named_call(name) }.into()
 }
 
@@ -274,7 +278,7 @@ fn agent(builder: &mut Builder, row: &Row<'_>) -> bool {
             warp_size: row.get("wavefrontsize").small(),
             ..Device::default()
         };
-        builder.machine.describe(device);
+        builder.facts.describe(device);
     }
     true
 }
@@ -291,7 +295,7 @@ pub fn database(database: &Database, builder: &mut Builder) -> Result<()> {
         database.rows(table, |row| {
             has_operations |= table == "OPS";
             if !reader.row(builder, row, table == "rocTX")? {
-                builder.machine.unreadable()?;
+                builder.facts.unreadable()?;
             }
             Ok(())
         })?;

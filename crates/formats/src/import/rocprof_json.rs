@@ -34,8 +34,11 @@ struct Tables {
 
 /// Reads one process's object.
 pub fn process(stream: &mut Stream<impl Read>, builder: &mut Builder) -> Result<()> {
-    (builder.format, builder.machine.vendor) = ("rocprofv3 JSON", Vendor::Amd);
-    let (mut tables, mut early, mut seen) = (Tables::default(), None, 0);
+    builder.format = "rocprofv3 JSON";
+    builder.facts.vendor = Vendor::Amd;
+    let mut tables = Tables::default();
+    let mut early = None;
+    let mut seen = 0;
     stream.members(|stream, key| match key {
         // rocprofv3 writes names before records, but a tool that sorts keys does not.
         b"buffer_records" | b"callback_records" if seen < NAMES.len() => {
@@ -58,7 +61,7 @@ pub fn process(stream: &mut Stream<impl Read>, builder: &mut Builder) -> Result<
         }
     })?;
     if let Some(file) = early {
-        let mut file = file.into_inner().map_err(|it| it.into_error())?;
+        let mut file = file.into_inner().map_err(|error| error.into_error())?;
         file.rewind()?;
         Stream::new(b"[".chain(file).chain(&b"]"[..])).objects(|kept| {
             kept.members().try_for_each(|(key, record)| tables.record(builder, key, record))
@@ -74,33 +77,37 @@ fn names(
     tables: &mut Tables,
 ) -> Result<()> {
     match key {
-        b"metadata" => stream.value().map(|it| {
-            builder.machine.host = builder.text(&it.get("node").get("hostname").text());
-            builder.machine.command =
-                builder.text(&Vec::from_iter(it.get("command").items().map(Value::text)).join(&0));
-            tables.process = builder.machine.process(it.get("pid").small());
+        b"metadata" => stream.value().map(|metadata| {
+            builder.facts.host = builder.text(&metadata.get("node").get("hostname").text());
+            builder.facts.command =
+                builder.text(&Vec::from_iter(metadata.get("command").items().map(Value::text)).join(&0));
+            tables.process = builder.facts.process(metadata.get("pid").small());
         }),
         b"agents" => stream.objects(|agent| {
             tables.agent(builder, agent);
             Ok(())
         }),
-        b"counters" => stream.objects(|it| {
-            tables.counters.insert(handle(it.get("id")), builder.text(&it.get("name").text()));
+        b"counters" => stream.objects(|counter| {
+            tables.counters.insert(handle(counter.get("id")), builder.text(&counter.get("name").text()));
             Ok(())
         }),
-        b"kernel_symbols" => stream.objects(|it| {
-            let names = ["formatted_kernel_name", "kernel_name"].map(|key| it.get(key).text());
+        b"kernel_symbols" => stream.objects(|symbol| {
+            let names = ["formatted_kernel_name", "kernel_name"].map(|key| symbol.get(key).text());
             let name = builder.kernel_name(if names[0].is_empty() { &names[1] } else { &names[0] });
-            tables.kernels.insert(it.get("kernel_id").count(), (name, it.get("arch_vgpr_count").small()));
+            tables
+                .kernels
+                .insert(symbol.get("kernel_id").count(), (name, symbol.get("arch_vgpr_count").small()));
             Ok(())
         }),
         b"strings" => stream.members(|stream, key| match key {
             b"buffer_records" => stream.objects(|kind| {
-                tables.operations.push(kind.get("operations").items().map(|it| it.text().into()).collect());
+                tables
+                    .operations
+                    .push(kind.get("operations").items().map(|operation| operation.text().into()).collect());
                 Ok(())
             }),
-            b"marker_api" => stream.objects(|it| {
-                tables.markers.insert(it.get("key").count(), it.get("value").text().into());
+            b"marker_api" => stream.objects(|marker| {
+                tables.markers.insert(marker.get("key").count(), marker.get("value").text().into());
                 Ok(())
             }),
             _ => stream.skip(),
@@ -125,11 +132,11 @@ impl Tables {
         );
         self.agents.insert(handle(agent.get("id")), id);
         if agent.get("type").count() == GPU {
-            let (name, architecture) =
-                (builder.text(&agent.get("product_name").text()), builder.text(&agent.get("name").text()));
-            let (multiprocessors, warp_size) =
-                (agent.get("cu_count").small(), agent.get("wave_front_size").small());
-            builder.machine.describe(Device {
+            let name = builder.text(&agent.get("product_name").text());
+            let architecture = builder.text(&agent.get("name").text());
+            let multiprocessors = agent.get("cu_count").small();
+            let warp_size = agent.get("wave_front_size").small();
+            builder.facts.describe(Device {
                 id,
                 name,
                 architecture,
@@ -144,7 +151,8 @@ impl Tables {
         let dispatch = record.get("dispatch_info");
         let (name, registers) =
             self.kernels.get(&dispatch.get("kernel_id").count()).copied().unwrap_or_default();
-        let (block, stream) = (dispatch.get("workgroup_size").extents(), record.get("stream_id"));
+        let block = dispatch.get("workgroup_size").extents();
+        let stream = record.get("stream_id");
         Kernel {
             start,
             duration,
@@ -168,20 +176,21 @@ impl Tables {
         if !(table.ends_with(b"_api") || matches!(table, b"kernel_dispatch" | b"memory_copy")) {
             return Ok(());
         }
-        let Some(span) = span(record) else { return builder.machine.unreadable() };
+        let Some(span) = span(record) else { return builder.facts.unreadable() };
         let work = self.work(record, span);
         let dispatch = record.get("dispatch_info");
         let numbers =
             [record.get("bytes"), record.get("thread_id"), record.get("correlation_id").get("internal")];
         let sizes = ["grid_size", "workgroup_size"].into_iter().flat_map(|key| dispatch.get(key).items());
         let garbled = numbers.into_iter().chain(sizes).filter(|number| number.is_garbled_number());
-        builder.machine.unreadable_numbers(garbled.count() as u64);
+        builder.facts.unreadable_numbers(garbled.count() as u64);
         let operation = (self.operations.get(record.get("kind").count() as usize))
             .and_then(|names| names.get(record.get("operation").count() as usize))
             .map_or(&[][..], |name| name);
         let event = match table {
             b"kernel_dispatch" => {
-                (self.counted, self.has_kernels) = (Vec::new(), true);
+                self.counted = Vec::new();
+                self.has_kernels = true;
                 work.into()
             }
             b"memory_copy" => {
@@ -197,7 +206,7 @@ impl Tables {
             _ => {
                 let is_marker = table == b"marker_api";
                 let name = self.markers.get(&work.call).filter(|_| is_marker).map_or(operation, |name| name);
-                let thread = builder.machine.thread(record.get("thread_id").integer().unwrap_or(0));
+                let thread = builder.facts.thread(record.get("thread_id").integer().unwrap_or(0));
                 rocprof::host(builder, name, is_marker, span, thread, work.call, b"")
             }
         };
@@ -214,7 +223,9 @@ impl Tables {
             let sum = sums.entry(name).or_insert(Reading::Absent);
             *sum = sum.plus(value.get("value").reading());
         }
-        self.counted.extend((!self.has_kernels).then_some(kernel));
+        if !self.has_kernels {
+            self.counted.push(kernel);
+        }
         let Kernel { start, duration, device, name: kernel, .. } = kernel;
         sums.into_iter().try_for_each(|(name, sum)| {
             builder.counter(

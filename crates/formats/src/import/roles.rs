@@ -106,7 +106,7 @@ pub fn sides(name: &[u8]) -> (Memory, Memory) {
     let (from, to) = letters.unwrap_or_default();
     let kinds = name.split_once('(').and_then(|(_, kinds)| kinds.split_once("->")).unwrap_or_default();
     let side = |kind: &str, letter| {
-        Some(memory(kind.as_bytes())).filter(|it| *it != Memory::Unknown).unwrap_or(general(letter))
+        Some(memory(kind.as_bytes())).filter(|memory| *memory != Memory::Unknown).unwrap_or(general(letter))
     };
     (side(kinds.0, from), side(kinds.1, to))
 }

@@ -51,7 +51,7 @@ impl Cell<'_> {
 
     /// Zero for what is missing or negative.
     pub fn count(&self) -> u64 {
-        self.integer().map_or(0, |it| it.max(0) as u64)
+        self.integer().map_or(0, |integer| integer.max(0) as u64)
     }
 
     pub fn small(&self) -> u32 {
@@ -95,8 +95,8 @@ impl Columns {
         let names = Vec::from_iter(names.into_iter().map(|name| name.trim_ascii().to_vec()));
         let key = |name: &Vec<u8>| {
             name.iter()
-                .filter(|it| it.is_ascii_alphanumeric())
-                .map(|it| char::from(it.to_ascii_lowercase()))
+                .filter(|byte| byte.is_ascii_alphanumeric())
+                .map(|byte| char::from(byte.to_ascii_lowercase()))
                 .collect()
         };
         let keys: Vec<String> = names.iter().map(key).collect();

@@ -16,7 +16,7 @@ fn span(row: &Row<'_>) -> Option<(Time, u64)> {
 }
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
-    builder.machine.vendor = Vendor::Amd;
+    builder.facts.vendor = Vendor::Amd;
     let strings = database.strings("rocpd_string", "string")?;
     // From schema 3, arguments have a table of their own.
     let apart =
@@ -25,16 +25,17 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
 
     let mut sized_in_items = HashSet::default();
     database.rows("rocpd_api", |row| {
-        let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
-        let (id, name, text) =
-            (row.get("id").count(), strings.get(row.get("apinameid")), arguments.get(row.get("argsid")));
-        let process = builder.machine.process(row.get("pid").small());
-        let thread = builder.machine.thread(row.get("tid").integer().unwrap_or(0));
+        let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
+        let id = row.get("id").count();
+        let name = strings.get(row.get("apinameid"));
+        let text = arguments.get(row.get("argsid"));
+        let process = builder.facts.process(row.get("pid").small());
+        let thread = builder.facts.thread(row.get("tid").integer().unwrap_or(0));
         if matches!(name, b"hipExtModuleLaunchKernel" | b"hipHccModuleLaunchKernel") {
             sized_in_items.insert(id);
         }
         if name.starts_with(b"cu") && roles::is_call(name) {
-            builder.machine.vendor = Vendor::Nvidia;
+            builder.facts.vendor = Vendor::Nvidia;
         }
         let event = match name {
             b"UserMarker" => rocprof::host(builder, text, true, (start, duration), thread, 0, b""),
@@ -70,10 +71,12 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
         builder.event(process, event)
     })?;
     database.rows("rocpd_kernelapi", |row| {
-        let (id, grid, block) = (row.get("apiptrid").count(), row.extents("grid"), row.extents("workgroup"));
+        let id = row.get("apiptrid").count();
+        let grid = row.extents("grid");
+        let block = row.extents("workgroup");
         let grid = if sized_in_items.contains(&id) { roles::blocks(grid, block) } else { grid };
-        let (dynamic_shared_bytes, local_bytes) =
-            (row.get("groupsegmentsize").small(), row.get("privatesegmentsize").small());
+        let dynamic_shared_bytes = row.get("groupsegmentsize").small();
+        let local_bytes = row.get("privatesegmentsize").small();
         builder.hint(
             ANY_PROCESS,
             id,
@@ -90,12 +93,13 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
 
     let calls = database.map("rocpd_api_ops", |row| (row.get("opid").count(), row.get("apiid").count()))?;
     database.rows("rocpd_op", |row| {
-        let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+        let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
         // Only its type tells a kernel from a copy.
         if strings.lacks(row.get("optypeid")) {
-            return builder.machine.unreadable();
+            return builder.facts.unreadable();
         }
-        let (kind, description) = (strings.get(row.get("optypeid")), strings.get(row.get("descriptionid")));
+        let kind = strings.get(row.get("optypeid"));
+        let description = strings.get(row.get("descriptionid"));
         let kernel = Kernel {
             start,
             duration,
@@ -108,7 +112,7 @@ pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
         builder.event(ANY_PROCESS, roles::work(kind, kernel, 0))
     })?;
     database.rows("rocpd_monitor", |row| {
-        let Some((start, _)) = span(row) else { return builder.machine.unreadable() };
+        let Some((start, _)) = span(row) else { return builder.facts.unreadable() };
         let device = (row.get("devicetype").text() == b"gpu").then(|| DeviceId(row.get("deviceid").small()));
         let counter = Counter {
             start,

@@ -29,39 +29,43 @@ fn call_id(packet: u64) -> u64 {
 
 impl Reader {
     pub fn line(&mut self, builder: &mut Builder, line: Line<'_>) -> Result<()> {
-        builder.machine.vendor = Vendor::Amd;
+        builder.facts.vendor = Vendor::Amd;
         builder.format = if matches!(line, Line::Profile(_)) { "HCC_PROFILE text" } else { "rtg text" };
         let mut place =
-            |caller: Caller| (builder.machine.process(caller.pid), builder.machine.thread(caller.tid as i64));
+            |caller: Caller| (builder.facts.process(caller.pid), builder.facts.thread(caller.tid as i64));
         match line {
-            Line::Call(caller, it) => {
-                let ((process, thread), start) = (place(caller), at(it.start as i64));
-                let kernel = builder.kernel_name(it.kernel.unwrap_or_default().as_bytes());
+            Line::Call(caller, logged) => {
+                let (process, thread) = place(caller);
+                let start = at(logged.start as i64);
+                let kernel = builder.kernel_name(logged.kernel.unwrap_or_default().as_bytes());
                 let mut call = Call {
                     start,
-                    duration: it.duration,
+                    duration: logged.duration,
                     thread,
-                    result: it.result,
+                    result: logged.result,
                     kernel,
-                    ..builder.named_call(it.function.as_bytes())
+                    ..builder.named_call(logged.function.as_bytes())
                 };
-                if it.is_hip {
+                if logged.is_hip {
                     let mut packets = self.unclaimed.remove(&caller).unwrap_or_default();
-                    let within = |packet: &Call| (start..=start.after(it.duration)).contains(&packet.start);
+                    let within = |packet: &Call| (start..=start.after(call.duration)).contains(&packet.start);
                     let best = packets
                         .iter()
                         .enumerate()
-                        .filter(|(_, it)| within(&it.1))
-                        .min_by_key(|(_, it)| it.1.role != Role::Launch);
+                        .filter(|(_, (_, packet))| within(packet))
+                        .min_by_key(|(_, (_, packet))| packet.role != Role::Launch);
                     if let Some((place, _)) = best {
                         call.id = packets.remove(place).1.id;
                     }
-                    packets.into_iter().try_for_each(|(process, packet)| builder.event(process, packet))?;
+                    for (process, packet) in packets {
+                        builder.event(process, packet)?;
+                    }
                 }
                 builder.event(process, call)
             }
             Line::Enqueued { caller, packet, tick, workgroup, grid } => {
-                let ((process, thread), id) = (place(caller), call_id(packet.id));
+                let (process, thread) = place(caller);
+                let id = call_id(packet.id);
                 builder.hint(
                     process,
                     id,
@@ -80,10 +84,12 @@ impl Reader {
                 packets.drain(..excess).try_for_each(|(process, packet)| builder.event(process, packet))
             }
             Line::Ran { caller, packet, start, stop } => {
-                let (process, (start, duration)) = (place(caller).0, span(start, stop));
+                let process = place(caller).0;
+                let (start, duration) = span(start, stop);
                 let next = self.queues.len() as u64 + 1;
                 let stream = *self.queues.entry((caller.pid, packet.agent, packet.queue)).or_insert(next);
-                let (device, call) = (self.device(caller, packet.agent), call_id(packet.id));
+                let device = self.device(caller, packet.agent);
+                let call = call_id(packet.id);
                 let signals = packet.dependencies.iter().filter(|&&signal| signal != 0).count() as u32;
                 match packet.name.map(|name| builder.kernel_name(name.as_bytes())) {
                     Some(_) if packet.name == Some(FILL) => builder.event(
@@ -101,20 +107,22 @@ impl Reader {
                 }
             }
             Line::Copy { caller, agent, start, stop, .. } => {
-                let (process, (start, duration)) = (place(caller).0, span(start, stop));
+                let process = place(caller).0;
+                let (start, duration) = span(start, stop);
                 builder.event(
                     process,
                     Memcpy { start, duration, device: self.device(caller, agent), ..Memcpy::default() },
                 )
             }
             Line::Range { caller, message, start, duration } => {
-                let ((process, thread), kind) =
-                    (place(caller), duration.map_or(RangeKind::Mark, |_| RangeKind::Nested));
-                let (start, duration, name) =
-                    (at(start as i64), duration.unwrap_or(0), builder.text(message.as_bytes()));
+                let (process, thread) = place(caller);
+                let kind = duration.map_or(RangeKind::Mark, |_| RangeKind::Nested);
+                let start = at(start as i64);
+                let duration = duration.unwrap_or(0);
+                let name = builder.text(message.as_bytes());
                 builder.event(process, Range { start, duration, thread, name, kind, ..Range::default() })
             }
-            Line::Profile(it) => profile(builder, &it),
+            Line::Profile(record) => profile(builder, &record),
             Line::Broken(_) | Line::Other => Ok(()),
         }
     }
@@ -135,22 +143,24 @@ fn span(start: u64, stop: u64) -> (Time, u64) {
     between(start as i64, stop as i64)
 }
 
-fn profile(builder: &mut Builder, it: &Profile<'_>) -> Result<()> {
-    let ((start, duration), device, stream) = (span(it.start, it.stop), DeviceId(it.device), it.queue);
-    let bytes = it.bytes().unwrap_or(0);
-    match it.kind {
+fn profile(builder: &mut Builder, record: &Profile<'_>) -> Result<()> {
+    let (start, duration) = span(record.start, record.stop);
+    let device = DeviceId(record.device);
+    let stream = record.queue;
+    let bytes = record.bytes().unwrap_or(0);
+    match record.kind {
         "kernel" => {
-            let name = builder.kernel_name(it.name.as_bytes());
+            let name = builder.kernel_name(record.name.as_bytes());
             builder.event(ANY_PROCESS, Kernel { start, duration, device, stream, name, ..Kernel::default() })
         }
         "barrier" => {
             builder.event(ANY_PROCESS, Barrier { start, duration, device, stream, ..Barrier::default() })
         }
-        _ if it.name == FILL => {
+        _ if record.name == FILL => {
             builder.event(ANY_PROCESS, Memset { start, duration, device, stream, bytes, ..Memset::default() })
         }
         _ => {
-            let (from, to) = roles::sides(it.name.as_bytes());
+            let (from, to) = roles::sides(record.name.as_bytes());
             builder.event(
                 ANY_PROCESS,
                 Memcpy { start, duration, device, stream, bytes, from, to, ..Memcpy::default() },

@@ -31,7 +31,7 @@ impl Open {
         kernels.sort_by_key(|(id, _)| *id);
         for (_, kernel) in kernels {
             if self.has_completions && kernel.start < self.last_wait {
-                builder.machine.lose(UNRECORDED_LAUNCH, 1);
+                builder.facts.lose(UNRECORDED_LAUNCH, 1);
             } else {
                 builder.event(process, kernel)?;
             }
@@ -45,20 +45,23 @@ pub fn read(file: File, builder: &mut Builder) -> Result<()> {
     let metadata = reader.metadata.clone().unwrap_or_default();
     // An event is a call and its work at once, so neither can be checked against the other.
     builder.device_tracing = DeviceTracing::Unchecked;
-    builder.machine.epoch_unix_ns = Some(0);
-    builder.machine.host = builder.text(&metadata.host);
-    builder.machine.command = builder.text(&metadata.command);
+    builder.facts.epoch_unix_ns = Some(0);
+    builder.facts.host = builder.text(&metadata.host);
+    builder.facts.command = builder.text(&metadata.command);
     let application = builder.text(&metadata.application);
-    builder.machine.process_names.insert(metadata.pid as u32, application);
-    let process = builder.machine.process(metadata.pid as u32);
+    builder.facts.process_names.insert(metadata.pid as u32, application);
+    let process = builder.facts.process(metadata.pid as u32);
     super::coverage_mark::read(reader.string(0), builder);
-    reader.devices.iter().for_each(|it| device(builder, it));
+    for described in reader.devices.iter() {
+        device(builder, described);
+    }
 
     let mut open = Open::default();
     while let Some(event) = reader.event()? {
         let frames = event.stack.iter().flat_map(|(_, frames)| frames.iter().rev());
         let stack = frames.fold(StackId::NONE, |caller, &[address, function, file, line]| {
-            let (function, file) = (builder.text(reader.string(function)), builder.text(reader.string(file)));
+            let function = builder.text(reader.string(function));
+            let file = builder.text(reader.string(file));
             let frame = builder.writer().intern_frame(Frame {
                 function,
                 file,
@@ -80,8 +83,8 @@ pub fn read(file: File, builder: &mut Builder) -> Result<()> {
     open.close(builder, process)
 }
 
-fn device(builder: &mut Builder, it: &sbt::Device) {
-    let [major, minor, memory_bytes, rest @ ..] = it.numbers;
+fn device(builder: &mut Builder, described: &sbt::Device) {
+    let [major, minor, memory_bytes, rest @ ..] = described.numbers;
     let [
         memory_clock_khz,
         memory_bus_bits,
@@ -89,15 +92,16 @@ fn device(builder: &mut Builder, it: &sbt::Device) {
         threads_per_multiprocessor,
         clock_khz,
         warp_size,
-    ] = rest.map(|it| it as u32);
-    let vendor = String::from_utf8_lossy(&it.vendor).to_lowercase();
+    ] = rest.map(|number| number as u32);
+    let vendor = String::from_utf8_lossy(&described.vendor).to_lowercase();
     let architecture = if major == 0 { String::new() } else { format!("sm_{major}{minor}") };
     let device = Device {
-        id: DeviceId(it.id as u32),
-        vendor: Vendor::ALL.iter().copied().find(|it| vendor.contains(it.label())).unwrap_or_default(),
-        name: builder.text(&it.name),
+        id: DeviceId(described.id as u32),
+        vendor: Vendor::ALL.iter().copied().find(|known| vendor.contains(known.label())).unwrap_or_default(),
+        name: builder.text(&described.name),
         architecture: builder.text(architecture.as_bytes()),
-        simulated: vendor.contains("simulat") || it.name.to_ascii_lowercase().starts_with(b"simulated"),
+        simulated: vendor.contains("simulat")
+            || described.name.to_ascii_lowercase().starts_with(b"simulated"),
         memory_bytes,
         multiprocessors,
         warp_size,
@@ -107,7 +111,7 @@ fn device(builder: &mut Builder, it: &sbt::Device) {
         memory_bus_bits,
         ..Device::default()
     };
-    builder.machine.describe(device);
+    builder.facts.describe(device);
 }
 
 /// The event in the words of [`sbt::KEPT`]. It belongs to no call.
@@ -138,8 +142,10 @@ fn take(
     named: Call,
 ) -> Result<()> {
     let &Event { duration, stream, correlation: call, .. } = event;
-    let (start, device, name) = (at(event.time as i64), DeviceId(event.device as u32), named.name);
-    let thread = builder.machine.thread(event.stack.as_ref().map_or(0, |(thread, _)| *thread as i64));
+    let start = at(event.time as i64);
+    let device = DeviceId(event.device as u32);
+    let name = named.name;
+    let thread = builder.facts.thread(event.stack.as_ref().map_or(0, |(thread, _)| *thread as i64));
     let [source, destination, bytes] = event.memory.unwrap_or_default();
     let host = Call { start, duration, thread, id: call, device: Some(device), stream, ..named };
     let range = Range { start, duration, thread, name, ..Range::default() };
@@ -151,7 +157,7 @@ fn take(
     match event.kind {
         kind::KERNEL_LAUNCH => {
             let [grid @ .., x, y, z, dynamic_shared_bytes, registers] =
-                event.launch.unwrap_or_default().map(|it| it as u32);
+                event.launch.unwrap_or_default().map(|number| number as u32);
             let kernel =
                 Kernel { grid, block: [x, y, z], dynamic_shared_bytes, registers, ..Kernel::default() };
             let kernel = Kernel { start, duration, device, stream, call, name, ..kernel };
@@ -207,7 +213,7 @@ fn take(
         }
         kind::RANGE_END => {
             // The latest of its name, within a bounded search, or else the latest.
-            let named = open.ranges.iter().rev().take(256).position(|it| it.name == name).unwrap_or(0);
+            let named = open.ranges.iter().rev().take(256).position(|range| range.name == name).unwrap_or(0);
             let Some(place) = open.ranges.len().checked_sub(named + 1) else { return Ok(()) };
             let begun = open.ranges.remove(place);
             builder.event(process, Range { duration: start.since(begun.start), ..begun })

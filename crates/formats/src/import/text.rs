@@ -75,7 +75,7 @@ impl Reader {
             if is_unreadable && !input.line_ended() {
                 builder.cut_short = true;
             } else if is_unreadable {
-                builder.machine.unreadable()?;
+                builder.facts.unreadable()?;
                 self.complain(builder, number, &line, section.is_some());
             }
             prelude += line.len() + 1;
@@ -113,7 +113,7 @@ impl Reader {
                 None => self.rocprof.row(builder, row, false)?,
             };
             if made_sense {
-                builder.machine.unreadable_numbers(row.garbled_cells());
+                builder.facts.unreadable_numbers(row.garbled_cells());
             }
             Ok(made_sense)
         })

@@ -29,7 +29,8 @@ impl Reader {
     /// Reads up to the first event.
     pub fn new(mut file: File) -> Result<Reader> {
         file.rewind()?;
-        let (mut input, mut head) = (BufReader::new(file), Vec::new());
+        let mut input = BufReader::new(file);
+        let mut head = Vec::new();
         (&mut input).take(HEADER_BYTES as u64).read_to_end(&mut head)?;
         if !head.starts_with(MAGIC) {
             return invalid("it is not an SBT file");
@@ -37,7 +38,7 @@ impl Reader {
             return Err(Error::CutShort);
         }
         let at = |start: usize, bytes: usize| {
-            head[start..start + bytes].iter().rfold(0, |sum, &it| sum << 8 | u64::from(it))
+            head[start..start + bytes].iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte))
         };
         let header = Header {
             version: (at(4, 2) as u16, at(6, 2) as u16),
@@ -54,20 +55,24 @@ impl Reader {
                 "it is compressed, or in a version of SBT after 0, which no release of TraceSmith writes",
             );
         }
-        let (metadata, devices, strings) = Default::default();
+        let metadata = Default::default();
+        let devices = Default::default();
+        let strings = Default::default();
         let mut reader =
             Reader { header, metadata, devices, cut_short: false, strings, input, events_left: 0, time: 0 };
         // The header is filled in last.
         let is_unfinished = header.strings_offset == 0 && header.events_offset == 0;
         if is_unfinished {
             reader.cut_short = true;
-            while reader.events_left == 0 && reader.unless_cut(|it| it.section(u64::MAX))? == Some(true) {}
+            while reader.events_left == 0
+                && reader.unless_cut(|reader| reader.section(u64::MAX))? == Some(true)
+            {}
         } else {
             let offsets =
                 [header.metadata_offset, header.devices_offset, header.strings_offset, header.events_offset];
             for offset in offsets.into_iter().filter(|&offset| offset != 0) {
                 reader.input.seek(SeekFrom::Start(offset.min(i64::MAX as u64 >> 20)))?;
-                if reader.unless_cut(|it| it.section(header.events))? == Some(false) {
+                if reader.unless_cut(|reader| reader.section(header.events))? == Some(false) {
                     return invalid(format!("it is damaged at byte {offset}: no section begins there"));
                 }
             }
@@ -102,7 +107,9 @@ impl Reader {
     fn section(&mut self, events: u64) -> Result<bool> {
         match self.byte()? {
             tag::METADATA => {
-                let (application, command, [start, end]) = (self.bytes()?, self.bytes()?, self.numbers()?);
+                let application = self.bytes()?;
+                let command = self.bytes()?;
+                let [start, end] = self.numbers()?;
                 self.metadata = Some(Metadata {
                     application,
                     command,
@@ -141,7 +148,8 @@ impl Reader {
     }
 
     fn read_event(&mut self) -> Result<Event> {
-        let (kind, flags) = (self.byte()?, self.byte()?);
+        let kind = self.byte()?;
+        let flags = self.byte()?;
         if flags > 15 || kind > 63 && kind != kind::CUSTOM {
             return invalid(format!(
                 "it is damaged at byte {}: no event begins there",
@@ -154,7 +162,8 @@ impl Reader {
         let launch = (flags & has::LAUNCH != 0).then(|| self.numbers()).transpose()?;
         let memory = (flags & has::MEMORY != 0).then(|| self.numbers()).transpose()?;
         let mut stack = || -> Result<_> {
-            let (thread, frames) = (self.number()?, self.count()?);
+            let thread = self.number()?;
+            let frames = self.count()?;
             Ok((thread, (0..frames).map(|_| self.numbers()).collect::<Result<_>>()?))
         };
         let stack = (flags & has::STACK != 0).then(&mut stack).transpose()?;
@@ -188,18 +197,20 @@ impl Reader {
 
     fn numbers<const N: usize>(&mut self) -> Result<[u64; N]> {
         let mut numbers = [0; N];
-        numbers.iter_mut().try_for_each(|number| self.number().map(|read| *number = read))?;
+        for number in numbers.iter_mut() {
+            self.number().map(|read| *number = read)?;
+        }
         Ok(numbers)
     }
 
     fn count(&mut self) -> Result<u64> {
         Some(self.number()?)
-            .filter(|&it| it <= MAX_ITEMS)
+            .filter(|&count| count <= MAX_ITEMS)
             .ok_or(Error::Limit("it has more than 4,096 GPUs, or frames in a stack"))
     }
 
     fn bytes(&mut self) -> Result<Vec<u8>> {
-        let length = Some(self.number()?).filter(|&it| it <= MAX_STRING_BYTES);
+        let length = Some(self.number()?).filter(|&length| length <= MAX_STRING_BYTES);
         let mut bytes = vec![0; length.ok_or(Error::Limit("a name is longer than 16 MiB"))? as usize];
         self.input.read_exact(&mut bytes)?;
         Ok(bytes)

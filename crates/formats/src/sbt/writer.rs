@@ -77,7 +77,9 @@ impl<W: Write + Seek> Writer<W> {
         strings.sort_by_key(|(_, place)| *place);
         let strings_offset = self.section(tag::STRINGS)?;
         self.numbers(&[strings.len() as u64])?;
-        strings.iter().try_for_each(|(string, _)| self.bytes(string))?;
+        for (string, _) in strings.iter() {
+            self.bytes(string)?;
+        }
         self.out.write_all(&[tag::END])?;
 
         let Header { metadata_offset, devices_offset, events_offset, events, .. } = self.header;

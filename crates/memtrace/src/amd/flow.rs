@@ -22,7 +22,7 @@ impl Line<'_> {
     }
 
     pub fn scalar(&self) -> Option<Scalar> {
-        if let Ok(Instruction::Scalar(it)) = self.instruction { Some(it) } else { None }
+        if let Ok(Instruction::Scalar(scalar)) = self.instruction { Some(scalar) } else { None }
     }
 
     /// Where a branch or a relative call goes.
@@ -33,13 +33,13 @@ impl Line<'_> {
     /// Whether the next instruction may run after it, at once or when a call returns.
     pub fn goes_on(&self) -> bool {
         !self.bytes.is_empty()
-            && !self.scalar().is_some_and(|it| matches!(it.opcode, s_endpgm | s_branch | s_setpc_b64))
+            && !self.scalar().is_some_and(|scalar| matches!(scalar.opcode, s_endpgm | s_branch | s_setpc_b64))
     }
 
     fn ends_block(&self) -> bool {
         !self.goes_on()
             || self.target().is_some()
-            || self.scalar().is_some_and(|it| it.opcode == s_swappc_b64)
+            || self.scalar().is_some_and(|scalar| scalar.opcode == s_swappc_b64)
     }
 }
 
@@ -56,12 +56,16 @@ fn line<'a>(code: &CodeObject<'a>, at: u64) -> Line<'a> {
     let (Ok((_, bytes)) | Err(Undecodable::Unknown { bytes, .. })) = decoded else {
         return Line { at, bytes: &[], instruction: Err(Undecodable::Truncated) };
     };
-    Line { at, bytes: code.bytes(at..at + bytes as u64), instruction: decoded.map(|it| it.0) }
+    Line {
+        at,
+        bytes: code.bytes(at..at + bytes as u64),
+        instruction: decoded.map(|(instruction, _)| instruction),
+    }
 }
 
 /// The code that `s_getpc_b64` and an addition after it point at, as in a call or a long branch.
 fn pointed_at(code: &CodeObject<'_>, after: u64) -> Option<u64> {
-    let add = line(code, after).scalar().filter(|it| matches!(it.opcode, s_add_u32 | s_sub_u32))?;
+    let add = line(code, after).scalar().filter(|scalar| matches!(scalar.opcode, s_add_u32 | s_sub_u32))?;
     let Place::Constant(distance) = add.sources[1].place else { return None };
     let distance = i64::from(distance as i32);
     Some(after.wrapping_add_signed(if add.opcode == s_add_u32 { distance } else { -distance }))
@@ -69,9 +73,11 @@ fn pointed_at(code: &CodeObject<'_>, after: u64) -> Option<u64> {
 
 impl<'a> Flow<'a> {
     pub fn from(code: &CodeObject<'a>, entry: u64) -> Result<Self, String> {
-        let (mut starts, mut indirect, mut seen) =
-            (BTreeSet::from([entry]), BTreeSet::new(), BTreeSet::new());
-        let (mut waiting, mut has_calls) = (vec![entry], false);
+        let mut starts = BTreeSet::from([entry]);
+        let mut indirect = BTreeSet::new();
+        let mut seen = BTreeSet::new();
+        let mut waiting = vec![entry];
+        let mut has_calls = false;
         while let Some(at) = waiting.pop() {
             if !seen.insert(at) {
                 continue;
@@ -79,7 +85,7 @@ impl<'a> Flow<'a> {
                 return Err(format!("it can reach more than {MOST_INSTRUCTIONS} instructions"));
             }
             let line = line(code, at);
-            let mut taken = match line.scalar().map(|it| it.opcode) {
+            let mut taken = match line.scalar().map(|scalar| scalar.opcode) {
                 Some(s_getpc_b64) => Vec::from_iter(pointed_at(code, line.next())),
                 // A pointer can come from anywhere.
                 Some(s_swappc_b64) if !std::mem::replace(&mut has_calls, true) => {
@@ -88,7 +94,7 @@ impl<'a> Flow<'a> {
                 Some(s_swappc_b64 | s_call_b64) => vec![line.next()],
                 _ => Vec::new(),
             };
-            taken.retain(|&it| it % 4 == 0 && !code.bytes(it..it.wrapping_add(4)).is_empty());
+            taken.retain(|&target| target % 4 == 0 && !code.bytes(target..target.wrapping_add(4)).is_empty());
             indirect.extend(&taken);
             let next = line.goes_on().then(|| line.next());
             taken.extend(line.target().into_iter().chain(next.filter(|_| line.ends_block())));

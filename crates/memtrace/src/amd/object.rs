@@ -33,8 +33,10 @@ impl<'a> CodeObject<'a> {
                 (elf::EM_AMDGPU, 0x4c) => Architecture::Gfx942,
                 _ => return Err("only code for gfx908, gfx90a and gfx942 can be instrumented".into()),
             };
-        let text = file.section_by_name(".text").and_then(|it| Some((it.address(), it.data().ok()?)));
-        let text = text.filter(|it| it.0.saturating_add(it.1.len() as u64) < u32::MAX.into());
+        let text =
+            file.section_by_name(".text").and_then(|section| Some((section.address(), section.data().ok()?)));
+        let text =
+            text.filter(|&(address, bytes)| address.saturating_add(bytes.len() as u64) < u32::MAX.into());
         Ok(CodeObject {
             architecture,
             text: text.ok_or("its code object has no code in its first 4 GiB")?,
@@ -46,14 +48,16 @@ impl<'a> CodeObject<'a> {
     pub fn extent(&self) -> u64 {
         self.file
             .sections()
-            .map(|it| it.address().saturating_add(it.size() * u64::from(it.address() != 0)))
+            .map(|section| {
+                section.address().saturating_add(section.size() * u64::from(section.address() != 0))
+            })
             .max()
             .unwrap_or(0)
     }
 
     /// The address and bytes of a kernel's descriptor.
     pub fn descriptor(&self, symbol: &str) -> Option<(u64, &'a [u8; KernelDescriptor::BYTES])> {
-        let symbol = self.file.dynamic_symbols().find(|it| it.name() == Ok(symbol))?;
+        let symbol = self.file.dynamic_symbols().find(|candidate| candidate.name() == Ok(symbol))?;
         let section = self.file.section_by_index(symbol.section_index()?).ok()?;
         let bytes = section.data_range(symbol.address(), KernelDescriptor::BYTES as u64).ok()??;
         Some((symbol.address(), bytes.first_chunk()?))
@@ -61,11 +65,14 @@ impl<'a> CodeObject<'a> {
 
     /// The functions that are not kernels.
     pub(super) fn functions(&self) -> Vec<u64> {
-        let kernels = self.file.dynamic_symbols().filter_map(|it| it.name().ok()?.strip_suffix(".kd"));
+        let kernels =
+            self.file.dynamic_symbols().filter_map(|symbol| symbol.name().ok()?.strip_suffix(".kd"));
         let kernels = std::collections::HashSet::<_>::from_iter(kernels);
         (self.file.symbols().chain(self.file.dynamic_symbols()))
-            .filter(|it| it.kind() == SymbolKind::Text && !it.name().is_ok_and(|name| kernels.contains(name)))
-            .map(|it| it.address())
+            .filter(|symbol| {
+                symbol.kind() == SymbolKind::Text && !symbol.name().is_ok_and(|name| kernels.contains(name))
+            })
+            .map(|symbol| symbol.address())
             .collect()
     }
 
@@ -90,7 +97,8 @@ impl<'a> CodeObject<'a> {
         let mut writer = Writer::new(Endianness::Little, true, &mut image);
         writer.reserve_file_header();
         writer.reserve_program_headers(1);
-        let (name, section) = (writer.add_section_name(b".text"), writer.reserve_section_index());
+        let name = writer.add_section_name(b".text");
+        let section = writer.reserve_section_index();
         let at = writer.reserve(contents.len(), PAGE_BYTES) as u64;
         // Loaders of different ages look in one table of symbols or the other.
         let names = [writer.add_string(SYMBOL.as_bytes()), writer.add_dynamic_string(SYMBOL.as_bytes())];
@@ -108,7 +116,8 @@ impl<'a> CodeObject<'a> {
         writer.reserve_shstrtab();
         writer.reserve_section_headers();
 
-        let (own, bytes) = (self.file.elf_header(), contents.len() as u64);
+        let own = self.file.elf_header();
+        let bytes = contents.len() as u64;
         let header = FileHeader {
             os_abi: own.e_ident.os_abi,
             abi_version: own.e_ident.abi_version,

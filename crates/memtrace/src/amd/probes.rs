@@ -53,8 +53,9 @@ impl Probes {
         argument_bytes: u32,
         (log, capacity): (u64, u64),
     ) -> Self {
-        let [totals, address, pair, offset, state] = [0, 2, 4, 6, 7].map(|it| first + it);
-        let (code, capacity) = (Assembler::new(architecture), capacity as u32);
+        let [totals, address, pair, offset, state] = [0, 2, 4, 6, 7].map(|index| first + index);
+        let code = Assembler::new(architecture);
+        let capacity = capacity as u32;
         Probes { code, log, capacity, argument_bytes, totals, address, pair, offset, state }
     }
 
@@ -80,7 +81,9 @@ impl Probes {
         // A load may be on its way to a borrowed register, and vector arithmetic may just have written one.
         self.code.wait();
         self.code.control(s_nop, 4);
-        (0..BORROWED).for_each(|it| self.keep(lane::BORROWED + u32::from(it), S(it)));
+        for register in 0..BORROWED {
+            self.keep(lane::BORROWED + u32::from(register), S(register));
+        }
         self.code.scalar(s_cselect_b32, 0, &[Int(1), Int(0)]);
         self.keep(lane::SCC, S(0));
         self.keep(lane::EXEC, S(EXEC));
@@ -93,7 +96,9 @@ impl Probes {
         self.recall(2, lane::SCC);
         self.code.scalar(s_mov_b64, EXEC, &[S(0)]);
         self.code.scalar(s_cmp_lg_u32, 0, &[S(2), Int(0)]);
-        (0..BORROWED).for_each(|it| self.recall(it, lane::BORROWED + u32::from(it)));
+        for register in 0..BORROWED {
+            self.recall(register, lane::BORROWED + u32::from(register));
+        }
     }
 
     /// Reads a dword of one of the program's scalar operands.
@@ -124,7 +129,9 @@ impl Probes {
 
     pub fn clear_totals(&mut self) {
         self.code.scalar(s_mov_b64, EXEC, &[Int((1 << total::COUNT) - 1)]);
-        (0..2).for_each(|half| self.code.vector(v_mov_b32, self.totals + half, &[Int(0)]));
+        for half in 0..2 {
+            self.code.vector(v_mov_b32, self.totals + half, &[Int(0)]);
+        }
     }
 
     pub fn count(&mut self, total: usize, amount: Value) {
@@ -163,7 +170,8 @@ impl Probes {
     /// Counts and logs the lanes of an access that reach global memory.
     pub fn access(&mut self, access: &Access, (kind, bytes): (Kind, u32), pc: u64) {
         let lanes = self.parts_of_address(access);
-        let (high, address) = (self.pair + 1, self.address);
+        let high = self.pair + 1;
+        let address = self.address;
         self.advance(0, [Int(access.offset as u32), Int((access.offset >> 31) as u32)]);
         self.code.vector(v_mov_b32, high, &[S(1)]);
         self.code.with_carry(v_add_co_u32, address, MASK, &[S(0), lanes[0]]);
@@ -260,7 +268,9 @@ impl Probes {
         self.code.vector(v_mov_b32, self.pair + 1, &[Int(0)]);
         self.set_pair(POINTER, self.log);
         self.code.global(Write::FetchAdd, self.pair, (POINTER, self.offset, 0));
-        (0..2).for_each(|half| self.code.vector(v_readlane_b32, 10 + half, &[V(self.pair + half), Int(0)]));
+        for half in 0..2 {
+            self.code.vector(v_readlane_b32, 10 + half, &[V(self.pair + half), Int(0)]);
+        }
         self.set_pair(POINTER, self.log + ENTRIES_AT);
         self.advance(POINTER, [S(10), S(11)]);
         self.advance(10, [S(BYTES), Int(0)]);
@@ -286,6 +296,8 @@ impl Probes {
             self.code.vector(v_lshlrev_b32, self.offset, &[Int(3), V(self.offset)]);
             self.code.global(Write::Pair, self.address, (POINTER, self.offset, head::BYTES));
         }
-        [was_full, is_full].into_iter().for_each(|branch| self.code.land(branch));
+        for branch in [was_full, is_full] {
+            self.code.land(branch);
+        }
     }
 }

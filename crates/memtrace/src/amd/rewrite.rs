@@ -56,7 +56,9 @@ pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: Op
             start.argument_bytes,
             (addresses.log, options.bytes),
         );
-        let (labels, branches, distances) = Default::default();
+        let labels = Default::default();
+        let branches = Default::default();
+        let distances = Default::default();
         let mut copier =
             Copier { probes, flow, addresses, widest, labels, branches, distances, at: (0, None) };
         start.write(&mut copier.probes);
@@ -102,8 +104,8 @@ fn traffic(access: &Access) -> Option<(Kind, u32)> {
 fn is_unseen(line: &Line<'_>) -> bool {
     const LDS: u32 = 0x36;
     match line.instruction {
-        Ok(Instruction::Access(it)) => {
-            matches!(it.action, Action::FormattedLoad(_) | Action::FormattedStore(_))
+        Ok(Instruction::Access(access)) => {
+            matches!(access.action, Action::FormattedLoad(_) | Action::FormattedStore(_))
         }
         Ok(Instruction::Image(_)) => true,
         Err(Undecodable::Unknown { family: "memory" | "image", encoding, .. }) => {
@@ -119,7 +121,7 @@ fn opposite(branch: ScalarOp) -> Option<ScalarOp> {
         [s_cbranch_vccz, s_cbranch_vccnz],
         [s_cbranch_execz, s_cbranch_execnz],
     ];
-    pairs.into_iter().find_map(|pair| Some(pair[1 - pair.iter().position(|&it| it == branch)?]))
+    pairs.into_iter().find_map(|pair| Some(pair[1 - pair.iter().position(|&opcode| opcode == branch)?]))
 }
 
 fn destination(instruction: &Scalar) -> u8 {
@@ -136,7 +138,7 @@ impl Copier<'_> {
             amounts[total::INSTRUCTIONS + unit(line)] += 1;
             amounts[total::UNSEEN] += u32::from(is_unseen(line));
         }
-        for (total, amount) in amounts.into_iter().enumerate().filter(|it| it.1 > 0) {
+        for (total, amount) in amounts.into_iter().enumerate().filter(|&(_, amount)| amount > 0) {
             self.probes.count(total, Int(amount));
         }
         if logs_steps {
@@ -144,8 +146,10 @@ impl Copier<'_> {
         }
         self.probes.leave();
 
-        lines.iter().for_each(|line| self.line(line));
-        if let Some(last) = lines.last().filter(|it| it.goes_on() && Some(it.next()) != self.at.1) {
+        for line in lines.iter() {
+            self.line(line);
+        }
+        if let Some(last) = lines.last().filter(|line| line.goes_on() && Some(line.next()) != self.at.1) {
             self.go(s_branch, last.next());
         }
     }
@@ -164,16 +168,16 @@ impl Copier<'_> {
                     self.probes.leave();
                 }
             }
-            Ok(Instruction::Scalar(it)) => match (it.opcode, line.target()) {
-                (s_getpc_b64, _) => return self.probes.set_pair(destination(&it), original(line.next())),
+            Ok(Instruction::Scalar(scalar)) => match (scalar.opcode, line.target()) {
+                (s_getpc_b64, _) => return self.probes.set_pair(destination(&scalar), original(line.next())),
                 (s_call_b64, Some(target)) => {
                     // A load may be on its way to those registers.
                     self.probes.code.wait();
-                    self.probes.set_pair(destination(&it), original(line.next()));
+                    self.probes.set_pair(destination(&scalar), original(line.next()));
                     return self.go(s_branch, target);
                 }
                 (op, Some(target)) => return self.go(op, target),
-                (s_setpc_b64 | s_swappc_b64, _) => self.go_indirectly(&it, original(line.next())),
+                (s_setpc_b64 | s_swappc_b64, _) => self.go_indirectly(&scalar, original(line.next())),
                 (s_endpgm, _) => {
                     self.probes.code.wait();
                     self.probes.flush();
@@ -190,8 +194,9 @@ impl Copier<'_> {
 
     fn go(&mut self, op: ScalarOp, target: u64) {
         let is_near = |widest: &HashMap<u64, Labels>| {
-            let ends = [Some(self.at.0), self.at.1].map(|it| widest.get(&it?).map(|it| it.start));
-            ends.into_iter().all(|end| end.is_some_and(|it| it.abs_diff(widest[&target].start) < REACH))
+            let ends =
+                [Some(self.at.0), self.at.1].map(|address| widest.get(&address?).map(|label| label.start));
+            ends.into_iter().all(|end| end.is_some_and(|start| start.abs_diff(widest[&target].start) < REACH))
         };
         if self.widest.is_some_and(is_near) {
             return self.branches.push((self.probes.code.branch(op), target));
@@ -199,7 +204,9 @@ impl Copier<'_> {
         let past = opposite(op).map(|op| self.probes.code.branch(op));
         self.probes.enter();
         self.go_entered(target);
-        past.into_iter().for_each(|branch| self.probes.code.land(branch));
+        if let Some(branch) = past {
+            self.probes.code.land(branch);
+        }
     }
 
     fn go_entered(&mut self, target: u64) {
@@ -224,7 +231,9 @@ impl Copier<'_> {
     fn go_indirectly(&mut self, jump: &Scalar, return_address: u64) {
         const ROW: u8 = 4;
         self.probes.enter();
-        (0..2).for_each(|half| self.probes.fetch(half, jump.sources[0], half));
+        for half in 0..2 {
+            self.probes.fetch(half, jump.sources[0], half);
+        }
         let back = self.addresses.code.wrapping_neg();
         self.probes.advance(0, [Int(back as u32), Int((back >> 32) as u32)]);
         self.point(ROW, Goal::Table);
@@ -253,8 +262,12 @@ impl Copier<'_> {
     fn finish(mut self) -> Vec<u32> {
         let rows = self.table_rows();
         let code = &mut self.probes.code;
-        self.branches.iter().for_each(|&(branch, target)| code.aim(branch, self.labels[&target].start));
-        (0..PADDING_DWORDS).for_each(|_| code.control(s_nop, 0));
+        for &(branch, target) in &self.branches {
+            code.aim(branch, self.labels[&target].start);
+        }
+        for _ in 0..PADDING_DWORDS {
+            code.control(s_nop, 0);
+        }
         let table = code.here();
         for &target in &self.flow.indirect {
             let distance = self.labels[&target].entered.wrapping_sub(code.here());
@@ -263,8 +276,10 @@ impl Copier<'_> {
         code.words().resize(table / 4 + 2 * rows, u32::MAX);
         for &(from, goal) in &self.distances {
             let to = if let Goal::Block(target) = goal { self.labels[&target].entered } else { table };
-            let (distance, words) = (to.wrapping_sub(from), &mut code.words()[from / 4..]);
-            (words[1], words[3]) = (distance as u32, (distance >> 32) as u32);
+            let distance = to.wrapping_sub(from);
+            let words = &mut code.words()[from / 4..];
+            words[1] = distance as u32;
+            words[3] = (distance >> 32) as u32;
         }
         std::mem::take(code.words())
     }

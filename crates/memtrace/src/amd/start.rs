@@ -36,7 +36,9 @@ fn dwords(user: UserSgpr) -> usize {
 
 /// Each user register, with the number of its first dword.
 fn places(descriptor: &KernelDescriptor) -> impl Iterator<Item = (usize, UserSgpr)> {
-    descriptor.user_sgprs().scan(0, |next, it| Some((std::mem::replace(next, *next + dwords(it)), it)))
+    descriptor
+        .user_sgprs()
+        .scan(0, |next, register| Some((std::mem::replace(next, *next + dwords(register)), register)))
 }
 
 impl Start {
@@ -45,11 +47,12 @@ impl Start {
         const ENTRY: usize = 4;
         const RESOURCES: [usize; 3] = [12, 13, 11];
         const PROPERTIES: usize = 14;
-        let mut words: [u32; 16] = std::array::from_fn(|it| u32::from_le_bytes(bytes.as_chunks().0[it]));
+        let mut words: [u32; 16] =
+            std::array::from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
         let set = |word: &mut u32, (lowest, width): (u32, u32), value: u32| {
             *word = *word & !(((1 << width) - 1) << lowest) | value << lowest
         };
-        let [first, _, third] = RESOURCES.map(|it| words[it]);
+        let [first, _, third] = RESOURCES.map(|index| words[index]);
 
         // From gfx90a on, the accumulation registers follow the others in one file, and can be moved up.
         let is_unified = architecture >= Architecture::Gfx90a;
@@ -69,14 +72,17 @@ impl Start {
         words[PROPERTIES] = words[PROPERTIES] & 0xffff | 1 << UserSgpr::DispatchPointer as u32;
         set(&mut words[RESOURCES[1]], (7, 3), 7);
         set(&mut words[RESOURCES[1]], (11, 2), 2);
-        (words[ENTRY], words[ENTRY + 1]) = (ENTRY_OFFSET as u32, 0);
-        let bytes_of = |words: [u32; 16]| std::array::from_fn(|it| words[it / 4].to_le_bytes()[it % 4]);
+        words[ENTRY] = ENTRY_OFFSET as u32;
+        words[ENTRY + 1] = 0;
+        let bytes_of =
+            |words: [u32; 16]| std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4]);
         let users =
             KernelDescriptor::parse(architecture, &bytes_of(words)).user_sgprs().map(dwords).sum::<usize>();
         set(&mut words[RESOURCES[1]], (1, 5), users as u32);
 
         let original = KernelDescriptor::parse(architecture, bytes);
-        if original.system_sgprs().any(|it| it.0 >= SPARE.into()) || original.preloaded_arguments().len() > 16
+        if original.system_sgprs().any(|(number, _)| number >= SPARE.into())
+            || original.preloaded_arguments().len() > 16
         {
             return Err("its descriptor asks for more registers than a GPU gives".into());
         }
@@ -93,13 +99,17 @@ impl Start {
 
     /// Writes the kernel's first instructions.
     pub fn write(&self, probes: &mut Probes) {
-        let (own, given) = (KernelDescriptor::parse(self.architecture, &self.descriptor), probes.temporary());
-        let user = |wanted| places(&own).find(|it| it.1 == wanted).map_or(0, |it| it.0);
-        let system = |wanted| own.system_sgprs().find(|it| it.1 == wanted).map_or(0, |it| it.0);
+        let own = KernelDescriptor::parse(self.architecture, &self.descriptor);
+        let given = probes.temporary();
+        let user =
+            |wanted| places(&own).find(|&(_, register)| register == wanted).map_or(0, |(number, _)| number);
+        let system = |wanted| {
+            own.system_sgprs().find(|&(_, register)| register == wanted).map_or(0, |(number, _)| number)
+        };
         let restore = |probes: &mut Probes, to: usize, from: usize| {
             probes.code.vector(v_readlane_b32, to as u8, &[V(given), Int(from as u32)])
         };
-        for number in 0..own.system_sgprs().last().map_or(0, |it| it.0 + 1) {
+        for number in 0..own.system_sgprs().last().map_or(0, |(number, _)| number + 1) {
             probes.code.vector(v_writelane_b32, given, &[S(number as u8), Int(number as u32)]);
         }
 
@@ -120,19 +130,24 @@ impl Start {
         probes.code.scalar(s_mov_b64, EXEC, &[S(SPARE + 2)]);
 
         let mut next = 0;
-        for (place, it) in places(&self.original) {
-            (0..dwords(it)).for_each(|dword| restore(probes, place + dword, user(it) + dword));
-            next = place + dwords(it);
+        for (place, register) in places(&self.original) {
+            for dword in 0..dwords(register) {
+                restore(probes, place + dword, user(register) + dword);
+            }
+            next = place + dwords(register);
         }
         for (place, dword) in (next..).zip(self.original.preloaded_arguments()) {
             probes.code.load(1, place as u8, SPARE, 4 * dword as u32);
         }
-        self.original.system_sgprs().for_each(|(place, it)| restore(probes, place, system(it)));
+        for (place, register) in self.original.system_sgprs() {
+            restore(probes, place, system(register));
+        }
     }
 
     /// Keeps the position of the wave's first thread, and hides the axes that the original did not ask for.
     fn write_positions(&self, probes: &mut Probes) {
-        let (position, other) = (SPARE + 2, SPARE + 3);
+        let position = SPARE + 2;
+        let other = SPARE + 3;
         probes.code.vector(v_readlane_b32, position, &[V(0), Int(0)]);
         if self.architecture >= Architecture::Gfx90a {
             probes.code.scalar(s_mov_b32, other, &[Int((1 << (10 * self.original.work_item_axes())) - 1)]);

@@ -34,7 +34,7 @@ pub struct Driver {
 impl Driver {
     /// The driver, if there is one yet. It may be one that [`is_inherited`](Driver::is_inherited).
     pub fn latest() -> Option<&'static Driver> {
-        // SAFETY: see `LATEST`.
+        // SAFETY: the pointer is null or to a driver that is never freed, and `Acquire` sees it fully built.
         unsafe { LATEST.load(Acquire).as_ref() }
     }
 

@@ -36,7 +36,8 @@ pub fn kernel(folder: &Path, memory: &PageTable, kernel_object: u64) -> Result<(
 }
 
 fn up_to_gap(memory: &PageTable, start: u64, step: i64) -> Vec<u32> {
-    let (mut words, mut zeros) = (Vec::new(), 0);
+    let mut words = Vec::new();
+    let mut zeros = 0;
     for address in iter::successors(Some(start), |address| address.checked_add_signed(step)) {
         let Ok(region) = memory.region(address, 4, Access::Read) else { break };
         let word = region.u32(0).load(Relaxed);

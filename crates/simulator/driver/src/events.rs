@@ -120,7 +120,7 @@ impl Events {
     /// Waits for all of the events or for any, and gives the news of each. `None` is a timeout.
     pub fn wait(&self, wanted: &[Wanted], all: bool, timeout: Duration) -> Result<Option<Vec<Option<News>>>> {
         let mut events = lock(&self.events);
-        if !wanted.iter().all(|it| events.contains_key(&it.id)) {
+        if !wanted.iter().all(|event| events.contains_key(&event.id)) {
             return Err(Errno::INVAL);
         }
         // For each event, the age at which it has not happened yet. No event has the age 0.

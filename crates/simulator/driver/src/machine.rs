@@ -23,8 +23,10 @@ pub fn get() -> &'static Machine {
     static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
         let setting = |name, default: &str| env::var(name).unwrap_or_else(|_| default.into());
         let architecture = setting("GPUREEL_SIM", "gfx90a").parse();
-        let count =
-            setting("GPUREEL_SIM_DEVICES", "1").parse().ok().filter(|it| (1..=MOST_DEVICES).contains(it));
+        let count = setting("GPUREEL_SIM_DEVICES", "1")
+            .parse()
+            .ok()
+            .filter(|count| (1..=MOST_DEVICES).contains(count));
         match (architecture, count) {
             (Ok(architecture), Some(count)) => Machine { architecture, count },
             (Err(error), _) => report::fatal(format_args!("GPUREEL_SIM: {error}")),

@@ -18,7 +18,8 @@ const FE_DFL_ENV: *const c_void = ptr::without_provenance(usize::MAX);
 
 /// Starts a thread that takes none of the program's signals, and has none of its floating-point modes.
 pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: each set is written before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());

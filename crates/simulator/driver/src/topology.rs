@@ -50,7 +50,9 @@ impl Topology {
         topology
             .add("system_properties".into(), &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]);
         topology.add_cpu(machine);
-        machine.devices().for_each(|device| topology.add_gpu(machine, device));
+        for device in machine.devices() {
+            topology.add_gpu(machine, device);
+        }
         topology
     }
 
@@ -74,7 +76,8 @@ impl Topology {
     }
 
     fn add_gpu(&mut self, machine: &Machine, device: Device) {
-        let (node, [major, minor, stepping]) = (device.node(), machine.architecture.version());
+        let node = device.node();
+        let [major, minor, stepping] = machine.architecture.version();
         let in_hive = u64::from(machine.count > 1);
         let caches = [(1, 16), (2, 8192)];
         let properties = [

@@ -67,7 +67,8 @@ impl Watch {
                 report::fatal(format_args!("cannot start a thread: {error}"));
             }
         });
-        let (condition, thread) = (Box::new(condition), std::thread::current());
+        let condition = Box::new(condition);
+        let thread = std::thread::current();
         let sleeper = Arc::new(Sleeper { condition, met: AtomicBool::new(false), thread });
         let mut state = lock(&self.state);
         state.sleepers.push(sleeper.clone());
@@ -92,7 +93,7 @@ impl Watch {
         loop {
             state = self
                 .joined
-                .wait_while(state, |it| it.sleepers.is_empty())
+                .wait_while(state, |state| state.sleepers.is_empty())
                 .unwrap_or_else(PoisonError::into_inner);
             state.look();
             let pause = (state.last_change.elapsed() / QUIET_PER_PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);

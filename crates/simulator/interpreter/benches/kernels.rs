@@ -21,7 +21,7 @@ const TARGET: f64 = 200.0;
 
 fn main() -> ExitCode {
     println!("Millions of lane-instructions a second, best of {RUNS} runs\n");
-    println!("{:16}{}", "", KERNELS.map(|it| format!("{it:>16}")).concat());
+    println!("{:16}{}", "", KERNELS.map(|name| format!("{name:>16}")).concat());
     let mut slowest = f64::INFINITY;
     for (stack, architecture) in Stack::pairs() {
         let code = stack.code_object(include_str!("kernels.hip"), architecture, &[]);
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
                 / 1e6
         };
         let rates = KERNELS.map(|kernel| (0..RUNS).map(|_| rate(kernel)).fold(0.0, f64::max));
-        println!("ROCm {} {architecture} {}", stack.name, rates.map(|it| format!("{it:16.0}")).concat());
+        println!("ROCm {} {architecture} {}", stack.name, rates.map(|rate| format!("{rate:16.0}")).concat());
         slowest = rates.into_iter().fold(slowest, f64::min);
     }
     println!("\nThe slowest is {slowest:.0}, and the target is {TARGET}.");

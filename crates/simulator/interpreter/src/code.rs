@@ -76,8 +76,8 @@ impl Block {
                     block.instructions.push((instruction, bytes.len() as u8));
                     block.bytes.extend(bytes);
                     let is_last = match instruction {
-                        Instruction::Scalar(it) => scalar::ends_block(&it),
-                        Instruction::Access(it) => matches!(it.action, Action::GlobalSync { .. }),
+                        Instruction::Scalar(scalar) => scalar::ends_block(&scalar),
+                        Instruction::Access(access) => matches!(access.action, Action::GlobalSync { .. }),
                         Instruction::Vector(_) | Instruction::Image(_) => false,
                     };
                     if is_last {
@@ -116,7 +116,9 @@ struct AddressHasher(u64);
 
 impl Hasher for AddressHasher {
     fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+        for &byte in bytes.iter() {
+            self.write_u64(byte.into());
+        }
     }
 
     fn write_u64(&mut self, address: u64) {

@@ -74,9 +74,11 @@ pub fn blend(to: &mut Row, from: &Row, mask: u64) {
 pub fn spread(mask: u64) -> Row {
     // A table, since not every x86-64 can shift each element of a vector by its own count.
     static BITS: [u32; 32] = {
-        let (mut bits, mut bit) = ([0; 32], 0);
+        let mut bits = [0; 32];
+        let mut bit = 0;
         while bit < 32 {
-            (bits[bit], bit) = (1 << bit, bit + 1);
+            bits[bit] = 1 << bit;
+            bit = bit + 1;
         }
         bits
     };

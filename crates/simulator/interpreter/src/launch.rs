@@ -82,7 +82,8 @@ impl<'a> Launch<'a> {
     pub fn start(&self, wave: &mut Wave, position: [u32; 3], index: usize) {
         let Self { dispatch, descriptor, .. } = self;
         wave.pc = dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset());
-        (wave.place, wave.scc) = ((position, index), false);
+        wave.place = (position, index);
+        wave.scc = false;
         wave.mode = Mode(descriptor.mode());
         wave.scratch.clear();
         wave.clear_rows();
@@ -139,10 +140,12 @@ fn work_item_ids([width, height, _]: [u32; 3], first: u32) -> Row {
         let id = z << 20 | y << 10 | x;
         x += 1;
         if x == width {
-            (x, y) = (0, y + 1);
+            x = 0;
+            y = y + 1;
         }
         if y == height {
-            (y, z) = (0, z + 1);
+            y = 0;
+            z = z + 1;
         }
         id
     })

@@ -61,7 +61,8 @@ fn schedule(
     cancel: &AtomicBool,
 ) -> Result<(), Stop> {
     let mut waiting = launch.positions();
-    let (mut resident, mut room) = (Vec::new(), 1);
+    let mut resident = Vec::new();
+    let mut room = 1;
     loop {
         let admitted = waiting.by_ref().take(room - resident.len());
         resident.extend(admitted.map(|position| Workgroup::new(launch, position, spare)));

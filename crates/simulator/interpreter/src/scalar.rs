@@ -37,7 +37,8 @@ pub fn ends_block(instruction: &Scalar) -> bool {
 /// Executes an instruction, with the wave's `pc` already past it.
 pub fn execute(instruction: &Scalar, wave: &mut Wave, global: &Global<'_>) -> Result<Flow, Exception> {
     let Scalar { opcode, destination, sources, immediate, .. } = *instruction;
-    let (a, b) = (wave.scalar(sources[0]), wave.scalar(sources[1]));
+    let a = wave.scalar(sources[0]);
+    let b = wave.scalar(sources[1]);
     if let Some(distance) = instruction.branch() {
         let taken = is_taken(instruction, wave);
         return Ok(if taken {
@@ -167,8 +168,10 @@ fn logic(instruction: &Scalar, a: u64, b: u64) -> Option<u64> {
 /// the width of its destination.
 fn compute(instruction: &Scalar, [a, b]: [u64; 2], wave: &Wave) -> Option<(u64, bool)> {
     let width = |operand: Operand| 32 * operand.ty.dwords().max(1) as u32;
-    let (result_bits, source_bits) = (width(instruction.destination), width(instruction.sources[0]));
-    let (signed_a, signed_b) = (sign_extend(a, source_bits), i64::from(b as i32));
+    let result_bits = width(instruction.destination);
+    let source_bits = width(instruction.sources[0]);
+    let signed_a = sign_extend(a, source_bits);
+    let signed_b = i64::from(b as i32);
     let position = |value: u64| value as u32 & (result_bits.max(source_bits) - 1);
     let old = || wave.scalar(instruction.destination);
 

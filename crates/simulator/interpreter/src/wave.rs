@@ -24,7 +24,12 @@ pub struct Wave {
 
 impl Wave {
     pub fn new() -> Self {
-        let (pc, place, scc, mode, scratch, files) = Default::default();
+        let pc = Default::default();
+        let place = Default::default();
+        let scc = Default::default();
+        let mode = Default::default();
+        let scratch = Default::default();
+        let files = Default::default();
         Self { pc, place, scc, mode, sgprs: [0; 128], scratch, files }
     }
 

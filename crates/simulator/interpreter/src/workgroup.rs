@@ -84,7 +84,9 @@ impl Workgroup {
             if let Some(progress) = gave_way {
                 return Ok(progress);
             }
-            self.members.iter_mut().for_each(|member| member.at_barrier = false);
+            for member in &mut self.members {
+                member.at_barrier = false;
+            }
         }
         Ok(Progress::Ended)
     }
@@ -93,7 +95,7 @@ impl Workgroup {
 impl Member {
     /// Executes instructions until the wave cannot or should not go on, and returns the last one's flow.
     fn run(&mut self, lds: &mut Lds, machine: &mut Machine<'_>) -> Result<Flow, Stop> {
-        self.ticket.take_if(|&mut it| !machine.barriers.holds(it));
+        self.ticket.take_if(|&mut ticket| !machine.barriers.holds(ticket));
         if self.ticket.is_some() {
             return Ok(Flow::Sleep);
         }
@@ -101,7 +103,9 @@ impl Member {
         loop {
             let mut flow = Flow::Next;
             let block = machine.code.block(wave.pc, &mut machine.global)?;
-            machine.global.watcher.inspect(|it| it.instructions(block.len()));
+            if let Some(watcher) = machine.global.watcher {
+                watcher.instructions(block.len());
+            }
             for (instruction, bytes) in block {
                 let pc = wave.pc;
                 wave.pc = pc.wrapping_add((*bytes).into());
@@ -109,14 +113,23 @@ impl Member {
                     machine.lane_instructions += u64::from(wave.exec().count_ones());
                 }
                 match instruction {
-                    Instruction::Scalar(it) => scalar::execute(it, wave, &machine.global).map(|it| flow = it),
-                    Instruction::Vector(it) => vector::execute(it, wave),
-                    Instruction::Access(it) if matches!(it.action, Action::GlobalSync { .. }) => {
-                        (self.ticket, flow) = (machine.barriers.execute(it, wave), Flow::Sleep);
+                    Instruction::Scalar(instruction) => {
+                        scalar::execute(instruction, wave, &machine.global).map(|next| flow = next)
+                    }
+                    Instruction::Vector(instruction) => vector::execute(instruction, wave),
+                    Instruction::Access(instruction)
+                        if matches!(instruction.action, Action::GlobalSync { .. }) =>
+                    {
+                        self.ticket = machine.barriers.execute(instruction, wave);
+                        flow = Flow::Sleep;
                         Ok(())
                     }
-                    Instruction::Access(it) => access::execute(it, wave, lds, &mut machine.global),
-                    Instruction::Image(it) => access::image::execute(it, wave, &mut machine.global),
+                    Instruction::Access(instruction) => {
+                        access::execute(instruction, wave, lds, &mut machine.global)
+                    }
+                    Instruction::Image(instruction) => {
+                        access::image::execute(instruction, wave, &mut machine.global)
+                    }
                 }
                 .map_err(|exception| exception.at(pc, instruction))?;
             }
@@ -137,6 +150,6 @@ fn has_lanes(instruction: &Instruction) -> bool {
     match instruction {
         Instruction::Scalar(_) => false,
         Instruction::Vector(_) | Instruction::Image(_) => true,
-        Instruction::Access(it) => !matches!(it.space, Space::Scalar | Space::ScalarBuffer),
+        Instruction::Access(access) => !matches!(access.space, Space::Scalar | Space::ScalarBuffer),
     }
 }

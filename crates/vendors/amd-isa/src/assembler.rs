@@ -62,8 +62,9 @@ pub struct Assembler {
 }
 
 fn number<Op: Copy + PartialEq, Shape>(table: &[Group<Op, Shape>], op: Op) -> (Encoding, u32) {
-    let found =
-        |group: &Group<Op, Shape>| Some((group.encoding, group.opcodes.iter().find(|it| it.1 == op)?.0));
+    let found = |group: &Group<Op, Shape>| {
+        Some((group.encoding, group.opcodes.iter().find(|&&(_, known)| known == op)?.0))
+    };
     table.iter().find_map(found).expect("an opcode comes from its table")
 }
 
@@ -124,14 +125,16 @@ impl Assembler {
 
     /// Scalar arithmetic. One that has no destination ignores `to`.
     pub fn scalar(&mut self, op: ScalarOp, to: u8, sources: &[Value]) {
-        let ((encoding, number), to) = (number(scalar::TABLE, op), u32::from(to) << 16);
+        let (encoding, number) = number(scalar::TABLE, op);
+        let to = u32::from(to) << 16;
         let head = match encoding {
             Encoding::Sop1 => 0x17d << 23 | to | number << 8,
             Encoding::Sopc => 0x17e << 23 | number << 16,
             _ => 2 << 30 | number << 23 | to,
         };
-        self.words().push(sources.iter().zip([0, 8]).fold(head, |word, (it, at)| word | it.code() << at));
-        if let Some(&Value::Int(literal)) = sources.iter().find(|it| it.code() == LITERAL) {
+        self.words()
+            .push(sources.iter().zip([0, 8]).fold(head, |word, (source, at)| word | source.code() << at));
+        if let Some(&Value::Int(literal)) = sources.iter().find(|source| source.code() == LITERAL) {
             self.words.push(literal);
         }
     }
@@ -150,13 +153,13 @@ impl Assembler {
             Encoding::Vop1 => 0x140,
             _ => 0,
         };
-        assert!(sources.iter().all(|it| it.code() != LITERAL), "VOP3 has no literal");
+        assert!(sources.iter().all(|source| source.code() != LITERAL), "VOP3 has no literal");
         self.words.extend([
             0x34 << 26
                 | (first + number + outcomes) << 16
                 | u32::from(carry.unwrap_or(0)) << 8
                 | u32::from(to),
-            sources.iter().zip([0, 9, 18]).fold(0, |word, (it, at)| word | it.code() << at),
+            sources.iter().zip([0, 9, 18]).fold(0, |word, (source, at)| word | source.code() << at),
         ]);
         let gives_scalar = is_read || encoding == Encoding::Vopc;
         self.wrote = (gives_scalar || carry.is_some(), !gives_scalar);
@@ -191,7 +194,8 @@ impl Assembler {
             Write::Pair => 29,
             Write::Add | Write::FetchAdd => 98,
         };
-        let (returns, is_system) = (write == Write::FetchAdd, self.architecture >= Architecture::Gfx942);
+        let returns = write == Write::FetchAdd;
+        let is_system = self.architecture >= Architecture::Gfx942;
         let policy = u32::from(returns) << 16 | u32::from(is_system) << 25;
         let registers = [lanes, data, base, if returns { data } else { 0 }];
         self.words()

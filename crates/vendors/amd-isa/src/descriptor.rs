@@ -86,7 +86,7 @@ impl KernelDescriptor {
             FlatScratchInit,
             PrivateSegmentSize,
         ];
-        all.into_iter().filter(|&it| self.properties.flag(it as u32))
+        all.into_iter().filter(|&register| self.properties.flag(register as u32))
     }
 
     /// The dwords of the arguments that follow the user registers.
@@ -110,7 +110,8 @@ impl KernelDescriptor {
             // gfx942 points `flat_scratch` at the wave's scratch by itself.
             (ScratchWaveOffset, second.flag(0) && self.architecture < Architecture::Gfx942),
         ];
-        (second.field(1, 5) as usize..).zip(all.into_iter().filter_map(|(it, wanted)| wanted.then_some(it)))
+        (second.field(1, 5) as usize..)
+            .zip(all.into_iter().filter_map(|(register, wanted)| wanted.then_some(register)))
     }
 
     /// On how many axes the kernel asks for a work-item's position.

@@ -52,7 +52,8 @@ pub enum ImageAction {
 impl Image {
     pub(crate) fn decode(architecture: Architecture, bits: Bits) -> Option<Self> {
         use ImageAction::*;
-        let (is_gfx908, sample) = (architecture == Architecture::Gfx908, Sample { has_derivatives: false });
+        let is_gfx908 = architecture == Architecture::Gfx908;
+        let sample = Sample { has_derivatives: false };
         let (name, action) = match Encoding::Mimg.opcode(bits) {
             _ if architecture >= Architecture::Gfx942 => return None,
             0 => ("load", Load),

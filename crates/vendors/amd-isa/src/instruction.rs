@@ -65,16 +65,20 @@ pub fn decode(architecture: Architecture, code: &[u8]) -> Result<(Instruction, u
         Mimg => (Image::decode(architecture, bits).map(Instruction::Image), "image"),
         Reserved => (None, "reserved"),
     };
-    instruction.map(|it| (it, bytes)).ok_or(Undecodable::Unknown { family, encoding: bits.0, bytes })
+    instruction.map(|instruction| (instruction, bytes)).ok_or(Undecodable::Unknown {
+        family,
+        encoding: bits.0,
+        bytes,
+    })
 }
 
 impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Scalar(it) => it.fmt(f),
-            Self::Vector(it) => it.fmt(f),
-            Self::Access(it) => it.fmt(f),
-            Self::Image(it) => it.fmt(f),
+            Self::Scalar(instruction) => instruction.fmt(f),
+            Self::Vector(instruction) => instruction.fmt(f),
+            Self::Access(instruction) => instruction.fmt(f),
+            Self::Image(instruction) => instruction.fmt(f),
         }
     }
 }

@@ -22,7 +22,10 @@ impl<'a, 'b> Line<'a, 'b> {
 
     /// Writes those of the operands that the instruction has.
     pub fn operands(&mut self, operands: impl IntoIterator<Item = Operand>) -> fmt::Result {
-        operands.into_iter().filter(|it| it.place != Place::Off).try_for_each(|it| self.item(it))
+        operands
+            .into_iter()
+            .filter(|operand| operand.place != Place::Off)
+            .try_for_each(|operand| self.item(operand))
     }
 
     pub fn modifier(&mut self, modifier: impl Display) -> fmt::Result {
@@ -36,7 +39,7 @@ impl<'a, 'b> Line<'a, 'b> {
 
 /// The items, with commas and no spaces between them.
 pub(crate) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(",")
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
 }
 
 /// A number in hexadecimal, after its sign.

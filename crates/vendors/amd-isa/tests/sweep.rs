@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Write as _};
+use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -134,8 +134,10 @@ fn disassemble(
     assert!(output.status.code().is_some(), "llvm-mc ended with {}", output.status);
     let parse = |line: &str| {
         let (text, bytes) = line.strip_suffix(']')?.split_once("; encoding: [")?;
-        let bytes =
-            bytes.split(',').map(|it| u8::from_str_radix(it.get(2..)?, 16).ok()).collect::<Option<_>>()?;
+        let bytes = bytes
+            .split(',')
+            .map(|byte| u8::from_str_radix(byte.get(2..)?, 16).ok())
+            .collect::<Option<_>>()?;
         (all.contains(&bytes) && !text.contains("/*")).then(|| (bytes, text.trim().to_owned()))
     };
     String::from_utf8(output.stdout).unwrap().lines().filter_map(parse).collect()
@@ -143,7 +145,8 @@ fn disassemble(
 
 fn sweep(tries: usize) {
     let tool = llvm_mc();
-    let (mut scalar, mut vector) = (HashSet::new(), HashSet::new());
+    let mut scalar = HashSet::new();
+    let mut vector = HashSet::new();
     // By mnemonic, to keep a failure short.
     let mut wrong = BTreeMap::new();
     for architecture in Architecture::ALL {
@@ -154,8 +157,8 @@ fn sweep(tries: usize) {
             let ours = decode(architecture, bytes).map(|(instruction, _)| instruction);
             match ours {
                 Ok(instruction) if instruction.to_string() == *text => match instruction {
-                    Instruction::Scalar(it) => drop(scalar.insert(it.opcode)),
-                    Instruction::Vector(it) => drop(vector.insert(it.opcode)),
+                    Instruction::Scalar(decoded) => drop(scalar.insert(decoded.opcode)),
+                    Instruction::Vector(decoded) => drop(vector.insert(decoded.opcode)),
                     Instruction::Access(_) | Instruction::Image(_) => {}
                 },
                 Err(_) if LEFT_OUT.iter().any(|part| mnemonic.contains(part)) => {}
@@ -167,21 +170,21 @@ fn sweep(tries: usize) {
                 Err(_) if bytes[3] >> 2 == 0b110100 && text.contains("0x") => {}
                 _ if is_beside_the_point(text) => {}
                 _ => {
-                    let ours = ours.map_or_else(|error| error.to_string(), |it| it.to_string());
+                    let ours = ours.map_or_else(|error| error.to_string(), |decoded| decoded.to_string());
                     wrong.insert(mnemonic.to_owned(), format!("{architecture} `{text}` is `{ours}`"));
                 }
             }
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.into_values().collect::<Vec<_>>().join("\n"));
-    assert_eq!(ScalarOp::ALL.iter().find(|it| !scalar.contains(it)), None, "never compared");
-    assert_eq!(VectorOp::ALL.iter().find(|it| !vector.contains(it)), None, "never compared");
+    assert_eq!(ScalarOp::ALL.iter().find(|opcode| !scalar.contains(opcode)), None, "never compared");
+    assert_eq!(VectorOp::ALL.iter().find(|opcode| !vector.contains(opcode)), None, "never compared");
 }
 
 /// Operands that only graphics shaders and trap handlers have, and a destination that is no register.
 fn is_beside_the_point(text: &str) -> bool {
     let destination = text.split(' ').nth(1).unwrap_or_default();
-    ["lds_direct", "pops_exiting", " lds", " tfe", "sendmsg("].iter().any(|it| text.contains(it))
+    ["lds_direct", "pops_exiting", " lds", " tfe", "sendmsg("].iter().any(|part| text.contains(part))
         || text.starts_with("v_") && destination.starts_with("src_")
         || destination == "null,"
 }

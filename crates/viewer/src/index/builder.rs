@@ -4,6 +4,7 @@ use gpureel_analysis::model::Node;
 use gpureel_format::{Reel, StackId, Text, Time};
 
 use super::names::Title;
+use super::origins::OriginKey;
 use super::{Id, Index, Kind, Link, Names, Place, Row, Track};
 
 /// Events that are nested deeper share the last row, where they may hide each other.
@@ -61,14 +62,16 @@ impl Builder {
             Entry::Work { place, span, title, call, stack, nest } => {
                 let label = self.index.names.of(title);
                 let id = self.put(place, span, label);
-                let origin = self.index.origins.add((stack, nest, label), span.1.since(span.0));
+                let (start, end) = span;
+                let origin = self.index.origins.add(OriginKey { stack, nest, label }, end.since(start));
                 self.index.rows[id.row as usize].links.push(Link { call: self.calls[call as usize], origin });
                 self.nodes.push(id);
             }
             Entry::Wait { call } => self.nodes.push(self.calls[call as usize]),
             Entry::Counted(place, span, name) => {
                 let track = self.track(place);
-                if self.index.find(track, (span.0.0, span.1.0)).next().is_none() {
+                let (Time(start), Time(end)) = span;
+                if self.index.find(track, (start, end)).next().is_none() {
                     let label = self.index.names.of(Title::Named(Kind::Counted, name));
                     self.put(place, span, label);
                 }
@@ -97,21 +100,23 @@ impl Builder {
             Place::Calls(..) => 2,
             Place::Counted(..) => 3,
         }];
-        if let Some((_, track)) = latest.filter(|it| it.0 == place) {
+        if let Some((_, track)) = latest.filter(|&(latest_place, _)| latest_place == place) {
             return track;
         }
         let track = *self.index.places.entry(place).or_insert_with(|| {
             self.index.tracks.push(Track { place, rows: Vec::new() });
             self.index.tracks.len() - 1
         });
-        latest.insert((place, track)).1
+        *latest = Some((place, track));
+        track
     }
 
     /// Puts an event in the first row of its track that is free.
     #[inline]
     fn put(&mut self, place: Place, (Time(start), Time(end)): Span, label: u32) -> Id {
         let track = self.track(place);
-        let (rows, own) = (&mut self.index.rows, &mut self.index.tracks[track].rows);
+        let rows = &mut self.index.rows;
+        let own = &mut self.index.tracks[track].rows;
         let is_free = |&row: &u32| rows[row as usize].ends.last().is_none_or(|&last| last <= start);
         let found = own.iter().copied().find(is_free).or(own.get(MOST_ROWS - 1).copied());
         let row = found.unwrap_or_else(|| {

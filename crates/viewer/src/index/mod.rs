@@ -3,11 +3,11 @@
 //! The rest of an event stays in the file, and is read when someone asks for it.
 
 mod builder;
+mod collector;
 mod names;
 mod origins;
 mod path;
 mod row;
-mod scribe;
 
 use foldhash::HashMap;
 use gpureel_analysis::Summary;
@@ -17,10 +17,10 @@ use gpureel_format::{Class, DeviceId, ProcessId, Reel, Result, Select, Text};
 use serde::Serialize;
 
 use self::builder::Entry;
+use self::collector::EventCollector;
 pub use self::names::{Kind, Names, short_kernel_name};
 pub use self::origins::{Nests, Origins};
 pub use self::row::{Link, Row};
-use self::scribe::Scribe;
 
 /// An event: its row, and its place in that row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -76,14 +76,14 @@ pub struct Index {
 impl Index {
     pub fn with_summary(reel: &Reel) -> Result<(Index, Summary)> {
         std::thread::scope(|scope| {
-            let mut scribe = Scribe::start(scope, reel)?;
-            let summary = Summary::beside(reel, &Selection::default(), &mut scribe)?;
+            let mut collector = EventCollector::start(scope, reel)?;
+            let summary = Summary::beside(reel, &Selection::default(), &mut collector)?;
             for event in reel.events(Select { class: Some(Class::Counters), ..Select::default() }) {
                 if let (process, event @ Event::Counter(Counter { launch: 0, device, kernel, .. })) = event? {
-                    scribe.note(Entry::Counted(Place::Counted(process, device), event.span(), kernel));
+                    collector.push(Entry::Counted(Place::Counted(process, device), event.span(), kernel));
                 }
             }
-            Ok((scribe.finish(), summary))
+            Ok((collector.finish(), summary))
         })
     }
 
@@ -100,10 +100,11 @@ impl Index {
     pub fn find(&self, track: usize, (start, end): (u64, u64)) -> impl Iterator<Item = Id> {
         self.tracks[track].rows.iter().flat_map(move |&number| {
             let row = &self.rows[number as usize];
-            let together = (row.first_from(start)..row.len()).take_while(move |&it| row.starts[it] == start);
+            let together =
+                (row.first_from(start)..row.len()).take_while(move |&index| row.starts[index] == start);
             together
-                .filter(move |&it| row.ends[it] == end)
-                .map(move |it| Id { row: number, index: it as u32 })
+                .filter(move |&index| row.ends[index] == end)
+                .map(move |index| Id { row: number, index: index as u32 })
         })
     }
 

@@ -99,7 +99,8 @@ impl Label {
     #[inline]
     pub fn add(&mut self, id: Id, duration: u64) {
         if self.count == 0 || duration > self.max_ns {
-            (self.max_ns, self.longest) = (duration, id);
+            self.max_ns = duration;
+            self.longest = id;
         }
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(duration);
@@ -148,7 +149,7 @@ impl Names {
 
     #[inline]
     fn of_name(&mut self, kind: Kind, text: Text) -> u32 {
-        let place = Some(text.0 as usize).filter(|&it| it < self.texts).unwrap_or(0);
+        let place = Some(text.0 as usize).filter(|&index| index < self.texts).unwrap_or(0);
         if self.by_text[kind as usize].len() <= place {
             self.by_text[kind as usize].resize(place + 1, 0);
         }
@@ -203,7 +204,8 @@ mod tests {
 
     #[test]
     fn every_duration_lies_in_its_bin() {
-        for duration in (0..5000).chain((8..64).flat_map(|it| [(1 << it) - 1, 1 << it])).chain([u64::MAX - 1])
+        for duration in
+            (0..5000).chain((8..64).flat_map(|power| [(1 << power) - 1, 1 << power])).chain([u64::MAX - 1])
         {
             let bin = bin_of(duration);
             assert!((bin_start(bin)..bin_start(bin + 1)).contains(&duration), "{duration}");

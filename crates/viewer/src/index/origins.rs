@@ -17,23 +17,35 @@ pub struct Origin {
     pub total_ns: u64,
 }
 
-/// A stack, a nest and a label.
-type Key = (StackId, u32, u32);
+/// What the work of one [`Origin`] has in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct OriginKey {
+    pub stack: StackId,
+    pub nest: u32,
+    pub label: u32,
+}
 
 #[derive(Default)]
 pub struct Origins {
     pub all: Vec<Origin>,
-    by_key: HashMap<Key, u32>,
+    by_key: HashMap<OriginKey, u32>,
 }
 
 impl Origins {
+    /// Counts some work, and gives the number of its origin.
     #[inline]
-    pub fn add(&mut self, mut key: Key, duration: u64) -> u32 {
+    pub fn add(&mut self, mut key: OriginKey, duration: u64) -> u32 {
         if self.all.len() >= MOST && !self.by_key.contains_key(&key) {
-            key.1 = 0;
+            key.nest = 0;
         }
         let number = *self.by_key.entry(key).or_insert_with(|| {
-            self.all.push(Origin { stack: key.0, nest: key.1, label: key.2, count: 0, total_ns: 0 });
+            self.all.push(Origin {
+                stack: key.stack,
+                nest: key.nest,
+                label: key.label,
+                count: 0,
+                total_ns: 0,
+            });
             self.all.len() as u32 - 1
         });
         let origin = &mut self.all[number as usize];
@@ -46,7 +58,7 @@ impl Origins {
 /// A range's name and detail.
 type Scope = (Text, Text);
 
-/// Numbers the ways in which ranges lie around work.
+/// Numbers each *nest*: a list of ranges, one inside the next, that lies around some work.
 #[derive(Default)]
 pub struct Nests {
     /// Each nest from 1 on: the nest around it, and its innermost range. 0 has no ranges.
@@ -57,12 +69,13 @@ pub struct Nests {
 }
 
 impl Nests {
+    /// The number of the nest of ranges around some work.
     #[inline]
     pub fn of(&mut self, work: &Work<'_>) -> u32 {
         let mut nest = 0;
         for (depth, projection) in work.ranges.iter().enumerate() {
             let scope = (projection.range.name, projection.range.detail);
-            if self.latest.get(depth).is_none_or(|it| it.0 != scope) {
+            if self.latest.get(depth).is_none_or(|&(known, _)| known != scope) {
                 if self.nests.len() >= MOST && !self.by_parent.contains_key(&(nest, scope)) {
                     return 0;
                 }
@@ -73,14 +86,14 @@ impl Nests {
                 self.latest.truncate(depth);
                 self.latest.push((scope, inner));
             }
-            nest = self.latest[depth].1;
+            (_, nest) = self.latest[depth];
         }
         nest
     }
 
     /// A nest's ranges, the innermost first.
     pub fn ranges(&self, nest: u32) -> impl Iterator<Item = Scope> {
-        let get = |nest: u32| nest.checked_sub(1).map(|it| self.nests[it as usize]);
-        std::iter::successors(get(nest), move |it| get(it.0)).map(|it| it.1)
+        let get = |nest: u32| nest.checked_sub(1).map(|index| self.nests[index as usize]);
+        std::iter::successors(get(nest), move |&(outer, _)| get(outer)).map(|(_, scope)| scope)
     }
 }

@@ -82,9 +82,9 @@ impl Row {
     }
 
     fn add(&self, sums: Sums, run: Range<usize>) -> Sums {
-        run.fold(sums, |sums, it| Sums {
-            busy_ns: sums.busy_ns.wrapping_add(self.duration(it)),
-            critical: sums.critical + u32::from(self.is_critical(it)),
+        run.fold(sums, |sums, index| Sums {
+            busy_ns: sums.busy_ns.wrapping_add(self.duration(index)),
+            critical: sums.critical + u32::from(self.is_critical(index)),
         })
     }
 
@@ -92,8 +92,8 @@ impl Row {
         if run.len() <= BLOCK {
             return self.add(Sums::default(), run);
         }
-        let [first, last] =
-            [run.start, run.end].map(|it| self.add(self.before_block[it / BLOCK], it / BLOCK * BLOCK..it));
+        let [first, last] = [run.start, run.end]
+            .map(|end| self.add(self.before_block[end / BLOCK], end / BLOCK * BLOCK..end));
         Sums { busy_ns: last.busy_ns.wrapping_sub(first.busy_ns), critical: last.critical - first.critical }
     }
 
@@ -116,8 +116,8 @@ impl Row {
         std::iter::from_fn(move || {
             let first = events.next()?;
             if self.duration(first) < grain {
-                let (limit, rest) =
-                    ((self.starts[first] / grain + 1).saturating_mul(grain), &self.starts[events.clone()]);
+                let limit = (self.starts[first] / grain + 1).saturating_mul(grain);
+                let rest = &self.starts[events.clone()];
                 // Most runs are short, and searching only near at hand spares the cache.
                 let mut reach = 4;
                 while reach < rest.len() && rest[reach] < limit {

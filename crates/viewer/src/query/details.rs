@@ -52,12 +52,12 @@ struct Details<'t> {
 
 fn place(process: ProcessId, event: &Event) -> Option<Place> {
     Some(match event {
-        Event::Call(it) => Place::Calls(process, it.thread),
-        Event::Range(it) => Place::Ranges(process, it.thread),
-        Event::Kernel(it) => Place::Stream(process, it.device, it.stream),
-        Event::Memcpy(it) => Place::Stream(process, it.device, it.stream),
-        Event::Memset(it) => Place::Stream(process, it.device, it.stream),
-        Event::Counter(it) if it.kernel != Text::NONE => Place::Counted(process, it.device),
+        Event::Call(call) => Place::Calls(process, call.thread),
+        Event::Range(range) => Place::Ranges(process, range.thread),
+        Event::Kernel(kernel) => Place::Stream(process, kernel.device, kernel.stream),
+        Event::Memcpy(copy) => Place::Stream(process, copy.device, copy.stream),
+        Event::Memset(memset) => Place::Stream(process, memset.device, memset.stream),
+        Event::Counter(counter) if counter.kernel != Text::NONE => Place::Counted(process, counter.device),
         _ => return None,
     })
 }
@@ -65,16 +65,18 @@ fn place(process: ProcessId, event: &Event) -> Option<Place> {
 /// Takes out what differs from each event to the next, and gives the launch's number.
 fn generalise(detail: &mut Detail<'_>) -> Option<u64> {
     match detail {
-        Detail::Call(it) => it.launch.take(),
-        Detail::Kernel(it) => {
-            (it.place.enqueued_ns, it.origin_call_id) = (None, None);
-            it.launch.take()
+        Detail::Call(call) => call.launch.take(),
+        Detail::Kernel(kernel) => {
+            kernel.place.enqueued_ns = None;
+            kernel.origin_call_id = None;
+            kernel.launch.take()
         }
-        Detail::Memcpy(it) => {
-            (it.place.enqueued_ns, it.bytes_per_second) = (None, None);
+        Detail::Memcpy(copy) => {
+            copy.place.enqueued_ns = None;
+            copy.bytes_per_second = None;
             None
         }
-        Detail::Memset(it) => it.place.enqueued_ns.take().and(None),
+        Detail::Memset(memset) => memset.place.enqueued_ns.take().and(None),
         _ => None,
     }
 }
@@ -89,9 +91,11 @@ impl Trace {
         let (Some(&first), Some(&last)) = (starts.iter().min(), starts.iter().max()) else { return Ok(()) };
         // A call's arguments come just before it.
         let time = Some((Time(first.saturating_sub(1)), Time(last)));
-        let (labels, mut pending) = (Labels::new(&self.reel), PendingArguments::default());
+        let labels = Labels::new(&self.reel);
+        let mut pending = PendingArguments::default();
         let select = Select { time, except: Some(Class::Inspection), ..Select::default() };
-        let (mut events, mut together) = (self.reel.events(select), Vec::new());
+        let mut events = self.reel.events(select);
+        let mut together = Vec::new();
         loop {
             let next = events.read()?.filter(|(_, event)| event.span().0.0 <= last);
             let start = next.as_ref().map(|(_, event)| event.span().0);
@@ -101,7 +105,7 @@ impl Trace {
             }
             match next {
                 None => return Ok(()),
-                Some((process, Event::Arguments(it))) => pending.keep(process, it),
+                Some((process, Event::Arguments(arguments))) => pending.keep(process, arguments),
                 Some(item) if starts.contains(&item.1.span().0.0) => together.push(item),
                 Some(_) => {}
             }
@@ -123,30 +127,35 @@ impl Trace {
         // Events of a track with the same times were added in the order in which they are read.
         let mut unclaimed = HashMap::default();
         for (process, event) in together {
-            let Some(&track) = place(*process, event).and_then(|it| self.index.places.get(&it)) else {
+            let Some(&track) = place(*process, event).and_then(|place| self.index.places.get(&place)) else {
                 continue;
             };
             let (Time(start), Time(end)) = event.span();
             let alike = unclaimed.entry((track, end)).or_insert_with(|| self.index.find(track, (start, end)));
             let Some(id) = alike.next() else { continue };
 
-            let (mut extra, mut event) = (Extra::default(), *event);
+            let mut extra = Extra::default();
+            let mut event = *event;
             if let Event::Call(Call { stack, .. }) = &mut event {
                 extra.stack = std::mem::take(stack).0;
             } else if let Some(link) = self.index.rows[id.row as usize].links.get(id.index as usize) {
                 let origin = &self.index.origins.all[link.origin as usize];
-                (extra.stack, extra.nest) = (origin.stack.0, origin.nest);
+                extra.stack = origin.stack.0;
+                extra.nest = origin.nest;
             }
             let is_own = |counter: &&&Counter| match event {
-                Event::Kernel(it) => counter.device == Some(it.device) && counter.duration == it.duration,
-                Event::Counter(it) => counter.device == it.device && counter.duration == it.duration,
+                Event::Kernel(kernel) => {
+                    counter.device == Some(kernel.device) && counter.duration == kernel.duration
+                }
+                Event::Counter(other) => counter.device == other.device && counter.duration == other.duration,
                 _ => false,
             };
             let values = counters.iter().filter(is_own);
-            let counters =
-                values.map(|it| (self.reel.text(it.name).into(), f64::from_bits(it.value))).collect();
+            let counters = values
+                .map(|measured| (self.reel.text(measured.name).into(), f64::from_bits(measured.value)))
+                .collect();
             let accesses = match event {
-                Event::Kernel(it) => self.inspections.get(*process, it.launch),
+                Event::Kernel(kernel) => self.inspections.get(*process, kernel.launch),
                 _ => None,
             };
             let mut event = Entry::new(labels, *process, &event, pending).map(|entry| entry.detail);
@@ -172,18 +181,19 @@ impl Trace {
         for (number, row) in (0..).zip(&self.index.rows) {
             if matches!(self.index.place_of(row), Place::Stream(own, ..) if own == process) {
                 let later = row.first_from(start.saturating_sub(EARLY_WORK_NS))..row.len();
-                let own = later.filter(|&it| row.links[it].call == call).take(MOST_WORK);
-                work.extend(own.filter_map(|it| self.hit(Id { row: number, index: it as u32 })));
+                let own = later.filter(|&index| row.links[index].call == call).take(MOST_WORK);
+                work.extend(own.filter_map(|index| self.hit(Id { row: number, index: index as u32 })));
             }
         }
-        work.sort_by_key(|it| (it.start, it.id));
+        work.sort_by_key(|hit| (hit.start, hit.id));
         work.truncate(MOST_WORK);
         work
     }
 
     /// Everything about the event at this place in a row, if there is one.
     pub fn details(&self, row: u32, index: u32) -> Result<Option<impl Serialize + use<'_>>> {
-        let (id, at) = (Id { row, index }, index as usize);
+        let id = Id { row, index };
+        let at = index as usize;
         let (Some(hit), Some(row)) = (self.hit(id), self.index.row_of(id)) else { return Ok(None) };
         let mut found = None;
         self.describe(&HashSet::from_iter([hit.start]), |other, shape, extra| {

@@ -26,9 +26,11 @@ pub struct Hit<'t> {
 
 impl Trace {
     pub(crate) fn hit(&self, id: Id) -> Option<Hit<'_>> {
-        let (row, at) = (self.index.row_of(id)?, id.index as usize);
+        let row = self.index.row_of(id)?;
+        let at = id.index as usize;
         let label = &self.index.names[row.label(at)];
-        let (name, kind) = (label.short(&self.reel), label.kind);
+        let name = label.short(&self.reel);
+        let kind = label.kind;
         Some(Hit { id, start: row.starts[at], duration: row.duration(at), name, kind })
     }
 }

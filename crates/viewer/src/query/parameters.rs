@@ -13,7 +13,8 @@ fn word(bytes: &[u8]) -> u64 {
 
 /// The likeliest reading: a large integer that is an ordinary float was probably meant as one.
 fn show(bytes: &[u8]) -> String {
-    let (value, float) = (word(bytes), f32::from_bits(word(bytes) as u32));
+    let value = word(bytes);
+    let float = f32::from_bits(word(bytes) as u32);
     match bytes.len() {
         4 if (1e-12..1e12).contains(&float.abs()) => format!("{float:?} as a float, or {}", value as i32),
         4 => (value as i32).to_string(),
@@ -21,7 +22,7 @@ fn show(bytes: &[u8]) -> String {
         ..=8 => format!("{value:#x}"),
         length => {
             let words = Vec::from_iter(
-                bytes[..length.min(MOST_BYTES)].chunks(8).map(|it| format!("{:#x}", word(it))),
+                bytes[..length.min(MOST_BYTES)].chunks(8).map(|chunk| format!("{:#x}", word(chunk))),
             );
             format!("{length} bytes: {}{}", words.join(" "), if length > MOST_BYTES { " …" } else { "" })
         }
@@ -30,18 +31,21 @@ fn show(bytes: &[u8]) -> String {
 
 /// Each argument of a launch, or none if the file does not hold them.
 pub fn parameters(reel: &Reel, process: ProcessId, launch: u64) -> Result<Vec<String>> {
-    let (mut ops, mut layouts) = (reel.ops(process), HashMap::default());
+    let mut ops = reel.ops(process);
+    let mut layouts = HashMap::default();
     loop {
         match ops.read() {
             // A newer writer's operations stop a replay, and need not hide the rest of an event's details.
             Ok(None) | Err(Error::UnknownNeededRecord(_)) => return Ok(Vec::new()),
             Err(error) => return Err(error),
-            Ok(Some(Op::Function(it))) => drop(layouts.insert(it.function, Parameter::decode(it.parameters))),
-            Ok(Some(Op::Launch(it))) if it.launch == launch => {
-                let layout = layouts.remove(&it.function).unwrap_or_default();
+            Ok(Some(Op::Function(function))) => {
+                layouts.insert(function.function, Parameter::decode(function.parameters));
+            }
+            Ok(Some(Op::Launch(recorded))) if recorded.launch == launch => {
+                let layout = layouts.remove(&recorded.function).unwrap_or_default();
                 let values = layout
                     .iter()
-                    .filter_map(|at| it.arguments.get(at.offset as usize..)?.get(..at.bytes as usize));
+                    .filter_map(|at| recorded.arguments.get(at.offset as usize..)?.get(..at.bytes as usize));
                 return Ok(values.map(show).collect());
             }
             _ => {}
@@ -57,7 +61,7 @@ mod tests {
     fn a_value_is_read_by_its_size() {
         assert_eq!(show(&(-3i32).to_le_bytes()), "-3");
         assert_eq!(show(&0.5f32.to_le_bytes()), "0.5 as a float, or 1056964608");
-        assert_eq!([7, 0x7f00_0000_1000u64].map(|it| show(&it.to_le_bytes())), ["7", "0x7f0000001000"]);
+        assert_eq!([7, 0x7f00_0000_1000u64].map(|value| show(&value.to_le_bytes())), ["7", "0x7f0000001000"]);
         assert_eq!(show(&[1, 0, 0, 0, 0, 0, 0, 0, 16, 0]), "10 bytes: 0x1 0x10");
     }
 }

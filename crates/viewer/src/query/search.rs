@@ -38,7 +38,9 @@ impl Trace {
         let holds = |name: &str| !text.is_empty() && name.to_lowercase().contains(&text);
         let labels = self.index.names.labels.iter();
         labels
-            .map(|it| holds(it.full(&self.reel)) || it.kind.is_kernel() && holds(it.short(&self.reel)))
+            .map(|label| {
+                holds(label.full(&self.reel)) || label.kind.is_kernel() && holds(label.short(&self.reel))
+            })
             .collect()
     }
 
@@ -46,7 +48,7 @@ impl Trace {
     pub fn search(&self, search: &Search) -> impl Serialize + use<'_> {
         let matching = self.matching(&search.text);
         let labels = self.index.names.labels.iter().zip(&matching);
-        let matches = labels.filter(|it| *it.1).map(|it| it.0.count).sum();
+        let matches = labels.filter(|&(_, is_match)| *is_match).map(|(label, _)| label.count).sum();
         let step = |from| self.step(&matching, from, search.direction);
         let found = if matches == 0 { None } else { step(search.from).or_else(|| step(None)) };
         Found { matches, hit: found.and_then(|(_, id)| self.hit(id)) }
@@ -61,7 +63,7 @@ impl Trace {
         let is_forward = direction == Direction::Forward;
         let nearest = (0..).zip(&self.index.rows).filter_map(|(number, row)| {
             let split = from.map(|(start, own, index)| match number.cmp(&own) {
-                std::cmp::Ordering::Less => row.starts.partition_point(|&it| it <= start),
+                std::cmp::Ordering::Less => row.starts.partition_point(|&other_start| other_start <= start),
                 std::cmp::Ordering::Equal => (index as usize + usize::from(is_forward)).min(row.len()),
                 std::cmp::Ordering::Greater => row.first_from(start),
             });

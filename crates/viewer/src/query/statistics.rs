@@ -20,51 +20,75 @@ struct Statistics<'t> {
     merged: u64,
     /// Each kind's events and their time.
     kinds: Vec<(Kind, u64, u64)>,
-    /// The same by name, the longest first.
+    /// Each name's kind, events and time, the longest first. The page takes these rows as JSON arrays.
     names: Vec<(&'t str, Kind, u64, u64)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    events: u64,
+    time_ns: u64,
+}
+
+impl Totals {
+    fn add(&mut self, more: Totals) {
+        self.events += more.events;
+        self.time_ns = self.time_ns.saturating_add(more.time_ns);
+    }
+}
+
+struct KindTotals {
+    kind: Kind,
+    totals: Totals,
+    names_listed: usize,
 }
 
 impl Trace {
     /// The events that reach into a time, cut to it, as `summary --from --to` counts work.
     pub fn statistics(&self, from: u64, to: u64) -> impl Serialize + use<'_> {
-        let mut tallies = vec![(0u64, 0u64); self.index.names.labels.len()];
+        let mut totals_by_label = vec![Totals::default(); self.index.names.labels.len()];
         for row in &self.index.rows {
             for at in row.within(from, to) {
-                let (start, end) = (row.starts[at], row.ends[at]);
+                let start = row.starts[at];
+                let end = row.ends[at];
                 if start < to && (end > from || start >= from) {
-                    let tally = &mut tallies[row.label(at) as usize];
-                    *tally =
-                        (tally.0 + 1, tally.1.saturating_add(end.min(to).saturating_sub(start.max(from))));
+                    let time_ns = end.min(to).saturating_sub(start.max(from));
+                    totals_by_label[row.label(at) as usize].add(Totals { events: 1, time_ns });
                 }
             }
         }
-        let mut tallies = Vec::from_iter(self.index.names.labels.iter().zip(tallies).filter(|it| it.1.0 > 0));
-        tallies.sort_by_key(|(_, (_, total))| Reverse(*total));
+        let labels = self.index.names.labels.iter().zip(totals_by_label);
+        let mut labels = Vec::from_iter(labels.filter(|(_, totals)| totals.events > 0));
+        labels.sort_by_key(|(_, totals)| Reverse(totals.time_ns));
 
-        let (mut kinds, mut listed, mut names) = (Vec::<(Kind, u64, u64)>::new(), Vec::new(), Vec::new());
-        for (label, (count, total)) in tallies {
-            let place = kinds.iter().position(|it| it.0 == label.kind).unwrap_or_else(|| {
-                kinds.push((label.kind, 0, 0));
-                listed.push(0);
-                kinds.len() - 1
-            });
-            kinds[place] = (label.kind, kinds[place].1 + count, kinds[place].2.saturating_add(total));
-            if listed[place] < MOST_NAMES {
-                listed[place] += 1;
-                names.push((label.short(&self.reel), label.kind, count, total));
+        let mut kinds = Vec::<KindTotals>::new();
+        let mut names = Vec::new();
+        for (label, totals) in labels {
+            let index = kinds.iter().position(|known| known.kind == label.kind).unwrap_or(kinds.len());
+            if index == kinds.len() {
+                kinds.push(KindTotals { kind: label.kind, totals: Totals::default(), names_listed: 0 });
+            }
+            let of_kind = &mut kinds[index];
+            of_kind.totals.add(totals);
+            if of_kind.names_listed < MOST_NAMES {
+                of_kind.names_listed += 1;
+                names.push((label.short(&self.reel), label.kind, totals.events, totals.time_ns));
             }
         }
-        Statistics { busy_ns: self.busy(from, to), merged: 0, kinds, names }
+        let kinds = kinds.iter().map(|of_kind| (of_kind.kind, of_kind.totals.events, of_kind.totals.time_ns));
+        Statistics { busy_ns: self.busy(from, to), merged: 0, kinds: kinds.collect(), names }
     }
 
     /// The union of all streams' work, from a merge of their rows.
     fn busy(&self, from: u64, to: u64) -> u64 {
         let rows = self.index.rows.iter().filter(|row| matches!(self.index.place_of(row), Place::Stream(..)));
         let mut rows =
-            Vec::from_iter(rows.map(|row| (row, row.within(from, to))).filter(|it| !it.1.is_empty()));
+            Vec::from_iter(rows.map(|row| (row, row.within(from, to))).filter(|(_, run)| !run.is_empty()));
         let firsts =
             rows.iter().enumerate().map(|(number, (row, rest))| Reverse((row.starts[rest.start], number)));
-        let (mut heads, mut reached, mut busy) = (BinaryHeap::from_iter(firsts), from, 0);
+        let mut heads = BinaryHeap::from_iter(firsts);
+        let mut reached = from;
+        let mut busy = 0;
         while let Some(mut head) = heads.peek_mut() {
             let Reverse((start, number)) = *head;
             let (row, rest) = &mut rows[number];
@@ -73,7 +97,7 @@ impl Trace {
             reached = reached.max(end);
             rest.start += 1;
             if rest.start < rest.end {
-                head.0.0 = row.starts[rest.start];
+                *head = Reverse((row.starts[rest.start], number));
             } else {
                 PeekMut::pop(head);
             }

@@ -62,10 +62,11 @@ pub struct View<'t> {
 
 /// For each `grain` of time, the greatest value and the last, so that no peak is lost at any zoom.
 pub fn peaks(points: &[(u64, f64)], grain: u64) -> Vec<(u64, f64)> {
-    let (mut kept, mut rest) = (Vec::new(), points);
+    let mut kept = Vec::new();
+    let mut rest = points;
     while let Some(first) = rest.first() {
-        let limit = first.0.checked_div(grain).map_or(0, |it| (it + 1).saturating_mul(grain));
-        let (together, later) = rest.split_at(rest.partition_point(|it| it.0 < limit).max(1));
+        let limit = first.0.checked_div(grain).map_or(0, |step| (step + 1).saturating_mul(grain));
+        let (together, later) = rest.split_at(rest.partition_point(|&(time, _)| time < limit).max(1));
         let last = together[together.len() - 1];
         kept.extend(together.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|peak| peak.1 > last.1));
         kept.push(last);
@@ -76,21 +77,25 @@ pub fn peaks(points: &[(u64, f64)], grain: u64) -> Vec<(u64, f64)> {
 
 impl Trace {
     pub(crate) fn span(&self, row: &Row, run: Range<usize>, matching: Option<&[bool]>) -> Span {
-        let (first, sums) = (run.start, row.sums(run.clone()));
+        let first = run.start;
+        let sums = row.sums(run.clone());
         let samples = run.clone().step_by(run.len().div_ceil(SAMPLES));
-        let found = matching.and_then(|matching| row.labels(run.clone()).find(|&it| matching[it as usize]));
+        let found =
+            matching.and_then(|matching| row.labels(run.clone()).find(|&label| matching[label as usize]));
         let link = row.links.get(first).filter(|_| run.len() == 1);
         Span {
             start: row.starts[first],
             duration: row.ends[run.end - 1] - row.starts[first],
-            label: found
-                .unwrap_or_else(|| row.label(samples.max_by_key(|&it| row.duration(it)).unwrap_or(first))),
+            label: found.unwrap_or_else(|| {
+                row.label(samples.max_by_key(|&index| row.duration(index)).unwrap_or(first))
+            }),
             index: first as u32,
             count: run.len() as u32,
             busy_ns: sums.busy_ns,
             flags: if sums.critical > 0 { CRITICAL } else { 0 } | if found.is_some() { MATCHES } else { 0 },
-            call: link
-                .and_then(|it| Some((it.call, self.index.row_of(it.call)?.starts[it.call.index as usize]))),
+            call: link.and_then(|link| {
+                Some((link.call, self.index.row_of(link.call)?.starts[link.call.index as usize]))
+            }),
         }
     }
 
@@ -111,8 +116,9 @@ impl Trace {
         }
         for &number in &window.series {
             let Some((_, points)) = self.index.series.get(number as usize) else { continue };
-            let points = &points[points.partition_point(|it| it.0 < from).saturating_sub(1)..];
-            view.series.insert(number, peaks(&points[..points.partition_point(|it| it.0 <= to)], grain));
+            let points = &points[points.partition_point(|&(time, _)| time < from).saturating_sub(1)..];
+            view.series
+                .insert(number, peaks(&points[..points.partition_point(|&(time, _)| time <= to)], grain));
         }
         view
     }

@@ -25,7 +25,7 @@ pub struct Request {
 
 impl Request {
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.parameters.iter().find(|it| it.0 == name).map(|it| &*it.1)
+        self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 }
 
@@ -73,7 +73,8 @@ fn converse(stream: &TcpStream, handler: Handler<'_>) -> io::Result<()> {
     stream.set_write_timeout(Some(PATIENCE))?;
     let mut input = BufReader::new(stream);
     loop {
-        let (mut head, mut limited) = (Vec::new(), input.by_ref().take(MOST_HEAD_BYTES));
+        let mut head = Vec::new();
+        let mut limited = input.by_ref().take(MOST_HEAD_BYTES);
         while limited.read_until(b'\n', &mut head)? > "\r\n".len() {}
         match parse(&head) {
             _ if head.is_empty() => return Ok(()),
@@ -102,8 +103,8 @@ fn parse(head: &[u8]) -> Result<Request, Response> {
         Ok(_) => {}
     }
     let header = |name: &str| {
-        let found = request.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name));
-        found.map(|it| String::from_utf8_lossy(it.value).to_lowercase())
+        let found = request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+        found.map(|header| String::from_utf8_lossy(header.value).to_lowercase())
     };
     let target = request.path.unwrap_or_default();
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
@@ -112,10 +113,10 @@ fn parse(head: &[u8]) -> Result<Request, Response> {
         path: path.into(),
         host: header("host"),
         parameters: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
-        takes_gzip: header("accept-encoding").is_some_and(|it| it.contains("gzip")),
+        takes_gzip: header("accept-encoding").is_some_and(|value| value.contains("gzip")),
         is_last: has_body
             || request.version == Some(0)
-            || header("connection").is_some_and(|it| it == "close"),
+            || header("connection").is_some_and(|value| value == "close"),
     })
 }
 
@@ -124,9 +125,11 @@ fn send(mut stream: &TcpStream, Response { status, kind, mut body }: Response, g
     if gzip && body.len() > PLAIN_BYTES {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&body)?;
-        (body, encoding) = (encoder.finish()?, "Content-Encoding: gzip\r\n");
+        body = encoder.finish()?;
+        encoding = "Content-Encoding: gzip\r\n";
     }
-    let (reason, length) = (if status == 200 { "OK" } else { "Refused" }, body.len());
+    let reason = if status == 200 { "OK" } else { "Refused" };
+    let length = body.len();
     let head = format!(
         "HTTP/1.1 {status} {reason}\r\nContent-Type: {kind}; charset=utf-8\r\nContent-Length: {length}\r\n{encoding}\
          Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nReferrer-Policy: no-referrer\r\n\

@@ -13,7 +13,7 @@ type Answer<T> = Result<T, Response>;
 fn numbers<T: FromStr>(request: &Request, name: &str) -> Answer<Vec<T>> {
     let words = request.parameter(name).unwrap_or_default().split_terminator(',');
     words
-        .map(|it| it.parse().map_err(|_| Response::refusal(400, format!("{name} is not a whole number"))))
+        .map(|word| word.parse().map_err(|_| Response::refusal(400, format!("{name} is not a whole number"))))
         .collect()
 }
 

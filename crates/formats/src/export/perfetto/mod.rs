@@ -13,7 +13,8 @@ use gpureel_format::{DeviceId, ProcessId, Text, Time};
 use prost::Message;
 
 use self::messages::*;
-use super::lanes::{self, Lanes, Track};
+use super::copy_names;
+use super::subtracks::{Subtracks, Track};
 use super::tables::{self, COMMON_COLUMNS, Value};
 use super::{Item, Name, Source};
 use crate::Result;
@@ -28,7 +29,7 @@ const UNKNOWN_ID: i32 = 1 << 30;
 enum Node {
     Process,
     Gpu(DeviceId),
-    Lane(Track, u32),
+    Subtrack(Track, u32),
     Counter(Option<DeviceId>, Text),
 }
 
@@ -46,23 +47,27 @@ struct Writer<'a> {
     out: &'a mut dyn Write,
     buffer: Vec<u8>,
     tracks: HashMap<(ProcessId, Node), u64>,
-    lanes: HashMap<(ProcessId, Track), Lanes>,
+    subtracks: HashMap<(ProcessId, Track), Subtracks>,
     strings: HashMap<(Use, Name), u64>,
     /// What the next packet has to define.
     fresh: Option<Interned>,
 }
 
 pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
-    let (buffer, tracks, lanes, strings, fresh) = Default::default();
-    let mut writer = Writer { source, out, buffer, tracks, lanes, strings, fresh };
+    let buffer = Default::default();
+    let tracks = Default::default();
+    let subtracks = Default::default();
+    let strings = Default::default();
+    let fresh = Default::default();
+    let mut writer = Writer { source, out, buffer, tracks, subtracks, strings, fresh };
     writer.packet(Packet { sequence_flags: STATE_CLEARED, ..Packet::default() })?;
     let mut row = Vec::new();
     source.each(|item| match (Track::of(&item.event), item.event) {
         (Some(track), _) => writer.slice(item, track, &mut row),
-        (None, Event::Counter(it)) => {
-            let track = writer.track(item.process, Node::Counter(it.device, it.name))?;
-            let value = Some(f64::from_bits(it.value));
-            writer.event(it.start, TrackEvent { kind: COUNTER, track, value, ..TrackEvent::default() })
+        (None, Event::Counter(counter)) => {
+            let track = writer.track(item.process, Node::Counter(counter.device, counter.name))?;
+            let value = Some(f64::from_bits(counter.value));
+            writer.event(counter.start, TrackEvent { kind: COUNTER, track, value, ..TrackEvent::default() })
         }
         (None, _) => Ok(()),
     })
@@ -75,41 +80,45 @@ fn flow(process: ProcessId, is_launch: bool, number: u64) -> u64 {
 
 impl Writer<'_> {
     fn slice(&mut self, item: &Item, track: Track, row: &mut Vec<Value>) -> Result<()> {
-        let (process, (start, end)) = (item.process, item.event.span());
-        let lane = self.lanes.entry((process, track)).or_default().place(&item.event);
-        let track = self.track(process, Node::Lane(track, lane))?;
+        let process = item.process;
+        let (start, end) = item.event.span();
+        let subtrack = self.subtracks.entry((process, track)).or_default().place(&item.event);
+        let track = self.track(process, Node::Subtrack(track, subtrack))?;
         let mut event = TrackEvent { kind: BEGIN, track, ..TrackEvent::default() };
         let from_call = |call| Vec::from_iter((call != 0).then(|| flow(process, false, call)));
         let (category, name) = match item.event {
-            Event::Call(it) => {
-                let launches = (0..it.launches.min(MAX_FLOWS))
-                    .map(|at| flow(process, true, it.launch.wrapping_add(at.into())));
-                event.flows.extend(launches.filter(|_| it.launch != 0));
-                if matches!(it.role, Role::Copy | Role::Fill | Role::GraphLaunch)
-                    || it.role == Role::Launch && it.launch == 0
+            Event::Call(call) => {
+                let launches = (0..call.launches.min(MAX_FLOWS))
+                    .map(|at| flow(process, true, call.launch.wrapping_add(at.into())));
+                event.flows.extend(launches.filter(|_| call.launch != 0));
+                if matches!(call.role, Role::Copy | Role::Fill | Role::GraphLaunch)
+                    || call.role == Role::Launch && call.launch == 0
                 {
-                    event.flows.extend(from_call(it.id));
+                    event.flows.extend(from_call(call.id));
                 }
-                ("call", Name::Text(it.name))
+                ("call", Name::Text(call.name))
             }
-            Event::Kernel(it) => {
-                event.ending_flows =
-                    if it.launch == 0 { from_call(it.call) } else { vec![flow(process, true, it.launch)] };
-                ("kernel", Name::Kernel(it.name))
+            Event::Kernel(kernel) => {
+                event.ending_flows = if kernel.launch == 0 {
+                    from_call(kernel.call)
+                } else {
+                    vec![flow(process, true, kernel.launch)]
+                };
+                ("kernel", Name::Kernel(kernel.name))
             }
-            Event::Memcpy(it) => {
-                event.ending_flows = from_call(it.call);
-                ("memcpy", Name::Label(lanes::copy_name(&it)))
+            Event::Memcpy(copy) => {
+                event.ending_flows = from_call(copy.call);
+                ("memcpy", Name::Label(copy_names::copy_name(&copy)))
             }
-            Event::Memset(it) => {
-                event.ending_flows = from_call(it.call);
+            Event::Memset(memset) => {
+                event.ending_flows = from_call(memset.call);
                 ("memset", Name::Label("Memset"))
             }
-            Event::Range(it) => {
-                if it.kind == RangeKind::Mark && it.duration == 0 {
+            Event::Range(range) => {
+                if range.kind == RangeKind::Mark && range.duration == 0 {
                     event.kind = INSTANT;
                 }
-                (if it.kind == RangeKind::Operator { "operator" } else { "range" }, Name::Text(it.name))
+                (if range.kind == RangeKind::Operator { "operator" } else { "range" }, Name::Text(range.name))
             }
             _ => ("barrier", Name::Label("Barrier")),
         };
@@ -167,7 +176,8 @@ impl Writer<'_> {
         if let Some(&uuid) = self.tracks.get(&(process, node)) {
             return Ok(uuid);
         }
-        let (source, mut track) = (self.source, TrackDescriptor::default());
+        let source = self.source;
+        let mut track = TrackDescriptor::default();
         let known = |id: u32| if id == 0 { UNKNOWN_ID.wrapping_add(process.0 as i32) } else { id as i32 };
         let pid = known(source.distinct_pid(process));
         let parent = match node {
@@ -177,7 +187,7 @@ impl Writer<'_> {
                 track.process = Some(ProcessDescriptor { pid, name });
                 None
             }
-            Node::Lane(Track::Thread(tid), 0) => {
+            Node::Subtrack(Track::Thread(tid), 0) => {
                 track.thread = Some(ThreadDescriptor {
                     pid,
                     tid: known(tid),
@@ -186,7 +196,7 @@ impl Writer<'_> {
                 self.track(process, Node::Process)?;
                 None
             }
-            Node::Lane(Track::Thread(tid), _) => {
+            Node::Subtrack(Track::Thread(tid), _) => {
                 track.name = format!("Overlapping, from thread {tid}");
                 Some(Node::Process)
             }
@@ -195,12 +205,13 @@ impl Writer<'_> {
                 Some(Node::Process)
             }
             // The viewer draws siblings that have one name as one track.
-            Node::Lane(Track::Stream(device, stream), _) => {
+            Node::Subtrack(Track::Stream(device, stream), _) => {
                 track.name = format!("Stream {stream}");
                 Some(Node::Gpu(device))
             }
             Node::Counter(device, name) => {
-                (track.name, track.counter) = (source.reel.text(name).into(), Some(()));
+                track.name = source.reel.text(name).into();
+                track.counter = Some(());
                 Some(device.map_or(Node::Process, Node::Gpu))
             }
         };
@@ -212,7 +223,9 @@ impl Writer<'_> {
     }
 
     fn event(&mut self, time: Time, event: TrackEvent) -> Result<()> {
-        let (timestamp, event, interned) = (Some(time.0), Some(event), self.fresh.take());
+        let timestamp = Some(time.0);
+        let event = Some(event);
+        let interned = self.fresh.take();
         self.packet(Packet { timestamp, event, interned, sequence_flags: NEEDS_STATE, ..Packet::default() })
     }
 

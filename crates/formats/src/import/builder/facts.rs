@@ -10,7 +10,7 @@ use gpureel_format::fact::{
 };
 use gpureel_format::{DeviceId, ProcessId, Text, Time, Writer};
 
-use super::losses::{self, Census};
+use super::losses::{self, RecordCounts};
 use crate::{Error, Result};
 
 const MAX_PROCESSES_AND_GPUS: usize = 4096;
@@ -26,7 +26,7 @@ pub struct Source {
 }
 
 #[derive(Default)]
-pub struct Machine {
+pub struct SourceFacts {
     /// That of any GPU whose own is not given.
     pub vendor: Vendor,
     pub host: Text,
@@ -44,7 +44,7 @@ pub struct Machine {
     pub omission: Omission,
     /// Why the recording that the source was made from is incomplete.
     pub failure: Text,
-    pub(super) census: Census,
+    pub(super) counts: RecordCounts,
     pids: Vec<u32>,
     processes: HashMap<u32, ProcessId>,
     wide_threads: HashMap<u64, u32>,
@@ -53,7 +53,7 @@ pub struct Machine {
     losses: BTreeMap<Cow<'static, str>, u64>,
 }
 
-impl Machine {
+impl SourceFacts {
     pub fn process(&mut self, pid: u32) -> ProcessId {
         *self.processes.entry(pid).or_insert_with(|| {
             self.pids.push(pid);
@@ -91,7 +91,7 @@ impl Machine {
 
     /// Counts lost records that may be of device work, so that their calls are not counted a second time.
     pub fn lose_records(&mut self, cause: impl Into<Cow<'static, str>>, records: u64) {
-        self.census.lost_records = self.census.lost_records.saturating_add(records);
+        self.counts.lost_records = self.counts.lost_records.saturating_add(records);
         self.lose(cause, records);
     }
 
@@ -150,7 +150,9 @@ impl Machine {
         if self.host != Text::NONE {
             writer.fact(&Host { name: self.host, ..Host::default() }.into());
         }
-        self.devices().for_each(|device| writer.fact(&device.into()));
+        for device in self.devices() {
+            writer.fact(&device.into());
+        }
 
         for (id, &pid) in (1..).map(ProcessId).zip(&self.pids) {
             let command = self.process_names.get(&pid).copied().unwrap_or(self.command);
@@ -185,7 +187,7 @@ impl Machine {
     fn devices(&self) -> impl Iterator<Item = Device> {
         // PyTorch numbers AMD's GPUs in one way where it describes them, and in another in their events.
         let first = self.described.values().next().copied().unwrap_or_default();
-        let alike = self.described.values().all(|it| it.name == first.name).then_some(first);
+        let alike = self.described.values().all(|device| device.name == first.name).then_some(first);
         let model = Device { uuid: Text::NONE, pci_address: Text::NONE, ..alike.unwrap_or_default() };
         let ids =
             if self.used.is_empty() { self.described.keys().copied().collect() } else { self.used.clone() };

@@ -4,14 +4,14 @@ use foldhash::HashMap;
 use gpureel_format::event::{Call, Event, Kernel, Role};
 use gpureel_format::{DeviceId, ProcessId, Time};
 
-use super::sequence::Step;
+use super::sequencer::RecordUse;
 use super::spool::Record;
-use super::{ANY_PROCESS, Placement, Timeline, times};
+use super::{ANY_PROCESS, JoinedEvents, Placement, times};
 use crate::Result;
 
 /// The order of the records that share a call's id.
 #[derive(Clone, Copy)]
-pub enum Part {
+pub enum RecordRole {
     Hint,
     Call,
     Work,
@@ -19,10 +19,12 @@ pub enum Part {
 
 /// What one process has under the current id.
 #[derive(Default)]
-struct Group {
+struct CallAndWork {
     process: ProcessId,
     call: Option<Call>,
+    /// What other records say of the call.
     hint: Call,
+    /// What other records say of its kernel's grid, block and memory.
     shape: Kernel,
     work_end: Option<Time>,
     first_kernel: Option<Time>,
@@ -30,9 +32,9 @@ struct Group {
 
 /// What the join found in the source as a whole.
 #[derive(Default)]
-pub struct Findings {
+pub struct JoinResults {
     /// Whether any kernel had its call.
-    pub any_tied: bool,
+    pub any_kernel_has_call: bool,
     /// How many pieces of work were left out, because their calls show their times to be impossible.
     pub impossible: u64,
     /// Whether some work could have belonged to more than one process.
@@ -40,65 +42,67 @@ pub struct Findings {
 }
 
 pub struct Join<'t> {
-    timeline: &'t mut Timeline,
+    joined_events: &'t mut JoinedEvents,
     /// `None` if the times of work are not to be checked against those of calls.
     last_call_start: Option<Time>,
     id: u64,
-    groups: Vec<Group>,
+    groups: Vec<CallAndWork>,
     /// The process whose call was first tied to work on each GPU.
     device_owners: HashMap<DeviceId, ProcessId>,
-    findings: Findings,
+    results: JoinResults,
 }
 
-/// Gives a field that is zero another's value.
-fn fill<T: Default + PartialEq>(field: &mut T, value: T) {
+/// Sets a field, unless it has a value other than its default.
+fn set_if_unset<T: Default + PartialEq>(field: &mut T, value: T) {
     if *field == T::default() {
         *field = value;
     }
 }
 
-fn fill_call(call: &mut Call, from: &Call) {
-    fill(&mut call.device, from.device);
-    fill(&mut call.stream, from.stream);
-    fill(&mut call.event, from.event);
-    fill(&mut call.bytes, from.bytes);
+fn complete_call(call: &mut Call, from: &Call) {
+    set_if_unset(&mut call.device, from.device);
+    set_if_unset(&mut call.stream, from.stream);
+    set_if_unset(&mut call.event, from.event);
+    set_if_unset(&mut call.bytes, from.bytes);
 }
 
 impl<'t> Join<'t> {
-    pub fn new(timeline: &'t mut Timeline, last_call_start: Option<Time>) -> Self {
+    pub fn new(joined_events: &'t mut JoinedEvents, last_call_start: Option<Time>) -> Self {
         Join {
-            timeline,
+            joined_events,
             last_call_start,
             id: 0,
             groups: Vec::new(),
             device_owners: HashMap::default(),
-            findings: Findings::default(),
+            results: JoinResults::default(),
         }
     }
 
-    pub fn take(&mut self, id: u64, part: u64, record: Record) -> Result<()> {
+    /// Takes the next record, in the order of call ids and then of [`RecordRole`]s.
+    pub fn add(&mut self, id: u64, part: u64, record: Record) -> Result<()> {
         let Record { process, mut event, .. } = record;
         if id != self.id {
-            self.close()?;
+            self.write_groups()?;
             self.id = id;
         }
-        let device = Placement::of(&event).filter(|_| part == Part::Work as u64).map(|work| work.device);
-        let place = self.group_for(process, device);
-        let group = &mut self.groups[place];
-        fill(&mut group.process, process);
+        let device =
+            Placement::of(&event).filter(|_| part == RecordRole::Work as u64).map(|work| work.device);
+        let index = self.group_for(process, device);
+        let group = &mut self.groups[index];
+        set_if_unset(&mut group.process, process);
 
         let mut call_start = None;
         match &mut event {
-            Event::Call(hint) if part == Part::Hint as u64 => {
-                fill_call(&mut group.hint, hint);
+            Event::Call(hint) if part == RecordRole::Hint as u64 => {
+                complete_call(&mut group.hint, hint);
                 return Ok(());
             }
-            Event::Kernel(shape) if part == Part::Hint as u64 => {
+            Event::Kernel(shape) if part == RecordRole::Hint as u64 => {
                 group.shape = *shape;
                 return Ok(());
             }
             Event::Call(call) if group.call.is_none() => {
-                fill_call(call, &group.hint);
+                complete_call(call, &group.hint);
                 group.call = Some(*call);
                 return Ok(());
             }
@@ -111,55 +115,56 @@ impl<'t> Join<'t> {
                         .last_call_start
                         .is_some_and(|last| times::contradicts_call(work_start, call.start, last))
                     {
-                        self.findings.impossible += 1;
+                        self.results.impossible += 1;
                         group.work_end.get_or_insert(call.start);
                         return Ok(());
                     }
                     call_start = Some(call.start);
                     self.device_owners.entry(device).or_insert(group.process);
-                    group.tie(work);
+                    group.add_work(work);
                 }
             }
         }
-        self.timeline.push(Record { process: group.process, event, counterpart: call_start })
+        self.joined_events.push(Record { process: group.process, event, counterpart: call_start })
     }
 
-    pub fn finish(mut self) -> Result<Findings> {
-        self.close()?;
-        Ok(self.findings)
+    pub fn finish(mut self) -> Result<JoinResults> {
+        self.write_groups()?;
+        Ok(self.results)
     }
 
-    /// The place of the group that a record belongs to. `device` is that of a piece of work.
+    /// The index of the group that a record belongs to. `device` is that of a piece of work.
     fn group_for(&mut self, process: ProcessId, device: Option<DeviceId>) -> usize {
         if let Some(device) = device.filter(|_| process == ANY_PROCESS && self.groups.len() > 1) {
             // Merged traces repeat their ids. Each process is taken to have a GPU of its own.
-            self.findings.is_ambiguous = true;
+            self.results.is_ambiguous = true;
             let owner = self.device_owners.get(&device);
             let by_device = self.groups.iter().position(|group| Some(&group.process) == owner);
             let without_work =
                 || self.groups.iter().position(|group| group.call.is_some() && group.work_end.is_none());
-            if let Some(place) = by_device.or_else(without_work) {
-                return place;
+            if let Some(index) = by_device.or_else(without_work) {
+                return index;
             }
         }
         let matches =
-            |group: &Group| process == ANY_PROCESS || [process, ANY_PROCESS].contains(&group.process);
+            |group: &CallAndWork| process == ANY_PROCESS || [process, ANY_PROCESS].contains(&group.process);
         self.groups.iter().rposition(matches).unwrap_or_else(|| {
-            self.groups.push(Group::default());
+            self.groups.push(CallAndWork::default());
             self.groups.len() - 1
         })
     }
 
-    fn close(&mut self) -> Result<()> {
+    /// Passes on the calls that have the current id, now that all of their work has been seen.
+    fn write_groups(&mut self) -> Result<()> {
         for group in self.groups.drain(..) {
             let Some(call) = group.call else { continue };
-            self.findings.any_tied |= call.launches > 0;
+            self.results.any_kernel_has_call |= call.launches > 0;
             // The clocks disagree, and the kernel needs its number before its call comes.
             if let Some(start) = group.first_kernel.filter(|&start| start <= call.start) {
                 let early = Call { start, duration: u64::MAX, ..call }.into();
-                self.timeline.by_start.push(Step::Numbers.key(&early), group.process, &early)?;
+                self.joined_events.by_start.push(RecordUse::Numbers.key(&early), group.process, &early)?;
             }
-            self.timeline.push(Record {
+            self.joined_events.push(Record {
                 process: group.process,
                 event: call.into(),
                 counterpart: group.work_end,
@@ -169,16 +174,16 @@ impl<'t> Join<'t> {
     }
 }
 
-impl Group {
-    /// Leaves in a kernel's `launch` its place among its call's kernels, from 1.
-    fn tie(&mut self, work: &mut Event) {
+impl CallAndWork {
+    /// Gives the call and some of its work what only the other's record says. Leaves in a kernel's `launch` its place among its call's kernels, from 1.
+    fn add_work(&mut self, work: &mut Event) {
         let Some(call) = &mut self.call else { return };
         let is_first = self.work_end.is_none();
         self.work_end = self.work_end.max(Some(work.span().1));
         let mut share_bytes = |bytes: &mut u64| {
             if is_first && call.role != Role::GraphLaunch {
-                fill(bytes, call.bytes);
-                fill(&mut call.bytes, *bytes);
+                set_if_unset(bytes, call.bytes);
+                set_if_unset(&mut call.bytes, *bytes);
             }
         };
         let (device, stream) = match work {
@@ -190,12 +195,12 @@ impl Group {
                 if self.shape.grid != [0; 3] {
                     kernel.grid = self.shape.grid;
                 }
-                fill(&mut kernel.block, self.shape.block);
-                fill(&mut kernel.dynamic_shared_bytes, self.shape.dynamic_shared_bytes);
-                fill(&mut kernel.local_bytes, self.shape.local_bytes);
-                fill(&mut call.role, Role::Launch);
+                set_if_unset(&mut kernel.block, self.shape.block);
+                set_if_unset(&mut kernel.dynamic_shared_bytes, self.shape.dynamic_shared_bytes);
+                set_if_unset(&mut kernel.local_bytes, self.shape.local_bytes);
+                set_if_unset(&mut call.role, Role::Launch);
                 if call.role == Role::Launch {
-                    fill(&mut call.kernel, kernel.name);
+                    set_if_unset(&mut call.kernel, kernel.name);
                 }
                 (kernel.device, kernel.stream)
             }
@@ -210,7 +215,7 @@ impl Group {
             Event::Barrier(barrier) => (barrier.device, barrier.stream),
             _ => return,
         };
-        fill(&mut call.device, Some(device));
-        fill(&mut call.stream, stream);
+        set_if_unset(&mut call.device, Some(device));
+        set_if_unset(&mut call.stream, stream);
     }
 }

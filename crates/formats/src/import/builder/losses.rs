@@ -1,6 +1,6 @@
 //! The causes of an import's losses, and the tally that ends in them.
 
-use super::facts::Machine;
+use super::facts::SourceFacts;
 use super::unrecorded::Missing;
 
 pub const UNREADABLE_RECORD: &str = "their records in the imported file cannot be read";
@@ -29,7 +29,7 @@ pub enum DeviceTracing {
 
 /// How many device records of each kind a source has.
 #[derive(Default)]
-pub struct Census {
+pub struct RecordCounts {
     pub kernels: u64,
     pub copies: u64,
     pub memsets: u64,
@@ -44,7 +44,7 @@ pub struct Census {
     pub lost_records: u64,
 }
 
-impl Census {
+impl RecordCounts {
     pub fn has_work(&self) -> bool {
         self.kernels + self.copies + self.memsets > 0
     }
@@ -52,48 +52,48 @@ impl Census {
 
 /// Counts the calls whose work is lost. Gives a warning if kernels were launched and not traced at all.
 pub fn count_unrecorded(
-    machine: &mut Machine,
+    facts: &mut SourceFacts,
     mut missing: Missing,
     tracing: DeviceTracing,
     work_is_tied: bool,
 ) -> Option<&'static str> {
-    let census = std::mem::take(&mut machine.census);
-    let has_work = census.has_work();
+    let counts = std::mem::take(&mut facts.counts);
+    let has_work = counts.has_work();
     let mut warning = None;
     let kernels_are_traced = match tracing {
         DeviceTracing::Unchecked => return None,
-        DeviceTracing::ByKind => census.kernels > 0,
-        _ => census.kernels > 0 || !census.has_kernel_counters,
+        DeviceTracing::ByKind => counts.kernels > 0,
+        _ => counts.kernels > 0 || !counts.has_kernel_counters,
     };
     if !kernels_are_traced {
         if missing.launches + missing.graph_launches > 0 {
             warning =
                 Some("it has launches and no times of kernels; the profiler did not trace them to this file");
-            machine.omission.host_only |= !has_work;
+            facts.omission.host_only |= !has_work;
         }
         missing = Missing::default();
     }
-    if tracing == DeviceTracing::WithCallsButNoCaptures && census.has_graph_launches {
+    if tracing == DeviceTracing::WithCallsButNoCaptures && counts.has_graph_launches {
         missing = Missing { graph_launches: missing.graph_launches, ..Missing::default() };
     }
     // Without ties, a copy that AMD's runtime carried out as a kernel cannot be told from one that is lost.
     let is_by_kind = tracing == DeviceTracing::ByKind;
-    if is_by_kind && census.copies == 0 || has_work && !work_is_tied {
+    if is_by_kind && counts.copies == 0 || has_work && !work_is_tied {
         missing.copies = 0;
     }
-    if is_by_kind && census.memsets == 0 || has_work && !work_is_tied {
+    if is_by_kind && counts.memsets == 0 || has_work && !work_is_tied {
         missing.memsets = 0;
     }
 
-    let unattributed_kernels = if work_is_tied { census.anonymous_kernels } else { census.kernels };
-    let mut explained = census.lost_records.saturating_add(unattributed_kernels);
+    let unattributed_kernels = if work_is_tied { counts.anonymous_kernels } else { counts.kernels };
+    let mut explained = counts.lost_records.saturating_add(unattributed_kernels);
     for (cause, calls) in [
         (UNRECORDED_LAUNCH, missing.launches),
         (UNRECORDED_GRAPH, missing.graph_launches),
-        (UNRECORDED_COPY, missing.copies.saturating_sub(census.anonymous_copies)),
+        (UNRECORDED_COPY, missing.copies.saturating_sub(counts.anonymous_copies)),
         (UNRECORDED_MEMSET, missing.memsets),
     ] {
-        machine.lose(cause, calls.saturating_sub(explained));
+        facts.lose(cause, calls.saturating_sub(explained));
         explained = explained.saturating_sub(calls);
     }
     warning

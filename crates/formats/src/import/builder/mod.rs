@@ -6,14 +6,14 @@
 //! The same two passes account for every importer's work. A record with impossible times is left out and counted as
 //! lost, and so is a call that was waited for and has no device record.
 
-mod audit;
 mod facts;
 mod join;
 mod losses;
-mod sequence;
+mod sequencer;
 mod spool;
 mod times;
 mod unrecorded;
+mod validator;
 mod waits;
 
 use std::fs::File;
@@ -24,14 +24,14 @@ use gpureel_format::event::{Call, Counter, Event, Range, Role};
 use gpureel_format::fact::Vendor;
 use gpureel_format::{DeviceId, ProcessId, Text, Time, Writer};
 
-use self::audit::Audit;
-pub use self::facts::Machine;
-use self::join::{Join, Part};
+pub use self::facts::SourceFacts;
+use self::join::{Join, RecordRole};
 pub use self::losses::{DeviceTracing, UNRECORDED_LAUNCH};
-use self::sequence::{Sequence, Step};
+use self::sequencer::{RecordUse, Sequencer};
 use self::spool::{Record, Spool};
 pub use self::times::{NEGATIVE_DURATION, at, between};
 use self::unrecorded::{Expectations, UnrecordedWork};
+use self::validator::WorkValidator;
 use self::waits::Waits;
 use super::number::Reading;
 use super::roles::{self, Synchronization};
@@ -76,7 +76,7 @@ impl Placement {
 
 /// The events that need no more joining, on their way to being sorted by start.
 #[derive(Default)]
-struct Timeline {
+struct JoinedEvents {
     by_start: Spool,
     earliest: Option<Time>,
     waits: Waits,
@@ -84,7 +84,7 @@ struct Timeline {
     synchronizations: HashMap<Text, Synchronization>,
 }
 
-impl Timeline {
+impl JoinedEvents {
     fn push(&mut self, record: Record) -> Result<()> {
         let start = record.event.span().0;
         self.earliest = Some(self.earliest.map_or(start, |earliest| earliest.min(start)));
@@ -94,12 +94,13 @@ impl Timeline {
         } else if let Some(placement) = Placement::of(&record.event) {
             self.waits.add_device(owner(record.process), placement.device);
         }
-        Ok(self.by_start.push_record(Step::Event.key(&record.event), &record)?)
+        Ok(self.by_start.push_record(RecordUse::Event.key(&record.event), &record)?)
     }
 }
 
+/// What an importer hands its events to. [`Builder::event`] takes any event, and [`Builder::text`] gives a string its id.
 pub struct Builder {
-    pub machine: Machine,
+    pub facts: SourceFacts,
     /// What the file was, in words.
     pub format: &'static str,
     pub device_tracing: DeviceTracing,
@@ -107,7 +108,7 @@ pub struct Builder {
     pub warnings: Vec<String>,
     writer: Writer<BufWriter<File>>,
     by_call: Spool,
-    timeline: Timeline,
+    joined_events: JoinedEvents,
     /// Events that start at zero. Only the rest of the trace tells whether that is a time or the lack of one.
     at_zero: Vec<(ProcessId, Event)>,
     earliest_other_start: Option<Time>,
@@ -123,14 +124,14 @@ pub struct Builder {
 impl Builder {
     pub fn new() -> Result<Builder> {
         Ok(Builder {
-            machine: Machine::default(),
+            facts: SourceFacts::default(),
             format: "",
             device_tracing: DeviceTracing::default(),
             cut_short: false,
             warnings: Vec::new(),
             writer: Writer::new(BufWriter::new(super::temporary()?)),
             by_call: Spool::default(),
-            timeline: Timeline::default(),
+            joined_events: JoinedEvents::default(),
             at_zero: Vec::new(),
             earliest_other_start: None,
             last_call_start: Time(0),
@@ -142,18 +143,19 @@ impl Builder {
         })
     }
 
+    /// Whether the source has given no event.
     pub fn is_empty(&self) -> bool {
         self.earliest_other_start.is_none() && self.at_zero.is_empty()
     }
 
     /// Whether the source has given any kernel.
     pub fn has_kernels(&self) -> bool {
-        self.machine.census.kernels > 0
+        self.facts.counts.kernels > 0
     }
 
     /// Whether the source has given any kernel, copy or memset.
     pub fn has_device_work(&self) -> bool {
-        self.machine.census.has_work()
+        self.facts.counts.has_work()
     }
 
     /// Adds a warning, unless it has been given.
@@ -163,6 +165,7 @@ impl Builder {
         }
     }
 
+    /// Gives a string its id.
     pub fn text(&mut self, bytes: &[u8]) -> Text {
         let text = self.writer.intern(bytes);
         if text > self.newest_name {
@@ -183,7 +186,7 @@ impl Builder {
         let (name, role) = self.calls.get(spelling).copied().unwrap_or_else(|| {
             let plain = roles::plain_name(spelling);
             let found = (self.text(plain), roles::of(plain));
-            self.timeline.synchronizations.insert(found.0, roles::synchronization(plain));
+            self.joined_events.synchronizations.insert(found.0, roles::synchronization(plain));
             self.name_bytes += spelling.len() + NAME_OVERHEAD_BYTES;
             *self.calls.entry(spelling.into()).or_insert(found)
         });
@@ -203,13 +206,13 @@ impl Builder {
     pub fn event(&mut self, process: ProcessId, event: impl Into<Event>) -> Result<()> {
         let event = event.into();
         self.check_limits()?;
-        let census = &mut self.machine.census;
+        let counts = &mut self.facts.counts;
         match &event {
-            Event::Kernel(_) => census.kernels += 1,
-            Event::Memcpy(_) => census.copies += 1,
-            Event::Memset(_) => census.memsets += 1,
-            Event::Call(call) => census.has_graph_launches |= call.role == Role::GraphLaunch,
-            Event::Counter(counter) => census.has_kernel_counters |= counter.kernel != Text::NONE,
+            Event::Kernel(_) => counts.kernels += 1,
+            Event::Memcpy(_) => counts.copies += 1,
+            Event::Memset(_) => counts.memsets += 1,
+            Event::Call(call) => counts.has_graph_launches |= call.role == Role::GraphLaunch,
+            Event::Counter(counter) => counts.has_kernel_counters |= counter.kernel != Text::NONE,
             _ => {}
         }
 
@@ -230,31 +233,32 @@ impl Builder {
 
     fn lose_to_impossible_times(&mut self, event: &Event) {
         match Placement::of(event) {
-            Some(_) => self.machine.lose_records(losses::IMPOSSIBLE_TIMES, 1),
-            None => self.machine.lose(losses::IMPOSSIBLE_TIMES, 1),
+            Some(_) => self.facts.lose_records(losses::IMPOSSIBLE_TIMES, 1),
+            None => self.facts.lose(losses::IMPOSSIBLE_TIMES, 1),
         }
     }
 
+    /// Queues an event for the sort by call id or, if it belongs to no call, for the sort by start.
     fn spool(&mut self, process: ProcessId, event: Event) -> Result<()> {
         let start = event.span().0;
         let (id, part) = match (&event, Placement::of(&event)) {
             (Event::Call(call), _) => {
                 self.last_call_start = self.last_call_start.max(start);
-                (call.id, Part::Call)
+                (call.id, RecordRole::Call)
             }
             (_, Some(placement)) => {
-                self.machine.use_device(placement.device);
+                self.facts.use_device(placement.device);
                 match event {
-                    Event::Kernel(_) if placement.call == 0 => self.machine.census.anonymous_kernels += 1,
-                    Event::Memcpy(_) if placement.call == 0 => self.machine.census.anonymous_copies += 1,
+                    Event::Kernel(_) if placement.call == 0 => self.facts.counts.anonymous_kernels += 1,
+                    Event::Memcpy(_) if placement.call == 0 => self.facts.counts.anonymous_copies += 1,
                     _ => {}
                 }
-                (placement.call, Part::Work)
+                (placement.call, RecordRole::Work)
             }
-            (_, None) => (0, Part::Work),
+            (_, None) => (0, RecordRole::Work),
         };
         match id {
-            0 => self.timeline.push(Record { process, event, counterpart: None }),
+            0 => self.joined_events.push(Record { process, event, counterpart: None }),
             _ => Ok(self.by_call.push([id, part as u64, start.0], process, &event)?),
         }
     }
@@ -265,7 +269,7 @@ impl Builder {
             Reading::Value(value) => {
                 return self.event(process, Counter { value: value.to_bits(), ..counter });
             }
-            Reading::Unreadable => self.machine.unreadable_numbers(1),
+            Reading::Unreadable => self.facts.unreadable_numbers(1),
             Reading::Absent => {}
         }
         Ok(())
@@ -275,7 +279,7 @@ impl Builder {
     /// device, event or size, or a `Kernel`'s shape.
     pub fn hint(&mut self, process: ProcessId, call: u64, hint: impl Into<Event>) -> Result<()> {
         if call != 0 {
-            self.by_call.push([call, Part::Hint as u64, 0], process, &hint.into())?;
+            self.by_call.push([call, RecordRole::Hint as u64, 0], process, &hint.into())?;
         }
         Ok(())
     }
@@ -288,7 +292,7 @@ impl Builder {
         let frame = self.frame(name);
         let event = Range { name: Text(frame.0), ..range }.into();
         self.check_limits()?;
-        Ok(self.timeline.by_start.push(Step::Frame.key(&event), process, &event)?)
+        Ok(self.joined_events.by_start.push(RecordUse::Frame.key(&event), process, &event)?)
     }
 
     /// Adds a stretch of time in which calls have this whole stack, the innermost frame first.
@@ -297,12 +301,12 @@ impl Builder {
             return Ok(());
         }
         let frames = frames.split(|&byte| byte == b';').filter(|frame| !frame.is_empty()).rev();
-        let stack = frames.take(sequence::MAX_FRAMES).fold(Default::default(), |caller, name| {
+        let stack = frames.take(sequencer::MAX_FRAMES).fold(Default::default(), |caller, name| {
             let frame = self.frame(name);
             self.writer.intern_stack(caller, frame)
         });
         let event = Range { name: Text(stack.0), ..range }.into();
-        Ok(self.timeline.by_start.push(Step::Stack.key(&event), process, &event)?)
+        Ok(self.joined_events.by_start.push(RecordUse::Stack.key(&event), process, &event)?)
     }
 
     /// The writer, for frames and stacks that need no working out.
@@ -341,7 +345,7 @@ impl Builder {
             self.flushed_name_bytes = self.name_bytes;
             self.writer.flush()?;
         }
-        self.machine.check_limits()
+        self.facts.check_limits()
     }
 
     /// Writes the reel, and gives its file and the warnings.
@@ -355,48 +359,50 @@ impl Builder {
                 self.spool(process, event)?;
             }
         }
-        self.machine.ensure_a_process();
-        self.machine.check_limits()?;
+        self.facts.ensure_a_process();
+        self.facts.check_limits()?;
 
-        let mut join = Join::new(&mut self.timeline, is_checked.then_some(self.last_call_start));
-        self.by_call.drain(Time(0), |[id, part, _], record| join.take(id, part, record))?;
+        let mut join = Join::new(&mut self.joined_events, is_checked.then_some(self.last_call_start));
+        self.by_call.drain(Time(0), |[id, part, _], record| join.add(id, part, record))?;
         let joined = join.finish()?;
-        self.machine.lose(losses::IMPOSSIBLE_TIMES, joined.impossible);
+        self.facts.lose(losses::IMPOSSIBLE_TIMES, joined.impossible);
         if joined.is_ambiguous {
             let warning = "its processes share correlation ids, so work is matched to them by GPU and by order; \
                            name each process's own trace to be sure";
             self.warnings.push(warning.into());
         }
 
-        let Timeline { by_start, earliest, waits, synchronizations } = self.timeline;
+        let JoinedEvents { by_start, earliest, waits, synchronizations } = self.joined_events;
         let zero = earliest.unwrap_or(at(0));
         let expectations = Expectations {
-            work_is_tied: joined.any_tied,
+            work_is_tied: joined.any_kernel_has_call,
             // CUPTI has a record of every copy that moves a byte, and programs seldom ask for an empty one.
-            unsized_copies_are_recorded: self.machine.vendor == Vendor::Nvidia,
+            unsized_copies_are_recorded: self.facts.vendor == Vendor::Nvidia,
         };
         let waits = if is_checked { waits } else { Waits::default() };
-        let mut audit = Audit::new(zero, waits, synchronizations, UnrecordedWork::new(expectations));
-        let mut sequence = Sequence::new(&mut self.writer, &mut audit, zero, joined.any_tied);
-        by_start.drain(zero, |key, record| sequence.take(key, record))?;
-        let threads = sequence.finish();
-        let audited = audit.finish(&mut self.writer)?;
-        self.machine.lose(losses::OUTLASTS_WAIT, audited.overlong);
+        let mut validator =
+            WorkValidator::new(zero, waits, synchronizations, UnrecordedWork::new(expectations));
+        let mut sequencer =
+            Sequencer::new(&mut self.writer, &mut validator, zero, joined.any_kernel_has_call);
+        by_start.drain(zero, |key, record| sequencer.add(key, record))?;
+        let threads = sequencer.finish();
+        let validated = validator.finish(&mut self.writer)?;
+        self.facts.lose(losses::OUTLASTS_WAIT, validated.overlong);
         let warning = losses::count_unrecorded(
-            &mut self.machine,
-            audited.missing,
+            &mut self.facts,
+            validated.missing,
             self.device_tracing,
-            joined.any_tied,
+            joined.any_kernel_has_call,
         );
         self.warnings.extend(warning.map(String::from));
 
         let source = facts::Source {
             format: self.format,
             zero_ns: at(zero.0 as i64).0 as i64,
-            end: audited.end,
+            end: validated.end,
             cut_short: self.cut_short,
         };
-        self.machine.write(&mut self.writer, &source, threads);
+        self.facts.write(&mut self.writer, &source, threads);
         let file = self.writer.finish()?.into_inner().map_err(|error| error.into_error())?;
         Ok((file, self.warnings))
     }

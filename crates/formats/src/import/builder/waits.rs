@@ -44,7 +44,7 @@ pub struct Work {
     pub end: Time,
 }
 
-pub enum Verdict {
+pub enum Plausibility {
     Possible,
     /// It outlasts a wait that may have been for something else.
     Suspect,
@@ -89,12 +89,14 @@ impl Waits {
 
     /// Must be called after the last wait is added, and before any work is judged.
     pub fn sort(&mut self) {
-        self.by_scope.values_mut().for_each(|waits| waits.sort());
+        for waits in self.by_scope.values_mut() {
+            waits.sort();
+        }
     }
 
-    pub fn judge(&self, work: &Work) -> Verdict {
+    pub fn judge(&self, work: &Work) -> Plausibility {
         if work.end.since(work.start) <= CLOCK_SKEW_NS {
-            return Verdict::Possible;
+            return Plausibility::Possible;
         }
         let outlasts = |scope| self.outlasted_wait(work, scope).is_some();
         // A program that computes on its second GPU often synchronizes the first, and that returns at once.
@@ -106,14 +108,14 @@ impl Waits {
             || outlasts(Scope::Device(work.device))
             || outlasts(Scope::Stream(work.device, work.stream))
         {
-            Verdict::Impossible
+            Plausibility::Impossible
         } else if self
             .outlasted_wait(work, Scope::Any)
             .is_some_and(|wait| work.end > wait.end.after(SUSPECT_NS))
         {
-            Verdict::Suspect
+            Plausibility::Suspect
         } else {
-            Verdict::Possible
+            Plausibility::Possible
         }
     }
 

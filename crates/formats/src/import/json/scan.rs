@@ -37,7 +37,8 @@ impl Scanner<'_> {
     }
 
     fn children(&mut self, start: usize, depth_left: usize) -> Result<usize, Stop> {
-        let (is_object, mut at) = (self.bytes[start] == b'{', start + 1);
+        let is_object = self.bytes[start] == b'{';
+        let mut at = start + 1;
         loop {
             at = self.find(at, |byte| byte > b' ' && byte != b',')?;
             at = match (self.bytes[at], is_object) {

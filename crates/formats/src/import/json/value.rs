@@ -43,7 +43,11 @@ impl<'a> Value<'a> {
     /// As it is written, less a string's quotes.
     #[inline]
     pub fn raw(self) -> &'a [u8] {
-        match self.nodes.first().map_or(&[][..], |it| &self.bytes[it.text.0 as usize..it.text.1 as usize]) {
+        match self
+            .nodes
+            .first()
+            .map_or(&[][..], |node| &self.bytes[node.text.0 as usize..node.text.1 as usize])
+        {
             [b'"', inside @ .., b'"'] => inside,
             b"null" => b"",
             other => other,
@@ -62,7 +66,7 @@ impl<'a> Value<'a> {
 
     /// Zero for what is missing or negative.
     pub fn count(self) -> u64 {
-        self.integer().map_or(0, |it| it.max(0) as u64)
+        self.integer().map_or(0, |integer| integer.max(0) as u64)
     }
 
     pub fn small(self) -> u32 {

@@ -17,12 +17,12 @@ use crate::Result;
 pub const STRINGS: &str = "StringTable";
 
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
-    builder.machine.vendor = Vendor::Nvidia;
-    builder.machine.epoch_unix_ns = Some(0);
+    builder.facts.vendor = Vendor::Nvidia;
+    builder.facts.epoch_unix_ns = Some(0);
     builder.device_tracing = DeviceTracing::WithCalls;
     let strings = &database.strings(STRINGS, "value")?;
     let mut reader = Reader { database, builder, strings };
-    reader.machine()?;
+    reader.facts()?;
     reader.calls()?;
     reader.waits()?;
     reader.kernels()?;
@@ -67,7 +67,7 @@ fn memory(row: &Row<'_>, key: &str) -> Memory {
 }
 
 impl Reader<'_> {
-    fn machine(&mut self) -> Result<()> {
+    fn facts(&mut self) -> Result<()> {
         const PROCESS: u64 = 1;
         const THREAD: u64 = 2;
         let Reader { database, builder, strings } = self;
@@ -76,10 +76,10 @@ impl Reader<'_> {
             let name = builder.text(strings.get(row.get("name")));
             match row.get("objectkind").count() {
                 PROCESS => {
-                    builder.machine.process(pid);
-                    builder.machine.process_names.insert(pid, name);
+                    builder.facts.process(pid);
+                    builder.facts.process_names.insert(pid, name);
                 }
-                THREAD => _ = builder.machine.thread_names.insert((pid, thread), name),
+                THREAD => _ = builder.facts.thread_names.insert((pid, thread), name),
                 _ => {}
             }
             Ok(())
@@ -107,7 +107,7 @@ impl Reader<'_> {
                 clock_khz: row.get("coreclockrate").small(),
                 ..Device::default()
             };
-            builder.machine.describe(device);
+            builder.facts.describe(device);
             Ok(())
         })
     }
@@ -116,7 +116,7 @@ impl Reader<'_> {
         let Reader { database, builder, .. } = self;
         for (kind, api) in [("RUNTIME", Api::runtime()), ("DRIVER", Api::driver())] {
             database.rows(&table(kind), |row| {
-                let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+                let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
                 let call = Call {
                     start,
                     duration,
@@ -126,7 +126,7 @@ impl Reader<'_> {
                     result: row.get("returnvalue").small(),
                     ..builder.named_call(api.name(row.get("cbid").count()).as_bytes())
                 };
-                let process = builder.machine.process(row.get("processid").small());
+                let process = builder.facts.process(row.get("processid").small());
                 builder.event(process, call)
             })?;
         }
@@ -158,7 +158,7 @@ impl Reader<'_> {
         // The first table is used when kernels are serialised, and the last for kernels that kernels launch.
         for kind in ["KERNEL", "CONCURRENT_KERNEL", "CDP_KERNEL"] {
             database.rows(&table(kind), |row| {
-                let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+                let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
                 let (device, stream, call) = placement(row);
                 let name = builder.text(strings.get(row.get("name")));
                 let shape = cupti::kernel_shape(row);
@@ -173,7 +173,7 @@ impl Reader<'_> {
         // The second table has the copies between GPUs.
         for kind in ["MEMCPY", "MEMCPY2"] {
             database.rows(&table(kind), |row| {
-                let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+                let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
                 let (device, stream, call) = placement(row);
                 let (from, to) =
                     cupti::sides(row.get("copykind").count(), memory(row, "srckind"), memory(row, "dstkind"));
@@ -219,7 +219,7 @@ impl Reader<'_> {
                 },
                 _ => return Ok(()),
             };
-            let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+            let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
             let stream = cupti::known_id(row, "streamid");
             builder.event(
                 ANY_PROCESS,
@@ -231,7 +231,7 @@ impl Reader<'_> {
     fn memsets(&mut self) -> Result<()> {
         let Reader { database, builder, .. } = self;
         database.rows(&table("MEMSET"), |row| {
-            let Some((start, duration)) = span(row) else { return builder.machine.unreadable() };
+            let Some((start, duration)) = span(row) else { return builder.facts.unreadable() };
             let (device, stream, call) = placement(row);
             let memset = Memset {
                 bytes: row.get("bytes").count(),
@@ -261,7 +261,7 @@ impl Reader<'_> {
             if flags & (INSTANT | START) == 0 {
                 return Ok(());
             }
-            let Some(time) = row.get("timestamp").integer() else { return builder.machine.unreadable() };
+            let Some(time) = row.get("timestamp").integer() else { return builder.facts.unreadable() };
             let (pid, thread) = object(row);
             let (kind, duration) = match ends.get(&row.get("id").count()) {
                 Some(&(Some(end), end_thread)) if flags & START != 0 => {
@@ -281,7 +281,7 @@ impl Reader<'_> {
                 domain: builder.text(strings.get(row.get("domain"))),
                 detail: builder.text(detail),
             };
-            let process = builder.machine.process(pid);
+            let process = builder.facts.process(pid);
             builder.event(process, range)
         })
     }

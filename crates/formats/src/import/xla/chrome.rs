@@ -82,7 +82,7 @@ impl Reader {
         let name = long_name.unwrap_or_else(|| item.name.text());
         let event = XlaEvent { name: &name, start, duration, stats: item.args };
         let Plane::Gpu(device) = plane else {
-            let process = builder.machine.process(pid as u32);
+            let process = builder.facts.process(pid as u32);
             return super::host_event(builder, process, tid as u32, &event).map(|()| true);
         };
         // A line without a name is taken for a stream's.

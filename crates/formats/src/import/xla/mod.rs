@@ -125,7 +125,8 @@ pub fn device_event(
             None | Some(Memory::Unknown) => general,
             Some(exact) => exact,
         };
-        let (from, to) = (side("kind_src", from), side("kind_dst", to));
+        let from = side("kind_src", from);
+        let to = side("kind_dst", to);
         let bytes = whole_number(builder, size_of_transfer(&details));
         Memcpy { start, duration, device, stream, call, bytes, from, to, graph, ..Memcpy::default() }.into()
     } else if let Some(details) = details(stats, "memset_details", name, b"Memset") {
@@ -170,7 +171,7 @@ fn call(builder: &mut Builder, name: &[u8], stats: &impl Stats) -> Call {
     let is_identifier = function.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     if is_identifier && roles::is_call(function) || OTHER_HOST_EVENTS.contains(&function) {
         if function.starts_with(b"hip") {
-            builder.machine.vendor = Vendor::Amd;
+            builder.facts.vendor = Vendor::Amd;
         }
         return builder.named_call(function);
     }
@@ -212,7 +213,8 @@ fn kernel_shape(builder: &mut Builder, details: &[u8]) -> Kernel {
         let mut axes = detail(details, key).unwrap_or_default().split(|&byte| byte == b',');
         std::array::from_fn(|_| whole_number(builder, axes.next()) as u32)
     };
-    let (grid, block) = (extents("grid"), extents("block"));
+    let grid = extents("grid");
+    let block = extents("block");
     let mut size = |key| whole_number(builder, detail(details, key)) as u32;
     Kernel {
         grid,
@@ -229,7 +231,7 @@ fn kernel_shape(builder: &mut Builder, details: &[u8]) -> Kernel {
 fn whole_number(builder: &mut Builder, text: Option<&[u8]>) -> u64 {
     let Some(text) = text.filter(|text| !text.is_empty()) else { return 0 };
     let number = number::integer(text);
-    builder.machine.unreadable_numbers(number.is_none().into());
+    builder.facts.unreadable_numbers(number.is_none().into());
     number.unwrap_or(0) as u64
 }
 

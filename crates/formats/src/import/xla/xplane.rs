@@ -52,7 +52,7 @@ pub fn read(file: File, builder: &mut Builder) -> Result<()> {
                 let plane = Plane::read(&mut wire, extent)?;
                 plane.add_to(builder, &mut wire, &mut unread)?;
             }
-            messages::space::HOSTNAME => builder.machine.host = builder.text(wire.bytes(extent)?),
+            messages::space::HOSTNAME => builder.facts.host = builder.text(wire.bytes(extent)?),
             messages::space::ERROR | messages::space::WARNING => diagnostic(builder, wire.bytes(extent)?),
             _ => {}
         }
@@ -77,7 +77,7 @@ struct Unread {
 fn diagnostic(builder: &mut Builder, message: &[u8]) {
     for end in memchr::memmem::find_iter(message, b" events dropped because") {
         let dropped = number::last_integer(&message[..end]).unwrap_or(0).max(0);
-        builder.machine.lose_records("XLA's profiler dropped them, as its buffers were full", dropped as u64);
+        builder.facts.lose_records("XLA's profiler dropped them, as its buffers were full", dropped as u64);
     }
     if builder.warnings.len() < MAX_WARNINGS {
         builder.warnings.push(format!("its profiler reported: {}", String::from_utf8_lossy(message)));
@@ -168,7 +168,7 @@ impl Plane {
     fn add_to(&self, builder: &mut Builder, wire: &mut Wire, unread: &mut Unread) -> Result<()> {
         let stats = PlaneStats { plane: self, own: &self.stats, shared: &[] };
         if let Some(started) = stats.get("profile_start_time") {
-            builder.machine.epoch_unix_ns = builder.machine.epoch_unix_ns.or(number::integer(&started));
+            builder.facts.epoch_unix_ns = builder.facts.epoch_unix_ns.or(number::integer(&started));
         }
         let gpu = super::gpu_of_plane(&self.name);
         if let Some(id) = gpu {
@@ -199,14 +199,14 @@ impl Plane {
         mut rest: Extent,
     ) -> Result<()> {
         if line.timestamp_ns >= LEAST_UNIX_NS {
-            builder.machine.epoch_unix_ns = Some(0);
+            builder.facts.epoch_unix_ns = Some(0);
         }
         // The Chrome trace of the same run has only these bits of a thread's id.
         let thread = line.id as u32;
-        let process = builder.machine.process(0);
+        let process = builder.facts.process(0);
         if gpu.is_none() && line.has_events {
             let name = builder.text(&line.name);
-            builder.machine.thread_names.insert((0, thread), name);
+            builder.facts.thread_names.insert((0, thread), name);
         }
         let gpu_line = GpuLine::named(&line.name);
         while let Some((number, field)) = wire.field(&mut rest)? {
@@ -216,7 +216,7 @@ impl Plane {
                 .as_ref()
                 .and_then(|event| Some((event, self.event_metadata.get(&event.metadata_id)?)))
             else {
-                builder.machine.unreadable()?;
+                builder.facts.unreadable()?;
                 continue;
             };
             if encoded.occurrences.is_some() {
@@ -295,5 +295,5 @@ fn describe(builder: &mut Builder, id: DeviceId, stats: &PlaneStats<'_>) {
         clock_khz: count("clock_rate") as u32,
         ..Device::default()
     };
-    builder.machine.describe(device);
+    builder.facts.describe(device);
 }

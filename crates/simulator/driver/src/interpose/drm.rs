@@ -56,7 +56,7 @@ interpose! {
     c"libdrm.so.2";
 
     [drmOpenRender](minor: c_int) -> c_int {
-        Node::render(minor as u32).map(|node| or_errno(guarded(|| Driver::open(node)).map(|it| it.into_raw_fd()), -1))
+        Node::render(minor as u32).map(|node| or_errno(guarded(|| Driver::open(node)).map(|descriptor| descriptor.into_raw_fd()), -1))
     } else -libc::ENOSYS;
 
     [drmCommandWriteRead](descriptor: c_int, command: c_ulong, data: *mut c_void, bytes: c_ulong) -> c_int {
@@ -77,7 +77,7 @@ interpose! {
 
     [amdgpu_device_initialize](descriptor: c_int, major: *mut u32, minor: *mut u32, handle: *mut u64) -> c_int {
         render_node(descriptor).map(|device| {
-            // SAFETY: the caller passes places for the three results.
+            // SAFETY: libdrm writes through these three pointers unchecked, so its interface requires them to be writable.
             unsafe { ((*major, *minor), *handle) = (DRM_VERSION, DEVICE_TAG | device.index() as u64) };
             0
         })
@@ -97,7 +97,7 @@ interpose! {
 
     [amdgpu_query_gpu_info](handle: u64, info: *mut GpuInfo) -> c_int {
         device(handle).map(|_| {
-            // SAFETY: the caller passes a place for the result.
+            // SAFETY: libdrm's interface requires `info` to point to a writable structure of this layout.
             unsafe { info.write(gpu_info()) };
             0
         })
@@ -110,7 +110,7 @@ interpose! {
             };
             let allocation = Allocation { device, address: None, ..driver.memory.get(exported)? };
             let bytes = allocation.buffer.bytes();
-            // SAFETY: the caller passes a place for the result.
+            // SAFETY: libdrm's interface requires `result` to point to a writable structure of this layout.
             unsafe { result.write(Imported { buffer: BUFFER_TAG | driver.memory.insert(allocation).0, bytes }) };
             Ok(())
         }))
@@ -119,7 +119,7 @@ interpose! {
     [amdgpu_bo_export](handle: u64, kind: c_int, result: *mut u32) -> c_int {
         buffer(handle).map(|buffer| status(|_| {
             let number = u32::try_from(buffer.0).ok().filter(|_| kind == HANDLE_KMS).ok_or(Errno::INVAL)?;
-            // SAFETY: the caller passes a place for the result.
+            // SAFETY: libdrm's interface requires `result` to point to a writable `u32`.
             unsafe { result.write(number) };
             Ok(())
         }))

@@ -19,50 +19,55 @@ interpose! {
     c"libc.so.6";
 
     early [open](path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-        // SAFETY: the caller passes a C string.
+        // SAFETY: libc requires the path to be a C string for the length of this call, and `text` accepts null.
         unsafe { text(path) }.and_then(descriptor)
     } else or_errno(Err(Errno::NOSYS), -1);
 
     early [open64](path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-        // SAFETY: the caller passes a C string.
+        // SAFETY: libc requires the path to be a C string for the length of this call, and `text` accepts null.
         unsafe { text(path) }.and_then(descriptor)
     } else or_errno(Err(Errno::NOSYS), -1);
 
     early [fopen](path: *const c_char, mode: *const c_char) -> *mut FILE {
-        // SAFETY: the caller passes a C string.
+        // SAFETY: libc requires the path to be a C string for the length of this call, and `text` accepts null.
         unsafe { text(path) }.and_then(stream)
     } else or_errno(Err(Errno::NOSYS), ptr::null_mut());
 
     early [fopen64](path: *const c_char, mode: *const c_char) -> *mut FILE {
-        // SAFETY: the caller passes a C string.
+        // SAFETY: libc requires the path to be a C string for the length of this call, and `text` accepts null.
         unsafe { text(path) }.and_then(stream)
     } else or_errno(Err(Errno::NOSYS), ptr::null_mut());
 }
 
 fn descriptor(path: &str) -> Option<c_int> {
-    Some(or_errno(ours(path)?.map(OwnedFd::into_raw_fd), -1))
+    Some(or_errno(open_simulated(path)?.map(OwnedFd::into_raw_fd), -1))
 }
 
 fn stream(path: &str) -> Option<*mut FILE> {
-    let stream = ours(path)?.and_then(|file| {
-        // SAFETY: the descriptor is open, and is given up if the stream takes it.
+    let stream = open_simulated(path)?.and_then(|file| {
+        // SAFETY: `file` keeps the descriptor open, and the mode is a C string.
         let stream = unsafe { libc::fdopen(file.as_raw_fd(), c"r".as_ptr()) };
-        (!stream.is_null()).then(|| (stream, file.into_raw_fd()).0).ok_or(Errno::NOMEM)
+        if stream.is_null() {
+            return Err(Errno::NOMEM);
+        }
+        // The stream now owns the descriptor, and closes it.
+        let _ = file.into_raw_fd();
+        Ok(stream)
     });
     Some(or_errno(stream, ptr::null_mut()))
 }
 
 /// Opens a path, if it is one of the simulator's.
-fn ours(path: &str) -> Option<Result<OwnedFd>> {
+fn open_simulated(path: &str) -> Option<Result<OwnedFd>> {
     if let Some(node) = Node::at(path) {
         return Some(guarded(|| Driver::open(node)));
     }
     let inside = topology::inside(path)?;
-    Some(guarded(|| holding(Topology::of(machine::get()).file(inside).ok_or(Errno::NOENT)?)))
+    Some(guarded(|| anonymous_file(Topology::of(machine::get()).file(inside).ok_or(Errno::NOENT)?)))
 }
 
 /// A file that has no name, so that nothing is left behind.
-fn holding(contents: &str) -> Result<OwnedFd> {
+fn anonymous_file(contents: &str) -> Result<OwnedFd> {
     let file = memfd_create("gpureel-sysfs", MemfdFlags::CLOEXEC)?;
     pwrite(&file, contents.as_bytes(), 0)?;
     Ok(file)

@@ -34,7 +34,7 @@ interpose! {
     c"libc.so.6";
 
     early [opendir](path: *const c_char) -> *mut DIR {
-        // SAFETY: the caller passes a C string.
+        // SAFETY: libc requires the path to be a C string for the length of this call, and `text` accepts null.
         let inside = unsafe { text(path) }.and_then(topology::inside);
         inside.map(|inside| or_errno(guarded(|| list(inside)), ptr::null_mut()))
     } else or_errno(Err(Errno::NOSYS), ptr::null_mut());
@@ -76,7 +76,9 @@ fn list(folder: &str) -> Result<*mut DIR> {
 
 fn entry(name: &str) -> dirent64 {
     let mut d_name = [0; 256];
-    d_name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte as c_char);
+    for (place, byte) in d_name.iter_mut().zip(name.bytes()) {
+        *place = byte as c_char;
+    }
     dirent64 {
         d_ino: 1,
         d_off: 0,

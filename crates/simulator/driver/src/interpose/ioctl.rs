@@ -19,7 +19,7 @@ interpose! {
             let result = match driver.is_inherited() {
                 // The kernel says the same, and from it ROCm learns that there has been a fork.
                 true => Err(Errno::BADF),
-                // SAFETY: the caller believes that it is calling the kernel.
+                // SAFETY: this is a request of the KFD's on its node, so the argument is laid out as the kernel requires.
                 false => guarded(|| unsafe { kfd::ioctl(driver, request, argument) }),
             };
             or_errno(result.map(|()| 0), -1)

@@ -29,22 +29,30 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Gives a result in libc's manner: on failure, a special value and `errno`.
 fn or_errno<T>(result: Result<T>, failure: T) -> T {
     result.unwrap_or_else(|error| {
-        // SAFETY: the place is this thread's.
+        // SAFETY: `__errno_location` always gives a valid pointer to the calling thread's own `errno`.
         unsafe { *libc::__errno_location() = error.raw_os_error() };
         failure
     })
 }
 
+/// A C string as text, or `None` if it is null or not UTF-8.
+///
 /// # Safety
 ///
 /// The pointer must be null, or to a C string that outlives the result.
 unsafe fn text<'s>(string: *const c_char) -> Option<&'s str> {
-    // SAFETY: the caller has promised it.
-    (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_str().ok())?
+    if string.is_null() {
+        return None;
+    }
+    // SAFETY: the pointer is not null, so by this function's contract it is to a C string that outlives `'s`.
+    unsafe { CStr::from_ptr(string) }.to_str().ok()
 }
 
 /// Which of a driver's nodes a descriptor of the program's is, if any.
 fn node_of(driver: &Driver, descriptor: c_int) -> Option<Node> {
-    // SAFETY: it is only asked about, which does no harm even if it is not open.
-    (descriptor >= 0).then(|| driver.nodes.identify(unsafe { BorrowedFd::borrow_raw(descriptor) }))?
+    if descriptor < 0 {
+        return None;
+    }
+    // SAFETY: the descriptor is not -1. It is only asked about, which fails harmlessly if it is not open.
+    driver.nodes.identify(unsafe { BorrowedFd::borrow_raw(descriptor) })
 }

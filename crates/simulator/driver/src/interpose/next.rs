@@ -52,7 +52,8 @@ macro_rules! interpose {
             let ours: Option<$result> = $body;
             ours.unwrap_or_else(|| {
                 type Next = Option<unsafe extern "C" fn($($type),*) -> $result>;
-                // SAFETY: it is null or the function of this name, and the arguments are the caller's own.
+                // SAFETY: `next` gives null, which becomes `None`, or the library's function of this name. That has this
+                // signature, and gets the arguments unchanged.
                 unsafe { std::mem::transmute::<*mut std::ffi::c_void, Next>(next()).map_or_else(|| $missing, |next| next($($argument),*)) }
             })
         }

@@ -35,8 +35,10 @@ impl Caller {
         if self.argument.is_null() {
             return Err(Errno::FAULT);
         }
-        let (mut copy, bytes) = (T::zeroed(), size_of::<T>().min((self.request >> 16 & 0x3fff) as usize));
-        // SAFETY: both sides have this many bytes, and any bytes make a `T`.
+        let mut copy = T::zeroed();
+        let bytes = size_of::<T>().min((self.request >> 16 & 0x3fff) as usize);
+        // SAFETY: `bytes` is at most the size of `T`, and at most the size that the request gives its argument. The two
+        // cannot overlap, since the copy is local, and any bytes make a `T`.
         unsafe { ptr::copy_nonoverlapping(self.argument, (&raw mut copy).cast(), bytes) };
         let result = handler(self, &mut copy);
         if self.request & RETURNS != 0 {
@@ -49,7 +51,8 @@ impl Caller {
     /// Reads an array that the argument points to.
     pub fn read<T: Pod>(&self, array: u64, count: u32) -> Result<Vec<T>> {
         let array = pointer::<T>(array)?;
-        // SAFETY: see `new`.
+        // SAFETY: the address and the count come from the ioctl's argument, which `new` requires to describe a readable
+        // array. Any bytes make a `T`.
         Ok((0..count as usize).map(|index| unsafe { array.add(index).read_unaligned() }).collect())
     }
 
@@ -57,7 +60,8 @@ impl Caller {
     pub fn write<T: Pod>(&self, array: u64, values: &[T]) -> Result<()> {
         let array = pointer::<T>(array)?;
         for (index, &value) in values.iter().enumerate() {
-            // SAFETY: see `new`.
+            // SAFETY: the address comes from the ioctl's argument, which `new` requires to point to a writable array. The
+            // handlers pass no more values than the argument has room for.
             unsafe { array.add(index).write_unaligned(value) };
         }
         Ok(())

@@ -16,7 +16,8 @@ use crate::node::Node;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub fn allocate(caller: &Caller, request: &mut abi::Allocate) -> Result<()> {
-    let (memory, device) = (&caller.driver.memory, device(request.gpu_id)?);
+    let memory = &caller.driver.memory;
+    let device = device(request.gpu_id)?;
     let buffer = match request.flags & abi::MEMORY_KINDS {
         abi::MEMORY_VRAM => Buffer::new(&memory.store, request.bytes, Placement::Vram(device))?,
         // The page of registers is for flushing the host's writes, so plain memory will do.
@@ -43,11 +44,14 @@ pub fn free(&Caller { driver, .. }: &Caller, request: &mut abi::Free) -> Result<
     }
     // The program's own pages are about to be unmapped, so no queue may still have a pointer to them. One
     // that holds on is taken to be using freed memory: the fault stops it.
-    let (start, mut faulted) = (Instant::now(), false);
+    let start = Instant::now();
+    let mut faulted = false;
     while Arc::strong_count(&buffer) > 1 {
         if !faulted && start.elapsed() > GRACE {
             let fault = Fault { address: address.unwrap_or_default(), read_only: false };
-            machine::get().devices().for_each(|device| driver.fault(device, fault));
+            for device in machine::get().devices() {
+                driver.fault(device, fault);
+            }
             faulted = true;
         }
         thread::sleep(Duration::from_micros(100));

@@ -26,7 +26,8 @@ pub fn has_our_letter(request: c_ulong) -> bool {
 ///
 /// The argument, and any address in it, must be what the kernel's interface says for this request.
 pub unsafe fn ioctl(driver: &'static Driver, request: c_ulong, argument: *mut c_void) -> Result<()> {
-    // SAFETY: the caller has promised the same.
+    // SAFETY: `Caller::new` needs the argument to be laid out as the kernel requires for this request, and that is this
+    // function's own contract.
     let caller = unsafe { Caller::new(driver, request, argument) };
     // A simulated GPU has no caches, priorities, compute units to mask, trap handlers or scratch to place, and
     // every queue has global barriers of its own.

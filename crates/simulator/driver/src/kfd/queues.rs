@@ -19,7 +19,8 @@ pub fn create(&Caller { driver, .. }: &Caller, request: &mut abi::CreateQueue) -
         read_pointer: request.read_pointer,
     };
     let created = driver.queues.create(driver, description)?;
-    (request.id, request.doorbell_offset) = (created.id, created.doorbell_offset);
+    request.id = created.id;
+    request.doorbell_offset = created.doorbell_offset;
     Ok(())
 }
 

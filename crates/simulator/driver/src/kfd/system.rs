@@ -29,13 +29,13 @@ pub fn apertures(caller: &Caller, request: &mut abi::GetApertures) -> Result<()>
         return Ok(());
     }
     let [lds, scratch, gpuvm] =
-        [LDS_APERTURE, SCRATCH_APERTURE, GPU_ADDRESSES].map(|it| [it.start, it.end - 1]);
+        [LDS_APERTURE, SCRATCH_APERTURE, GPU_ADDRESSES].map(|range| [range.start, range.end - 1]);
     let devices = machine::get().devices().take(request.count as usize);
-    let all = Vec::from_iter(devices.map(|it| abi::Apertures {
+    let all = Vec::from_iter(devices.map(|device| abi::Apertures {
         lds,
         scratch,
         gpuvm,
-        gpu_id: it.gpu_id(),
+        gpu_id: device.gpu_id(),
         padding: 0,
     }));
     request.count = all.len() as u32;
@@ -45,7 +45,8 @@ pub fn apertures(caller: &Caller, request: &mut abi::GetApertures) -> Result<()>
 /// ROCr's image library starts up from this, though these GPUs have no tiling tables.
 pub fn tile_config(_: &Caller, config: &mut abi::TileConfig) -> Result<()> {
     const VEGA_ADDRESS_CONFIG: u32 = 0x2a11_4042;
-    (config.counts, config.address_config) = ([0, 0], VEGA_ADDRESS_CONFIG);
+    config.counts = [0, 0];
+    config.address_config = VEGA_ADDRESS_CONFIG;
     Ok(())
 }
 

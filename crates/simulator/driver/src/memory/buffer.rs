@@ -57,7 +57,8 @@ impl Buffer {
     ///
     /// Unlike the kernel we cannot pin them. They must stay mapped for as long as a GPU uses them.
     pub unsafe fn borrowed(host: u64, bytes: u64) -> Result<Buffer> {
-        let (host, bytes) = (host as usize, whole_pages(bytes)?);
+        let host = host as usize;
+        let bytes = whole_pages(bytes)?;
         // SAFETY: with this flag the call does nothing but check that the range is aligned and mapped.
         unsafe { msync(ptr::with_exposed_provenance_mut(host), bytes as usize, MsyncFlags::ASYNC) }
             .map_err(|_| Errno::FAULT)?;

@@ -80,7 +80,9 @@ impl Memory {
     pub fn remove(&self, handle: Handle) -> Result<Allocation> {
         let allocation = lock(&self.handles).live.remove(&handle).ok_or(Errno::INVAL)?;
         if let Some(address) = allocation.address {
-            self.page_tables.iter().for_each(|table| table.unmap(address, &allocation.buffer));
+            for table in &self.page_tables {
+                table.unmap(address, &allocation.buffer);
+            }
         }
         Ok(allocation)
     }

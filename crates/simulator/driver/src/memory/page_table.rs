@@ -50,7 +50,9 @@ impl PageTable {
         {
             Some((&start, other)) if start == address && other.region.host() == mapping.region.host() => {}
             Some(_) => return Err(Errno::INVAL),
-            None => drop(mappings.insert(address, mapping)),
+            None => {
+                mappings.insert(address, mapping);
+            }
         }
         Ok(())
     }

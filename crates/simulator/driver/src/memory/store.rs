@@ -46,7 +46,8 @@ impl Store {
         }
         let file = memfd_create("gpureel-sim-driver", MemfdFlags::CLOEXEC)?;
         ftruncate(&file, FILE_BYTES)?;
-        let (hint, bytes) = (ptr::without_provenance_mut(WINDOW), FILE_BYTES as usize);
+        let hint = ptr::without_provenance_mut(WINDOW);
+        let bytes = FILE_BYTES as usize;
         // SAFETY: the address is only a hint, so this replaces nothing; the advice is about the new mapping.
         // These are plain system calls, which a library that interposes `mmap` does not see.
         let window = unsafe {

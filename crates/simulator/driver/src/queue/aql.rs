@@ -149,9 +149,10 @@ impl Aql {
         };
         let bus = Bus::new(&self.engine);
         let outcome = self.processor.run(&dispatch, &bus, halt);
-        let accesses = { bus }.accesses.take().map(|it| it.words()).unwrap_or_default();
+        let accesses = { bus }.accesses.take().map(|accesses| accesses.words()).unwrap_or_default();
         outcome.map_err(|stop| self.report(stop))?;
-        let ([x, y, z], [width, height, depth]) = (grid, workgroup);
+        let [x, y, z] = grid;
+        let [width, height, depth] = workgroup;
         self.engine.log(format_args!(
             "kind=dispatch kernel_object={kernel_object:#x} grid={x},{y},{z} workgroup={width},{height},{depth}{accesses}"
         ));
@@ -182,7 +183,9 @@ impl Aql {
         let signals = signals.collect::<Result<Vec<_>, _>>()?;
         if all {
             // Each has only to be seen at zero, not all at once.
-            signals.into_iter().try_for_each(|signal| self.engine.wait(move || signal.value() == 0))?;
+            for signal in signals {
+                self.engine.wait(move || signal.value() == 0)?;
+            }
         } else if !signals.is_empty() {
             self.engine.wait(move || signals.iter().any(|signal| signal.value() == 0))?;
         }
@@ -208,10 +211,12 @@ impl Aql {
     /// The packet holds a PM4 jump to a buffer of commands.
     fn pm4_buffer(&self, packet: Packet) -> Result<(), Halt> {
         let [_, _, low, high, control, ..]: [u32; 16] = bytemuck::cast(packet);
-        let (mut address, mut words) = (u64::from(high & 0xffff) << 32 | u64::from(low), control & 0xf_ffff);
+        let mut address = u64::from(high & 0xffff) << 32 | u64::from(low);
+        let mut words = control & 0xf_ffff;
         while words > 0 {
             let header = self.engine.memory.region(address, 4, Access::Read)?.u32(0).load(Relaxed);
-            let (opcode, length) = ((header >> 8) as u8, (header >> 16 & 0x3fff) + 2);
+            let opcode = (header >> 8) as u8;
+            let length = (header >> 16 & 0x3fff) + 2;
             if !matches!(opcode, PM4_NOP | PM4_ACQUIRE_MEM) {
                 return Err(Halt::Unsupported(format!("unknown PM4 command {opcode:#x}")));
             }

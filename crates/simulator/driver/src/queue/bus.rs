@@ -35,7 +35,7 @@ unsafe impl Memory for Bus<'_> {
     }
 
     fn watcher(&self) -> Option<&dyn Watcher> {
-        self.accesses.as_ref().map(|it| it as _)
+        self.accesses.as_ref().map(|accesses| accesses as _)
     }
 
     fn interrupt(&self, payload: u32) {

@@ -74,8 +74,8 @@ impl Queues {
         let most = (DOORBELL_PAGE_BYTES / DOORBELL_BYTES) as u32;
         let id = (0..most).find(|id| !queues.contains_key(id)).ok_or(Errno::NOMEM)?;
 
-        let (doorbells, slot) =
-            (Buffer::doorbells(&driver.memory.store, device), u64::from(id) * DOORBELL_BYTES);
+        let doorbells = Buffer::doorbells(&driver.memory.store, device);
+        let slot = u64::from(id) * DOORBELL_BYTES;
         let doorbell_offset = doorbells.file_offset().ok_or(Errno::INVAL)? + slot;
         let memory = driver.memory.page_table(device);
         let halt = Arc::new(AtomicBool::new(false));

@@ -38,7 +38,8 @@ impl Sdma {
 
     /// Waits for a packet, and runs it.
     pub fn step(&mut self) -> Result<(), Halt> {
-        let (doorbell, position) = (self.engine.doorbell.clone(), self.position);
+        let doorbell = self.engine.doorbell.clone();
+        let position = self.position;
         self.engine.wait(move || doorbell.u64(0).load(Acquire) > position)?;
 
         let [header] = self.take();
@@ -97,10 +98,12 @@ impl Sdma {
 
     fn copy_rectangle(&mut self, header: u32) -> Result<(), Fault> {
         let element = 1 << (header >> 29);
-        let (from, to) = (Surface::new(self.take(), element), Surface::new(self.take(), element));
+        let from = Surface::new(self.take(), element);
+        let to = Surface::new(self.take(), element);
         let [extent, depth] = self.take();
-        let (width, rows, slices) =
-            (element * (bits(extent, 0, 14) + 1), bits(extent, 16, 14) + 1, bits(depth, 0, 11) + 1);
+        let width = element * (bits(extent, 0, 14) + 1);
+        let rows = bits(extent, 16, 14) + 1;
+        let slices = bits(depth, 0, 11) + 1;
         for slice in 0..slices {
             for row in 0..rows {
                 self.copy(to.row(row, slice), from.row(row, slice), width)?;
@@ -126,11 +129,14 @@ impl Sdma {
 
     fn fill(&mut self) -> Result<(), Fault> {
         let [low, high, value, count] = self.take();
-        let (start, bytes) = (join(low, high) & !3, (bits(count, 0, 30) & !3) + 4);
+        let start = join(low, high) & !3;
+        let bytes = (bits(count, 0, 30) & !3) + 4;
         let mut done = 0;
         while done < bytes {
             let part = self.engine.memory.prefix(start + done, bytes - done, Access::Write)?;
-            (0..part.bytes() as usize).step_by(4).for_each(|offset| part.u32(offset).store(value, Relaxed));
+            for offset in (0..part.bytes() as usize).step_by(4) {
+                part.u32(offset).store(value, Relaxed);
+            }
             done += part.bytes();
         }
         self.engine.log(format_args!("kind=sdma_fill bytes={bytes}"));
@@ -167,8 +173,8 @@ struct Surface {
 
 impl Surface {
     fn new([low, high, x_y, z_pitch, slice]: [u32; 5], element: u64) -> Surface {
-        let (row_pitch, slice_pitch) =
-            (element * (bits(z_pitch, 13, 19) + 1), element * (bits(slice, 0, 28) + 1));
+        let row_pitch = element * (bits(z_pitch, 13, 19) + 1);
+        let slice_pitch = element * (bits(slice, 0, 28) + 1);
         let base = Surface {
             corner: join(low, high).wrapping_add(element * bits(x_y, 0, 14)),
             row_pitch,
@@ -204,14 +210,18 @@ mod tests {
     /// Gives an engine with a ring of 16 words, and two pages that are neighbours only on the GPU.
     fn engine_with_pages_at(address: u64) -> (Sdma, [Region; 2]) {
         Driver::open(Node::Kfd).unwrap();
-        let (driver, device) = (Driver::own().unwrap(), machine::get().devices().next().unwrap());
+        let driver = Driver::own().unwrap();
+        let device = machine::get().devices().next().unwrap();
         let page =
             || Region::whole(Arc::new(Buffer::new(&driver.memory.store, 1, Placement::System).unwrap()));
-        let (memory, [second, first]) = (driver.memory.page_table(device), [page(), page()]);
+        let memory = driver.memory.page_table(device);
+        let [second, first] = [page(), page()];
         for (address, region) in [(address, first.clone()), (address + 4096, second.clone())] {
             memory.map(address, Mapping { region, writable: true }).unwrap();
         }
-        let (ring, read_pointer, doorbell) = (page().part(0, 64).unwrap(), page(), page());
+        let ring = page().part(0, 64).unwrap();
+        let read_pointer = page();
+        let doorbell = page();
         let engine =
             Engine { driver, device, id: 0, memory, ring, read_pointer, doorbell, halt: Arc::default() };
         (Sdma::new(engine), [first, second])

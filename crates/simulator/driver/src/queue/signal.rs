@@ -33,7 +33,8 @@ impl Signal {
     /// Adds to the value, and wakes whoever waits for it.
     pub fn add(self, engine: &Engine, amount: i64) {
         // Once the value has changed, the runtime may give the signal another use.
-        let (mailbox, event) = (self.0.u64(MAILBOX).load(Relaxed), self.0.u32(EVENT).load(Relaxed));
+        let mailbox = self.0.u64(MAILBOX).load(Relaxed);
+        let event = self.0.u32(EVENT).load(Relaxed);
         self.0.u64(VALUE).fetch_add(amount as u64, AcqRel);
         // A signal that the host only polls has no mailbox. Nobody but the kernel reads what is put in one.
         if mailbox != 0 {

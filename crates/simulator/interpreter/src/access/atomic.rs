@@ -55,7 +55,8 @@ fn combine_floats<T: Float>(operation: Atomic, old: u64, [data, second]: [u64; 2
 }
 
 fn combine_halves<T: Float>(operation: Atomic, old: u64, operands: [u64; 2]) -> u64 {
-    let half =
-        |shift: u32| combine_floats::<T>(operation, old >> shift, operands.map(|it| it >> shift)) << shift;
+    let half = |shift: u32| {
+        combine_floats::<T>(operation, old >> shift, operands.map(|operand| operand >> shift)) << shift
+    };
     half(0) | half(16)
 }

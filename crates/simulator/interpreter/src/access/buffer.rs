@@ -76,7 +76,8 @@ pub fn execute(
         return transfer(access, wave, &addresses, &mut Bounded { global, ends });
     };
     let format = Format::new(resource.format >> 15 & 0xf, resource.format >> 12 & 7, resource.format)?;
-    let address = |lane: usize| Some(addresses[lane]).filter(|it| it + format.bytes() <= ends[lane]);
+    let address =
+        |lane: usize| Some(addresses[lane]).filter(|address| address + format.bytes() <= ends[lane]);
     let [result, data] = [access.result, access.data[0]].map(|operand| Registers {
         operand,
         parts: (1 << count) - 1,

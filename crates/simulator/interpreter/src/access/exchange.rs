@@ -7,7 +7,9 @@ use crate::wave::Wave;
 
 /// A lane that nothing is sent to, or that reads an inactive lane, gets zero.
 pub fn execute(access: &Access, wave: &mut Wave) {
-    let (exec, vector, data) = (wave.exec(), wave.row(access.vector, 0), wave.row(access.data[0], 0));
+    let exec = wave.exec();
+    let vector = wave.row(access.vector, 0);
+    let data = wave.row(access.data[0], 0);
     let addressed = |lane: usize| vector[lane].wrapping_add_signed(access.offset) as usize / 4 % LANES;
     let take = |row: &Row, lane: usize| if contains(exec, lane) { row[lane] } else { 0 };
     let results = match access.action {
@@ -15,7 +17,9 @@ pub fn execute(access: &Access, wave: &mut Wave) {
         Action::Swizzle => each(|lane| take(vector, swizzle(access.offset as usize, lane))),
         _ => {
             let mut received = [0; LANES];
-            active(exec).for_each(|lane| received[addressed(lane)] = data[lane]);
+            for lane in active(exec) {
+                received[addressed(lane)] = data[lane];
+            }
             received
         }
     };

@@ -45,7 +45,7 @@ impl Resource {
         Ok(Self {
             base: (u64::from(high & 0xff) << 32 | u64::from(low)) << 8,
             format: Format::new(high >> 20 & 0x3f, high >> 26 & 0xf, kind)?,
-            size: [size & 0x3fff, rows, depth & 0x1fff].map(|it| i64::from(it) + 1),
+            size: [size & 0x3fff, rows, depth & 0x1fff].map(|field| i64::from(field) + 1),
             pitch: i64::from(depth >> 13 & 0xffff) + 1,
             dimensions,
             is_layered,
@@ -59,8 +59,8 @@ impl Resource {
             matches!(image.action, ImageAction::Load | ImageAction::Store),
         );
         let has_derivatives = image.action == ImageAction::Sample { has_derivatives: true };
-        let (first, mut all) =
-            (if has_derivatives { 2 * packing.dwords(self.dimensions) } else { 0 }, [0; 3]);
+        let first = if has_derivatives { 2 * packing.dwords(self.dimensions) } else { 0 };
+        let mut all = [0; 3];
         for (index, axis) in (0..self.dimensions).chain(self.is_layered.then_some(2)).enumerate() {
             all[axis] = packing.get(wave, (image.address, first), index, lane);
         }
@@ -98,13 +98,14 @@ impl Sampler {
         let scale = if self.is_normalized { size * STEPS } else { STEPS };
         let steps = ((f64::from(at) * scale as f64).round() as i64).clamp(i64::MIN / 2, i64::MAX / 2);
         let steps = if self.is_linear { steps - STEPS / 2 } else { steps - steps.rem_euclid(STEPS) };
-        let (first, weight) = (steps.div_euclid(STEPS), steps.rem_euclid(STEPS) as f64 / STEPS as f64);
-        let place = |it: i64| match self.edges[axis] {
-            0 => Ok(it.rem_euclid(size)),
-            1 => Ok(it.rem_euclid(2 * size).min((-1 - it).rem_euclid(2 * size))),
-            2 => Ok(it.clamp(0, size - 1)),
+        let first = steps.div_euclid(STEPS);
+        let weight = steps.rem_euclid(STEPS) as f64 / STEPS as f64;
+        let place = |coordinate: i64| match self.edges[axis] {
+            0 => Ok(coordinate.rem_euclid(size)),
+            1 => Ok(coordinate.rem_euclid(2 * size).min((-1 - coordinate).rem_euclid(2 * size))),
+            2 => Ok(coordinate.clamp(0, size - 1)),
             // The border is always black, like whatever else is out of bounds.
-            6 => Ok(it),
+            6 => Ok(coordinate),
             _ => Err(Exception::Unimplemented),
         };
         Ok([(place(first)?, 1.0 - weight), (place(first + 1)?, weight)])
@@ -118,7 +119,9 @@ impl Sampler {
         global: &mut Global<'_>,
     ) -> Result<Texel, Exception> {
         let along = |axis: usize| self.neighbours(resource, axis, f32::from_bits(point[axis]));
-        let (columns, rows, slices) = (along(0)?, along(1)?, along(2)?);
+        let columns = along(0)?;
+        let rows = along(1)?;
+        let slices = along(2)?;
         let mut corner = |x: usize, y: usize, z: usize| {
             resource.format.load(global, resource.address([columns[x].0, rows[y].0, slices[z].0]))
         };
@@ -133,14 +136,16 @@ impl Sampler {
             return corner(0, 0, 0);
         }
         let mut sums = [-0.0; 4];
-        for [x, y, z] in (0..8).map(|it| [it & 1, it >> 1 & 1, it >> 2]) {
+        for [x, y, z] in (0..8).map(|index| [index & 1, index >> 1 & 1, index >> 2]) {
             let weight = columns[x].1 * rows[y].1 * slices[z].1;
             if weight > 0.0 {
-                let parts = corner(x, y, z)?.map(|it| f64::from(f32::from_bits(it)));
-                sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += weight * part);
+                let parts = corner(x, y, z)?.map(|bits| f64::from(f32::from_bits(bits)));
+                for (sum, part) in sums.iter_mut().zip(parts) {
+                    *sum += weight * part;
+                }
             }
         }
-        Ok(sums.map(|it| (it as f32).to_bits()))
+        Ok(sums.map(|sum| (sum as f32).to_bits()))
     }
 }
 

@@ -80,7 +80,8 @@ fn reach(access: &Access, wave: &mut Wave, mut memory: Flat<'_, '_>) -> Result<(
         Space::LdsPair { offsets: pair, stride } => {
             // Both are taken first, since the first load may overwrite the address.
             let start = |which: usize| u32::from(pair[which]) * u32::from(stride);
-            let (first, second) = (offsets(access, wave, start(0)), offsets(access, wave, start(1)));
+            let first = offsets(access, wave, start(0));
+            let second = offsets(access, wave, start(1));
             transfer(&half_of_pair(access, 0), wave, &first, memory.lds)?;
             transfer(&half_of_pair(access, 1), wave, &second, memory.lds)
         }

@@ -75,7 +75,7 @@ impl Format {
     pub fn load(&self, global: &mut Global<'_>, address: Option<u64>) -> Result<Texel, Exception> {
         let one = if self.is_integer() { 1 } else { 1f32.to_bits() };
         let mut choices = [0, one, 0, 0, 0, 0, 0, 0];
-        for (channel, at) in address.into_iter().flat_map(|it| self.places(it)) {
+        for (channel, at) in address.into_iter().flat_map(|address| self.places(address)) {
             let stored = match self.bits {
                 8 => global.load::<1>(0, at),
                 16 => global.load::<2>(0, at),
@@ -83,7 +83,7 @@ impl Format {
             };
             choices[4 + channel as usize] = self.widened(channel, stored? as u32);
         }
-        Ok(self.selectors.map(|it| choices[it as usize]))
+        Ok(self.selectors.map(|selector| choices[selector as usize]))
     }
 
     pub fn store(
@@ -92,8 +92,12 @@ impl Format {
         address: Option<u64>,
         texel: Texel,
     ) -> Result<(), Exception> {
-        address.into_iter().flat_map(|it| self.places(it)).try_for_each(|(channel, at)| {
-            let value = self.selectors.iter().position(|&it| it == 4 + channel).map_or(0, |it| texel[it]);
+        address.into_iter().flat_map(|address| self.places(address)).try_for_each(|(channel, at)| {
+            let value = self
+                .selectors
+                .iter()
+                .position(|&selector| selector == 4 + channel)
+                .map_or(0, |index| texel[index]);
             let stored = self.narrowed(channel, value).into();
             match self.bits {
                 8 => global.store::<1>(0, at, stored),
@@ -104,7 +108,8 @@ impl Format {
     }
 
     fn places(&self, address: u64) -> impl Iterator<Item = (u32, u64)> {
-        (0..self.channels).map(move |it| (it, address.wrapping_add((it * self.bits / 8).into())))
+        (0..self.channels)
+            .map(move |channel| (channel, address.wrapping_add((channel * self.bits / 8).into())))
     }
 
     /// A channel's greatest value, without and with a sign.
@@ -130,7 +135,8 @@ impl Format {
     }
 
     fn narrowed(&self, channel: u32, value: u32) -> u32 {
-        let ((most, most_signed), float) = (self.limits(), f64::from(f32::from_bits(value)));
+        let (most, most_signed) = self.limits();
+        let float = f64::from(f32::from_bits(value));
         let fraction = match self.number {
             Number::Unsigned => return value.min(most),
             Number::Signed => return (value as i32).clamp(-most_signed - 1, most_signed) as u32,

@@ -27,10 +27,11 @@ pub fn transfer(
             let mut values = [0; LANES];
             transfer.load(dword, bytes, &mut values)?;
             if signed {
-                update(&mut values, |it| ((it << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64);
+                update(&mut values, |value| ((value << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64);
             }
             if let Some(half) = half {
-                let (old, shift) = (wave.row(access.result, 0), shift(half));
+                let old = wave.row(access.result, 0);
+                let shift = shift(half);
                 values =
                     each(|lane| u64::from(old[lane]) & !(0xffff << shift) | (values[lane] & 0xffff) << shift);
             }

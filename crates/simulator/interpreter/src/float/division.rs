@@ -15,8 +15,8 @@ pub fn divide_scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
     let by = |steps: i32| T::nearest(value.wide() * power_of_two(steps * step::<T>()));
     let only = |operand: T, steps| (if value.wide() == operand.wide() { by(steps) } else { value }, true);
     let is_tiny = |quotient: f64| quotient.abs() < power_of_two(1 - T::BIAS);
-    let (tiny_reciprocal, tiny_quotient) =
-        (is_tiny(1.0 / denominator.wide()), is_tiny(numerator.wide() / denominator.wide()));
+    let tiny_reciprocal = is_tiny(1.0 / denominator.wide());
+    let tiny_quotient = is_tiny(numerator.wide() / denominator.wide());
     let (large_gap, small_numerator) = if T::BITS == 64 { (768, 53) } else { (96, 23) };
 
     if numerator.wide() == 0.0 || denominator.wide() == 0.0 {

@@ -33,8 +33,9 @@ fn choose<T: Float>(a: T, b: T, ieee: bool, first_wins: bool, tie: u64) -> T {
 
 /// The middle number, or the least if one is NaN.
 pub fn median<T: Float>(a: T, b: T, c: T, ieee: bool) -> T {
-    let (low, high) = (minimum(a, b, ieee), maximum(a, b, ieee));
-    match [a, b, c].iter().any(|it| it.wide().is_nan()) {
+    let low = minimum(a, b, ieee);
+    let high = maximum(a, b, ieee);
+    match [a, b, c].iter().any(|operand| operand.wide().is_nan()) {
         true => minimum(low, c, ieee),
         false => maximum(low, minimum(high, c, ieee), ieee),
     }

@@ -55,7 +55,8 @@ impl Rounding {
         if !(a.is_finite() && b.is_finite() && c.is_finite()) {
             return T::nearest(a.mul_add(b, c));
         }
-        let (product, addend) = (Exact::from(a).times(Exact::from(b)), Exact::from(c));
+        let product = Exact::from(a).times(Exact::from(b));
+        let addend = Exact::from(c);
         let mut sum = product.plus(addend);
         if sum.significand == 0 && product.negative != addend.negative {
             sum.negative = self == Self::Down;
@@ -136,7 +137,8 @@ impl Exact {
         if self.significand == 0 || other.significand == 0 {
             return if other.significand == 0 { self } else { other };
         }
-        let (a, b) = (self.normalized(), other.normalized());
+        let a = self.normalized();
+        let b = other.normalized();
         let (large, small) =
             if (a.exponent, a.significand) >= (b.exponent, b.significand) { (a, b) } else { (b, a) };
         let small = small.aligned(large.exponent);

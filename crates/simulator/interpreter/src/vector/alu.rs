@@ -38,25 +38,32 @@ impl Alu<'_> {
 
     #[inline(never)]
     pub fn binary<A: Element, B: Element, R: Element>(&mut self, f: impl Fn(A, B) -> R) {
-        let (a, b) = (self.source(0), self.source(1));
+        let a = self.source(0);
+        let b = self.source(1);
         self.finish(&mut each(|lane| f(a[lane], b[lane])));
     }
 
     #[inline(never)]
     pub fn ternary<A: Element, B: Element, C: Element, R: Element>(&mut self, f: impl Fn(A, B, C) -> R) {
-        let (a, b, c) = (self.source(0), self.source(1), self.source(2));
+        let a = self.source(0);
+        let b = self.source(1);
+        let c = self.source(2);
         self.finish(&mut each(|lane| f(a[lane], b[lane], c[lane])));
     }
 
     /// Compares the two sources by a `key`.
     #[inline(never)]
     pub fn compare<T: Element, K: PartialOrd>(&mut self, key: impl Fn(T) -> K) {
-        let (a, b) = (self.source(0), self.source(1));
+        let a = self.source(0);
+        let b = self.source(1);
         let Relation { less, equal, greater, unordered } = self.instruction.relation;
         // A relation that holds for NaN is the opposite of one that does not.
-        let (less, equal, greater) = (less != unordered, equal != unordered, greater != unordered);
+        let less = less != unordered;
+        let equal = equal != unordered;
+        let greater = greater != unordered;
         let ordered = mask_of(|lane| {
-            let (a, b) = (key(a[lane]), key(b[lane]));
+            let a = key(a[lane]);
+            let b = key(b[lane]);
             less & (a < b) | equal & (a == b) | greater & (a > b)
         });
         self.output.mask = if unordered { !ordered } else { ordered };
@@ -119,7 +126,8 @@ impl Alu<'_> {
         let is_wide = operand.ty.dwords() == 2;
         let dword = usize::from(is_wide && part == Part::High);
         let (lowest, width) = if is_wide { Part::Whole } else { part }.bits();
-        let (above, spare) = (32 - width - lowest, 32 - width);
+        let above = 32 - width - lowest;
+        let spare = 32 - width;
         let signed = |bits: u32| T::from_register(((bits << above) as i32 >> spare) as u64);
         let unsigned = |bits: u32| T::from_register((bits << above >> spare).into());
 
@@ -131,7 +139,8 @@ impl Alu<'_> {
                 false => unsigned(bits as u32),
             });
         }
-        let (row, wide) = (self.wave.row(operand, dword), self.wave.wide_row(operand, 0));
+        let row = self.wave.row(operand, dword);
+        let wide = self.wave.wide_row(operand, 0);
         match sign_extend {
             _ if T::WIDE => fill(values, |lane| T::from_register(wide(lane))),
             true => fill(values, |lane| signed(row[lane])),
@@ -144,6 +153,9 @@ impl Alu<'_> {
 fn shuffle<T: Element>(values: &mut Lanes<T>, dpp: Dpp, exec: u64) {
     let own = *values;
     fill(values, |lane| {
-        dpp.shuffle.source(lane).filter(|&it| contains(exec, it)).map_or(T::default(), |it| own[it])
+        dpp.shuffle
+            .source(lane)
+            .filter(|&source_lane| contains(exec, source_lane))
+            .map_or(T::default(), |source_lane| own[source_lane])
     });
 }

@@ -90,14 +90,14 @@ impl<T: Real> Element for T {
         if mode.flushes_results::<T>() {
             // The hardware scales a result only where it owes nothing to IEEE 754.
             if instruction.scale != 0 && !mode.ieee() {
-                update(values, |it| T::nearest(it.wide() * power_of_two(instruction.scale.into())));
+                update(values, |value| T::nearest(value.wide() * power_of_two(instruction.scale.into())));
             }
             update(values, T::flushed);
         }
         if instruction.clamp {
-            update(values, |it| match it.wide() {
+            update(values, |result| match result.wide() {
                 1.0.. => T::nearest(1.0),
-                value if value > 0.0 || value.is_nan() && !mode.clamps_nan() => it,
+                value if value > 0.0 || value.is_nan() && !mode.clamps_nan() => result,
                 _ => T::nearest(0.0),
             });
         }
@@ -107,6 +107,6 @@ impl<T: Real> Element for T {
 pub fn modify_signs<T: Float>(values: &mut Lanes<T>, source: &Source) {
     if source.absolute || source.negate {
         let [cleared, flipped] = [source.absolute, source.negate].map(|set| if set { T::SIGN } else { 0 });
-        update(values, |it| T::with_bits(it.bits() & !cleared ^ flipped));
+        update(values, |value| T::with_bits(value.bits() & !cleared ^ flipped));
     }
 }

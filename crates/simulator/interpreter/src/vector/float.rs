@@ -26,7 +26,8 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
 }
 
 fn compute_in<T: Real>(alu: &mut Alu<'_>) -> Option<()> {
-    let (rounding, ieee) = (alu.wave.mode.rounding::<T>(), alu.wave.mode.ieee());
+    let rounding = alu.wave.mode.rounding::<T>();
+    let ieee = alu.wave.mode.ieee();
     match alu.instruction.opcode {
         v_add_f16 | v_add_f32 | v_add_f64 | v_pk_add_f16 | v_pk_add_f32 => rounded::<T>(alu, Rounding::add),
         v_sub_f16 | v_sub_f32 => rounded(alu, |rounding, a: T, b| rounding.add(a, b.negated())),
@@ -97,7 +98,9 @@ fn legacy_product<T: Float>(rounding: Rounding, a: T, b: T) -> T {
 #[inline(never)]
 fn fused<T: Real>(alu: &mut Alu<'_>, scaled: u64) {
     let rounding = alu.wave.mode.rounding::<T>();
-    let (a, b, c) = (alu.source::<T>(0), alu.source(1), alu.source(2));
+    let a = alu.source::<T>(0);
+    let b = alu.source(1);
+    let c = alu.source(2);
     let mut results = fma(&a, &b, &c, rounding);
     for lane in active(scaled) {
         results[lane] = float::divide_fma(a[lane], b[lane], c[lane], rounding);
@@ -110,7 +113,7 @@ fn fma<T: Float>(a: &Lanes<T>, b: &Lanes<T>, c: &Lanes<T>, rounding: Rounding) -
     let mut results = [T::default(); LANES];
     match rounding {
         Rounding::Nearest => host::fma(&mut results, [a, b, c]),
-        _ => fill(&mut results, |lane| rounding.scaled_fma([a, b, c].map(|it| it[lane].wide()), 0)),
+        _ => fill(&mut results, |lane| rounding.scaled_fma([a, b, c].map(|operand| operand[lane].wide()), 0)),
     }
     results
 }
@@ -127,12 +130,12 @@ fn unfused<T: Real>(alu: &mut Alu<'_>, multiply: impl Fn(Rounding, T, T) -> T) {
 #[inline(never)]
 fn mixed_fma<R: Real>(alu: &mut Alu<'_>) {
     let [a, b, c] = [0, 1, 2].map(|index| match alu.instruction.sources[index] {
-        source if source.operand.ty == Type::F16 => alu.source::<F16>(index).map(|it| it.wide() as f32),
+        source if source.operand.ty == Type::F16 => alu.source::<F16>(index).map(|value| value.wide() as f32),
         source => alu.read(index, &Source { part: Part::Whole, ..source }),
     });
     let mode = alu.wave.mode;
     let results = fma(&a, &b, &c, mode.rounding::<f32>());
-    alu.finish(&mut results.map(|it| mode.rounding::<R>().narrow::<R>(it.wide())));
+    alu.finish(&mut results.map(|value| mode.rounding::<R>().narrow::<R>(value.wide())));
 }
 
 #[inline(never)]
@@ -146,7 +149,9 @@ fn dot(alu: &mut Alu<'_>) {
 
 #[inline(never)]
 fn scale_for_division<T: Real>(alu: &mut Alu<'_>) {
-    let (values, denominators, numerators) = (alu.source::<T>(0), alu.source(1), alu.source(2));
+    let values = alu.source::<T>(0);
+    let denominators = alu.source(1);
+    let numerators = alu.source(2);
     let scaled = each(|lane| float::divide_scale(values[lane], denominators[lane], numerators[lane]));
     alu.output.mask = mask_of(|lane| scaled[lane].1);
     alu.finish(&mut each(|lane| scaled[lane].0));
@@ -154,7 +159,8 @@ fn scale_for_division<T: Real>(alu: &mut Alu<'_>) {
 
 #[inline(never)]
 fn classify<T: Real>(alu: &mut Alu<'_>) {
-    let (values, wanted) = (alu.unflushed::<T>(0), alu.source::<u32>(1));
+    let values = alu.unflushed::<T>(0);
+    let wanted = alu.source::<u32>(1);
     alu.output.mask = mask_of(|lane| float::class(values[lane]) & wanted[lane] != 0);
 }
 

@@ -81,7 +81,7 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
             sum(a, b, 8, field, |a, reference| if reference == 0 { 0 } else { distance(a, reference) }) + c
         }),
         v_lerp_u8 => alu.ternary(|a: u32, b: u32, c: u32| {
-            let [a, b, c] = [a, b, c].map(|it| it.to_le_bytes().map(u16::from));
+            let [a, b, c] = [a, b, c].map(|value| value.to_le_bytes().map(u16::from));
             u32::from_le_bytes([0, 1, 2, 3].map(|byte| ((a[byte] + b[byte] + (c[byte] & 1)) >> 1) as u8))
         }),
 
@@ -149,7 +149,8 @@ pub fn compute(alu: &mut Alu<'_>) -> Option<()> {
 /// Arithmetic whose exact result wraps, or saturates if the instruction says so.
 #[inline(never)]
 fn clamped<T: Narrow, const N: usize>(alu: &mut Alu<'_>, f: impl Fn([i64; N]) -> i64) {
-    let (a, b) = (alu.source::<T>(0), alu.source::<T>(1));
+    let a = alu.source::<T>(0);
+    let b = alu.source::<T>(1);
     let sources = [&a, &b, if N > 2 { &alu.source(2) } else { &b }];
     fit::<T>(alu, |lane| f(std::array::from_fn(|index| sources[index][lane].into())));
 }
@@ -165,7 +166,9 @@ fn fit<T: Narrow>(alu: &mut Alu<'_>, exact: impl Fn(usize) -> i64) {
 /// Sign modifiers apply here, since what is selected may be a floating-point number.
 #[inline(never)]
 fn select(alu: &mut Alu<'_>) {
-    let (if_clear, if_set, set) = (alu.unflushed::<f32>(0), alu.unflushed::<f32>(1), spread(alu.mask()));
+    let if_clear = alu.unflushed::<f32>(0);
+    let if_set = alu.unflushed::<f32>(1);
+    let set = spread(alu.mask());
     alu.finish(&mut each(|lane| if_set[lane].to_bits() & set[lane] | if_clear[lane].to_bits() & !set[lane]));
 }
 
@@ -174,7 +177,8 @@ fn select(alu: &mut Alu<'_>) {
 #[inline(never)]
 fn carrying(alu: &mut Alu<'_>, limit: u32, f: impl Fn(u32, u32) -> (u32, bool)) {
     let reversed = matches!(alu.instruction.opcode, v_subrev_co_u32 | v_subbrev_co_u32);
-    let (a, b) = (alu.source(reversed.into()), alu.source((!reversed).into()));
+    let a = alu.source(reversed.into());
+    let b = alu.source((!reversed).into());
     let carries = spread(alu.mask());
     let exact = |lane: usize| {
         let (partial, first) = f(a[lane], b[lane]);
@@ -192,7 +196,9 @@ fn carrying(alu: &mut Alu<'_>, limit: u32, f: impl Fn(u32, u32) -> (u32, bool)) 
 /// A 64-bit multiply-add, whose second result is bit 64.
 #[inline(never)]
 fn wide_mad<T: Narrow, Wide: Element + Into<i128>>(alu: &mut Alu<'_>, [least, most]: [Wide; 2]) {
-    let (a, b, c) = (alu.source::<T>(0), alu.source::<T>(1), alu.source::<Wide>(2));
+    let a = alu.source::<T>(0);
+    let b = alu.source::<T>(1);
+    let c = alu.source::<Wide>(2);
     let exact = |lane: usize| i128::from(a[lane].into()) * i128::from(b[lane].into()) + c[lane].into();
     alu.output.mask = mask_of(|lane| exact(lane) >> 64 & 1 != 0);
     match alu.instruction.clamp {
@@ -213,7 +219,8 @@ fn dot_of_halves<Half: Narrow, Sum: Narrow>(alu: &mut Alu<'_>) {
 /// Counts the bits of a half of a mask, from lane `first` on, that stand for lanes below each lane.
 #[inline(never)]
 fn count_lower_lanes(alu: &mut Alu<'_>, first: u32) {
-    let (halves, starts) = (alu.source::<u32>(0), alu.source::<u32>(1));
+    let halves = alu.source::<u32>(0);
+    let starts = alu.source::<u32>(1);
     let below = |lane: usize| (u64::from(halves[lane]) << first & ((1 << lane) - 1)).count_ones();
     alu.finish(&mut each(|lane| below(lane).wrapping_add(starts[lane])));
 }

@@ -27,8 +27,10 @@ pub fn execute(instruction: &Vector, wave: &mut Wave) -> Result<(), Exception> {
     } else {
         instruction
     };
-    let (destination, exec) = (instruction.destination, wave.exec());
-    let (first, second) = (instruction.sources[0].operand, instruction.sources[1].operand);
+    let destination = instruction.destination;
+    let exec = wave.exec();
+    let first = instruction.sources[0].operand;
+    let second = instruction.sources[1].operand;
     let named_lane = || wave.scalar(second) as usize % LANES;
     match instruction.opcode {
         v_nop | v_clrexcp => {}
@@ -41,7 +43,8 @@ pub fn execute(instruction: &Vector, wave: &mut Wave) -> Result<(), Exception> {
             wave.set_row(destination, 0, &[wave.scalar(first) as u32; LANES], 1 << named_lane())
         }
         v_swap_b32 => {
-            let (old, new) = (*wave.row(destination, 0), *wave.row(first, 0));
+            let old = *wave.row(destination, 0);
+            let new = *wave.row(first, 0);
             wave.set_row(destination, 0, &new, exec);
             wave.set_row(first, 0, &old, exec);
         }
@@ -130,7 +133,8 @@ fn written_lanes(instruction: &Vector, exec: u64) -> u64 {
 /// Puts the low bits of each result into a part of a register that held `old`.
 fn insert(results: &Row, old: &Row, part: Part, unused: Unused) -> Row {
     let (lowest, width) = part.bits();
-    let (spare, field) = (32 - width, u32::MAX >> (32 - width) << lowest);
+    let spare = 32 - width;
+    let field = u32::MAX >> (32 - width) << lowest;
     match unused {
         Unused::Pad => each(|lane| results[lane] << lowest & field),
         Unused::SignExtend => each(|lane| (((results[lane] << spare) as i32 >> spare) << lowest) as u32),
@@ -148,8 +152,10 @@ fn index_registers(instruction: &Vector, m0: u32) -> Vector {
             continue;
         };
         if m0 >> bit & 1 != 0 {
-            *number =
-                number.checked_add(m0 as u8).filter(|&it| usize::from(it) + ty.dwords() <= 256).unwrap_or(0);
+            *number = number
+                .checked_add(m0 as u8)
+                .filter(|&indexed| usize::from(indexed) + ty.dwords() <= 256)
+                .unwrap_or(0);
         }
     }
     indexed

@@ -27,7 +27,8 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let flags = [&["--cuda-host-only", "-O0", "-mf16c"], &STRICT[..]].concat();
     let output = Command::new(stack.compile(ARITHMETIC, stack.architectures[0], &flags)).output().unwrap();
     assert!(output.status.success(), "{}", output.status);
-    let (mut rest, mut cases) = (&output.stdout[..], Vec::new());
+    let mut rest = &output.stdout[..];
+    let mut cases = Vec::new();
     while let Some(line) = (&mut rest).lines().next() {
         let line = line.unwrap();
         let [kernel, uniform, float_bits, ulps, count] = line.split(' ').collect::<Vec<_>>()[..] else {
@@ -57,8 +58,8 @@ impl Case {
             _ => f64::INFINITY.to_bits(),
         };
         (0..64).step_by(bits as usize).all(|at| {
-            let [(sign, magnitude), (expected_sign, expected_magnitude)] =
-                [result, expected].map(|it| (it >> at >> (bits - 1) & 1, it >> at & u64::MAX >> (65 - bits)));
+            let [(sign, magnitude), (expected_sign, expected_magnitude)] = [result, expected]
+                .map(|value| (value >> at >> (bits - 1) & 1, value >> at & u64::MAX >> (65 - bits)));
             match (magnitude > infinity, expected_magnitude > infinity) {
                 (false, false) if sign == expected_sign => {
                     magnitude.abs_diff(expected_magnitude) <= self.ulps
@@ -76,15 +77,17 @@ fn results_are_the_hosts(build: &Build) {
     assert!(CASES.len() > 300);
     for case in &*CASES {
         let count = case.samples.len() as u32;
-        let input =
-            device.upload(case.samples.as_flattened().iter().flat_map(|&it| [it as u32, (it >> 32) as u32]));
+        let input = device.upload(
+            case.samples.as_flattened().iter().flat_map(|&value| [value as u32, (value >> 32) as u32]),
+        );
         let shape = if case.uniform { [count, 1] } else { [count / 64, 64] };
         let results = device.results(&case.kernel, shape, 2 * count as usize, &[input]);
         let results = results.chunks(2).map(|pair| u64::from(pair[1]) << 32 | u64::from(pair[0]));
         let mut misses =
             results.zip(&case.samples).filter(|(result, sample)| !case.accepts(*result, sample[3]));
         if let Some((result, [a, b, c, expected])) = misses.next() {
-            let (kernel, more) = (&case.kernel, misses.count());
+            let kernel = &case.kernel;
+            let more = misses.count();
             wrong.push(format!(
                 "{kernel}({a:#x}, {b:#x}, {c:#x}) = {result:#x}, not {expected:#x}, and {more} more"
             ));

@@ -75,7 +75,7 @@ fn flat_pointers_reach_every_segment(build: &Build) {
                 odd.1 -= i16::from(odd.0);
                 odd.2 = odd.2.wrapping_add_signed(odd.1.into());
                 odd.3 += u64::from(odd.2);
-                odd.4 = { odd.4 }.map(|it| it.wrapping_add(odd.5[1].into()));
+                odd.4 = { odd.4 }.map(|value| value.wrapping_add(odd.5[1].into()));
             }
             // SAFETY: it is packed, so all its bytes are its fields'.
             unsafe { std::mem::transmute::<Odd, [u8; 33]>(odd) }
@@ -111,8 +111,10 @@ fn buffers_have_bounds(build: &Build) {
 
 fn atomics_combine_every_lane(build: &Build) {
     let device = build.load(BEHAVIOUR);
-    let (count, sum) = (203, (0..203).sum::<u32>());
-    let wide = [u64::from(sum) << 30, 202 << 32, 101.5f64.to_bits()].map(|it| [it as u32, (it >> 32) as u32]);
+    let count = 203;
+    let sum = (0..203).sum::<u32>();
+    let wide = [u64::from(sum) << 30, 202 << 32, 101.5f64.to_bits()]
+        .map(|value| [value as u32, (value >> 32) as u32]);
     let parity = (0..count).fold(0, |parity, i| parity ^ (i * i));
     let narrow = [
         406f32.to_bits(),
@@ -138,17 +140,19 @@ fn atomics_combine_every_lane(build: &Build) {
 fn lanes_exchange_values(build: &Build) {
     let results = build.load(BEHAVIOUR).results("shuffles", [1, 64], 12 * 64, &[]);
     for (own, lane) in results.chunks(12).zip(0u32..) {
-        let (up, down) = (lane.checked_sub(3).unwrap_or(lane), if lane % 16 < 14 { lane + 2 } else { lane });
+        let up = lane.checked_sub(3).unwrap_or(lane);
+        let down = if lane % 16 < 14 { lane + 2 } else { lane };
         let sources = [5, up, down, lane ^ 33, (lane + 63) % 64, lane ^ 4, lane ^ 3, 40];
         let among_some = if lane % 3 == 2 { [102, 11, 1] } else { [0; 3] };
-        assert_eq!(own, [&sources.map(|it| 100 + it)[..], &[lane], &among_some].concat());
+        assert_eq!(own, [&sources.map(|source| 100 + source)[..], &[lane], &among_some].concat());
     }
 }
 
 fn data_parallel_primitives_shift_rows(build: &Build) {
     let results = build.load(BEHAVIOUR).results("data_parallel", [1, 64], 8 * 64, &[]);
     for (own, lane) in results.chunks(8).zip(0u32..) {
-        let (row, column) = (lane / 16, lane % 16);
+        let row = lane / 16;
+        let column = lane % 16;
         let expected = [
             100 + (lane ^ 3),
             if column < 14 { 102 + lane } else { 0 },

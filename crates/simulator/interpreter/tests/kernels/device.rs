@@ -51,14 +51,17 @@ unsafe impl Memory for Device {
 
 impl Device {
     pub fn new(architecture: Architecture) -> Self {
-        let (cancel, interrupts, allocations, symbols) = Default::default();
+        let cancel = Default::default();
+        let interrupts = Default::default();
+        let allocations = Default::default();
+        let symbols = Default::default();
         Self { architecture, cancel, interrupts, allocations, symbols, has_hidden_sizes: false }
     }
 
     pub fn with_code(architecture: Architecture, code_object: &Path) -> Self {
         let bytes = std::fs::read(code_object).unwrap();
         let file = ElfFile64::<LittleEndian>::parse(&*bytes).unwrap();
-        let end = file.segments().map(|it| it.address() + it.size()).max().unwrap();
+        let end = file.segments().map(|segment| segment.address() + segment.size()).max().unwrap();
         let mut image = vec![0; end.next_multiple_of(4096) as usize];
         for segment in file.segments() {
             let data = segment.data().unwrap();
@@ -78,7 +81,8 @@ impl Device {
         }
         let mut device = Self::new(architecture);
         device.upload(image.as_chunks().0.iter().copied().map(u32::from_le_bytes));
-        device.symbols = file.symbols().map(|it| (it.name().unwrap().into(), base + it.address())).collect();
+        device.symbols =
+            file.symbols().map(|symbol| (symbol.name().unwrap().into(), base + symbol.address())).collect();
         device.has_hidden_sizes = file.elf_header().e_ident.abi_version >= 3;
         device
     }
@@ -103,7 +107,7 @@ impl Device {
     }
 
     pub fn download(&self, address: u64) -> Vec<u32> {
-        self.words(address, |words| words.iter().map(|it| it.load(Relaxed)).collect())
+        self.words(address, |words| words.iter().map(|word| word.load(Relaxed)).collect())
     }
 
     /// Sets up a launch of a kernel whose arguments all have 64 bits. The grid is in work-items.
@@ -111,11 +115,14 @@ impl Device {
         let kernel_object =
             *self.symbols.get(&format!("{kernel}.kd")).unwrap_or_else(|| panic!("no {kernel}"));
         let fixed = |index: usize| {
-            self.words(kernel_object, |it| it[(kernel_object % SPACING / 4) as usize + index].load(Relaxed))
+            self.words(kernel_object, |words| {
+                words[(kernel_object % SPACING / 4) as usize + index].load(Relaxed)
+            })
         };
         let [x, y, z] = workgroup.map(u32::from);
 
-        let mut kernarg: Vec<u32> = arguments.iter().flat_map(|&it| [it as u32, (it >> 32) as u32]).collect();
+        let mut kernarg: Vec<u32> =
+            arguments.iter().flat_map(|&argument| [argument as u32, (argument >> 32) as u32]).collect();
         if self.has_hidden_sizes {
             kernarg.extend([grid[0] / x, grid[1] / y, grid[2] / z, y << 16 | x]);
             kernarg.extend([(grid[0] % x) << 16 | z, (grid[2] % z) << 16 | (grid[1] % y)]);

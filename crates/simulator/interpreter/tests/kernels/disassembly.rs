@@ -16,7 +16,8 @@ fn assert_agreement(architecture: &str, code_object: &Path) {
     assert!(listing.len() > 10);
     // One matrix instruction is there to be unknown.
     for (bytes, text) in listing.iter().filter(|(_, text)| !text.starts_with("v_mfma")) {
-        let ours = decode(architecture.parse().unwrap(), bytes).map(|(it, length)| (it.to_string(), length));
+        let ours = decode(architecture.parse().unwrap(), bytes)
+            .map(|(instruction, length)| (instruction.to_string(), length));
         assert_eq!(ours, Ok((text.clone(), bytes.len())), "in {}", code_object.display());
     }
 }

@@ -7,14 +7,14 @@ macro_rules! for_builds {
             #[gpureel_test_needs::needs(rocm)]
             #[test]
             fn some_builds() {
-                crate::builds::some().for_each(|build| super::$test(&build.announced()));
+                for build in crate::builds::some() { super::$test(&build.announced()); }
             }
 
             #[gpureel_test_needs::needs(rocm)]
             #[test]
             #[ignore = "long"]
             fn all_builds() {
-                crate::builds::all().for_each(|build| super::$test(&build.announced()));
+                for build in crate::builds::all() { super::$test(&build.announced()); }
             }
         }
     )*};

@@ -80,7 +80,8 @@ fn scale(build: &Build, flags: &[&str], value: f32, [shift, divisor]: [u64; 2]) 
 #[test]
 fn denormals_are_flushed_where_the_descriptor_says() {
     for build in builds::some().filter(|build| build.level != "-O0") {
-        let (flush, denormal) = (["-fgpu-flush-denormals-to-zero"], f32::MIN_POSITIVE / 2.0);
+        let flush = ["-fgpu-flush-denormals-to-zero"];
+        let denormal = f32::MIN_POSITIVE / 2.0;
         assert_eq!(scale(&build, &[], denormal, [4, 1]), 16.0 * denormal);
         assert_eq!(scale(&build, &flush, denormal, [4, 1]), 0.0);
         assert_eq!(scale(&build, &flush, 1e-30, [0, 3]), 1e-30 / 3.0);

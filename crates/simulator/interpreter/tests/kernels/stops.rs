@@ -20,7 +20,9 @@ fn fault(outcome: Result<u64, Stop>) -> (u64, bool) {
 
 fn a_wild_address_is_a_fault(build: &Build) {
     let device = build.load(BEHAVIOUR);
-    let (long, short, fixed) = (device.zeros(64), device.zeros(10), device.allocate([0; 64], false));
+    let long = device.zeros(64);
+    let short = device.zeros(10);
+    let fixed = device.allocate([0; 64], false);
     let copy = |to, from| fault(device.try_launch("copy", [1, 64], &[to, from]));
     assert_eq!(copy(long, 0), (0, false));
     assert_eq!(copy(long, short), (short + 40, false));
@@ -87,7 +89,7 @@ fn run_random_code(programs: usize) {
         while code.len() < 24 {
             let bits = random();
             let Ok((instruction, bytes)) = decode(architecture, &bits.to_le_bytes()) else { continue };
-            let jumps = matches!(instruction, Instruction::Scalar(it) if it.branch().is_some())
+            let jumps = matches!(instruction, Instruction::Scalar(scalar) if scalar.branch().is_some())
                 || instruction.to_string().contains("pc_b64");
             // The short encodings take up most of the code space, and would crowd out the others.
             if !jumps && (bytes == 8 || random() % 16 == 0) {
@@ -96,16 +98,17 @@ fn run_random_code(programs: usize) {
         }
         let device = Device::new(architecture);
         let mut dispatch = assembled(&device, &[&code[..], &[END; 65]].concat());
-        (dispatch.kernarg, dispatch.group_segment_bytes) = (device.zeros(1024), 512);
+        dispatch.kernarg = device.zeros(1024);
+        dispatch.group_segment_bytes = 512;
         device.words(dispatch.kernel_object, |words| {
-            words[12..14]
-                .iter()
-                .for_each(|it| it.store(random() as u32, std::sync::atomic::Ordering::Relaxed));
+            for word in words[12..14].iter() {
+                word.store(random() as u32, std::sync::atomic::Ordering::Relaxed);
+            }
         });
         match device.run(&dispatch) {
             Ok(_) => ended += 1,
             Err(Stop::UnknownInstruction { text, .. }) => {
-                assert!(ONLY_NAMED.iter().any(|it| text.contains(it)), "{text}")
+                assert!(ONLY_NAMED.iter().any(|name| text.contains(name)), "{text}")
             }
             Err(_) => {}
         }

@@ -84,9 +84,11 @@ impl Access {
         }
         access.policy[0] = bits.flag(16);
         access.base = Operand::scalar(2 * bits.field(0, 6), if buffer { RESOURCE } else { Type::U64 })?;
-        let (immediate, register) = (bits.flag(17), bits.flag(14));
+        let immediate = bits.flag(17);
+        let register = bits.flag(14);
         if immediate {
-            (access.offset, access.has_offset) = (bits.signed_field(32, 21), true);
+            access.offset = bits.signed_field(32, 21);
+            access.has_offset = true;
         }
         if register || !immediate {
             access.scalar = Operand::scalar(bits.field(if register { 57 } else { 32 }, 7), Type::U32)?;
@@ -109,7 +111,9 @@ impl Access {
         if let Some(elements) = table::lds_pair_stride(number) {
             let offsets = [0, 8].map(|at| bits.field(at, 8) as u8);
             access.space = Space::LdsPair { offsets, stride: elements * 4 * (taken + given) as u16 };
-            (operands, taken, given) = (2, 2 * taken, 2 * given);
+            operands = 2;
+            taken = 2 * taken;
+            given = 2 * given;
         } else {
             access.offset = bits.field(0, 16) as i32;
         }
@@ -154,7 +158,8 @@ impl Access {
         if bits.flag(16) {
             return None;
         }
-        let (indexed, offset) = (bits.flag(13), bits.flag(12));
+        let indexed = bits.flag(13);
+        let offset = bits.flag(12);
         let row = table::buffer(architecture, number)?;
         let mut access = Self::new(architecture, Space::Buffer { indexed, offset }, row);
         access.policy = [14, 17, 15].map(|bit| bits.flag(bit));

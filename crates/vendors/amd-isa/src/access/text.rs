@@ -55,7 +55,9 @@ impl Access {
                 line.item(base)?;
             }
             Space::Buffer { indexed, offset } => {
-                [registers, vector, base, scalar].into_iter().try_for_each(|it| line.item(it))?;
+                for operand in [registers, vector, base, scalar] {
+                    line.item(operand)?;
+                }
                 line.modifier_if(indexed, "idxen")?;
                 line.modifier_if(offset, "offen")?;
             }

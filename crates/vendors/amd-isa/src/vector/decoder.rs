@@ -55,9 +55,10 @@ impl Vector {
         if encoding != Encoding::Vop3p {
             // Beside a floating-point source, the bit that would negate an integer extends its sign.
             let extends = group.source(0).is_float() && !group.source(1).is_float();
-            for source in vector.sources.iter_mut().filter(|it| !it.takes_signs(opcode)) {
+            for source in vector.sources.iter_mut().filter(|source| !source.takes_signs(opcode)) {
                 source.sign_extend |= extends && source.negate;
-                (source.absolute, source.negate) = (false, false);
+                source.absolute = false;
+                source.negate = false;
             }
         }
         Some(vector)
@@ -139,13 +140,15 @@ impl Vector {
             }
         }
         if group.shape == Shape::Halves && (group.destination != Type::U32 || bits.flag(14)) {
-            (self.part, self.unused) = (half(bits.flag(14)), Unused::Preserve);
+            self.part = half(bits.flag(14));
+            self.unused = Unused::Preserve;
         }
         Some(())
     }
 
     fn decode_packed(&mut self, group: &Group, bits: Bits) -> Option<()> {
-        let (high, negate) = (flags(bits, [59, 60, 14]), flags(bits, [8, 9, 10]));
+        let high = flags(bits, [59, 60, 14]);
+        let negate = flags(bits, [8, 9, 10]);
         let mixed = group.shape == Shape::Mixed;
         let types = [0, 1, 2].map(|index| if mixed && high[index] { Type::F16 } else { group.source(index) });
         self.decode_three(types, group.destination, bits)?;
@@ -157,7 +160,8 @@ impl Vector {
             source.absolute = mixed && negate[index as usize];
         }
         if mixed && group.destination == Type::F16 {
-            (self.part, self.unused) = (half(self.opcode == VectorOp::v_fma_mixhi_f16), Unused::Preserve);
+            self.part = half(self.opcode == VectorOp::v_fma_mixhi_f16);
+            self.unused = Unused::Preserve;
         }
         Some(())
     }

@@ -40,13 +40,14 @@ pub enum Shuffle {
 impl Shuffle {
     /// The lane that `lane` reads, if there is one.
     pub fn source(self, lane: usize) -> Option<usize> {
-        let (row, column) = (lane & !15, lane & 15);
+        let row = lane & !15;
+        let column = lane & 15;
         match self {
             Self::Quad(choices) => Some(lane & !3 | usize::from(choices) >> (2 * (lane & 3)) & 3),
-            Self::RowLeft(by) => Some(lane + usize::from(by)).filter(|&it| it < row + 16),
-            Self::RowRight(by) => column.checked_sub(by.into()).map(|it| row + it),
+            Self::RowLeft(by) => Some(lane + usize::from(by)).filter(|&source_lane| source_lane < row + 16),
+            Self::RowRight(by) => column.checked_sub(by.into()).map(|source_lane| row + source_lane),
             Self::RowRotateRight(by) => Some(row + (column.wrapping_sub(by.into()) & 15)),
-            Self::WaveLeft => Some(lane + 1).filter(|&it| it < 64),
+            Self::WaveLeft => Some(lane + 1).filter(|&source_lane| source_lane < 64),
             Self::WaveRotateLeft => Some((lane + 1) % 64),
             Self::WaveRight => lane.checked_sub(1),
             Self::WaveRotateRight => Some((lane + 63) % 64),
@@ -78,7 +79,8 @@ impl Dpp {
             0x150..=0x15f => Shuffle::RowBroadcast(count),
             _ => return None,
         };
-        let (rows, banks) = (bits.field(60, 4) as u8, bits.field(56, 4) as u8);
+        let rows = bits.field(60, 4) as u8;
+        let banks = bits.field(56, 4) as u8;
         Some(Self { shuffle, rows, banks, zero_fill: bits.flag(51) })
     }
 }

@@ -8,7 +8,7 @@ use crate::{Place, Type};
 
 impl fmt::Display for Vector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = self.sources.iter().take_while(|it| it.operand.place != Place::Off).count();
+        let count = self.sources.iter().take_while(|source| source.operand.place != Place::Off).count();
         let sources = &self.sources[..if self.shape == Shape::Accumulate { 2 } else { count }];
         let mut line = Line::new(f, self.mnemonic())?;
         line.operands([self.destination, self.carry])?;
@@ -23,7 +23,7 @@ impl fmt::Display for Vector {
             }?;
         }
 
-        let halves = sources.iter().map(|it| it.part == Part::High);
+        let halves = sources.iter().map(|source| source.part == Part::High);
         if self.shape == Shape::Halves {
             write_flags(&mut line, "op_sel", halves.chain([self.part == Part::High]), false)?;
         } else if let Form::Packed { high, negate } = self.form {
@@ -34,7 +34,7 @@ impl fmt::Display for Vector {
                 write_flags(&mut line, "op_sel_hi", high.into_iter().take(count), !mixed)?;
             }
             if !mixed {
-                write_flags(&mut line, "neg_lo", sources.iter().map(|it| it.negate), false)?;
+                write_flags(&mut line, "neg_lo", sources.iter().map(|source| source.negate), false)?;
                 write_flags(&mut line, "neg_hi", negate.into_iter().take(count), false)?;
             }
         }
@@ -82,7 +82,7 @@ impl Vector {
         }
         (0..2)
             .zip(sources)
-            .try_for_each(|(index, it)| line.modifier(format_args!("src{index}_sel:{}", it.part)))
+            .try_for_each(|(index, source)| line.modifier(format_args!("src{index}_sel:{}", source.part)))
     }
 }
 
@@ -93,7 +93,7 @@ fn write_flags(
     flags: impl Iterator<Item = bool> + Clone,
     default: bool,
 ) -> fmt::Result {
-    let unusual = flags.clone().any(|it| it != default);
+    let unusual = flags.clone().any(|flag| flag != default);
     line.modifier_if(unusual, format_args!("{name}:[{}]", list(flags.map(u8::from))))
 }
 

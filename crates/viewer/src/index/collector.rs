@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{Scope, ScopedJoinHandle};
 
-use gpureel_analysis::model::{Issue, Observer, Purpose, Wait, Work};
-use gpureel_analysis::{Ledger, Predecessors};
+use gpureel_analysis::model::{HostCall, Observer, Purpose, Wait, Work};
+use gpureel_analysis::{MemoryUsage, Predecessors};
 use gpureel_format::event::{Call, Counter, Event, Range, Role};
 use gpureel_format::{DeviceId, ProcessId, Reel, Result, Text, Time};
 
@@ -19,39 +19,41 @@ use super::{Index, Kind, Measure, Nests, Place, Series};
 const BATCH_ENTRIES: usize = 4096;
 const BATCHES_AHEAD: usize = 16;
 
-pub struct Scribe<'s> {
+pub struct EventCollector<'s> {
     batch: Vec<Entry>,
-    fill: SyncSender<Vec<Entry>>,
+    send_filled: SyncSender<Vec<Entry>>,
     spare: Receiver<Vec<Entry>>,
     builder: ScopedJoinHandle<'s, Builder>,
     nests: Nests,
-    ledger: Ledger,
+    memory: MemoryUsage,
     series: BTreeMap<Measure, Series>,
     with_memory: Vec<DeviceId>,
     predecessors: Predecessors,
     longest_gap: Option<(u64, u64)>,
 }
 
-impl<'s> Scribe<'s> {
-    pub fn start(scope: &'s Scope<'s, '_>, reel: &'s Reel) -> Result<Scribe<'s>> {
-        let ((fill, filled), (emptied, spare)) =
-            (mpsc::sync_channel::<Vec<_>>(BATCHES_AHEAD), mpsc::channel());
+impl<'s> EventCollector<'s> {
+    pub fn start(scope: &'s Scope<'s, '_>, reel: &'s Reel) -> Result<EventCollector<'s>> {
+        let (send_filled, filled) = mpsc::sync_channel::<Vec<_>>(BATCHES_AHEAD);
+        let (emptied, spare) = mpsc::channel();
         let builder = std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut builder = Builder::new(reel);
             for mut batch in filled {
-                batch.drain(..).for_each(|entry| builder.add(entry));
-                // The scribe has no use for a spare batch once it has ended.
+                for entry in batch.drain(..) {
+                    builder.add(entry);
+                }
+                // The collector has no use for a spare batch once it has ended.
                 let _ = emptied.send(batch);
             }
             builder
         })?;
-        Ok(Scribe {
+        Ok(EventCollector {
             batch: Vec::new(),
-            fill,
+            send_filled,
             spare,
             builder,
             nests: Nests::default(),
-            ledger: Ledger::default(),
+            memory: MemoryUsage::default(),
             series: BTreeMap::new(),
             with_memory: Vec::new(),
             predecessors: Predecessors::default(),
@@ -61,15 +63,17 @@ impl<'s> Scribe<'s> {
 
     pub fn finish(mut self) -> Index {
         self.send();
-        drop(self.fill);
+        drop(self.send_filled);
         let path = self.predecessors.path();
         let builder = self.builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let (nests, series, longest_gap) = (self.nests, self.series.into_iter().collect(), self.longest_gap);
+        let nests = self.nests;
+        let series = self.series.into_iter().collect();
+        let longest_gap = self.longest_gap;
         Index { nests, series, longest_gap, ..builder.finish(|node| path.holds(node)) }
     }
 
     #[inline]
-    pub fn note(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: Entry) {
         self.batch.push(entry);
         if self.batch.len() >= BATCH_ENTRIES {
             self.send();
@@ -80,54 +84,55 @@ impl<'s> Scribe<'s> {
     fn send(&mut self) {
         let batch = std::mem::replace(&mut self.batch, self.spare.try_recv().unwrap_or_default());
         // This fails only if the builder has panicked, which `finish` passes on.
-        let _ = self.fill.send(batch);
+        let _ = self.send_filled.send(batch);
     }
 
     fn note_memory(&mut self, call: &Call) {
         let device = call.device.unwrap_or_default();
-        if self.ledger.in_use(device) > 0 && !self.with_memory.contains(&device) {
+        if self.memory.in_use(device) > 0 && !self.with_memory.contains(&device) {
             self.with_memory.push(device);
         }
         // A free need not say which GPU its memory was on.
         for &device in &self.with_memory {
             let series = self.series.entry(Measure::Memory(device)).or_default();
-            let bytes = self.ledger.in_use(device) as f64;
-            if series.last().is_none_or(|last| last.1 != bytes) {
+            let bytes = self.memory.in_use(device) as f64;
+            if series.last().is_none_or(|&(_, last)| last != bytes) {
                 series.push((call.start.0, bytes));
             }
         }
     }
 }
 
-impl Observer for Scribe<'_> {
+impl Observer for EventCollector<'_> {
     #[inline]
-    fn call(&mut self, process: ProcessId, call: &Call, issue: &Issue) {
-        let (place, title) =
-            (Place::Calls(process, call.thread), Title::Named(Kind::of_call(call.role), call.name));
-        self.note(Entry::Call(place, (issue.start, issue.end), title));
+    fn call(&mut self, process: ProcessId, call: &Call, issue: &HostCall) {
+        let place = Place::Calls(process, call.thread);
+        let title = Title::Named(Kind::of_call(call.role), call.name);
+        self.push(Entry::Call(place, (issue.start, issue.end), title));
         if matches!(call.role, Role::Allocate | Role::Free) {
-            self.ledger.follow(process, call, issue);
+            self.memory.add_call(process, call, issue);
             self.note_memory(call);
         }
     }
 
     fn range(&mut self, process: ProcessId, range: &Range, _: Option<(Time, Time)>) {
         let span = (range.start, range.start.after(range.duration));
-        self.note(Entry::Range(Place::Ranges(process, range.thread), span, range.name));
+        self.push(Entry::Range(Place::Ranges(process, range.thread), span, range.name));
     }
 
     #[inline]
     fn work(&mut self, work: &Work<'_>) {
         let title = match work.event {
-            Event::Kernel(it) if work.purpose == Purpose::Communication => {
-                Title::Named(Kind::Collective, it.name)
+            Event::Kernel(kernel) if work.purpose == Purpose::Communication => {
+                Title::Named(Kind::Collective, kernel.name)
             }
-            Event::Kernel(it) => Title::Named(Kind::Kernel, it.name),
-            Event::Memcpy(it) => Title::of_copy(it),
+            Event::Kernel(kernel) => Title::Named(Kind::Kernel, kernel.name),
+            Event::Memcpy(copy) => Title::of_copy(copy),
             _ => Title::Named(Kind::Fill, Text::NONE),
         };
-        let (stream, nest) = (work.stream, self.nests.of(work));
-        self.note(Entry::Work {
+        let stream = work.stream;
+        let nest = self.nests.of(work);
+        self.push(Entry::Work {
             place: Place::Stream(stream.process, stream.device, stream.number),
             span: (work.start, work.end),
             title,
@@ -145,7 +150,7 @@ impl Observer for Scribe<'_> {
 
     fn wait(&mut self, wait: &Wait<'_>) {
         self.predecessors.wait(wait);
-        self.note(Entry::Wait { call: wait.issue.order });
+        self.push(Entry::Wait { call: wait.issue.order });
     }
 
     fn counter(&mut self, process: ProcessId, counter: &Counter) {

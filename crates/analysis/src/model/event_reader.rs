@@ -13,28 +13,29 @@ const BATCHES_AHEAD: usize = 8;
 
 type Batch = Vec<(ProcessId, Event)>;
 
-pub struct Feed {
+pub struct EventReader {
     batch: Batch,
     next: usize,
     filled: Receiver<Result<Batch>>,
     emptied: Sender<Batch>,
 }
 
-impl Feed {
-    pub fn start<'s>(scope: &'s Scope<'s, '_>, reel: &'s Reel, class: Class) -> Result<Feed> {
-        let ((fill, filled), (emptied, spare)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
+impl EventReader {
+    pub fn start<'s>(scope: &'s Scope<'s, '_>, reel: &'s Reel, class: Class) -> Result<EventReader> {
+        let (send_filled, filled) = mpsc::sync_channel(BATCHES_AHEAD);
+        let (emptied, spare) = mpsc::channel();
         std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut events = reel.events(Select { class: Some(class), ..Select::default() });
             let mut held = None;
             loop {
-                let batch = read(&mut events, &mut held, spare.try_recv().unwrap_or_default());
+                let batch = read_batch(&mut events, &mut held, spare.try_recv().unwrap_or_default());
                 let is_last = !matches!(&batch, Ok(batch) if !batch.is_empty());
-                if fill.send(batch).is_err() || is_last {
+                if send_filled.send(batch).is_err() || is_last {
                     return;
                 }
             }
         })?;
-        Ok(Feed { batch: Batch::new(), next: 0, filled, emptied })
+        Ok(EventReader { batch: Batch::new(), next: 0, filled, emptied })
     }
 
     /// When the next event starts.
@@ -50,7 +51,7 @@ impl Feed {
         Ok(self.batch.get(self.next).map(|(_, event)| event.span().0))
     }
 
-    /// The event that [`Feed::peek`] has just found.
+    /// The event that [`EventReader::peek`] has just found.
     #[inline]
     pub fn take(&mut self) -> &(ProcessId, Event) {
         self.next += 1;
@@ -58,22 +59,31 @@ impl Feed {
     }
 }
 
+/// Fills a batch. `held` carries the one event that was read past a batch's end into the next.
+///
 /// Traces with coarse clocks have many events that start together. Among those, the longest range is the
 /// outermost, and calls lie within the ranges. So a batch does not end between them if it can help it.
-fn read(events: &mut Events<'_>, held: &mut Option<(ProcessId, Event)>, mut batch: Batch) -> Result<Batch> {
+fn read_batch(
+    events: &mut Events<'_>,
+    held: &mut Option<(ProcessId, Event)>,
+    mut batch: Batch,
+) -> Result<Batch> {
     batch.clear();
     batch.extend(held.take());
     events.read_into(&mut batch, BATCH_EVENTS)?;
     let last_start = batch.last().map(|(_, event)| event.span().0);
-    while let Some(item) = events.read()? {
-        if batch.len() >= 2 * BATCH_EVENTS || Some(item.1.span().0) != last_start {
+    while let Some(item @ (_, event)) = events.read()? {
+        if batch.len() >= 2 * BATCH_EVENTS || Some(event.span().0) != last_start {
             *held = Some(item);
             break;
         }
         batch.push(item);
     }
     if batch.iter().any(|(_, event)| matches!(event, Event::Range(_))) {
-        for together in batch.chunk_by_mut(|a, b| a.1.span().0 == b.1.span().0).filter(|it| it.len() > 1) {
+        for together in batch
+            .chunk_by_mut(|(_, first), (_, second)| first.span().0 == second.span().0)
+            .filter(|group| group.len() > 1)
+        {
             together.sort_by_key(|(_, event)| match event {
                 Event::Range(range) => (0, Reverse(range.duration)),
                 _ => (1, Reverse(0)),

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use gpureel_format::event::{Call, Event, Role};
 use gpureel_format::{FrameId, ProcessId, StackId, Time, Writer};
 
-use super::audit::Audit;
 use super::owner;
 use super::spool::Record;
+use super::validator::WorkValidator;
 use crate::Result;
 use crate::sorter::Key;
 
@@ -16,7 +16,7 @@ pub const MAX_FRAMES: usize = 1024;
 
 /// What a spooled record is for. Of two with one start and duration, the earlier here comes first.
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum RecordUse {
     /// A copy of a call, which takes its launch numbers early.
     Numbers,
     /// A range whose name is a frame's id.
@@ -26,7 +26,7 @@ pub enum Step {
     Event,
 }
 
-impl Step {
+impl RecordUse {
     /// What encloses comes before what it encloses.
     pub fn key(self, event: &Event) -> Key {
         let (start, end) = event.span();
@@ -47,40 +47,61 @@ struct Thread {
     is_used: bool,
 }
 
-pub struct Sequence<'w, W> {
+/// The launch numbers that have been reserved for one call.
+struct LaunchNumbers {
+    first: u64,
+    /// How many records, of the call and of its kernels, have yet to ask for them.
+    to_come: u64,
+}
+
+pub struct Sequencer<'w, W> {
     writer: &'w mut Writer<W>,
-    audit: &'w mut Audit,
+    validator: &'w mut WorkValidator,
     zero: Time,
     /// Without any tie between calls and kernels, each launch is taken to have issued one.
-    any_tied: bool,
-    launches: HashMap<ProcessId, u64>,
-    /// For each call in flight, its first launch number, and how many of it and its kernels are to come.
-    numbered: HashMap<(ProcessId, u64), (u64, u64)>,
+    any_kernel_has_call: bool,
+    /// The last launch number that each process has been given.
+    last_launches: HashMap<ProcessId, u64>,
+    /// For each call in flight, by its id.
+    numbered: HashMap<(ProcessId, u64), LaunchNumbers>,
     threads: HashMap<(ProcessId, u32), Thread>,
 }
 
-impl<'w, W: Write> Sequence<'w, W> {
-    pub fn new(writer: &'w mut Writer<W>, audit: &'w mut Audit, zero: Time, any_tied: bool) -> Self {
-        let (launches, numbered, threads) = Default::default();
-        Sequence { writer, audit, zero, any_tied, launches, numbered, threads }
+impl<'w, W: Write> Sequencer<'w, W> {
+    pub fn new(
+        writer: &'w mut Writer<W>,
+        validator: &'w mut WorkValidator,
+        zero: Time,
+        any_kernel_has_call: bool,
+    ) -> Self {
+        Sequencer {
+            writer,
+            validator,
+            zero,
+            any_kernel_has_call,
+            last_launches: HashMap::default(),
+            numbered: HashMap::default(),
+            threads: HashMap::default(),
+        }
     }
 
-    pub fn take(&mut self, [_, not_end, step]: Key, record: Record) -> Result<()> {
+    /// Takes the next record, in the order of [`RecordUse::key`].
+    pub fn add(&mut self, [_, not_end, step]: Key, record: Record) -> Result<()> {
         let process = owner(record.process);
         let mut event = record.event;
         let rebase = |time: &mut Time, zero| *time = Time(time.since(zero));
         match &mut event {
-            Event::Call(call) if step == Step::Numbers as u64 => {
-                self.reserve(process, call);
+            Event::Call(call) if step == RecordUse::Numbers as u64 => {
+                self.reserve_launch_numbers(process, call);
                 return Ok(());
             }
-            Event::Range(range) if step != Step::Event as u64 => {
+            Event::Range(range) if step != RecordUse::Event as u64 => {
                 let scopes = &mut self.threads.entry((process, range.thread)).or_default().scopes;
                 while scopes.pop_if(|scope| scope.end <= range.start).is_some() {}
                 if scopes.len() < MAX_FRAMES {
                     // It may have begun before the first event, and so have had its start moved.
                     let end = Time(Time(!not_end).since(self.zero));
-                    let stack = (step == Step::Stack as u64).then_some(StackId(range.name.0));
+                    let stack = (step == RecordUse::Stack as u64).then_some(StackId(range.name.0));
                     scopes.push(Scope { end, frame: FrameId(range.name.0), stack });
                 }
                 return Ok(());
@@ -93,45 +114,50 @@ impl<'w, W: Write> Sequence<'w, W> {
             }
             Event::Kernel(kernel) => {
                 if kernel.launch != 0 {
-                    kernel.launch += self.first_launch(process, kernel.call).saturating_sub(1);
+                    kernel.launch += self.take_first_launch(process, kernel.call).saturating_sub(1);
                 }
                 rebase(&mut kernel.enqueued, self.zero);
             }
             Event::Barrier(barrier) => rebase(&mut barrier.enqueued, self.zero),
             _ => {}
         }
-        self.audit.write(self.writer, Record { event, ..record })
+        self.validator.write(self.writer, Record { event, ..record })
     }
 
     /// Gives the threads that have events.
     pub fn finish(self) -> Vec<(ProcessId, u32)> {
         let mut used =
-            Vec::from_iter(self.threads.into_iter().filter(|(_, it)| it.is_used).map(|(key, _)| key));
+            Vec::from_iter(self.threads.into_iter().filter(|(_, thread)| thread.is_used).map(|(key, _)| key));
         used.sort();
         used
     }
 
     fn number_call(&mut self, process: ProcessId, call: &mut Call) {
         if call.launches > 0 {
-            self.reserve(process, call);
-            call.launch = self.first_launch(process, call.id);
-        } else if !self.any_tied && call.role == Role::Launch && call.result == 0 {
-            let last = self.launches.entry(process).or_default();
+            self.reserve_launch_numbers(process, call);
+            call.launch = self.take_first_launch(process, call.id);
+        } else if !self.any_kernel_has_call && call.role == Role::Launch && call.result == 0 {
+            let last = self.last_launches.entry(process).or_default();
             *last += 1;
-            (call.launch, call.launches) = (*last, 1);
+            call.launch = *last;
+            call.launches = 1;
         }
     }
 
-    fn reserve(&mut self, process: ProcessId, call: &Call) {
+    fn reserve_launch_numbers(&mut self, process: ProcessId, call: &Call) {
         self.numbered.entry((process, call.id)).or_insert_with(|| {
-            let (last, count) = (self.launches.entry(process).or_default(), u64::from(call.launches));
+            let last = self.last_launches.entry(process).or_default();
+            let count = u64::from(call.launches);
             *last += count;
-            (*last - count + 1, count + 1)
+            LaunchNumbers { first: *last - count + 1, to_come: count + 1 }
         });
     }
 
-    fn first_launch(&mut self, process: ProcessId, call: u64) -> u64 {
-        let Some((first, to_come)) = self.numbered.get_mut(&(process, call)) else { return 0 };
+    /// The first launch number of a call, or 0. It is forgotten once the call and all of its kernels have asked.
+    fn take_first_launch(&mut self, process: ProcessId, call: u64) -> u64 {
+        let Some(LaunchNumbers { first, to_come }) = self.numbered.get_mut(&(process, call)) else {
+            return 0;
+        };
         *to_come -= 1;
         let first = *first;
         if *to_come == 0 {
@@ -140,6 +166,7 @@ impl<'w, W: Write> Sequence<'w, W> {
         first
     }
 
+    /// The stack of a call, from the frames that its thread is within.
     fn stack(&mut self, process: ProcessId, call: &Call) -> StackId {
         let thread = self.threads.entry((process, call.thread)).or_default();
         thread.is_used = true;

@@ -10,7 +10,7 @@ use gpureel_format::{DeviceId, ProcessId, Text, Time, Writer};
 
 use super::spool::Record;
 use super::unrecorded::{Missing, UnrecordedWork};
-use super::waits::{CLOCK_SKEW_NS, Verdict, Waits, Work};
+use super::waits::{CLOCK_SKEW_NS, Plausibility, Waits, Work};
 use super::{Placement, owner};
 use crate::Result;
 use crate::import::roles::Synchronization;
@@ -23,7 +23,7 @@ pub struct Outcome {
     pub end: Time,
 }
 
-pub struct Audit {
+pub struct WorkValidator {
     /// What the source's clock reads at the file's time zero. Events come here on the file's clock.
     zero: Time,
     waits: Waits,
@@ -35,15 +35,15 @@ pub struct Audit {
     end: Time,
 }
 
-impl Audit {
+impl WorkValidator {
     pub fn new(
         zero: Time,
         mut waits: Waits,
         synchronizations: HashMap<Text, Synchronization>,
         unrecorded: UnrecordedWork,
-    ) -> Audit {
+    ) -> WorkValidator {
         waits.sort();
-        Audit {
+        WorkValidator {
             zero,
             waits,
             synchronizations,
@@ -85,9 +85,11 @@ impl Audit {
             end: self.zero.after(end.0),
         };
         match self.waits.judge(&work) {
-            Verdict::Possible => self.accept(writer, process, &event)?,
-            Verdict::Suspect => _ = self.suspects.insert(stream, event),
-            Verdict::Impossible => self.overlong += 1,
+            Plausibility::Possible => self.accept(writer, process, &event)?,
+            Plausibility::Suspect => {
+                self.suspects.insert(stream, event);
+            }
+            Plausibility::Impossible => self.overlong += 1,
         }
         Ok(())
     }
