@@ -8,9 +8,9 @@ use serde::Serialize;
 pub struct Counts {
     /// Calls into the vendor's API.
     pub calls: u64,
-    /// Those that returned an error.
+    /// The calls that returned an error.
     pub failed_calls: u64,
-    /// Those that issued at least one kernel.
+    /// The calls that issued at least one kernel.
     pub launch_calls: u64,
     /// The kernels that they issued.
     pub launches: u64,

@@ -61,7 +61,7 @@ impl PartialJob {
 pub struct LossByCause {
     /// The reason.
     pub cause: String,
-    /// How many.
+    /// How many events were lost.
     pub events: u64,
 }
 

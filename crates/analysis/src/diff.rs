@@ -50,7 +50,7 @@ impl Change {
         Change { name, trend, before_ns, after_ns, change_ns: change as i64, before_calls, after_calls }
     }
 
-    /// The same change, for one call.
+    /// The change in the mean time of one call.
     pub fn mean(&self) -> Change {
         let calls = [self.before_calls, self.after_calls].map(Option::unwrap_or_default);
         let means = [self.before_ns / calls[0].max(1), self.after_ns / calls[1].max(1)];
@@ -90,14 +90,14 @@ pub struct Diff {
     pub iterations: Option<Iterations>,
 }
 
-/// Each row is a name, a time and a count.
+/// Pairs the rows of two runs by name. `rows` gives a run's, each as a name, a time and a count.
 fn compare(runs: [&Summary; 2], rows: fn(&Summary) -> Vec<(String, u64, u64)>) -> Vec<Change> {
     let mut names = BTreeMap::<String, ([u64; 2], [u64; 2])>::new();
     for (side, run) in runs.into_iter().enumerate() {
         for (name, time_ns, calls) in rows(run) {
-            let tally = names.entry(name).or_default();
-            add_saturating(&mut tally.0[side], time_ns);
-            add_saturating(&mut tally.1[side], calls);
+            let (times, counts) = names.entry(name).or_default();
+            add_saturating(&mut times[side], time_ns);
+            add_saturating(&mut counts[side], calls);
         }
     }
     let mut changes = Vec::from_iter(

@@ -39,7 +39,7 @@ pub struct Filter {
     pub stream: Option<u64>,
     /// The call with this id, and the work that it issued.
     pub call_id: Option<u64>,
-    /// These kernels, and the calls that issued them.
+    /// The kernels with launch numbers in this range, and the calls that issued them.
     pub launches: Option<(u64, u64)>,
     /// Events that reach into this time.
     pub time: Option<(Time, Time)>,

@@ -9,7 +9,8 @@ use crate::{Change, Diff};
 
 /// Kernels with this share of the time decide alone that the loop's count has changed.
 const NEARLY_ALL_TIME: f64 = 0.9;
-/// So does this share of the kernels that repeat, if they have half of the time. The rest may be the program's set-up.
+/// This share of the kernels that repeat also shows that the count has changed, if they have half of the time.
+/// The rest may be the program's set-up.
 const MOST_KERNELS: f64 = 0.8;
 /// A window's edges cut iterations, so kernels of one loop change their counts by ratios that differ this much.
 const RATIO_TOLERANCE: f64 = 0.02;

@@ -33,10 +33,10 @@ pub struct MemoryRow {
 /// The allocations from one place that were never freed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Unfreed {
-    /// That place.
+    /// Where they were made.
     #[serde(flatten)]
     pub location: Location,
-    /// How many.
+    /// How many there are.
     pub allocations: u64,
     /// The sum of their sizes.
     pub bytes: u64,

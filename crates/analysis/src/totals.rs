@@ -16,7 +16,7 @@ use crate::{Summary, Timing};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of a summary")]
 pub struct FileRow {
-    /// Those of its processes.
+    /// The ranks of its processes.
     pub ranks: Vec<u32>,
     pub file: String,
     pub host: String,
@@ -46,9 +46,8 @@ pub struct Totals {
     pub simulated: bool,
     pub lost_events: Option<u64>,
     pub earlier_events: u64,
-    /// Whether that is so of any file.
+    /// This and the next four are set if they are set for any file.
     pub host_only: bool,
-    /// The same, as are the next three.
     pub dropped_calls: bool,
     pub cut: bool,
     pub windowed: bool,
@@ -112,7 +111,7 @@ fn by_name(rows: impl IntoIterator<Item = (String, Timing)>) -> Vec<Total> {
 }
 
 impl Totals {
-    /// Those of one file, from its summary.
+    /// The totals of one file, from its summary.
     pub fn of(file: String, reel: &Reel, summary: Summary) -> Totals {
         let Summary { coverage, counts, kernel_time_ns, memcpy_time_ns, occupancy, split, .. } = summary;
         let mut ranks = Vec::from_iter(reel.facts().ranks.iter().map(|fact| fact.rank));

@@ -113,7 +113,7 @@ pub struct CopyRow {
 /// The fills of one kind of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct FillRow {
-    /// That kind.
+    /// The kind of memory that was set.
     pub memory: &'static str,
     /// What they wrote.
     #[serde(flatten)]

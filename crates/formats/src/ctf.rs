@@ -105,7 +105,7 @@ impl Part {
 }
 
 /// An event that waits for its time.
-struct Later {
+struct DeferredEvent {
     stream: String,
     class: usize,
     values: Vec<Value<'static>>,
@@ -117,7 +117,7 @@ pub struct Trace {
     classes: Vec<Class>,
     streams: BTreeMap<String, Vec<Part>>,
     /// Of two ends at one time, the one that began later comes first.
-    later: BTreeMap<(u64, Reverse<u64>), Later>,
+    later: BTreeMap<(u64, Reverse<u64>), DeferredEvent>,
     deferred: u64,
 }
 
@@ -186,7 +186,8 @@ impl Trace {
     /// Adds an event that lies ahead, such as the end of what has just begun.
     pub fn later(&mut self, stream: &str, time: u64, class: usize, values: Vec<Value<'static>>) {
         self.deferred += 1;
-        self.later.insert((time, Reverse(self.deferred)), Later { stream: stream.into(), class, values });
+        self.later
+            .insert((time, Reverse(self.deferred)), DeferredEvent { stream: stream.into(), class, values });
     }
 
     /// Writes every event so far, so that the directory can be read.

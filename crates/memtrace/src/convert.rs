@@ -24,6 +24,7 @@ pub struct Place {
     pub counted_instructions: u64,
 }
 
+/// What a probe logged for one wave: a request, with an address for each active lane, or a step.
 #[derive(Clone, Copy)]
 struct Entry<'a> {
     head: &'a [[u8; 4]; head::BYTES as usize / 4],
@@ -31,7 +32,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// Takes the next from the front. A wave that was killed leaves zeros.
+    /// Takes the next entry from the front. A wave that was killed leaves zeros.
     fn take(bytes: &mut &'a [u8]) -> Option<Entry<'a>> {
         while *bytes.first_chunk()? == [0; 8] {
             *bytes = &bytes[8..];
@@ -55,6 +56,7 @@ impl<'a> Entry<'a> {
             .copied()
     }
 
+    /// The mask of the active lanes.
     fn lanes(self) -> u64 {
         u64::from(self.word(head::LANES + 1)) << 32 | u64::from(self.word(head::LANES))
     }
@@ -75,13 +77,19 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The instruction, file and line at each place that has been looked up.
-type Described = HashMap<u32, (Text, Text, u32)>;
+/// What lies at one program counter.
+#[derive(Clone, Copy)]
+struct SiteText {
+    instruction: Text,
+    file: Text,
+    line: u32,
+}
 
 struct Converter<'a, 'w, W> {
     writer: &'w mut Writer<W>,
-    /// By the place of their image and their kernel's name.
-    sites: HashMap<(u64, String), (Sites<'a>, Described)>,
+    /// By image and kernel name: the kernel's sites, and the text of those that have been looked up.
+    sites: HashMap<(u64, String), (Sites<'a>, HashMap<u32, SiteText>)>,
+    /// By their offsets in the log.
     images: HashMap<u64, &'a [u8]>,
     is_cut: bool,
 }
@@ -109,17 +117,22 @@ pub fn convert<E: From<io::Error>>(
     let mut converter = Converter { writer, sites, images, is_cut: word(0) > log.options.bytes };
     while let Ok((note, rest)) = postcard::take_from_bytes(notes) {
         match note {
-            Note::Image(image) => _ = converter.images.insert((bytes.len() - notes.len()) as u64, image),
-            Note::Regions(pid, all) => _ = regions.insert(pid, all),
+            Note::Image(image) => {
+                let offset = bytes.len() - notes.len();
+                converter.images.insert(offset as u64, image);
+            }
+            Note::Regions(pid, all) => {
+                regions.insert(pid, all);
+            }
             Note::Launch(launch) => {
                 let slot =
                     Some(launch.slot).filter(|&slot| launch.skipped.is_none() && slot < crate::log::SLOTS);
                 let totals = slot.map(|slot| {
                     std::array::from_fn(|at| word(TOTALS_AT + u64::from(slot) * SLOT_BYTES + 8 * at as u64))
                 });
-                let own = slot.and_then(|slot| entries.remove(&slot)).unwrap_or_default();
+                let launch_entries = slot.and_then(|slot| entries.remove(&slot)).unwrap_or_default();
                 if let Some(place) = place(&launch, regions.get(&launch.pid).map_or(&[], Vec::as_slice))? {
-                    converter.launch(&launch, place, totals.unwrap_or_default(), &own)?;
+                    converter.write_launch(&launch, place, totals.unwrap_or_default(), &launch_entries)?;
                 }
             }
         }
@@ -129,7 +142,8 @@ pub fn convert<E: From<io::Error>>(
 }
 
 impl<W: Write> Converter<'_, '_, W> {
-    fn launch(
+    /// Writes a launch's totals, and then an event for each of its accesses and steps.
+    fn write_launch(
         &mut self,
         note: &Launch,
         place: Place,
@@ -172,10 +186,11 @@ impl<W: Write> Converter<'_, '_, W> {
             let pc = entry.word(head::PC);
             let size = entry.word(head::KIND) >> 8;
             let block = entry.block();
-            let (instruction, file, line) = *known.entry(pc).or_insert_with(|| {
+            let SiteText { instruction, file, line } = *known.entry(pc).or_insert_with(|| {
                 let text = sites.instruction(pc.into());
                 let (file, line) = sites.source(pc.into()).unwrap_or_default();
-                (writer.intern(text.unwrap_or_default().as_bytes()), writer.intern(file.as_bytes()), line)
+                let instruction = writer.intern(text.unwrap_or_default().as_bytes());
+                SiteText { instruction, file: writer.intern(file.as_bytes()), line }
             });
             let pc = pc.into();
             let lanes = entry.lanes();
@@ -222,7 +237,7 @@ impl<W: Write> Converter<'_, '_, W> {
                     thread: [index % width, index / width % height, index / width / height],
                     ..shared
                 };
-                if let Some(region) = holder(&regions, address, size) {
+                if let Some(region) = region_holding(&regions, address, size) {
                     access.allocation = region.address;
                     access.allocation_bytes = region.bytes;
                     access.variable =
@@ -237,7 +252,7 @@ impl<W: Write> Converter<'_, '_, W> {
 
 /// The region in which an access begins, if its end is in one too. A module holds its variables, and a tensor can
 /// run on from one mapping into the next.
-fn holder(regions: &[Region], address: u64, bytes: u32) -> Option<&Region> {
+fn region_holding(regions: &[Region], address: u64, bytes: u32) -> Option<&Region> {
     let at = |address: u64| {
         let before = regions[..regions.partition_point(|region| region.address <= address)].iter().rev();
         let mut candidates = before.clone().take(1).chain(before.take_while(|region| region.name.is_some()));

@@ -17,5 +17,7 @@ mod sites;
 #[cfg(feature = "read")]
 pub use {
     convert::{Place, convert},
-    report::{Counts, Instructions, KernelReport, Outside, Report, Site, SiteReport, Touched},
+    report::{
+        Counts, Instructions, KernelReport, OutsideAccess, Report, Site, SiteReport, TouchedAllocation,
+    },
 };

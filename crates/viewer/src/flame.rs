@@ -11,7 +11,7 @@ const LEAST_PART: u64 = 5000;
 const MOST_DEPTH: usize = 400;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum By {
+pub enum FlameGrouping {
     Stack,
     Range,
 }
@@ -77,12 +77,12 @@ impl Tree {
 
 impl Trace {
     /// Empty if no work has a stack, or a range.
-    pub(crate) fn flames(&self, by: By) -> Vec<Flame> {
+    pub(crate) fn flames(&self, by: FlameGrouping) -> Vec<Flame> {
         let origins = &self.index.origins;
         if origins
             .all
             .iter()
-            .all(|origin| if by == By::Stack { origin.stack.0 == 0 } else { origin.nest == 0 })
+            .all(|origin| if by == FlameGrouping::Stack { origin.stack.0 == 0 } else { origin.nest == 0 })
         {
             return Vec::new();
         }
@@ -90,11 +90,11 @@ impl Trace {
         let mut tree = Tree { nodes: vec![root], children: HashMap::default() };
         let mut innermost = HashMap::default();
         for origin in &origins.all {
-            let key = if by == By::Stack { origin.stack.0 } else { origin.nest };
+            let key = if by == FlameGrouping::Stack { origin.stack.0 } else { origin.nest };
             let parent = *innermost.entry(key).or_insert_with(|| {
                 let names: Vec<String> = match by {
-                    By::Stack => self.frames(key),
-                    By::Range => {
+                    FlameGrouping::Stack => self.frames(key),
+                    FlameGrouping::Range => {
                         self.index.nests.ranges(key).map(|(name, _)| self.reel.text(name).into()).collect()
                     }
                 };

@@ -6,12 +6,25 @@ use gpureel_analysis::{Diff, not_replayable_because};
 use gpureel_format::{DeviceId, ProcessId};
 use serde_json::{Value, json};
 
-use crate::flame::By;
+use crate::flame::FlameGrouping;
 use crate::index::{Kind, Measure, Place, short_kernel_name};
 use crate::{Document, Trace};
 
 /// The diff lists this many of the largest changes of each kind.
 const MOST_CHANGES: usize = 500;
+
+/// Where a track goes within its group, from the top down.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum TrackOrder {
+    Stream(u64),
+    /// A thread's ranges lie above its calls.
+    Thread {
+        tid: u32,
+        is_calls: bool,
+    },
+    CountedKernels,
+    Series(usize),
+}
 
 impl Document {
     /// The traces' names, and their diff.
@@ -19,12 +32,15 @@ impl Document {
         let diff = self.traces.first().zip(self.traces.get(1)).map(|(before, after)| {
             let mut diff = Diff::of(&before.summary, &after.summary);
             // The page shows only the totals of an iteration.
-            for iterations in diff.iterations.iter_mut() {
+            if let Some(iterations) = &mut diff.iterations {
                 iterations.by_kernel.clear();
             }
             let lists = [&mut diff.by_kernel, &mut diff.by_memcpy, &mut diff.by_range, &mut diff.by_call];
-            let left_out: usize =
-                lists.map(|list| list.drain(list.len().min(MOST_CHANGES)..).len()).iter().sum();
+            let mut left_out = 0;
+            for list in lists {
+                left_out += list.len().saturating_sub(MOST_CHANGES);
+                list.truncate(MOST_CHANGES);
+            }
             let short = Vec::from_iter(diff.by_kernel.iter().map(|change| short_kernel_name(&change.name)));
             json!({ "changes": diff, "short_names": short, "left_out": left_out })
         });
@@ -51,7 +67,9 @@ impl Trace {
         });
         let samples =
             index.series.iter().filter_map(|(_, points)| Some((points.first()?.0, points.last()?.0)));
-        let extent = samples.chain(index.extent(|_| true)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let extent = samples
+            .chain(index.extent(|_| true))
+            .reduce(|(from, to), (start, end)| (from.min(start), to.max(end)));
         let facts = reel.facts();
         json!({
             "name": self.name,
@@ -76,8 +94,8 @@ impl Trace {
             "longest_copy": longest(|kind| kind == Kind::Copy),
             "groups": self.groups(),
             "kernels": Vec::from_iter(kernels),
-            "by_stack": self.flames(By::Stack),
-            "by_range": self.flames(By::Range),
+            "by_stack": self.flames(FlameGrouping::Stack),
+            "by_range": self.flames(FlameGrouping::Range),
         })
     }
 
@@ -111,20 +129,29 @@ impl Trace {
     /// then their threads.
     fn groups(&self) -> Vec<Value> {
         let key = |process, device: Option<DeviceId>| (device.is_none(), process, device);
-        let mut groups = BTreeMap::<_, Vec<((u8, u64, u8), Value)>>::new();
+        let mut groups = BTreeMap::<_, Vec<(TrackOrder, Value)>>::new();
         for track in self.index.tracks.iter().filter(|track| !track.rows.is_empty()) {
             let (group, order, name, kind) = match track.place {
-                Place::Stream(process, device, number) => {
-                    (key(process, Some(device)), (0, number, 0), format!("Stream {number}"), "stream")
-                }
-                Place::Ranges(process, tid) => {
-                    (key(process, None), (0, tid.into(), 0), self.thread_name(process, tid), "ranges")
-                }
-                Place::Calls(process, tid) => {
-                    (key(process, None), (0, tid.into(), 1), self.thread_name(process, tid), "calls")
-                }
+                Place::Stream(process, device, number) => (
+                    key(process, Some(device)),
+                    TrackOrder::Stream(number),
+                    format!("Stream {number}"),
+                    "stream",
+                ),
+                Place::Ranges(process, tid) => (
+                    key(process, None),
+                    TrackOrder::Thread { tid, is_calls: false },
+                    self.thread_name(process, tid),
+                    "ranges",
+                ),
+                Place::Calls(process, tid) => (
+                    key(process, None),
+                    TrackOrder::Thread { tid, is_calls: true },
+                    self.thread_name(process, tid),
+                    "calls",
+                ),
                 Place::Counted(process, device) => {
-                    (key(process, device), (1, 0, 0), "Counted kernels".into(), "counted")
+                    (key(process, device), TrackOrder::CountedKernels, "Counted kernels".into(), "counted")
                 }
             };
             groups
@@ -152,7 +179,7 @@ impl Trace {
                 continue;
             }
             let track = json!({ "name": name, "kind": kind, "rows": [], "series": [number, least, most] });
-            groups.entry(group).or_default().push(((2, number as u64, 0), track));
+            groups.entry(group).or_default().push((TrackOrder::Series(number), track));
         }
         Vec::from_iter(groups.into_iter().map(|((_, process, device), mut tracks)| {
             tracks.sort_by_key(|&(order, _)| order);

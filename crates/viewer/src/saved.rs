@@ -61,7 +61,7 @@ struct Columns {
 }
 
 #[derive(Serialize)]
-struct Copy<'t> {
+struct SavedTrace<'t> {
     overview: &'t Value,
     grain_ns: u64,
     rows: Vec<Columns>,
@@ -74,9 +74,9 @@ struct Copy<'t> {
 }
 
 #[derive(Serialize)]
-struct Data<'t> {
+struct PageData<'t> {
     contents: &'t Value,
-    traces: Vec<Copy<'t>>,
+    traces: Vec<SavedTrace<'t>>,
 }
 
 /// Makes each value relative to the one before it. Zeros, which stand for none, are left as they are, so a
@@ -97,7 +97,7 @@ impl Trace {
         spans + self.index.series.iter().map(|(_, points)| peaks(points, grain).len()).sum::<usize>()
     }
 
-    fn copy<'t>(&'t self, overview: &'t Value, grain_ns: u64) -> Result<Copy<'t>, SaveError> {
+    fn copy<'t>(&'t self, overview: &'t Value, grain_ns: u64) -> Result<SavedTrace<'t>, SaveError> {
         let mut labels = Vec::new();
         let mut label_numbers = HashMap::default();
         let mut rows = Vec::new();
@@ -157,7 +157,7 @@ impl Trace {
         }
         let shapes = BTreeMap::from_iter(shapes.into_iter().map(|(shape, number)| (number, shape)));
         let series = self.index.series.iter().map(|(_, points)| peaks(points, grain_ns)).collect();
-        Ok(Copy {
+        Ok(SavedTrace {
             overview,
             grain_ns,
             rows,
@@ -193,7 +193,7 @@ impl Document {
             let grain = self.grain_for(spans);
             let copies =
                 self.traces.iter().zip(&overviews).map(|(trace, overview)| trace.copy(overview, grain));
-            let data = Data { contents: &contents, traces: copies.collect::<Result<_, _>>()? };
+            let data = PageData { contents: &contents, traces: copies.collect::<Result<_, _>>()? };
             let mut out = BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
             serde_json::to_writer(&mut out, &data).map_err(io::Error::from)?;
             let packed = out.into_inner().map_err(io::Error::from)?.finish()?;

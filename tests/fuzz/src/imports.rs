@@ -71,7 +71,8 @@ fn database(sql: &str) -> rusqlite::Result<Vec<u8>> {
     connection
         .execute_batch("PRAGMA page_size = 512; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     for statement in sql.split(';') {
-        connection.execute_batch(statement);
+        // A mutated script has statements that fail, and the rest still count.
+        let _ = connection.execute_batch(statement);
     }
     Ok(std::fs::read(file.path()).unwrap_or_default())
 }

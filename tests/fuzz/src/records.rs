@@ -38,7 +38,9 @@ fn file(input: &[u8]) -> std::io::Result<Vec<u8>> {
         let process = ProcessId((*process).into());
         fields.0 = rest;
         match Fact::take(kind, &mut fields) {
-            Some(Fact::Name(name)) => _ = writer.intern(name.bytes),
+            Some(Fact::Name(name)) => {
+                writer.intern(name.bytes);
+            }
             Some(fact) => writer.fact(&fact),
             None => {
                 Event::take(kind, &mut fields).map(|event| writer.event(process, &event)).transpose()?;

@@ -94,7 +94,7 @@ pub struct Advice {
 /// A problem at one place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Occurrences {
-    /// That place.
+    /// Where it occurs.
     #[serde(flatten)]
     pub location: Location,
     /// What it costs there.

@@ -43,7 +43,7 @@ pub struct CriticalPath {
     pub nodes: u64,
     /// What it is spent on, the longest first.
     pub by_bound: Vec<BoundRow>,
-    /// The same, by place.
+    /// What it is spent on, by place in the program.
     pub by_site: Vec<Contribution>,
     /// Its nodes, in order.
     pub steps: Vec<Step>,

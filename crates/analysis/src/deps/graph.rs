@@ -27,7 +27,7 @@ pub struct Dependencies {
     pub critical_path: CriticalPath,
     /// Each comes after all that it depends on.
     pub nodes: Vec<NodeInfo>,
-    /// Those between the nodes that are listed.
+    /// The edges between the nodes that are listed.
     pub edges: Vec<EdgeInfo>,
 }
 

@@ -30,7 +30,7 @@ pub fn has_given_up() -> bool {
 pub fn demangle(symbol: &str) -> String {
     let symbol = without_module_prefix(symbol).unwrap_or(symbol);
     let name = match rustc_demangle::try_demangle(symbol) {
-        Ok(rust) if is_rust(symbol) => Bounded::collect(symbol, |name| write!(name, "{rust:#}")),
+        Ok(rust) if is_rust(symbol) => BoundedName::collect(symbol, |name| write!(name, "{rust:#}")),
         // The demangler also takes bare types, and would turn a kernel named `f` into `float`.
         _ if symbol.starts_with("_Z") => cpp_within_deadline(symbol),
         _ => None,
@@ -74,23 +74,23 @@ fn cpp(symbol: &str) -> Option<String> {
     let limits = ParseOptions::default().recursion_limit(RECURSION_LIMIT);
     let parsed = Symbol::new_with_options(symbol, &limits).ok()?;
     let options = DemangleOptions::new().hide_expression_literal_types().recursion_limit(RECURSION_LIMIT);
-    Bounded::collect(symbol, |name| parsed.structured_demangle(name, &options))
+    BoundedName::collect(symbol, |name| parsed.structured_demangle(name, &options))
 }
 
 /// A name that refuses to grow out of proportion to its symbol.
-struct Bounded {
+struct BoundedName {
     text: String,
     limit: usize,
 }
 
-impl Bounded {
-    fn collect(symbol: &str, write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
-        let mut name = Bounded { text: String::new(), limit: symbol.len().saturating_mul(MAX_GROWTH) };
+impl BoundedName {
+    fn collect(symbol: &str, write: impl FnOnce(&mut BoundedName) -> fmt::Result) -> Option<String> {
+        let mut name = BoundedName { text: String::new(), limit: symbol.len().saturating_mul(MAX_GROWTH) };
         write(&mut name).ok().map(|()| name.text)
     }
 }
 
-impl Write for Bounded {
+impl Write for BoundedName {
     fn write_str(&mut self, more: &str) -> fmt::Result {
         if self.text.len() + more.len() > self.limit {
             return Err(fmt::Error);

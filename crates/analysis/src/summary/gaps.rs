@@ -16,7 +16,7 @@ const BINS: usize = 8;
 /// The gaps with one cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct CauseRow {
-    /// That cause.
+    /// Why the GPU was idle.
     pub cause: Cause,
     /// Their lengths.
     #[serde(flatten)]
@@ -26,9 +26,9 @@ pub struct CauseRow {
 /// The gaps with one cause that were ended by work from one place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct GapRow {
-    /// That cause.
+    /// Why the GPU was idle.
     pub cause: Cause,
-    /// That place, with the name of the work after the longest.
+    /// Where the work that ended them came from, with the name of the work after the longest.
     #[serde(flatten)]
     pub location: Location,
     /// Their lengths.

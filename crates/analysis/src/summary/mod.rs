@@ -15,11 +15,11 @@ use serde::Serialize;
 pub use self::counters::CounterRow;
 use self::gaps::IdleGaps;
 pub use self::gaps::{CauseRow, GapBin, GapRow};
-use self::names::Names;
+use self::names::TotalsByName;
 pub use self::names::{CallRow, KernelRow};
-use self::origins::Origins;
+use self::origins::TotalsByOrigin;
 pub use self::origins::{LineRow, OperatorRow, RangeRow};
-use self::places::Places;
+use self::places::TotalsByPlace;
 pub use self::places::{Activity, DeviceRow, ProcessRow, StreamRow};
 use crate::advice::Adviser;
 use crate::clocks::Clocks;
@@ -52,7 +52,7 @@ pub struct Summary {
     /// The time during which any GPU worked.
     #[serde(flatten)]
     pub occupancy: Occupancy,
-    /// That time, by the purpose of the work.
+    /// The busy time, by the purpose of the work.
     #[serde(flatten)]
     pub split: Split,
     /// Each GPU that did any work, by id.
@@ -101,10 +101,10 @@ pub struct Summary {
 struct SummaryBuilder {
     counts: Counts,
     work: BusyTime,
-    names: Names,
+    names: TotalsByName,
     transfers: Transfers,
-    places: Places,
-    origins: Origins,
+    places: TotalsByPlace,
+    origins: TotalsByOrigin,
     ranges_too_deep: u64,
     other_threads_work: Timing,
     gaps: IdleGaps,
@@ -194,10 +194,10 @@ impl Summary {
         let mut builder = SummaryBuilder {
             counts: Counts::default(),
             work: BusyTime::default(),
-            names: Names::new(reel),
+            names: TotalsByName::new(reel),
             transfers: Transfers::default(),
-            places: Places::default(),
-            origins: Origins::new(reel),
+            places: TotalsByPlace::default(),
+            origins: TotalsByOrigin::new(reel),
             ranges_too_deep: 0,
             other_threads_work: Timing::default(),
             gaps: IdleGaps::default(),

@@ -43,7 +43,7 @@ struct CallTotals {
     failures: u64,
 }
 
-pub(super) struct Names {
+pub(super) struct TotalsByName {
     kernels: PerText<Timing>,
     calls: PerText<CallTotals>,
 }
@@ -52,9 +52,9 @@ fn longest_first<'a>(timing: &Timing, name: &'a str) -> (Reverse<u64>, &'a str) 
     (Reverse(timing.total_ns), name)
 }
 
-impl Names {
-    pub fn new(reel: &Reel) -> Names {
-        Names { kernels: PerText::new(reel), calls: PerText::new(reel) }
+impl TotalsByName {
+    pub fn new(reel: &Reel) -> TotalsByName {
+        TotalsByName { kernels: PerText::new(reel), calls: PerText::new(reel) }
     }
 
     #[inline]

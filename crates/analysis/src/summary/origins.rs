@@ -66,16 +66,16 @@ struct RangeTotals {
     gpu_span_ns: u64,
 }
 
-pub(super) struct Origins {
+pub(super) struct TotalsByOrigin {
     ranges: PerText<RangeTotals>,
     operators: KeyedSums<(Text, Text), Timing>,
     /// By frame, with the name of the longest work.
     lines: Vec<(Timing, Text)>,
 }
 
-impl Origins {
-    pub fn new(reel: &Reel) -> Origins {
-        Origins { ranges: PerText::new(reel), operators: KeyedSums::default(), lines: Vec::new() }
+impl TotalsByOrigin {
+    pub fn new(reel: &Reel) -> TotalsByOrigin {
+        TotalsByOrigin { ranges: PerText::new(reel), operators: KeyedSums::default(), lines: Vec::new() }
     }
 
     pub fn add_range(&mut self, range: &Range, duration: u64) {

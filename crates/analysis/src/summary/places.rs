@@ -178,7 +178,7 @@ impl StreamTotals {
 }
 
 #[derive(Default)]
-pub(super) struct Places {
+pub(super) struct TotalsByPlace {
     devices: Vec<DeviceTotals>,
     processes: KeyedSums<ProcessId, ProcessTotals>,
     streams: Vec<StreamTotals>,
@@ -189,7 +189,7 @@ fn ratio(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { (part as f64 / whole as f64 * 1000.0).round() / 1000.0 }
 }
 
-impl Places {
+impl TotalsByPlace {
     #[inline]
     pub fn add_call(&mut self, process: ProcessId, call: &Call) {
         let totals = self.processes.entry(process);

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::compression::{Effort, compress, decompress};
+use super::compression::{ContentKind, compress, decompress};
 use super::error::{Malformed, Parsed};
 use super::varint::{self, Input};
 use crate::{BlockHash, BlockRef, ProcessId};
@@ -170,14 +170,14 @@ pub(super) struct Packed {
 
 impl Packed {
     pub fn new(class: Class, contents: Contents, raw: &[u8]) -> io::Result<Packed> {
-        Packed::with(Effort::Records, class, contents, raw)
+        Packed::with(ContentKind::Records, class, contents, raw)
     }
 
-    fn with(effort: Effort, class: Class, contents: Contents, raw: &[u8]) -> io::Result<Packed> {
+    fn with(content: ContentKind, class: Class, contents: Contents, raw: &[u8]) -> io::Result<Packed> {
         if raw.len() > MAX_BODY_BYTES {
             return Err(io::Error::other("a record is larger than the 64 MiB that a chunk can hold"));
         }
-        let (compression, body) = compress(raw, effort)?;
+        let (compression, body) = compress(raw, content)?;
 
         let mut descriptor = Vec::new();
         match contents {
@@ -211,15 +211,19 @@ pub struct PackedBlock {
 impl PackedBlock {
     /// Compresses `contents`, of which `block` is the [`BlockRef::of`].
     pub fn new(block: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
-        PackedBlock::with(Effort::Data, block, contents)
+        PackedBlock::with(ContentKind::Data, block, contents)
     }
 
     /// Compresses a piece of a module, which is worth more effort.
     pub fn of_code(block: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
-        PackedBlock::with(Effort::Code, block, contents)
+        PackedBlock::with(ContentKind::Code, block, contents)
     }
 
-    fn with(effort: Effort, BlockRef { hash, .. }: BlockRef, contents: &[u8]) -> io::Result<PackedBlock> {
-        Ok(PackedBlock { hash, chunk: Packed::with(effort, Class::Block, Contents::Block(hash), contents)? })
+    fn with(
+        content: ContentKind,
+        BlockRef { hash, .. }: BlockRef,
+        contents: &[u8],
+    ) -> io::Result<PackedBlock> {
+        Ok(PackedBlock { hash, chunk: Packed::with(content, Class::Block, Contents::Block(hash), contents)? })
     }
 }

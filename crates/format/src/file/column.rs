@@ -101,9 +101,9 @@ impl Numbers {
 /// The memory of columns that have been read. Giving it back to the system and faulting it in again would take
 /// a tenth of the time of reading a file.
 #[derive(Default)]
-pub struct Spare(Vec<Vec<u64>>);
+pub struct SpareColumns(Vec<Vec<u64>>);
 
-impl Spare {
+impl SpareColumns {
     /// A table has few columns that are not constant.
     const MOST: usize = 64;
 
@@ -126,7 +126,7 @@ impl Spare {
     }
 }
 
-pub fn decode(input: &mut Input<'_>, rows: usize, spare: &mut Spare) -> Parsed<Numbers> {
+pub fn decode(input: &mut Input<'_>, rows: usize, spare: &mut SpareColumns) -> Parsed<Numbers> {
     fn each(
         input: &mut Input<'_>,
         mut values: Vec<u64>,
@@ -166,7 +166,7 @@ mod tests {
         let mut out = Vec::new();
         encode(values, &mut out);
         let mut input = Input(&out);
-        let column = decode(&mut input, values.len(), &mut Spare::default()).unwrap();
+        let column = decode(&mut input, values.len(), &mut SpareColumns::default()).unwrap();
         assert!(input.0.is_empty());
         assert_eq!((0..values.len()).map(|row| column.get(row)).collect::<Vec<_>>(), values);
         out[0].into()

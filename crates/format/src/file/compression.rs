@@ -17,7 +17,7 @@ const SAMPLE_BYTES: usize = 16 << 10;
 
 /// What is being compressed.
 #[derive(Clone, Copy)]
-pub enum Effort {
+pub enum ContentKind {
     Records,
     Data,
     /// Code is most of a usual capture, and comes once. This level makes cuBLAS's code 13% smaller than that of data would, in ten times the time.
@@ -25,21 +25,23 @@ pub enum Effort {
 }
 
 /// Gives the method, and the bytes to store.
-pub fn compress(raw: &[u8], effort: Effort) -> io::Result<(u8, Vec<u8>)> {
-    let (method, compressed) = match effort {
-        Effort::Data if planes_are_smaller(raw)? => {
+pub fn compress(raw: &[u8], content: ContentKind) -> io::Result<(u8, Vec<u8>)> {
+    let (method, compressed) = match content {
+        ContentKind::Data if planes_are_smaller(raw)? => {
             // The matches that a larger table finds are chance ones, which cost time and space.
             let hardly_matching = [CParameter::HashLog(6), CParameter::MinMatch(7)];
             (ZSTD_OF_PLANES, zstd_frame(&split_into_planes(raw), 1, &hardly_matching)?)
         }
-        Effort::Data if holds_small_integers(raw) => {
+        ContentKind::Data if holds_small_integers(raw) => {
             // A sample cannot tell which is smaller for such data, and its planes take little time to try.
             let planes = zstd_frame(&split_into_planes(raw), 3, &[CParameter::MinMatch(7)])?;
             let plain = zstd_frame(raw, 3, &[])?;
             if planes.len() < plain.len() { (ZSTD_OF_PLANES, planes) } else { (ZSTD, plain) }
         }
-        Effort::Records | Effort::Data => (ZSTD, zstd_frame(raw, 3, &[])?),
-        Effort::Code => (ZSTD, zstd_frame(raw, 9, &[CParameter::SearchLog(6), CParameter::MinMatch(4)])?),
+        ContentKind::Records | ContentKind::Data => (ZSTD, zstd_frame(raw, 3, &[])?),
+        ContentKind::Code => {
+            (ZSTD, zstd_frame(raw, 9, &[CParameter::SearchLog(6), CParameter::MinMatch(4)])?)
+        }
     };
     Ok(if compressed.len() < raw.len() { (method, compressed) } else { (STORED, raw.to_vec()) })
 }
@@ -124,7 +126,7 @@ mod tests {
     fn planes_save_nearly_half_on_integers_that_are_0_or_1() {
         let mut random = fastrand::Rng::with_seed(1);
         let flips = Vec::from_iter((0..1 << 18).flat_map(|_| random.u32(0..2).to_le_bytes()));
-        let (method, stored) = compress(&flips, Effort::Data).unwrap();
+        let (method, stored) = compress(&flips, ContentKind::Data).unwrap();
         let plain = zstd::bulk::compress(&flips, 3).unwrap();
         assert!(stored.len() * 100 < plain.len() * 56, "{} against {}", stored.len(), plain.len());
         assert!(decompress(method, stored, flips.len()).unwrap() == flips);
@@ -147,12 +149,12 @@ mod tests {
         let noise = Vec::from_iter((0..1 << 18).map(|_| random.u8(..)));
         let text = String::from_iter((0..50_000).map(|number| format!("line {number}\n"))).into_bytes();
         for (raw, expected) in [(&weights, ZSTD_OF_PLANES), (&text, ZSTD), (&noise, STORED)] {
-            let (method, stored) = compress(raw, Effort::Data).unwrap();
+            let (method, stored) = compress(raw, ContentKind::Data).unwrap();
             assert_eq!(method, expected);
             assert!(decompress(method, stored, raw.len()).unwrap() == *raw);
         }
-        let [planes, plain] =
-            [Effort::Data, Effort::Records].map(|effort| compress(&weights, effort).unwrap().1.len());
+        let [planes, plain] = [ContentKind::Data, ContentKind::Records]
+            .map(|content| compress(&weights, content).unwrap().1.len());
         assert!(planes * 100 < plain * 95, "{planes} against {plain}");
     }
 }

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use super::allowance;
 use super::chunk::{Bounds, Chunk};
-use super::column::Spare;
+use super::column::SpareColumns;
 use super::error::{Error, Malformed, Result};
 use super::reader::Reel;
 use super::table::{RawTable, Table};
@@ -61,7 +61,7 @@ pub struct Merge<'r> {
     open: BinaryHeap<Cursor>,
     open_bytes: usize,
     opened: u64,
-    spare: Spare,
+    spare: SpareColumns,
     /// Whether the row at the top of the heap has been given out.
     top_was_read: bool,
 }
@@ -76,7 +76,7 @@ impl<'r> Merge<'r> {
             open: BinaryHeap::new(),
             open_bytes: 0,
             opened: 0,
-            spare: Spare::default(),
+            spare: SpareColumns::default(),
             top_was_read: false,
         }
     }

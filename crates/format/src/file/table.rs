@@ -2,7 +2,7 @@
 //!
 //! A record's numbers and its byte strings form two separate lists of columns, so either can grow.
 
-use super::column::{self, Numbers, Spare};
+use super::column::{self, Numbers, SpareColumns};
 use super::error::{Malformed, Parsed};
 use super::varint::{self, Input};
 use crate::{Family, Sink, Source};
@@ -23,7 +23,7 @@ pub struct TableBuilder {
     firsts: Vec<u64>,
     /// Most columns never differ from the first row, and stay empty.
     columns: Vec<Vec<u64>>,
-    /// Those of each row in turn.
+    /// The byte strings of each row in turn.
     strings: Vec<std::ops::Range<usize>>,
     heap: Vec<u8>,
 }
@@ -159,7 +159,7 @@ impl<'a> RawTable<'a> {
         F::SCHEMAS.iter().any(|schema| u64::from(schema.kind) == self.kind)
     }
 
-    pub fn decode(&self, spare: &mut Spare) -> Parsed<Table> {
+    pub fn decode(&self, spare: &mut SpareColumns) -> Parsed<Table> {
         let mut input = Input(self.body);
         let rows = input.number()?;
         let numbers = input.number()?;
@@ -188,7 +188,7 @@ struct Strings {
 
 impl Strings {
     fn decode(input: &mut Input<'_>, rows: usize) -> Parsed<Self> {
-        let mut ends = column::decode(input, rows, &mut Spare::default())?;
+        let mut ends = column::decode(input, rows, &mut SpareColumns::default())?;
         let total = match &mut ends {
             Numbers::Constant(len) => len.saturating_mul(rows as u64),
             Numbers::Each(lengths) => lengths.iter_mut().fold(0, |start: u64, len| {
@@ -223,7 +223,7 @@ impl Table {
         self.numbers.first().map_or(0, |column| column.get(row))
     }
 
-    pub fn recycle(self, spare: &mut Spare) {
+    pub fn recycle(self, spare: &mut SpareColumns) {
         for column in self.numbers {
             spare.keep(column);
         }

@@ -228,7 +228,7 @@ family! {
 
     /// A launch that was to be instrumented, and all that it did. Its accesses and steps come after it.
     49 => Inspection {
-        /// That of its kernel.
+        /// When its kernel started.
         start: Time,
         /// Zero.
         duration: u64,
@@ -256,7 +256,7 @@ family! {
 
     /// One lane's access to global memory.
     50 => Access {
-        /// That of its kernel.
+        /// When its kernel started.
         start: Time,
         /// Zero.
         duration: u64,
@@ -283,7 +283,7 @@ family! {
 
     /// A wave has begun a run of instructions with no branch in it. A wave's steps are in order.
     51 => Step {
-        /// That of its kernel.
+        /// When its kernel started.
         start: Time,
         /// Zero.
         duration: u64,

@@ -497,7 +497,7 @@ impl Parameter {
         words.flat_map(u32::to_le_bytes).collect()
     }
 
-    /// The reverse of [`Parameter::encode`].
+    /// Decodes [`Function::parameters`].
     pub fn decode(encoded: &[u8]) -> Vec<Parameter> {
         let pairs = encoded.as_chunks::<4>().0.as_chunks::<2>().0.iter();
         pairs

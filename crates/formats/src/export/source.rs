@@ -31,7 +31,7 @@ pub const WHOLE: Window = (Time(0), Time(u64::MAX));
 pub enum Name {
     /// One of the file's strings.
     Text(Text),
-    /// The same, demangled.
+    /// One of the file's strings, demangled.
     Kernel(Text),
     /// A word of our own.
     Label(&'static str),
@@ -96,7 +96,7 @@ impl<'r> Source<'r> {
         }
     }
 
-    /// The same, for a window that the user has asked for. It is a part even if it happens to cover everything.
+    /// A source for a window that the user has asked for. It is a part even if it happens to cover everything.
     pub fn part(reel: &'r Reel, window: Window) -> Self {
         let mut source = Source::new(reel, window);
         source.is_part = true;
@@ -176,7 +176,7 @@ impl<'r> Source<'r> {
         self.pids.get(&process).copied().unwrap_or(0)
     }
 
-    /// The same, unless an earlier process had it, as one on another host may. Viewers take a pid for a process.
+    /// A process's pid, or another number if an earlier process had that pid, as one on another host may. Viewers take a pid for a process.
     pub(crate) fn distinct_pid(&self, process: ProcessId) -> u32 {
         let pid = self.pid(process);
         if self.first_with_pid.get(&pid).is_none_or(|&first| first == process) {
@@ -235,28 +235,32 @@ impl<'r> Source<'r> {
 }
 
 /// Something about each of the latest calls, for their work to find. At least 262,144 are kept.
-pub struct Recent<T>([HashMap<(ProcessId, u64), T>; 2]);
+pub struct Recent<T> {
+    /// By process and call id. When it is full, it takes the place of `older`.
+    newer: HashMap<(ProcessId, u64), T>,
+    older: HashMap<(ProcessId, u64), T>,
+}
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Recent(Default::default())
+        Recent { newer: HashMap::default(), older: HashMap::default() }
     }
 }
 
 impl<T> Recent<T> {
     /// Keeps what is known of a call.
     pub fn keep(&mut self, process: ProcessId, call: u64, value: T) {
-        if self.0[0].len() == RECENT_CALLS {
-            self.0.swap(0, 1);
-            self.0[0].clear();
+        if self.newer.len() == RECENT_CALLS {
+            std::mem::swap(&mut self.newer, &mut self.older);
+            self.newer.clear();
         }
         if call != 0 {
-            self.0[0].insert((process, call), value);
+            self.newer.insert((process, call), value);
         }
     }
 
     /// What was kept of a call.
     pub fn get(&self, process: ProcessId, call: u64) -> Option<&T> {
-        self.0.iter().find_map(|calls| calls.get(&(process, call)))
+        [&self.newer, &self.older].into_iter().find_map(|calls| calls.get(&(process, call)))
     }
 }

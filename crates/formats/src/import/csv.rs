@@ -56,12 +56,12 @@ fn unquoted(field: &[u8]) -> &[u8] {
 
 /// What a line has turned out to be.
 #[derive(PartialEq, Eq)]
-pub enum Found {
+pub enum LineKind {
     Row,
     /// It has most of a row's fields, and cannot be read.
-    Nonsense,
+    UnreadableRow,
     /// It could be the start of a row.
-    Part,
+    PartialRow,
     Nothing,
 }
 
@@ -96,20 +96,20 @@ impl Table {
     }
 
     /// Gives a line to `take` if it has a row's fields. `take` gives whether they made sense.
-    pub fn line(&mut self, line: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<Found> {
+    pub fn line(&mut self, line: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<LineKind> {
         if !self.open.is_empty() {
             self.open.push(line.into());
-            if self.row(&self.open.join(&b'\n'), take)? == Found::Row {
+            if self.row(&self.open.join(&b'\n'), take)? == LineKind::Row {
                 self.open.clear();
-                return Ok(Found::Row);
+                return Ok(LineKind::Row);
             }
         }
         let found = self.row(line, take)?;
-        if found == Found::Row || self.open.len() == MAX_OPEN_LINES {
+        if found == LineKind::Row || self.open.len() == MAX_OPEN_LINES {
             self.open.clear();
         }
         let opens_a_field = |pair: &[u8]| SEPARATORS.contains(&pair[0]) && pair[1] == b'"';
-        if found == Found::Part
+        if found == LineKind::PartialRow
             && self.open.is_empty()
             && line.windows(2).any(opens_a_field)
             && self.splitter.split(line).is_empty()
@@ -119,21 +119,21 @@ impl Table {
         Ok(found)
     }
 
-    fn row(&mut self, text: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<Found> {
+    fn row(&mut self, text: &[u8], take: &mut impl FnMut(&Row<'_>) -> Result<bool>) -> Result<LineKind> {
         let fields = self.splitter.split(text);
         // Rules, units and a spreadsheet's sums are no events.
         let is_total = fields.first().is_some_and(|field| field.eq_ignore_ascii_case(b"total"));
         if is_total || fields.len() >= self.columns.keys.len() && !text.iter().any(u8::is_ascii_digit) {
-            return Ok(Found::Nothing);
+            return Ok(LineKind::Nothing);
         }
         if fields.len() < self.columns.keys.len() {
             // A row begins with a kind or an index, which unlike a sentence has no space.
             let first = text.split(|byte| SEPARATORS.contains(byte)).next().unwrap_or_default();
             let is_part = first.starts_with(b"\"") || first.len() < text.len() && !first.contains(&b' ');
             if is_part && fields.len() * 2 > self.columns.keys.len() {
-                return Ok(Found::Nonsense);
+                return Ok(LineKind::UnreadableRow);
             }
-            return Ok(if is_part { Found::Part } else { Found::Nothing });
+            return Ok(if is_part { LineKind::PartialRow } else { LineKind::Nothing });
         }
         let cell = |(place, field)| match self.number_contexts.get(place) {
             Some(&Some(context)) => Cell::Text(locale::plain_number(field, context)),
@@ -144,6 +144,6 @@ impl Table {
         let after_name = self.columns.find("kernelname|function").and_then(|place| row.cells.get(place + 1));
         let is_shifted = row.cells.len() > self.columns.keys.len()
             && after_name.is_some_and(|cell| cell.integer().is_none());
-        Ok(if !is_shifted && take(&row)? { Found::Row } else { Found::Nonsense })
+        Ok(if !is_shifted && take(&row)? { LineKind::Row } else { LineKind::UnreadableRow })
     }
 }

@@ -46,7 +46,7 @@ impl Place {
 
 /// What a row of `rocpd_event` adds to the rows that refer to it.
 #[derive(Clone, Copy, Default)]
-struct Extra {
+struct EventRow {
     call: u64,
     is_marker: bool,
     message: Text,
@@ -116,7 +116,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         let call = Some(row.get("stackid").count())
             .filter(|&id| id != 0)
             .unwrap_or(row.get("correlationid").count());
-        (id(row), Extra { call, is_marker, message: message.unwrap_or_default() })
+        (id(row), EventRow { call, is_marker, message: message.unwrap_or_default() })
     })?;
     let tracks = database.map(&table("track"), |row| (id(row), Place::of(row)))?;
     let times = database.map(&table("timestamp"), |row| (id(row), row.get("value").integer()))?;
@@ -125,7 +125,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         row.get(direct).integer().or_else(|| *times.get(&row.get(by_id).count())?)
     };
     let span = |row: &Row<'_>| Some(between(time(row, "start", "startid")?, time(row, "end", "endid")?));
-    let extra = |row: &Row<'_>| extras.get(&row.get("eventid").count()).copied().unwrap_or_default();
+    let event_row = |row: &Row<'_>| extras.get(&row.get("eventid").count()).copied().unwrap_or_default();
     let place = |row: &Row<'_>| -> (ProcessId, Place) {
         let place = tracks
             .get(&row.get("trackid").count())
@@ -142,7 +142,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
             duration,
             device: agents.get(&agent).copied().unwrap_or_default(),
             stream,
-            call: extra(row).call,
+            call: event_row(row).call,
             ..Kernel::default()
         }
     };
@@ -150,19 +150,19 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
     database.rows(&table("region"), |row| {
         let Some(span) = span(row) else { return builder.facts.unreadable() };
         let (process, place) = place(row);
-        let extra = extra(row);
+        let event_row = event_row(row);
         let name = strings.get(row.get("nameid"));
-        let is_marker = extra.is_marker || !(roles::is_call(name) || name.starts_with(b"nccl"));
-        match rocprof::host(builder, name, is_marker, span, thread(place), extra.call, b"") {
-            gpureel_format::event::Event::Range(range) if extra.message != Text::NONE => {
-                builder.event(process, Range { name: extra.message, ..range })
+        let is_marker = event_row.is_marker || !(roles::is_call(name) || name.starts_with(b"nccl"));
+        match rocprof::host(builder, name, is_marker, span, thread(place), event_row.call, b"") {
+            gpureel_format::event::Event::Range(range) if event_row.message != Text::NONE => {
+                builder.event(process, Range { name: event_row.message, ..range })
             }
             event => builder.event(process, event),
         }
     })?;
     database.rows(&table("sample"), |row| {
         let (process, place) = place(row);
-        let name = extra(row).message;
+        let name = event_row(row).message;
         let Some(time) = time(row, "timestamp", "timestampid").filter(|_| name != Text::NONE) else {
             return Ok(());
         };

@@ -15,7 +15,7 @@ use crate::sbt::{self, Event, Reader, kind};
 const MAX_OPEN: usize = 1 << 16;
 
 #[derive(Default)]
-struct Open {
+struct InProgress {
     /// By correlation id.
     kernels: HashMap<u64, Kernel>,
     ranges: Vec<Range>,
@@ -25,7 +25,7 @@ struct Open {
     last_wait: Time,
 }
 
-impl Open {
+impl InProgress {
     fn close(&mut self, builder: &mut Builder, process: ProcessId) -> Result<()> {
         let mut kernels = Vec::from_iter(self.kernels.drain());
         kernels.sort_by_key(|(id, _)| *id);
@@ -56,7 +56,7 @@ pub fn read(file: File, builder: &mut Builder) -> Result<()> {
         device(builder, described);
     }
 
-    let mut open = Open::default();
+    let mut open = InProgress::default();
     while let Some(event) = reader.event()? {
         let frames = event.stack.iter().flat_map(|(_, frames)| frames.iter().rev());
         let stack = frames.fold(StackId::NONE, |caller, &[address, function, file, line]| {
@@ -137,7 +137,7 @@ fn kept(event: &Event, stack: StackId) -> Arguments {
 fn take(
     builder: &mut Builder,
     process: ProcessId,
-    open: &mut Open,
+    open: &mut InProgress,
     event: &Event,
     named: Call,
 ) -> Result<()> {

@@ -3,7 +3,7 @@
 //! A new header may come at any line, as it does in files that have been concatenated.
 
 use super::builder::Builder;
-use super::csv::{Found, SEPARATORS, Splitter, Table};
+use super::csv::{LineKind, SEPARATORS, Splitter, Table};
 use super::input::Input;
 use super::row::{Columns, Row};
 use super::{nsys_csv, rocprof, rtg, unsupported};
@@ -47,11 +47,11 @@ impl Reader {
             self.rocprof.may_be_cut = !input.line_ended();
             let is_unreadable = match (&mut section, Line::parse(&String::from_utf8_lossy(&line))) {
                 (Some(current), _) => match self.table_line(current, &line, builder)? {
-                    Found::Row => false,
+                    LineKind::Row => false,
                     _ if self.header(&line, &mut section, builder) => false,
-                    Found::Nonsense => true,
-                    Found::Part => !input.line_ended(),
-                    Found::Nothing => false,
+                    LineKind::UnreadableRow => true,
+                    LineKind::PartialRow => !input.line_ended(),
+                    LineKind::Nothing => false,
                 },
                 (None, Line::Other) => {
                     if !self.header(&line, &mut section, builder)
@@ -93,16 +93,16 @@ impl Reader {
         self.complaint.filter(|_| builder.is_empty()).map_or(Ok(()), invalid)
     }
 
-    fn table_line(&mut self, section: &mut Section, line: &[u8], builder: &mut Builder) -> Result<Found> {
+    fn table_line(&mut self, section: &mut Section, line: &[u8], builder: &mut Builder) -> Result<LineKind> {
         let Section { table, layout } = section;
         if let Some(layout) = layout.as_mut().filter(|layout| !layout.knows_time_units(table.columns())) {
             let fields = table.fields(line);
             if fields.iter().all(|field| field.is_empty()) {
-                return Ok(Found::Nothing);
+                return Ok(LineKind::Nothing);
             }
             layout.set_units(&fields);
             return if layout.knows_time_units(table.columns()) {
-                Ok(Found::Nothing)
+                Ok(LineKind::Nothing)
             } else {
                 invalid(NO_TIME_UNITS)
             };

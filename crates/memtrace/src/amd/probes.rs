@@ -7,7 +7,7 @@ use gpureel_amd_isa::ScalarOp::*;
 use gpureel_amd_isa::Value::{self, Aperture, Int, S, V};
 use gpureel_amd_isa::VectorOp::*;
 use gpureel_amd_isa::sgpr::EXEC;
-use gpureel_amd_isa::{Access, Architecture, Assembler, Holds, Operand, Place, Space, State, Write};
+use gpureel_amd_isa::{Access, Architecture, Assembler, Comparison, Operand, Place, Space, State, Write};
 
 use crate::log::{ENTRIES_AT, Kind, SLOT_BYTES, TOTALS_AT, head, total};
 
@@ -181,7 +181,7 @@ impl Probes {
             [State::SharedBase, State::PrivateBase].into_iter().filter(|_| access.space == Space::Flat)
         {
             self.code.scalar(s_mov_b64, 0, &[Aperture(aperture)]);
-            self.retain(v_cmp_u32, Holds::Unequal, [S(1), V(address + 1)]);
+            self.retain(v_cmp_u32, Comparison::Unequal, [S(1), V(address + 1)]);
         }
         // A kernel reads its shape and its arguments from memory, which is not the program's.
         for (lane, bytes) in [(lane::PACKET, PACKET_BYTES), (lane::ARGUMENTS, self.argument_bytes)] {
@@ -191,7 +191,7 @@ impl Probes {
             self.code.with_carry(v_sub_co_u32, self.pair, MASK, &[V(address), S(0)]);
             self.code.with_carry(v_subb_co_u32, high, MASK, &[V(address + 1), V(high), S(MASK)]);
             self.set_pair(0, bytes.into());
-            self.retain(v_cmp_u64, Holds::AtLeast, [V(self.pair), S(0)]);
+            self.retain(v_cmp_u64, Comparison::AtLeast, [V(self.pair), S(0)]);
         }
 
         let none = self.code.branch(s_cbranch_execz);
@@ -204,7 +204,7 @@ impl Probes {
         self.code.land(none);
     }
 
-    fn retain(&mut self, op: gpureel_amd_isa::VectorOp, holds: Holds, sources: [Value; 2]) {
+    fn retain(&mut self, op: gpureel_amd_isa::VectorOp, holds: Comparison, sources: [Value; 2]) {
         self.code.compare(op, holds, MASK, sources);
         self.code.scalar(s_and_b64, EXEC, &[S(EXEC), S(MASK)]);
     }
@@ -244,7 +244,7 @@ impl Probes {
         self.code.scalar(s_bfe_u32, 10, &[S(1), Int(STRIDE)]);
         self.fetch(11, access.base, 2);
         if let Some(index) = index {
-            self.retain(v_cmp_u32, Holds::Less, [index, S(11)]);
+            self.retain(v_cmp_u32, Comparison::Less, [index, S(11)]);
             self.code.vector(v_mul_lo_u32, self.offset, &[index, S(10)]);
             self.code.vector(v_add_u32, self.offset, &[V(self.offset), offset]);
             return V(self.offset);
@@ -253,7 +253,7 @@ impl Probes {
         self.code.scalar(s_mul_i32, 11, &[S(11), S(10)]);
         self.code.scalar(s_mov_b32, 10, &[Int(access.offset as u32)]);
         self.code.vector(v_add_u32, self.offset, &[S(10), offset]);
-        self.retain(v_cmp_u32, Holds::Less, [V(self.offset), S(11)]);
+        self.retain(v_cmp_u32, Comparison::Less, [V(self.offset), S(11)]);
         offset
     }
 

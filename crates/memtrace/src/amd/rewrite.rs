@@ -27,14 +27,14 @@ struct Labels {
     entered: usize,
 }
 
-/// What a distance in the code is to.
+/// What an offset in the rewritten code points to.
 #[derive(Clone, Copy)]
-enum Goal {
+enum OffsetTarget {
     Block(u64),
     Table,
 }
 
-struct Copier<'a> {
+struct Rewriter<'a> {
     probes: Probes,
     flow: &'a Flow<'a>,
     addresses: Addresses,
@@ -43,9 +43,10 @@ struct Copier<'a> {
     labels: HashMap<u64, Labels>,
     branches: Vec<(usize, u64)>,
     /// The offset after each `s_getpc_b64` of ours.
-    distances: Vec<(usize, Goal)>,
-    /// The block that is being copied, and the next.
-    at: (u64, Option<u64>),
+    distances: Vec<(usize, OffsetTarget)>,
+    /// The address of the block that is being copied.
+    current_block: u64,
+    next_block: Option<u64>,
 }
 
 pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: Options) -> Vec<u32> {
@@ -59,17 +60,27 @@ pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: Op
         let labels = Default::default();
         let branches = Default::default();
         let distances = Default::default();
-        let mut copier =
-            Copier { probes, flow, addresses, widest, labels, branches, distances, at: (0, None) };
-        start.write(&mut copier.probes);
-        copier.probes.enter();
-        copier.go_entered(flow.entry);
+        let mut rewriter = Rewriter {
+            probes,
+            flow,
+            addresses,
+            widest,
+            labels,
+            branches,
+            distances,
+            current_block: 0,
+            next_block: None,
+        };
+        start.write(&mut rewriter.probes);
+        rewriter.probes.enter();
+        rewriter.go_entered(flow.entry);
         let nexts = flow.blocks.keys().skip(1).copied().map(Some).chain([None]);
         for ((&at, lines), next) in flow.blocks.iter().zip(nexts) {
-            copier.at = (at, next);
-            copier.block(lines, options.steps);
+            rewriter.current_block = at;
+            rewriter.next_block = next;
+            rewriter.block(lines, options.steps);
         }
-        copier
+        rewriter
     };
     let widest = copy(None).labels;
     copy(Some(&widest)).finish()
@@ -128,11 +139,11 @@ fn destination(instruction: &Scalar) -> u8 {
     if let Place::Scalar(first) = instruction.destination.place { first } else { 0 }
 }
 
-impl Copier<'_> {
+impl Rewriter<'_> {
     fn block(&mut self, lines: &[Line<'_>], logs_steps: bool) {
         let start = self.probes.code.here();
         self.probes.enter();
-        self.labels.insert(self.at.0, Labels { start, entered: self.probes.code.here() });
+        self.labels.insert(self.current_block, Labels { start, entered: self.probes.code.here() });
         let mut amounts = [0; total::COUNT];
         for line in lines {
             amounts[total::INSTRUCTIONS + unit(line)] += 1;
@@ -142,14 +153,15 @@ impl Copier<'_> {
             self.probes.count(total, Int(amount));
         }
         if logs_steps {
-            self.probes.step(self.at.0, lines.len());
+            self.probes.step(self.current_block, lines.len());
         }
         self.probes.leave();
 
         for line in lines.iter() {
             self.line(line);
         }
-        if let Some(last) = lines.last().filter(|line| line.goes_on() && Some(line.next()) != self.at.1) {
+        if let Some(last) = lines.last().filter(|line| line.goes_on() && Some(line.next()) != self.next_block)
+        {
             self.go(s_branch, last.next());
         }
     }
@@ -194,8 +206,8 @@ impl Copier<'_> {
 
     fn go(&mut self, op: ScalarOp, target: u64) {
         let is_near = |widest: &HashMap<u64, Labels>| {
-            let ends =
-                [Some(self.at.0), self.at.1].map(|address| widest.get(&address?).map(|label| label.start));
+            let ends = [Some(self.current_block), self.next_block]
+                .map(|address| widest.get(&address?).map(|label| label.start));
             ends.into_iter().all(|end| end.is_some_and(|start| start.abs_diff(widest[&target].start) < REACH))
         };
         if self.widest.is_some_and(is_near) {
@@ -210,12 +222,12 @@ impl Copier<'_> {
     }
 
     fn go_entered(&mut self, target: u64) {
-        self.point(0, Goal::Block(target));
+        self.point(0, OffsetTarget::Block(target));
         self.probes.code.scalar(s_setpc_b64, 0, &[S(0)]);
     }
 
     /// Puts an address in the copy in a pair of registers.
-    fn point(&mut self, pair: u8, goal: Goal) {
+    fn point(&mut self, pair: u8, goal: OffsetTarget) {
         const LITERAL: u32 = 1 << 16;
         self.probes.code.scalar(s_getpc_b64, pair, &[]);
         self.distances.push((self.probes.code.here(), goal));
@@ -236,7 +248,7 @@ impl Copier<'_> {
         }
         let back = self.addresses.code.wrapping_neg();
         self.probes.advance(0, [Int(back as u32), Int((back >> 32) as u32)]);
-        self.point(ROW, Goal::Table);
+        self.point(ROW, OffsetTarget::Table);
         for step in (0..self.table_rows().ilog2()).rev().map(|power| 8 << power) {
             self.probes.code.load(1, 2, ROW, step);
             self.probes.code.scalar(s_cmp_le_u32, 0, &[S(2), S(0)]);
@@ -275,7 +287,8 @@ impl Copier<'_> {
         }
         code.words().resize(table / 4 + 2 * rows, u32::MAX);
         for &(from, goal) in &self.distances {
-            let to = if let Goal::Block(target) = goal { self.labels[&target].entered } else { table };
+            let to =
+                if let OffsetTarget::Block(target) = goal { self.labels[&target].entered } else { table };
             let distance = to.wrapping_sub(from);
             let words = &mut code.words()[from / 4..];
             words[1] = distance as u32;

@@ -15,7 +15,7 @@ use crate::memory::{Fault, Memory};
 use crate::node::{Node, Nodes};
 use crate::queue::Queues;
 use crate::report;
-use crate::watch::Watch;
+use crate::watch::MemoryPoller;
 
 /// Null, or a driver that is never freed. Not a lock, which a `fork` could leave held for good.
 static LATEST: AtomicPtr<Driver> = AtomicPtr::new(ptr::null_mut());
@@ -26,7 +26,7 @@ pub struct Driver {
     pub memory: Memory,
     pub events: Events,
     pub queues: Queues,
-    pub watch: Watch,
+    pub watch: MemoryPoller,
     pub log: Log,
     pub dump: Option<PathBuf>,
 }
@@ -74,7 +74,7 @@ impl Driver {
             memory,
             events: Events::default(),
             queues: Queues::default(),
-            watch: Watch::default(),
+            watch: MemoryPoller::default(),
             log: Log::from_environment(),
             dump: log::path_in("GPUREEL_SIM_DUMP"),
         })

@@ -48,14 +48,14 @@ impl Event {
 
 /// What a waiter learns of an event that has happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum News {
+pub enum EventOutcome {
     Age(u64),
     Fault(Device, Fault),
 }
 
 /// An event to wait for.
 #[derive(Clone, Copy)]
-pub struct Wanted {
+pub struct AwaitedEvent {
     pub id: u32,
     /// Zero if the caller does not keep track.
     pub last_age: u64,
@@ -76,7 +76,7 @@ impl Events {
         Ok(id)
     }
 
-    /// Those who wait for it fail.
+    /// Destroys an event. Any wait for it fails.
     pub fn destroy(&self, id: u32) -> Result<()> {
         lock(&self.events).remove(&id).ok_or(Errno::INVAL)?;
         self.changed.notify_all();
@@ -118,14 +118,19 @@ impl Events {
     }
 
     /// Waits for all of the events or for any, and gives the news of each. `None` is a timeout.
-    pub fn wait(&self, wanted: &[Wanted], all: bool, timeout: Duration) -> Result<Option<Vec<Option<News>>>> {
+    pub fn wait(
+        &self,
+        wanted: &[AwaitedEvent],
+        all: bool,
+        timeout: Duration,
+    ) -> Result<Option<Vec<Option<EventOutcome>>>> {
         let mut events = lock(&self.events);
         if !wanted.iter().all(|event| events.contains_key(&event.id)) {
             return Err(Errno::INVAL);
         }
         // For each event, the age at which it has not happened yet. No event has the age 0.
         let mut stale = Vec::with_capacity(wanted.len());
-        for Wanted { id, last_age } in wanted {
+        for AwaitedEvent { id, last_age } in wanted {
             let event = events.get_mut(id).ok_or(Errno::INVAL)?;
             let missed = event.kind == Kind::Signal && *last_age != 0 && *last_age != event.age;
             stale.push((id, if event.set || missed { 0 } else { event.age }));
@@ -134,20 +139,22 @@ impl Events {
         }
 
         let outcome = |events: &BTreeMap<u32, Event>| {
-            let news = stale.iter().map(|&(id, stale)| {
+            let outcome = stale.iter().map(|&(id, stale)| {
                 let event = events.get(id).ok_or(Errno::IO)?;
-                let news =
-                    event.fault.map_or(News::Age(event.age), |(device, fault)| News::Fault(device, fault));
-                Ok((event.age != stale).then_some(news))
+                let outcome = event.fault.map_or(EventOutcome::Age(event.age), |(device, fault)| {
+                    EventOutcome::Fault(device, fault)
+                });
+                Ok((event.age != stale).then_some(outcome))
             });
-            let news = news.collect::<Result<Vec<_>>>()?;
-            let over = if all { news.iter().all(Option::is_some) } else { news.iter().any(Option::is_some) };
-            Ok(over.then_some(news))
+            let outcome = outcome.collect::<Result<Vec<_>>>()?;
+            let over =
+                if all { outcome.iter().all(Option::is_some) } else { outcome.iter().any(Option::is_some) };
+            Ok(over.then_some(outcome))
         };
         let waited = self.changed.wait_timeout_while(events, timeout, |events| outcome(events) == Ok(None));
         (events, _) = waited.unwrap_or_else(PoisonError::into_inner);
 
-        for Wanted { id, .. } in wanted {
+        for AwaitedEvent { id, .. } in wanted {
             // The event may have been destroyed meanwhile, and its number given to another.
             events.entry(*id).and_modify(|event| event.waiters = event.waiters.saturating_sub(1));
         }
@@ -162,15 +169,15 @@ mod tests {
     use super::*;
 
     fn has_happened(events: &Events, id: u32, last_age: u64) -> bool {
-        events.wait(&[Wanted { id, last_age }], false, Duration::ZERO).unwrap().is_some()
+        events.wait(&[AwaitedEvent { id, last_age }], false, Duration::ZERO).unwrap().is_some()
     }
 
     /// Runs `then` once two threads are waiting for a new event, and gives what they got.
-    fn with_two_waiters(then: impl FnOnce(&Events, u32)) -> [Result<Option<Vec<Option<News>>>>; 2] {
+    fn with_two_waiters(then: impl FnOnce(&Events, u32)) -> [Result<Option<Vec<Option<EventOutcome>>>>; 2] {
         let events = Events::default();
         let id = events.create(Kind::Signal, true).unwrap();
         thread::scope(|scope| {
-            let wait = || events.wait(&[Wanted { id, last_age: 0 }], false, Duration::from_secs(60));
+            let wait = || events.wait(&[AwaitedEvent { id, last_age: 0 }], false, Duration::from_secs(60));
             let waiters = [scope.spawn(wait), scope.spawn(wait)];
             while lock(&events.events)[&id].waiters < 2 {
                 thread::yield_now();
@@ -195,7 +202,7 @@ mod tests {
     #[test]
     fn one_setting_wakes_every_waiter() {
         for outcome in with_two_waiters(|events, id| events.set(id).unwrap()) {
-            assert_eq!(outcome, Ok(Some(vec![Some(News::Age(2))])));
+            assert_eq!(outcome, Ok(Some(vec![Some(EventOutcome::Age(2))])));
         }
     }
 
@@ -219,10 +226,13 @@ mod tests {
     fn waiting_for_all_needs_all() {
         let events = Events::default();
         let wanted =
-            [(); 2].map(|()| Wanted { id: events.create(Kind::Signal, false).unwrap(), last_age: 0 });
+            [(); 2].map(|()| AwaitedEvent { id: events.create(Kind::Signal, false).unwrap(), last_age: 0 });
         events.set(wanted[0].id).unwrap();
         assert_eq!(events.wait(&wanted, true, Duration::ZERO), Ok(None));
-        assert_eq!(events.wait(&wanted, false, Duration::ZERO), Ok(Some(vec![Some(News::Age(2)), None])));
+        assert_eq!(
+            events.wait(&wanted, false, Duration::ZERO),
+            Ok(Some(vec![Some(EventOutcome::Age(2)), None]))
+        );
         events.set(wanted[1].id).unwrap();
         assert!(events.wait(&wanted, true, Duration::ZERO).unwrap().is_some());
     }

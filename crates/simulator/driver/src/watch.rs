@@ -34,20 +34,20 @@ struct State {
     last_change: Instant,
 }
 
-pub struct Watch {
+pub struct MemoryPoller {
     state: Mutex<State>,
     joined: Condvar,
     started: Once,
 }
 
-impl Default for Watch {
-    fn default() -> Watch {
+impl Default for MemoryPoller {
+    fn default() -> MemoryPoller {
         let state = State { sleepers: Vec::new(), last_change: Instant::now() };
-        Watch { state: Mutex::new(state), joined: Condvar::new(), started: Once::new() }
+        MemoryPoller { state: Mutex::new(state), joined: Condvar::new(), started: Once::new() }
     }
 }
 
-impl Watch {
+impl MemoryPoller {
     /// Waits until a condition has held, or else until `halt` is set and this thread unparked. Says which.
     pub fn until(
         &'static self,

@@ -34,11 +34,11 @@ pub enum Progress {
 
 pub struct Workgroup {
     /// The waves that have not ended.
-    members: Vec<Member>,
+    members: Vec<WaveSlot>,
     lds: Lds,
 }
 
-struct Member {
+struct WaveSlot {
     wave: Wave,
     at_barrier: bool,
     /// Set while it waits for other workgroups.
@@ -53,7 +53,7 @@ impl Workgroup {
         let member = |index| {
             let mut wave = spare.pop().unwrap_or_else(Wave::new);
             launch.start(&mut wave, position, index);
-            Member { wave, at_barrier: false, ticket: None, jumps: 0 }
+            WaveSlot { wave, at_barrier: false, ticket: None, jumps: 0 }
         };
         Self { members: (0..launch.waves_at(position)).map(member).collect(), lds: launch.lds() }
     }
@@ -92,7 +92,7 @@ impl Workgroup {
     }
 }
 
-impl Member {
+impl WaveSlot {
     /// Executes instructions until the wave cannot or should not go on, and returns the last one's flow.
     fn run(&mut self, lds: &mut Lds, machine: &mut Machine<'_>) -> Result<Flow, Stop> {
         self.ticket.take_if(|&mut ticket| !machine.barriers.holds(ticket));

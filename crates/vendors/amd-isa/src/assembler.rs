@@ -34,7 +34,7 @@ impl Value {
 /// The outcomes for which an integer comparison holds, as its opcode's low bits.
 #[derive(Clone, Copy, Debug)]
 #[expect(missing_docs, reason = "they name themselves")]
-pub enum Holds {
+pub enum Comparison {
     Less = 1,
     Unequal = 5,
     AtLeast = 6,
@@ -45,11 +45,11 @@ pub enum Holds {
 pub enum Write {
     /// Stores one dword.
     Dword,
-    /// Stores two.
+    /// Stores two dwords.
     Pair,
     /// Adds 64 bits, atomically for the whole system.
     Add,
-    /// The same, and puts the old value in the data's place.
+    /// Adds 64 bits atomically, and puts the old value in the data's place.
     FetchAdd,
 }
 
@@ -170,13 +170,13 @@ impl Assembler {
         self.long(op, 0, (to, None), sources);
     }
 
-    /// The same, with a pair of scalar registers for its carry.
+    /// Vector arithmetic in the long form, with a pair of scalar registers for its carry.
     pub fn with_carry(&mut self, op: VectorOp, to: u8, carry: u8, sources: &[Value]) {
         self.long(op, 0, (to, Some(carry)), sources);
     }
 
     /// A comparison of integers, into a pair of scalar registers.
-    pub fn compare(&mut self, op: VectorOp, holds: Holds, to: u8, sources: [Value; 2]) {
+    pub fn compare(&mut self, op: VectorOp, holds: Comparison, to: u8, sources: [Value; 2]) {
         self.long(op, holds as u32, (to, None), &sources);
     }
 

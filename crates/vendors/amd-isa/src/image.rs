@@ -25,7 +25,7 @@ pub struct Image {
     pub is_unnormalized: bool,
     /// Whether each register of the address holds two numbers of 16 bits.
     pub has_half_address: bool,
-    /// The same for the data.
+    /// Whether each register of the data holds two numbers of 16 bits.
     pub has_half_data: bool,
     /// The mnemonic, less its prefix.
     name: &'static str,

@@ -31,7 +31,7 @@ mod vector;
 
 pub use access::{Access, Action, Atomic, Half, Space};
 pub use architecture::{Architecture, UnknownArchitecture};
-pub use assembler::{Assembler, Holds, Value, Write};
+pub use assembler::{Assembler, Comparison, Value, Write};
 pub use descriptor::{KernelDescriptor, SystemSgpr, UserSgpr};
 pub use image::{Image, ImageAction};
 pub use instruction::{Instruction, Undecodable, decode};

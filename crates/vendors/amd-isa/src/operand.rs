@@ -47,7 +47,7 @@ pub enum Type {
     Sgpr,
     /// A dword in an accumulation register.
     Agpr,
-    /// So many dwords of data.
+    /// This many dwords of data.
     Dwords(u8),
 }
 

@@ -27,9 +27,9 @@ pub struct Shape<'a> {
     accesses: Option<Accesses<'a>>,
 }
 
-/// What is left of an event.
+/// What a saved page keeps of an event, besides its times, its name and its shape.
 #[derive(Clone, Copy, Default)]
-pub struct Extra {
+pub struct EventOrigin {
     pub launch: u64,
     pub stack: u32,
     pub nest: u32,
@@ -86,7 +86,7 @@ impl Trace {
     pub(crate) fn describe(
         &self,
         starts: &HashSet<u64>,
-        mut each: impl FnMut(Id, &Shape<'_>, Extra),
+        mut each: impl FnMut(Id, &Shape<'_>, EventOrigin),
     ) -> Result<()> {
         let (Some(&first), Some(&last)) = (starts.iter().min(), starts.iter().max()) else { return Ok(()) };
         // A call's arguments come just before it.
@@ -112,13 +112,13 @@ impl Trace {
         }
     }
 
-    /// The same, for events with one start.
+    /// Describes events that all have the same start.
     fn describe_together(
         &self,
         labels: &Labels<'_>,
         together: &[(ProcessId, Event)],
         pending: &mut PendingArguments,
-        each: &mut impl FnMut(Id, &Shape<'_>, Extra),
+        each: &mut impl FnMut(Id, &Shape<'_>, EventOrigin),
     ) {
         let counters = Vec::from_iter(together.iter().filter_map(|(_, event)| match event {
             Event::Counter(counter) if counter.kernel != Text::NONE => Some(counter),
@@ -134,7 +134,7 @@ impl Trace {
             let alike = unclaimed.entry((track, end)).or_insert_with(|| self.index.find(track, (start, end)));
             let Some(id) = alike.next() else { continue };
 
-            let mut extra = Extra::default();
+            let mut extra = EventOrigin::default();
             let mut event = *event;
             if let Event::Call(Call { stack, .. }) = &mut event {
                 extra.stack = std::mem::take(stack).0;

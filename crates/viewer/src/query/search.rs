@@ -26,7 +26,7 @@ pub struct Search {
 }
 
 #[derive(Serialize)]
-struct Found<'t> {
+struct SearchResult<'t> {
     matches: u64,
     hit: Option<Hit<'t>>,
 }
@@ -51,7 +51,7 @@ impl Trace {
         let matches = labels.filter(|&(_, is_match)| *is_match).map(|(label, _)| label.count).sum();
         let step = |from| self.step(&matching, from, search.direction);
         let found = if matches == 0 { None } else { step(search.from).or_else(|| step(None)) };
-        Found { matches, hit: found.and_then(|(_, id)| self.hit(id)) }
+        SearchResult { matches, hit: found.and_then(|(_, id)| self.hit(id)) }
     }
 
     fn step(

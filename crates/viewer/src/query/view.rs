@@ -19,13 +19,13 @@ const MATCHES: u8 = 2;
 pub struct Window {
     /// Its earliest time.
     pub from: u64,
-    /// Its latest.
+    /// Its latest time.
     pub to: u64,
     /// How many parts of that time can be told apart.
     pub columns: u64,
     /// The rows that are in sight.
     pub rows: Vec<u32>,
-    /// The series that are.
+    /// The series that are in sight.
     pub series: Vec<u32>,
     /// Text that marks the events whose names hold it.
     pub search: String,
@@ -64,11 +64,12 @@ pub struct View<'t> {
 pub fn peaks(points: &[(u64, f64)], grain: u64) -> Vec<(u64, f64)> {
     let mut kept = Vec::new();
     let mut rest = points;
-    while let Some(first) = rest.first() {
-        let limit = first.0.checked_div(grain).map_or(0, |step| (step + 1).saturating_mul(grain));
+    while let Some(&(first_time, _)) = rest.first() {
+        let limit = first_time.checked_div(grain).map_or(0, |step| (step + 1).saturating_mul(grain));
         let (together, later) = rest.split_at(rest.partition_point(|&(time, _)| time < limit).max(1));
-        let last = together[together.len() - 1];
-        kept.extend(together.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|peak| peak.1 > last.1));
+        let last @ (_, last_value) = together[together.len() - 1];
+        let peak = together.iter().max_by(|(_, left), (_, right)| left.total_cmp(right));
+        kept.extend(peak.filter(|(_, value)| *value > last_value));
         kept.push(last);
         rest = later;
     }

@@ -26,16 +26,16 @@ const UNKNOWN_ID: i32 = 1 << 30;
 
 /// A track, within its process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Node {
+enum TrackKey {
     Process,
     Gpu(DeviceId),
     Subtrack(Track, u32),
     Counter(Option<DeviceId>, Text),
 }
 
-/// Each has its own numbering of interned strings.
+/// What a string is used as. Each use has its own numbering of interned strings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Use {
+enum StringUse {
     Category,
     Name,
     AnnotationName,
@@ -46,11 +46,11 @@ struct Writer<'a> {
     source: &'a Source<'a>,
     out: &'a mut dyn Write,
     buffer: Vec<u8>,
-    tracks: HashMap<(ProcessId, Node), u64>,
+    tracks: HashMap<(ProcessId, TrackKey), u64>,
     subtracks: HashMap<(ProcessId, Track), Subtracks>,
-    strings: HashMap<(Use, Name), u64>,
+    strings: HashMap<(StringUse, Name), u64>,
     /// What the next packet has to define.
-    fresh: Option<Interned>,
+    newly_interned: Option<Interned>,
 }
 
 pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
@@ -58,14 +58,14 @@ pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
     let tracks = Default::default();
     let subtracks = Default::default();
     let strings = Default::default();
-    let fresh = Default::default();
-    let mut writer = Writer { source, out, buffer, tracks, subtracks, strings, fresh };
+    let newly_interned = Default::default();
+    let mut writer = Writer { source, out, buffer, tracks, subtracks, strings, newly_interned };
     writer.packet(Packet { sequence_flags: STATE_CLEARED, ..Packet::default() })?;
     let mut row = Vec::new();
     source.each(|item| match (Track::of(&item.event), item.event) {
         (Some(track), _) => writer.slice(item, track, &mut row),
         (None, Event::Counter(counter)) => {
-            let track = writer.track(item.process, Node::Counter(counter.device, counter.name))?;
+            let track = writer.track(item.process, TrackKey::Counter(counter.device, counter.name))?;
             let value = Some(f64::from_bits(counter.value));
             writer.event(counter.start, TrackEvent { kind: COUNTER, track, value, ..TrackEvent::default() })
         }
@@ -83,7 +83,7 @@ impl Writer<'_> {
         let process = item.process;
         let (start, end) = item.event.span();
         let subtrack = self.subtracks.entry((process, track)).or_default().place(&item.event);
-        let track = self.track(process, Node::Subtrack(track, subtrack))?;
+        let track = self.track(process, TrackKey::Subtrack(track, subtrack))?;
         let mut event = TrackEvent { kind: BEGIN, track, ..TrackEvent::default() };
         let from_call = |call| Vec::from_iter((call != 0).then(|| flow(process, false, call)));
         let (category, name) = match item.event {
@@ -122,8 +122,8 @@ impl Writer<'_> {
             }
             _ => ("barrier", Name::Label("Barrier")),
         };
-        event.category = self.intern(Use::Category, Name::Label(category));
-        event.name = self.intern(Use::Name, name);
+        event.category = self.intern(StringUse::Category, Name::Label(category));
+        event.name = self.intern(StringUse::Name, name);
         event.annotations = self.annotations(item, row);
         let has_end = event.kind == BEGIN;
         self.event(start, event)?;
@@ -147,24 +147,27 @@ impl Writer<'_> {
                 Value::Integer(integer) => Annotation { integer: Some(integer), ..Annotation::default() },
                 Value::String(string) => Annotation { string: Some(string), ..Annotation::default() },
                 Value::Name(name) => Annotation {
-                    interned_string: self.intern(Use::AnnotationString, name),
+                    interned_string: self.intern(StringUse::AnnotationString, name),
                     ..Annotation::default()
                 },
             };
-            Some(Annotation { name: self.intern(Use::AnnotationName, Name::Label(column)), ..annotation })
+            Some(Annotation {
+                name: self.intern(StringUse::AnnotationName, Name::Label(column)),
+                ..annotation
+            })
         };
         cells.filter_map(annotation).collect()
     }
 
-    fn intern(&mut self, purpose: Use, name: Name) -> u64 {
+    fn intern(&mut self, purpose: StringUse, name: Name) -> u64 {
         let id = self.strings.len() as u64 + 1;
         *self.strings.entry((purpose, name)).or_insert_with(|| {
-            let fresh = self.fresh.get_or_insert_default();
+            let newly_interned = self.newly_interned.get_or_insert_default();
             let entries = match purpose {
-                Use::Category => &mut fresh.categories,
-                Use::Name => &mut fresh.names,
-                Use::AnnotationName => &mut fresh.annotation_names,
-                Use::AnnotationString => &mut fresh.annotation_strings,
+                StringUse::Category => &mut newly_interned.categories,
+                StringUse::Name => &mut newly_interned.names,
+                StringUse::AnnotationName => &mut newly_interned.annotation_names,
+                StringUse::AnnotationString => &mut newly_interned.annotation_strings,
             };
             entries.push(Entry { id, text: self.source.spell(name).to_string() });
             id
@@ -172,7 +175,7 @@ impl Writer<'_> {
     }
 
     /// A track's id. It is described when it is first used, after its parent.
-    fn track(&mut self, process: ProcessId, node: Node) -> Result<u64> {
+    fn track(&mut self, process: ProcessId, node: TrackKey) -> Result<u64> {
         if let Some(&uuid) = self.tracks.get(&(process, node)) {
             return Ok(uuid);
         }
@@ -181,38 +184,38 @@ impl Writer<'_> {
         let known = |id: u32| if id == 0 { UNKNOWN_ID.wrapping_add(process.0 as i32) } else { id as i32 };
         let pid = known(source.distinct_pid(process));
         let parent = match node {
-            Node::Process => {
+            TrackKey::Process => {
                 let mut name = source.process_name(process);
                 name.extend(source.loss_label().map(|label| format!(" ({label})")));
                 track.process = Some(ProcessDescriptor { pid, name });
                 None
             }
-            Node::Subtrack(Track::Thread(tid), 0) => {
+            TrackKey::Subtrack(Track::Thread(tid), 0) => {
                 track.thread = Some(ThreadDescriptor {
                     pid,
                     tid: known(tid),
                     name: source.thread_name(process, tid).to_string(),
                 });
-                self.track(process, Node::Process)?;
+                self.track(process, TrackKey::Process)?;
                 None
             }
-            Node::Subtrack(Track::Thread(tid), _) => {
+            TrackKey::Subtrack(Track::Thread(tid), _) => {
                 track.name = format!("Overlapping, from thread {tid}");
-                Some(Node::Process)
+                Some(TrackKey::Process)
             }
-            Node::Gpu(device) => {
+            TrackKey::Gpu(device) => {
                 track.name = format!("GPU {} {}", device.0, source.model(device)).trim_end().into();
-                Some(Node::Process)
+                Some(TrackKey::Process)
             }
             // The viewer draws siblings that have one name as one track.
-            Node::Subtrack(Track::Stream(device, stream), _) => {
+            TrackKey::Subtrack(Track::Stream(device, stream), _) => {
                 track.name = format!("Stream {stream}");
-                Some(Node::Gpu(device))
+                Some(TrackKey::Gpu(device))
             }
-            Node::Counter(device, name) => {
+            TrackKey::Counter(device, name) => {
                 track.name = source.reel.text(name).into();
                 track.counter = Some(());
-                Some(device.map_or(Node::Process, Node::Gpu))
+                Some(device.map_or(TrackKey::Process, TrackKey::Gpu))
             }
         };
         track.parent = parent.map_or(Ok(0), |parent| self.track(process, parent))?;
@@ -225,7 +228,7 @@ impl Writer<'_> {
     fn event(&mut self, time: Time, event: TrackEvent) -> Result<()> {
         let timestamp = Some(time.0);
         let event = Some(event);
-        let interned = self.fresh.take();
+        let interned = self.newly_interned.take();
         self.packet(Packet { timestamp, event, interned, sequence_flags: NEEDS_STATE, ..Packet::default() })
     }
 

@@ -27,7 +27,7 @@ pub struct Source {
 
 #[derive(Default)]
 pub struct SourceFacts {
-    /// That of any GPU whose own is not given.
+    /// The vendor of any GPU whose own is not given.
     pub vendor: Vendor,
     pub host: Text,
     pub command: Text,

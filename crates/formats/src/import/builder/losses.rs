@@ -21,7 +21,7 @@ pub enum DeviceTracing {
     ByKind,
     /// The profiler traces the work of every call that it traces.
     WithCalls,
-    /// The same, but calls that were captured into a graph look like any other.
+    /// The profiler traces the work of every call, but calls that were captured into a graph look like any other.
     WithCallsButNoCaptures,
     /// The file's losses and times have been checked by its writer, or cannot be checked against its calls.
     Unchecked,

@@ -9,7 +9,7 @@ mod value;
 
 use std::io::Read;
 
-use self::scan::{Node, Scanner, Stop};
+use self::scan::{Node, ScanError, Scanner};
 pub use self::value::Value;
 use crate::error::invalid;
 use crate::{Error, Result};
@@ -91,9 +91,9 @@ impl<R: Read> Stream<R> {
                     self.unread.start += length;
                     return Ok(Value::new(&self.buffer[self.unread.start - length..], &self.nodes));
                 }
-                Err(Stop::NeedsMore) => self.fill()?,
-                Err(Stop::TooDeep) => return Err(TOO_DEEP),
-                Err(Stop::Malformed(at)) => return self.malformed(at),
+                Err(ScanError::NeedsMore) => self.fill()?,
+                Err(ScanError::TooDeep) => return Err(TOO_DEEP),
+                Err(ScanError::Malformed(at)) => return self.malformed(at),
             }
         }
     }

@@ -10,7 +10,7 @@ pub struct Node {
     pub size: u32,
 }
 
-pub enum Stop {
+pub enum ScanError {
     NeedsMore,
     TooDeep,
     Malformed(usize),
@@ -23,12 +23,12 @@ pub struct Scanner<'a> {
 
 impl Scanner<'_> {
     /// Scans the value that starts at `start`, and gives its end.
-    pub fn value(&mut self, start: usize, key: (u32, u32), depth_left: usize) -> Result<usize, Stop> {
+    pub fn value(&mut self, start: usize, key: (u32, u32), depth_left: usize) -> Result<usize, ScanError> {
         let place = self.nodes.len();
         self.nodes.push(Node { key, text: (0, 0), size: 0 });
         let end = match self.bytes[start] {
             b'"' => self.string(start)?,
-            b'{' | b'[' => self.children(start, depth_left.checked_sub(1).ok_or(Stop::TooDeep)?)?,
+            b'{' | b'[' => self.children(start, depth_left.checked_sub(1).ok_or(ScanError::TooDeep)?)?,
             _ => self.find(start, |byte| byte <= b' ' || matches!(byte, b',' | b'}' | b']'))?,
         };
         self.nodes[place] =
@@ -36,7 +36,7 @@ impl Scanner<'_> {
         Ok(end)
     }
 
-    fn children(&mut self, start: usize, depth_left: usize) -> Result<usize, Stop> {
+    fn children(&mut self, start: usize, depth_left: usize) -> Result<usize, ScanError> {
         let is_object = self.bytes[start] == b'{';
         let mut at = start + 1;
         loop {
@@ -47,12 +47,12 @@ impl Scanner<'_> {
                     let end = self.string(at)?;
                     let colon = self.find(end, |byte| byte > b' ')?;
                     if self.bytes[colon] != b':' {
-                        return Err(Stop::Malformed(colon));
+                        return Err(ScanError::Malformed(colon));
                     }
                     let value = self.find(colon + 1, |byte| byte > b' ')?;
                     self.value(value, (at as u32 + 1, end as u32 - 1), depth_left)?
                 }
-                (_, true) | (b'}', false) => return Err(Stop::Malformed(at)),
+                (_, true) | (b'}', false) => return Err(ScanError::Malformed(at)),
                 (_, false) => self.value(at, (0, 0), depth_left)?,
             };
         }
@@ -60,11 +60,11 @@ impl Scanner<'_> {
 
     /// A quote ends a string only if what follows could follow one.
     #[inline]
-    fn string(&self, start: usize) -> Result<usize, Stop> {
+    fn string(&self, start: usize) -> Result<usize, ScanError> {
         let mut at = start + 1;
         loop {
-            let rest = self.bytes.get(at..).ok_or(Stop::NeedsMore)?;
-            at += memchr::memchr2(b'"', b'\\', rest).ok_or(Stop::NeedsMore)? + 1;
+            let rest = self.bytes.get(at..).ok_or(ScanError::NeedsMore)?;
+            at += memchr::memchr2(b'"', b'\\', rest).ok_or(ScanError::NeedsMore)? + 1;
             if self.bytes[at - 1] == b'\\' {
                 at += 1;
             } else if matches!(self.bytes[self.find(at, |byte| byte > b' ')?], b',' | b':' | b'}' | b']') {
@@ -74,7 +74,7 @@ impl Scanner<'_> {
     }
 
     #[inline]
-    fn find(&self, from: usize, wanted: impl Fn(u8) -> bool) -> Result<usize, Stop> {
-        Ok(from + self.bytes[from..].iter().position(|&byte| wanted(byte)).ok_or(Stop::NeedsMore)?)
+    fn find(&self, from: usize, wanted: impl Fn(u8) -> bool) -> Result<usize, ScanError> {
+        Ok(from + self.bytes[from..].iter().position(|&byte| wanted(byte)).ok_or(ScanError::NeedsMore)?)
     }
 }

@@ -79,7 +79,9 @@ impl Reader<'_> {
                     builder.facts.process(pid);
                     builder.facts.process_names.insert(pid, name);
                 }
-                THREAD => _ = builder.facts.thread_names.insert((pid, thread), name),
+                THREAD => {
+                    builder.facts.thread_names.insert((pid, thread), name);
+                }
                 _ => {}
             }
             Ok(())

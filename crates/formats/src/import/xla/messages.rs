@@ -75,7 +75,7 @@ pub struct MetadataEntry {
 pub struct Metadata {
     #[prost(bytes = "vec", tag = "2")]
     pub name: Vec<u8>,
-    /// Those that all of the metadata's events share.
+    /// The statistics that all of the metadata's events share.
     #[prost(message, repeated, tag = "5")]
     pub stats: Vec<Stat>,
 }

@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use rustix::io::Result;
 
 use super::{Caller, abi};
-use crate::events::{Kind, News, Wanted};
+use crate::events::{AwaitedEvent, EventOutcome, Kind};
 use crate::memory::PAGE_BYTES;
 
 pub fn create(caller: &Caller, request: &mut abi::CreateEvent) -> Result<()> {
@@ -40,20 +40,21 @@ pub fn reset(caller: &Caller, event: &mut abi::Id) -> Result<()> {
 pub fn wait(caller: &Caller, request: &mut abi::WaitEvents) -> Result<()> {
     caller.driver.watch.look();
     let mut entries: Vec<abi::EventData> = caller.read(request.array, request.count)?;
-    let wanted = Vec::from_iter(entries.iter().map(|entry| Wanted { id: entry.id, last_age: entry.data[0] }));
+    let wanted =
+        Vec::from_iter(entries.iter().map(|entry| AwaitedEvent { id: entry.id, last_age: entry.data[0] }));
     let timeout = match request.milliseconds {
         u32::MAX => Duration::MAX,
         milliseconds => Duration::from_millis(milliseconds.into()),
     };
-    let Some(news) = caller.driver.events.wait(&wanted, request.all != 0, timeout)? else {
+    let Some(outcome) = caller.driver.events.wait(&wanted, request.all != 0, timeout)? else {
         request.result = abi::WAIT_TIMEOUT;
         return Ok(());
     };
 
-    for (entry, news) in entries.iter_mut().zip(news) {
-        match news {
-            Some(News::Age(age)) if entry.data[0] != 0 => entry.data[0] = age,
-            Some(News::Fault(device, fault)) => {
+    for (entry, outcome) in entries.iter_mut().zip(outcome) {
+        match outcome {
+            Some(EventOutcome::Age(age)) if entry.data[0] != 0 => entry.data[0] = age,
+            Some(EventOutcome::Fault(device, fault)) => {
                 entry.data = bytemuck::cast(abi::MemoryException {
                     not_present: (!fault.read_only).into(),
                     read_only: fault.read_only.into(),

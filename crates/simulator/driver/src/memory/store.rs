@@ -27,7 +27,7 @@ const FILE_BYTES: u64 = 4 * MOST_DEVICES as u64 * VRAM_BYTES;
 /// Buffers then lie where they would without us, and we are not in the way when a replay wants them there.
 const WINDOW: usize = 0x2000_0000_0000;
 
-struct Accounts {
+struct Bookkeeping {
     offsets: RangeAllocator<u64>,
     vram_used: [u64; MOST_DEVICES],
 }
@@ -35,7 +35,7 @@ struct Accounts {
 pub struct Store {
     /// The address of our own mapping of the whole file, which is never unmapped.
     window: usize,
-    accounts: Mutex<Accounts>,
+    bookkeeping: Mutex<Bookkeeping>,
 }
 
 impl Store {
@@ -58,11 +58,14 @@ impl Store {
             window.expose_provenance()
         };
         let offsets = RangeAllocator::new(MOST_DEVICES as u64 * DOORBELL_STRIDE..FILE_BYTES);
-        Ok((Store { window, accounts: Mutex::new(Accounts { offsets, vram_used: [0; MOST_DEVICES] }) }, file))
+        Ok((
+            Store { window, bookkeeping: Mutex::new(Bookkeeping { offsets, vram_used: [0; MOST_DEVICES] }) },
+            file,
+        ))
     }
 
     pub fn vram_free(&self, device: Device) -> u64 {
-        VRAM_BYTES - lock(&self.accounts).vram_used[device.index()]
+        VRAM_BYTES - lock(&self.bookkeeping).vram_used[device.index()]
     }
 
     pub(super) fn host_address(&self, offset: u64) -> usize {
@@ -71,13 +74,13 @@ impl Store {
 
     /// Takes some zeroed pages, out of a device's VRAM if one is named.
     pub(super) fn take(&self, bytes: u64, vram: Option<Device>) -> Result<Range<u64>> {
-        let mut accounts = lock(&self.accounts);
-        if vram.is_some_and(|device| bytes > VRAM_BYTES - accounts.vram_used[device.index()]) {
+        let mut bookkeeping = lock(&self.bookkeeping);
+        if vram.is_some_and(|device| bytes > VRAM_BYTES - bookkeeping.vram_used[device.index()]) {
             return Err(Errno::NOMEM);
         }
-        let offsets = accounts.offsets.allocate_range(bytes).map_err(|_| Errno::NOMEM)?;
+        let offsets = bookkeeping.offsets.allocate_range(bytes).map_err(|_| Errno::NOMEM)?;
         if let Some(device) = vram {
-            accounts.vram_used[device.index()] += bytes;
+            bookkeeping.vram_used[device.index()] += bytes;
         }
         Ok(offsets)
     }
@@ -88,10 +91,10 @@ impl Store {
         let start = ptr::with_exposed_provenance_mut(self.host_address(offsets.start));
         // SAFETY: the range is in the window, where nothing is but buffers' contents.
         let _ = unsafe { madvise(start, bytes as usize, Advice::LinuxRemove) };
-        let mut accounts = lock(&self.accounts);
-        accounts.offsets.free_range(offsets);
+        let mut bookkeeping = lock(&self.bookkeeping);
+        bookkeeping.offsets.free_range(offsets);
         if let Some(device) = vram {
-            accounts.vram_used[device.index()] -= bytes;
+            bookkeeping.vram_used[device.index()] -= bytes;
         }
     }
 }

@@ -93,7 +93,7 @@ pub enum Part {
 pub enum Unused {
     /// They are cleared.
     Pad,
-    /// Those above take the result's sign, and those below are cleared.
+    /// The bits above the part take the result's sign, and those below are cleared.
     SignExtend,
     /// They are kept.
     Preserve,
