@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use gpureel_format::DeviceId;
 
-use crate::{Backend, Error, Gpu, Needed, Ordinal, Result, staging};
+use crate::{Backend, Error, Gpu, NeededGpu, Ordinal, Result, staging};
 
 /// Chooses and readies a GPU with enough memory for each that is needed. A change of model is added to `notes`.
 pub fn prepare(
-    needed: &[Needed],
+    needed: &[NeededGpu],
     backend: &mut impl Backend,
     notes: &mut Vec<String>,
 ) -> Result<BTreeMap<DeviceId, Ordinal>> {
@@ -36,8 +36,8 @@ pub fn prepare(
 
 /// Gives a different GPU for each that is needed: the same card if it is here, else the same model, else
 /// any of the same architecture.
-fn assign(needed: &[Needed], here: &[Gpu]) -> Result<Vec<Ordinal>> {
-    let preferences: [fn(&Needed, &Gpu) -> bool; 3] =
+fn assign(needed: &[NeededGpu], here: &[Gpu]) -> Result<Vec<Ordinal>> {
+    let preferences: [fn(&NeededGpu, &Gpu) -> bool; 3] =
         [|recorded, gpu| recorded.uuid == gpu.uuid, |recorded, gpu| recorded.name == gpu.name, |_, _| true];
     let mut chosen = vec![None; needed.len()];
     for is_preferred in preferences {
@@ -88,7 +88,7 @@ mod tests {
     }
 
     fn assigned(needed: &[&str], here: &[&str]) -> Result<Vec<usize>> {
-        let need = |Gpu { name, architecture, uuid }| Needed {
+        let need = |Gpu { name, architecture, uuid }| NeededGpu {
             device: 0,
             name,
             architecture,

@@ -11,7 +11,7 @@ use crate::{Buffer, Plan, Result};
 
 /// A buffer, and where an address lies relative to it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Near {
+pub struct NearbyBuffer {
     /// The buffer's address.
     pub address: u64,
     /// Its size.
@@ -30,7 +30,7 @@ pub struct Argument {
     /// In hexadecimal: as a number if it has at most 8 bytes, and else byte by byte.
     pub value: String,
     /// The buffers that its words point into.
-    pub buffers: Vec<Near>,
+    pub buffers: Vec<NearbyBuffer>,
 }
 
 /// A launch, with its arguments resolved to the buffers that they point into.
@@ -103,14 +103,14 @@ impl Outline {
     }
 
     /// The buffer that holds an address.
-    pub fn buffer_at(&self, address: u64) -> Option<Near> {
+    pub fn buffer_at(&self, address: u64) -> Option<NearbyBuffer> {
         self.nearest(address).into_iter().find(|buffer| (0..buffer.bytes.into()).contains(&buffer.offset))
     }
 
     /// The last buffer that starts at or before an address, and the first after it.
-    pub fn nearest(&self, address: u64) -> Vec<Near> {
+    pub fn nearest(&self, address: u64) -> Vec<NearbyBuffer> {
         let after = self.buffers.partition_point(|named| named.buffer.range.start <= address);
-        let near = |NamedBuffer { buffer: Buffer { range, kind, .. }, name }: &NamedBuffer| Near {
+        let near = |NamedBuffer { buffer: Buffer { range, kind, .. }, name }: &NamedBuffer| NearbyBuffer {
             address: range.start,
             bytes: range.end - range.start,
             kind,

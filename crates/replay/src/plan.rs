@@ -12,7 +12,7 @@ use crate::{Launches, Result, planner};
 
 /// A GPU that a replay needs.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Needed {
+pub struct NeededGpu {
     /// Its id in the file.
     pub device: u32,
     /// The model that the capture was made on.
@@ -35,7 +35,7 @@ pub struct Plan {
     /// Whose GPUs it used.
     pub vendor: Vendor,
     /// The GPUs that it used.
-    pub gpus: Vec<Needed>,
+    pub gpus: Vec<NeededGpu>,
     /// Every device address that it ever allocates or maps, as rising ranges that do not touch.
     pub addresses: Vec<Range<u64>>,
     /// The ranges of `addresses` that only ever hold pinned or managed memory.

@@ -10,7 +10,7 @@ use gpureel_format::{BlockHash, DeviceId, Handle, Payload, ProcessId, Reel};
 
 use crate::comparison::ExpectedPiece;
 use crate::live::LiveObjects;
-use crate::{Error, Needed, Plan, Result, staging};
+use crate::{Error, NeededGpu, Plan, Result, staging};
 
 /// The most that one module may hold. It is read into memory whole.
 const MOST_MODULE_BYTES: u64 = 4 << 30;
@@ -197,7 +197,7 @@ impl Planner<'_> {
                 return Err(self.inconsistent(format!("has used GPU {}, which it does not describe", id.0)));
             };
             self.plan.vendor = device.vendor;
-            self.plan.gpus.push(Needed {
+            self.plan.gpus.push(NeededGpu {
                 device: id.0,
                 name: self.reel.text(device.name).into(),
                 architecture: self.reel.text(device.architecture).into(),

@@ -9,7 +9,7 @@ use crate::{Part, Result};
 
 /// The kernels of part of a capture, as they ran when it was recorded.
 #[derive(Debug, Default)]
-pub struct Recorded {
+pub struct RecordedKernels {
     /// The first launch and the last.
     pub launches: Option<(u64, u64)>,
     /// From the start of the first kernel to the end of the last.
@@ -27,9 +27,14 @@ struct Runs {
     count: u64,
 }
 
-impl Recorded {
+impl RecordedKernels {
     /// Reads the kernels of a part. If `time` is given, only those that overlap that span count.
-    pub fn of(reel: &Reel, process: ProcessId, part: Part, time: Option<(Time, Time)>) -> Result<Recorded> {
+    pub fn of(
+        reel: &Reel,
+        process: ProcessId,
+        part: Part,
+        time: Option<(Time, Time)>,
+    ) -> Result<RecordedKernels> {
         let is_wanted = |kernel: &Kernel| {
             (part.first_launch..=part.last_launch).contains(&kernel.launch)
                 && part.stream.is_none_or(|stream| stream == kernel.stream)
@@ -44,7 +49,7 @@ impl Recorded {
             launches: Some((part.first_launch, part.last_launch)),
             except: None,
         };
-        let mut recorded = Recorded::default();
+        let mut recorded = RecordedKernels::default();
         let mut first_start = None;
         let mut runs_by_name = HashMap::<Text, Runs>::new();
         for read in reel.events(select) {

@@ -4,7 +4,7 @@ use gpureel_format::Reel;
 use serde::{Deserialize, Serialize};
 
 use crate::selection::Selection;
-use crate::{Element, Needed, Options, Part, Plan, Result};
+use crate::{Element, NeededGpu, Options, Part, Plan, Result};
 
 /// How a replay compares with its recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ pub struct Report {
     /// The time from the first launch to the end of the last in the recording.
     pub recorded_ns: Option<u64>,
     /// What the capture needs.
-    pub gpus: Vec<Needed>,
+    pub gpus: Vec<NeededGpu>,
     /// Whatever else bears on the verdict.
     pub notes: Vec<String>,
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gpureel_analysis::{FrameInfo, names};
 use gpureel_format::Dim3;
-use gpureel_replay::{Argument, Element, Near};
+use gpureel_replay::{Argument, Element, NearbyBuffer};
 use serde::Serialize;
 
 use crate::text::{self, shell_word};
@@ -63,7 +63,7 @@ pub struct LaunchDetails<'r> {
     pub address: Option<u64>,
     pub element: Option<Element>,
     /// The buffer that holds the address, or else the nearest on each side.
-    pub buffers: Vec<Near>,
+    pub buffers: Vec<NearbyBuffer>,
     pub arguments: Vec<Argument>,
     /// The outermost first.
     pub ranges: Vec<String>,
@@ -71,7 +71,7 @@ pub struct LaunchDetails<'r> {
     pub stack: Vec<FrameInfo<'r>>,
 }
 
-fn place(Near { address, bytes, kind, name, offset }: &Near) -> String {
+fn place(NearbyBuffer { address, bytes, kind, name, offset }: &NearbyBuffer) -> String {
     let buffer = match name {
         Some(name) => format!("the variable {}", names::demangle(name)),
         None => format!("the {kind} of {} at {address:#x}", units::bytes(*bytes)),

@@ -2,7 +2,7 @@
 
 use gpureel_analysis::Labels;
 use gpureel_format::Reel;
-use gpureel_replay::{Difference, LargestError, Part, Plan, Recorded, Report, Verdict};
+use gpureel_replay::{Difference, LargestError, Part, Plan, RecordedKernels, Report, Verdict};
 
 use crate::units::{self, counted};
 
@@ -85,7 +85,7 @@ fn difference(reel: &Reel, plan: &Plan, first: Difference) -> Vec<String> {
         lines.push(format!(
             "since the last good check: launches {range}, which `gpureel view --launch {range}` lists"
         ));
-        let kernels = Recorded::of(reel, plan.process, part, None).unwrap_or_default().kernels;
+        let kernels = RecordedKernels::of(reel, plan.process, part, None).unwrap_or_default().kernels;
         let labels = Labels::new(reel);
         lines.extend(kernels.iter().take(KERNELS_SHOWN).map(|&(name, count)| {
             format!(

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use gpureel_format::Reel;
-use gpureel_replay::{Counted, Extract, Options, Part, Plan, Recorded, Report, Swap};
+use gpureel_replay::{Counted, Extract, Options, Part, Plan, RecordedKernels, Report, Swap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ impl ReplayJob {
     /// All of a process, with the usual timeout: 10 seconds, and ten times the longest recorded kernel.
     pub fn new(reel: &Reel, plan: &Plan) -> Result<ReplayJob> {
         let longest =
-            Duration::from_nanos(Recorded::of(reel, plan.process, Part::default(), None)?.longest_ns);
+            Duration::from_nanos(RecordedKernels::of(reel, plan.process, Part::default(), None)?.longest_ns);
         Ok(ReplayJob {
             process: plan.process.0,
             options: Options::default(),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use gpureel_analysis::Labels;
 use gpureel_format::Reel;
-use gpureel_replay::{Options, Part, Plan, Progress, Recorded, Report};
+use gpureel_replay::{Options, Part, Plan, Progress, RecordedKernels, Report};
 use gpureel_reports::units;
 use rustix::process::{self, Signal};
 
@@ -92,7 +92,8 @@ impl Watchdog {
     /// `, of KERNEL,`, or nothing if the capture's events do not name the launch's kernel.
     fn kernel_clause(&self, launch: u64) -> String {
         let part = Part { first_launch: launch, last_launch: launch, stream: None };
-        let kernels = Recorded::of(&self.reel, self.plan.process, part, None).unwrap_or_default().kernels;
+        let kernels =
+            RecordedKernels::of(&self.reel, self.plan.process, part, None).unwrap_or_default().kernels;
         let labels = Labels::new(&self.reel);
         kernels.first().map_or_else(String::new, |&(name, _)| format!(", of {},", labels.demangled(name)))
     }

@@ -10,7 +10,7 @@ use std::fmt;
 use anyhow::{Context, ensure};
 use gpureel_format::{ProcessId, Reel};
 use gpureel_recorder::naming;
-use gpureel_replay::{Part, Recorded, Report};
+use gpureel_replay::{Part, RecordedKernels, Report};
 use gpureel_reports::{json, text};
 use serde::Serialize;
 
@@ -170,7 +170,7 @@ fn chosen_part(reel: &Reel, process: ProcessId, options: &ReplayOptions) -> anyh
     let (first_launch, last_launch) = options.launch_bounds();
     let part = Part { first_launch, last_launch, stream: options.stream };
     let Some(time) = options.time.bounds()? else { return Ok(part) };
-    let launches = Recorded::of(reel, process, part, Some(time))?.launches;
+    let launches = RecordedKernels::of(reel, process, part, Some(time))?.launches;
     let (first_launch, last_launch) =
         launches.context("no kernel ran in that time; `gpureel view` shows when they did")?;
     Ok(Part { first_launch, last_launch, ..part })

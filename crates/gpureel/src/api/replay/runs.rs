@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use gpureel_format::Reel;
-use gpureel_replay::{Options, Part, Plan, Recorded, Report, Tolerance};
+use gpureel_replay::{Options, Part, Plan, RecordedKernels, Report, Tolerance};
 use gpureel_runner::{ReplayJob, Runner, TimingRequest};
 
 use super::{ReplayOptions, swaps, worst};
@@ -31,7 +31,7 @@ pub fn replay_process(
     let mut timing = Timing::None;
     let mut recorded_ns = None;
     if let Some(runs) = runs {
-        let recorded = Recorded::of(reel, plan.process, part, None)?;
+        let recorded = RecordedKernels::of(reel, plan.process, part, None)?;
         recorded_ns = recorded.launches.map(|_| recorded.span_ns);
         timing = match part.only_launch(reel, plan)? {
             Some(launch) => Timing::Launch(TimingRequest { launch, runs, is_cold: options.cold }),
