@@ -111,13 +111,13 @@ mod tests {
         let message = assigned(&["sm_90 H200 x"], &["sm_80 A100 a"]).unwrap_err().to_string();
         assert!(
             message.starts_with(
-                "description needs 1 sm_90 GPU (H200), and this machine has 1 sm_80 GPU (A100);"
+                "it needs 1 sm_90 GPU (H200), and this machine has 1 sm_80 GPU (A100);"
             ),
             "{message}"
         );
         let message = assigned(&["sm_90 H200 x", "sm_90 H200 y"], &["sm_90 H200 x"]).unwrap_err().to_string();
         assert!(
-            message.starts_with("description needs 2 sm_90 GPUs (H200), and this machine has 1 sm_90"),
+            message.starts_with("it needs 2 sm_90 GPUs (H200), and this machine has 1 sm_90"),
             "{message}"
         );
     }
