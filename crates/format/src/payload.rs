@@ -68,8 +68,8 @@ impl<'a> Payload<'a> {
         }
     }
 
-    pub(crate) fn to_fields(&self) -> (u64, &'a [u8]) {
-        match *self {
+    pub(crate) fn to_fields(self) -> (u64, &'a [u8]) {
+        match self {
             Payload::Absent => (0, &[]),
             Payload::Inline(bytes) => (1, bytes),
             Payload::Blocks(list) => (2, list.0),

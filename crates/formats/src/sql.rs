@@ -68,6 +68,8 @@ impl Database {
                 let reasons = row.get::<_, Option<String>>(1)?.unwrap_or_default();
                 let incomplete_because = reasons.lines().map(String::from).collect();
                 let lost = row.get::<_, Option<i64>>(2)?;
+                let job_ranks: Option<_> = row.get("partial_job_ranks")?;
+                let job_world_size: Option<_> = row.get("partial_job_world_size")?;
                 Ok(Coverage {
                     complete: row.get(0)?,
                     incomplete_because,
@@ -80,12 +82,9 @@ impl Database {
                     windowed: row.get("windowed")?,
                     instrumented: row.get("instrumented")?,
                     simulated: row.get(3)?,
-                    // An export by an earlier release has neither column.
-                    partial_job: (row
-                        .get("partial_job_ranks")
-                        .ok()
-                        .zip(row.get("partial_job_world_size").ok()))
-                    .map(|(ranks, world_size)| PartialJob { ranks, world_size }),
+                    partial_job: job_ranks
+                        .zip(job_world_size)
+                        .map(|(ranks, world_size)| PartialJob { ranks, world_size }),
                 })
             },
         )?)

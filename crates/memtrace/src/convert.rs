@@ -181,7 +181,7 @@ impl<W: Write> Converter<'_, '_, W> {
         writer.event(process, &inspection.into())?;
 
         let mut request = 0;
-        let mut step = 0;
+        let mut step_numbers = 1..;
         for &entry in entries {
             let pc = entry.word(head::PC);
             let size = entry.word(head::KIND) >> 8;
@@ -196,10 +196,9 @@ impl<W: Write> Converter<'_, '_, W> {
             let lanes = entry.lanes();
             let (width, height, first) = entry.first_thread(note);
             let Some(kind) = entry.kind() else {
-                step += 1;
+                let step = step_numbers.next().unwrap_or_default();
                 let wave = first / 64;
-                let instructions = size;
-                let step = Step {
+                let event = Step {
                     start,
                     duration: 0,
                     launch,
@@ -208,11 +207,11 @@ impl<W: Write> Converter<'_, '_, W> {
                     wave,
                     lanes,
                     pc,
-                    instructions,
+                    instructions: size,
                     file,
                     line,
                 };
-                writer.event(process, &step.into())?;
+                writer.event(process, &event.into())?;
                 continue;
             };
             request += 1;

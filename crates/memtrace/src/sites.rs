@@ -72,7 +72,7 @@ impl<'a> Sites<'a> {
         let places = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| frame.location);
         let sources =
             Vec::from_iter(places.filter_map(|location| Some((location.file?.to_owned(), location.line?))));
-        sources.iter().find(|(file, _)| !is_vendors(&file)).or(sources.last()).cloned()
+        sources.iter().find(|(file, _)| !is_vendors(file)).or(sources.last()).cloned()
     }
 }
 
@@ -117,7 +117,7 @@ fn cubin_lines(file: &ElfFile64<'_>, own: SectionIndex) -> Option<BTreeMap<u64, 
                 });
             // An inlined line follows its caller's, at the same address.
             let known: &mut Option<Source> = lines.entry(row.address()).or_default();
-            if known.is_none() || source.as_ref().is_some_and(|(file, _)| !is_vendors(&file)) {
+            if known.is_none() || source.as_ref().is_some_and(|(file, _)| !is_vendors(file)) {
                 *known = source;
             }
         }

@@ -110,9 +110,7 @@ mod tests {
     fn another_architecture_or_too_few_gpus_is_explained() {
         let message = assigned(&["sm_90 H200 x"], &["sm_80 A100 a"]).unwrap_err().to_string();
         assert!(
-            message.starts_with(
-                "it needs 1 sm_90 GPU (H200), and this machine has 1 sm_80 GPU (A100);"
-            ),
+            message.starts_with("it needs 1 sm_90 GPU (H200), and this machine has 1 sm_80 GPU (A100);"),
             "{message}"
         );
         let message = assigned(&["sm_90 H200 x", "sm_90 H200 y"], &["sm_90 H200 x"]).unwrap_err().to_string();

@@ -57,7 +57,7 @@ impl Tree {
         for number in (1..self.nodes.len()).rev() {
             let Node { count, total_ns, parent, .. } = self.nodes[number];
             let parent = &mut self.nodes[parent];
-            parent.count = parent.count + count;
+            parent.count += count;
             parent.total_ns = parent.total_ns.saturating_add(total_ns);
         }
         let least = self.nodes[0].total_ns / LEAST_PART;
@@ -107,7 +107,7 @@ impl Trace {
             let label = &self.index.names[origin.label];
             let leaf = tree.child(parent, label.short(&self.reel).into(), Some(label.kind));
             let leaf = &mut tree.nodes[leaf];
-            leaf.count = leaf.count + origin.count;
+            leaf.count += origin.count;
             leaf.total_ns = leaf.total_ns.saturating_add(origin.total_ns);
         }
         tree.flatten()

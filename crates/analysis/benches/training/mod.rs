@@ -47,7 +47,7 @@ pub fn write(path: &Path, kernels: u64) -> Result<()> {
             }
         };
         for (name, every) in
-            [(step, STEP), (layer, 20)].into_iter().filter(|&(_, period)| place % period == 0)
+            [(step, STEP), (layer, 20)].into_iter().filter(|&(_, period)| place.is_multiple_of(period))
         {
             put(Range { start: Time(now), duration: every * 10_000 - 2000, name, ..Range::default() }.into())?;
         }

@@ -64,7 +64,7 @@ fn simulate(program: &[Action], kinds: [StreamKind; 4], script: &mut Script) -> 
         let mut wait = |set: u64, stream: u64, event: u64| {
             let end = end_of(set).max(now) + 1;
             script.order(Role::Wait, (now, end), stream, event);
-            host = host | set;
+            host |= set;
             now = end;
         };
         match action {

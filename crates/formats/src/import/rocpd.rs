@@ -20,7 +20,7 @@ pub const PROCESSES: &str = "rocpd_info_process";
 pub fn read(database: &Database, builder: &mut Builder) -> Result<()> {
     builder.facts.vendor = Vendor::Amd;
     let mut suffixes = database.tables().filter_map(|table| table.strip_prefix(PROCESSES));
-    suffixes.try_for_each(|suffix| run(database, &|name| format!("rocpd_{name}{suffix}"), builder))
+    suffixes.try_for_each(|suffix| read_run(database, &|name| format!("rocpd_{name}{suffix}"), builder))
 }
 
 /// Where something happened. Schema 3 has this in each row, and schema 4 in a table of tracks.
@@ -60,7 +60,7 @@ fn extension<T>(row: &Row<'_>, read: impl FnOnce(super::json::Value<'_>) -> T) -
         .flatten()
 }
 
-fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builder) -> Result<()> {
+fn read_run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builder) -> Result<()> {
     let id = |row: &Row<'_>| row.get("id").count();
     let strings = database.strings(&table("string"), "string")?;
     let categories = database.strings(&table("info_category"), "name")?;
@@ -103,13 +103,11 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
             .unwrap_or(row.get("kernelname").text());
         (id(row), (builder.kernel_name(name), row.get("archvgprcount").small()))
     })?;
-    let extras = database.map(&table("event"), |row| {
+    let event_rows = database.map(&table("event"), |row| {
         let category = row.get("categoryid");
-        let is_marker = [categories.get(category), strings.get(category)]
-            [usize::from(categories.get(category).is_empty())]
-        .to_ascii_uppercase()
-        .windows(6)
-        .any(|part| part == b"MARKER");
+        let named_category = categories.get(category);
+        let category = if named_category.is_empty() { strings.get(category) } else { named_category };
+        let is_marker = category.to_ascii_uppercase().windows(6).any(|part| part == b"MARKER");
         let message =
             is_marker.then(|| extension(row, |fields| builder.text(&fields.get("message").text()))).flatten();
         // rocprofv3 keeps its own correlation id as `stack_id`, and the program's as `correlation_id`.
@@ -125,7 +123,7 @@ fn run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut Builde
         row.get(direct).integer().or_else(|| *times.get(&row.get(by_id).count())?)
     };
     let span = |row: &Row<'_>| Some(between(time(row, "start", "startid")?, time(row, "end", "endid")?));
-    let event_row = |row: &Row<'_>| extras.get(&row.get("eventid").count()).copied().unwrap_or_default();
+    let event_row = |row: &Row<'_>| event_rows.get(&row.get("eventid").count()).copied().unwrap_or_default();
     let place = |row: &Row<'_>| -> (ProcessId, Place) {
         let place = tracks
             .get(&row.get("trackid").count())

@@ -151,7 +151,7 @@ impl<B: Backend> Debugger<'_, B> {
             if is_array(range) {
                 backend.copy(stream, copy, address, bytes)?;
                 address = copy;
-                copy = copy + BLOCK_BYTES;
+                copy += BLOCK_BYTES;
             }
             table.extend([address, bytes].into_iter().flat_map(u64::to_le_bytes));
         }

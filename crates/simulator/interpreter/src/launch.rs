@@ -141,11 +141,11 @@ fn work_item_ids([width, height, _]: [u32; 3], first: u32) -> Row {
         x += 1;
         if x == width {
             x = 0;
-            y = y + 1;
+            y += 1;
         }
         if y == height {
             y = 0;
-            z = z + 1;
+            z += 1;
         }
         id
     })

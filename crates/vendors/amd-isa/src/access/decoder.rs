@@ -112,8 +112,8 @@ impl Access {
             let offsets = [0, 8].map(|at| bits.field(at, 8) as u8);
             access.space = Space::LdsPair { offsets, stride: elements * 4 * (taken + given) as u16 };
             operands = 2;
-            taken = 2 * taken;
-            given = 2 * given;
+            taken *= 2;
+            given *= 2;
         } else {
             access.offset = bits.field(0, 16) as i32;
         }
