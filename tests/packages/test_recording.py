@@ -76,15 +76,15 @@ def test_a_block_with_the_first_use_of_the_gpu_needs_no_preparation(stack):
 
 
 @pytest.mark.parametrize(
-    ("before", "verb", "advice"),
+    ("before", "function", "advice"),
     [
         ("", "trace", "gpureel.prepare()"),
         ("", "capture", "gpureel.prepare(capture=True)"),
         ("gpureel.prepare()", "capture", "gpureel.prepare(capture=True)"),
     ],
 )
-def test_it_says_when_it_had_to_come_before_the_gpu(stack, before, verb, advice):
-    script = f"{before}\nstep()" + refusal(f"gpureel.{verb}('run.reel').start()") + "step()\nprint(result())"
+def test_it_says_when_it_had_to_come_before_the_gpu(stack, before, function, advice):
+    script = f"{before}\nstep()" + refusal(f"gpureel.{function}('run.reel').start()") + "step()\nprint(result())"
     said, value = simulate(script, stack).splitlines()
     assert said.startswith("TooLateError") and "already in use" in said and said.endswith(advice)
     assert value == "2.0" and not Path("run.reel").exists()
@@ -112,7 +112,7 @@ result()
 @pytest.mark.parametrize("by_command", [False, True])
 def test_ranges_hold_their_launches(by_command):
     if by_command:
-        simulate(RANGES, verb="trace -o run.reel")
+        simulate(RANGES, subcommand="trace -o run.reel")
     else:
         simulate(f"recording = gpureel.trace('run.reel').start()\n{RANGES}recording.stop()")
     within = "l.call_start_ns BETWEEN r.start_ns AND r.end_ns"
@@ -213,7 +213,8 @@ def test_mistakes_are_named_and_leave_recording_possible():
 
 
 def test_under_the_command_a_block_says_what_to_do():
-    said = simulate(refusal("gpureel.trace('inner.reel').start()") + "step(), result()", verb="trace -o outer.reel")
+    script = refusal("gpureel.trace('inner.reel').start()") + "step(), result()"
+    said = simulate(script, subcommand="trace -o outer.reel")
     assert said.startswith("UnavailableError") and "--start range:NAME" in said
     assert whole("outer.reel").summary().kernels == 2
 
