@@ -72,8 +72,8 @@ impl BackgroundWriter {
     fn reclaim(&mut self, (mut buffer, bytes, outcome): Returned) -> io::Result<()> {
         buffer.clear();
         self.filling = buffer;
-        self.in_flight = self.in_flight - 1;
-        self.written = self.written + bytes as u64;
+        self.in_flight -= 1;
+        self.written += bytes as u64;
         outcome
     }
 }
