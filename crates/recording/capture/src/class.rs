@@ -1,5 +1,7 @@
 //! What recording does about each call of a vendor's API.
 
+use std::collections::BTreeSet;
+
 use gpureel_format::event::Role;
 use wildmatch::WildMatch;
 
@@ -16,7 +18,7 @@ pub enum Class {
     Replayed,
     /// It is an event, and it makes a capture not replayable.
     Unsupported,
-    /// The same, since it brings in data or signals from outside the process.
+    /// It is an event, and it makes a capture not replayable since it brings in data or signals from outside the process.
     External,
 }
 
@@ -38,22 +40,25 @@ impl Class {
 pub struct Families(pub &'static [(Class, Role, &'static str)]);
 
 impl Families {
-    /// Looks up a name.
+    /// The class and role of the first family that has this name.
     pub fn find(&self, name: &str) -> Option<(Class, Role)> {
         let matches =
             |pattern: &str| pattern == name || pattern.contains('*') && WildMatch::new(pattern).matches(name);
-        let &(class, role, _) = self.0.iter().find(|family| family.2.split_whitespace().any(matches))?;
+        let &(class, role, _) =
+            self.0.iter().find(|(_, _, patterns)| patterns.split_whitespace().any(matches))?;
         Some((class, role))
     }
 
     /// The rows of the manual's table of what replays, from these families and the calls that are `decoded`.
     pub fn coverage<'a>(&self, decoded: impl Iterator<Item = (Class, &'a str)> + Clone) -> String {
         let row = |(class, title): (Class, &str)| {
-            let patterns = self.0.iter().filter(|it| it.0 == class).flat_map(|it| it.2.split_whitespace());
-            let mut names = Vec::from_iter(decoded.clone().filter(|it| it.0 == class).map(|it| it.1));
-            names.extend(patterns.map(|it| -> &str { it }));
-            let names =
-                std::collections::BTreeSet::from_iter(names.into_iter().map(|name| format!("`{name}`")));
+            let mut names = BTreeSet::new();
+            for &(_, _, patterns) in self.0.iter().filter(|&&(of_family, ..)| of_family == class) {
+                names.extend(patterns.split_whitespace().map(|pattern| format!("`{pattern}`")));
+            }
+            for (_, name) in decoded.clone().filter(|&(of_call, _)| of_call == class) {
+                names.insert(format!("`{name}`"));
+            }
             format!("| {title} | {} |\n", Vec::from_iter(names).join(" "))
         };
         let classes = [

@@ -1,40 +1,140 @@
-//! Virtual memory: backings, and the addresses at which they are mapped.
+//! Virtual memory: backings, which are physical memory without an address, and the addresses at which they are mapped.
 //!
 //! A backing on the host has no operations. Each of its mappings is a pinned buffer.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
+use gpureel_format::event::{Call, Memory};
 use gpureel_format::op::{CreateBacking, Map, ReleaseBacking, Unmap};
 use gpureel_format::{DeviceId, Handle};
+use gpureel_session::Session;
 
-use crate::checks::overlap;
-use crate::host::Kind;
-use crate::{Access, Location, Outcome, Runtime, Tracker, lock};
-
-#[derive(Default)]
-pub struct Mappings {
-    /// By the driver's handle.
-    backings: Mutex<HashMap<u64, Backing>>,
-    /// The mappings of backings that no GPU has yet been able to write. Until one can, they cannot be zeroed.
-    unzeroed: Mutex<Vec<(Handle, Range<u64>)>>,
-    /// The mappings of the host's memory, each with its backing and whether the host may read it.
-    on_host: Mutex<Vec<(Handle, Range<u64>, bool)>>,
-    /// The mappings of device memory, if a replay cannot have two of the same memory.
-    on_device: Mutex<Vec<Map>>,
-}
+use crate::call::EntryNotes;
+use crate::host::BufferKind;
+use crate::memory::DeviceMemory;
+use crate::unread::Ending;
+use crate::{
+    Access, Caller, Contexts, HostMemory, Location, MappingRequest, Outcome, Runtime, lock, overlap, slice,
+};
 
 struct Backing {
     handle: Handle,
     references: u32,
     is_on_host: bool,
-    ever_writable: bool,
+    /// Whether a GPU has been able to write it, through any mapping.
+    was_writable: bool,
 }
 
-impl<R: Runtime> Tracker<R> {
-    pub(crate) fn create_backing(&self, raw: u64, bytes: u64, location: &Location) {
-        let (handle, device) = (self.session.next_handle(), self.device_at(location));
+/// A mapping of a backing that no GPU has yet been able to write. Until one can, it cannot be zeroed.
+struct UnzeroedMapping {
+    backing: Handle,
+    range: Range<u64>,
+}
+
+struct HostMapping {
+    backing: Handle,
+    range: Range<u64>,
+    host_may_read: bool,
+}
+
+/// Turns each [`MappingRequest`] into operations.
+pub struct Mappings<R> {
+    session: &'static Session,
+    runtime: Arc<R>,
+    contexts: Arc<Contexts<R>>,
+    host: Arc<HostMemory<R>>,
+    memory: Arc<DeviceMemory<R>>,
+    /// By the runtime's handles. It is locked before any of the lists.
+    backings: Mutex<HashMap<u64, Backing>>,
+    unzeroed: Mutex<Vec<UnzeroedMapping>>,
+    on_host: Mutex<Vec<HostMapping>>,
+    /// The mappings of device memory. They are kept only if a replay cannot have two of the same memory.
+    on_device: Mutex<Vec<Map>>,
+}
+
+impl<R: Runtime> Mappings<R> {
+    pub fn new(
+        session: &'static Session,
+        runtime: &Arc<R>,
+        contexts: &Arc<Contexts<R>>,
+        host: &Arc<HostMemory<R>>,
+        memory: &Arc<DeviceMemory<R>>,
+    ) -> Self {
+        Mappings {
+            session,
+            runtime: runtime.clone(),
+            contexts: contexts.clone(),
+            host: host.clone(),
+            memory: memory.clone(),
+            backings: Mutex::default(),
+            unzeroed: Mutex::default(),
+            on_host: Mutex::default(),
+            on_device: Mutex::default(),
+        }
+    }
+
+    /// Comes before the call, after which another thread may be given the same address or handle.
+    pub fn prepare(&self, notes: &mut EntryNotes, request: MappingRequest) {
+        match request {
+            MappingRequest::Unmap { address, bytes } => {
+                let range = address..address.saturating_add(bytes);
+                self.forget_host_mappings(&range);
+                self.memory.before_ending(range, Ending::AsynchronousFree);
+                notes.take_orders_now(self.session, 1);
+            }
+            MappingRequest::Release { backing } => self.release(backing),
+            _ => {}
+        }
+    }
+
+    /// # Safety
+    /// The call has just succeeded.
+    pub unsafe fn complete(
+        &self,
+        notes: &mut EntryNotes,
+        caller: Caller,
+        request: MappingRequest,
+        call: &mut Call,
+    ) -> Outcome {
+        if let MappingRequest::Map { address, bytes, .. } | MappingRequest::Unmap { address, bytes } = request
+        {
+            (call.address, call.bytes, call.memory) = (address, bytes, Memory::Device);
+        }
+        // SAFETY: the call has succeeded with this as its current context, or with none.
+        call.device = unsafe { self.contexts.find(caller.context) }.ok().map(|context| context.device);
+        if !self.session.wants_ops() {
+            return Ok(());
+        }
+        match request {
+            MappingRequest::Create { backing, bytes, location } => {
+                // SAFETY: the call has read the location and written its output.
+                unsafe { self.create(*backing, bytes, &*location) }
+            }
+            // SAFETY: the call has written its output.
+            MappingRequest::Retain { backing } => self.retain(unsafe { *backing })?,
+            MappingRequest::Release { .. } => {}
+            MappingRequest::Map { address, bytes, backing, offset } => {
+                self.map(address..address + bytes, backing, offset)?
+            }
+            MappingRequest::Unmap { address, bytes } => {
+                let range = address..address + bytes;
+                lock(&self.unzeroed).retain(|mapping| !range.contains(&mapping.range.start));
+                lock(&self.on_device).retain(|mapping| !range.contains(&mapping.address));
+                self.session.op(Unmap { order: notes.first_order(self.session, 1), address, bytes });
+            }
+            MappingRequest::SetAccess { address, bytes, access, count } => {
+                // SAFETY: the call has read this array.
+                self.set_access(address..address + bytes, unsafe { slice(access, count) })?
+            }
+        }
+        Ok(())
+    }
+
+    fn create(&self, raw: u64, bytes: u64, location: &Location) {
+        let handle = self.session.next_handle();
+        let device = self.device_at(location);
         if let Some(device) = device {
             self.session.op(CreateBacking {
                 order: self.session.next_order(),
@@ -43,17 +143,17 @@ impl<R: Runtime> Tracker<R> {
                 bytes,
             });
         }
-        let backing = Backing { handle, references: 1, is_on_host: device.is_none(), ever_writable: false };
-        lock(&self.mappings.backings).insert(raw, backing);
+        let backing = Backing { handle, references: 1, is_on_host: device.is_none(), was_writable: false };
+        lock(&self.backings).insert(raw, backing);
     }
 
-    pub(crate) fn retain_backing(&self, raw: u64) -> Outcome {
-        lock(&self.mappings.backings).get_mut(&raw).ok_or("its memory had been released")?.references += 1;
+    fn retain(&self, raw: u64) -> Outcome {
+        lock(&self.backings).get_mut(&raw).ok_or("its memory had been released")?.references += 1;
         Ok(())
     }
 
-    pub(crate) fn release_backing(&self, raw: u64) {
-        let mut backings = lock(&self.mappings.backings);
+    fn release(&self, raw: u64) {
+        let mut backings = lock(&self.backings);
         let Some(backing) = backings.get_mut(&raw) else { return };
         backing.references -= 1;
         if backing.references == 0 {
@@ -64,98 +164,107 @@ impl<R: Runtime> Tracker<R> {
         }
     }
 
-    pub(crate) fn mapped(&self, range: Range<u64>, raw: u64, offset: u64) -> Outcome {
-        let backings = lock(&self.mappings.backings);
+    fn map(&self, range: Range<u64>, raw: u64, offset: u64) -> Outcome {
+        let backings = lock(&self.backings);
         let backing = backings.get(&raw).ok_or("its memory was not seen to be created")?;
         if backing.is_on_host {
-            let mut on_host = lock(&self.mappings.on_host);
-            if on_host.iter().any(|it| it.0 == backing.handle) {
-                return Err("it maps the host's memory at two addresses at once".into());
-            }
-            on_host.push((backing.handle, range.clone(), false));
-            self.pin(range.clone(), range.start, Kind::Unreadable, None);
-            return Ok(());
+            return self.map_on_host(backing.handle, range);
         }
-        if !backing.ever_writable {
-            lock(&self.mappings.unzeroed).push((backing.handle, range.clone()));
+        if !backing.was_writable {
+            lock(&self.unzeroed).push(UnzeroedMapping { backing: backing.handle, range: range.clone() });
         }
-        let (order, address, bytes) = (self.session.next_order(), range.start, range.end - range.start);
-        let mapping = Map { order, address, bytes, backing: backing.handle, offset };
+        let (address, bytes) = (range.start, range.end - range.start);
+        let mapping =
+            Map { order: self.session.next_order(), address, bytes, backing: backing.handle, offset };
         if !R::CAN_ALIAS_MEMORY {
-            let mut others = lock(&self.mappings.on_device);
-            let part_of_backing = |map: &Map| map.offset..map.offset + map.bytes;
-            let is_alias = |other: &Map| {
-                other.backing == mapping.backing
-                    && overlap(&part_of_backing(other), &part_of_backing(&mapping))
-            };
-            if others.iter().any(is_alias) {
-                return Err("it maps the same memory at two addresses at once".into());
-            }
-            others.push(mapping);
+            self.refuse_alias(mapping)?;
         }
         self.session.op(mapping);
         Ok(())
     }
 
-    /// Once the call has returned, the host's memory can no longer be read.
-    pub(crate) fn before_unmapping(&self, range: &Range<u64>) {
-        let ended = lock(&self.mappings.on_host).extract_if(.., |it| overlap(&it.1, range)).count();
+    /// Fails if a new mapping is of memory that is mapped already, and otherwise remembers it.
+    fn refuse_alias(&self, new: Map) -> Outcome {
+        let mut others = lock(&self.on_device);
+        let part_of_backing = |mapping: &Map| mapping.offset..mapping.offset + mapping.bytes;
+        let is_alias = |other: &Map| {
+            other.backing == new.backing && overlap(&part_of_backing(other), &part_of_backing(&new))
+        };
+        if others.iter().any(is_alias) {
+            return Err("it maps the same memory at two addresses at once".into());
+        }
+        others.push(new);
+        Ok(())
+    }
+
+    /// The host cannot read a new mapping until the program grants it access.
+    fn map_on_host(&self, backing: Handle, range: Range<u64>) -> Outcome {
+        let mut on_host = lock(&self.on_host);
+        if on_host.iter().any(|mapping| mapping.backing == backing) {
+            return Err("it maps the host's memory at two addresses at once".into());
+        }
+        on_host.push(HostMapping { backing, range: range.clone(), host_may_read: false });
+        self.host.add_buffer(range.clone(), range.start, BufferKind::Unreadable, None);
+        Ok(())
+    }
+
+    /// Comes before a range is unmapped, after which the host's memory in it can no longer be read.
+    fn forget_host_mappings(&self, range: &Range<u64>) {
+        let ended = lock(&self.on_host).extract_if(.., |mapping| overlap(&mapping.range, range)).count();
         if ended > 0 {
-            self.settle_checks();
-            self.unpin_within(range);
+            self.host.record_finished_work();
+            self.host.forget_buffers_within(range);
         }
     }
 
-    pub(crate) fn unmapped(&self, range: Range<u64>) {
-        lock(&self.mappings.unzeroed).retain(|(_, it)| !range.contains(&it.start));
-        lock(&self.mappings.on_device).retain(|mapping| !range.contains(&mapping.address));
-        self.session.op(Unmap {
-            order: self.entry_order(1),
-            address: range.start,
-            bytes: range.end - range.start,
-        });
-    }
-
-    pub(crate) fn access_set(&self, range: Range<u64>, access: &[Access]) -> Outcome {
-        if let Some(hosts) = access.iter().rfind(|it| it.location.kind != Location::DEVICE) {
-            self.host_access_set(&range, hosts.flags != Access::NONE)?;
+    fn set_access(&self, range: Range<u64>, grants: &[Access]) -> Outcome {
+        if let Some(grant_to_host) = grants.iter().rfind(|grant| grant.location.kind != Location::DEVICE) {
+            self.set_host_access(&range, grant_to_host.flags != Access::NONE)?;
         }
-        if access.iter().any(|grant| grant.flags == Access::NONE) {
-            self.forget_unread(range.clone());
+        if grants.iter().any(|grant| grant.flags == Access::NONE) {
+            self.memory.note_unreadable(range.clone());
         }
-        let writers = || access.iter().filter(|it| it.flags == Access::READ_WRITE);
-        if writers().next().is_none() {
+        let writers = Vec::from_iter(grants.iter().filter(|grant| grant.flags == Access::READ_WRITE));
+        if writers.is_empty() {
             return Ok(());
         }
-        // From here on the program may write the backings, so none of their other mappings is ever zeroed.
-        let fresh = {
-            let (mut backings, mut unzeroed) = (lock(&self.mappings.backings), lock(&self.mappings.unzeroed));
-            let fresh = Vec::from_iter(unzeroed.extract_if(.., |(_, it)| overlap(it, &range)));
-            let is_fresh = |handle| fresh.iter().any(|&(other, _)| other == handle);
-            unzeroed.retain(|&(handle, _)| !is_fresh(handle));
-            backings.values_mut().for_each(|backing| backing.ever_writable |= is_fresh(backing.handle));
-            fresh
-        };
-        let mut devices = writers().filter_map(|it| self.device_at(&it.location));
-        let Some(context) = devices.find_map(|device| self.contexts.find(|it| it.device == device)) else {
+        let to_zero = self.take_unzeroed(&range);
+        let mut writing_gpus = writers.iter().filter_map(|grant| self.device_at(&grant.location));
+        let Some(context) = writing_gpus.find_map(|device| self.contexts.on_device(device)) else {
             return Ok(());
         };
-        fresh
-            .into_iter()
-            .try_for_each(|(_, it)| self.zero(context, it.start.max(range.start)..it.end.min(range.end)))
+        for mapping in to_zero {
+            self.memory
+                .zero(context, mapping.range.start.max(range.start)..mapping.range.end.min(range.end))?;
+        }
+        Ok(())
     }
 
-    fn host_access_set(&self, range: &Range<u64>, may_read: bool) -> Outcome {
-        let mut on_host = lock(&self.mappings.on_host);
-        for (_, mapping, could_read) in
-            on_host.iter_mut().filter(|it| overlap(&it.1, range) && it.2 != may_read)
-        {
-            *could_read = may_read;
-            self.unpin_within(mapping);
+    /// Takes the unzeroed mappings in a range that is becoming writable. From here on the program may write their
+    /// backings, so no other mapping of those is ever zeroed.
+    fn take_unzeroed(&self, range: &Range<u64>) -> Vec<UnzeroedMapping> {
+        let mut backings = lock(&self.backings);
+        let mut unzeroed = lock(&self.unzeroed);
+        let taken = Vec::from_iter(unzeroed.extract_if(.., |mapping| overlap(&mapping.range, range)));
+        let becomes_writable = |backing| taken.iter().any(|mapping| mapping.backing == backing);
+        unzeroed.retain(|mapping| !becomes_writable(mapping.backing));
+        for backing in backings.values_mut() {
+            backing.was_writable |= becomes_writable(backing.handle);
+        }
+        taken
+    }
+
+    fn set_host_access(&self, range: &Range<u64>, may_read: bool) -> Outcome {
+        for mapping in lock(&self.on_host).iter_mut() {
+            if !overlap(&mapping.range, range) || mapping.host_may_read == may_read {
+                continue;
+            }
+            mapping.host_may_read = may_read;
+            self.host.forget_buffers_within(&mapping.range);
             if !may_read {
                 return Err("it stops the host from reading its own memory".into());
             }
-            self.pin(mapping.clone(), mapping.start, Kind::Pinned, None);
+            self.host.add_buffer(mapping.range.clone(), mapping.range.start, BufferKind::Pinned, None);
         }
         Ok(())
     }

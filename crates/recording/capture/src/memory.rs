@@ -1,185 +1,257 @@
-//! Allocations: plain, in streams and pinned.
+//! Allocations: plain, in a stream's order, by a graph's nodes, and pinned.
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use gpureel_format::event::{Call, Memory, Role};
+use gpureel_format::Handle;
+use gpureel_format::event::{Call, Memory};
 use gpureel_format::op::*;
+use gpureel_session::Session;
 
-use crate::host::Kind;
-use crate::unread::Ending;
-use crate::{Caller, Context, MemoryRequest, Outcome, Raw, Runtime, Stream, Tracker};
+use crate::call::EntryNotes;
+use crate::host::BufferKind;
+use crate::unread::{Ending, UnreadMemory};
+use crate::{
+    Caller, Context, Contexts, HostMemory, MemoryRequest, Outcome, Raw, Runtime, Streams, lock, overlap,
+};
 
-thread_local! {
-    /// Whether the stream of the free in progress had an operation when the free took its order.
-    static STREAM_WAS_KNOWN: Cell<bool> = const { Cell::new(false) };
-    /// Whether the free in progress is of the host's memory, which managed memory's call does not say.
-    static FREES_HOST_MEMORY: Cell<bool> = const { Cell::new(false) };
+const GRAPH_MEMORY_IS_NOT_ZEROED: &str =
+    "a graph allocates memory, which a capture cannot zero, so bytes that it never writes can differ";
+
+/// The addresses that one of a graph's nodes allocates at each launch.
+struct GraphAllocation {
+    end: u64,
+    is_allocated: bool,
 }
 
-impl<R: Runtime> Tracker<R> {
-    pub(crate) fn before_memory(&self, caller: Caller, request: MemoryRequest) {
-        if !self.session.wants_ops() {
-            return;
+/// Turns each [`MemoryRequest`] into operations.
+pub struct DeviceMemory<R> {
+    session: &'static Session,
+    runtime: Arc<R>,
+    contexts: Arc<Contexts<R>>,
+    streams: Arc<Streams<R>>,
+    host: Arc<HostMemory<R>>,
+    unread: Arc<UnreadMemory<R>>,
+    /// By their addresses. The runtime knows such an address only while it is allocated.
+    graph_allocations: Mutex<BTreeMap<u64, GraphAllocation>>,
+}
+
+impl<R: Runtime> DeviceMemory<R> {
+    pub fn new(
+        session: &'static Session,
+        runtime: &Arc<R>,
+        contexts: &Arc<Contexts<R>>,
+        streams: &Arc<Streams<R>>,
+        host: &Arc<HostMemory<R>>,
+        unread: &Arc<UnreadMemory<R>>,
+    ) -> Self {
+        DeviceMemory {
+            session,
+            runtime: runtime.clone(),
+            contexts: contexts.clone(),
+            streams: streams.clone(),
+            host: host.clone(),
+            unread: unread.clone(),
+            graph_allocations: Mutex::default(),
         }
+    }
+
+    /// Comes before the call. A free takes its order here, since another thread may be given the same address before it
+    /// returns. After the call its memory could no longer be read, either.
+    pub fn prepare(&self, notes: &mut EntryNotes, caller: Caller, request: MemoryRequest) {
         match request {
             MemoryRequest::Free { address, .. } => {
-                let landmarks = self.host.landmarks.load_full();
-                let freed = landmarks.buffer_at(address).filter(|(buffer, host)| *host == buffer.host.start);
-                FREES_HOST_MEMORY.set(freed.is_some());
-                // Once the call has returned, the memory can no longer be read.
-                if let Some((freed, _)) = freed {
-                    self.settle_checks();
-                    self.unpin_within(&freed.host);
-                }
-                self.before_freeing(address..address.saturating_add(1), Ending::BlockingFree);
-                self.order_by_entry(1);
+                notes.frees_host_memory = self.host.forget_buffer_at(address);
+                self.before_ending(address..address.saturating_add(1), Ending::BlockingFree);
+                notes.take_orders_now(self.session, 1);
             }
-            MemoryRequest::Unmap { address, bytes } => {
-                self.before_unmapping(&(address..address.saturating_add(bytes)));
-                self.before_freeing(address..address.saturating_add(bytes), Ending::AsynchronousFree);
-                self.order_by_entry(1);
-            }
-            MemoryRequest::Release { backing } => self.release_backing(backing),
             MemoryRequest::FreeInStream { address, stream } => {
-                self.before_freeing(address..address.saturating_add(1), Ending::AsynchronousFree);
-                STREAM_WAS_KNOWN.set(self.knows_stream(caller, stream));
-                self.order_by_entry(1);
+                self.before_ending(address..address.saturating_add(1), Ending::AsynchronousFree);
+                notes.stream_was_known = self.streams.known(caller, stream).is_some();
+                notes.take_orders_now(self.session, 1);
             }
-            _ => {}
+            MemoryRequest::Allocate { .. }
+            | MemoryRequest::AllocateInStream { .. }
+            | MemoryRequest::Register { .. } => {}
         }
     }
 
-    /// Comes before the call that ends the allocations which start in a range.
-    fn before_freeing(&self, starts: Range<u64>, ending: Ending) {
-        self.check_unread(starts.clone(), ending);
-        self.forget_unread(starts);
+    /// Comes before a call that ends the device memory which starts in a range.
+    pub fn before_ending(&self, starts: Range<u64>, ending: Ending) {
+        self.unread.check(starts.clone(), ending);
+        self.unread.forget(starts);
+    }
+
+    /// Comes when the device memory that starts in a range may no longer be read.
+    pub fn note_unreadable(&self, starts: Range<u64>) {
+        self.unread.forget(starts);
     }
 
     /// # Safety
     /// The call has just succeeded.
-    pub(crate) unsafe fn after_memory(
+    pub unsafe fn complete(
         &self,
+        notes: &mut EntryNotes,
         caller: Caller,
         request: MemoryRequest,
-        event: &mut Call,
+        call: &mut Call,
     ) -> Outcome {
-        // SAFETY: as the caller promises.
-        let context = || unsafe { self.context(caller.context) };
-        (event.address, event.bytes, event.memory) = match request {
-            // SAFETY: the call has written its outputs.
-            MemoryRequest::Allocate { address, rows, pitch, memory } => unsafe {
-                (*address, rows * pitch.as_ref().map_or(1, |&pitch| pitch as u64), memory)
-            },
-            MemoryRequest::AllocateInStream { address, bytes, .. } => {
-                // SAFETY: the call has written its output.
-                (unsafe { *address }, bytes, Memory::Device)
-            }
-            MemoryRequest::FreeInStream { address, .. } => (address, 0, Memory::Device),
-            MemoryRequest::Register { address, bytes } => (address, bytes, Memory::Pinned),
-            MemoryRequest::Free { address, memory } => (address, 0, memory),
-            MemoryRequest::Map { address, bytes, .. } | MemoryRequest::Unmap { address, bytes } => {
-                (address, bytes, Memory::Device)
-            }
-            _ => (0, 0, Memory::Unknown),
+        // SAFETY: the call has succeeded in this context, and has written its outputs.
+        let context = unsafe {
+            (call.address, call.bytes, call.memory) = request.memory_concerned();
+            self.contexts.find(caller.context)
         };
-        event.device = context().ok().map(|context| context.device);
-        if let MemoryRequest::AllocateInStream { stream, .. } | MemoryRequest::FreeInStream { stream, .. } =
-            request
-        {
-            // SAFETY: as the caller promises.
-            return unsafe { self.after_ordered(caller, stream, event) };
-        }
-        let (session, Call { address, bytes, memory, .. }) = (self.session, *event);
-        if !session.wants_ops() {
-            return Ok(());
-        }
+        call.device = context.as_ref().ok().map(|context| context.device);
+        let range = call.address..call.address + call.bytes;
+        let is_recorded = self.session.wants_ops() && call.address != 0;
 
         match request {
-            MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. } | MemoryRequest::Free { .. }
-                if address == 0 => {}
-            MemoryRequest::Allocate { .. } if memory == Memory::Device => {
-                let context = context()?;
-                self.zero(context, address..address + bytes)?;
-                session.op(Allocate { order: session.next_order(), context: context.handle, address, bytes });
+            MemoryRequest::AllocateInStream { stream: raw, .. } => {
+                // SAFETY: the call has just succeeded with this stream.
+                let stream = unsafe { self.streams.find(caller, raw, call) }?;
+                if is_recorded {
+                    // SAFETY: the memory has just been allocated in this stream.
+                    unsafe {
+                        self.allocated_in_stream(
+                            stream.context,
+                            stream.handle,
+                            caller.stream(raw),
+                            range,
+                            call.id,
+                        )
+                    }?;
+                }
+            }
+            MemoryRequest::FreeInStream { stream: raw, address } => {
+                // SAFETY: the call has just succeeded with this stream.
+                let stream = unsafe { self.streams.find(caller, raw, call) }?.handle;
+                if is_recorded {
+                    // A stream that was new is created later in the replay than this free. A plain free needs no stream,
+                    // and waits for all that the other would have.
+                    self.freed(notes, address, notes.stream_was_known.then_some(stream));
+                }
+            }
+            _ if !is_recorded => {}
+            MemoryRequest::Allocate { memory: Memory::Device, .. } => {
+                let context = context?;
+                self.zero(context, range)?;
+                let order = self.session.next_order();
+                self.session.op(Allocate {
+                    order,
+                    context: context.handle,
+                    address: call.address,
+                    bytes: call.bytes,
+                });
             }
             MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. } => {
-                let (host, is_managed) = (address..address + bytes, memory == Memory::Managed);
-                let device = self.runtime.address_on_device(context().ok(), address, memory)?;
-                self.graphs.forget_memory(&host);
-                let kind = if is_managed { Kind::Managed } else { Kind::Pinned };
-                self.pin(host, device, kind, context().ok());
+                self.allocated_on_host(context.ok(), range, call.memory)?
             }
-            MemoryRequest::Free { memory: Memory::Device, .. } if !FREES_HOST_MEMORY.get() => {
-                self.graphs.set_allocated(address, false);
-                session.op(Free { order: self.entry_order(1), address })
+            MemoryRequest::Free { address, memory: Memory::Device } if !notes.frees_host_memory => {
+                self.freed(notes, address, None)
             }
-            MemoryRequest::Free { .. }
-            | MemoryRequest::Release { .. }
-            | MemoryRequest::AllocateInStream { .. }
-            | MemoryRequest::FreeInStream { .. } => {}
-            MemoryRequest::Create { backing, bytes, location } => {
-                // SAFETY: the call has read the location and written its output.
-                unsafe { self.create_backing(*backing, bytes, &*location) }
-            }
-            // SAFETY: the call has written its output.
-            MemoryRequest::Retain { backing } => self.retain_backing(unsafe { *backing })?,
-            MemoryRequest::Map { backing, offset, .. } => {
-                self.mapped(address..address + bytes, backing, offset)?
-            }
-            MemoryRequest::Unmap { .. } => self.unmapped(address..address + bytes),
-            MemoryRequest::SetAccess { address, bytes, access, count } => {
-                // SAFETY: the call has read this array.
-                self.access_set(address..address + bytes, unsafe {
-                    std::slice::from_raw_parts(access, count)
-                })?;
-            }
+            // The end of the host's memory was recorded before the call.
+            MemoryRequest::Free { .. } => {}
         }
         Ok(())
     }
 
-    /// Follows an allocation or a free in a stream, which its event describes.
-    ///
     /// # Safety
-    /// The call has just succeeded.
-    unsafe fn after_ordered(&self, caller: Caller, raw: Raw, event: &mut Call) -> Outcome {
-        // SAFETY: as the caller promises.
-        let Stream { handle: stream, context, .. } = unsafe { self.stream(caller, raw, event) }?;
-        let (session, Call { address, bytes, role, id, .. }) = (self.session, *event);
-        if role == Role::Free && session.wants_ops() {
-            self.graphs.set_allocated(address, false);
+    /// The call with the id `call` has just allocated the range in this stream, which the runtime calls `raw`.
+    unsafe fn allocated_in_stream(
+        &self,
+        context: &'static Context,
+        stream: Handle,
+        raw: Raw,
+        range: Range<u64>,
+        call: u64,
+    ) -> Outcome {
+        let (address, bytes) = (range.start, range.end - range.start);
+        if self.runtime.memory_at(address)? == Memory::Pinned {
+            return Err("its pool is of host memory".into());
         }
-        match role {
-            _ if address == 0 || !session.wants_ops() => {}
-            Role::Allocate if self.runtime.memory_at(address)? == Memory::Pinned => {
-                return Err("its pool is of host memory".into());
-            }
-            Role::Allocate => {
-                if session.zeroes_memory() {
-                    // SAFETY: the stream is live, and the program has not yet been able to use the range.
-                    unsafe {
-                        self.runtime.zero_in_stream(context, caller.stream(raw), address..address + bytes, id)
-                    }?;
-                    self.note_zeroed(context, address..address + bytes);
-                }
-                session.op(AllocateInStream { order: session.next_order(), stream, address, bytes });
-            }
-            _ if STREAM_WAS_KNOWN.get() => {
-                session.op(FreeInStream { order: self.entry_order(1), stream, address })
-            }
-            // A plain free waits for all that the other would have, and needs no stream.
-            _ => session.op(Free { order: self.entry_order(1), address }),
+        if self.session.zeroes_memory() {
+            // SAFETY: the stream is live, and the program has not yet been able to use the range.
+            unsafe { self.runtime.zero_in_stream(context, raw, range.clone(), call) }?;
+            self.unread.follow(context, range);
         }
+        self.session.op(AllocateInStream { order: self.session.next_order(), stream, address, bytes });
         Ok(())
+    }
+
+    /// Begins to follow pinned, registered or managed memory.
+    fn allocated_on_host(
+        &self,
+        context: Option<&'static Context>,
+        range: Range<u64>,
+        memory: Memory,
+    ) -> Outcome {
+        let device_address = self.runtime.address_on_device(context, range.start, memory)?;
+        // Addresses that a graph once allocated can be used again for something else.
+        lock(&self.graph_allocations).retain(|&start, allocation| !overlap(&(start..allocation.end), &range));
+        let kind = if memory == Memory::Managed { BufferKind::Managed } else { BufferKind::Pinned };
+        self.host.add_buffer(range, device_address, kind, context);
+        Ok(())
+    }
+
+    /// Records a free of device memory, in a stream's order or else at once.
+    fn freed(&self, notes: &mut EntryNotes, address: u64, stream: Option<Handle>) {
+        self.set_allocated_by_graph(address, false);
+        let order = notes.first_order(self.session, 1);
+        match stream {
+            Some(stream) => self.session.op(FreeInStream { order, stream, address }),
+            None => self.session.op(Free { order, address }),
+        }
     }
 
     /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay.
-    pub(crate) fn zero(&self, context: &'static Context, range: Range<u64>) -> Outcome {
+    pub fn zero(&self, context: &'static Context, range: Range<u64>) -> Outcome {
         if self.session.zeroes_memory() {
             // SAFETY: the program has not yet been able to use the range.
             unsafe { self.runtime.zero(context, range.clone()) }?;
-            self.note_zeroed(context, range);
+            self.unread.follow(context, range);
         }
         Ok(())
+    }
+
+    /// Notes the addresses of a graph's allocation node, before the graph is launched.
+    pub fn expect_graph_allocation(&self, address: u64, bytes: u64) {
+        let mut allocations = lock(&self.graph_allocations);
+        let allocation =
+            allocations.entry(address).or_insert(GraphAllocation { end: 0, is_allocated: false });
+        allocation.end = address + bytes;
+    }
+
+    /// Whether an address is one that a graph's node allocates.
+    pub fn is_graph_allocation(&self, address: u64) -> bool {
+        let allocations = lock(&self.graph_allocations);
+        allocations.range(..=address).next_back().is_some_and(|(_, allocation)| address < allocation.end)
+    }
+
+    /// Records what a graph's allocation node does, in the stream that a replay runs it in.
+    pub fn allocated_by_graph(&self, stream: Handle, address: u64, bytes: u64) {
+        let session = self.session;
+        let was_allocated = self.set_allocated_by_graph(address, true);
+        // A graph can be told to free what its last launch left.
+        if was_allocated {
+            session.op(FreeInStream { order: session.next_order(), stream, address });
+        }
+        session.doubt(GRAPH_MEMORY_IS_NOT_ZEROED);
+        session.op(AllocateInStream { order: session.next_order(), stream, address, bytes });
+    }
+
+    /// Records what a graph's free node does, in the stream that a replay runs it in.
+    pub fn freed_by_graph(&self, stream: Handle, address: u64) {
+        self.set_allocated_by_graph(address, false);
+        self.unread.forget(address..address + 1);
+        self.session.op(FreeInStream { order: self.session.next_order(), stream, address });
+    }
+
+    /// Gives whether a graph had the address allocated before. It does nothing to an address that is not a graph's.
+    fn set_allocated_by_graph(&self, address: u64, is_allocated: bool) -> bool {
+        match lock(&self.graph_allocations).get_mut(&address) {
+            Some(allocation) => std::mem::replace(&mut allocation.is_allocated, is_allocated),
+            None => false,
+        }
     }
 }

@@ -39,11 +39,15 @@ pub enum Request {
     /// The stream, and an operation that lacks its order and stream.
     Fill(Raw, Fill),
     Memory(MemoryRequest),
+    Mapping(MappingRequest),
     Stream(StreamRequest),
     SetLimit {
         limit: u32,
         value: u64,
     },
+    /// A stream begins to record a graph, and runs none of the work that is put in it.
+    BeginGraphRecording,
+    EndGraphRecording,
     /// The call may destroy a context.
     ReleaseContext,
     Profiler(Edge),
@@ -72,7 +76,7 @@ impl Request {
                 [to, from, sizes].map(|array| unsafe { *(array as *const u64).add(index) });
             Request::copy(to, from, bytes, Some(stream))
         }
-        let count = if [to, from, sizes].iter().any(|it| it.is_null()) { 0 } else { count };
+        let count = if [to, from, sizes].iter().any(|array| array.is_null()) { 0 } else { count };
         Request::Several { count, parameters: [to as usize, from as usize, sizes as usize, stream], get }
     }
 
@@ -104,7 +108,7 @@ impl Request {
         )
     }
 
-    /// The same in `rows` of `count` values each.
+    /// A fill of `rows` of `count` values each, which are as wide as `T`.
     pub fn fill_rows<T: Into<u32>>(
         address: u64,
         pitch: u64,
@@ -165,7 +169,7 @@ impl Copy {
 
     /// From the destination and the source. A call that is about to fail may pass any numbers.
     pub fn pitched(sides: [Pitched; 2], extent: [u64; 3]) -> Copy {
-        let pitches = sides.map(|it| [it.pitch, it.pitch.wrapping_mul(it.rows_in_slice)]);
+        let pitches = sides.map(|side| [side.pitch, side.pitch.wrapping_mul(side.rows_in_slice)]);
         let [to, from] = sides.map(|Pitched { base, position: [x, y, z], pitch, rows_in_slice }| {
             base.wrapping_add(x)
                 .wrapping_add(z.wrapping_mul(rows_in_slice).wrapping_add(y).wrapping_mul(pitch))
@@ -192,19 +196,28 @@ impl Copy {
         self.to..if self.bytes() == 0 { self.to } else { end }
     }
 
-    /// The destination and source of each slice, with slices and rows that follow on from each other joined.
-    pub(crate) fn planes(&self) -> impl Iterator<Item = [Extent; 2]> {
-        let ([row_bytes, rows, slices], pitches) = (self.extent, self.pitches);
-        let joins = slices == 1 || pitches.iter().all(|&[pitch, slice_pitch]| slice_pitch == pitch * rows);
-        let (rows, slices) = if joins { (rows * slices, 1) } else { (rows, slices) };
-        let is_linear = rows == 1 || pitches.iter().all(|it| it[0] == row_bytes);
-        (0..if self.bytes() == 0 { 0 } else { slices }).map(move |slice| {
-            [(self.to, pitches[0]), (self.from, pitches[1])].map(|(start, [pitch, slice_pitch])| {
-                let linear = Extent::linear(start + slice * slice_pitch, row_bytes * rows);
-                if is_linear { linear } else { Extent { row_bytes, pitch, ..linear } }
-            })
-        })
+    /// Each slice of the copy. Slices and rows that follow on from each other on both sides are joined.
+    pub(crate) fn planes(&self) -> impl Iterator<Item = Plane> + use<> {
+        let Copy { to, from, extent: [row_bytes, rows, slices], pitches, .. } = *self;
+        let slices_join =
+            slices == 1 || pitches.iter().all(|&[pitch, slice_pitch]| slice_pitch == pitch * rows);
+        let (rows, slices) = if slices_join { (rows * slices, 1) } else { (rows, slices) };
+        let rows_join = rows == 1 || pitches.iter().all(|&[pitch, _]| pitch == row_bytes);
+        let side = move |slice: u64, start: u64, [pitch, slice_pitch]: [u64; 2]| {
+            let linear = Extent::linear(start + slice * slice_pitch, row_bytes * rows);
+            if rows_join { linear } else { Extent { row_bytes, pitch, ..linear } }
+        };
+        let planes = if self.bytes() == 0 { 0 } else { slices };
+        (0..planes)
+            .map(move |slice| Plane { to: side(slice, to, pitches[0]), from: side(slice, from, pitches[1]) })
     }
+}
+
+/// The destination and the source of one slice of a copy.
+#[derive(Clone, Copy)]
+pub(crate) struct Plane {
+    pub to: Extent,
+    pub from: Extent,
 }
 
 #[derive(Clone, Copy)]
@@ -233,33 +246,41 @@ pub enum MemoryRequest {
         address: u64,
         memory: Memory,
     },
-    Create {
-        backing: *const u64,
-        bytes: u64,
-        location: *const Location,
-    },
-    Retain {
-        backing: *const u64,
-    },
-    Release {
-        backing: u64,
-    },
-    Map {
-        address: u64,
-        bytes: u64,
-        backing: u64,
-        offset: u64,
-    },
-    Unmap {
-        address: u64,
-        bytes: u64,
-    },
-    SetAccess {
-        address: u64,
-        bytes: u64,
-        access: *const Access,
-        count: usize,
-    },
+}
+
+impl MemoryRequest {
+    /// The address, size and kind of the memory that the call has made or ended. A free does not tell the size.
+    ///
+    /// # Safety
+    /// The call has just succeeded.
+    pub(crate) unsafe fn memory_concerned(self) -> (u64, u64, Memory) {
+        // SAFETY: the call has written its outputs. A call that allocates no bytes may be given no place for the address.
+        let output = |address: *const u64| unsafe { address.as_ref() }.copied().unwrap_or(0);
+        match self {
+            MemoryRequest::Allocate { address, rows, pitch, memory } => {
+                // SAFETY: the call has written the pitch, if it is one that has any.
+                let row_bytes = unsafe { pitch.as_ref() }.map_or(1, |&pitch| pitch as u64);
+                (output(address), rows * row_bytes, memory)
+            }
+            MemoryRequest::AllocateInStream { address, bytes, .. } => {
+                (output(address), bytes, Memory::Device)
+            }
+            MemoryRequest::FreeInStream { address, .. } => (address, 0, Memory::Device),
+            MemoryRequest::Register { address, bytes } => (address, bytes, Memory::Pinned),
+            MemoryRequest::Free { address, memory } => (address, 0, memory),
+        }
+    }
+}
+
+/// A call of the virtual memory API. A backing is physical memory that has no address of its own.
+#[derive(Clone, Copy)]
+pub enum MappingRequest {
+    Create { backing: *const u64, bytes: u64, location: *const Location },
+    Retain { backing: *const u64 },
+    Release { backing: u64 },
+    Map { address: u64, bytes: u64, backing: u64, offset: u64 },
+    Unmap { address: u64, bytes: u64 },
+    SetAccess { address: u64, bytes: u64, access: *const Access, count: usize },
 }
 
 /// Where memory lies, as both vendors lay it out.
@@ -308,10 +329,11 @@ pub enum StreamRequest {
         value: u64,
         width: u32,
     },
-    /// Success tells the host that the stream's work has ended. So with the next two.
+    /// A wait or a poll, whose success tells the host that the stream's work has ended.
     AwaitStream(Raw),
+    /// A wait or a poll, whose success tells the host that the work before the event has ended.
     AwaitEvent(Raw),
-    /// 0 is the current context.
+    /// A wait for all of a context's work. 0 is the current context.
     AwaitContext(Raw),
 }
 
@@ -351,9 +373,12 @@ mod tests {
             for (index, Pitched { base, position: [x, y, z], pitch, rows_in_slice }) in
                 sides.into_iter().enumerate()
             {
-                let address =
-                    |it: u64| base + ((z + it / 12) * rows_in_slice + y + it / 4 % 3) * pitch + x + it % 4;
-                let found = Vec::from_iter(copy.planes().flat_map(|plane| plane[index].rows().flatten()));
+                let address = |byte: u64| {
+                    base + ((z + byte / 12) * rows_in_slice + y + byte / 4 % 3) * pitch + x + byte % 4
+                };
+                let found = Vec::from_iter(
+                    copy.planes().flat_map(|plane| [plane.to, plane.from][index].rows().flatten()),
+                );
                 assert_eq!(found, Vec::from_iter((0..24).map(address)));
                 assert!(index == 1 || copy.target() == (found[0]..found[23] + 1));
             }

@@ -6,14 +6,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use gpureel_format::op::{Download, WaitForStream};
 use gpureel_format::{ARRAY_ADDRESSES, Handle, Payload};
+use gpureel_session::Session;
 
-use crate::snapshot::PIECE_BYTES;
-use crate::{Context, Runtime, Tracker, lock};
+use crate::snapshots::PIECE_BYTES;
+use crate::streams::{NamedStreams, this_thread};
+use crate::{Context, Contexts, HostMemory, Runtime, Streams, lock};
 
 /// The most memory that is hashed at all frees together, and again at exit.
 const MOST_BYTES: u64 = 1 << 30;
@@ -26,7 +28,7 @@ const MOST_TIMEOUTS: u32 = 3;
 pub enum Ending {
     /// A call that itself waits for the GPU.
     BlockingFree,
-    /// One that does not.
+    /// A call that frees memory without waiting for the GPU.
     AsynchronousFree,
     /// A call that may destroy a context.
     ContextRelease,
@@ -44,9 +46,16 @@ impl Ending {
     }
 }
 
-/// It is locked for as long as the runtime is asked about streams, so that none of them is destroyed meanwhile.
-#[derive(Default)]
-pub struct Unread(Mutex<State>);
+/// The device memory that kernels may have written, and that the program has not read.
+pub struct UnreadMemory<R> {
+    session: &'static Session,
+    runtime: Arc<R>,
+    contexts: Arc<Contexts<R>>,
+    streams: Arc<Streams<R>>,
+    host: Arc<HostMemory<R>>,
+    /// It is locked for as long as the runtime is asked about streams, so that none of them is destroyed meanwhile.
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
@@ -67,7 +76,24 @@ struct Allocation {
     launches: u64,
 }
 
-impl<R: Runtime> Tracker<R> {
+impl<R: Runtime> UnreadMemory<R> {
+    pub fn new(
+        session: &'static Session,
+        runtime: &Arc<R>,
+        contexts: &Arc<Contexts<R>>,
+        streams: &Arc<Streams<R>>,
+        host: &Arc<HostMemory<R>>,
+    ) -> Self {
+        UnreadMemory {
+            session,
+            runtime: runtime.clone(),
+            contexts: contexts.clone(),
+            streams: streams.clone(),
+            host: host.clone(),
+            state: Mutex::default(),
+        }
+    }
+
     fn lacks_checks(&self) -> bool {
         let session = self.session;
         // A recording that the program stops itself ends by checking all memory.
@@ -78,45 +104,46 @@ impl<R: Runtime> Tracker<R> {
     }
 
     /// Begins to follow device memory that has just been zeroed, so that all of it is the same in a replay.
-    pub(crate) fn note_zeroed(&self, context: &'static Context, range: Range<u64>) {
+    pub fn follow(&self, context: &'static Context, range: Range<u64>) {
         if self.lacks_checks() && !ARRAY_ADDRESSES.contains(&range.start) {
             let bytes = range.end - range.start;
             let allocation = Allocation { bytes, context, launches: self.session.launches_so_far() };
-            lock(&self.unread.0).allocations.insert(range.start, allocation);
+            lock(&self.state).allocations.insert(range.start, allocation);
         }
     }
 
     /// Stops following the allocations that start in a range.
-    pub(crate) fn forget_unread(&self, starts: Range<u64>) {
+    pub fn forget(&self, starts: Range<u64>) {
         if self.lacks_checks() {
-            lock(&self.unread.0).allocations.retain(|start, _| !starts.contains(start));
+            lock(&self.state).allocations.retain(|start, _| !starts.contains(start));
         }
     }
 
-    /// Comes between a stream's leaving the table and its being destroyed.
-    pub(crate) fn wait_until_streams_are_unused(&self) {
+    /// Comes after a stream has left the table, and before the runtime destroys it. A check may still be waiting for it.
+    pub fn wait_until_streams_are_unused(&self) {
         if self.lacks_checks() {
-            drop(lock(&self.unread.0));
+            drop(lock(&self.state));
         }
     }
 
-    /// Comes before a call that begins to record a graph, which a wait on another thread would spoil.
-    pub fn graph_recording_may_begin(&self) {
+    /// Comes before a call that begins to record a graph, which a wait on another thread would invalidate.
+    pub fn note_graph_thread(&self) {
         if self.lacks_checks() {
-            let (this_thread, threads) = (self.this_thread(), &mut lock(&self.unread.0).graph_threads);
-            if threads.len() < 2 && !threads.contains(&this_thread) {
-                threads.push(this_thread);
+            let thread = this_thread(self.session);
+            let threads = &mut lock(&self.state).graph_threads;
+            if threads.len() < 2 && !threads.contains(&thread) {
+                threads.push(thread);
             }
         }
     }
 
     /// Hashes the allocations that start in a range, unless that is of no use or could disturb the program.
-    pub(crate) fn check_unread(&self, starts: Range<u64>, ending: Ending) {
+    pub fn check(&self, starts: Range<u64>, ending: Ending) {
         if !self.lacks_checks() {
             return;
         }
-        self.settle_checks();
-        let mut state = lock(&self.unread.0);
+        self.host.record_finished_work();
+        let mut state = lock(&self.state);
         let launches = self.session.launches_so_far();
         let known = state.allocations.range(starts).map(|(&address, &allocation)| (address, allocation));
         let mut due = Vec::from_iter(
@@ -126,11 +153,11 @@ impl<R: Runtime> Tracker<R> {
             return;
         }
         state.frees += 1;
-        if !self.await_all_contexts(ending) {
+        if !self.wait_for_all_contexts(ending) {
             state.timeouts += 1;
             return;
         }
-        self.record_waits_for_all();
+        self.contexts.record_waits_for_all();
 
         let is_free = matches!(ending, Ending::BlockingFree | Ending::AsynchronousFree);
         let limit = if is_free { MOST_BYTES } else { MOST_BYTES + state.hashed_bytes.min(MOST_BYTES) };
@@ -146,7 +173,8 @@ impl<R: Runtime> Tracker<R> {
 
     fn may_wait(&self, state: &State, ending: Ending) -> bool {
         // A copy to the host that is on its way is about to be a check.
-        let is_wanted = self.lacks_checks() && self.checks.is_empty() && !self.session.is_before_window();
+        let is_wanted =
+            self.lacks_checks() && !self.host.has_pending_work() && !self.session.is_before_window();
         let is_within_limits = match ending {
             Ending::Exit => true,
             Ending::ContextRelease => state.timeouts < MOST_TIMEOUTS,
@@ -154,24 +182,25 @@ impl<R: Runtime> Tracker<R> {
                 state.timeouts < MOST_TIMEOUTS && state.frees < MOST_FREES && state.hashed_bytes < MOST_BYTES
             }
         };
-        let is_only_graph_thread = state.graph_threads.iter().all(|&thread| thread == self.this_thread());
-        let could_spoil_graph =
-            self.runtime.any_graph_recording() || !is_only_graph_thread && ending != Ending::Exit;
-        is_wanted && is_within_limits && !could_spoil_graph
+        let is_only_graph_thread =
+            state.graph_threads.iter().all(|&thread| thread == this_thread(self.session));
+        let could_invalidate_graph =
+            self.runtime.graph_recordings().any() || !is_only_graph_thread && ending != Ending::Exit;
+        is_wanted && is_within_limits && !could_invalidate_graph
     }
 
     /// Gives whether all work has ended in time. The caller holds the lock.
-    fn await_all_contexts(&self, ending: Ending) -> bool {
-        self.contexts.values().into_iter().all(|context| {
-            let (streams, are_all) = self.streams_named_by_this_thread(context);
+    fn wait_for_all_contexts(&self, ending: Ending) -> bool {
+        self.contexts.all().into_iter().all(|context| {
+            let NamedStreams { handles, has_others } = self.streams.named_by_this_thread(context);
             // SAFETY: the context has not ended, and a stream that was in the table is not destroyed under the lock.
-            (are_all || ending == Ending::BlockingFree)
-                && unsafe { self.runtime.wait_at_most(context, &streams, ending.patience()) }
+            (!has_others || ending == Ending::BlockingFree)
+                && unsafe { self.runtime.wait_at_most(context, &handles, ending.patience()) }
         })
     }
 
     fn record_hashes(&self, context: &Context, range: Range<u64>) {
-        let (session, stream) = (self.session, self.own_stream(context));
+        let (session, stream) = (self.session, context.check_stream(self.session));
         let mut contents = Vec::new();
         for address in range.clone().step_by(PIECE_BYTES as usize) {
             let bytes = PIECE_BYTES.min(range.end - address);
@@ -179,7 +208,7 @@ impl<R: Runtime> Tracker<R> {
             // SAFETY: a call that frees the memory first takes the lock that the caller holds.
             let is_read = unsafe { self.runtime.read(context, address, &mut contents) }.is_ok();
             // The address of a device function is another in a replay.
-            if is_read && self.search_output(address, &contents).is_ok() {
+            if is_read && self.host.refuse_function_addresses(address, &contents).is_ok() {
                 let (order, expected) = (session.next_order(), Payload::Inline(&contents));
                 session.op(Download {
                     order,

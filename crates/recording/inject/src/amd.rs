@@ -3,14 +3,12 @@
 use std::arch::naked_asm;
 use std::env;
 use std::ffi::{c_int, c_ulong, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpureel_rocm::hooks;
-use gpureel_session::environment;
 
-const TOOLS: &str = "HSA_TOOLS_LIB";
+/// AMD's hooks, which hand out [`our_dlsym`] in place of the C library's.
+pub static AMD: hooks::Amd = hooks::Amd { dlsym: our_dlsym };
 
 macro_rules! export {
     ($($place:literal $symbol:ident)*) => {$(
@@ -69,36 +67,12 @@ unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {
     unsafe { hooks::on_load(tables) };
     // The tool that this copy stands in for sees HIP's calls without being preloaded.
     if gpureel_session::stands_in_for() == Some("rtg_tracer")
-        && !env::var("LD_PRELOAD").is_ok_and(|it| it.contains("rtg_tracer"))
+        && !env::var("LD_PRELOAD").is_ok_and(|preloaded| preloaded.contains("rtg_tracer"))
     {
         hooks::rebind_hip();
     }
     if gpureel_session::session().is_some_and(|session| session.is_resident()) {
-        rebind();
+        AMD.rebind();
     }
     true
-}
-
-/// Brings a running program's calls to HIP to us.
-pub fn rebind() {
-    hooks::resident::rebind(our_dlsym as *const () as usize);
-}
-
-/// Whether a variable names this library.
-pub fn is_named_in(variable: &str, library: &Path) -> bool {
-    let name = library.file_name().map_or(&b"/"[..], OsStrExt::as_bytes);
-    env::var_os(variable).is_some_and(|it| it.as_bytes().windows(name.len()).any(|it| it == name))
-}
-
-/// Has HSA load this library when it starts.
-pub fn become_tool(library: &Path) {
-    if !is_named_in(TOOLS, library) {
-        let mut tools = env::var_os(TOOLS)
-            .filter(|it| !it.is_empty())
-            .map_or_else(Default::default, |it| [it, "".into()].join(" ".as_ref()));
-        tools.push(library);
-        environment::set(TOOLS, tools);
-        // From ROCm 6.1, HSA otherwise passes over its tools when a newer kind of profiler is present.
-        environment::set("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
-    }
 }

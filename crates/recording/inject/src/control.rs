@@ -2,15 +2,16 @@
 
 use std::env;
 
-use gpureel_cuda::resident as nvidia;
+use gpureel_capture::Vendor;
 use gpureel_format::Text;
 use gpureel_format::fact::Mode;
 use gpureel_ring::control::{Denial, Entry, Reply, Request};
 use gpureel_ring::handover::SOCKET_VARIABLE;
-use gpureel_rocm::hooks::resident as amd;
 use gpureel_session::{Edge, Session, environment};
 
-const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
+/// Every vendor that gpureel can record.
+static VENDORS: [&dyn Vendor; 2] = [&crate::amd::AMD, &gpureel_cuda::Nvidia];
+
 const FAILED: &str = "recording has failed in this process, as was said at the time, and cannot start again";
 
 const _: Entry = gpureel_hooks_obey;
@@ -19,17 +20,17 @@ const _: Entry = gpureel_hooks_obey;
 /// `text` points at `bytes` bytes, and `reply` at room for a reply.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gpureel_hooks_obey(request: u32, text: *const u8, bytes: usize, reply: *mut Reply) {
-    // SAFETY: as the caller promises.
+    // SAFETY: the program's side of gpureel passes a slice that lasts for this call.
     let text = unsafe { std::slice::from_raw_parts(text, bytes) };
     let outcome = std::panic::catch_unwind(|| obey(request, text)).unwrap_or_else(|_| Err(FAILED.into()));
-    // SAFETY: as the caller promises.
+    // SAFETY: it also passes room for one reply, which it reads only afterwards.
     unsafe { reply.write(outcome.map(|()| gpureel_session::origin()).into()) };
 }
 
 fn obey(request: u32, text: &[u8]) -> Result<(), Denial> {
     let request = Request::numbered(request).ok_or("gpureel's preloaded library is from another release")?;
     match request {
-        Request::PrepareTrace | Request::PrepareCapture => reside()?,
+        Request::PrepareTrace | Request::PrepareCapture => become_resident()?,
         Request::Push | Request::Mark => _ = gpureel_session::session().or_else(gpureel_session::attach),
         _ => {}
     }
@@ -49,40 +50,35 @@ fn obey(request: u32, text: &[u8]) -> Result<(), Denial> {
     outcome.unwrap_or_else(|| Err(FAILED.into()))
 }
 
-fn has_amd() -> bool {
-    amd::is_simulated() || gpureel_rocm::has_driver()
+/// The vendors that this process may use: those with a simulated GPU if there are any, and otherwise all.
+fn usable_vendors() -> impl Iterator<Item = &'static dyn Vendor> {
+    let any_is_simulated = VENDORS.iter().any(|vendor| vendor.is_simulated());
+    VENDORS.into_iter().filter(move |vendor| vendor.is_simulated() || !any_is_simulated)
 }
 
-fn reside() -> Result<(), Denial> {
+/// Gives the process a session that lasts between recordings, and tells the vendors' libraries where to find us.
+fn become_resident() -> Result<(), Denial> {
     let library = gpureel_session::allow_standalone().ok_or("gpureel's library cannot find itself")?;
-    gpureel_session::reside(crate::amd::is_named_in("LD_PRELOAD", library))?;
+    gpureel_session::reside(environment::names_library("LD_PRELOAD", library))?;
     // The vendors look for their tools nowhere but in the environment. With this, a child that inherits it is not recorded.
     if env::var_os(SOCKET_VARIABLE).is_none() {
         environment::set(SOCKET_VARIABLE, "");
     }
-    if env::var_os(NVTX_INJECTION).is_none() {
-        environment::set(NVTX_INJECTION, library);
-    }
-    if has_amd() && !amd::has_started() {
-        crate::amd::become_tool(library);
+    for vendor in VENDORS {
+        vendor.announce(library);
     }
     Ok(())
 }
 
 fn prepare(session: &'static Session, mode: Mode) -> Result<(), Denial> {
     let is_new_to_captures = mode == Mode::Capture && session.mode() != Mode::Capture;
-    if is_new_to_captures && (amd::has_started() || !amd::is_simulated() && nvidia::has_started()) {
+    if is_new_to_captures && usable_vendors().any(|vendor| vendor.has_started()) {
         return Err(Denial::TooLate(
             "a capture has to know of every allocation and module, and the GPU is already in use".into(),
         ));
     }
-    if amd::has_started() && !amd::is_following() {
-        return Err(Denial::TooLate(
-            "ROCm takes on a tracer only as it starts, and the GPU is already in use".into(),
-        ));
-    }
-    if has_amd() {
-        crate::amd::rebind();
+    for vendor in usable_vendors() {
+        vendor.prepare().map_err(|why| Denial::TooLate(why.into()))?;
     }
     if mode == Mode::Capture {
         session.prepare_for_captures();
@@ -91,17 +87,25 @@ fn prepare(session: &'static Session, mode: Mode) -> Result<(), Denial> {
     Ok(())
 }
 
-/// On a machine with both vendors' drivers, trouble with NVIDIA's matters only to a program that uses it.
+/// Has each vendor's hooks follow the program, unless one's already do.
 fn attach(session: &'static Session) -> Result<(), Denial> {
-    if amd::is_simulated() || amd::is_following() {
+    if usable_vendors().any(|vendor| vendor.is_following(session)) {
         return Ok(());
     }
-    Ok(nvidia::attach(session)
-        .or_else(|why| if has_amd() && !nvidia::has_started() { Ok(()) } else { Err(why) })?)
+    for (index, vendor) in usable_vendors().enumerate() {
+        let Err(why) = vendor.attach(session) else { continue };
+        // On a machine with several vendors' drivers, trouble with one matters only to a program that uses it.
+        let has_other =
+            usable_vendors().enumerate().any(|(other, vendor)| other != index && vendor.is_present());
+        if !has_other || vendor.has_started() {
+            return Err(why.into());
+        }
+    }
+    Ok(())
 }
 
 fn cross(session: &Session, edge: Edge) -> Result<(), Denial> {
-    match amd::cross(edge).or_else(|| nvidia::cross(edge)) {
+    match VENDORS.iter().find_map(|vendor| vendor.cross(edge)) {
         Some(crossed) => crossed.map_err(|obstacle| obstacle.0.into()),
         None => {
             // No call has been seen, and ids count from 1.
@@ -111,18 +115,21 @@ fn cross(session: &Session, edge: Edge) -> Result<(), Denial> {
     }
 }
 
+fn drain() {
+    for vendor in VENDORS {
+        vendor.drain();
+    }
+}
+
 fn start(session: &'static Session, socket: &[u8]) -> Result<(), Denial> {
     attach(session)?;
     let started = session.link(socket).map_err(Denial::from).and_then(|()| cross(session, Edge::Start));
-    started.inspect_err(|_| session.unlink(nvidia::drain))
+    started.inspect_err(|_| session.unlink(drain))
 }
 
 fn stop(session: &Session) {
     session.cut_ranges();
     // Only a start can be refused.
     let _ = cross(session, Edge::Stop);
-    session.unlink(|| {
-        amd::drain();
-        nvidia::drain();
-    });
+    session.unlink(drain);
 }

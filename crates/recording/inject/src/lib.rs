@@ -13,10 +13,10 @@ mod ending;
 #[unsafe(link_section = ".init_array")]
 static LOADED: extern "C" fn() = {
     extern "C" fn loaded() {
-        if let Some(library) =
-            gpureel_session::allow_standalone().filter(|it| amd::is_named_in("LD_PRELOAD", it))
+        if let Some(library) = gpureel_session::allow_standalone()
+            .filter(|library| gpureel_session::environment::names_library("LD_PRELOAD", library))
         {
-            amd::become_tool(library);
+            gpureel_rocm::hooks::Amd::add_tool(library);
         }
     }
     loaded

@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 unsafe extern "C" {
@@ -29,6 +30,12 @@ pub fn set(name: &str, value: impl AsRef<OsStr>) {
     entries.extend([entry.into_raw(), std::ptr::null_mut()]);
     // SAFETY: POSIX lets a program point `environ` at an array of its own. This one and its new entry are never freed.
     unsafe { environ.store(entries.leak().as_mut_ptr(), Ordering::Release) };
+}
+
+/// Whether a variable that lists libraries has one with this library's file name.
+pub fn names_library(variable: &str, library: &Path) -> bool {
+    let Some(name) = library.file_name() else { return false };
+    std::env::var_os(variable).is_some_and(|list| list.to_string_lossy().contains(&*name.to_string_lossy()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! A session that the program itself starts and stops.
 //!
-//! It lasts as long as the process, and has a new recorder for each take. Between takes its window is shut, and it
+//! It lasts as long as the process, and has a new recorder for each recording. Between recordings its window is shut, and it
 //! keeps what it would have told a recorder, so that the next one can be told it all.
 
 use std::sync::Mutex;
@@ -58,7 +58,7 @@ pub fn new_session() -> Option<Session> {
 /// Gives this process a resident session, unless something else records it.
 pub fn reside(is_preloaded: bool) -> Result<&'static Session, &'static str> {
     let has_recorder = std::env::var_os(handover::SOCKET_VARIABLE).is_some_and(|name| !name.is_empty());
-    if is_preloaded || has_recorder || attachment::current().is_some_and(|it| !it.is_resident()) {
+    if is_preloaded || has_recorder || attachment::current().is_some_and(|session| !session.is_resident()) {
         return Err(RECORDED);
     }
     WANTED.store(true, Release);
@@ -76,7 +76,7 @@ impl Session {
         self.resident.is_some()
     }
 
-    /// Whether it is resident, and this call lies outside any take. Its work then need not be timed.
+    /// Whether it is resident, and this call lies outside any recording. Its work then need not be timed.
     #[inline]
     pub fn passes_over(&self, call: u64) -> bool {
         self.is_resident() && !self.window.admits(call)
@@ -88,7 +88,7 @@ impl Session {
         self.follow_for_captures();
     }
 
-    /// Connects to a take's recorder, and tells it all that is known. The window is still shut.
+    /// Connects to a recording's recorder, and tells it all that is known. The window is still shut.
     pub fn link(&self, socket: &[u8]) -> Result<(), String> {
         let resident = self.resident.as_ref().ok_or(RECORDED)?;
         let region = handover::request(socket).and_then(Region::open);
@@ -109,7 +109,7 @@ impl Session {
         Ok(())
     }
 
-    /// Ends a take whose window has shut. `flush` has the vendors deliver what they hold.
+    /// Ends a recording whose window has shut. `flush` has the vendors deliver what they hold.
     pub fn unlink(&self, flush: impl FnOnce()) {
         self.flusher.between_flushes(flush);
         self.window.forget();
@@ -119,7 +119,7 @@ impl Session {
         self.outlet.unlink();
     }
 
-    /// Gives back the memory of the last take, whose recorder has finished.
+    /// Gives back the memory of the last recording, whose recorder has finished.
     pub fn release(&self) {
         if self.is_resident() && !self.outlet.is_linked() {
             self.outlet.region().discard();
@@ -128,6 +128,8 @@ impl Session {
 
     /// Forgets the streams that have been described, for a vendor that will number them afresh.
     pub fn forget_streams(&self) {
-        self.resident.iter().for_each(|it| lock(&it.0).retain(|fact| !matches!(fact, Fact::Stream(_))));
+        if let Some(Resident(facts)) = &self.resident {
+            lock(facts).retain(|fact| !matches!(fact, Fact::Stream(_)));
+        }
     }
 }

@@ -14,6 +14,7 @@ use gpureel_ring::wire::{AfterPieces, Launched, Matter, Piece, Record};
 use gpureel_ring::{Flag, Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
+use crate::live::{Contents, LiveObjects};
 use crate::outlet::{Outlet, lock};
 use crate::ranges::Ranges;
 use crate::resident::Resident;
@@ -47,6 +48,7 @@ pub struct Session {
     pub(crate) flusher: Flusher,
     pub(crate) stacks: Stacks,
     pub(crate) window: Window,
+    pub(crate) live: Mutex<LiveObjects>,
     pub(crate) ranges: Ranges,
     /// `None` if it has one recorder, for life.
     pub(crate) resident: Option<Resident>,
@@ -78,6 +80,7 @@ impl Session {
             has_read_back: AtomicBool::new(false),
             skips_nodes: AtomicBool::new(false),
             window: if is_resident { Window::resident() } else { Window::from_environment() },
+            live: Mutex::default(),
             ranges: Ranges::default(),
             orders: Counter::default(),
             launches: Counter::default(),
@@ -124,7 +127,7 @@ impl Session {
         self.orders.take(1)
     }
 
-    /// The first of `count` such places.
+    /// The first of `count` new places in the order of a replay.
     #[inline]
     pub fn next_orders(&self, count: u64) -> u64 {
         self.orders.take(count)
@@ -198,7 +201,7 @@ impl Session {
         }
     }
 
-    /// Records a call's arguments, in the same way.
+    /// Records the arguments of a call that this thread is making.
     pub fn arguments(&self, arguments: Arguments) {
         if self.window.admits(arguments.call) {
             self.host_event(Event::Arguments(arguments));
@@ -222,10 +225,10 @@ impl Session {
     pub fn device_event(&self, event: impl Into<Event>) {
         let event = event.into();
         let call = match event {
-            Event::Kernel(it) => it.call,
-            Event::Memcpy(it) => it.call,
-            Event::Memset(it) => it.call,
-            Event::Barrier(it) => it.call,
+            Event::Kernel(kernel) => kernel.call,
+            Event::Memcpy(copy) => copy.call,
+            Event::Memset(memset) => memset.call,
+            Event::Barrier(barrier) => barrier.call,
             _ => 0,
         };
         if self.outlet.is_open() && self.window.admits(call) {
@@ -238,14 +241,14 @@ impl Session {
     #[inline]
     pub fn op<'a>(&self, op: impl Into<Op<'a>>) {
         let op = op.into();
-        if self.wants_ops() && self.window.passes(&op) {
+        if self.wants_ops() && self.window.passes(&op, &self.live) {
             self.write_op(op);
         }
     }
 
     #[inline]
     pub(crate) fn write_op(&self, mut op: Op<'_>) {
-        // A session that follows the program for captures can take a trace.
+        // A session that follows the program for captures can record a trace.
         if !self.settings().capture {
             return;
         }
@@ -280,6 +283,11 @@ impl Session {
         {
             self.outlet.push(&mut arena, &AfterPieces(op));
         }
+    }
+
+    /// The device memory that exists now, in a capture.
+    pub fn device_contents(&self) -> Vec<Contents> {
+        lock(&self.live).contents()
     }
 
     /// Whether the capture holds a check of something that has reached the program.

@@ -15,7 +15,7 @@ use gpureel_format::op::Op;
 use gpureel_ring::wire::Record;
 use gpureel_ring::{Flag, TRIGGER_VARIABLES, Trigger};
 
-use crate::ledger::{Contents, Fate, Ledger};
+use crate::live::{Effect, LiveObjects};
 use crate::outlet::lock;
 use crate::{Session, now};
 
@@ -46,8 +46,7 @@ pub struct Window {
     latecomers: [Latecomers; 2],
     /// When each edge was crossed.
     times: [AtomicU64; 2],
-    ledger: Mutex<Ledger>,
-    /// If it can open again: the operations that are otherwise written at once. This is locked after the ledger.
+    /// If it can open again, the [`Effect::Lasting`] operations so far. This is locked after the live objects.
     kept: Option<Mutex<Vec<HeldOp>>>,
     /// The first names of ranges that came before it, and whether there were more.
     names: Mutex<(BTreeSet<String>, bool)>,
@@ -107,7 +106,6 @@ impl Window {
             calls: [first, u64::MAX].map(AtomicU64::new),
             latecomers: Default::default(),
             times: [first, u64::MAX].map(AtomicU64::new),
-            ledger: Mutex::default(),
             kept: None,
             names: Mutex::default(),
         }
@@ -116,7 +114,7 @@ impl Window {
     /// Whether a call, and the work that it issued, is recorded. 0 is no call.
     #[inline]
     pub fn admits(&self, call: u64) -> bool {
-        let [first, end] = self.calls.each_ref().map(|it| it.load(Relaxed));
+        let [first, end] = self.calls.each_ref().map(|bound| bound.load(Relaxed));
         if call == 0 {
             return first != u64::MAX && end == u64::MAX;
         }
@@ -129,27 +127,31 @@ impl Window {
         self.phase.load(Acquire) != BEFORE && start < self.times[1].load(Relaxed)
     }
 
-    /// Whether an operation is written now.
+    /// Whether an operation is written now. One that makes or ends something is also followed in the `live` table.
     #[inline]
-    pub fn passes(&self, op: &Op<'_>) -> bool {
-        match self.phase.load(Acquire) {
-            OPEN_FOR_GOOD => true,
-            AFTER => false,
-            phase if Ledger::ignores(op) => phase == OPEN,
-            _ => self.follow(op),
+    pub fn passes(&self, op: &Op<'_>, live: &Mutex<LiveObjects>) -> bool {
+        match Effect::of(op) {
+            Effect::Passing => self.is_open(),
+            effect => self.passes_and_follows(op, effect, live),
         }
     }
 
-    #[cold]
-    fn follow(&self, op: &Op<'_>) -> bool {
-        // The phase changes under this lock, so an operation is either held in time or written.
-        let mut ledger = lock(&self.ledger);
-        match (ledger.follow(op), &self.kept) {
-            (Fate::Written, None) => return true,
-            (Fate::Written, Some(kept)) => lock(kept).push(HeldOp::new(op)),
-            (Fate::Withheld, _) => {}
+    #[inline]
+    fn is_open(&self) -> bool {
+        matches!(self.phase.load(Acquire), OPEN | OPEN_FOR_GOOD)
+    }
+
+    #[inline(never)]
+    fn passes_and_follows(&self, op: &Op<'_>, effect: Effect, live: &Mutex<LiveObjects>) -> bool {
+        // The phase changes under this lock, so an operation is either in the table as the window opens, or written.
+        let mut live = lock(live);
+        live.follow(op);
+        match &self.kept {
+            None if effect == Effect::Lasting => return !self.is_over(),
+            Some(kept) if effect == Effect::Lasting => lock(kept).push(HeldOp::new(op)),
+            _ => {}
         }
-        self.phase.load(Acquire) != BEFORE
+        self.is_open()
     }
 
     /// Admits no more of a window that has closed, not even late work.
@@ -163,15 +165,16 @@ impl Window {
     }
 
     /// Notes something that the program has done. Nothing stops a window that is not due to start.
-    pub fn fire(&self, edge: Edge, is_it: impl Fn(&Trigger) -> bool) {
+    pub fn fire(&self, edge: Edge, is_trigger: impl Fn(&Trigger) -> bool) {
         let has_begun = self.phase.load(Acquire) != BEFORE || self.fired[0].load(Acquire);
-        if self.triggers[edge as usize].as_ref().is_some_and(is_it) && (edge == Edge::Start || has_begun) {
+        if self.triggers[edge as usize].as_ref().is_some_and(is_trigger) && (edge == Edge::Start || has_begun)
+        {
             self.fired[edge as usize].store(true, Release);
         }
     }
 
     pub fn range_passed(&self, edge: Edge, name: &[u8]) {
-        self.fire(edge, |it| matches!(it, Trigger::Range(wanted) if wanted.as_bytes() == name));
+        self.fire(edge, |trigger| matches!(trigger, Trigger::Range(wanted) if wanted.as_bytes() == name));
         if edge == Edge::Start && self.phase.load(Relaxed) == BEFORE && self.kept.is_none() {
             let (names, more) = &mut *lock(&self.names);
             let name = String::from_utf8_lossy(&name[..name.len().min(60)]);
@@ -244,7 +247,7 @@ impl Session {
     /// Crosses an edge. Every call that has begun has a lower id than `call`. One thread does this at a time.
     pub fn cross(&self, edge: Edge, call: u64) {
         let window = &self.window;
-        let ledger = lock(&window.ledger);
+        let live = lock(&self.live);
         if edge == Edge::Start && self.is_resident() {
             self.restart_launches();
             [&window.times[1], &window.calls[1]].iter().for_each(|end| end.store(u64::MAX, Relaxed));
@@ -261,19 +264,16 @@ impl Session {
         window.phase.store(phase, Release);
         self.outlet.send(&Record(Fact::Omission(Omission { windowed: true, ..Omission::default() })));
         if edge == Edge::Start && self.wants_ops() {
-            window.kept.iter().for_each(|kept| lock(kept).iter().for_each(|op| self.write_op(op.get())));
-            ledger.held().for_each(|op| self.write_op(op));
+            if let Some(kept) = &window.kept {
+                lock(kept).iter().for_each(|op| self.write_op(op.get()));
+            }
+            live.creations().into_iter().for_each(|op| self.write_op(op));
         }
-    }
-
-    /// The device memory that exists now, in a capture with a window.
-    pub fn device_contents(&self) -> Vec<Contents> {
-        lock(&self.window.ledger).contents()
     }
 
     /// The program has asked for profiling to start or to stop.
     pub fn profiler_called(&self, edge: Edge) {
-        self.window.fire(edge, |it| *it == Trigger::Profiler);
+        self.window.fire(edge, |trigger| *trigger == Trigger::Profiler);
     }
 
     /// Fails, as a process that has launched kernels ends, if its window never started.
@@ -291,7 +291,7 @@ impl Session {
                 format!("no range is named {name:?}, and the program made no NVTX or ROCTx range at all")
             }
             (Trigger::Range(name), (names, more)) => {
-                let names = Vec::from_iter(names.iter().map(|it| format!("{it:?}"))).join(", ");
+                let names = Vec::from_iter(names.iter().map(|seen| format!("{seen:?}"))).join(", ");
                 format!(
                     "no range is named {name:?}; the names seen are {names}{}",
                     if *more { " and more" } else { "" }

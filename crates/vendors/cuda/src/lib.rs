@@ -25,6 +25,6 @@ mod textures;
 pub use cupti::Cupti;
 pub use driver::{CAPTURE_NEEDS, Card, Driver, DriverError, Version};
 #[cfg(feature = "hooks")]
-pub use hooks::{resident, start, start_nvtx, start_nvtx_extension, subscribe};
+pub use hooks::{Nvidia, start, start_nvtx, start_nvtx_extension, subscribe};
 #[cfg(feature = "replay")]
 pub use replay::{Cuda, USUAL_METRICS};

@@ -5,7 +5,10 @@
 use std::ffi::{c_char, c_void};
 use std::ptr::{null, null_mut};
 
-use gpureel_capture::{self as tracker, Access, Class, Location, MemoryRequest, Passed, Raw, StreamRequest};
+use gpureel_capture::{
+    self as capture, Access, Class, Location, MappingRequest, MemoryRequest, PassedArguments, Raw,
+    StreamRequest,
+};
 use gpureel_format::Dim3;
 use gpureel_format::event::{Memory, Role};
 use gpureel_session::Edge;
@@ -21,7 +24,7 @@ pub enum Request {
     Graph(GraphRequest),
     Array(ArrayRequest),
     /// Something that is the same for every vendor.
-    Common(tracker::Request),
+    Common(capture::Request),
 }
 
 const _: () = assert!(
@@ -34,7 +37,7 @@ const _: () = assert!(
 pub struct Launch {
     pub function: CUfunction,
     pub shape: Shape,
-    pub arguments: Passed,
+    pub arguments: PassedArguments,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +73,6 @@ pub enum CodeRequest {
 
 #[derive(Clone, Copy)]
 pub enum GraphRequest {
-    BeginRecording,
-    EndRecording,
     Instantiate { executable: *const CUgraphExec, graph: CUgraph },
     Destroy(CUgraphExec),
     Launch(CUstream, CUgraphExec),
@@ -154,29 +155,33 @@ macro_rules! plain_launch {
                 shared_bytes: $p.sharedMemBytes,
                 cooperative: $cooperative,
             },
-            arguments: Passed { parameters: $p.kernelParams, extra: $extra },
+            arguments: PassedArguments { parameters: $p.kernelParams, extra: $extra },
         })
     };
 }
 
 fn copy(to: u64, from: u64, bytes: usize, stream: Option<CUstream>) -> Request {
-    Request::Common(tracker::Request::copy(to, from, bytes as u64, stream.map(|stream| stream as Raw)))
+    Request::Common(capture::Request::copy(to, from, bytes as u64, stream.map(|stream| stream as Raw)))
 }
 
 fn fill(address: u64, value: impl Into<u32>, count: usize, stream: CUstream) -> Request {
-    Request::Common(tracker::Request::fill(address, value, count as u64, stream as Raw))
+    Request::Common(capture::Request::fill(address, value, count as u64, stream as Raw))
 }
 
 fn allocate<T>(address: *mut T, bytes: usize, memory: Memory) -> Request {
-    Request::Common(tracker::Request::allocate(address.cast(), bytes as u64, memory))
+    Request::Common(capture::Request::allocate(address.cast(), bytes as u64, memory))
 }
 
 fn free(address: u64, memory: Memory) -> Request {
-    Request::Common(tracker::Request::free(address, memory))
+    Request::Common(capture::Request::free(address, memory))
 }
 
 fn memory(request: MemoryRequest) -> Request {
-    Request::Common(tracker::Request::Memory(request))
+    Request::Common(capture::Request::Memory(request))
+}
+
+fn mapping(request: MappingRequest) -> Request {
+    Request::Common(capture::Request::Mapping(request))
 }
 
 fn fill_rows(
@@ -186,25 +191,25 @@ fn fill_rows(
     extent: [usize; 2],
     stream: CUstream,
 ) -> Request {
-    Request::Common(tracker::Request::fill_rows(
+    Request::Common(capture::Request::fill_rows(
         address,
         pitch as u64,
         value,
-        extent.map(|it| it as u64),
+        extent.map(|count| count as u64),
         stream as Raw,
     ))
 }
 
 fn batch(to: *mut u64, from: *mut u64, sizes: *mut usize, count: usize, stream: CUstream) -> Request {
-    Request::Common(tracker::Request::batch(
-        [to, from, sizes.cast()].map(|it| it.cast_const()),
+    Request::Common(capture::Request::batch(
+        [to, from, sizes.cast()].map(|array| array.cast_const()),
         count,
         stream as Raw,
     ))
 }
 
 fn pitched<T>(
-    read: unsafe fn(*const T, Option<CUstream>) -> tracker::Request,
+    read: unsafe fn(*const T, Option<CUstream>) -> capture::Request,
     copy: *const T,
     stream: Option<CUstream>,
 ) -> Request {
@@ -218,7 +223,7 @@ fn copy_run(to: Run, from: Run, bytes: usize, stream: Option<CUstream>) -> Reque
 
 fn between_peers(copy: Request) -> Request {
     match copy {
-        Request::Common(tracker::Request::Copy(copy)) => Request::Common(tracker::Request::PeerCopy(copy)),
+        Request::Common(capture::Request::Copy(copy)) => Request::Common(capture::Request::PeerCopy(copy)),
         other => other,
     }
 }
@@ -228,7 +233,7 @@ fn change(executable: CUgraphExec, node: CUgraphNode, change: NodeChange) -> Req
 }
 
 fn stream(request: StreamRequest) -> Request {
-    Request::Common(tracker::Request::Stream(request))
+    Request::Common(capture::Request::Stream(request))
 }
 
 decoded! {
@@ -236,7 +241,7 @@ decoded! {
     Replayed Launch "cuLaunchCooperativeKernel": cuLaunchCooperativeKernel_params |p| =>
         plain_launch!(p, cooperative: true, extra: null_mut());
     Replayed Launch "cuLaunchKernelEx": cuLaunchKernelEx_params |p| => Request::Launch(Launch {
-        function: p.f, shape: Shape::Config(p.config), arguments: Passed { parameters: p.kernelParams, extra: p.extra },
+        function: p.f, shape: Shape::Config(p.config), arguments: PassedArguments { parameters: p.kernelParams, extra: p.extra },
     });
 
     // Addresses tell a copy's direction, so a call's name is not trusted for it.
@@ -325,18 +330,18 @@ decoded! {
         memory(MemoryRequest::FreeInStream { address: p.dptr, stream: p.hStream as Raw });
 
     Replayed Other "cuMemCreate": cuMemCreate_params |p| =>
-        memory(MemoryRequest::Create {
+        mapping(MappingRequest::Create {
             backing: p.handle, bytes: p.size as u64,
             location: p.prop.wrapping_byte_add(std::mem::offset_of!(CUmemAllocationProp, location)).cast() });
     Replayed Other "cuMemRetainAllocationHandle": cuMemRetainAllocationHandle_params |p| =>
-        memory(MemoryRequest::Retain { backing: p.handle });
-    Replayed Other "cuMemRelease": cuMemRelease_params |p| => memory(MemoryRequest::Release { backing: p.handle });
-    Replayed Allocate "cuMemMap": cuMemMap_params |p| => memory(MemoryRequest::Map {
+        mapping(MappingRequest::Retain { backing: p.handle });
+    Replayed Other "cuMemRelease": cuMemRelease_params |p| => mapping(MappingRequest::Release { backing: p.handle });
+    Replayed Allocate "cuMemMap": cuMemMap_params |p| => mapping(MappingRequest::Map {
         address: p.ptr, bytes: p.size as u64, backing: p.handle, offset: p.offset as u64,
     });
     Replayed Free "cuMemUnmap": cuMemUnmap_params |p| =>
-        memory(MemoryRequest::Unmap { address: p.ptr, bytes: p.size as u64 });
-    Replayed Other "cuMemSetAccess": cuMemSetAccess_params |p| => memory(MemoryRequest::SetAccess {
+        mapping(MappingRequest::Unmap { address: p.ptr, bytes: p.size as u64 });
+    Replayed Other "cuMemSetAccess": cuMemSetAccess_params |p| => mapping(MappingRequest::SetAccess {
         address: p.ptr, bytes: p.size as u64, access: p.desc.cast(), count: p.count,
     });
 
@@ -368,13 +373,13 @@ decoded! {
     Replayed Other "cuStreamBatchMemOp" | "cuStreamBatchMemOp_v2": cuStreamBatchMemOp_params |p| =>
         Request::Common(shapes::word_operations(p.paramArray, p.count, p.stream));
 
-    Timed Other "cuProfilerStart" => Request::Common(tracker::Request::Profiler(Edge::Start));
-    Timed Other "cuProfilerStop" => Request::Common(tracker::Request::Profiler(Edge::Stop));
+    Timed Other "cuProfilerStart" => Request::Common(capture::Request::Profiler(Edge::Start));
+    Timed Other "cuProfilerStop" => Request::Common(capture::Request::Profiler(Edge::Stop));
     Replayed Other "cuCtxSetLimit": cuCtxSetLimit_params |p| =>
-        Request::Common(tracker::Request::SetLimit { limit: p.limit, value: p.value as u64 });
+        Request::Common(capture::Request::SetLimit { limit: p.limit, value: p.value as u64 });
     Replayed Other "cuCtxDestroy" | "cuCtxDestroy_v2" | "cuCtxDetach" | "cuDevicePrimaryCtxRelease"
         | "cuDevicePrimaryCtxRelease_v2" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxReset_v2" =>
-        Request::Common(tracker::Request::ReleaseContext);
+        Request::Common(capture::Request::ReleaseContext);
 
     Replayed Load "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary":
         cuModuleLoad_params |p| => Request::Code(CodeRequest::GetModule(p.module));
@@ -395,9 +400,9 @@ decoded! {
         Request::Code(CodeRequest::SetAttribute { function: p.kernel.cast(), attribute: p.attrib, value: p.val });
 
     Replayed Other "cuStreamBeginCapture" | "cuStreamBeginCapture_v2" | "cuStreamBeginCaptureToGraph" =>
-        Request::Graph(GraphRequest::BeginRecording);
-    Unsupported Other "cuStreamBeginRecaptureToGraph" => Request::Graph(GraphRequest::BeginRecording);
-    Replayed Other "cuStreamEndCapture" => Request::Graph(GraphRequest::EndRecording);
+        Request::Common(capture::Request::BeginGraphRecording);
+    Unsupported Other "cuStreamBeginRecaptureToGraph" => Request::Common(capture::Request::BeginGraphRecording);
+    Replayed Other "cuStreamEndCapture" => Request::Common(capture::Request::EndGraphRecording);
     Replayed Other "cuGraphInstantiate" | "cuGraphInstantiate_v2" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams":
         cuGraphInstantiateWithFlags_params |p| => Request::Graph(GraphRequest::Instantiate { executable: p.phGraphExec, graph: p.hGraph });
     Replayed Other "cuGraphExecDestroy": cuGraphExecDestroy_params |p| => Request::Graph(GraphRequest::Destroy(p.hGraphExec));

@@ -121,7 +121,7 @@ impl Tracer {
     /// CUPTI has just delivered `valid` bytes of records in `buffer`.
     unsafe fn read_buffer(&self, buffer: *mut u8, valid: usize) {
         let activities = &self.activity;
-        let own_streams = lock(&self.tracker.runtime.own_stream_numbers).clone();
+        let own_streams = lock(&self.capture.runtime.own_stream_numbers).clone();
         let (mut record, mut untimed) = (std::ptr::null_mut(), 0);
         // SAFETY: as the caller promises; `record` is null or the one before, as CUPTI asks.
         while unsafe { self.cupti.api.cuptiActivityGetNextRecord(buffer, valid, &raw mut record) }
@@ -147,7 +147,7 @@ impl Tracer {
                 _ => continue,
             };
             *call = activities.call_id(*call as u32);
-            if own_streams.contains(&stream) || is_fill && lock(&self.tracker.runtime.own_fills).remove(call)
+            if own_streams.contains(&stream) || is_fill && lock(&self.capture.runtime.own_fills).remove(call)
             {
                 continue;
             }

@@ -1,10 +1,9 @@
 //! Arrays, textures and surfaces.
 
-use gpureel_capture::{Raw, arrays};
+use gpureel_capture::{Caller, Raw, arrays};
 use gpureel_format::event::{Call, Memory};
 use gpureel_format::op::{CreateTexture, DestroyTexture};
 
-use super::dispatch::Invocation;
 use super::{Context, Outcome, Tracer};
 use crate::calls::arrays::describe;
 use crate::calls::request::ArrayRequest;
@@ -17,13 +16,13 @@ impl Tracer {
     ///
     /// # Safety
     /// The call is about to be made.
-    pub(super) unsafe fn before_array(&self, call: &Invocation<'_>, request: ArrayRequest) -> Outcome {
+    pub(super) unsafe fn prepare_array(&self, caller: Caller, request: ArrayRequest) -> Outcome {
         let session = self.session;
         match request {
-            ArrayRequest::Destroy(handle) => self.tracker.array_ending(handle),
-            ArrayRequest::DestroyTexture { value, is_surface } if call.caller.context != 0 => {
+            ArrayRequest::Destroy(handle) => self.capture.arrays.destroy(handle),
+            ArrayRequest::DestroyTexture { value, is_surface } if caller.context != 0 => {
                 // SAFETY: it is the current context.
-                let context = unsafe { self.tracker.context(call.caller.context) }?.handle;
+                let context = unsafe { self.capture.contexts.find(caller.context) }?.handle;
                 session.op(DestroyTexture { order: session.next_order(), context, value, is_surface });
             }
             _ => {}
@@ -33,17 +32,17 @@ impl Tracer {
 
     /// # Safety
     /// The call has just succeeded.
-    pub(super) unsafe fn after_array(
+    pub(super) unsafe fn complete_array(
         &self,
-        call: &Invocation<'_>,
+        caller: Caller,
         request: ArrayRequest,
         event: &mut Call,
     ) -> Outcome {
         // SAFETY: the context is the current one. The call has read its structures and written its output.
         unsafe {
-            let context = || self.tracker.context(call.caller.context);
-            let mut add = |whole, levels: &[Raw], made| {
-                self.tracker.array_made(context()?, (whole, levels), made, event)
+            let context = || self.capture.contexts.find(caller.context);
+            let mut add = |handle, levels: &[Raw], array| {
+                self.capture.arrays.create(context()?, handle, levels, array, event)
             };
             match request {
                 ArrayRequest::CreateFlat(array, flat) => {
@@ -58,9 +57,13 @@ impl Tracer {
                 ArrayRequest::CreateMipmap(mipmap, shape, most) => {
                     // The driver may have made fewer levels than were asked for.
                     let level = |level| {
-                        cu!(self.driver, cuMipmappedArrayGetLevel(_, *mipmap, level)).ok().map(|it| it as Raw)
+                        cu!(self.driver, cuMipmappedArrayGetLevel(_, *mipmap, level))
+                            .ok()
+                            .map(|array| array as Raw)
                     };
-                    let levels = (self.tracker.runtime)
+                    let levels = self
+                        .capture
+                        .runtime
                         .within(context()?, || Ok(Vec::from_iter((0..most.max(1)).map_while(level))))?;
                     add(*mipmap as Raw, &levels, describe(&*shape, levels.len() as u32)?)
                 }
@@ -97,7 +100,7 @@ impl Tracer {
             }
         };
         let (is_surface, description) = (description.sampling.is_none(), &description.encode());
-        self.tracker.texture_made(
+        self.capture.arrays.create_texture(
             context,
             CreateTexture { value, is_surface, address, description, ..Default::default() },
         )

@@ -3,16 +3,18 @@
 use std::ffi::c_void;
 use std::sync::atomic::Ordering;
 
-use gpureel_capture::{self as tracker, Caller, Class, Raw, Running, StreamRequest};
+use gpureel_capture::{
+    self as capture, CallInProgress, CallKind, Caller, Class, Raw, Runtime, StreamRequest,
+};
 use gpureel_format::event::{Call, Role};
 use gpureel_format::fact::Mode;
 use gpureel_format::{Text, Time};
 use gpureel_session::Session;
 
-use super::launches::swap_running;
-use super::{Obstacle, Outcome, Tracer, hook, recent, shield};
+use super::modules::Loads;
+use super::{Obstacle, Outcome, Tracer, hook, recent, shield, thread};
 use crate::Cupti;
-use crate::calls::request::Request;
+use crate::calls::request::{GraphRequest, Request};
 use crate::calls::{self, Treatment};
 use crate::driver::is_fault;
 use crate::sys::cupti::*;
@@ -25,6 +27,26 @@ struct Site {
     treatment: Treatment,
     /// Whether it takes stream 0 for the thread's own stream.
     per_thread: bool,
+}
+
+impl Site {
+    #[inline]
+    fn kind(&self) -> CallKind<'_> {
+        CallKind {
+            name: &self.name,
+            class: self.treatment.class,
+            role: self.treatment.role,
+            never_waits: false,
+        }
+    }
+
+    /// # Safety
+    /// `data` is what CUPTI passed for this site.
+    #[inline]
+    unsafe fn decode(&self, data: &CUpti_CallbackData) -> Option<Request> {
+        // SAFETY: the decoder is the one for this site's parameters.
+        self.treatment.decode.map(|decode| unsafe { decode(data.functionParams) })
+    }
 }
 
 /// The sites, by CUPTI's id.
@@ -56,12 +78,19 @@ impl Sites {
     }
 }
 
-/// A call in progress, as each part of recording sees it.
-pub struct Invocation<'a> {
+/// What CUPTI tells of a call, besides its parameters.
+pub struct Invocation {
     pub caller: Caller,
     /// The kernel's name, for a launch.
     pub symbol: *const std::ffi::c_char,
-    site: &'a Site,
+}
+
+impl Invocation {
+    #[inline]
+    fn new(site: &Site, data: &CUpti_CallbackData) -> Invocation {
+        let caller = Caller { context: data.context as Raw, per_thread: site.per_thread };
+        Invocation { caller, symbol: data.symbolName }
+    }
 }
 
 impl Tracer {
@@ -93,154 +122,154 @@ impl Tracer {
         Ok(())
     }
 
-    /// A launch goes straight through here. Everything else is kept out of line, since the driver leaves
-    /// little of the processor's caches to us.
+    /// A launch goes straight through this and [`Tracer::on_exit`]. Everything else is kept out of line, since the driver
+    /// leaves little of the processor's caches to us.
     ///
     /// # Safety
-    /// `data` is what CUPTI passed for this site.
+    /// `data` is what CUPTI passed for the entry of this site.
     #[inline]
-    unsafe fn on_call(&self, site: &Site, data: &CUpti_CallbackData) {
-        let (call, Treatment { role, decode, .. }) = (
-            Invocation {
-                caller: Caller { context: data.context as Raw, per_thread: site.per_thread },
-                symbol: data.symbolName,
-                site,
-            },
-            site.treatment,
-        );
-        // SAFETY: the decoder is the one for this call. CUPTI keeps a word for us from a call's entry to
-        // its exit, and has the result ready at the exit.
-        unsafe {
-            let request = || decode.map(|decode| decode(data.functionParams));
-            if data.callbackSite == CUPTI_API_ENTER {
-                if self.session.has_window() {
-                    self.tracker.entering(self.activity.call_id(data.correlationId), role);
-                }
-                self.forget_recent_loads();
-                if role != Role::Launch || self.unplaced.any() || self.tracker.has_host_buffers() {
-                    self.enter(&call, request()).unwrap_or_else(|obstacle| self.obstructed(site, obstacle));
-                }
-                return *data.correlationData = gpureel_session::roughly_now().0;
+    unsafe fn on_entry(&'static self, site: &Site, data: &CUpti_CallbackData) {
+        let id = || self.activity.call_id(data.correlationId);
+        let is_nested = || thread::with(|thread| thread.holds_window_edge(self));
+        let call = self.capture.enter(site.kind(), id, is_nested, |call| {
+            thread::with(|thread| thread.loads.set(Loads::None));
+            let is_launch = site.treatment.role == Role::Launch;
+            if is_launch && !self.unplaced.any() && !self.capture.launches.need_preparing() {
+                return Ok(());
             }
-
-            let start = Time(*data.correlationData);
-            let mut event = Call {
-                start,
-                duration: gpureel_session::roughly_now().since(start),
-                id: self.activity.call_id(data.correlationId),
-                name: site.text,
-                role,
-                result: *data.functionReturnValue.cast::<CUresult>(),
-                ..Call::default()
-            };
-            let outcome = match &request() {
-                Some(Request::Launch(launch)) if event.result == CUDA_SUCCESS => {
-                    self.after_launch(&call, launch, &mut event)
-                }
-                other => self.exit(&call, *other, &mut event),
-            };
-            if let Err(obstacle) = outcome {
-                self.obstructed(site, obstacle);
-            }
-            if site.treatment.class != Class::Observed {
-                self.session.call(event);
-            }
-            self.tracker.leaving();
+            // SAFETY: the call is about to be made with these parameters.
+            unsafe { self.prepare(call, site, data) }
+        });
+        if !call.is_empty() {
+            thread::with(|thread| thread.keep_call(self, data.correlationId, call));
         }
+        // SAFETY: CUPTI keeps this word for us until the call's exit.
+        unsafe { *data.correlationData = gpureel_session::roughly_now().0 };
     }
 
-    #[cold]
-    fn obstructed(&self, site: &Site, Obstacle(reason): Obstacle) {
-        self.session.obstacle(&format!("{}: {reason}", site.name));
+    /// # Safety
+    /// `data` is what CUPTI passed for the exit of this site.
+    #[inline]
+    unsafe fn on_exit(&self, site: &Site, data: &CUpti_CallbackData) {
+        // SAFETY: at an exit CUPTI has the word that the entry left, the result, and still the parameters.
+        let (start, result, request) = unsafe {
+            (Time(*data.correlationData), *data.functionReturnValue.cast::<CUresult>(), site.decode(data))
+        };
+        let mut event = Call {
+            start,
+            duration: gpureel_session::roughly_now().since(start),
+            id: self.activity.call_id(data.correlationId),
+            name: site.text,
+            role: site.treatment.role,
+            result,
+            ..Call::default()
+        };
+        if result != CUDA_SUCCESS {
+            self.note_failure(request, &mut event);
+        }
+        let invocation = Invocation::new(site, data);
+        let call = thread::with(|thread| thread.take_call(self, data.correlationId));
+        // SAFETY: `exit` completes only a call that has succeeded.
+        self.capture.exit(call, site.kind(), event, |call, event| unsafe {
+            match &request {
+                Some(Request::Launch(launch)) => self.complete_launch(call, &invocation, launch, event),
+                other => self.complete(call, &invocation, *other, event),
+            }
+        });
+
+        let is_blocking_copy =
+            matches!(request, Some(Request::Common(capture::Request::Copy(copy))) if copy.blocking);
+        let has_waited = result == CUDA_SUCCESS && (site.treatment.role == Role::Wait || is_blocking_copy);
+        if has_waited && !self.session.settings().host_only {
+            self.flush_schedule.after_wait(self.session);
+        }
     }
 
     /// Does what cannot wait until the call has returned, when another thread may reuse what it freed.
     ///
     /// # Safety
-    /// `request` is from the call that is about to be made.
+    /// `data` is what CUPTI passed for the entry of this site.
     #[inline(never)]
-    unsafe fn enter(&self, call: &Invocation<'_>, request: Option<Request>) -> Outcome {
+    unsafe fn prepare(&self, call: &mut CallInProgress, site: &Site, data: &CUpti_CallbackData) -> Outcome {
         self.describe_devices();
-        // SAFETY: as the caller promises.
+        let invocation = Invocation::new(site, data);
+        let caller = invocation.caller;
+        // SAFETY: the context is the thread's current one, and the request is from the call that is about to be made.
         unsafe {
-            if matches!(call.site.treatment.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill)
-            {
-                self.place_variables(call.caller.context)?;
+            if matches!(site.treatment.role, Role::Launch | Role::GraphLaunch | Role::Copy | Role::Fill) {
+                self.place_variables(caller.context)?;
             }
-            match request {
+            match site.decode(data) {
                 Some(Request::Common(request)) => {
-                    self.tracker.before(call.caller, request);
-                    if let tracker::Request::Stream(StreamRequest::DestroyStream(_)) = request {
+                    self.capture.prepare(call, caller, request);
+                    if let capture::Request::Stream(StreamRequest::DestroyStream(_)) = request {
                         recent::forget();
                     }
                 }
-                Some(Request::Launch(launch)) => self.before_launch(call, &launch)?,
-                Some(Request::Graph(request)) => self.before_graph(call, request)?,
-                Some(Request::Array(request)) => self.before_array(call, request)?,
-                _ => {}
+                Some(Request::Launch(launch)) => self.prepare_launch(call, &invocation, &launch)?,
+                Some(Request::Graph(request)) => self.prepare_graph(call, caller, request)?,
+                Some(Request::Array(request)) => self.prepare_array(caller, request)?,
+                Some(Request::Code(_)) | None => {}
             }
         }
         Ok(())
     }
 
     /// # Safety
-    /// `request` is from the call that is returning.
-    #[inline(never)]
-    unsafe fn exit(&self, call: &Invocation<'_>, request: Option<Request>, event: &mut Call) -> Outcome {
-        let Site { name, treatment, .. } = call.site;
-        let mut outcome = Ok(());
-        if event.result == CUDA_SUCCESS {
-            treatment.class.obstacle(name).inspect(|reason| self.session.obstacle(reason));
-            // SAFETY: the call succeeded, so its handles and outputs are valid.
-            outcome = unsafe { self.succeeded(call, request, event) };
-            self.tracker.returning(treatment.role);
-            let is_blocking_copy =
-                matches!(request, Some(Request::Common(tracker::Request::Copy(copy))) if copy.blocking);
-            if (treatment.role == Role::Wait || is_blocking_copy) && !self.session.settings().host_only {
-                self.flush_schedule.after_wait(self.session);
-            }
-        } else {
-            let error = self.driver.error_name(event.result);
-            event.error = self.session.intern(error.as_bytes());
-            if is_fault(event.result) {
-                self.session.fault(error);
-                self.activity.has_faulted.store(true, Ordering::Relaxed);
-            }
-            if matches!(treatment.role, Role::Launch | Role::GraphLaunch) {
-                drop(swap_running(Running::default()));
-            }
-            if let Some(Request::Graph(request)) = request {
-                self.after_failed_graph(request, event.result);
-            }
-        }
-        outcome
-    }
-
-    /// # Safety
     /// `request` is from a call that has just succeeded.
-    #[inline]
-    unsafe fn succeeded(&self, call: &Invocation<'_>, request: Option<Request>, event: &mut Call) -> Outcome {
+    #[inline(never)]
+    unsafe fn complete(
+        &self,
+        call: &mut CallInProgress,
+        invocation: &Invocation,
+        request: Option<Request>,
+        event: &mut Call,
+    ) -> Outcome {
         let Some(request) = request else {
-            if event.role == Role::Launch {
-                self.number_launches(event, 1);
-            }
+            // A launch whose parameters are not read still has a number.
+            self.capture.launches.number(event, u32::from(event.role == Role::Launch));
             return Ok(());
         };
-        // SAFETY: as the caller promises.
+        let caller = invocation.caller;
+        // SAFETY: the call has succeeded, so its handles are live and its outputs have been written.
         unsafe {
             match request {
-                Request::Launch(launch) => self.after_launch(call, &launch, event),
-                Request::Common(request) => self.tracker.after(call.caller, request, event),
-                Request::Code(request) => self.after_code(call, request),
-                Request::Graph(request) => self.after_graph(call, request, event),
-                Request::Array(request) => self.after_array(call, request, event),
+                Request::Launch(launch) => self.complete_launch(call, invocation, &launch, event),
+                Request::Common(request) => self.capture.complete(call, caller, request, event),
+                Request::Code(request) => self.complete_code(caller, request),
+                Request::Graph(request) => self.complete_graph(call, caller, request, event),
+                Request::Array(request) => self.complete_array(caller, request, event),
             }
+        }
+    }
+
+    /// Names a failed call's error in its event, and undoes what its entry began.
+    #[inline(never)]
+    fn note_failure(&self, request: Option<Request>, event: &mut Call) {
+        let error = self.driver.error_name(event.result);
+        event.error = self.session.intern(error.as_bytes());
+        if is_fault(event.result) {
+            self.session.fault(error);
+            self.activity.has_faulted.store(true, Ordering::Relaxed);
+        }
+        let has_ended_recording = matches!(
+            event.result,
+            CUDA_ERROR_STREAM_CAPTURE_INVALIDATED | CUDA_ERROR_STREAM_CAPTURE_UNJOINED
+        );
+        match request {
+            Some(Request::Graph(GraphRequest::Instantiate { .. })) => {
+                _ = thread::with(|thread| thread.cloned_nodes.take())
+            }
+            Some(Request::Common(capture::Request::EndGraphRecording)) if has_ended_recording => {
+                self.capture.runtime.graph_recordings().ended()
+            }
+            _ => {}
         }
     }
 
     fn context_ending(&self, context: CUcontext) {
-        self.tracker.end_context(context as Raw);
-        self.modules.forget_ended().into_iter().for_each(|it| self.forget_variables(it));
+        self.capture.end_context(context as Raw);
+        self.cubins.forget_ended();
         self.functions.forget(None);
     }
 
@@ -281,7 +310,13 @@ unsafe extern "C" fn callback(
         CUPTI_CB_DOMAIN_DRIVER_API => hook(|tracer| {
             if let Some(Some(site)) = tracer.sites.0.get(id as usize) {
                 // SAFETY: this is the type of the data in this domain.
-                unsafe { tracer.on_call(site, &*data.cast()) }
+                unsafe {
+                    let data: &CUpti_CallbackData = &*data.cast();
+                    match data.callbackSite {
+                        CUPTI_API_ENTER => tracer.on_entry(site, data),
+                        _ => tracer.on_exit(site, data),
+                    }
+                }
             } else if tracer.unreported.lookups.contains(&id) {
                 // SAFETY: this is the type of the data in this domain, and the call is `cuGetProcAddress`.
                 unsafe { tracer.unreported.on_lookup(&*data.cast()) }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
-use gpureel_format::op::{self, FunctionAttribute, Parameter};
+use gpureel_format::op::Parameter;
 use gpureel_format::{Handle, Text};
 
 use super::{Context, Handles, Obstacle, Outcome, Tracer};
@@ -40,15 +40,13 @@ pub struct Function {
     pub code: Option<&'static Code>,
 }
 
+/// What a capture knows of a kernel in one context.
 pub struct Code {
-    pub handle: Handle,
-    pub parameters: Vec<Parameter>,
-    pub argument_bytes: usize,
-    module: Handle,
-    /// Its context, if it is a collective.
-    collective_in: Option<&'static Context>,
+    pub function: gpureel_capture::Function,
+    context: &'static Context,
     /// Its `CUfunction`.
     raw: usize,
+    /// The last recorded value of each of the [`ATTRIBUTES`].
     attributes: [AtomicI32; ATTRIBUTES.len()],
     /// [`Functions::changes`] when they were last asked for.
     attributes_as_of: AtomicU64,
@@ -57,7 +55,7 @@ pub struct Code {
 impl Functions {
     /// Forgets the kernels of a module, or all of them if it is not known. Their handles may be reused.
     pub fn forget(&self, module: Option<Handle>) {
-        let stays = |code: &Code| module.is_some_and(|module| module != code.module);
+        let stays = |code: &Code| module.is_some_and(|module| module != code.function.module);
         self.known.retain(|function| function.code.is_some_and(stays));
         self.last_set.retain(|_| false);
         super::recent::forget();
@@ -92,7 +90,7 @@ impl Tracer {
     ) -> Function {
         let (known, key) = (&self.functions.known, (context.handle, raw as usize));
         known.get(key).unwrap_or_else(|| {
-            // SAFETY: as the caller promises.
+            // SAFETY: the launch has succeeded, so the kernel is live and `symbol` is null or a C string.
             let (name, code) = unsafe {
                 let name = self.session.intern(c_bytes(symbol));
                 (name, self.session.wants_ops().then(|| self.describe_code(context, raw)).transpose())
@@ -107,7 +105,7 @@ impl Tracer {
     /// # Safety
     /// `raw` is a live function or kernel.
     pub(super) unsafe fn as_function(&self, raw: CUfunction) -> Result<CUfunction> {
-        // SAFETY: as the caller promises. The driver tells the two apart, and refuses the wrong one.
+        // SAFETY: the driver tells a function from a kernel, and refuses the one that a call is not for.
         unsafe {
             match cu!(self.driver, cuFuncGetName(_, raw)) {
                 Ok(_) => Ok(raw),
@@ -120,7 +118,7 @@ impl Tracer {
     /// The program is passing `raw` to the driver as a function or a kernel.
     #[cold]
     pub(super) unsafe fn parameters_of(&self, raw: CUfunction) -> Result<Vec<Parameter>> {
-        // SAFETY: as the caller promises. The driver tells the two apart, and refuses the wrong one.
+        // SAFETY: the driver tells a function from a kernel, and refuses the one that a call is not for.
         unsafe {
             let is_function = cu!(self.driver, cuFuncGetName(_, raw)).is_ok();
             // Asking for one too many is the only way to count them.
@@ -146,51 +144,42 @@ impl Tracer {
     /// `raw` is a live function or kernel.
     #[cold]
     unsafe fn describe_code(&self, context: &'static Context, raw: CUfunction) -> Outcome<Code> {
-        // SAFETY: as the caller promises. A name lasts as long as its module.
+        // SAFETY: the handle is live, and so is the module that the driver gives for it. A name lasts as long as its module.
         let (function, name, module, parameters) = unsafe {
-            let function = self.tracker.runtime.within(context, || self.as_function(raw))?;
+            let function = self.capture.runtime.within(context, || self.as_function(raw))?;
             let name = c_bytes(cu!(self.driver, cuFuncGetName(_, function))?);
             let module = self.module(context, cu!(self.driver, cuFuncGetModule(_, function))?, name)?;
             (function, name, module, self.parameters_of(function)?)
         };
         // SAFETY: the kernel is live, and so is its module.
         unsafe { self.describe_variables(module) }?;
-        let handle = self.session.next_handle();
-        self.session.op(op::Function {
-            order: self.session.next_order(),
-            function: handle,
-            module,
-            name: self.session.intern(name),
-            parameters: &Parameter::encode(&parameters),
-        });
         let code = Code {
-            handle,
-            argument_bytes: parameters.iter().map(|parameter| parameter.range().end).max().unwrap_or(0),
-            parameters,
-            module,
-            collective_in: gpureel_capture::is_collective(name).then_some(context),
+            function: self.capture.modules.add_function(module, name, parameters),
+            context,
             raw: function as usize,
             attributes: ATTRIBUTES.map(|(_, usual)| AtomicI32::new(usual)),
             attributes_as_of: AtomicU64::new(u64::MAX),
         };
-        self.refresh_attributes(&code);
+        self.record_changed_attributes(&code);
         Ok(code)
     }
 
-    /// Refuses a launch that gets data from other ranks. The obstacle reads on from the kernel's name.
+    /// Refuses a launch that gets data from other ranks. The obstacle's subject is the kernel.
     ///
     /// # Safety
     /// The kernel is live.
     #[inline]
-    pub(super) unsafe fn check_arguments(&self, code: &Code, arguments: &[u8]) -> Outcome {
-        // SAFETY: as the caller promises.
-        code.collective_in
-            .map_or(Ok(()), |context| unsafe { self.tracker.check_collective(context, arguments) })
+    pub(super) unsafe fn refuse_collective(&self, code: &Code, arguments: &[u8]) -> Outcome {
+        if !code.function.is_collective {
+            return Ok(());
+        }
+        // SAFETY: a live kernel's context is live.
+        unsafe { self.capture.launches.refuse_other_ranks(code.context, arguments) }
     }
 
     /// Records each attribute that has changed since the kernel's last launch.
     #[inline]
-    pub(super) fn refresh_attributes(&self, code: &Code) {
+    pub(super) fn record_changed_attributes(&self, code: &Code) {
         let changes = self.functions.changes.load(Ordering::Acquire);
         if code.attributes_as_of.load(Ordering::Acquire) == changes {
             return;
@@ -199,13 +188,7 @@ impl Tracer {
             // SAFETY: the kernel is being launched, so it is live. An older driver lacks some attributes.
             let value = unsafe { cu!(self.driver, cuFuncGetAttribute(_, attribute, code.raw as CUfunction)) };
             if let Some(value) = value.ok().filter(|&value| value != recorded.load(Ordering::Acquire)) {
-                let order = self.session.next_order();
-                self.session.op(FunctionAttribute {
-                    order,
-                    function: code.handle,
-                    attribute,
-                    value: value.into(),
-                });
+                self.capture.modules.set_attribute(&code.function, attribute, value.into());
                 recorded.store(value, Ordering::Release);
             }
         }

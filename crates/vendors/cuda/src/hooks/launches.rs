@@ -1,10 +1,7 @@
 //! The launch path.
 
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
-
 use arrayvec::ArrayVec;
-use gpureel_capture::{Raw, Reach, Running, Stream, slice};
+use gpureel_capture::{CallInProgress, Raw, Stream, slice};
 use gpureel_format::event::Call;
 use gpureel_format::op::{self, Parameter};
 
@@ -20,15 +17,8 @@ use crate::sys::driver::*;
 const USUAL_ARGUMENT_BYTES: usize = 2048;
 const MOST_ARGUMENT_BYTES: usize = 32 << 10;
 
-thread_local! {
-    /// What the launch in progress can reach of the host's memory. It has no destructor, so it lasts through exit.
-    static RUNNING: Cell<ManuallyDrop<Running>> = Cell::default();
-}
-
-/// Keeps what a launch's entry has found, and gives what was kept before.
-pub fn swap_running(running: Running) -> Running {
-    ManuallyDrop::into_inner(RUNNING.replace(ManuallyDrop::new(running)))
-}
+/// Room for all the attributes that one launch can have, once they are encoded.
+type EncodedAttributes = ArrayVec<u8, 512>;
 
 impl Launch {
     /// # Safety
@@ -37,155 +27,19 @@ impl Launch {
     unsafe fn stream(&self) -> Raw {
         match self.shape {
             Shape::Plain { stream, .. } => stream as Raw,
-            // SAFETY: as the caller promises.
-            Shape::Config(config) => unsafe { config.as_ref() }.map_or(0, |it| it.hStream as Raw),
+            // SAFETY: the configuration is null or the program's own, which lasts for the call.
+            Shape::Config(config) => unsafe { config.as_ref() }.map_or(0, |config| config.hStream as Raw),
         }
     }
-}
 
-fn of_kernel(call: &Invocation<'_>) -> impl Fn(Obstacle) -> Obstacle {
-    // SAFETY: CUPTI's name of the kernel lasts as long as the callback.
-    |obstacle| obstacle.following(&String::from_utf8_lossy(unsafe { c_bytes(call.symbol) }))
-}
-
-impl Tracer {
-    /// Records what the host has written that a kernel could read, before the kernel can change it.
+    /// Sets an operation's grid, block and shared memory, and encodes the launch's attributes.
     ///
     /// # Safety
-    /// The call is about to be made.
-    #[inline(never)]
-    pub(super) unsafe fn before_launch(&self, call: &Invocation<'_>, launch: &Launch) -> Outcome {
-        // SAFETY: as the caller promises.
-        unsafe {
-            if call.caller.context == 0 || self.tracker.is_recording_graph(call.caller, launch.stream()) {
-                return Ok(());
-            }
-            let (context, mut reach) = (self.tracker.context(call.caller.context)?, Reach::default());
-            let mut search = |parameters: &[Parameter]| {
-                let len = parameters.iter().map(|it| it.range().end).max().unwrap_or(0);
-                let (mut small, mut large) = (ArrayVec::<u8, USUAL_ARGUMENT_BYTES>::new(), Vec::new());
-                let arguments = if len <= USUAL_ARGUMENT_BYTES {
-                    small.extend(std::iter::repeat_n(0, len));
-                    &mut small[..]
-                } else {
-                    large.resize(len, 0);
-                    &mut large[..]
-                };
-                launch.arguments.read(parameters, arguments)?;
-                self.tracker.search_arguments(&mut reach, arguments, parameters)
-            };
-            match self.functions.code_of(context, launch.function) {
-                Some(code) => search(&code.parameters),
-                // If the driver knows no such kernel, the launch is about to fail.
-                None => self.parameters_of(launch.function).map_or(Ok(()), |parameters| search(&parameters)),
-            }
-            .map_err(of_kernel(call))?;
-            let reach = reach.of_kernel(|| c_bytes(call.symbol));
-            drop(swap_running(self.tracker.before_launch(|| Ok(context), reach)?));
-        }
-        Ok(())
-    }
-
+    /// The launch has just succeeded.
     #[inline]
-    pub(super) fn number_launches(&self, event: &mut Call, count: u32) {
-        if count > 0 {
-            (event.launch, event.launches) = (self.session.next_launches(count), count);
-        }
-    }
-
-    /// # Safety
-    /// The call has just succeeded.
-    #[inline]
-    pub(super) unsafe fn after_launch(
-        &self,
-        call: &Invocation<'_>,
-        launch: &Launch,
-        event: &mut Call,
-    ) -> Outcome {
-        // SAFETY: the driver has just read the configuration, the handles and the arguments.
-        unsafe {
-            let raw_stream = call.caller.stream(launch.stream());
-            if self.tracker.is_recording_graph(call.caller, raw_stream) {
-                let (stream, function) = self.look_up_launch(call, raw_stream, launch.function)?;
-                stream.note_in(event);
-                event.kernel = function.name;
-                self.graphs.note_recorded(event.id);
-                return Ok(());
-            }
-            self.number_launches(event, 1);
-            let key = (call.caller.context, raw_stream, launch.function as usize);
-            let (stream, function) =
-                recent::get(key, || self.look_up_launch(call, raw_stream, launch.function))?;
-            stream.note_in(event);
-            event.kernel = function.name;
-            match function.code {
-                Some(code) if self.session.wants_ops() => {
-                    self.capture_launch(call, launch, code, stream, event.launch)
-                }
-                _ => Ok(()),
-            }
-        }
-    }
-
-    /// # Safety
-    /// A launch with these handles has just succeeded.
-    #[cold]
-    unsafe fn look_up_launch(
-        &self,
-        call: &Invocation<'_>,
-        stream: Raw,
-        function: CUfunction,
-    ) -> Outcome<(Stream, Function)> {
-        // SAFETY: as the caller promises.
-        unsafe {
-            let stream = self.tracker.stream(call.caller, stream, &mut Call::default())?;
-            Ok((stream, self.function(stream.context, function, call.symbol)))
-        }
-    }
-
-    /// # Safety
-    /// The launch, which is of `code`, has just succeeded.
-    #[inline(never)]
-    unsafe fn capture_launch(
-        &self,
-        call: &Invocation<'_>,
-        launch: &Launch,
-        code: &Code,
-        stream: Stream,
-        number: u64,
-    ) -> Outcome {
-        self.refresh_attributes(code);
-        let op =
-            op::Launch { launch: number, stream: stream.handle, function: code.handle, ..Default::default() };
-        // SAFETY: as the caller promises.
-        unsafe {
-            let recorded = match code.argument_bytes {
-                ..=USUAL_ARGUMENT_BYTES => self.record_launch::<USUAL_ARGUMENT_BYTES>(launch, code, op),
-                _ => self.record_launch::<MOST_ARGUMENT_BYTES>(launch, code, op),
-            };
-            recorded.map_err(of_kernel(call))?;
-            self.tracker.after_launch(
-                swap_running(Running::default()),
-                stream,
-                call.caller.stream(launch.stream()),
-            )
-        }
-    }
-
-    /// Completes `op` and records it. An obstacle reads on from the kernel's name.
-    ///
-    /// # Safety
-    /// The launch, which is of `code`, has just succeeded.
-    #[inline(never)]
-    unsafe fn record_launch<const ROOM: usize>(
-        &self,
-        launch: &Launch,
-        code: &Code,
-        mut op: op::Launch<'_>,
-    ) -> Outcome {
-        let mut encoded = ArrayVec::<u8, 512>::new();
+    unsafe fn read_shape(&self, op: &mut op::Launch<'_>, encoded: &mut EncodedAttributes) -> Outcome {
         let put = |bytes: &[u8]| encoded.try_extend_from_slice(bytes).is_ok();
-        let replayable = match launch.shape {
+        let replayable = match self.shape {
             Shape::Plain { grid, block, shared_bytes, cooperative, .. } => {
                 (op.grid, op.block, op.shared_bytes) = (grid, block, shared_bytes);
                 let value = CUlaunchAttributeValue { cooperative: 1 };
@@ -201,17 +55,164 @@ impl Tracer {
                 attributes::encode(slice(config.attrs, config.numAttrs as usize), put)
             },
         };
-        replayable.map_err(attributes::obstacle)?;
+        replayable.map_err(attributes::obstacle)
+    }
+}
 
-        if code.argument_bytes > ROOM {
-            return Err("has more than 32 KiB of parameters".into());
+impl Invocation {
+    /// The mangled name of the kernel that the call launches.
+    fn kernel_name(&self) -> &[u8] {
+        // SAFETY: CUPTI's name of the kernel is null, or lasts as long as the callback.
+        unsafe { c_bytes(self.symbol) }
+    }
+
+    #[cold]
+    fn blame_kernel(&self, obstacle: Obstacle) -> Obstacle {
+        obstacle.with_subject(&String::from_utf8_lossy(self.kernel_name()))
+    }
+}
+
+impl Tracer {
+    /// Records what the host has written that a kernel could read, before the kernel can change it.
+    ///
+    /// # Safety
+    /// The call is about to be made.
+    #[inline(never)]
+    pub(super) unsafe fn prepare_launch(
+        &self,
+        call: &mut CallInProgress,
+        invocation: &Invocation,
+        launch: &Launch,
+    ) -> Outcome {
+        let (capture, caller) = (&self.capture, invocation.caller);
+        // SAFETY: the program is passing the launch and its stream to the driver.
+        if caller.context == 0 || unsafe { capture.streams.is_recording_graph(caller, launch.stream()) } {
+            return Ok(());
         }
-        let mut arguments: ArrayVec<u8, ROOM> = std::iter::repeat_n(0, code.argument_bytes).collect();
-        // SAFETY: the driver has just read each parameter, or the buffer that holds them all.
-        unsafe { launch.arguments.read(&code.parameters, &mut arguments) }?;
-        // SAFETY: the kernel is being launched.
-        unsafe { self.check_arguments(code, &arguments) }?;
-        self.tracker.launched(op::Launch { attributes: &encoded, arguments: &arguments, ..op });
+        // SAFETY: it is the thread's current context.
+        let context = unsafe { capture.contexts.find(caller.context) }?;
+        let asked_of_driver;
+        let parameters: &[Parameter] = match self.functions.code_of(context, launch.function) {
+            Some(code) => &code.function.parameters,
+            None => {
+                // SAFETY: the program is passing the handle to the driver. If that knows no such kernel, the launch fails.
+                asked_of_driver = unsafe { self.parameters_of(launch.function) }.unwrap_or_default();
+                &asked_of_driver
+            }
+        };
+
+        let argument_bytes = parameters.iter().map(|parameter| parameter.range().end).max().unwrap_or(0);
+        let (mut on_stack, mut on_heap) = (ArrayVec::<u8, USUAL_ARGUMENT_BYTES>::new(), Vec::new());
+        let arguments = if argument_bytes <= USUAL_ARGUMENT_BYTES {
+            on_stack.extend(std::iter::repeat_n(0, argument_bytes));
+            &mut on_stack[..]
+        } else {
+            on_heap.resize(argument_bytes, 0);
+            &mut on_heap[..]
+        };
+        // SAFETY: the driver is about to read the same arguments, of a kernel with these parameters.
+        unsafe { launch.arguments.read(parameters, arguments) }
+            .map_err(|obstacle| invocation.blame_kernel(obstacle))?;
+        call.host_access =
+            capture.launches.prepare(|| Ok(context), || invocation.kernel_name(), parameters, arguments)?;
         Ok(())
     }
+
+    /// Numbers a launch, names its kernel and stream in its event and, in a capture, records it.
+    ///
+    /// # Safety
+    /// The call has just succeeded.
+    #[inline]
+    pub(super) unsafe fn complete_launch(
+        &self,
+        call: &mut CallInProgress,
+        invocation: &Invocation,
+        launch: &Launch,
+        event: &mut Call,
+    ) -> Outcome {
+        let caller = invocation.caller;
+        // SAFETY: the driver has just accepted the launch's configuration, handles and arguments.
+        unsafe {
+            let raw_stream = caller.stream(launch.stream());
+            let look_up = || self.look_up_launch(invocation, raw_stream, launch.function);
+            if self.capture.streams.is_recording_graph(caller, raw_stream) {
+                let (stream, function) = look_up()?;
+                stream.note_in(event);
+                event.kernel = function.name;
+                self.graphs.note_recorded(event.id);
+                return Ok(());
+            }
+            self.capture.launches.number(event, 1);
+            let (stream, function) =
+                recent::get((caller.context, raw_stream, launch.function as usize), look_up)?;
+            stream.note_in(event);
+            event.kernel = function.name;
+
+            let Some(code) = function.code.filter(|_| self.session.wants_ops()) else { return Ok(()) };
+            let launched = Launched { invocation, launch, code, stream, number: event.launch };
+            match code.function.argument_bytes {
+                ..=USUAL_ARGUMENT_BYTES => self.record_launch::<USUAL_ARGUMENT_BYTES>(call, &launched),
+                _ => self.record_launch::<MOST_ARGUMENT_BYTES>(call, &launched),
+            }
+        }
+    }
+
+    /// # Safety
+    /// A launch with these handles has just succeeded.
+    #[cold]
+    unsafe fn look_up_launch(
+        &self,
+        invocation: &Invocation,
+        stream: Raw,
+        function: CUfunction,
+    ) -> Outcome<(Stream, Function)> {
+        // SAFETY: the launch has succeeded, so its stream and its kernel are live.
+        unsafe {
+            let stream = self.capture.streams.find(invocation.caller, stream, &mut Call::default())?;
+            Ok((stream, self.function(stream.context, function, invocation.symbol)))
+        }
+    }
+
+    /// Gathers a launch's arguments in `ROOM` bytes of the stack, and records it.
+    ///
+    /// # Safety
+    /// The launch has just succeeded.
+    #[inline(never)]
+    unsafe fn record_launch<const ROOM: usize>(
+        &self,
+        call: &mut CallInProgress,
+        launched: &Launched<'_>,
+    ) -> Outcome {
+        let &Launched { invocation, launch, code, stream, number } = launched;
+        self.record_changed_attributes(code);
+        let mut op = op::Launch { launch: number, function: code.function.handle, ..Default::default() };
+        let (mut attributes, mut arguments) = (EncodedAttributes::new(), ArrayVec::<u8, ROOM>::new());
+        // SAFETY: the driver has just read the launch's shape and each of its arguments, and the kernel is live.
+        let mut read = || unsafe {
+            launch.read_shape(&mut op, &mut attributes)?;
+            if code.function.argument_bytes > ROOM {
+                return Err("has more than 32 KiB of parameters".into());
+            }
+            arguments.extend(std::iter::repeat_n(0, code.function.argument_bytes));
+            launch.arguments.read(&code.function.parameters, &mut arguments)?;
+            self.refuse_collective(code, &arguments)
+        };
+        read().map_err(|obstacle| invocation.blame_kernel(obstacle))?;
+
+        let op = op::Launch { attributes: &attributes, arguments: &arguments, ..op };
+        let access = std::mem::take(&mut call.host_access);
+        // SAFETY: the launch has just succeeded in this stream.
+        unsafe {
+            self.capture.launches.complete(op, access, stream, invocation.caller.stream(launch.stream()))
+        }
+    }
+}
+
+/// A launch that has succeeded, with what its handles stand for.
+struct Launched<'a> {
+    invocation: &'a Invocation,
+    launch: &'a Launch,
+    code: &'a Code,
+    stream: Stream,
+    number: u64,
 }

@@ -25,22 +25,24 @@ mod nodes;
 mod nvtx;
 mod nvtx_payloads;
 mod recent;
-pub mod resident;
 mod rival;
 mod runtime;
+mod thread;
 mod unreported;
 mod variables;
+mod vendor;
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
-use gpureel_capture::{Context, Obstacle, Outcome, Tracker, lock};
+use gpureel_capture::{Capture, Context, Obstacle, Outcome, lock};
 use gpureel_format::fact::{Library, Mode};
 use gpureel_session::{Flush, Handles, Session};
 
 pub use self::nvtx::start_nvtx;
 pub use self::nvtx_payloads::start_nvtx_extension;
 pub use self::rival::subscribe;
+pub use self::vendor::Nvidia;
 use crate::{CAPTURE_NEEDS, Cupti, Driver};
 
 /// Everything that recording keeps in one process. Each module adds the methods for its part.
@@ -48,7 +50,7 @@ struct Tracer {
     session: &'static Session,
     driver: &'static Driver,
     cupti: &'static Cupti,
-    tracker: Tracker<runtime::Nvidia>,
+    capture: Capture<runtime::NvidiaRuntime>,
     devices_described: Once,
     /// CUPTI's handle for our callbacks, or 0.
     subscriber: AtomicUsize,
@@ -57,7 +59,7 @@ struct Tracer {
     flush_schedule: flush_schedule::FlushSchedule,
     functions: functions::Functions,
     graphs: graphs::Graphs,
-    modules: modules::Modules,
+    cubins: modules::Cubins,
     unplaced: variables::Unplaced,
     unreported: unreported::Unreported,
 }
@@ -122,12 +124,12 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
         activity: activity::Activities::new(cupti.version()),
         driver,
         cupti,
-        tracker: Tracker::new(session, runtime::Nvidia::new(driver, cupti)),
+        capture: Capture::new(session, runtime::NvidiaRuntime::new(driver, cupti)),
         devices_described: Once::new(),
         flush_schedule: Default::default(),
         functions: Default::default(),
         graphs: Default::default(),
-        modules: Default::default(),
+        cubins: Default::default(),
         unplaced: Default::default(),
         unreported: unreported::Unreported::watch(session, driver, cupti),
     }));
@@ -146,7 +148,7 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
         match flush {
             Flush::Periodic => tracer.flush_schedule.tick(session, || tracer.flush_activity(flush)),
             Flush::Last => {
-                tracer.tracker.finish();
+                tracer.capture.finish();
                 tracer.flush_activity(flush);
             }
         }

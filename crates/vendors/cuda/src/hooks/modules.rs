@@ -4,18 +4,15 @@
 //! across modules. The two are tied when a call that concerns one module loads exactly one cubin. Failing
 //! that, as when a new context loads many, they are matched by the names that they define.
 
-use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use gpureel_format::op::{LoadModule, UnloadModule};
-use gpureel_format::{Handle, Payload};
+use gpureel_capture::Caller;
+use gpureel_format::Handle;
 
 use super::cubin::{Symbols, hash};
-use super::dispatch::Invocation;
-use super::variables::Variables;
-use super::{Context, Obstacle, Outcome, Tracer, lock};
+use super::{Context, Obstacle, Outcome, Tracer, lock, thread};
 use crate::calls::request::CodeRequest;
 use crate::driver::{Result, c_bytes, cu};
 use crate::sys::cupti::CUpti_ModuleResourceData;
@@ -24,42 +21,47 @@ use crate::sys::driver::*;
 /// A context's address, and CUPTI's id of a module in it.
 type Key = (usize, u32);
 
+/// The cubins that are loaded.
 #[derive(Default)]
-pub struct Modules(Mutex<HashMap<Key, Module>>);
+pub struct Cubins(Mutex<HashMap<Key, Cubin>>);
 
-pub struct Module {
+pub struct Cubin {
+    /// What operations call its module.
     handle: Handle,
     pub context: &'static Context,
     pub symbols: Symbols,
     /// Its `CUmodule`, once that is known.
     pub raw: Option<usize>,
-    pub variables: Variables,
+    /// Whether all the variables that its kernels could change have been recorded.
+    pub has_variables_recorded: bool,
 }
 
-impl Modules {
-    /// Removes the modules of the contexts that have ended, and gives their variables.
-    pub fn forget_ended(&self) -> Vec<Variables> {
-        lock(&self.0).extract_if(|_, module| module.context.has_ended()).map(|it| it.1.variables).collect()
+impl Cubins {
+    /// Forgets the cubins of the contexts that have ended.
+    pub fn forget_ended(&self) {
+        lock(&self.0).retain(|_, cubin| !cubin.context.has_ended());
     }
 
-    /// `change` may not call the driver.
-    pub fn with<T>(&self, handle: Handle, change: impl FnOnce(&mut Module) -> T) -> Option<T> {
-        lock(&self.0).values_mut().find(|module| module.handle == handle).map(change)
+    /// Gives `change` the cubin of a module, if that is still loaded. `change` may not call the driver.
+    pub fn with<T>(&self, module: Handle, change: impl FnOnce(&mut Cubin) -> T) -> Option<T> {
+        lock(&self.0).values_mut().find(|cubin| cubin.handle == module).map(change)
     }
 
-    /// Finds the cubin that `raw` became, or else says how many `fit`.
+    /// Gives the module of the cubin that `raw` became: the one that is tied to it, or else the only untied one of the
+    /// context that `fits`, which is then tied. The error is the number that fit.
     fn tie(
         &self,
         context: &Context,
         raw: CUmodule,
-        fit: impl Fn(&Symbols) -> bool,
+        fits: impl Fn(&Symbols) -> bool,
     ) -> std::result::Result<Handle, usize> {
-        let mut modules = lock(&self.0);
-        if let Some(module) = modules.values().find(|module| module.raw == Some(raw as usize)) {
-            return Ok(module.handle);
+        let mut cubins = lock(&self.0);
+        if let Some(tied) = cubins.values().find(|cubin| cubin.raw == Some(raw as usize)) {
+            return Ok(tied.handle);
         }
-        let free = modules.values_mut().filter(|it| it.raw.is_none() && it.context.handle == context.handle);
-        match &mut free.filter(|module| fit(&module.symbols)).collect::<Vec<_>>()[..] {
+        let untied =
+            cubins.values_mut().filter(|cubin| cubin.raw.is_none() && cubin.context.handle == context.handle);
+        match &mut untied.filter(|cubin| fits(&cubin.symbols)).collect::<Vec<_>>()[..] {
             [only] => {
                 only.raw = Some(raw as usize);
                 Ok(only.handle)
@@ -69,24 +71,15 @@ impl Modules {
     }
 }
 
+/// The cubins that one call has loaded.
 #[derive(Clone, Copy)]
-enum Loads {
+pub enum Loads {
     None,
     One(Key),
     Several,
 }
 
-thread_local! {
-    /// What the call in progress has loaded.
-    static RECENT: Cell<Loads> = const { Cell::new(Loads::None) };
-}
-
 impl Tracer {
-    #[inline]
-    pub(super) fn forget_recent_loads(&self) {
-        RECENT.set(Loads::None);
-    }
-
     /// # Safety
     /// These are the data of CUPTI's callback.
     pub(super) unsafe fn module_loaded(
@@ -100,51 +93,45 @@ impl Tracer {
         if data.pCubin.is_null() {
             return Err("the driver did not show its code".into());
         }
-        // SAFETY: as the caller promises.
-        let (context, cubin) = unsafe {
+        // SAFETY: CUPTI passes a live context, and the cubin's bytes, which last for the callback.
+        let (context, image) = unsafe {
             (
-                self.tracker.context(context as usize)?,
+                self.capture.contexts.find(context as usize)?,
                 std::slice::from_raw_parts(data.pCubin.cast(), data.cubinSize),
             )
         };
-        let (key, handle) = ((context.raw, data.moduleId), self.session.next_handle());
-        self.session.op(LoadModule {
-            order: self.session.next_order(),
-            context: context.handle,
-            module: handle,
-            image: Payload::Inline(cubin),
+        let handle = self.capture.modules.load(context, image);
+        let key = (context.raw, data.moduleId);
+        let cubin =
+            Cubin { handle, context, symbols: Symbols::of(image), raw: None, has_variables_recorded: false };
+        lock(&self.cubins.0).insert(key, cubin);
+        thread::with(|thread| {
+            thread
+                .loads
+                .update(|loads| if matches!(loads, Loads::None) { Loads::One(key) } else { Loads::Several })
         });
-        let module = Module {
-            handle,
-            context,
-            symbols: Symbols::of(cubin),
-            raw: None,
-            variables: Variables::default(),
-        };
-        lock(&self.modules.0).insert(key, module);
-        RECENT.set(if matches!(RECENT.get(), Loads::None) { Loads::One(key) } else { Loads::Several });
         Ok(())
     }
 
     pub(super) fn module_unloading(&self, context: CUcontext, data: &CUpti_ModuleResourceData) {
-        let module = lock(&self.modules.0).remove(&(context as usize, data.moduleId));
-        self.functions.forget(module.as_ref().map(|it| it.handle));
-        if let Some(Module { handle: module, variables, .. }) = module {
-            self.forget_variables(variables);
-            self.session.op(UnloadModule { order: self.session.next_order(), module });
+        let module =
+            lock(&self.cubins.0).remove(&(context as usize, data.moduleId)).map(|cubin| cubin.handle);
+        self.functions.forget(module);
+        if let Some(module) = module {
+            self.capture.modules.unload(module);
         }
     }
 
     /// If the call in progress loaded exactly one cubin, ties it to the module that the call concerns.
     fn tie_recent_load(&self, concerned: impl FnOnce() -> Result<CUmodule>) {
-        if let Loads::One(key) = RECENT.replace(Loads::None)
+        if let Loads::One(key) = thread::with(|thread| thread.loads.replace(Loads::None))
             && let Ok(raw) = concerned()
         {
-            let mut modules = lock(&self.modules.0);
-            if modules.values().all(|module| module.raw != Some(raw as usize))
-                && let Some(module) = modules.get_mut(&key)
+            let mut cubins = lock(&self.cubins.0);
+            if cubins.values().all(|cubin| cubin.raw != Some(raw as usize))
+                && let Some(cubin) = cubins.get_mut(&key)
             {
-                module.raw = Some(raw as usize);
+                cubin.raw = Some(raw as usize);
             }
         }
     }
@@ -155,13 +142,13 @@ impl Tracer {
     /// `raw` is a live module of `context`.
     pub(super) unsafe fn module(&self, context: &Context, raw: CUmodule, name: &[u8]) -> Outcome<Handle> {
         self.tie_recent_load(|| Ok(raw));
-        let found = match self.modules.tie(context, raw, |symbols| symbols.names.contains(&hash(name))) {
+        let found = match self.cubins.tie(context, raw, |symbols| symbols.names.contains(&hash(name))) {
             Err(2..) => {
-                // SAFETY: as the caller promises.
+                // SAFETY: the module is live.
                 let kernels = unsafe { self.kernels_of(raw) }?;
-                self.modules.tie(context, raw, |symbols| {
+                self.cubins.tie(context, raw, |symbols| {
                     symbols.kernels == kernels.len()
-                        && kernels.iter().chain([&hash(name)]).all(|it| symbols.names.contains(it))
+                        && kernels.iter().chain([&hash(name)]).all(|name| symbols.names.contains(name))
                 })
             }
             found => found,
@@ -188,12 +175,12 @@ impl Tracer {
             let module: CUmodule = cu!(self.driver, cuFuncGetModule(_, raw))?;
             (c_bytes(name), module as usize)
         };
-        let modules = lock(&self.modules.0);
-        if let Some(tied) = modules.values().find(|known| known.raw == Some(module)) {
+        let cubins = lock(&self.cubins.0);
+        if let Some(tied) = cubins.values().find(|known| known.raw == Some(module)) {
             return Ok(Some(tied.context));
         }
-        let may_be_its = |known: &&Module| known.raw.is_none() && known.symbols.names.contains(&hash(name));
-        let mut contexts = modules.values().filter(may_be_its).map(|known| known.context);
+        let may_be_its = |known: &&Cubin| known.raw.is_none() && known.symbols.names.contains(&hash(name));
+        let mut contexts = cubins.values().filter(may_be_its).map(|known| known.context);
         let first = contexts.next();
         if first.is_some_and(|first| contexts.any(|other| other.handle != first.handle)) {
             let name = String::from_utf8_lossy(name);
@@ -204,10 +191,12 @@ impl Tracer {
         Ok(first)
     }
 
+    /// The hashes of the names of a module's kernels.
+    ///
     /// # Safety
     /// `raw` is a live module.
     unsafe fn kernels_of(&self, raw: CUmodule) -> Result<Vec<u64>> {
-        // SAFETY: as the caller promises; the array has the length that is passed.
+        // SAFETY: the module is live, and the array has the length that is passed.
         unsafe {
             let count = cu!(self.driver, cuModuleGetFunctionCount(_, raw))?;
             let mut functions = vec![std::ptr::null_mut(); count as usize];
@@ -216,14 +205,14 @@ impl Tracer {
             }
             functions
                 .into_iter()
-                .map(|it| Ok(hash(c_bytes(cu!(self.driver, cuFuncGetName(_, it))?))))
+                .map(|function| Ok(hash(c_bytes(cu!(self.driver, cuFuncGetName(_, function))?))))
                 .collect()
         }
     }
 
     /// # Safety
     /// The call has just succeeded.
-    pub(super) unsafe fn after_code(&self, call: &Invocation<'_>, request: CodeRequest) -> Outcome {
+    pub(super) unsafe fn complete_code(&self, caller: Caller, request: CodeRequest) -> Outcome {
         if !self.session.wants_ops() {
             return Ok(());
         }
@@ -242,7 +231,7 @@ impl Tracer {
                 }
                 CodeRequest::GetManaged { library, name } => {
                     self.unplaced.add(library, CStr::from_ptr(name));
-                    self.place_variables(call.caller.context)?;
+                    self.place_variables(caller.context)?;
                 }
                 CodeRequest::Unload(library) => self.unplaced.forget(library),
                 CodeRequest::GetVariable { module, library, name } => {
@@ -252,7 +241,7 @@ impl Tracer {
                         module
                     };
                     let module =
-                        self.module(self.tracker.context(call.caller.context)?, raw, c_bytes(name))?;
+                        self.module(self.capture.contexts.find(caller.context)?, raw, c_bytes(name))?;
                     self.variable_asked_for(module, CStr::from_ptr(name))?;
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use gpureel_capture::{Graph, GraphReader, KernelStep, Passed, Raw, Request, Step};
+use gpureel_capture::{Graph, GraphReader, KernelStep, PassedArguments, Raw, Request, Step};
 
 use super::{Outcome, Tracer};
 use crate::attributes;
@@ -34,7 +34,7 @@ pub struct Nodes<'t> {
 /// # Safety
 /// The driver has accepted or given it.
 unsafe fn copy_step(copy: *const CUDA_MEMCPY3D) -> Step {
-    // SAFETY: as the caller promises.
+    // SAFETY: the structure is one that the driver has read or written.
     match unsafe { shapes::copy_3d(copy, None) } {
         Request::Copy(copy) => Step::Copy(copy),
         _ => Step::Unsupported("a copy to or from an array that was not followed".into()),
@@ -45,12 +45,12 @@ impl Nodes<'_> {
     /// # Safety
     /// The call has just succeeded.
     pub unsafe fn change(&self, executable: CUgraphExec, node: CUgraphNode, change: NodeChange) -> Outcome {
-        let tracker = &self.tracer.tracker;
+        let graphs = &self.tracer.capture.graphs;
         // SAFETY: the call has read each structure. A later version of one begins as the earlier does.
         let step = unsafe {
             match change {
                 NodeChange::Enable(on) => {
-                    return tracker.change_graph(executable as Raw, |it| it.set_enabled(node as Raw, on));
+                    return graphs.change(executable as Raw, |graph| graph.set_enabled(node as Raw, on));
                 }
                 NodeChange::Kernel { node: kernel, has_kernel: true } => self.kernel_step(node, &*kernel)?,
                 NodeChange::Kernel { node: first_version, has_kernel: false } => {
@@ -66,16 +66,19 @@ impl Nodes<'_> {
                 NodeChange::Record(event) => Step::RecordEvent(event as Raw),
                 NodeChange::Wait(event) => Step::WaitForEvent(event as Raw),
                 NodeChange::Any(any) => {
-                    let it = &(*any).__bindgen_anon_1;
+                    let parameters = &(*any).__bindgen_anon_1;
                     let change = match (*any).type_ {
-                        CU_GRAPH_NODE_TYPE_KERNEL => {
-                            NodeChange::Kernel { node: (&raw const it.kernel).cast(), has_kernel: true }
+                        CU_GRAPH_NODE_TYPE_KERNEL => NodeChange::Kernel {
+                            node: (&raw const parameters.kernel).cast(),
+                            has_kernel: true,
+                        },
+                        CU_GRAPH_NODE_TYPE_MEMCPY => {
+                            NodeChange::Copy(&raw const parameters.memcpy.copyParams)
                         }
-                        CU_GRAPH_NODE_TYPE_MEMCPY => NodeChange::Copy(&raw const it.memcpy.copyParams),
-                        CU_GRAPH_NODE_TYPE_MEMSET => NodeChange::Fill((&raw const it.memset).cast()),
-                        CU_GRAPH_NODE_TYPE_GRAPH => NodeChange::Child(it.graph.graph),
-                        CU_GRAPH_NODE_TYPE_EVENT_RECORD => NodeChange::Record(it.eventRecord.event),
-                        CU_GRAPH_NODE_TYPE_WAIT_EVENT => NodeChange::Wait(it.eventWait.event),
+                        CU_GRAPH_NODE_TYPE_MEMSET => NodeChange::Fill((&raw const parameters.memset).cast()),
+                        CU_GRAPH_NODE_TYPE_GRAPH => NodeChange::Child(parameters.graph.graph),
+                        CU_GRAPH_NODE_TYPE_EVENT_RECORD => NodeChange::Record(parameters.eventRecord.event),
+                        CU_GRAPH_NODE_TYPE_WAIT_EVENT => NodeChange::Wait(parameters.eventWait.event),
                         // A host node is the same whatever it calls, and the others are refused at their launch.
                         _ => return Ok(()),
                     };
@@ -83,26 +86,30 @@ impl Nodes<'_> {
                 }
             }
         };
-        tracker.change_graph(executable as Raw, |it| it.set_step(node as Raw, step))
+        graphs.change(executable as Raw, |graph| graph.set_step(node as Raw, step))
     }
 
     /// # Safety
     /// `node` is a live kernel node, and the driver has accepted or given the parameters.
-    unsafe fn kernel_step(&self, node: CUgraphNode, it: &CUDA_KERNEL_NODE_PARAMS) -> Outcome<Step> {
-        let Tracer { driver, tracker, .. } = self.tracer;
-        // SAFETY: as the caller promises. Any bits will do for the members of an attribute's value.
+    unsafe fn kernel_step(&self, node: CUgraphNode, parameters: &CUDA_KERNEL_NODE_PARAMS) -> Outcome<Step> {
+        let Tracer { driver, capture, .. } = self.tracer;
+        // SAFETY: the node and the kernel are live, and the arguments are that kernel's. Any bits will do for the members of an attribute's value.
         unsafe {
-            let raw = if it.func.is_null() { it.kern.cast() } else { it.func };
+            let raw = if parameters.func.is_null() { parameters.kern.cast() } else { parameters.func };
             let context = match self.tracer.context_of_function(raw)? {
                 Some(own) => own,
-                None => tracker.context(if it.ctx.is_null() { self.context } else { it.ctx as Raw })?,
+                None => capture.contexts.find(if parameters.ctx.is_null() {
+                    self.context
+                } else {
+                    parameters.ctx as Raw
+                })?,
             };
-            let symbol = tracker
+            let symbol = capture
                 .runtime
                 .within(context, || cu!(driver, cuFuncGetName(_, self.tracer.as_function(raw)?)))?;
             let function = self.tracer.function(context, raw, symbol);
             let code = function.code.ok_or("has a kernel that cannot be replayed")?;
-            self.tracer.refresh_attributes(code);
+            self.tracer.record_changed_attributes(code);
 
             let set = NODE_ATTRIBUTES.into_iter().filter_map(|id| {
                 // An older driver lacks some of them.
@@ -117,19 +124,19 @@ impl Nodes<'_> {
                 true
             };
             attributes::encode(&Vec::from_iter(set), put).map_err(attributes::obstacle)?;
-            let arguments =
-                Passed { parameters: it.kernelParams, extra: it.extra }.to_vec(&code.parameters)?;
-            self.tracer.check_arguments(code, &arguments)?;
+            let arguments = PassedArguments { parameters: parameters.kernelParams, extra: parameters.extra }
+                .to_vec(&code.function.parameters)?;
+            self.tracer.refuse_collective(code, &arguments)?;
             Ok(Step::Kernel(KernelStep {
                 name: function.name,
-                function: code.handle,
+                function: code.function.handle,
                 context: Some(context),
-                grid: [it.gridDimX, it.gridDimY, it.gridDimZ],
-                block: [it.blockDimX, it.blockDimY, it.blockDimZ],
-                shared_bytes: it.sharedMemBytes,
+                grid: [parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ],
+                block: [parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ],
+                shared_bytes: parameters.sharedMemBytes,
                 attributes: encoded,
                 arguments,
-                parameters: code.parameters.clone(),
+                parameters: code.function.parameters.clone(),
                 origin: 0,
             }))
         }
@@ -203,9 +210,9 @@ impl GraphReader for Nodes<'_> {
                     Step::RecordEvent(cu!(driver, cuGraphEventRecordNodeGetEvent(node) -> _)? as Raw)
                 }
                 CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
-                    let it: CUDA_MEM_ALLOC_NODE_PARAMS =
+                    let parameters: CUDA_MEM_ALLOC_NODE_PARAMS =
                         cu!(driver, cuGraphMemAllocNodeGetParams(node) -> _)?;
-                    Step::Allocate { address: it.dptr, bytes: it.bytesize as u64 }
+                    Step::Allocate { address: parameters.dptr, bytes: parameters.bytesize as u64 }
                 }
                 CU_GRAPH_NODE_TYPE_MEM_FREE => {
                     Step::Free { address: cu!(driver, cuGraphMemFreeNodeGetParams(node) -> _)? }

@@ -1,12 +1,11 @@
-//! The driver, as the tracker needs it.
+//! The driver, as a capture needs it.
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use foldhash::HashSet;
-use gpureel_capture::{Context, Obstacle, Outcome, Raw, Runtime, lock, wait_until};
+use gpureel_capture::{Context, GraphRecordings, Obstacle, Outcome, Raw, Runtime, lock, wait_until};
 use gpureel_format::event::Memory;
 use gpureel_format::op::StreamKind;
 use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Handle, Patch};
@@ -22,11 +21,10 @@ impl From<DriverError> for Obstacle {
     }
 }
 
-pub struct Nvidia {
+pub struct NvidiaRuntime {
     driver: &'static Driver,
     cupti: &'static Cupti,
-    /// At least the number of graphs that streams are recording.
-    pub recording: AtomicU32,
+    graph_recordings: GraphRecordings,
     /// The stream in which a capture zeroes and reads each context's memory.
     own_streams: Handles<Handle, Raw>,
     /// The numbers of those streams, whose work is not the program's.
@@ -35,12 +33,12 @@ pub struct Nvidia {
     pub own_fills: Mutex<HashSet<u64>>,
 }
 
-impl Nvidia {
-    pub fn new(driver: &'static Driver, cupti: &'static Cupti) -> Nvidia {
-        Nvidia {
+impl NvidiaRuntime {
+    pub fn new(driver: &'static Driver, cupti: &'static Cupti) -> NvidiaRuntime {
+        NvidiaRuntime {
             driver,
             cupti,
-            recording: AtomicU32::new(0),
+            graph_recordings: GraphRecordings::default(),
             own_streams: Handles::default(),
             own_stream_numbers: Mutex::default(),
             own_fills: Mutex::default(),
@@ -58,7 +56,7 @@ impl Nvidia {
             lock(&self.own_stream_numbers).insert(number);
             Ok(self.own_streams.get_or_insert(context.handle, made))
         };
-        self.own_streams.get(context.handle).map_or_else(make, Ok).map(|it| it as CUstream)
+        self.own_streams.get(context.handle).map_or_else(make, Ok).map(|stream| stream as CUstream)
     }
 
     /// Makes calls of our own in `context`, such that they cannot invalidate a graph that some thread is
@@ -78,23 +76,24 @@ impl Nvidia {
     }
 }
 
-impl Runtime for Nvidia {
+impl Runtime for NvidiaRuntime {
     const CAN_ALIAS_MEMORY: bool = true;
 
     #[inline]
-    fn any_graph_recording(&self) -> bool {
-        self.recording.load(Ordering::Acquire) > 0
+    fn graph_recordings(&self) -> &GraphRecordings {
+        &self.graph_recordings
     }
 
     unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
         // SAFETY: the stream is live.
         let status = unsafe { cu!(self.driver, cuStreamIsCapturing(stream as CUstream) -> _) };
-        status.is_ok_and(|it| it != CU_STREAM_CAPTURE_STATUS_NONE)
+        status.is_ok_and(|status| status != CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     fn address_on_device(&self, context: Option<&Context>, host: u64, memory: Memory) -> Outcome<u64> {
-        let is_concurrent = |it: &Context| {
-            self.driver.attribute(it.device.0 as CUdevice, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0
+        let is_concurrent = |context: &Context| {
+            self.driver.attribute(context.device.0 as CUdevice, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
+                != 0
         };
         // SAFETY: any address may be asked about.
         let alias = || unsafe { cu!(self.driver, cuMemHostGetDevicePointer_v2(_, host as *mut _, 0)) };
@@ -104,7 +103,7 @@ impl Runtime for Nvidia {
                 Err("on this system the host may not read managed memory while a kernel runs".into())
             }
             // Write-combined memory has another address there, and on some systems so has registered memory.
-            _ => Ok(context.and_then(|it| self.within(it, alias).ok()).unwrap_or(host)),
+            _ => Ok(context.and_then(|context| self.within(context, alias).ok()).unwrap_or(host)),
         }
     }
 
@@ -162,7 +161,7 @@ impl Runtime for Nvidia {
     /// A question about a stream that is recording a graph can invalidate the graph, so the driver is asked
     /// nothing while any is.
     unsafe fn context_of(&self, stream: Raw, current: Raw) -> Outcome<Raw> {
-        if self.any_graph_recording() {
+        if self.graph_recordings.any() {
             return Ok(current);
         }
         // SAFETY: the stream is live.
@@ -245,21 +244,21 @@ impl Runtime for Nvidia {
         Ok(self.within(context, fill)?)
     }
 
-    unsafe fn mark(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {
+    unsafe fn record_own_event(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {
         // SAFETY: the stream is live, and the event is ours and of the same context.
-        let marked = self.within(context, || unsafe {
+        let recorded = self.within(context, || unsafe {
             let event = match spare {
                 Some(event) => event as CUevent,
                 None => cu!(self.driver, cuEventCreate(_, CU_EVENT_DISABLE_TIMING))?,
             };
             cu!(self.driver, cuEventRecord(event, stream as CUstream)).map(|()| event as Raw)
         });
-        Ok(marked?)
+        Ok(recorded?)
     }
 
-    unsafe fn has_reached(&self, context: &Context, mark: Raw) -> Outcome<bool> {
+    unsafe fn has_reached(&self, context: &Context, event: Raw) -> Outcome<bool> {
         // SAFETY: the event is ours, and its context is live.
-        let query = || unsafe { cu!(self.driver, cuEventQuery(mark as CUevent)) };
+        let query = || unsafe { cu!(self.driver, cuEventQuery(event as CUevent)) };
         match self.within(context, query) {
             Err(error) if error.code == CUDA_ERROR_NOT_READY => Ok(false),
             answer => Ok(answer.map(|()| true)?),

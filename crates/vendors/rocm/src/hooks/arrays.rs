@@ -127,10 +127,10 @@ pub unsafe fn read(hip: &Hip, address: u64, into: &mut [u8]) -> Result<(), Statu
 
 impl Tracer {
     /// What ends is recorded here, since another thread may be given its handle before the call returns.
-    pub(super) fn before_array(&self, call: ArrayCall) {
+    pub(super) fn prepare_array(&self, call: ArrayCall) {
         BENEATH.set(matches!(call, ArrayCall::Create { .. }).then_some((0, 0, 0)));
         match call {
-            ArrayCall::Destroy(array) => self.tracker.array_ending(array),
+            ArrayCall::Destroy(array) => self.capture.arrays.destroy(array),
             ArrayCall::DestroyTexture(value) => {
                 let found = lock(&self.textures).remove(&value);
                 found.into_iter().for_each(|it| self.end_texture(value, it));
@@ -146,7 +146,7 @@ impl Tracer {
     }
 
     fn end_texture(&self, value: u64, Texture { context, is_surface }: Texture) {
-        self.tracker.runtime.forget_memory(value);
+        self.capture.runtime.forget_memory(value);
         self.session.op(DestroyTexture {
             order: self.session.next_order(),
             context: context.handle,
@@ -157,14 +157,20 @@ impl Tracer {
 
     /// # Safety
     /// The call has just succeeded, in this context.
-    pub(super) unsafe fn after_array(&self, call: ArrayCall, context: Raw, event: &mut Call) -> Outcome {
+    pub(super) unsafe fn complete_array(&self, call: ArrayCall, context: Raw, event: &mut Call) -> Outcome {
         // SAFETY: as the caller promises. The call has read its structures and written its output.
         unsafe {
             match call {
                 ArrayCall::Create { array, asked } => {
                     let made =
                         asked.described().ok_or("its array has a format that gpureel does not know")?;
-                    self.tracker.array_made(self.tracker.context(context)?, (*array, &[*array]), made, event)
+                    self.capture.arrays.create(
+                        self.capture.contexts.find(context)?,
+                        *array,
+                        &[*array],
+                        made,
+                        event,
+                    )
                 }
                 ArrayCall::Destroy(array) => {
                     (event.address, event.memory) = (array as u64, Memory::Array);
@@ -186,13 +192,13 @@ impl Tracer {
         // HIP takes a texture in two forms, and tells of it in one.
         // SAFETY: as the caller promises.
         let ask = |hip: &Hip| unsafe {
-            let sampling = output(|it| hip.hipGetTextureObjectTextureDesc(it, value))?;
-            let view = output(|it| hip.hipGetTextureObjectResourceViewDesc(it, value))?;
-            let resource = output(|it| hip.hipGetTextureObjectResourceDesc(it, value))?;
+            let sampling = output(|out| hip.hipGetTextureObjectTextureDesc(out, value))?;
+            let view = output(|out| hip.hipGetTextureObjectResourceViewDesc(out, value))?;
+            let resource = output(|out| hip.hipGetTextureObjectResourceDesc(out, value))?;
             Ok(Description { resource, texture: Some((sampling, view)) })
         };
         let it = surface.map_or_else(
-            || self.tracker.runtime.ask(ask),
+            || self.capture.runtime.ask(ask),
             |resource| Ok(Description { resource, texture: None }),
         )?;
         let address = match it.resource.kind {
@@ -208,21 +214,21 @@ impl Tracer {
             ..CreateTexture::default()
         };
         // SAFETY: as the caller promises.
-        let context = unsafe { self.tracker.context(context) }?;
+        let context = unsafe { self.capture.contexts.find(context) }?;
         lock(&self.textures).insert(value, Texture { context, is_surface: made.is_surface });
-        self.tracker.runtime.add_memory(
+        self.capture.runtime.add_memory(
             value..value + u64::from(made.descriptor_bytes),
             Memory::Pinned,
             None,
         );
-        self.tracker.texture_made(context, made)
+        self.capture.arrays.create_texture(context, made)
     }
 
     /// Says so if a copy that has succeeded may not have done what it was asked to.
     pub(super) fn doubt_array_copy(&self, copy: &Copy) {
         const WHY: &str = "HIP before 6.1 can pass over the offset and the pitch of device or pinned memory in a copy \
                            to or from an array, so such a copy may have moved other bytes than its call names";
-        let ([row_bytes, rows, slices], runtime) = (copy.extent, &self.tracker.runtime);
+        let ([row_bytes, rows, slices], runtime) = (copy.extent, &self.capture.runtime);
         let is_misread = |address: u64, [pitch, slice_pitch]: [u64; 2]| {
             let has_gaps = rows > 1 && pitch != row_bytes || slices > 1 && slice_pitch != rows * row_bytes;
             runtime.start_of(address).is_some_and(|start| start != address || has_gaps)

@@ -1,20 +1,19 @@
 //! What happens around each call to HIP, and to HSA if the user asks.
 
-use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
-
-use gpureel_format::event::{Arguments, Call, Memory, Role};
 
 use gpureel_capture::{
-    Caller, Class, MemoryRequest, Obstacle, Outcome, Raw, Request, Runtime, StreamRequest, lock,
+    CallInProgress, CallKind, Caller, Class, GraphLaunch, MemoryRequest, Outcome, Raw, Request, Runtime,
+    StreamRequest, lock,
 };
+use gpureel_format::event::{Arguments, Call, Memory, Role};
 use gpureel_format::{Text, Time};
 
-use super::graphs::{GraphCall, Origins};
+use super::current::{Current, Finally, as_part_of, with_current};
+use super::graphs::GraphCall;
 use super::queues::Dispatched;
-use super::requests::{Asked, SymbolCopy, source_name};
+use super::requests::{Asked, SymbolCopy};
 use super::signature::{Frame, Stack};
 use super::sites::{self, Details, Site};
 use super::tables::{HIP, SITES};
@@ -26,51 +25,42 @@ const NO_SUCH_FUNCTION: u64 = 302;
 /// `hipErrorStreamCaptureInvalidated`
 const CAPTURE_INVALIDATED: u32 = 901;
 
-/// The call to HIP that a thread is in, to which whatever it submits belongs. Another thread may be
-/// the one to see its packets.
-#[derive(Default)]
-pub struct Current {
-    pub id: u64,
-    pub stream: u64,
-    pub role: Role,
-    /// What a copy or fill has yet to submit.
-    pub transfer: Mutex<Transfer>,
-    pub dispatched: Mutex<Dispatched>,
-    /// How many places it has reserved in queues, whose packets we have yet to see.
-    pub unshown: AtomicU64,
-    /// Those of the graph that it launches.
-    pub origins: Option<Origins>,
-    /// How many executables had been frozen when it began.
-    code_loads: u64,
-    /// Whether [`Tracer::record_host_writes`] has counted it as using device memory.
-    pauses_watching: bool,
+/// A call to HIP, as the program has made it.
+#[derive(Clone, Copy)]
+struct Invocation<'a> {
+    details: &'a Details,
+    frame: &'a Frame,
+    asked: Option<Asked>,
 }
 
-thread_local! {
-    static CURRENT: Cell<*const Current> = const { Cell::new(std::ptr::null()) };
-}
+impl Invocation<'_> {
+    fn kind(&self) -> CallKind<'static> {
+        let treatment = &self.details.treatment;
+        let is_of_no_concern = self.asked.is_none() && treatment.role == Role::Other;
+        CallKind {
+            name: self.details.source_name,
+            class: treatment.class,
+            role: treatment.role,
+            never_waits: is_of_no_concern || self.is_before_main(),
+        }
+    }
 
-/// Gives `body` the call that this thread is in, if it is in one.
-pub fn with_current<T>(body: impl FnOnce(Option<&Current>) -> T) -> T {
-    // SAFETY: the pointer is set only by `as_part_of`, which borrows its target.
-    body(unsafe { CURRENT.get().as_ref() })
-}
+    /// Whether it is one of those that come before `main`, where a question could start HIP earlier than the program would.
+    fn is_before_main(&self) -> bool {
+        matches!(self.asked, Some(Asked::RegisterVariable { .. }))
+    }
 
-/// Does something as it is dropped, and so also when a cancelled thread unwinds.
-struct Finally<F: Fn()>(F);
-
-impl<F: Fn()> Drop for Finally<F> {
-    fn drop(&mut self) {
-        self.0();
+    /// The stream among its arguments, if it has one.
+    fn stream(&self) -> Option<Raw> {
+        self.details.stream.map(|place| place.read(self.frame) as Raw)
     }
 }
 
-/// Runs `body` with this as the call that the thread is in.
-#[inline]
-pub fn as_part_of<T>(current: Option<&Current>, body: impl FnOnce() -> T) -> T {
-    let outer = CURRENT.replace(current.map_or(std::ptr::null(), std::ptr::from_ref));
-    let _restore = Finally(|| CURRENT.set(outer));
-    body()
+/// What a call's entry hands to its exit.
+struct Entered<'a> {
+    invocation: Invocation<'a>,
+    call: CallInProgress,
+    event: Call,
 }
 
 /// Stands in for the function at `place` in the table, which a thunk has put in a register that none uses.
@@ -94,40 +84,38 @@ pub unsafe extern "C-unwind" fn enter(
         (Frame { registers: [a, b, c, d, e, f], floats: [x, y], stack }, place.to_bits() as usize);
     let site = &SITES[place];
     let Some(real) = site.real() else { return NO_SUCH_FUNCTION };
-    // SAFETY: as the caller promises.
+    // SAFETY: the frame holds the program's arguments for this very function.
     let call = || unsafe { frame.call(real) };
 
     if !HIP.contains(&place) {
-        let begun = hook(|tracer| tracer.begin(tracer.next_call(), tracer.details(place), &frame));
+        let begun = hook(|tracer| tracer.begin_event(tracer.next_call(), tracer.details(place), &frame));
         let result = call();
-        begun.and_then(|event| hook(|tracer| tracer.session.call(tracer.end(site, event, result, false))));
+        begun.and_then(|event| {
+            hook(|tracer| tracer.session.call(tracer.end_event(site, event, result, false)))
+        });
         return result;
     }
     // HIP calls some of its own functions by their public names.
-    if !CURRENT.get().is_null() {
+    if with_current(|current| current.is_some()) {
         return call();
     }
     start();
     let mut current = Current::default();
     // SAFETY: these are the arguments of the call that is about to be made.
-    let Some(Some((event, asked))) =
-        hook(|tracer| unsafe { tracer.before(tracer.details(place), &frame, &mut current) })
-    else {
-        return call();
-    };
+    let entered = hook(|tracer| unsafe { tracer.on_entry(tracer.details(place), &frame, &mut current) });
+    let Some(entered) = entered.flatten() else { return call() };
     let result = {
-        let _settle = Finally(|| owners::settle(&current));
+        let _shown = Finally(|| owners::wait_until_shown(&current));
         as_part_of(Some(&current), call)
     };
-    // SAFETY: these are the arguments of the call that has just returned.
-    hook(|tracer| unsafe {
-        tracer.after(tracer.details(place), &frame, asked, &current, tracer.end(site, event, result, true))
-    });
+    // SAFETY: the call has just returned, and its arguments are still those that were decoded.
+    hook(|tracer| unsafe { tracer.on_exit(entered, &current, result) });
     result
 }
 
 impl Tracer {
-    fn begin(&self, id: u64, details: &Details, frame: &Frame) -> Call {
+    /// Starts a call's event, and records its arguments if the user has asked for them.
+    fn begin_event(&self, id: u64, details: &Details, frame: &Frame) -> Call {
         let (signature, text) = &details.signature;
         if self.session.settings().arguments {
             let start = Time(gpureel_session::now().0.saturating_sub(1));
@@ -149,8 +137,9 @@ impl Tracer {
         }
     }
 
-    fn end(&self, site: &Site, event: Call, result: u64, is_hip: bool) -> Call {
-        let (duration, runtime) = (gpureel_session::now().since(event.start), &self.tracker.runtime);
+    /// Gives a call's event its duration and result. The call is to HIP, or else to HSA.
+    fn end_event(&self, site: &Site, event: Call, result: u64, is_hip: bool) -> Call {
+        let (duration, runtime) = (gpureel_session::now().since(event.start), &self.capture.runtime);
         let result = if site.returns_status { result as u32 } else { 0 };
         let error = match result {
             0 => None,
@@ -165,165 +154,187 @@ impl Tracer {
         }
     }
 
-    /// HIP is asked nothing here that could start it, or that could fail.
+    /// Gives `None` for a call that is ignored. HIP is asked nothing here that could start it, or that could fail.
     ///
     /// # Safety
     /// The call is about to be made.
-    unsafe fn before(
+    unsafe fn on_entry<'a>(
         &self,
-        details: &Details,
-        frame: &Frame,
+        details: &'a Details,
+        frame: &'a Frame,
         current: &mut Current,
-    ) -> Option<(Call, Option<Asked>)> {
-        let runtime = &self.tracker.runtime;
+    ) -> Option<Entered<'a>> {
+        let (runtime, role) = (&self.capture.runtime, details.treatment.role);
         if details.treatment.class == Class::Ignored {
             return None;
         }
-        let (id, mut asked) = (self.next_call(), details.treatment.decode.map(|decode| decode(frame)));
-        let may_write_memory = host_writes::may_use_device_memory(details.treatment.role, asked.as_ref());
+        let id = self.next_call();
+        let mut invocation =
+            Invocation { details, frame, asked: details.treatment.decode.map(|decode| decode(frame)) };
         // A window's end checks all memory, so the host's writes are recorded before the call comes to its edge.
-        current.pauses_watching = may_write_memory && self.record_host_writes();
-        if self.session.has_window() {
-            runtime.before_call(|| self.tracker.entering(id, details.treatment.role));
+        current.pauses_watching =
+            host_writes::may_use_device_memory(role, invocation.asked.as_ref()) && self.record_host_writes();
+
+        let kind = invocation.kind();
+        let mut enter = || {
+            // A call that HIP makes within another never gets here, so none is nested.
+            // SAFETY: the call is about to be made with the arguments that have been decoded.
+            self.capture.enter(
+                kind,
+                || id,
+                || false,
+                |call| unsafe { self.prepare(call, &mut invocation, current) },
+            )
+        };
+        let call = if self.session.has_window() { runtime.before_call(enter) } else { enter() };
+
+        (current.id, current.role) = (id, role);
+        if !matches!(role, Role::Other | Role::Load) {
+            let caller = Caller { context: 0, per_thread: details.per_thread };
+            current.stream = runtime.number_of(caller.stream(invocation.stream().unwrap_or(0)));
         }
+        Some(Entered { invocation, call, event: self.begin_event(id, details, frame) })
+    }
+
+    /// Does what cannot wait until the call has returned, when another thread may reuse what it freed.
+    ///
+    /// # Safety
+    /// The call is about to be made.
+    unsafe fn prepare(
+        &self,
+        call: &mut CallInProgress,
+        invocation: &mut Invocation<'_>,
+        current: &mut Current,
+    ) -> Outcome {
+        let (capture, runtime) = (&self.capture, &self.capture.runtime);
+        let per_thread = invocation.details.per_thread;
         let caller = || Caller {
             context: if self.session.wants_ops() { runtime.known_context() } else { 0 },
-            per_thread: details.per_thread,
+            per_thread,
         };
-        let request = match &mut asked {
-            Some(Asked::Common(request)) => {
-                runtime.before(request);
-                if let Request::Memory(MemoryRequest::Free { address, .. }) = *request {
-                    self.stop_watching(address);
-                }
+        // SAFETY: the request is from the call that is about to be made.
+        let mut prepare_common =
+            |request| runtime.before_call(|| unsafe { capture.prepare(call, caller(), request) });
+        let Some(asked) = &mut invocation.asked else { return Ok(()) };
+        match *asked {
+            Asked::Common(ref mut request) => {
+                self.forget_what_ends(request);
                 current.transfer = Mutex::new(Transfer::of(runtime, request));
-                Some(*request)
+                prepare_common(*request);
             }
-            &mut Some(Asked::Symbol(SymbolCopy { copy, is_source, .. })) => {
+            Asked::Symbol(SymbolCopy { copy, is_source, .. }) => {
                 let mut transfer = Transfer::of(runtime, &Request::Copy(copy));
-                *if is_source { &mut transfer.from.0 } else { &mut transfer.to.0 } = Memory::Device;
-                (current.transfer, current.code_loads) = (Mutex::new(transfer), self.code.loads());
-                Some(Request::Copy(copy))
+                let variables_side = if is_source { &mut transfer.from } else { &mut transfer.to };
+                variables_side.0 = Memory::Device;
+                current.transfer = Mutex::new(transfer);
+                current.code_loads = self.code.loads();
+                prepare_common(Request::Copy(copy));
             }
-            &mut Some(Asked::Graph(GraphCall::Launch { executable, stream })) => {
+            Asked::Graph(GraphCall::Launch { executable, stream }) => {
                 current.origins = self.graphs.origins.get(executable);
                 if self.session.wants_ops() {
-                    // SAFETY: as the caller promises.
-                    let prepared = runtime.before_call(|| unsafe {
-                        self.tracker.before_graph_launch(caller(), (executable, stream))
-                    });
-                    let mut dispatched = lock(&current.dispatched);
-                    prepared
-                        .map(|running| dispatched.running = running)
-                        .unwrap_or_else(|it| dispatched.obstacle = Some(it));
+                    // SAFETY: the program is about to make this launch.
+                    let prepare = || unsafe {
+                        capture.graphs.prepare_launch(caller(), GraphLaunch { executable, stream })
+                    };
+                    match runtime.before_call(prepare) {
+                        Ok(access) => call.host_access = access,
+                        // It matters only if the launch succeeds.
+                        Err(obstacle) => lock(&current.dispatched).obstacle = Some(obstacle),
+                    }
                 }
-                None
             }
-            &mut Some(Asked::Graph(GraphCall::Destroy(executable))) => {
+            Asked::Graph(GraphCall::Destroy(executable)) => {
                 self.graphs.origins.remove(executable);
-                self.tracker.end_graph(executable);
-                None
+                capture.graphs.destroy(executable);
             }
-            Some(Asked::Graph(GraphCall::BeginRecording)) => {
-                self.tracker.graph_recording_may_begin();
-                None
-            }
-            &mut Some(Asked::Array(call)) => {
-                self.before_array(call);
-                None
-            }
-            &mut Some(Asked::UnloadModule(module)) => {
-                self.variables_ending(module);
-                None
-            }
+            Asked::Array(array_call) => self.prepare_array(array_call),
+            Asked::UnloadModule(module) => self.variables_ending(module),
             // Nothing of what it ends can be read afterwards, so it is recorded before it is known to succeed.
-            Some(Asked::Reset) => {
-                // SAFETY: as the caller promises.
-                runtime.before_call(|| unsafe { self.reset(runtime.known_context()) });
-                None
-            }
-            _ => None,
-        };
-        // SAFETY: as the caller promises.
-        request.inspect(|&request| runtime.before_call(|| unsafe { self.tracker.before(caller(), request) }));
-        let event = self.begin(id, details, frame);
-        (current.id, current.role) = (event.id, event.role);
-        if !matches!(event.role, Role::Other | Role::Load) {
-            let raw = details.stream.map_or(0, |place| place.read(frame) as Raw);
-            current.stream =
-                runtime.number_of(Caller { context: 0, per_thread: details.per_thread }.stream(raw));
+            // SAFETY: the thread's context is the one that is about to be reset.
+            Asked::Reset => runtime.before_call(|| unsafe { self.prepare_reset(runtime.known_context()) }),
+            Asked::Graph(_)
+            | Asked::LoadModule(_)
+            | Asked::RegisterVariable { .. }
+            | Asked::Address { .. } => {}
         }
-        Some((event, asked))
+        Ok(())
     }
 
+    fn forget_what_ends(&self, request: &mut Request) {
+        self.capture.runtime.forget_what_ends(request);
+        if let Request::Memory(MemoryRequest::Free { address, .. }) = *request {
+            self.stop_watching(address);
+        }
+    }
+
+    /// Records the end of all that a reset takes from a context: its streams, variables, textures and memory.
+    ///
     /// # Safety
     /// The context is 0, or is about to be reset.
-    unsafe fn reset(&self, context: Raw) {
-        let (tracker, caller) = (&self.tracker, Caller { context, per_thread: false });
-        tracker.end_streams(context);
+    unsafe fn prepare_reset(&self, context: Raw) {
+        self.capture.end_streams(context);
         self.variables_before_reset();
         self.end_textures(context);
-        for mut free in tracker.runtime.frees_of(context) {
-            tracker.runtime.before(&mut free);
-            if let Request::Memory(MemoryRequest::Free { address, .. }) = free {
-                self.stop_watching(address);
-            }
-            // SAFETY: as the caller promises. Following a free cannot fail.
-            unsafe {
-                tracker.before(caller, free);
-                let _ = tracker.after(caller, free, &mut Call::default());
-            }
+        for mut free in self.capture.runtime.frees_of(context) {
+            self.forget_what_ends(&mut free);
+            // SAFETY: the context is live until the reset.
+            unsafe { self.capture.free_before_reset(Caller { context, per_thread: false }, free) };
         }
     }
 
     /// # Safety
-    /// The call has just returned.
-    unsafe fn after(
+    /// The call has just returned this result.
+    unsafe fn on_exit(
         &self,
-        details: &Details,
-        frame: &Frame,
-        asked: Option<Asked>,
+        Entered { invocation, call, event }: Entered<'_>,
         current: &Current,
-        mut event: Call,
+        result: u64,
     ) {
-        let name = source_name(details.site.name);
+        let (capture, runtime) = (&self.capture, &self.capture.runtime);
+        let mut event = self.end_event(invocation.details.site, event, result, true);
         let mut dispatched = lock(&current.dispatched);
-        if let count @ 1.. = dispatched.count {
-            (event.launch, event.launches) = (self.session.next_launches(count), count);
+        if dispatched.count > 0 {
+            capture.launches.number(&mut event, dispatched.count);
             (event.device, event.stream) = (Some(dispatched.device), current.stream);
             event.kernel = if event.role == Role::Launch { dispatched.name } else { Text::NONE };
         }
-        // This comes before `main`, where a question could start HIP earlier than the program would.
-        if let Some(Asked::RegisterVariable { pointer, bytes }) = asked {
-            // SAFETY: as the caller promises.
-            unsafe { self.variable_registered(pointer, bytes, &mut event) };
-        } else if event.result == 0 {
-            details.treatment.class.obstacle(name).inspect(|reason| self.session.obstacle(reason));
-            let role = event.role;
-            let has_no_packet = role == Role::Launch && event.launches == 0;
-            let is_first_launch = self.tracker.runtime.is_first_launch(&event);
-            // SAFETY: the call has succeeded, so its handles and outputs are valid.
-            let followed = || unsafe {
-                let outcome = self.succeeded(details, frame, asked, current, &mut dispatched, &mut event);
-                self.tracker.returning(event.role);
-                outcome
-            };
-            let involved = asked.is_some()
-                || is_first_launch
-                || has_no_packet
-                || role != Role::Other
-                    && (self.session.wants_ops() || self.tracker.runtime.any_graph_recording());
-            if involved && let Err(Obstacle(reason)) = self.tracker.runtime.keeping_last_error(followed) {
-                self.session.obstacle(&format!("{name}: {reason}"));
+        let is_end_of_recording = matches!(invocation.asked, Some(Asked::Common(Request::EndGraphRecording)));
+        if is_end_of_recording && event.result == CAPTURE_INVALIDATED {
+            runtime.graph_recordings().ended();
+        }
+
+        let may_ask_hip =
+            event.result == 0 && !invocation.is_before_main() && self.needs_following(&invocation, &event);
+        // SAFETY: `exit` completes only a call that has succeeded, whose handles are live and whose outputs are written.
+        let complete = |call: &mut CallInProgress, event: &mut Call| unsafe {
+            match invocation.asked {
+                Some(Asked::RegisterVariable { pointer, bytes }) => {
+                    self.variable_registered(pointer, bytes, event)
+                }
+                _ if may_ask_hip => self.complete(call, &invocation, current, &mut dispatched, event)?,
+                _ => {}
             }
-        } else if let (Some(Asked::Graph(GraphCall::EndRecording)), CAPTURE_INVALIDATED) =
-            (asked, event.result)
-        {
-            self.recording_ended();
+            Ok(())
+        };
+        let exit = || capture.exit(call, invocation.kind(), event, complete);
+        if may_ask_hip {
+            runtime.keeping_last_error(exit)
+        } else {
+            exit()
         }
         self.resume_watching(current.pauses_watching, event.role);
-        self.session.call(event);
-        self.tracker.leaving();
+    }
+
+    /// Whether there is more to do about a call that has succeeded than to record its event. A trace's launches mostly
+    /// need nothing.
+    fn needs_following(&self, invocation: &Invocation<'_>, event: &Call) -> bool {
+        let runtime = &self.capture.runtime;
+        let is_first_launch = runtime.is_first_launch(event);
+        let has_no_packet = event.role == Role::Launch && event.launches == 0;
+        let concerns_work =
+            event.role != Role::Other && (self.session.wants_ops() || runtime.graph_recordings().any());
+        invocation.asked.is_some() || is_first_launch || has_no_packet || concerns_work
     }
 
     /// Accounts for a launch that has succeeded, and whose packet HSA has not shown us.
@@ -341,99 +352,153 @@ impl Tracer {
 
     /// # Safety
     /// The call has just succeeded.
-    unsafe fn succeeded(
+    unsafe fn complete(
         &self,
-        details: &Details,
-        frame: &Frame,
-        asked: Option<Asked>,
+        call: &mut CallInProgress,
+        invocation: &Invocation<'_>,
         current: &Current,
         dispatched: &mut Dispatched,
         event: &mut Call,
     ) -> Outcome {
-        let (tracker, runtime) = (&self.tracker, &self.tracker.runtime);
-        let caller =
-            || Caller { context: runtime.current_context(self.session), per_thread: details.per_thread };
-        let (raw, running) =
-            (details.stream.map(|place| place.read(frame) as Raw), std::mem::take(&mut dispatched.running));
-        dispatched.obstacle.take().map_or(Ok(()), Err)?;
-        // SAFETY: as the caller promises.
+        let (capture, runtime) = (&self.capture, &self.capture.runtime);
+        if let Some(obstacle) = dispatched.obstacle.take() {
+            return Err(obstacle);
+        }
+        let caller = || Caller {
+            context: runtime.current_context(self.session),
+            per_thread: invocation.details.per_thread,
+        };
+        // SAFETY: the call has succeeded, so its handles are live, and it has read its inputs and written its outputs.
         unsafe {
-            let request = match asked {
-                Some(Asked::Common(request)) => Some(request),
+            match invocation.asked {
+                None => self.complete_undecoded(call, caller(), invocation, dispatched, event),
+                Some(Asked::Common(request)) => {
+                    self.complete_common(call, caller(), invocation, request, current, event)
+                }
                 Some(Asked::Symbol(symbol)) => {
                     let request = Request::Copy(runtime.resolve(symbol)?);
                     // HIP loads code at its first use, and a copy to a variable has to come after its module.
                     if self.code.loads() != current.code_loads {
-                        tracker.before(caller(), request);
+                        capture.prepare(call, caller(), request);
                     }
-                    Some(request)
+                    self.complete_common(call, caller(), invocation, request, current, event)
                 }
                 Some(Asked::Graph(GraphCall::Launch { executable, stream })) => {
-                    let ran = Some(&dispatched.in_graph[..]);
-                    return tracker.after_graph_launch(caller(), (executable, stream), running, ran, event);
+                    let (launch, access) =
+                        (GraphLaunch { executable, stream }, std::mem::take(&mut call.host_access));
+                    capture.graphs.complete_launch(
+                        caller(),
+                        launch,
+                        access,
+                        Some(&dispatched.in_graph),
+                        event,
+                    )
                 }
-                Some(Asked::Graph(call)) => return self.after_graph(call, event.id),
-                Some(Asked::Array(call)) => return self.after_array(call, caller().context, event),
-                Some(Asked::LoadModule(module)) => return self.read_pointers(None, *module),
+                Some(Asked::Graph(graph_call)) => self.complete_graph(graph_call, event.id),
+                Some(Asked::Array(array_call)) => self.complete_array(array_call, caller().context, event),
+                Some(Asked::LoadModule(module)) => self.read_pointers(None, *module),
                 Some(Asked::Reset) => {
                     self.variables_after_reset();
-                    return Ok(());
+                    Ok(())
                 }
-                Some(Asked::UnloadModule(_) | Asked::RegisterVariable { .. }) => return Ok(()),
                 Some(Asked::Address { name, address }) => {
                     *address = sites::in_place_of(CStr::from_ptr(name).to_bytes(), *address);
-                    return Ok(());
+                    Ok(())
                 }
-                None => None,
-            };
-            let caller = caller();
-            let recording =
-                raw.filter(|&raw| tracker.is_recording_graph(caller, raw)).map(|raw| caller.stream(raw));
+                Some(Asked::UnloadModule(_) | Asked::RegisterVariable { .. }) => Ok(()),
+            }
+        }
+    }
+
+    /// A call's stream, if that is recording a graph.
+    ///
+    /// # Safety
+    /// The call has just succeeded.
+    unsafe fn recording_stream(&self, caller: Caller, invocation: &Invocation<'_>) -> Option<Raw> {
+        let raw = invocation.stream()?;
+        // SAFETY: HIP has just accepted the stream.
+        unsafe { self.capture.streams.is_recording_graph(caller, raw) }.then(|| caller.stream(raw))
+    }
+
+    /// Follows a request that is the same for every vendor.
+    ///
+    /// # Safety
+    /// The call has just succeeded.
+    unsafe fn complete_common(
+        &self,
+        call: &mut CallInProgress,
+        caller: Caller,
+        invocation: &Invocation<'_>,
+        request: Request,
+        current: &Current,
+        event: &mut Call,
+    ) -> Outcome {
+        // SAFETY: the call has succeeded, so its stream is live, and it has read its inputs and written its outputs.
+        let (recording, outcome) = unsafe {
+            let recording = self.recording_stream(caller, invocation);
             match (request, recording) {
-                (Some(Request::Copy(copy)), Some(stream)) if copy.bytes() > 0 => {
+                (Request::Copy(copy), Some(stream)) if copy.bytes() > 0 => {
                     self.note_recorded(stream, event.id, Some(copy))?
                 }
-                (None | Some(Request::Several { .. }), Some(stream))
-                    if matches!(event.role, Role::Launch | Role::Copy) =>
-                {
+                (Request::Several { .. }, Some(stream)) if event.role == Role::Copy => {
                     self.note_recorded(stream, event.id, None)?
                 }
                 _ => {}
             }
-            if let Some(request) = request {
-                let outcome = tracker.after(caller, request, event);
-                runtime.after(&request, event);
-                if let Request::Memory(MemoryRequest::Allocate { memory: Memory::Device, .. }) = request {
-                    let has_flags =
-                        details.site.name == "hipExtMallocWithFlags" && frame.registers[2] as u32 != 0;
-                    self.watch_allocation(event, has_flags);
-                }
-                if let Request::Copy(copy) = &request {
-                    self.doubt_array_copy(copy);
-                }
-                if event.role == Role::Copy && recording.is_none() {
-                    self.copied_by_host(current, event);
-                }
-                return outcome;
+            (recording, self.capture.complete(call, caller, request, event))
+        };
+        self.capture.runtime.note_allocation(&request, event);
+        match request {
+            Request::Memory(MemoryRequest::Allocate { memory: Memory::Device, .. }) => {
+                let Invocation { details, frame, .. } = invocation;
+                let has_flags =
+                    details.site.name == "hipExtMallocWithFlags" && frame.registers[2] as u32 != 0;
+                self.watch_allocation(event, has_flags);
+            }
+            Request::Copy(copy) => self.doubt_array_copy(&copy),
+            _ => {}
+        }
+        if event.role == Role::Copy && recording.is_none() {
+            self.copied_by_host(current, event);
+        }
+        outcome
+    }
+
+    /// Follows a call whose arguments are not read. A launch is one of these, since it is read from its packet.
+    ///
+    /// # Safety
+    /// The call has just succeeded.
+    unsafe fn complete_undecoded(
+        &self,
+        call: &mut CallInProgress,
+        caller: Caller,
+        invocation: &Invocation<'_>,
+        dispatched: &mut Dispatched,
+        event: &mut Call,
+    ) -> Outcome {
+        // SAFETY: the call has succeeded, so its stream and its event are live.
+        unsafe {
+            let recording = self.recording_stream(caller, invocation);
+            if let Some(stream) = recording.filter(|_| matches!(event.role, Role::Launch | Role::Copy)) {
+                self.note_recorded(stream, event.id, None)?;
             }
             if event.launches == 0 {
                 let was_due_to_run = event.role == Role::Launch && recording.is_none();
                 return if was_due_to_run { self.launched_unseen() } else { Ok(()) };
             }
-            let stream = raw.ok_or("its stream is not known")?;
-            let found = tracker.stream(caller, stream, event)?;
+            let raw = invocation.stream().ok_or("its stream is not known")?;
+            let stream = self.capture.streams.find(caller, raw, event)?;
             if !self.session.wants_ops() {
                 return Ok(());
             }
-            self.record_launch(dispatched, found, event.launch)?;
-            tracker.after_launch(running, found, caller.stream(stream))?;
-            match details.stop_event.map_or(0, |place| place.read(frame) as Raw) {
+            self.complete_launch(dispatched, event.launch, stream, caller.stream(raw))?;
+            // Some launches take an event, which HIP records as the kernel ends.
+            match invocation.details.stop_event.map_or(0, |place| place.read(invocation.frame) as Raw) {
                 0 => Ok(()),
-                stop => tracker.after(
-                    caller,
-                    Request::Stream(StreamRequest::RecordEvent { stream, event: stop }),
-                    event,
-                ),
+                stop => {
+                    let record = StreamRequest::RecordEvent { stream: raw, event: stop };
+                    self.capture.complete(call, caller, Request::Stream(record), event)
+                }
             }
         }
     }

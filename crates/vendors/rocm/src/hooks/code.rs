@@ -9,10 +9,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use gpureel_capture::{FROM_OTHER_RANKS, Outcome, is_collective, lock};
+use gpureel_capture::{Context, FROM_OTHER_RANKS, Function, Outcome, lock};
 use gpureel_format::event::Memory;
-use gpureel_format::op::{Function, LoadModule, Parameter, UnloadModule, Variable};
-use gpureel_format::{DeviceId, Handle, Payload, Text};
+use gpureel_format::{DeviceId, Handle, Text};
 use gpureel_session::Handles;
 
 use super::Tracer;
@@ -50,9 +49,9 @@ impl Code {
         self.loads.load(Ordering::Acquire)
     }
 
-    /// The name of each, by its address.
+    /// The name of each variable, by its address.
     pub fn variables(&self) -> HashMap<u64, String> {
-        lock(&self.executables).values().flatten().flat_map(|it| it.variables.clone()).collect()
+        lock(&self.executables).values().flatten().flat_map(|module| module.variables.clone()).collect()
     }
 }
 
@@ -67,9 +66,8 @@ struct Module {
     kernels: HashMap<u64, Arc<Kernel>>,
     variables: HashMap<u64, String>,
     image: Option<Arc<Image>>,
-    /// Where a capture's machine code lies: from one descriptor, and then in memory.
-    from_descriptor: Option<(String, Range<i64>)>,
-    code: Option<Range<u64>>,
+    /// In a capture, the name of one kernel's descriptor, and where the machine code lies relative to that.
+    code_from_descriptor: Option<(String, Range<i64>)>,
 }
 
 pub struct Kernel {
@@ -77,7 +75,7 @@ pub struct Kernel {
     pub executable: Raw,
     module: Option<Handle>,
     name: OnceLock<Text>,
-    function: OnceLock<Handle>,
+    function: OnceLock<Function>,
     /// For `memtrace`: its descriptor's symbol and its code object, and what has been made of them.
     pub code: Option<(String, Arc<Image>)>,
     pub instrumented: OnceLock<Result<Instrumented, String>>,
@@ -105,33 +103,26 @@ impl Tracer {
 
         let mut handle = None;
         if let Some(image) = image.filter(|_| self.session.wants_ops() && !is_the_runtimes) {
-            // SAFETY: a GPU's context is always live.
-            let (context, module) =
-                (unsafe { self.tracker.context(device.0 as Raw + 1) }?.handle, self.session.next_handle());
-            self.session.op(LoadModule {
-                order: self.session.next_order(),
-                context,
-                module,
-                image: Payload::Inline(image),
-            });
-            handle = Some(module);
+            handle = Some(self.capture.modules.load(self.context_of(device)?, image));
         }
-        let from_descriptor = handle.and(image).and_then(metadata::code_from_descriptor);
-        let (kernels, variables) = Default::default();
-        let image = image.filter(|_| self.memtrace.is_some()).map(|it| Image::new(it, agent));
         let module = Module {
             agent,
             device,
             handle,
             described,
-            kernels,
-            variables,
-            image,
-            from_descriptor,
-            code: None,
+            kernels: HashMap::new(),
+            variables: HashMap::new(),
+            image: image.filter(|_| self.memtrace.is_some()).map(|image| Image::new(image, agent)),
+            code_from_descriptor: handle.and(image).and_then(metadata::code_from_descriptor),
         };
         lock(&self.code.executables).entry(executable).or_default().push(module);
         Ok(())
+    }
+
+    /// The one context of a GPU.
+    pub(super) fn context_of(&self, device: DeviceId) -> Outcome<&'static Context> {
+        // SAFETY: a GPU's context is always live.
+        unsafe { self.capture.contexts.find(device.0 as Raw + 1) }
     }
 
     /// Learns where an executable's kernels and variables lie.
@@ -140,78 +131,70 @@ impl Tracer {
     /// HSA has just frozen it.
     pub(super) unsafe fn code_frozen(&self, hsa: &Hsa, executable: Raw) {
         let Some(mut modules) = lock(&self.code.executables).remove(&executable) else { return };
-        let mut pointers = Vec::new();
+        let mut managed_pointers = Vec::new();
         for module in &mut modules {
-            // SAFETY: as the caller promises.
+            // SAFETY: the executable is frozen, and the agent is one that it was loaded for.
             let symbols = unsafe { symbols(hsa, executable, module.agent) };
-            let managed: HashMap<_, _> = symbols
+            let managed_sizes: HashMap<&str, u64> = symbols
                 .iter()
-                .filter_map(|it| Some((it.1.strip_suffix(MANAGED_SUFFIX)?.to_owned(), it.3)))
+                .filter_map(|symbol| Some((symbol.name.strip_suffix(MANAGED_SUFFIX)?, symbol.bytes)))
                 .collect();
-            for (kind, name, address, bytes) in symbols {
-                if let Some((_, code)) = module.from_descriptor.take_if(|it| it.0 == name) {
-                    let code = address.wrapping_add_signed(code.start)..address.wrapping_add_signed(code.end);
-                    self.tracker.code_lies_at(module.code.insert(code).clone());
-                }
-                if kind == KERNEL {
-                    let undescribed = || Description {
-                        name: name.trim_end_matches(".kd").to_owned(),
-                        ..Description::default()
-                    };
-                    let described = module.described.remove(&name);
-                    let (held_in, description) =
-                        (described.as_ref().and(module.handle), described.unwrap_or_else(undescribed));
-                    let kernel = Kernel {
-                        description,
-                        executable,
-                        module: held_in,
-                        name: OnceLock::new(),
-                        function: OnceLock::new(),
-                        code: module.image.clone().map(|image| (name.clone(), image)),
-                        instrumented: OnceLock::new(),
-                    };
-                    module.kernels.insert(address, Arc::new(kernel));
-                } else if kind == VARIABLE
-                    && bytes > 0
-                    && !name.ends_with(MANAGED_SUFFIX)
-                    && !module.variables.contains_key(&address)
+            let is_followed = module.handle.is_some() || self.memtrace.is_some();
+            for symbol in &symbols {
+                self.note_machine_code(module, symbol);
+                if symbol.kind == KERNEL {
+                    module.add_kernel(executable, symbol);
+                } else if self.add_variable(module, symbol)
+                    && is_followed
+                    && let Some(&bytes) = managed_sizes.get(&symbol.name[..])
                 {
-                    module.variables.insert(address, name.clone());
-                    self.tracker.runtime.add_memory(
-                        address..address + bytes,
-                        Memory::Device,
-                        Some(module.device),
-                    );
-                    let is_followed = module.handle.is_some() || self.memtrace.is_some();
-                    pointers
-                        .extend(managed.get(&name).filter(|_| is_followed).map(|&bytes| (address, bytes)));
-                    if let Some(module) = module.handle {
-                        let name = self.session.intern(name.as_bytes());
-                        self.session.op(Variable {
-                            order: self.session.next_order(),
-                            module,
-                            name,
-                            address,
-                            bytes,
-                        });
-                    }
+                    managed_pointers.push((symbol.address, bytes));
                 }
             }
         }
         lock(&self.code.executables).insert(executable, modules);
-        pointers.into_iter().for_each(|(address, bytes)| self.managed.add(executable, address, bytes));
+        for (address, bytes) in managed_pointers {
+            self.managed.add(executable, address, bytes);
+        }
         self.code.loads.fetch_add(1, Ordering::Release);
     }
 
+    /// Notes where a module's machine code lies, if this is the symbol that it is measured from.
+    fn note_machine_code(&self, module: &mut Module, symbol: &Symbol) {
+        let Some(handle) = module.handle else { return };
+        if let Some((_, offsets)) = module.code_from_descriptor.take_if(|(name, _)| *name == symbol.name) {
+            let [start, end] =
+                [offsets.start, offsets.end].map(|offset| symbol.address.wrapping_add_signed(offset));
+            self.capture.modules.note_machine_code(handle, start..end);
+        }
+    }
+
+    /// Follows a symbol if it is a variable in device memory, and is new. Gives whether it was.
+    fn add_variable(&self, module: &mut Module, symbol: &Symbol) -> bool {
+        let Symbol { kind, ref name, address, bytes } = *symbol;
+        let is_on_device = kind == VARIABLE && bytes > 0 && !name.ends_with(MANAGED_SUFFIX);
+        if !is_on_device || module.variables.contains_key(&address) {
+            return false;
+        }
+        module.variables.insert(address, name.clone());
+        self.capture.runtime.add_memory(address..address + bytes, Memory::Device, Some(module.device));
+        if let Some(handle) = module.handle {
+            self.capture.modules.add_variable(handle, name.as_bytes(), address..address + bytes);
+        }
+        true
+    }
+
+    /// Forgets an executable that is about to be destroyed.
     pub(super) fn code_ending(&self, executable: Raw) {
         self.variables_ending(executable);
         let modules = lock(&self.code.executables).remove(&executable);
         self.code.dispatched.retain(|kernel| kernel.executable != executable);
         for module in modules.into_iter().flatten() {
-            module.variables.keys().for_each(|&address| _ = self.tracker.runtime.forget_memory(address));
-            module.code.into_iter().for_each(|code| self.tracker.code_has_left(code));
-            if let Some(module) = module.handle {
-                self.session.op(UnloadModule { order: self.session.next_order(), module });
+            for &address in module.variables.keys() {
+                self.capture.runtime.forget_memory(address);
+            }
+            if let Some(handle) = module.handle {
+                self.capture.modules.unload(handle);
             }
         }
     }
@@ -223,20 +206,20 @@ impl Tracer {
             let found = lock(&self.code.executables)
                 .values()
                 .flatten()
-                .find_map(|it| it.kernels.get(&address).cloned())?;
+                .find_map(|module| module.kernels.get(&address).cloned())?;
             Some(self.code.dispatched.get_or_insert(address, found))
         })
     }
 
     /// Some kernel of this name. Any two have the same parameters, unless the program is perverse.
     pub(super) fn kernel_named(&self, name: &str) -> Option<Arc<Kernel>> {
-        let is_it = |kernel: &Arc<Kernel>| kernel.description.name == name;
-        self.code.dispatched.find(is_it).or_else(|| {
+        let has_name = |kernel: &Arc<Kernel>| kernel.description.name == name;
+        self.code.dispatched.find(has_name).or_else(|| {
             lock(&self.code.executables)
                 .values()
                 .flatten()
-                .flat_map(|it| it.kernels.values())
-                .find(|it| is_it(it))
+                .flat_map(|module| module.kernels.values())
+                .find(|kernel| has_name(kernel))
                 .cloned()
         })
     }
@@ -245,44 +228,61 @@ impl Tracer {
         *kernel.name.get_or_init(|| self.session.intern(kernel.description.name.as_bytes()))
     }
 
-    /// What operations call a kernel.
-    pub(super) fn function_of(&self, kernel: &Kernel) -> Outcome<Handle> {
+    /// A kernel as launches refer to it. An obstacle's subject is the kernel.
+    pub(super) fn function_of<'k>(&self, kernel: &'k Kernel) -> Outcome<&'k Function> {
         let module = kernel.module.ok_or("has code that was not seen to load")?;
-        if kernel.function.get().is_none() && is_collective(kernel.description.name.as_bytes()) {
-            return Err(FROM_OTHER_RANKS.into());
-        }
-        Ok(*kernel.function.get_or_init(|| {
-            let (function, name) = (self.session.next_handle(), self.name_of(kernel));
-            let parameters = &Parameter::encode(&kernel.description.parameters);
-            self.session.op(Function {
-                order: self.session.next_order(),
-                function,
-                module,
-                name,
-                parameters,
-            });
-            function
-        }))
+        let Description { name, parameters, .. } = &kernel.description;
+        let function = kernel
+            .function
+            .get_or_init(|| self.capture.modules.add_function(module, name.as_bytes(), parameters.clone()));
+        if function.is_collective { Err(FROM_OTHER_RANKS.into()) } else { Ok(function) }
     }
 }
 
-/// The type, name, address and size of each symbol.
-///
+impl Module {
+    fn add_kernel(&mut self, executable: Raw, symbol: &Symbol) {
+        let described = self.described.remove(&symbol.name);
+        let undescribed =
+            || Description { name: symbol.name.trim_end_matches(".kd").to_owned(), ..Description::default() };
+        let kernel = Kernel {
+            // Without its description, a kernel's arguments cannot be recorded.
+            module: self.handle.filter(|_| described.is_some()),
+            description: described.unwrap_or_else(undescribed),
+            executable,
+            name: OnceLock::new(),
+            function: OnceLock::new(),
+            code: self.image.clone().map(|image| (symbol.name.clone(), image)),
+            instrumented: OnceLock::new(),
+        };
+        self.kernels.insert(symbol.address, Arc::new(kernel));
+    }
+}
+
+/// A kernel or a variable of an executable.
+struct Symbol {
+    kind: u32,
+    name: String,
+    /// For a kernel, that of its descriptor.
+    address: u64,
+    /// 0 for a kernel.
+    bytes: u64,
+}
+
 /// # Safety
 /// The executable is frozen.
-unsafe fn symbols(hsa: &Hsa, executable: Raw, agent: Raw) -> Vec<(u32, String, u64, u64)> {
+unsafe fn symbols(hsa: &Hsa, executable: Raw, agent: Raw) -> Vec<Symbol> {
     unsafe extern "C" fn visit(_: Raw, _: Raw, symbol: Raw, found: *mut c_void) -> Status {
         // SAFETY: `found` is the vector below.
         unsafe { (*found.cast::<Vec<Raw>>()).push(symbol) };
         0
     }
     let mut found = Vec::<Raw>::new();
-    // SAFETY: as the caller promises. No number has more than 64 bits, and a name has its stated length.
+    // SAFETY: the executable and its symbols are live. No number has more than 64 bits, and a name has its stated length.
     unsafe {
         hsa.hsa_executable_iterate_agent_symbols(executable, agent, visit, (&raw mut found).cast());
         let describe = |symbol| {
-            let number = |it| {
-                output::<u64>(|value| hsa.hsa_executable_symbol_get_info(symbol, it, value.cast()))
+            let number = |attribute| {
+                output::<u64>(|value| hsa.hsa_executable_symbol_get_info(symbol, attribute, value.cast()))
                     .unwrap_or(0)
             };
             let mut name = vec![0u8; number(NAME_LENGTH) as usize + 1];
@@ -290,8 +290,10 @@ unsafe fn symbols(hsa: &Hsa, executable: Raw, agent: Raw) -> Vec<(u32, String, u
             let (kind, name) =
                 (number(TYPE) as u32, String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned());
             match kind {
-                VARIABLE => (kind, name, number(VARIABLE_ADDRESS), number(VARIABLE_SIZE)),
-                _ => (kind, name, number(KERNEL_OBJECT), 0),
+                VARIABLE => {
+                    Symbol { kind, name, address: number(VARIABLE_ADDRESS), bytes: number(VARIABLE_SIZE) }
+                }
+                _ => Symbol { kind, name, address: number(KERNEL_OBJECT), bytes: 0 },
             }
         };
         found.into_iter().map(describe).collect()

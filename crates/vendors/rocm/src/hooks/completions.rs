@@ -127,7 +127,7 @@ impl Completions {
     pub fn signal(&self, hsa: &Hsa) -> Option<Raw> {
         self.spare_signals.pop().or_else(|| self.lock().more_spare_signals.pop()).or_else(|| {
             // SAFETY: the only pointer that is read is the output.
-            output(|it| unsafe { hsa.hsa_amd_signal_create(1, 0, std::ptr::null(), SIGNAL_GPU_ONLY, it) })
+            output(|out| unsafe { hsa.hsa_amd_signal_create(1, 0, std::ptr::null(), SIGNAL_GPU_ONLY, out) })
                 .ok()
         })
     }
@@ -214,7 +214,7 @@ impl Tracer {
         let (completions, mut state) = (&self.completions, self.completions.lock());
         let mut awaited = std::mem::take(&mut state.awaited);
         awaited.extend(std::iter::from_fn(|| completions.incoming.pop()));
-        let Some(hsa) = (!awaited.is_empty()).then(|| self.tracker.runtime.hsa()).flatten() else { return };
+        let Some(hsa) = (!awaited.is_empty()).then(|| self.capture.runtime.hsa()).flatten() else { return };
 
         let (mut unfinished, mut untimed) = (0, 0);
         awaited.retain(|it| {

@@ -32,16 +32,16 @@ fn pool(hsa: &Hsa, agent: Agent<'_>, segment: u32) -> Option<(Raw, u64)> {
     unsafe {
         let pools = collect(|visit, data| hsa.hsa_amd_agent_iterate_memory_pools(agent.raw, visit, data));
         let pool = pools.into_iter().find(|&pool| {
-            output::<u32>(|it| hsa.hsa_amd_memory_pool_get_info(pool, SEGMENT, it.cast())) == Ok(segment)
+            output::<u32>(|out| hsa.hsa_amd_memory_pool_get_info(pool, SEGMENT, out.cast())) == Ok(segment)
         })?;
-        Some((pool, output::<u64>(|it| hsa.hsa_amd_memory_pool_get_info(pool, SIZE, it.cast())).ok()?))
+        Some((pool, output::<u64>(|out| hsa.hsa_amd_memory_pool_get_info(pool, SIZE, out.cast())).ok()?))
     }
 }
 
 impl Tracer {
     /// Whether the processor can read and write a GPU's memory directly.
     pub(super) fn host_can_reach(&self, device: DeviceId) -> bool {
-        let Some(hsa) = self.tracker.runtime.hsa() else { return false };
+        let Some(hsa) = self.capture.runtime.hsa() else { return false };
         let gpu = Agent::all(hsa).get(device.0 as usize).copied();
         let Some((pool, _)) = gpu.and_then(|gpu| pool(hsa, gpu, GLOBAL)) else { return false };
         Agent::processors(hsa).iter().any(|processor| {
@@ -54,7 +54,7 @@ impl Tracer {
     }
 
     pub(super) fn describe_devices(&self, hsa: &Hsa) {
-        let (all, simulated) = (Agent::all(hsa), super::resident::is_simulated());
+        let (all, simulated) = (Agent::all(hsa), super::vendor::is_simulated());
         for (id, &agent) in (0..).map(DeviceId).zip(&all) {
             let (number, text) = (|it| agent.numbers(it)[0], |it: String| self.session.intern(it.as_bytes()));
             let size = |segment| pool(hsa, agent, segment).map_or(0, |(_, bytes)| bytes);

@@ -31,7 +31,7 @@ pub fn recording_first(
     data: usize,
 ) -> (Option<QueueErrorHandler>, usize) {
     unsafe extern "C" fn ours(status: Status, queue: Raw, theirs: usize) {
-        if let Some(Some(what)) = shield(|tracer| tracer.tracker.runtime.hsa()?.queue_fault(status)) {
+        if let Some(Some(what)) = shield(|tracer| tracer.capture.runtime.hsa()?.queue_fault(status)) {
             record(&what);
         }
         // SAFETY: `theirs` is the pair that was leaked below, and the handler gets the arguments that it expects.

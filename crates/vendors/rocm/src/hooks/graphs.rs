@@ -4,11 +4,10 @@
 //! kernel node is read only so that it can be told among the packets of its graph's launch.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use gpureel_capture::{
-    Copy, Graph, GraphReader, KernelStep, Outcome, Passed, Raw, Request, Step, lock, slice,
+    Copy, Graph, GraphReader, KernelStep, Outcome, PassedArguments, Raw, Request, Step, lock, slice,
 };
 use gpureel_format::Text;
 use gpureel_format::event::Memory;
@@ -44,8 +43,6 @@ impl Target {
 
 #[derive(Clone, Copy)]
 pub enum GraphCall {
-    BeginRecording,
-    EndRecording,
     Instantiate {
         executable: *const Raw,
         graph: Raw,
@@ -111,7 +108,7 @@ const FREE: u32 = 11;
 
 impl Tracer {
     fn ask<T>(&self, calls: impl FnOnce(&Hip) -> Result<T, Status>) -> Outcome<T> {
-        self.tracker.runtime.ask(calls)
+        self.capture.runtime.ask(calls)
     }
 
     /// Notes the node that a call has just added to the graph that its stream is recording.
@@ -138,39 +135,28 @@ impl Tracer {
         Ok(())
     }
 
-    pub(super) fn recording_ended(&self) {
-        let one_fewer = |count: u32| count.checked_sub(1);
-        let _ = self.tracker.runtime.recording.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_fewer);
-    }
-
     /// Follows every call on a graph but its launch.
     ///
     /// # Safety
     /// The call, which has the id `origin`, has just succeeded.
-    pub(super) unsafe fn after_graph(&self, call: GraphCall, origin: u64) -> Outcome {
-        let tracker = &self.tracker;
+    pub(super) unsafe fn complete_graph(&self, call: GraphCall, origin: u64) -> Outcome {
+        let capture = &self.capture;
         // SAFETY: the call has accepted its handles and structures, and written its outputs.
         unsafe {
             let (target, step) = match call {
-                GraphCall::BeginRecording => {
-                    tracker.runtime.recording.fetch_add(1, Ordering::AcqRel);
-                    return Ok(());
-                }
-                GraphCall::EndRecording => {
-                    self.recording_ended();
-                    return Ok(());
-                }
                 GraphCall::Instantiate { executable, graph } => {
                     let graph = self.read_for(*executable, graph)?;
-                    self.session.wants_ops().then(|| tracker.instantiated(*executable, graph));
+                    if self.session.wants_ops() {
+                        capture.graphs.instantiate(*executable, graph);
+                    }
                     return Ok(());
                 }
                 GraphCall::Update { executable, graph } => {
                     let new = self.read_for(executable, graph)?;
-                    return tracker.change_graph(executable, |graph| graph.update(new));
+                    return capture.graphs.change(executable, |graph| graph.update(new));
                 }
                 GraphCall::Enable { executable, node, is_enabled } => {
-                    return tracker.change_graph(executable, |graph| graph.set_enabled(node, is_enabled));
+                    return capture.graphs.change(executable, |graph| graph.set_enabled(node, is_enabled));
                 }
                 GraphCall::Clone { clone, graph } => return self.copy_notes(graph, *clone),
                 GraphCall::Child(Target::New(node), child) => {
@@ -179,7 +165,7 @@ impl Tracer {
                 GraphCall::Launch { .. } | GraphCall::Destroy(_) => return Ok(()),
                 GraphCall::Child(target, child) => (target, Step::Child(Graph::read(self, child)?)),
                 GraphCall::Copy(target, Request::Copy(copy)) => (target, Step::Copy(copy)),
-                GraphCall::Symbol(target, copy) => (target, Step::Copy(tracker.runtime.resolve(copy)?)),
+                GraphCall::Symbol(target, copy) => (target, Step::Copy(capture.runtime.resolve(copy)?)),
                 GraphCall::Unread(target) | GraphCall::Copy(target, _) => (target, unread_copy()),
                 GraphCall::Kernel(target, kernel) => {
                     (target, Step::Kernel(self.kernel_step(&*kernel, origin)?))
@@ -193,7 +179,7 @@ impl Tracer {
                 Target::New(node) => drop(lock(&self.graphs.notes).insert(*node, note)),
                 Target::Node(node) => drop(lock(&self.graphs.notes).insert(node, note)),
                 Target::InExecutable(executable, node) => {
-                    tracker.change_graph(executable, |it| it.set_step(node, step))?
+                    capture.graphs.change(executable, |graph| graph.set_step(node, step))?
                 }
             }
         }
@@ -205,7 +191,9 @@ impl Tracer {
     unsafe fn read_for(&self, executable: Raw, graph: Raw) -> Outcome<Graph> {
         // SAFETY: as the caller promises.
         let graph = unsafe { Graph::read(self, graph) }?;
-        self.graphs.origins.insert(executable, graph.kernels().map(|it| (it.name, it.origin)).collect());
+        self.graphs
+            .origins
+            .insert(executable, graph.kernels().map(|kernel| (kernel.name, kernel.origin)).collect());
         Ok(graph)
     }
 
@@ -213,7 +201,7 @@ impl Tracer {
     /// `node` is a live child node.
     unsafe fn child_of(&self, node: Raw) -> Outcome<Raw> {
         // SAFETY: as the caller promises.
-        self.ask(|hip| output(|it| unsafe { hip.hipGraphChildGraphNodeGetGraph(node, it) }))
+        self.ask(|hip| output(|out| unsafe { hip.hipGraphChildGraphNodeGetGraph(node, out) }))
     }
 
     /// # Safety
@@ -238,13 +226,13 @@ impl Tracer {
         // SAFETY: as the caller promises, and the other graph is ours.
         self.ask(|hip| unsafe {
             let empty_type = || {
-                let graph = output(|it| hip.hipGraphCreate(it, 0))?;
-                let empty = output(|it| hip.hipGraphAddEmptyNode(it, graph, std::ptr::null(), 0))?;
-                let found = output(|it| hip.hipGraphNodeGetType(empty, it));
+                let graph = output(|out| hip.hipGraphCreate(out, 0))?;
+                let empty = output(|out| hip.hipGraphAddEmptyNode(out, graph, std::ptr::null(), 0))?;
+                let found = output(|out| hip.hipGraphNodeGetType(empty, out));
                 checked(hip.hipGraphDestroy(graph)).and(found)
             };
             let is_old = *self.graphs.empty_type.get_or_init(|| empty_type().unwrap_or(EMPTY)) != EMPTY;
-            Ok(match output(|it| hip.hipGraphNodeGetType(node, it))? {
+            Ok(match output(|out| hip.hipGraphNodeGetType(node, out))? {
                 9..=11 if is_old => COPY,
                 12 | 13 => COPY,
                 found => found.saturating_sub(is_old.into()),
@@ -267,8 +255,9 @@ impl Tracer {
         let parameters =
             if self.session.wants_ops() { kernel.description.parameters.clone() } else { Vec::new() };
         // SAFETY: as the caller promises.
-        let arguments =
-            unsafe { Passed { parameters: node.parameters, extra: node.extra }.to_vec(&parameters) }?;
+        let arguments = unsafe {
+            PassedArguments { parameters: node.parameters, extra: node.extra }.to_vec(&parameters)
+        }?;
         Ok(KernelStep {
             name: self.name_of(&kernel),
             grid: node.grid,
@@ -288,7 +277,7 @@ impl GraphReader for Tracer {
     unsafe fn nodes(&self, graph: Raw) -> Outcome<Vec<Raw>> {
         // SAFETY: the graph is live, and the array has the length that is passed with it.
         self.ask(|hip| unsafe {
-            let mut nodes = vec![0; output(|it| hip.hipGraphGetNodes(graph, std::ptr::null_mut(), it))?];
+            let mut nodes = vec![0; output(|out| hip.hipGraphGetNodes(graph, std::ptr::null_mut(), out))?];
             if !nodes.is_empty() {
                 checked(hip.hipGraphGetNodes(graph, nodes.as_mut_ptr(), &mut nodes.len()))?;
             }
@@ -300,7 +289,7 @@ impl GraphReader for Tracer {
         // SAFETY: the graph is live, and the arrays have the length that is passed with them.
         self.ask(|hip| unsafe {
             let mut count =
-                output(|it| hip.hipGraphGetEdges(graph, std::ptr::null_mut(), std::ptr::null_mut(), it))?;
+                output(|out| hip.hipGraphGetEdges(graph, std::ptr::null_mut(), std::ptr::null_mut(), out))?;
             let (mut from, mut to) = (vec![0; count], vec![0; count]);
             if count > 0 {
                 checked(hip.hipGraphGetEdges(graph, from.as_mut_ptr(), to.as_mut_ptr(), &raw mut count))?;
@@ -313,7 +302,7 @@ impl GraphReader for Tracer {
         let note = lock(&self.graphs.notes).get(&node).copied().unwrap_or_default();
         macro_rules! get {
             ($function:ident as $type:ty) => {
-                self.ask(|hip| output::<$type>(|it| hip.$function(node, it.cast())))?
+                self.ask(|hip| output::<$type>(|out| hip.$function(node, out.cast())))?
             };
         }
         // SAFETY: the node is live, and each call is the one for its type.
@@ -332,7 +321,7 @@ impl GraphReader for Tracer {
                 ALLOCATE => {
                     let AllocationNode { address, bytes, .. } =
                         get!(hipGraphMemAllocNodeGetParams as AllocationNode);
-                    self.tracker.runtime.add_memory(address..address + bytes, Memory::Device, None);
+                    self.capture.runtime.add_memory(address..address + bytes, Memory::Device, None);
                     Step::Allocate { address, bytes }
                 }
                 FREE => Step::Free { address: get!(hipGraphMemFreeNodeGetParams as u64) },

@@ -108,7 +108,7 @@ impl Tracer {
             };
             watched.is_for_host = true;
             // The GPUs were idle, though the program may not have waited for all of their work.
-            self.tracker.record_waits_for_all();
+            self.capture.contexts.record_waits_for_all();
             let (address, data) = (address + first as u64, Payload::Inline(&now[first..=last]));
             self.session.op(Write { order: self.session.next_order(), address, data, omitted: 0 });
         }
@@ -154,7 +154,7 @@ impl Tracer {
     fn read_watched(&self, address: u64, bytes: u64) -> Option<Vec<u8>> {
         let mut contents = vec![0; bytes as usize];
         // SAFETY: it is a plain allocation, and is not freed while the lock is held.
-        unsafe { self.tracker.runtime.read_memory(address, &mut contents) }.ok()?;
+        unsafe { self.capture.runtime.read_memory(address, &mut contents) }.ok()?;
         Some(contents)
     }
 }

@@ -59,10 +59,10 @@ impl Tracer {
 
     /// Gives whether it is new.
     fn follow_variable(&self, range: Range<u64>) -> bool {
-        let is_new = self.tracker.runtime.start_of(range.start).is_none() && !range.is_empty();
+        let is_new = self.capture.runtime.start_of(range.start).is_none() && !range.is_empty();
         if is_new {
-            self.tracker.runtime.add_memory(range.clone(), Memory::Managed, None);
-            self.tracker.pin_for_all_kernels(range.clone());
+            self.capture.runtime.add_memory(range.clone(), Memory::Managed, None);
+            self.capture.host.add_buffer_for_all_kernels(range.clone());
             let mut all = lock(&self.managed.memory);
             all.retain(|it| it.start != range.start);
             all.push(range);
@@ -71,8 +71,8 @@ impl Tracer {
     }
 
     fn let_go(&self, range: &Range<u64>) {
-        self.tracker.runtime.forget_memory(range.start);
-        self.tracker.unpin_within(range);
+        self.capture.runtime.forget_memory(range.start);
+        self.capture.host.forget_buffers_within(range);
     }
 
     /// A reset may free the variables' memory, which must not be read after that.
@@ -83,10 +83,11 @@ impl Tracer {
 
     /// Follows again those that it has left. ROCm 5's HIP forgets them without freeing them.
     pub(super) fn variables_after_reset(&self) {
-        let (all, runtime) = (std::mem::take(&mut *lock(&self.managed.memory)), &self.tracker.runtime);
+        let (all, runtime) = (std::mem::take(&mut *lock(&self.managed.memory)), &self.capture.runtime);
         // SAFETY: the outputs are locals, and any address may be asked about.
-        let is_hips =
-            |at| runtime.ask(|hip| output(|it| unsafe { hip.hipMemGetAddressRange(it, &mut 0, at) })).is_ok();
+        let is_hips = |at| {
+            runtime.ask(|hip| output(|out| unsafe { hip.hipMemGetAddressRange(out, &mut 0, at) })).is_ok()
+        };
         let exists = |it: &Range<u64>| {
             is_hips(it.start) || runtime.hsa().and_then(|hsa| hsa.owner_of(it.start)).is_some()
         };
@@ -107,7 +108,7 @@ impl Tracer {
         {
             let mut word = [0; 8];
             // SAFETY: the executable has not ended, since that would have taken the pointer off the list.
-            unsafe { self.tracker.runtime.read_memory(it.address, &mut word) }?;
+            unsafe { self.capture.runtime.read_memory(it.address, &mut word) }?;
             it.value = u64::from_le_bytes(word);
             if it.value != 0 {
                 it.module = if self.follow_variable(it.value..it.value + it.bytes) { module } else { 0 };

@@ -66,7 +66,7 @@ impl Memtrace {
             return Err(std::io::Error::last_os_error().to_string());
         }
         // SAFETY: the memory is that mapping, and no list of agents stands for all of them.
-        output(|it| unsafe { hsa.hsa_amd_memory_lock(address.addr(), bytes, 0, 0, it) })
+        output(|out| unsafe { hsa.hsa_amd_memory_lock(address.addr(), bytes, 0, 0, out) })
             .map_err(|it| hsa.error_name(it))
     }
 
@@ -99,13 +99,13 @@ fn load(hsa: &Hsa, agent: Raw, image: &'static [u8]) -> Result<u64, Status> {
     // SAFETY: each handle is what the call before gave, the image lasts, and no options are given.
     unsafe {
         let reader =
-            output(|it| hsa.hsa_code_object_reader_create_from_memory(image.as_ptr(), image.len(), it))?;
-        let executable = output(|it| hsa.hsa_executable_create_alt(FULL_PROFILE, 0, 0, it))?;
+            output(|out| hsa.hsa_code_object_reader_create_from_memory(image.as_ptr(), image.len(), out))?;
+        let executable = output(|out| hsa.hsa_executable_create_alt(FULL_PROFILE, 0, 0, out))?;
         checked(hsa.hsa_executable_load_agent_code_object(executable, agent, reader, 0, 0))?;
         checked(hsa.hsa_executable_freeze(executable, 0))?;
         let symbol =
-            output(|it| hsa.hsa_executable_get_symbol_by_name(executable, name.as_ptr(), &agent, it))?;
-        output::<u64>(|it| hsa.hsa_executable_symbol_get_info(symbol, KERNEL_OBJECT, it.cast()))
+            output(|out| hsa.hsa_executable_get_symbol_by_name(executable, name.as_ptr(), &agent, out))?;
+        output::<u64>(|out| hsa.hsa_executable_symbol_get_info(symbol, KERNEL_OBJECT, out.cast()))
     }
 }
 
@@ -118,7 +118,7 @@ impl Tracer {
         launch: Launch,
     ) -> Option<(u64, u32)> {
         let (memtrace, hsa) =
-            (self.memtrace.as_ref().filter(|it| it.log.wants(launch.number))?, self.tracker.runtime.hsa()?);
+            (self.memtrace.as_ref().filter(|it| it.log.wants(launch.number))?, self.capture.runtime.hsa()?);
         let (log, state) = (&memtrace.log, &mut *lock(&memtrace.state));
         let mut choose = || {
             let kernel = kernel.ok_or("its code was not seen to load")?;
@@ -135,7 +135,7 @@ impl Tracer {
 
         let variables = self.code.variables();
         let memory = self
-            .tracker
+            .capture
             .runtime
             .all_memory()
             .into_iter()

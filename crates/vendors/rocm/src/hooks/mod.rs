@@ -9,6 +9,7 @@ mod arrays;
 mod calls;
 mod code;
 mod completions;
+mod current;
 mod devices;
 mod families;
 mod faults;
@@ -22,7 +23,6 @@ mod owners;
 mod queues;
 mod rebind;
 mod requests;
-pub mod resident;
 pub mod roctx;
 mod runtime;
 mod shapes;
@@ -31,13 +31,14 @@ mod sites;
 mod tables;
 mod tool;
 mod transfers;
+mod vendor;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use gpureel_capture::{Raw, Tracker};
+use gpureel_capture::{Capture, Raw};
 use gpureel_memtrace::log::Log;
 use gpureel_session::{Flush, Handles, Session};
 
@@ -46,6 +47,7 @@ pub use kfd::ioctl;
 pub use rebind::rebind_hip;
 pub use sites::{choose_dlsym, symbol_after_ours};
 pub use tool::on_load;
+pub use vendor::Amd;
 
 /// Ended packets keep their signals until they are collected, so that is done often.
 const COLLECTION_PERIOD: Duration = Duration::from_millis(10);
@@ -53,7 +55,7 @@ const COLLECTION_PERIOD: Duration = Duration::from_millis(10);
 /// Everything that recording keeps in one process. Each module adds the methods for its part.
 struct Tracer {
     session: &'static Session,
-    tracker: Tracker<runtime::Amd>,
+    capture: Capture<runtime::AmdRuntime>,
     code: code::Code,
     completions: completions::Completions,
     /// By each site's place in the table. They hold the session's ids of names.
@@ -65,6 +67,7 @@ struct Tracer {
     textures: Mutex<HashMap<u64, arrays::Texture>>,
     /// Who wrote the packets of each of HSA's queues.
     queues: Handles<Raw, &'static owners::Owners>,
+    /// How many calls have been given ids.
     calls: AtomicU64,
     memtrace: Option<memtrace::Memtrace>,
 }
@@ -86,7 +89,7 @@ impl Tracer {
     fn new(session: &'static Session) -> Tracer {
         Tracer {
             session,
-            tracker: Tracker::new(session, runtime::Amd::default()),
+            capture: Capture::new(session, runtime::AmdRuntime::default()),
             code: Default::default(),
             completions: Default::default(),
             details: tables::SITES.iter().map(|_| OnceLock::new()).collect(),
@@ -108,7 +111,7 @@ impl Tracer {
         self.collect();
         if flush == Flush::Last {
             self.record_last_host_writes();
-            self.tracker.finish();
+            self.capture.finish();
             self.abandon_unfinished("it had not ended when the process did");
         }
     }

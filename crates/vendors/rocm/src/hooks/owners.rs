@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use gpureel_capture::lock;
 
-use super::calls::{Current, as_part_of, with_current};
+use super::current::{Current, as_part_of, with_current};
 use super::{hook, shield};
 
 /// How long a call waits for its packets to be shown. Any that are shown later belong to no call.
@@ -23,7 +23,7 @@ static ALL: Mutex<Vec<&'static Owners>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
-    /// The address of a [`Current`], which [`settle`] takes off every list before it goes.
+    /// The address of a [`Current`], which [`wait_until_shown`] takes off every list before it goes.
     Call(usize),
     NoCall,
     Hook,
@@ -83,22 +83,24 @@ impl Owners {
 /// Comes as a call ends, and waits until its packets have been shown. That takes as long as another thread
 /// needs to finish a packet, or as a full queue needs to make room, which a call waits for in any case.
 #[inline]
-pub fn settle(current: &Current) {
+pub fn wait_until_shown(current: &Current) {
     static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
-    let is_settled = || current.unshown.load(Ordering::Acquire) == 0;
-    if is_settled() {
+    let are_all_shown = || current.unshown.load(Ordering::Acquire) == 0;
+    if are_all_shown() {
         return;
     }
     let began = Instant::now();
     while began.elapsed() < PATIENCE && !HAS_GIVEN_UP.load(Ordering::Relaxed) {
         std::thread::sleep(Duration::from_micros(20));
-        if is_settled() {
+        if are_all_shown() {
             return;
         }
     }
     HAS_GIVEN_UP.store(true, Ordering::Relaxed);
     let this = Owner::Call(std::ptr::from_ref(current).addr());
     for owners in lock(&ALL).iter() {
-        lock(&owners.0).iter_mut().filter(|it| it.1 == this).for_each(|it| it.1 = Owner::NoCall);
+        for (_, owner) in lock(&owners.0).iter_mut().filter(|(_, owner)| *owner == this) {
+            *owner = Owner::NoCall;
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
-use gpureel_capture::{KernelStep, Obstacle, Outcome, Reach, Running, Stream, lock};
+use gpureel_capture::{HostAccess, KernelStep, Obstacle, Outcome, Stream, lock};
 use gpureel_format::event::{Barrier, Call, Kernel, Role};
 use gpureel_format::op::Launch;
 use gpureel_format::{DeviceId, Dim3, Text, Time};
@@ -12,9 +12,9 @@ use gpureel_memtrace::log;
 use smallvec::SmallVec;
 
 use super::Tracer;
-use super::calls::with_current;
 use super::code::{self, RUNTIME_KERNEL};
 use super::completions::{Submitted, Work};
+use super::current::{Current, with_current};
 use super::owners::Owners;
 use super::transfers::Transfer;
 use crate::api::Raw;
@@ -78,9 +78,11 @@ pub struct Dispatched {
     shared_bytes: u32,
     is_cooperative: bool,
     arguments: SmallVec<[u8; USUAL_ARGUMENT_BYTES]>,
-    /// In a capture: each kernel of a graph, what the launch can reach of the host's memory, and why it cannot be replayed.
+    /// In a capture, each kernel that a graph's launch has dispatched.
     pub in_graph: Vec<KernelStep>,
-    pub running: Running,
+    /// In a capture, the host's buffers that a plain launch can reach.
+    host_access: HostAccess,
+    /// Why the launch cannot be replayed.
     pub obstacle: Option<Obstacle>,
 }
 
@@ -110,7 +112,7 @@ pub unsafe extern "C" fn intercept(
     queue: *mut c_void,
     write: unsafe extern "C" fn(*const Packet, u64),
 ) {
-    // SAFETY: as the caller promises.
+    // SAFETY: `queue` is the one that we registered, and HSA passes `count` packets and the function that submits them.
     unsafe {
         let queue = &*queue.cast::<Queue>();
         for index in 0..count {
@@ -125,7 +127,7 @@ impl Tracer {
     /// Ties work to the call in progress. `queue` stands in for its stream, if that is not known.
     pub(super) fn origin(&self, device: DeviceId, queue: u64, role: Role, kernel: Text) -> Origin {
         let origin = Origin { device, stream: queue, call: 0, enqueued: gpureel_session::now() };
-        match with_current(|current| current.map(|it| (it.stream, it.id))) {
+        match with_current(|current| current.map(|current| (current.stream, current.id))) {
             Some((0, call)) => Origin { call, ..origin },
             Some((stream, call)) => Origin { stream, call, ..origin },
             None => self.with_own_call(origin, role, kernel),
@@ -136,12 +138,17 @@ impl Tracer {
     fn with_own_call(&self, origin: Origin, role: Role, kernel: Text) -> Origin {
         static NAMES: OnceLock<[Text; 3]> = OnceLock::new();
         let names = || {
-            ["submit_dispatch", "submit_copy", "submit_packet"].map(|it| self.session.intern(it.as_bytes()))
+            ["submit_dispatch", "submit_copy", "submit_packet"]
+                .map(|name| self.session.intern(name.as_bytes()))
         };
-        let name = NAMES.get_or_init(names)
-            [[Role::Launch, Role::Copy].iter().position(|&it| it == role).unwrap_or(2)];
+        let [dispatch, copy, other] = *NAMES.get_or_init(names);
+        let name = match role {
+            Role::Launch => dispatch,
+            Role::Copy => copy,
+            _ => other,
+        };
         let (id, launches) = (self.next_call(), u32::from(role == Role::Launch));
-        self.tracker.note_inner_call(id);
+        self.capture.window.note_inner_call(id);
         let launch = if launches > 0 { self.session.next_launches(launches) } else { 0 };
         let Origin { device, stream, enqueued: start, .. } = origin;
         self.session.call(Call {
@@ -166,13 +173,13 @@ impl Tracer {
     /// # Safety
     /// The packet is about to be submitted.
     unsafe fn follow(&self, queue: &Queue, packet: &mut Packet) {
-        let Some(hsa) = self.tracker.runtime.hsa() else { return };
+        let Some(hsa) = self.capture.runtime.hsa() else { return };
         let origin = |role, kernel| {
-            let has_stream = with_current(|current| current.is_some_and(|it| it.stream != 0));
+            let has_stream = with_current(|current| current.is_some_and(|current| current.stream != 0));
             let number = if has_stream {
                 0
             } else {
-                *queue.number.get_or_init(|| self.tracker.runtime.new_stream_number())
+                *queue.number.get_or_init(|| self.capture.runtime.new_stream_number())
             };
             self.origin(queue.device, number, role, kernel)
         };
@@ -185,7 +192,7 @@ impl Tracer {
             Work::Barrier(Barrier { device, stream, call, enqueued, signals, ..Barrier::default() })
         };
         let work = match (packet.header as u8, packet.setup as u8) {
-            // SAFETY: as the caller promises.
+            // SAFETY: its header says that it is a dispatch.
             (DISPATCH, _) => unsafe { self.dispatch(queue, packet, origin) },
             (BARRIER_AND | BARRIER_OR, _) => barrier(packet, 5),
             (VENDOR, VENDOR_BARRIER) => barrier(packet, 1),
@@ -221,10 +228,13 @@ impl Tracer {
         origin: impl Fn(Role, Text) -> Origin,
     ) -> Work {
         let kernel = self.kernel_at(packet.kernel);
-        let (name, description) = kernel.as_ref().map(|it| (self.name_of(it), &it.description)).unzip();
-        let (name, own) =
-            (name.unwrap_or_default(), description.and_then(|it| it.name.strip_prefix(RUNTIME_KERNEL)));
-        let origin = match own {
+        let (name, description) =
+            kernel.as_ref().map(|kernel| (self.name_of(kernel), &kernel.description)).unzip();
+        let (name, runtimes_own) = (
+            name.unwrap_or_default(),
+            description.and_then(|description| description.name.strip_prefix(RUNTIME_KERNEL)),
+        );
+        let origin = match runtimes_own {
             Some(own) if own.starts_with("copy") => {
                 return Transfer::part(None).copy(origin(Role::Copy, Text::NONE));
             }
@@ -237,11 +247,11 @@ impl Tracer {
         };
 
         let block = [0, 1, 2].map(|axis| u32::from(packet.workgroup[axis]).max(1));
-        let (registers, static_shared_bytes) =
-            description.map_or((0, 0), |it| (it.registers, it.static_shared_bytes));
+        let (registers, static_shared_bytes) = description
+            .map_or((0, 0), |description| (description.registers, description.static_shared_bytes));
         let shared_bytes = packet.group_bytes.saturating_sub(static_shared_bytes);
         let (node, made_by) = with_current(|current| {
-            let Some(current) = current.filter(|_| own.is_none()) else { return (0, 0) };
+            let Some(current) = current.filter(|_| runtimes_own.is_none()) else { return (0, 0) };
             let mut guard = lock(&current.dispatched);
             let last = &mut *guard;
             last.count += 1;
@@ -250,21 +260,16 @@ impl Tracer {
             last.is_cooperative = queue.is_cooperative;
             last.kernel = kernel.clone().filter(|_| self.session.wants_ops());
             if self.session.wants_ops() {
-                // SAFETY: as the caller promises.
+                // SAFETY: the packet is about to be submitted, and `last` now describes it.
                 let obstacle = unsafe { self.capture_packet(packet, last, current.role) }.err();
-                let name = description.map_or("a kernel", |it| &it.name);
-                last.obstacle = last.obstacle.take().or(obstacle.map(|it| it.following(name)));
+                last.obstacle = last.obstacle.take().or(obstacle);
             }
-            // Branches may be dispatched in another order than they are listed in.
-            let origins = current.origins.as_deref().unwrap_or_default();
-            let found =
-                origins.get(last.count as usize - 1).into_iter().chain(origins).find(|it| it.0 == name);
-            if current.role == Role::GraphLaunch { (last.count, found.map_or(0, |it| it.1)) } else { (0, 0) }
+            place_in_graph(current, last.count, name)
         });
         let Origin { device, stream, call, enqueued } = origin;
-        if self.memtrace.is_some() && own.is_none() {
+        if self.memtrace.is_some() && runtimes_own.is_none() {
             // A call takes its launches' numbers as it returns.
-            let count = with_current(|current| current.map_or(0, |it| lock(&it.dispatched).count));
+            let count = with_current(|current| current.map_or(0, |current| lock(&current.dispatched).count));
             let (pid, number) = (std::process::id(), self.session.launches_so_far() + u64::from(count));
             let (call, threads) = ((call, count.saturating_sub(1)), packet.grid);
             let launch = log::Launch { pid, call, number, threads, block, ..log::Launch::default() };
@@ -286,66 +291,82 @@ impl Tracer {
         })
     }
 
-    /// Reads a kernel's arguments, before it can start. An obstacle reads on from its name.
+    /// Reads a kernel's arguments, and records what the host has written for it, before it can start.
     ///
     /// # Safety
     /// The packet is about to be submitted, and is the `last` that its call has dispatched.
     unsafe fn capture_packet(&self, packet: &Packet, last: &mut Dispatched, role: Role) -> Outcome {
-        let kernel = last.kernel.as_ref().ok_or("was not seen to load")?;
-        let (parameters, function) = (&kernel.description.parameters, self.function_of(kernel)?);
-        let len = parameters.iter().map(|it| it.range().end).max().unwrap_or(0);
+        let kernel = last.kernel.as_ref().ok_or("a kernel was not seen to load")?;
+        let blame_kernel = |obstacle: Obstacle| obstacle.with_subject(&kernel.description.name);
+        let function = self.function_of(kernel).map_err(blame_kernel)?;
         // SAFETY: the runtime has just written the kernel's arguments there.
-        let written = unsafe { gpureel_capture::slice(packet.arguments, len) };
+        let written = unsafe { gpureel_capture::slice(packet.arguments, function.argument_bytes) };
         // Padding between parameters holds whatever was there before, and would not compress.
         last.arguments.clear();
-        last.arguments.resize(len, 0);
-        parameters.iter().for_each(|it| last.arguments[it.range()].copy_from_slice(&written[it.range()]));
+        last.arguments.resize(function.argument_bytes, 0);
+        for parameter in &function.parameters {
+            last.arguments[parameter.range()].copy_from_slice(&written[parameter.range()]);
+        }
+        self.read_pointers(Some(kernel.executable), 0).map_err(blame_kernel)?;
 
-        self.read_pointers(Some(kernel.executable), 0)?;
-        // SAFETY: a GPU's context is always live.
-        let context = || unsafe { self.tracker.context(last.device.0 as Raw + 1) };
+        let context = || self.context_of(last.device);
         if role == Role::GraphLaunch {
-            let Dispatched { name, block, shared_bytes, .. } = *last;
-            let (grid, attributes, arguments) =
-                (last.grid(), last.attributes().to_vec(), last.arguments.to_vec());
-            let context = Some(context()?);
             let step = KernelStep {
-                name,
-                function,
-                context,
-                grid,
-                block,
-                shared_bytes,
-                attributes,
-                arguments,
+                name: last.name,
+                function: function.handle,
+                context: Some(context()?),
+                grid: last.grid(),
+                block: last.block,
+                shared_bytes: last.shared_bytes,
+                attributes: last.attributes().to_vec(),
+                arguments: last.arguments.to_vec(),
                 ..KernelStep::default()
             };
             last.in_graph.push(step);
         } else {
-            let mut reach = Reach::default();
-            self.tracker.search_arguments(&mut reach, &last.arguments, parameters)?;
-            let reach = reach.of_kernel(|| kernel.description.name.as_bytes());
-            last.running = self.tracker.before_launch(context, reach)?;
+            let name = || kernel.description.name.as_bytes();
+            last.host_access =
+                self.capture.launches.prepare(context, name, &function.parameters, &last.arguments)?;
         }
         Ok(())
     }
 
-    pub(super) fn record_launch(&self, dispatched: &Dispatched, stream: Stream, launch: u64) -> Outcome {
-        let Dispatched { block, shared_bytes, ref arguments, .. } = *dispatched;
-        let function =
-            self.function_of(dispatched.kernel.as_ref().ok_or("its kernel was not seen to load")?)?;
-        let (stream, grid, attributes) = (stream.handle, dispatched.grid(), &dispatched.attributes());
-        self.tracker.launched(Launch {
-            order: 0,
+    /// Records the kernel that a plain launch has dispatched, which has the number `launch`.
+    ///
+    /// # Safety
+    /// The launch has just succeeded in `stream`, which HIP calls `raw`.
+    pub(super) unsafe fn complete_launch(
+        &self,
+        dispatched: &mut Dispatched,
+        launch: u64,
+        stream: Stream,
+        raw: Raw,
+    ) -> Outcome {
+        let access = std::mem::take(&mut dispatched.host_access);
+        let kernel = dispatched.kernel.as_ref().ok_or("its kernel was not seen to load")?;
+        let op = Launch {
             launch,
-            stream,
-            function,
-            grid,
-            block,
-            shared_bytes,
-            attributes,
-            arguments,
-        });
-        Ok(())
+            function: self.function_of(kernel)?.handle,
+            grid: dispatched.grid(),
+            block: dispatched.block,
+            shared_bytes: dispatched.shared_bytes,
+            attributes: &dispatched.attributes(),
+            arguments: &dispatched.arguments,
+            ..Launch::default()
+        };
+        // SAFETY: the launch has just succeeded in this stream.
+        unsafe { self.capture.launches.complete(op, access, stream, raw) }
     }
+}
+
+/// For the `count`th kernel of a graph's launch: its place in that launch, and the call that put it in the graph. Both
+/// are 0 for any other launch.
+fn place_in_graph(current: &Current, count: u32, name: Text) -> (u32, u64) {
+    if current.role != Role::GraphLaunch {
+        return (0, 0);
+    }
+    // Branches may be dispatched in another order than they are listed in.
+    let origins = current.origins.as_deref().unwrap_or_default();
+    let mut candidates = origins.get(count as usize - 1).into_iter().chain(origins);
+    (count, candidates.find(|(kernel, _)| *kernel == name).map_or(0, |&(_, call)| call))
 }

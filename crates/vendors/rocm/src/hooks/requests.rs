@@ -1,6 +1,6 @@
 //! The class of every call to HIP, and what those whose parameters matter ask for.
 
-use gpureel_capture::{Class, Copy, MemoryRequest, Raw, Request, StreamRequest};
+use gpureel_capture::{Class, Copy, MappingRequest, MemoryRequest, Raw, Request, StreamRequest};
 use gpureel_format::event::{Memory, Role};
 use gpureel_session::Edge;
 
@@ -96,6 +96,12 @@ impl From<StreamRequest> for Asked {
 impl From<MemoryRequest> for Asked {
     fn from(request: MemoryRequest) -> Asked {
         Asked::Common(Request::Memory(request))
+    }
+}
+
+impl From<MappingRequest> for Asked {
+    fn from(request: MappingRequest) -> Asked {
+        Asked::Common(Request::Mapping(request))
     }
 }
 
@@ -254,13 +260,13 @@ decoded! {
 
     // A location follows two words of 32 bits in the properties.
     Replayed Other MemCreate [backing, bytes, properties] =>
-        MemoryRequest::Create { backing: backing as _, bytes, location: properties.wrapping_add(8) as _ };
-    Replayed Other MemRetainAllocationHandle [backing] => MemoryRequest::Retain { backing: backing as _ };
-    Replayed Other MemRelease [backing] => MemoryRequest::Release { backing };
-    Replayed Allocate MemMap [address, bytes, offset, backing] => MemoryRequest::Map { address, bytes, backing, offset };
-    Replayed Free MemUnmap [address, bytes] => MemoryRequest::Unmap { address, bytes };
+        MappingRequest::Create { backing: backing as _, bytes, location: properties.wrapping_add(8) as _ };
+    Replayed Other MemRetainAllocationHandle [backing] => MappingRequest::Retain { backing: backing as _ };
+    Replayed Other MemRelease [backing] => MappingRequest::Release { backing };
+    Replayed Allocate MemMap [address, bytes, offset, backing] => MappingRequest::Map { address, bytes, backing, offset };
+    Replayed Free MemUnmap [address, bytes] => MappingRequest::Unmap { address, bytes };
     Replayed Other MemSetAccess [address, bytes, access, count] =>
-        MemoryRequest::SetAccess { address, bytes, access: access as _, count: count as usize };
+        MappingRequest::SetAccess { address, bytes, access: access as _, count: count as usize };
 
     Replayed Other StreamDestroy [stream] => StreamRequest::DestroyStream(stream as Raw);
     Replayed Other EventDestroy [event] => StreamRequest::DestroyEvent(event as Raw);
@@ -282,8 +288,8 @@ decoded! {
     Replayed Other StreamWriteValue32 [stream, address, value] => write_value(stream, address, value, 4);
     Replayed Other StreamWriteValue64 [stream, address, value] => write_value(stream, address, value, 8);
 
-    Replayed Other StreamBeginCapture | StreamBeginCaptureToGraph [] => GraphCall::BeginRecording;
-    Replayed Other StreamEndCapture [] => GraphCall::EndRecording;
+    Replayed Other StreamBeginCapture | StreamBeginCaptureToGraph [] => Request::BeginGraphRecording;
+    Replayed Other StreamEndCapture [] => Request::EndGraphRecording;
     Replayed Other GraphInstantiate | GraphInstantiateWithFlags | GraphInstantiateWithParams [executable, graph] =>
         GraphCall::Instantiate { executable: executable as _, graph: graph as Raw };
     Replayed GraphLaunch GraphLaunch [executable, stream] => GraphCall::Launch { executable: executable as Raw, stream: stream as Raw };

@@ -1,11 +1,11 @@
-//! HIP, as the tracker needs it.
+//! HIP, as a capture needs it.
 //!
 //! HIP has one context for each GPU. Here a context is one more than the GPU's place among HSA's.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ use crate::library::Library;
 const DEFAULT_STREAM: u64 = 1;
 
 #[derive(Default)]
-pub struct Amd {
+pub struct AmdRuntime {
     hip: OnceLock<Option<Hip>>,
     hsa: OnceLock<Option<Hsa>>,
     /// The place among HSA's GPUs of each of HIP's.
@@ -36,8 +36,7 @@ pub struct Amd {
     memory: Mutex<BTreeMap<u64, (u64, Side)>>,
     /// The GPU whose reset frees each allocation.
     owners: Mutex<BTreeMap<u64, DeviceId>>,
-    /// At least the number of graphs that streams are recording.
-    pub recording: AtomicU32,
+    graph_recordings: GraphRecordings,
     stream_numbers: Handles<Raw, u64>,
     streams_numbered: AtomicU64,
     launched_in: Handles<(Option<DeviceId>, u64), ()>,
@@ -47,7 +46,7 @@ thread_local! {
     static OWN_STREAM_NUMBER: Cell<u64> = const { Cell::new(0) };
 }
 
-impl Amd {
+impl AmdRuntime {
     pub fn hip(&self) -> Option<&Hip> {
         self.hip.get_or_init(|| Library::loaded(HIP_LIBRARY).map(Hip::of)).as_ref()
     }
@@ -68,12 +67,12 @@ impl Amd {
         // SAFETY: neither function takes an argument.
         let was_clear = self.hip().filter(|hip| unsafe { hip.hipPeekAtLastError() } == 0);
         let result = calls();
-        // SAFETY: as above.
+        // SAFETY: it takes no argument.
         was_clear.map(|hip| unsafe { hip.hipGetLastError() });
         result
     }
 
-    /// The same for what comes before a call. Until HIP is known to have started, the tracker asks it nothing.
+    /// [`AmdRuntime::keeping_last_error`], for what comes before a call. Until HIP is known to have started, it is asked nothing.
     pub fn before_call<T>(&self, calls: impl FnOnce() -> T) -> T {
         if self.places.get().is_some() { self.keeping_last_error(calls) } else { calls() }
     }
@@ -81,7 +80,7 @@ impl Amd {
     /// HIP's major and minor version. It has started.
     pub fn version(&self) -> (i32, i32) {
         // SAFETY: the only argument is the output.
-        let number = self.ask(|hip| output(|it| unsafe { hip.hipRuntimeGetVersion(it) })).unwrap_or(0);
+        let number = self.ask(|hip| output(|out| unsafe { hip.hipRuntimeGetVersion(out) })).unwrap_or(0);
         (number / 10_000_000, number / 100_000 % 100)
     }
 
@@ -92,17 +91,17 @@ impl Amd {
             let (major, minor) = self.version();
             let version = format!("{major}.{minor}");
             let [name, version, path] =
-                [b"HIP", version.as_bytes(), hip.library.path.to_bytes()].map(|it| session.intern(it));
+                [b"HIP", version.as_bytes(), hip.library.path.to_bytes()].map(|text| session.intern(text));
             session.fact(LibraryFact { name, version, path, ..LibraryFact::default() });
             agents::of_hip_devices(hip, &Agent::all(hsa))
         });
         self.known_context()
     }
 
-    /// The same, or 0 if HIP may not have started.
+    /// The thread's context, or 0 if HIP may not have started.
     pub fn known_context(&self) -> Raw {
         // SAFETY: the only argument is the output.
-        let device = || self.ask(|hip| output(|it| unsafe { hip.hipGetDevice(it) })).ok();
+        let device = || self.ask(|hip| output(|out| unsafe { hip.hipGetDevice(out) })).ok();
         self.places.get().and_then(|_| device()).map_or(0, |device| self.context_of_device(device))
     }
 
@@ -142,19 +141,21 @@ impl Amd {
         }
     }
 
+    /// Gives a copy to or from a variable that variable's address.
+    ///
     /// # Safety
     /// A copy to or from this symbol has just succeeded.
     pub unsafe fn resolve(
         &self,
         SymbolCopy { mut copy, symbol, offset, is_source }: SymbolCopy,
     ) -> Outcome<Copy> {
-        // SAFETY: as the caller promises.
-        let address = self.ask(|hip| output(|it| unsafe { hip.hipGetSymbolAddress(it, symbol) }))?;
+        // SAFETY: HIP has just accepted the symbol, and the other pointer is the output.
+        let address = self.ask(|hip| output(|out| unsafe { hip.hipGetSymbolAddress(out, symbol) }))?;
         *if is_source { &mut copy.from } else { &mut copy.to } = address + offset;
         Ok(copy)
     }
 
-    /// Makes calls of our own on a context's GPU, such that they cannot spoil a graph that some thread is recording.
+    /// Makes calls of our own on a context's GPU, such that they cannot invalidate a graph that some thread is recording.
     /// The thread's state is then put back as it was.
     fn within<T>(&self, context: &Context, calls: impl FnOnce(&Hip) -> Result<T, Status>) -> Outcome<T> {
         const RELAXED: u32 = 2;
@@ -163,10 +164,10 @@ impl Amd {
         let (device, mut mode) = (device.ok_or("its GPU is not one of HIP's")? as i32, RELAXED);
         // SAFETY: the only pointers are to locals.
         self.ask(|hip| unsafe {
-            let own = output(|it| hip.hipGetDevice(it))?;
+            let own = output(|out| hip.hipGetDevice(out))?;
             checked(hip.hipSetDevice(device))?;
             let is_relaxed =
-                self.any_graph_recording() && hip.hipThreadExchangeStreamCaptureMode(&raw mut mode) == 0;
+                self.graph_recordings().any() && hip.hipThreadExchangeStreamCaptureMode(&raw mut mode) == 0;
             let result = calls(hip);
             is_relaxed.then(|| hip.hipThreadExchangeStreamCaptureMode(&raw mut mode));
             checked(hip.hipSetDevice(own)).and(result)
@@ -174,13 +175,13 @@ impl Amd {
     }
 
     /// Forgets what a call is about to end. `hipFree` takes pinned memory too, so that is put right here.
-    pub fn before(&self, request: &mut Request) {
+    pub fn forget_what_ends(&self, request: &mut Request) {
         match request {
             Request::Memory(MemoryRequest::Free { address, memory }) => {
                 *memory = self.forget_memory(*address).unwrap_or(*memory);
             }
             Request::Memory(MemoryRequest::FreeInStream { address, .. }) => _ = self.forget_memory(*address),
-            &mut Request::Memory(MemoryRequest::Unmap { address, bytes }) => lock(&self.memory)
+            &mut Request::Mapping(MappingRequest::Unmap { address, bytes }) => lock(&self.memory)
                 .retain(|start, _| !(address..address.saturating_add(bytes)).contains(start)),
             Request::Stream(StreamRequest::DestroyStream(stream)) => _ = self.stream_numbers.remove(*stream),
             _ => {}
@@ -188,13 +189,13 @@ impl Amd {
     }
 
     /// Notes what a call has allocated, from its completed event.
-    pub fn after(&self, request: &Request, event: &Call) {
+    pub fn note_allocation(&self, request: &Request, event: &Call) {
         if let Request::Memory(
             MemoryRequest::Allocate { .. }
             | MemoryRequest::AllocateInStream { .. }
-            | MemoryRequest::Map { .. }
             | MemoryRequest::Register { .. },
-        ) = request
+        )
+        | Request::Mapping(MappingRequest::Map { .. }) = request
         {
             self.add_memory(event.address..event.address + event.bytes, event.memory, event.device);
         }
@@ -236,7 +237,7 @@ impl Amd {
 
     /// Where the allocation or variable at an address begins.
     pub fn start_of(&self, address: u64) -> Option<u64> {
-        self.find(address).map(|it| it.0)
+        self.find(address).map(|(start, _)| start)
     }
 
     /// The kind of memory at an address, and its GPU.
@@ -265,23 +266,23 @@ fn for_hip(stream: Raw) -> Raw {
     if stream == LEGACY { 0 } else { stream }
 }
 
-impl Runtime for Amd {
+impl Runtime for AmdRuntime {
     const CAN_ALIAS_MEMORY: bool = false;
 
     #[inline]
-    fn any_graph_recording(&self) -> bool {
-        self.recording.load(Ordering::Acquire) > 0
+    fn graph_recordings(&self) -> &GraphRecordings {
+        &self.graph_recordings
     }
 
     unsafe fn is_recording_graph(&self, stream: Raw) -> bool {
         // SAFETY: the stream is live.
-        let status = || self.ask(|hip| output(|it| unsafe { hip.hipStreamIsCapturing(stream, it) }));
+        let status = || self.ask(|hip| output(|out| unsafe { hip.hipStreamIsCapturing(stream, out) }));
         self.keeping_last_error(status).is_ok_and(|status| status != 0)
     }
 
     fn address_on_device(&self, _: Option<&Context>, host: u64, _: Memory) -> Outcome<u64> {
         // SAFETY: the only pointer that is written is the output, and none is read.
-        Ok(self.ask(|hip| output(|it| unsafe { hip.hipHostGetDevicePointer(it, host, 0) })).unwrap_or(host))
+        Ok(self.ask(|hip| output(|out| unsafe { hip.hipHostGetDevicePointer(out, host, 0) })).unwrap_or(host))
     }
 
     unsafe fn wait_for(&self, context: &Context) -> Outcome {
@@ -296,7 +297,7 @@ impl Runtime for Amd {
     }
 
     unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome {
-        // SAFETY: as the caller promises.
+        // SAFETY: the memory or array exists, and no work is using it.
         unsafe {
             match ARRAY_ADDRESSES.contains(&address) {
                 true => self.within(context, |hip| super::arrays::read(hip, address, into)),
@@ -325,8 +326,8 @@ impl Runtime for Amd {
     unsafe fn stream_traits(&self, stream: Raw) -> Outcome<(StreamKind, i64)> {
         // SAFETY: the stream is live.
         self.ask(|hip| unsafe {
-            let blocks = output(|it| hip.hipStreamGetFlags(stream, it))? & api::STREAM_NON_BLOCKING == 0;
-            let priority = output(|it| hip.hipStreamGetPriority(stream, it))?;
+            let blocks = output(|out| hip.hipStreamGetFlags(stream, out))? & api::STREAM_NON_BLOCKING == 0;
+            let priority = output(|out| hip.hipStreamGetPriority(stream, out))?;
             Ok((if blocks { StreamKind::Blocking } else { StreamKind::NonBlocking }, priority.into()))
         })
     }
@@ -359,20 +360,20 @@ impl Runtime for Amd {
         })
     }
 
-    unsafe fn mark(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {
+    unsafe fn record_own_event(&self, context: &Context, stream: Raw, spare: Option<Raw>) -> Outcome<Raw> {
         // SAFETY: the stream is live, and the event is ours and of the same GPU.
         self.within(context, |hip| unsafe {
             let event = spare.map_or_else(
-                || output(|it| hip.hipEventCreateWithFlags(it, api::EVENT_DISABLE_TIMING)),
+                || output(|out| hip.hipEventCreateWithFlags(out, api::EVENT_DISABLE_TIMING)),
                 Ok,
             )?;
             checked(hip.hipEventRecord(event, for_hip(stream))).map(|()| event)
         })
     }
 
-    unsafe fn has_reached(&self, context: &Context, mark: Raw) -> Outcome<bool> {
+    unsafe fn has_reached(&self, context: &Context, event: Raw) -> Outcome<bool> {
         // SAFETY: the event is ours.
-        self.within(context, |hip| match unsafe { hip.hipEventQuery(mark) } {
+        self.within(context, |hip| match unsafe { hip.hipEventQuery(event) } {
             api::NOT_READY => Ok(false),
             status => checked(status).map(|()| true),
         })

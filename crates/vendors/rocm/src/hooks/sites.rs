@@ -28,6 +28,8 @@ pub struct Site {
 /// What is worked out at a function's first call.
 pub struct Details {
     pub site: &'static Site,
+    /// Its name as it is written in source code, and the id of that.
+    pub source_name: &'static str,
     pub name: Text,
     pub signature: (Signature, Text),
     pub treatment: Treatment,
@@ -67,6 +69,7 @@ impl Tracer {
             let signature = Signature::parse(site.signature);
             Details {
                 site,
+                source_name: requests::source_name(site.name),
                 name: self.session.intern(requests::source_name(site.name).as_bytes()),
                 treatment: requests::treatment(site.name).unwrap_or(Treatment::TIMED),
                 per_thread: site.name.ends_with("_spt"),

@@ -102,7 +102,7 @@ replacements! {
         type Create = unsafe extern "C" fn(Raw, u32, u32, Option<QueueErrorHandler>, usize, u32, u32, *mut Raw) -> Status;
         type Register = unsafe extern "C" fn(Raw, *const (), *mut Queue) -> Status;
         thread_local!(static CREATING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-        let found = shield(|tracer| tracer.device_of_agent(agent).zip(tracer.tracker.runtime.hsa())).flatten();
+        let found = shield(|tracer| tracer.device_of_agent(agent).zip(tracer.capture.runtime.hsa())).flatten();
         let Some((device, hsa)) = found.filter(|_| !CREATING.replace(true)) else { return real() };
         // SAFETY: these are the functions of those names, and the arguments are the caller's. A queue's data
         // is never freed.
@@ -154,7 +154,7 @@ replacements! {
         real()
     }
     fn hsa_shut_down() -> Status, real {
-        hook(|tracer| Some(tracer.around_shut_down(tracer.tracker.runtime.hsa()?, || kfd::as_the_programs(real)))).flatten().unwrap_or_else(real)
+        hook(|tracer| Some(tracer.around_shut_down(tracer.capture.runtime.hsa()?, || kfd::as_the_programs(real)))).flatten().unwrap_or_else(real)
     }
 
     fn hsa_amd_memory_async_copy(to: u64, to_agent: Raw, from: u64, from_agent: Raw, bytes: u64, count: u32, after: usize, signal: Raw) -> Status, real {
@@ -207,7 +207,7 @@ replacements! {
     fn hsa_executable_freeze(executable: Raw, options: usize) -> Status, real {
         let status = real();
         // SAFETY: the call has just succeeded.
-        (status == 0).then(|| shield(|tracer| tracer.tracker.runtime.hsa().map(|hsa| unsafe { tracer.code_frozen(hsa, executable) })));
+        (status == 0).then(|| shield(|tracer| tracer.capture.runtime.hsa().map(|hsa| unsafe { tracer.code_frozen(hsa, executable) })));
         status
     }
     fn hsa_executable_destroy(executable: Raw) -> Status, real {
@@ -227,13 +227,13 @@ impl Tracer {
     }
 
     pub(super) fn gpu_that_owns(&self, address: u64) -> Option<DeviceId> {
-        self.device_of_agent(self.tracker.runtime.hsa()?.owner_of(address)?)
+        self.device_of_agent(self.capture.runtime.hsa()?.owner_of(address)?)
     }
 
     /// # Safety
     /// These are HSA's tables, which no other thread uses yet.
     unsafe fn install(&self, tables: &Tables) -> Result<(), &'static str> {
-        let hsa = self.tracker.runtime.hsa().ok_or("HSA's library has a name that gpureel does not know")?;
+        let hsa = self.capture.runtime.hsa().ok_or("HSA's library has a name that gpureel does not know")?;
         // SAFETY: as the caller promises.
         let (slots, replacements) = (unsafe { slots(tables, hsa) }, replacements());
         let slot = |name| slots.iter().find(|&&(place, _)| SITES[place].name == name).map(|&(_, slot)| slot);

@@ -6,10 +6,10 @@ use gpureel_capture::{Request, lock};
 use gpureel_format::DeviceId;
 use gpureel_format::event::{Call, Memcpy, Memory, Memset, Role};
 
-use super::calls::{Current, with_current};
 use super::completions::{Submitted, Work};
+use super::current::{Current, with_current};
 use super::queues::Origin;
-use super::runtime::Amd;
+use super::runtime::AmdRuntime;
 use super::{Tracer, hook};
 use crate::api::{Raw, Status};
 
@@ -32,7 +32,7 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub fn of(runtime: &Amd, request: &Request) -> Transfer {
+    pub fn of(runtime: &AmdRuntime, request: &Request) -> Transfer {
         match request {
             Request::Copy(copy) => Transfer {
                 bytes: copy.bytes(),
@@ -125,7 +125,7 @@ pub struct HsaCopy {
 pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
     let value = |tracer: &Tracer, signal| {
         // SAFETY: the copy is about to use this signal.
-        Some(unsafe { tracer.tracker.runtime.hsa()?.hsa_signal_load_scacquire(signal) })
+        Some(unsafe { tracer.capture.runtime.hsa()?.hsa_signal_load_scacquire(signal) })
     };
     let before = hook(|tracer| {
         (gpureel_session::now(), copy.signal.filter(|&it| it != 0).and_then(|it| value(tracer, it)))
@@ -136,7 +136,7 @@ pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
         let [from, to] = copy.agents.map(|agent| agent.map(|it| tracer.device_of_agent(it)));
         let mut transfer = Transfer::part(Some(copy.bytes));
         // HIP copies for purposes of its own too, as when it loads code, which the program has not asked for.
-        match with_current(|current| current.map(|it| it.role)) {
+        match with_current(|current| current.map(|current| current.role)) {
             Some(Role::Copy | Role::GraphLaunch) => {}
             Some(_) => return,
             None if copy.signal.is_none() => return,

@@ -1,4 +1,4 @@
-//! A graph as both vendors have it.
+//! A graph's nodes and edges, in a form that is the same for both vendors.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -67,6 +67,7 @@ pub trait GraphReader {
 #[derive(Clone)]
 struct Node {
     raw: Raw,
+    /// The places of the nodes that it depends on.
     after: Vec<usize>,
     is_enabled: bool,
     step: Step,
@@ -76,32 +77,38 @@ struct Node {
 #[derive(Clone)]
 pub struct Graph(Vec<Node>);
 
-/// A node of a graph whose children have been laid out in their places.
-pub struct Flat<'g> {
+/// A node in the list of all a graph's nodes, in which each child graph's own nodes have their places too.
+pub struct FlatNode<'g> {
     pub step: &'g Step,
     pub is_enabled: bool,
-    /// Earlier nodes.
+    /// The places in that list of the nodes that it depends on, which are all earlier.
     pub after: Vec<usize>,
 }
 
 impl Graph {
+    /// Reads a graph from the runtime.
+    ///
     /// # Safety
     /// `graph` is live.
     pub unsafe fn read(reader: &impl GraphReader, graph: Raw) -> Outcome<Graph> {
-        // SAFETY: as the caller promises.
+        // SAFETY: the graph is live.
         let (nodes, edges) = unsafe { (reader.nodes(graph)?, reader.edges(graph)?) };
         let after = predecessors(&nodes, &edges);
-        let (order, mut places) =
-            (topological_order(nodes.len(), |node| &after[node], |_| 0), vec![0; nodes.len()]);
-        order.iter().enumerate().for_each(|(place, &node)| places[node] = place);
-        let node = |node: usize| {
-            let (raw, after) = (nodes[node], after[node].iter().map(|&it| places[it]).collect());
-            // SAFETY: it is a node of the graph.
+        let order = topological_order(nodes.len(), |node| &after[node], |_| 0);
+        let places = places_in(&order);
+        let read_node = |node: usize| {
+            let raw = nodes[node];
+            // SAFETY: it is a node of a live graph.
             let step = unsafe { reader.step(raw) }
-                .unwrap_or_else(|it| Step::Unsupported(format!("a node that {}", it.0)));
-            Node { raw, after, is_enabled: true, step }
+                .unwrap_or_else(|obstacle| Step::Unsupported(obstacle.with_subject("a node that").0));
+            Node {
+                raw,
+                after: after[node].iter().map(|&earlier| places[earlier]).collect(),
+                is_enabled: true,
+                step,
+            }
         };
-        Ok(Graph(order.into_iter().map(node).collect()))
+        Ok(Graph(order.into_iter().map(read_node).collect()))
     }
 
     fn find(&mut self, raw: Raw) -> Option<&mut Node> {
@@ -128,36 +135,43 @@ impl Graph {
     /// made in another order, which cannot be paired here.
     pub fn update(&mut self, other: Graph) -> Option<()> {
         let edges = |node: &Node| BTreeSet::from_iter(node.after.iter().copied());
-        self.0.iter().map(edges).eq(other.0.iter().map(edges)).then_some(())?;
+        if !self.0.iter().map(edges).eq(other.0.iter().map(edges)) {
+            return None;
+        }
         self.0.iter_mut().zip(other.0).try_for_each(|(node, new)| node.update(new.step))
     }
 
-    pub(crate) fn flatten(&self) -> Vec<Flat<'_>> {
+    /// All its nodes and those of its child graphs, in topological order.
+    pub(crate) fn flatten(&self) -> Vec<FlatNode<'_>> {
         let mut all = Vec::with_capacity(self.0.len());
-        self.lay_out(&[], &mut all);
+        self.append_nodes(&[], &mut all);
         all
     }
 
     /// Its kernels, in the order in which they are numbered.
     pub fn kernels(&self) -> impl Iterator<Item = &KernelStep> {
-        self.flatten()
-            .into_iter()
-            .filter_map(|it| if let Step::Kernel(kernel) = it.step { Some(kernel) } else { None })
+        self.flatten().into_iter().filter_map(|node| match node.step {
+            Step::Kernel(kernel) => Some(kernel),
+            _ => None,
+        })
     }
 
-    fn lay_out<'g>(&'g self, before: &[usize], all: &mut Vec<Flat<'g>>) {
-        let mut places: Vec<usize> = Vec::with_capacity(self.0.len());
+    /// Adds this graph's nodes to `all`. Those that depend on no other in it come after the nodes at `roots_after`.
+    fn append_nodes<'g>(&'g self, roots_after: &[usize], all: &mut Vec<FlatNode<'g>>) {
+        let mut places_in_all: Vec<usize> = Vec::with_capacity(self.0.len());
         for Node { after, is_enabled, step, .. } in &self.0 {
-            let mut after =
-                if after.is_empty() { before.to_vec() } else { after.iter().map(|&it| places[it]).collect() };
+            let mut after = match after.is_empty() {
+                true => roots_after.to_vec(),
+                false => after.iter().map(|&earlier| places_in_all[earlier]).collect(),
+            };
             // A child's own node follows all that the child holds.
             if let Step::Child(child) = step {
                 let first = all.len();
-                child.lay_out(&after, all);
+                child.append_nodes(&after, all);
                 after.extend(first..all.len());
             }
-            places.push(all.len());
-            all.push(Flat { step, is_enabled: *is_enabled, after });
+            places_in_all.push(all.len());
+            all.push(FlatNode { step, is_enabled: *is_enabled, after });
         }
     }
 }
@@ -189,20 +203,36 @@ pub fn topological_order<'a>(
     after: impl Fn(usize) -> &'a [usize],
     rank: impl Fn(usize) -> u64,
 ) -> Vec<usize> {
-    let (mut awaited, mut followers) =
-        (Vec::from_iter((0..count).map(|it| after(it).len())), vec![Vec::new(); count]);
-    (0..count).for_each(|node| after(node).iter().for_each(|&earlier| followers[earlier].push(node)));
-    let entry = |node| Reverse((rank(node), node));
-    let mut ready: BinaryHeap<_> = (0..count).filter(|&node| awaited[node] == 0).map(entry).collect();
+    let mut unmet_dependencies = Vec::from_iter((0..count).map(|node| after(node).len()));
+    let mut dependents = vec![Vec::new(); count];
+    for node in 0..count {
+        for &earlier in after(node) {
+            dependents[earlier].push(node);
+        }
+    }
+    let by_rank = |node| Reverse((rank(node), node));
+    let mut ready =
+        BinaryHeap::from_iter((0..count).filter(|&node| unmet_dependencies[node] == 0).map(by_rank));
     let mut order = Vec::with_capacity(count);
     while let Some(Reverse((_, node))) = ready.pop() {
         order.push(node);
-        for &follower in &followers[node] {
-            awaited[follower] -= 1;
-            ready.extend((awaited[follower] == 0).then(|| entry(follower)));
+        for &dependent in &dependents[node] {
+            unmet_dependencies[dependent] -= 1;
+            if unmet_dependencies[dependent] == 0 {
+                ready.push(by_rank(dependent));
+            }
         }
     }
     order
+}
+
+/// For each node, its place in `order`, which lists every node once.
+pub fn places_in(order: &[usize]) -> Vec<usize> {
+    let mut places = vec![0; order.len()];
+    for (place, &node) in order.iter().enumerate() {
+        places[node] = place;
+    }
+    places
 }
 
 #[cfg(test)]
@@ -223,7 +253,7 @@ mod tests {
     #[test]
     fn dependencies_outrank_rank_which_outranks_age() {
         let after: [&[usize]; 5] = [&[3], &[], &[0, 4], &[], &[]];
-        assert_eq!(topological_order(5, |it| after[it], |_| 0), [1, 3, 0, 4, 2]);
-        assert_eq!(topological_order(5, |it| after[it], |it| u64::from(it == 1)), [3, 0, 4, 2, 1]);
+        assert_eq!(topological_order(5, |node| after[node], |_| 0), [1, 3, 0, 4, 2]);
+        assert_eq!(topological_order(5, |node| after[node], |node| u64::from(node == 1)), [3, 0, 4, 2, 1]);
     }
 }

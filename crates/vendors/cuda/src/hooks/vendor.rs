@@ -1,16 +1,17 @@
-//! Takes: recordings that the program starts and stops.
+//! NVIDIA, for a program that starts and stops its own recordings.
 //!
 //! CUPTI can join a program at any time, and slows its launches until `cuptiFinalize`. So a trace attaches at its
 //! start and detaches at its stop. A capture has to know of every allocation and module, and stays attached.
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering;
 
-use gpureel_capture::Outcome;
+use gpureel_capture::{Outcome, Vendor};
 use gpureel_format::fact::Mode;
-use gpureel_session::{Edge, Flush, Session};
+use gpureel_session::{Edge, Flush, Session, environment};
 
 use super::{TRACER, Tracer, install, recent, tracer};
 use crate::driver::c_bytes;
@@ -22,31 +23,62 @@ const FINALISES_SAFELY: Version = Version { major: 12, minor: 6 };
 /// The driver's first calls have the lowest ids.
 const EARLY_IDS: u32 = 16;
 
-/// Whether the program has started CUDA.
-pub fn has_started() -> bool {
-    tracer().map_or_else(|| Driver::load().is_ok_and(|it| it.has_started()), |it| it.driver.has_started())
-}
+/// NVTX loads the library that this names, and hands it the program's ranges.
+const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
 
-/// Begins to follow the program's use of CUDA, unless that is being done. The error says what to do.
-pub fn attach(session: &'static Session) -> Result<(), String> {
-    if tracer().is_some_and(|it| std::ptr::eq(it.session, session)) {
-        return Ok(());
+/// The hooks for NVIDIA's GPUs.
+pub struct Nvidia;
+
+impl Vendor for Nvidia {
+    fn is_present(&self) -> bool {
+        tracer().is_some() || Driver::load().is_ok()
     }
-    install(session, Driver::load()?).inspect_err(|_| tracer().into_iter().for_each(Tracer::detach))
-}
 
-/// Crosses an edge of a take, if CUDA is being followed.
-pub fn cross(edge: Edge) -> Option<Outcome> {
-    tracer().map(|it| it.tracker.cross_now(edge))
-}
+    fn is_simulated(&self) -> bool {
+        false
+    }
 
-/// Waits for the work of a take that has stopped, records it, and detaches unless captures may follow.
-pub fn drain() {
-    let Some(tracer) = tracer() else { return };
-    tracer.tracker.wait_for_all();
-    tracer.flush_activity(Flush::Last);
-    if tracer.session.mode() == Mode::Trace {
-        tracer.detach();
+    fn has_started(&self) -> bool {
+        match tracer() {
+            Some(tracer) => tracer.driver.has_started(),
+            None => Driver::load().is_ok_and(|driver| driver.has_started()),
+        }
+    }
+
+    fn is_following(&self, session: &Session) -> bool {
+        tracer().is_some_and(|tracer| std::ptr::eq(tracer.session, session))
+    }
+
+    fn announce(&self, library: &Path) {
+        if std::env::var_os(NVTX_INJECTION).is_none() {
+            environment::set(NVTX_INJECTION, library);
+        }
+    }
+
+    fn prepare(&self) -> Result<(), &'static str> {
+        Ok(())
+    }
+
+    fn attach(&self, session: &'static Session) -> Result<(), String> {
+        let installed = install(session, Driver::load()?);
+        if let (Err(_), Some(tracer)) = (&installed, tracer()) {
+            tracer.detach();
+        }
+        installed
+    }
+
+    fn cross(&self, edge: Edge) -> Option<Outcome> {
+        tracer().map(|tracer| tracer.capture.window.cross_now(edge))
+    }
+
+    /// It then detaches, unless captures may follow.
+    fn drain(&self) {
+        let Some(tracer) = tracer() else { return };
+        tracer.capture.contexts.wait_for_all();
+        tracer.flush_activity(Flush::Last);
+        if tracer.session.mode() == Mode::Trace {
+            tracer.detach();
+        }
     }
 }
 
