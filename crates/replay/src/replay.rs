@@ -193,7 +193,7 @@ impl<'r, B: Backend> Replay<'r, B> {
     }
 
     /// Runs whatever a shuffle still holds back, and waits for the GPUs.
-    fn run_to_idle(&mut self) -> Result<()> {
+    pub fn run_to_idle(&mut self) -> Result<()> {
         if let Some(shuffle) = &mut self.shuffle {
             shuffle.finish(&mut |op, position| self.engine.run_alone(op, position))?;
         }

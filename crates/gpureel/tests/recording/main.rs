@@ -18,4 +18,5 @@ mod manners;
 mod naming;
 mod outputs;
 mod payloads;
+mod random_programs;
 mod rival;

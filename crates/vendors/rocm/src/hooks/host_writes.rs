@@ -127,7 +127,8 @@ impl Tracer {
     #[inline]
     pub(super) fn resume_watching(&self, was_counted: bool, role: Role) {
         let may_leave_idle = matches!(role, Role::Wait | Role::Poll | Role::Copy | Role::Free);
-        if !was_counted && !(may_leave_idle && self.host_writes.any_watched.load(Ordering::Acquire)) {
+        let may_resume = may_leave_idle && self.host_writes.any_watched.load(Ordering::Acquire);
+        if !was_counted && !may_resume {
             return;
         }
         let State { watched, calls_using_memory, ordinary_reads } = &mut *lock(&self.host_writes.state);

@@ -84,8 +84,8 @@ impl Tracer {
     /// Follows again those that it has left. ROCm 5's HIP forgets them without freeing them.
     pub(super) fn variables_after_reset(&self) {
         let (all, runtime) = (std::mem::take(&mut *lock(&self.managed.memory)), &self.capture.runtime);
-        // SAFETY: the outputs are locals, and any address may be asked about.
         let is_hips = |at| {
+            // SAFETY: the outputs are locals, and any address may be asked about.
             runtime.ask(|hip| output(|out| unsafe { hip.hipMemGetAddressRange(out, &mut 0, at) })).is_ok()
         };
         let exists = |it: &Range<u64>| {

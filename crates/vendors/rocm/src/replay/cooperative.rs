@@ -70,6 +70,9 @@ impl Twins {
     }
 }
 
+/// The stub of a twin's variable, and the addresses of the original.
+type TwinVariable = (usize, Range<u64>);
+
 /// An address that nothing else has.
 fn new_stub() -> usize {
     Box::into_raw(Box::new(0u64)) as usize
@@ -123,8 +126,8 @@ impl Rocm {
         Ok(())
     }
 
-    /// Gives the stub of a function's twin, and that of each variable's with the original's addresses.
-    fn register_twin(&mut self, function: Raw) -> Result<(usize, Vec<(usize, Range<u64>)>)> {
+    /// Gives the stub of a function's twin, and the twin's variables.
+    fn register_twin(&mut self, function: Raw) -> Result<(usize, Vec<TwinVariable>)> {
         let (hip, Twins { modules, functions }) = (&self.hip, &mut self.twins);
         let unknown = || refused("a cooperative launch is of a kernel that was not loaded");
         let function = functions.get_mut(&function).ok_or_else(unknown)?;
