@@ -3,6 +3,7 @@
 use gpureel_format::event::{Call, Role};
 use gpureel_session::Session;
 
+use crate::host::AnnouncedWrites;
 use crate::unread::Ending;
 use crate::window::Pass;
 use crate::{
@@ -29,6 +30,7 @@ pub struct CallInProgress {
     pub(crate) notes: EntryNotes,
     /// The host's buffers that the call's kernels can reach.
     pub host_access: HostAccess,
+    pub(crate) announced: AnnouncedWrites,
 }
 
 /// What was true as a call began, and can have changed by the time it returns.
@@ -60,7 +62,10 @@ impl CallInProgress {
     /// Whether it carries nothing, so that its exit may be given the default value instead. A launch usually does not.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        !self.pass.is_held() && self.notes == EntryNotes::default() && self.host_access.is_empty()
+        !self.pass.is_held()
+            && self.notes == EntryNotes::default()
+            && self.host_access.is_empty()
+            && self.announced.is_empty()
     }
 
     /// Whether a call that begins within this one has to be entered as nested.
@@ -152,6 +157,9 @@ impl<R: Runtime> Capture<R> {
         }
         if let Err(Obstacle(reason)) = self.host.record_writes_to_awaited_words() {
             self.session.obstacle(&reason);
+        }
+        if let Some(target) = request.only_writes().filter(|_| wants_ops) {
+            self.host.announce_write(&mut call.announced, target);
         }
         let notes = &mut call.notes;
         match request {

@@ -3,12 +3,14 @@
 //! A pointer to an output may be read only after the call has succeeded.
 #![allow(missing_docs, reason = "the names are those of the vendors' APIs")]
 
+use std::ops::Range;
+
 use gpureel_format::Extent;
 use gpureel_format::event::Memory;
 use gpureel_format::op::{Condition, Fill, WaitForValue};
 use gpureel_session::Edge;
 
-use crate::{LEGACY, PER_THREAD, Raw};
+use crate::{LEGACY, PER_THREAD, Raw, overlap};
 
 /// Who is calling.
 #[derive(Clone, Copy)]
@@ -187,13 +189,18 @@ impl Copy {
     }
 
     /// The destination's addresses, from its first byte to past its last.
-    pub(crate) fn target(&self) -> std::ops::Range<u64> {
+    pub(crate) fn target(&self) -> Range<u64> {
         let ([row_bytes, rows, slices], [pitch, slice_pitch]) = (self.extent, self.pitches[0]);
         let steps = |count: u64, step: u64| count.saturating_sub(1).saturating_mul(step);
         let end = [row_bytes, steps(rows, pitch), steps(slices, slice_pitch)]
             .into_iter()
             .fold(self.to, u64::saturating_add);
         self.to..if self.bytes() == 0 { self.to } else { end }
+    }
+
+    /// The source's addresses, from its first byte to past its last.
+    fn source(&self) -> Range<u64> {
+        Copy { to: self.from, pitches: [self.pitches[1]; 2], ..*self }.target()
     }
 
     /// Each slice of the copy. Slices and rows that follow on from each other on both sides are joined.
@@ -338,6 +345,18 @@ pub enum StreamRequest {
 }
 
 impl Request {
+    /// The addresses that it writes, from the first to past the last, unless it also reads among them.
+    pub(crate) fn only_writes(&self) -> Option<Range<u64>> {
+        match *self {
+            Request::Copy(copy) => Some(copy.target()).filter(|target| !overlap(target, &copy.source())),
+            Request::Fill(_, fill) => Some(Extent::of_fill(&fill).hull()),
+            Request::Stream(StreamRequest::WriteValue { address, width, .. }) => {
+                Some(address..address.saturating_add(width.into()))
+            }
+            _ => None,
+        }
+    }
+
     /// The stream that it puts work in.
     pub fn stream(&self) -> Option<Raw> {
         use {MemoryRequest::*, StreamRequest::*};

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use gpureel_format::op::{CreateArray, CreateTexture, DestroyTexture, Fill, Launch, Parameter, StreamKind, WaitForValue};
+use gpureel_format::op::{
+    CreateArray, CreateTexture, DestroyTexture, Fill, Launch, Parameter, StreamKind, WaitForValue,
+};
 use gpureel_replay::{Backend, BackendError, Ordinal, Side};
 
 use super::GPU_NAME;
@@ -20,8 +22,14 @@ pub struct BackendDouble {
 
 impl BackendDouble {
     pub fn new(seed: u64) -> BackendDouble {
-        let described = gpureel_replay::Gpu { name: GPU_NAME.into(), architecture: GPU_NAME.into(), uuid: String::new() };
-        BackendDouble { gpu: Gpu::new(seed), described: [described], staging: Vec::new(), ignores_stream_waits: false }
+        let described =
+            gpureel_replay::Gpu { name: GPU_NAME.into(), architecture: GPU_NAME.into(), uuid: String::new() };
+        BackendDouble {
+            gpu: Gpu::new(seed),
+            described: [described],
+            staging: Vec::new(),
+            ignores_stream_waits: false,
+        }
     }
 
     fn staged(&mut self, offset: usize) -> Location {
@@ -148,12 +156,14 @@ impl Backend for BackendDouble {
     }
 
     fn upload(&mut self, stream: &usize, to: u64, from: Range<usize>) -> Result {
-        let copy = Work::Copy { to: Location::Device(to), from: self.staged(from.start), bytes: from.len() as u64 };
+        let copy =
+            Work::Copy { to: Location::Device(to), from: self.staged(from.start), bytes: from.len() as u64 };
         self.enqueue(stream, copy)
     }
 
     fn download(&mut self, stream: &usize, to: Range<usize>, from: u64) -> Result {
-        let copy = Work::Copy { to: self.staged(to.start), from: Location::Device(from), bytes: to.len() as u64 };
+        let copy =
+            Work::Copy { to: self.staged(to.start), from: Location::Device(from), bytes: to.len() as u64 };
         self.enqueue(stream, copy)
     }
 

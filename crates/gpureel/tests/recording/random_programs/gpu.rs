@@ -18,7 +18,7 @@ pub enum Location {
 }
 
 /// The one kernel. It mixes `from` and a number into `to`, so that the order of any two launches shows in the result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Mix {
     pub to: u64,
     pub from: u64,
@@ -87,7 +87,10 @@ impl Gpu {
 
     pub fn map(&mut self, range: Range<u64>) {
         for page in range.step_by(PAGE_BYTES as usize) {
-            assert!(self.pages.insert(page, vec![JUNK; PAGE_BYTES as usize]).is_none(), "{page:#x} is mapped twice");
+            assert!(
+                self.pages.insert(page, vec![JUNK; PAGE_BYTES as usize]).is_none(),
+                "{page:#x} is mapped twice"
+            );
         }
     }
 
@@ -112,22 +115,31 @@ impl Gpu {
 
     fn device_byte(&mut self, address: u64) -> &mut u8 {
         let page = self.pages.get_mut(&(address - address % PAGE_BYTES));
-        &mut page.unwrap_or_else(|| panic!("work touches {address:#x}, which is not mapped"))[(address % PAGE_BYTES) as usize]
+        &mut page.unwrap_or_else(|| panic!("work touches {address:#x}, which is not mapped"))
+            [(address % PAGE_BYTES) as usize]
     }
 
     pub fn read(&mut self, from: Location, bytes: u64) -> Vec<u8> {
         match from {
-            Location::Device(start) => (start..start + bytes).map(|address| *self.device_byte(address)).collect(),
+            Location::Device(start) => {
+                (start..start + bytes).map(|address| *self.device_byte(address)).collect()
+            }
             // SAFETY: whoever gives the model host memory keeps it until the work has ended.
-            Location::Host(start) => unsafe { std::slice::from_raw_parts(start as *const u8, bytes as usize) }.to_vec(),
+            Location::Host(start) => {
+                unsafe { std::slice::from_raw_parts(start as *const u8, bytes as usize) }.to_vec()
+            }
         }
     }
 
     pub fn write(&mut self, to: Location, data: &[u8]) {
         match to {
-            Location::Device(start) => (start..).zip(data).for_each(|(address, &byte)| *self.device_byte(address) = byte),
+            Location::Device(start) => {
+                (start..).zip(data).for_each(|(address, &byte)| *self.device_byte(address) = byte)
+            }
             // SAFETY: whoever gives the model host memory keeps it until the work has ended.
-            Location::Host(start) => unsafe { std::ptr::copy_nonoverlapping(data.as_ptr(), start as *mut u8, data.len()) },
+            Location::Host(start) => unsafe {
+                std::ptr::copy_nonoverlapping(data.as_ptr(), start as *mut u8, data.len())
+            },
         }
     }
 
@@ -181,15 +193,19 @@ impl Gpu {
     /// Runs the first work of some stream that is not waiting, and gives whether there was one.
     fn run_one(&mut self) -> bool {
         let can_run = |queue: &VecDeque<Work>| !matches!(queue[0], Work::WaitFor(mark) if !self.reached.contains(&mark));
-        let ready = Vec::from_iter(self.streams.iter().filter(|(_, queue)| can_run(queue)).map(|(&stream, _)| stream));
+        let ready = Vec::from_iter(
+            self.streams.iter().filter(|(_, queue)| can_run(queue)).map(|(&stream, _)| stream),
+        );
         let Some(stream) = self.random.choice(ready) else { return false };
         let work = self.streams.get_mut(&stream).and_then(VecDeque::pop_front).unwrap();
         self.streams.retain(|_, queue| !queue.is_empty());
         match work {
             Work::Kernel(Mix { to, from, bytes, salt }) => {
                 let (to, from) = (self.locate(to), self.locate(from));
-                let mixed = std::iter::zip(self.read(to, bytes), self.read(from, bytes))
-                    .map(|(old, input)| (old.wrapping_mul(31) ^ input.rotate_left(3)).wrapping_add(salt as u8));
+                let mixed =
+                    std::iter::zip(self.read(to, bytes), self.read(from, bytes)).map(|(old, input)| {
+                        (old.wrapping_mul(31) ^ input.rotate_left(3)).wrapping_add(salt as u8)
+                    });
                 self.write(to, &Vec::from_iter(mixed));
             }
             Work::Copy { to, from, bytes } => {

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gpureel_capture::{CallKind, Caller, Capture, Class, Function, MemoryRequest, Raw, Request, StreamRequest};
+use gpureel_capture::{
+    CallKind, Caller, Capture, Class, Function, MemoryRequest, Raw, Request, StreamRequest,
+};
 use gpureel_format::event::{Call, Memory, Role};
 use gpureel_format::fact::{Device, Vendor};
 use gpureel_format::op::{Launch, Parameter};
@@ -42,7 +44,12 @@ impl Hooks {
     }
 
     fn new_event(&self, role: Role) -> Call {
-        Call { id: self.calls.fetch_add(1, Relaxed) + 1, start: gpureel_session::now(), role, ..Call::default() }
+        Call {
+            id: self.calls.fetch_add(1, Relaxed) + 1,
+            start: gpureel_session::now(),
+            role,
+            ..Call::default()
+        }
     }
 
     /// Does a call's own work, with a chance for other threads to run on either side of it.
@@ -56,14 +63,21 @@ impl Hooks {
     /// Makes a call whose `work` gives whether it succeeds, and gives that.
     fn try_call(&self, role: Role, request: Request, work: impl FnOnce(&mut Gpu) -> bool) -> bool {
         let (capture, mut event) = (&self.capture, self.new_event(role));
-        let call = capture.enter(kind(role), || event.id, || false, |call| {
-            // SAFETY: a request's pointers are to locals of our caller's.
-            unsafe { capture.prepare(call, CALLER, request) };
-            Ok(())
-        });
+        let call = capture.enter(
+            kind(role),
+            || event.id,
+            || false,
+            |call| {
+                // SAFETY: a request's pointers are to locals of our caller's.
+                unsafe { capture.prepare(call, CALLER, request) };
+                Ok(())
+            },
+        );
         event.result = u32::from(!self.on_gpu(work));
         // SAFETY: the work has written the request's outputs.
-        capture.exit(call, kind(role), event, |call, event| unsafe { capture.complete(call, CALLER, request, event) });
+        capture.exit(call, kind(role), event, |call, event| unsafe {
+            capture.complete(call, CALLER, request, event)
+        });
         event.result == 0
     }
 
@@ -76,21 +90,34 @@ impl Hooks {
 
     pub fn launch(&self, stream: Raw, mix: Mix) {
         let (capture, event, arguments) = (&self.capture, self.new_event(Role::Launch), mix.encode());
-        let call = capture.enter(kind(Role::Launch), || event.id, || false, |call| {
-            if capture.launches.need_preparing() {
-                // SAFETY: the double takes any handle.
-                let context = || unsafe { capture.contexts.find(CALLER.context) };
-                call.host_access = capture.launches.prepare(context, || b"mix", &self.mix.parameters, &arguments)?;
-            }
-            Ok(())
-        });
+        let call = capture.enter(
+            kind(Role::Launch),
+            || event.id,
+            || false,
+            |call| {
+                if capture.launches.need_preparing() {
+                    // SAFETY: the double takes any handle.
+                    let context = || unsafe { capture.contexts.find(CALLER.context) };
+                    call.host_access =
+                        capture.launches.prepare(context, || b"mix", &self.mix.parameters, &arguments)?;
+                }
+                Ok(())
+            },
+        );
         self.on_gpu(|gpu| gpu.enqueue(stream, Work::Kernel(mix)));
         // SAFETY: the double takes any handle.
         capture.exit(call, kind(Role::Launch), event, |call, event| unsafe {
             capture.launches.number(event, 1);
             let found = capture.streams.find(CALLER, stream, event)?;
             let (launch, function) = (event.launch, self.mix.handle);
-            let op = Launch { launch, function, grid: [1; 3], block: [1; 3], arguments: &arguments, ..Launch::default() };
+            let op = Launch {
+                launch,
+                function,
+                grid: [1; 3],
+                block: [1; 3],
+                arguments: &arguments,
+                ..Launch::default()
+            };
             capture.launches.complete(op, std::mem::take(&mut call.host_access), found, stream)
         });
     }
@@ -99,13 +126,18 @@ impl Hooks {
     pub fn allocate(&self, stream: Option<Raw>) -> u64 {
         let address = Cell::new(0);
         let request = match stream {
-            Some(stream) => {
-                Request::Memory(MemoryRequest::AllocateInStream { address: address.as_ptr(), bytes: BUFFER_BYTES, stream })
-            }
+            Some(stream) => Request::Memory(MemoryRequest::AllocateInStream {
+                address: address.as_ptr(),
+                bytes: BUFFER_BYTES,
+                stream,
+            }),
             None => Request::allocate(address.as_ptr(), BUFFER_BYTES, Memory::Device),
         };
         self.call(Role::Allocate, request, |gpu| {
-            let start = gpu.freed.pop().map_or_else(|| self.unused_address.fetch_add(BUFFER_BYTES, Relaxed), |freed| freed.start);
+            let start = gpu
+                .freed
+                .pop()
+                .map_or_else(|| self.unused_address.fetch_add(BUFFER_BYTES, Relaxed), |freed| freed.start);
             gpu.map(start..start + BUFFER_BYTES);
             address.set(start);
         });
@@ -144,7 +176,8 @@ impl Hooks {
 
     /// Copies from or to pageable memory, which has ended when the call returns.
     pub fn copy_pageable(&self, stream: Raw, to: Location, from: Location) {
-        let [to_address, from_address] = [to, from].map(|(Location::Device(address) | Location::Host(address))| address);
+        let [to_address, from_address] =
+            [to, from].map(|(Location::Device(address) | Location::Host(address))| address);
         self.call(Role::Copy, Request::copy(to_address, from_address, BUFFER_BYTES, Some(stream)), |gpu| {
             gpu.enqueue(stream, Work::Copy { to, from, bytes: BUFFER_BYTES });
             gpu.wait_for_stream(stream);
@@ -168,15 +201,21 @@ impl Hooks {
     }
 
     pub fn wait_for_event(&self, event: Raw) {
-        self.call(Role::Wait, Request::Stream(StreamRequest::AwaitEvent(event)), |gpu| gpu.wait_for_event(event));
+        self.call(Role::Wait, Request::Stream(StreamRequest::AwaitEvent(event)), |gpu| {
+            gpu.wait_for_event(event)
+        });
     }
 
     pub fn poll_event(&self, event: Raw) -> bool {
-        self.try_call(Role::Poll, Request::Stream(StreamRequest::AwaitEvent(event)), |gpu| gpu.poll_event(event))
+        self.try_call(Role::Poll, Request::Stream(StreamRequest::AwaitEvent(event)), |gpu| {
+            gpu.poll_event(event)
+        })
     }
 
     pub fn wait_for_stream(&self, stream: Raw) {
-        self.call(Role::Wait, Request::Stream(StreamRequest::AwaitStream(stream)), |gpu| gpu.wait_for_stream(stream));
+        self.call(Role::Wait, Request::Stream(StreamRequest::AwaitStream(stream)), |gpu| {
+            gpu.wait_for_stream(stream)
+        });
     }
 
     pub fn wait_for_all(&self) {

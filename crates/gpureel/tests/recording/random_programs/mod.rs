@@ -14,9 +14,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gpureel_format::Reel;
+use gpureel_format::op::Op;
 use gpureel_replay::{Options, Plan, Progress, Replay, Report, Verdict};
 
 use self::backend::BackendDouble;
+use self::gpu::Mix;
 use crate::harness::{Site, obstacles, run};
 
 const GPU_NAME: &str = "model";
@@ -32,7 +34,8 @@ fn seeds() -> std::ops::Range<u64> {
 
 fn capture(seed: u64, flags: &str) -> (Reel, FinalMemory) {
     let site = Site::new();
-    run(site.recording(&format!("capture {flags}"), program::run).env(SEED_VARIABLE, seed.to_string())).expect_status(0);
+    run(site.recording(&format!("capture {flags}"), program::run).env(SEED_VARIABLE, seed.to_string()))
+        .expect_status(0);
     assert_eq!(obstacles(&site.reel()), [""; 0], "seed {seed}");
     (site.reel(), serde_json::from_slice(&std::fs::read(site.path(FINAL_MEMORY)).unwrap()).unwrap())
 }
@@ -40,7 +43,8 @@ fn capture(seed: u64, flags: &str) -> (Reel, FinalMemory) {
 /// Gives the verdict, and whether the memory is as `expected`.
 fn replay(reel: &Reel, options: Options, backend: BackendDouble, expected: &FinalMemory) -> (Report, bool) {
     let plan = Plan::new(reel, reel.facts().processes[0].id).unwrap();
-    let mut replay = Replay::new(reel, &plan, (options, Vec::new()), backend, Arc::new(Progress::default())).unwrap();
+    let mut replay =
+        Replay::new(reel, &plan, (options, Vec::new()), backend, Arc::new(Progress::default())).unwrap();
     while replay.advance(|_| ()).unwrap() {}
     replay.run_to_idle().unwrap();
     let mut memory = FinalMemory::new();
@@ -51,12 +55,35 @@ fn replay(reel: &Reel, options: Options, backend: BackendDouble, expected: &Fina
     (replay.finish().unwrap(), memory == *expected)
 }
 
+/// The threads interleave differently in each run, so a seed alone does not bring a failure back.
+fn print_operations(reel: &Reel) {
+    let mut ops = reel.ops(reel.facts().processes[0].id);
+    while let Some(op) = ops.read().unwrap() {
+        match op {
+            Op::Launch(launch) => println!(
+                "Launch {} in {:?}: {:?}",
+                launch.launch,
+                launch.stream,
+                Mix::decode(launch.arguments)
+            ),
+            other => println!("{:.170}", format!("{other:?}")),
+        }
+    }
+}
+
 fn assert_replays(seed: u64, flags: &str) {
     let (reel, memory) = capture(seed, flags);
-    let orders = [Options::default(), Options { serial: true, ..Options::default() }, Options { shuffle: Some(seed), ..Options::default() }];
+    let orders = [
+        Options::default(),
+        Options { serial: true, ..Options::default() },
+        Options { shuffle: Some(seed), ..Options::default() },
+    ];
     for options in orders {
         let (report, is_same) = replay(&reel, options, BackendDouble::new(!seed), &memory);
-        assert!(is_same && report.verdict == Verdict::Identical, "seed {seed}, same memory: {is_same}, {options:?}, {report:?}");
+        if !is_same || report.verdict != Verdict::Identical {
+            print_operations(&reel);
+            panic!("seed {seed}, same memory: {is_same}, {options:?}, {report:?}");
+        }
     }
 }
 

@@ -36,7 +36,8 @@ pub fn run(session: &'static Session) {
     let (hooks, pool) = (&Hooks::new(session, seed), &Mutex::new(Vec::new()));
     std::thread::scope(|scope| {
         for index in 0..THREADS {
-            let (streams, random) = ([hooks.new_handle(), hooks.new_handle()], fastrand::Rng::with_seed(seed * THREADS + index));
+            let (streams, random) =
+                ([hooks.new_handle(), hooks.new_handle()], fastrand::Rng::with_seed(seed * THREADS + index));
             let mut thread = Thread { hooks, pool, streams, random };
             scope.spawn(move || (0..STEPS).for_each(|_| thread.step()));
         }
@@ -45,7 +46,10 @@ pub fn run(session: &'static Session) {
 
     let mut memory = FinalMemory::new();
     for buffer in pool.lock().unwrap().iter().filter(|buffer| !buffer.is_pinned) {
-        memory.insert(buffer.address, hooks.capture.runtime.gpu().read(Location::Device(buffer.address), BUFFER_BYTES));
+        memory.insert(
+            buffer.address,
+            hooks.capture.runtime.gpu().read(Location::Device(buffer.address), BUFFER_BYTES),
+        );
     }
     std::fs::write(FINAL_MEMORY, serde_json::to_vec(&memory).unwrap()).unwrap();
     hooks.capture.finish();
@@ -127,7 +131,12 @@ impl Thread<'_> {
     }
 
     /// Has `issue` put work on some buffers in a stream, after all earlier work on them.
-    fn in_stream<const N: usize>(&mut self, stream: Raw, are_pinned: [bool; N], issue: impl FnOnce([u64; N])) {
+    fn in_stream<const N: usize>(
+        &mut self,
+        stream: Raw,
+        are_pinned: [bool; N],
+        issue: impl FnOnce([u64; N]),
+    ) {
         let buffers = are_pinned.map(|is_pinned| self.take_buffer(is_pinned, stream));
         for buffer in buffers {
             self.hooks.stream_wait(stream, buffer.last_use);
@@ -148,7 +157,11 @@ impl Thread<'_> {
             while !self.hooks.poll_event(buffer.last_use) {}
         }
         let data = self.random_bytes();
-        self.hooks.capture.runtime.gpu().write(Location::Host(buffer.address + offset), &data[..bytes as usize]);
+        self.hooks
+            .capture
+            .runtime
+            .gpu()
+            .write(Location::Host(buffer.address + offset), &data[..bytes as usize]);
         self.pool.lock().unwrap().push(buffer);
     }
 

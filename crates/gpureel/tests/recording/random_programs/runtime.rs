@@ -81,7 +81,10 @@ impl Runtime for RuntimeDouble {
     }
 
     unsafe fn zero_in_stream(&self, _: &Context, stream: Raw, range: Range<u64>, _: u64) -> Outcome {
-        self.gpu().enqueue(stream, Work::Fill { to: range.start, pattern: vec![0], count: range.end - range.start });
+        self.gpu().enqueue(
+            stream,
+            Work::Fill { to: range.start, pattern: vec![0], count: range.end - range.start },
+        );
         Ok(())
     }
 

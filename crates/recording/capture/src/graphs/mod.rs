@@ -21,7 +21,7 @@ use crate::host::ReachableBuffers;
 use crate::memory::DeviceMemory;
 use crate::transfers::{Place, Route, Transfers};
 use crate::{
-    Caller, Contexts, HostAccess, HostMemory, Launches, Obstacle, Outcome, Raw, Runtime, Stream, Streams,
+    CallInProgress, Caller, Contexts, HostMemory, Launches, Obstacle, Outcome, Raw, Runtime, Stream, Streams,
     lock,
 };
 
@@ -107,12 +107,17 @@ impl<R: Runtime> Graphs<R> {
     ///
     /// # Safety
     /// The launch is about to be made.
-    pub unsafe fn prepare_launch(&self, caller: Caller, launch: GraphLaunch) -> Outcome<HostAccess> {
+    pub unsafe fn prepare_launch(
+        &self,
+        call: &mut CallInProgress,
+        caller: Caller,
+        launch: GraphLaunch,
+    ) -> Outcome {
         // SAFETY: the program is about to pass this stream to the runtime.
         let runs_now =
             self.session.wants_ops() && !unsafe { self.streams.is_recording_graph(caller, launch.stream) };
         let Some(executable) = self.executables.get(launch.executable).filter(|_| runs_now) else {
-            return Ok(HostAccess::default());
+            return Ok(());
         };
         let executable = lock(&executable);
         let nodes = executable.graph.flatten();
@@ -120,6 +125,7 @@ impl<R: Runtime> Graphs<R> {
         let context = || unsafe { self.contexts.find(caller.context) };
 
         self.host.record_finished_work();
+        let mut targets = Vec::new();
         let mut reachable = ReachableBuffers::default();
         for node in nodes.iter().filter(|node| node.is_enabled) {
             match *node.step {
@@ -127,18 +133,25 @@ impl<R: Runtime> Graphs<R> {
                     .host
                     .search_arguments(&mut reachable, &kernel.parameters, &kernel.arguments)
                     .map_err(|obstacle| obstacle.with_subject("a kernel"))?,
-                Step::Copy(copy) => self.host.drop_checks_overwritten_by(copy.target()),
-                Step::Fill(fill) => self.host.drop_checks_overwritten_by(Extent::of_fill(&fill).hull()),
+                Step::Copy(copy) => targets.push(copy.target()),
+                Step::Fill(fill) => targets.push(Extent::of_fill(&fill).hull()),
                 Step::Allocate { address, bytes } => self.memory.expect_graph_allocation(address, bytes),
                 _ => {}
             }
+        }
+        for target in &targets {
+            self.host.drop_checks_overwritten_by(target.clone());
         }
         for (_, plane) in host_side::copies(&nodes) {
             if let Place::Host(buffer, source) = self.transfers.place_of(plane.from)? {
                 self.host.mirror_for_reading(&buffer, source, context()?)?;
             }
         }
-        self.host.begin_access(context, reachable)
+        call.host_access = self.host.begin_access(context, reachable)?;
+        for target in targets {
+            self.host.announce_write(&mut call.announced, target);
+        }
+        Ok(())
     }
 
     /// Records a launch's operations. `dispatched` has its kernels in the order of their numbers, where the runtime shows
@@ -148,9 +161,9 @@ impl<R: Runtime> Graphs<R> {
     /// The launch has just succeeded, and its event has its first launch number.
     pub unsafe fn complete_launch(
         &self,
+        call: &mut CallInProgress,
         caller: Caller,
         launch: GraphLaunch,
-        access: HostAccess,
         dispatched: Option<&[KernelStep]>,
         event: &mut Call,
     ) -> Outcome {
@@ -199,7 +212,7 @@ impl<R: Runtime> Graphs<R> {
             self.session.op(WaitForStream { order: self.session.next_order(), stream: stream.handle });
         }
         // SAFETY: the graph's kernels have just been put in this stream.
-        unsafe { self.host.end_access(access, stream, raw) }
+        unsafe { self.host.end_access(std::mem::take(&mut call.host_access), stream, raw) }
     }
 
     fn record_kernel(&self, branch: Stream, NumberedKernel { launch, kernel }: NumberedKernel<'_>) {

@@ -39,6 +39,8 @@ pub struct HostBuffer {
     pub(super) was_reached: AtomicBool,
     /// Whether a stream has waited for a word of it.
     pub(super) was_awaited: AtomicBool,
+    /// The host's addresses that calls in progress are about to have a GPU write. It is locked after the mirror.
+    pub(super) announced_writes: Mutex<Vec<Range<u64>>>,
     /// `None` until a replay needs the buffer, and again once it has been freed.
     pub(super) mirror: Mutex<Option<Mirror>>,
 }
@@ -69,6 +71,7 @@ impl HostBuffer {
             is_reachable_by_all: AtomicBool::new(false),
             was_reached: AtomicBool::new(false),
             was_awaited: AtomicBool::new(false),
+            announced_writes: Mutex::default(),
             mirror: Mutex::new(None),
         }
     }

@@ -213,7 +213,7 @@ impl<R: Runtime> HostMemory<R> {
     }
 
     /// Records what has changed in the buffers of a launch that has ended. Left out are the buffers that another launch
-    /// can still reach, and the addresses that pending copies write.
+    /// can still reach, and the addresses that pending or announced copies write.
     pub(super) fn record_kernels_writes(
         &self,
         access: &HostAccess,
@@ -225,7 +225,8 @@ impl<R: Runtime> HostMemory<R> {
             let mut mirror = lock(&buffer.mirror);
             let Some(Mirror { contents, running_launches: 1, .. }) = &mut *mirror else { continue };
             let mut signal_order = reachable.signal_order;
-            for part in buffer.parts_outside(&buffer.host, targets_of_copies) {
+            let left_out = [targets_of_copies, &lock(&buffer.announced_writes)].concat();
+            for part in buffer.parts_outside(&buffer.host, &left_out) {
                 let needs_old_bytes = !reachable.changes_are_kernels && signal_order.is_none();
                 let mut old_bytes = Vec::new();
                 let keep_old =

@@ -6,6 +6,7 @@
 //! before work that could read it.
 
 mod addresses;
+mod announced;
 mod buffer;
 mod concurrent;
 mod kernels;
@@ -22,6 +23,7 @@ use gpureel_format::{Extent, Payload};
 use gpureel_session::Session;
 
 use self::addresses::AddressTable;
+pub use self::announced::AnnouncedWrites;
 pub use self::buffer::{BufferKind, HostBuffer, borrow_rows};
 use self::buffer::{Mirror, copy_rows};
 pub use self::kernels::{HostAccess, ReachableBuffers};
@@ -271,7 +273,8 @@ impl<R: Runtime> HostMemory<R> {
         let pending = self.pending.lock();
         let mut mirror = lock(&buffer.mirror);
         let Some(Mirror { contents, running_launches: 0, .. }) = &mut *mirror else { return Ok(Vec::new()) };
-        let targets_of_copies = Vec::from_iter(pending.iter().filter_map(|work| work.target()));
+        let mut targets_of_copies = lock(&buffer.announced_writes).clone();
+        targets_of_copies.extend(pending.iter().filter_map(|work| work.target()));
         drop(pending);
 
         let mut newly_reachable = Vec::new();

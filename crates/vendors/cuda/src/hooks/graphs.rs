@@ -131,7 +131,7 @@ impl Tracer {
             GraphRequest::Launch(stream, executable) => {
                 let launch = GraphLaunch { executable: executable as Raw, stream: stream as Raw };
                 // SAFETY: the program is about to make this launch.
-                call.host_access = unsafe { self.capture.graphs.prepare_launch(caller, launch) }?;
+                unsafe { self.capture.graphs.prepare_launch(call, caller, launch) }?;
             }
             GraphRequest::Change(_, _, NodeChange::Enable(false)) => self.session.note_skipped_node(),
             GraphRequest::Instantiate { .. } => {
@@ -173,8 +173,7 @@ impl Tracer {
                     {
                         capture.launches.number(event, known.kernel_count);
                     }
-                    let access = std::mem::take(&mut call.host_access);
-                    capture.graphs.complete_launch(caller, launch, access, None, event)?;
+                    capture.graphs.complete_launch(call, caller, launch, None, event)?;
                 }
                 GraphRequest::Update(executable, graph) if self.session.wants_ops() => {
                     let new = Graph::read(&nodes, graph as Raw)?;

@@ -235,13 +235,11 @@ impl Tracer {
                 if self.session.wants_ops() {
                     // SAFETY: the program is about to make this launch.
                     let prepare = || unsafe {
-                        capture.graphs.prepare_launch(caller(), GraphLaunch { executable, stream })
+                        capture.graphs.prepare_launch(call, caller(), GraphLaunch { executable, stream })
                     };
-                    match runtime.before_call(prepare) {
-                        Ok(access) => call.host_access = access,
-                        // It matters only if the launch succeeds.
-                        Err(obstacle) => lock(&current.dispatched).obstacle = Some(obstacle),
-                    }
+                    // An obstacle matters only if the launch succeeds.
+                    let obstacle = runtime.before_call(prepare).err();
+                    lock(&current.dispatched).obstacle = obstacle;
                 }
             }
             Asked::Graph(GraphCall::Destroy(executable)) => {
@@ -384,15 +382,8 @@ impl Tracer {
                     self.complete_common(call, caller(), invocation, request, current, event)
                 }
                 Some(Asked::Graph(GraphCall::Launch { executable, stream })) => {
-                    let (launch, access) =
-                        (GraphLaunch { executable, stream }, std::mem::take(&mut call.host_access));
-                    capture.graphs.complete_launch(
-                        caller(),
-                        launch,
-                        access,
-                        Some(&dispatched.in_graph),
-                        event,
-                    )
+                    let launch = GraphLaunch { executable, stream };
+                    capture.graphs.complete_launch(call, caller(), launch, Some(&dispatched.in_graph), event)
                 }
                 Some(Asked::Graph(graph_call)) => self.complete_graph(graph_call, event.id),
                 Some(Asked::Array(array_call)) => self.complete_array(array_call, caller().context, event),
