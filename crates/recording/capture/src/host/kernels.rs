@@ -168,6 +168,8 @@ impl<R: Runtime> HostMemory<R> {
             for pointed_to in self.record_host_writes(&next.buffer, &next.buffer.host)? {
                 reachable.add(&pointed_to, false);
             }
+            // The kernel may overwrite what a copy is bringing, before that has been hashed.
+            self.drop_checks_overwritten_by(next.buffer.host.clone());
             self.count_as_running(&next.buffer);
             access.0.push(next);
         }
