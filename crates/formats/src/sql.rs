@@ -68,8 +68,9 @@ impl Database {
                 let reasons = row.get::<_, Option<String>>(1)?.unwrap_or_default();
                 let incomplete_because = reasons.lines().map(String::from).collect();
                 let lost = row.get::<_, Option<i64>>(2)?;
-                let job_ranks: Option<_> = row.get("partial_job_ranks")?;
-                let job_world_size: Option<_> = row.get("partial_job_world_size")?;
+                // Both are null unless ranks are missing, and an export may lack the columns.
+                let job_ranks = row.get("partial_job_ranks").ok();
+                let job_world_size = row.get("partial_job_world_size").ok();
                 Ok(Coverage {
                     complete: row.get(0)?,
                     incomplete_because,

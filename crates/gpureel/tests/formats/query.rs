@@ -29,6 +29,16 @@ fn the_views_answer_the_usual_questions() {
 }
 
 #[test]
+fn an_export_without_the_columns_on_missing_ranks_still_opens() {
+    let folder = Folder::with(fixture("pytorch.json"));
+    folder.text("export trace -o trace.sqlite");
+    let as_released =
+        "ALTER TABLE recording DROP partial_job_ranks; ALTER TABLE recording DROP partial_job_world_size";
+    rusqlite::Connection::open(folder.path("trace.sqlite")).unwrap().execute_batch(as_released).unwrap();
+    assert_eq!(folder.ask_of("trace.sqlite", "SELECT count(*) FROM kernels"), json!([[1]]));
+}
+
+#[test]
 fn the_manual_has_every_table_and_column() {
     let manual = std::fs::read_to_string(gpureel_test_support::root().join("docs/sql.md")).unwrap();
     let sql = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.name NOT GLOB 'raw_*'";
