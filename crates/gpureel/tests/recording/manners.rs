@@ -49,7 +49,7 @@ fn the_program_starts_with_the_signals_and_descriptors_that_it_would_have() {
             libc::sigprocmask(libc::SIG_BLOCK, &blocked, std::ptr::null_mut());
             Ok(())
         };
-        // SAFETY: as above.
+        // SAFETY: between `fork` and `exec`, `prepare` calls only async-signal-safe functions.
         run(unsafe { command.pre_exec(prepare) }).expect_status(0).stdout
     }
     let site = Site::new();

@@ -21,7 +21,7 @@ pub enum Request {
     Mark = 3,
     /// Do what has to come before the GPU's first use, if a trace is to start later.
     PrepareTrace = 4,
-    /// The same for a capture.
+    /// Do what has to come before the GPU's first use, if a capture is to start later.
     PrepareCapture = 5,
     /// Start recording, to the recorder whose socket this is.
     Start = 6,
@@ -37,7 +37,7 @@ impl Request {
         use Request::*;
         [Push, Pop, Mark, PrepareTrace, PrepareCapture, Start, Stop, Release]
             .into_iter()
-            .find(|&it| it as u32 == number)
+            .find(|&verb| verb as u32 == number)
     }
 }
 
@@ -76,7 +76,9 @@ impl From<Result<u64, Denial>> for Reply {
             Err(Denial::TooLate(text)) => (1, text),
             Err(Denial::Cannot(text)) => (2, text),
         };
-        message.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+        for (place, byte) in message.iter_mut().zip(text.bytes()) {
+            *place = byte;
+        }
         Reply { kind, number: text.len() as u64, message }
     }
 }

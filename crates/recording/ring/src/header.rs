@@ -104,7 +104,7 @@ impl Header {
     pub(crate) fn settings(&self) -> Option<Settings> {
         let intact = self.magic.load(Acquire) == MAGIC;
         let [capture, zero, keep_outputs, no_data, hsa, kfd, arguments] =
-            self.switches.each_ref().map(|it| it.load(Relaxed) != 0);
+            self.switches.each_ref().map(|switch| switch.load(Relaxed) != 0);
         intact.then(|| Settings {
             capture,
             zero,
@@ -157,7 +157,9 @@ impl Header {
 
     /// Raises [`Flag::Failed`], with as much of the message as fits. One thread calls this, once.
     pub fn fail(&self, message: &str) {
-        self.failure.iter().zip(message.bytes()).for_each(|(place, byte)| place.store(byte, Relaxed));
+        for (place, byte) in self.failure.iter().zip(message.bytes()) {
+            place.store(byte, Relaxed);
+        }
         self.raise(Flag::Failed);
     }
 
@@ -169,8 +171,9 @@ impl Header {
 
     /// Takes the lowest free ring, so that threads that come and go share the same few pages.
     pub fn claim_ring(&self) -> Option<usize> {
-        let take =
-            |it: &AtomicU8| it.load(Relaxed) == 0 && it.compare_exchange(0, 1, Acquire, Relaxed).is_ok();
+        let take = |claim: &AtomicU8| {
+            claim.load(Relaxed) == 0 && claim.compare_exchange(0, 1, Acquire, Relaxed).is_ok()
+        };
         let ring = self.claimed.iter().position(take)?;
         self.rings_used.fetch_max(ring as u32 + 1, Release);
         Some(ring)

@@ -69,7 +69,8 @@ impl Memory for Lane<'_> {
     }
 
     fn read(&self, index: usize, words: usize, out: &mut Vec<u8>) {
-        let (from, bytes) = (&self.data[index..][..words], words * WORD);
+        let from = &self.data[index..][..words];
+        let bytes = words * WORD;
         out.reserve(bytes);
         // SAFETY: both ranges are `bytes` long, and the copy initialises the one that `out` gains. The
         // producer stays out of this part of the ring. Should its process write here anyway, the copy

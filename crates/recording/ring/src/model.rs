@@ -50,7 +50,9 @@ impl Memory for Model {
     }
     fn write(&self, index: usize, words: &[[u8; WORD]]) {
         let places = &self.shared.1[index..][..words.len()];
-        places.iter().zip(words).for_each(|(place, word)| place.set(u64::from_ne_bytes(*word)));
+        for (place, word) in places.iter().zip(words) {
+            place.set(u64::from_ne_bytes(*word));
+        }
     }
 }
 
@@ -78,16 +80,21 @@ fn exchange(weakened: Option<Cursor>, enough: usize) {
         let mut producer = Producer::new(memory.clone());
         let pusher = thread::spawn(move || {
             let mut next = 0;
-            (0..LENGTHS.len()).for_each(|_| try_push(&mut producer, &mut next));
+            for _ in 0..LENGTHS.len() {
+                try_push(&mut producer, &mut next);
+            }
             (producer, next)
         });
 
-        let (mut consumer, mut popped) = (Consumer::default(), Vec::new());
+        let mut consumer = Consumer::default();
+        let mut popped = Vec::new();
         let mut pop = || {
             consumer.look(&memory).unwrap();
             consumer.pop(&memory, enough, &mut popped).unwrap();
         };
-        (0..3).for_each(|_| pop());
+        for _ in 0..3 {
+            pop();
+        }
         let (mut producer, mut next) = pusher.join().unwrap();
         for _ in 0..=LENGTHS.len() {
             try_push(&mut producer, &mut next);
@@ -128,7 +135,8 @@ fn the_model_notices_an_unordered_tail() {
 #[test]
 fn an_overwritten_cursor_or_length_is_an_error() {
     loom::model(|| {
-        let (memory, mut consumer) = (Model::new(None), Consumer::default());
+        let memory = Model::new(None);
+        let mut consumer = Consumer::default();
         memory.store(Cursor::Head, WORDS as u64 + 1, Ordering::Relaxed);
         assert_eq!(consumer.look(&memory), Err(Corrupt));
 

@@ -38,8 +38,10 @@ impl FromStr for Trigger {
 
     fn from_str(text: &str) -> Result<Trigger, &'static str> {
         let trigger = match text.split_once(':').unwrap_or((text, "")) {
-            ("launch", number) => number.parse().ok().filter(|&it| it > 0).map(Trigger::Launch),
-            ("delay", time) => time.strip_suffix("ns").and_then(|it| it.parse().ok()).map(Trigger::Delay),
+            ("launch", number) => number.parse().ok().filter(|&launch| launch > 0).map(Trigger::Launch),
+            ("delay", time) => {
+                time.strip_suffix("ns").and_then(|digits| digits.parse().ok()).map(Trigger::Delay)
+            }
             ("range", name) if !name.is_empty() => Some(Trigger::Range(name.into())),
             ("profiler", "") => Some(Trigger::Profiler),
             ("signal", "") => Some(Trigger::Signal),

@@ -164,7 +164,7 @@ impl Matter {
     /// Gives `None` for the tag of anything but a piece.
     #[inline]
     pub fn of(tag: u16) -> Option<Matter> {
-        [Matter::Data, Matter::Check, Matter::Code].into_iter().find(|&it| it as u16 == tag)
+        [Matter::Data, Matter::Check, Matter::Code].into_iter().find(|&matter| matter as u16 == tag)
     }
 }
 
@@ -281,7 +281,8 @@ mod tests {
 
     #[test]
     fn a_call_goes_short_only_if_none_of_it_is_lost() {
-        let (mut plain, mut short) = (Words(Vec::new()), 0);
+        let mut plain = Words(Vec::new());
+        let mut short = 0;
         let launch = Event::Call(Call {
             role: Role::Launch,
             launches: 1,
@@ -290,7 +291,7 @@ mod tests {
         });
         launch.put(&mut plain);
         for (field, value) in
-            (0..plain.0.len()).flat_map(|field| [0, 2, u32::MAX.into(), 1 << 40].map(|it| (field, it)))
+            (0..plain.0.len()).flat_map(|field| [0, 2, u32::MAX.into(), 1 << 40].map(|value| (field, value)))
         {
             let mut changed = Words(plain.0.clone());
             changed.0[field] = value;
@@ -300,7 +301,10 @@ mod tests {
             if let Some(launched) = Launched::of(&call) {
                 launched.put(&mut changed);
                 assert_eq!(changed.0.len(), 7);
-                assert_eq!(Launched::take(launched.kind(), &mut changed).map(|it| it.0), Some(call));
+                assert_eq!(
+                    Launched::take(launched.kind(), &mut changed).map(|read_back| read_back.0),
+                    Some(call)
+                );
                 short += 1;
             }
         }

@@ -44,7 +44,8 @@ pub fn session() -> Option<&'static Session> {
     current().filter(|session| session.outlet.is_open())
 }
 
-/// The same, for code that may run in a child that no fork handler has seen, as after `vfork`.
+/// This process's [`session()`], for code that may run in a child that no fork handler has seen, as after
+/// `vfork`.
 pub fn own_session() -> Option<&'static Session> {
     session().filter(|session| session.pid == std::process::id())
 }

@@ -13,7 +13,7 @@ static COUNTER_IS_STEADY: AtomicBool = AtomicBool::new(false);
 pub fn set_origin(origin: u64) {
     const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
     ORIGIN.store(origin, Relaxed);
-    COUNTER_IS_STEADY.store(std::fs::read(SOURCE).is_ok_and(|it| it == b"tsc\n"), Relaxed);
+    COUNTER_IS_STEADY.store(std::fs::read(SOURCE).is_ok_and(|source| source == b"tsc\n"), Relaxed);
 }
 
 /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
@@ -35,7 +35,8 @@ fn monotonic() -> u64 {
     (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }
 
-/// The same as [`now`] to within a microsecond, and never less than this thread has had from it before.
+/// The time that [`now`] gives, to within a microsecond, and never less than this thread has had from this
+/// function before.
 ///
 /// Reading the system's clock waits for all earlier instructions, which is slow just after a driver has written to a
 /// GPU. This reads it now and then, and in between follows the processor's counter.
@@ -107,14 +108,18 @@ mod tests {
 
     #[test]
     fn the_line_stays_near_the_clock_through_pauses_and_interruptions_and_seldom_reads_it() {
-        let (time, readings, mut line, mut last) = (Cell::new(5u64 << 40), Cell::new(0), Line::NONE, 0);
+        let time = Cell::new(5u64 << 40);
+        let readings = Cell::new(0);
+        let mut line = Line::NONE;
+        let mut last = 0;
         let clock = || {
             readings.set(readings.get() + 1);
             time.replace(time.get() + if readings.get() % 7 == 0 { 50_000 } else { 30 })
         };
         for step in 1..100_000u64 {
             time.set(time.get() + if step % 20_000 == 0 { 3 << 30 } else { 1000 + step % 997 });
-            let (before, found) = (time.get(), line.read(|| time.get() * 21 / 10, clock));
+            let before = time.get();
+            let found = line.read(|| time.get() * 21 / 10, clock);
             assert!(found.abs_diff(before) < 100 && found >= last, "{found} at {before}");
             last = found;
         }

@@ -16,7 +16,7 @@ use crate::{Session, guard, now, shield};
 
 /// A signal handler may have interrupted a thread that holds a lock which the flush needs.
 const ABRUPT_END_WAIT: Duration = Duration::from_secs(2);
-/// How long the flush thread sleeps between takes, unless one starts.
+/// How long the flush thread sleeps between recordings, unless one starts.
 const IDLE_PERIOD: Duration = Duration::from_secs(60);
 
 /// Why a flush is wanted.
@@ -109,7 +109,8 @@ pub fn start(session: &'static Session, period: Duration, flush: Callback) {
 
 /// A new thread inherits this mask, so none of the program's signals is ever delivered to ours.
 fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: each set is a local, and is written before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
@@ -163,7 +164,8 @@ extern "C" fn at_exit() {
 /// Has the last flush done before an `_exit` or an `exec`, waiting at most two seconds. It is safe in a
 /// signal handler and in a `vfork` child, where it does nothing.
 pub fn before_abrupt_end() {
-    let Some(Session { flusher, .. }) = own_session().filter(|it| it.flusher.flushes[0].get().is_some())
+    let Some(Session { flusher, .. }) =
+        own_session().filter(|session| session.flusher.flushes[0].get().is_some())
     else {
         return;
     };

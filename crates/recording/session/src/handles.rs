@@ -67,7 +67,9 @@ impl<K: Copy + Eq + Hash, V: Clone> Handles<K, V> {
     pub fn retain(&self, keep: impl Fn(&V) -> bool) {
         for shard in self.0.iter().filter(|shard| !shard.load().values().all(&keep)) {
             shard.rcu(|all| {
-                Shard::from_iter(all.iter().filter(|it| keep(it.1)).map(|(&key, it)| (key, it.clone())))
+                Shard::from_iter(
+                    all.iter().filter(|entry| keep(entry.1)).map(|(&key, value)| (key, value.clone())),
+                )
             });
         }
     }

@@ -254,7 +254,9 @@ mod tests {
 
     fn after(ops: &[Op<'static>]) -> Vec<Op<'static>> {
         let mut live = LiveObjects::default();
-        ops.iter().for_each(|op| live.follow(op));
+        for op in ops.iter() {
+            live.follow(op);
+        }
         Box::leak(Box::new(live)).creations()
     }
 
@@ -266,7 +268,9 @@ mod tests {
 
     #[test]
     fn a_texture_is_held_while_both_it_and_its_memory_exist() {
-        let (context, address, value) = (Handle(1), 64, 3);
+        let context = Handle(1);
+        let address = 64;
+        let value = 3;
         let array = CreateArray {
             order: 1,
             context,
@@ -283,7 +287,9 @@ mod tests {
         {
             let mut live = LiveObjects::default();
             live.follow(&CreateContext { order: 0, context, device: DeviceId(0) }.into());
-            made.iter().chain([&last]).for_each(|op| live.follow(op));
+            for op in made.iter().chain([&last]) {
+                live.follow(op);
+            }
             assert_eq!(live.creations(), made[..left]);
             assert_eq!(live.contents().pop().map(|memory| memory.range), (left > 0).then_some(64..96));
         }

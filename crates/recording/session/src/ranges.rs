@@ -59,7 +59,8 @@ impl Session {
 
     /// Begins a range within this thread's open ones, and gives how many those are.
     pub fn push_range(&self, domain: Text, name: &[u8]) -> usize {
-        let (open, mut opened) = (self.open_range(domain, name), lock(&self.ranges.0));
+        let open = self.open_range(domain, name);
+        let mut opened = lock(&self.ranges.0);
         let (stack, beyond) = opened.stacks.entry((open.thread, domain)).or_default();
         if stack.len() < MOST_OPEN {
             stack.push(open);
@@ -72,7 +73,8 @@ impl Session {
 
     /// Ends this thread's innermost range, if it has one, and gives how many remain.
     pub fn pop_range(&self, domain: Text) -> Option<usize> {
-        let (key, mut opened) = ((thread::id(self), domain), lock(&self.ranges.0));
+        let key = (thread::id(self), domain);
+        let mut opened = lock(&self.ranges.0);
         let (stack, beyond) = opened.stacks.get_mut(&key)?;
         let open = if *beyond == 0 { stack.pop() } else { None };
         *beyond = beyond.saturating_sub(1);
@@ -81,13 +83,16 @@ impl Session {
             opened.stacks.remove(&key);
         }
         drop(opened);
-        open.into_iter().for_each(|open| self.close_range(open, RangeKind::Nested));
+        if let Some(open) = open {
+            self.close_range(open, RangeKind::Nested);
+        }
         Some(left)
     }
 
     /// Begins a range that any thread may end, under the id that another tool has given it or else a new one.
     pub fn start_range(&self, domain: Text, name: &[u8], id: Option<u64>) -> u64 {
-        let (open, mut opened) = (self.open_range(domain, name), lock(&self.ranges.0));
+        let open = self.open_range(domain, name);
+        let mut opened = lock(&self.ranges.0);
         opened.last_id += 1;
         // Ours are kept apart from any other tool's.
         let id = id.unwrap_or(opened.last_id | 1 << 62);
@@ -101,7 +106,9 @@ impl Session {
     /// Ends such a range.
     pub fn end_range(&self, id: u64) {
         let open = lock(&self.ranges.0).spanning.remove(&id);
-        open.into_iter().for_each(|open| self.close_range(open, RangeKind::Spanning));
+        if let Some(open) = open {
+            self.close_range(open, RangeKind::Spanning);
+        }
     }
 
     /// Records an instant. It starts or stops a window as a range of its name would.
@@ -127,6 +134,8 @@ impl Session {
         for open in stacks.into_values().flat_map(|(stack, _)| stack.into_iter().rev()) {
             self.close_range(open, RangeKind::Nested);
         }
-        spanning.into_values().for_each(|open| self.close_range(open, RangeKind::Spanning));
+        for open in spanning.into_values() {
+            self.close_range(open, RangeKind::Spanning);
+        }
     }
 }

@@ -96,15 +96,20 @@ impl Session {
         if region.settings().capture && self.mode() != Mode::Capture {
             return Err("this process was not prepared for a capture".into());
         }
-        let (strings, facts) = (lock(&self.strings), lock(&resident.0));
+        let strings = lock(&self.strings);
+        let facts = lock(&resident.0);
         self.outlet.link(Box::leak(Box::new(region)));
         if self.skips_nodes.load(Acquire) {
             self.note_skipped_node();
         }
         let mut strings = Vec::from_iter(strings.iter());
         strings.sort_by_key(|(_, text)| text.0);
-        strings.into_iter().for_each(|(bytes, &text)| self.define(text, bytes));
-        facts.iter().for_each(|&fact| tell(self, fact));
+        for (bytes, &text) in strings {
+            self.define(text, bytes);
+        }
+        for &fact in facts.iter() {
+            tell(self, fact);
+        }
         self.flusher.wake();
         Ok(())
     }

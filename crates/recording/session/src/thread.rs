@@ -19,7 +19,7 @@ pub enum WhenFull {
 }
 
 struct Claim {
-    /// A fork child's one thread inherits a claim on its parent's region, and each take has a new one.
+    /// A fork child's one thread inherits a claim on its parent's region, and each recording has a new region.
     region: *const Region,
     /// `None` if every ring was taken, which leaves this thread the arena.
     ring: Option<(usize, Producer<Lane<'static>>)>,
@@ -61,7 +61,9 @@ pub fn send(session: &Session, message: &impl Message, when_full: WhenFull) {
         if !ptr::eq(claim.region, session.outlet.region()) {
             *claim = claim_ring(session);
         }
-        if let Some((_, producer)) = claim.ring.as_mut().filter(|(_, it)| it.admits(message.words())) {
+        if let Some((_, producer)) =
+            claim.ring.as_mut().filter(|(_, producer)| producer.admits(message.words()))
+        {
             if message.push_to(producer) {
                 return;
             }
@@ -92,14 +94,17 @@ fn claim_ring(session: &Session) -> Claim {
 /// call that comes later still claims a ring again, and the C library then runs the destructor again.
 pub fn create_key() -> Option<libc::pthread_key_t> {
     extern "C" fn release(_: *mut c_void) {
-        own_session().into_iter().for_each(stacks::release);
+        if let Some(session) = own_session() {
+            stacks::release(session);
+        }
         let claim = CLAIM.with(|claim| {
             let mut claim = claim.try_borrow_mut().ok()?;
             Some(std::mem::replace(&mut *claim, Claim { region: ptr::null(), ring: None }))
         });
         if let Some(Claim { region: claimed_in, ring: Some((ring, _)) }) = claim
-            && let Some(region) =
-                own_session().map(|it| it.outlet.region()).filter(|&it| ptr::eq(it, claimed_in))
+            && let Some(region) = own_session()
+                .map(|session| session.outlet.region())
+                .filter(|&region| ptr::eq(region, claimed_in))
         {
             region.header().release_ring(ring);
         }

@@ -93,7 +93,7 @@ impl Window {
         Window::new(triggers, phase, first)
     }
 
-    /// One that the program opens and closes, any number of times.
+    /// A window that the program opens and closes, any number of times.
     pub fn resident() -> Window {
         Window { kept: Some(Mutex::default()), ..Window::new([None, None], BEFORE, u64::MAX) }
     }
@@ -250,8 +250,12 @@ impl Session {
         let live = lock(&self.live);
         if edge == Edge::Start && self.is_resident() {
             self.restart_launches();
-            [&window.times[1], &window.calls[1]].iter().for_each(|end| end.store(u64::MAX, Relaxed));
-            window.latecomers.iter().for_each(Latecomers::clear);
+            for end in [&window.times[1], &window.calls[1]].iter() {
+                end.store(u64::MAX, Relaxed);
+            }
+            for latecomers in window.latecomers.iter() {
+                latecomers.clear();
+            }
         }
         window.times[edge as usize].store(now().0, Relaxed);
         window.calls[edge as usize].store(call, Relaxed);
@@ -265,9 +269,13 @@ impl Session {
         self.outlet.send(&Record(Fact::Omission(Omission { windowed: true, ..Omission::default() })));
         if edge == Edge::Start && self.wants_ops() {
             if let Some(kept) = &window.kept {
-                lock(kept).iter().for_each(|op| self.write_op(op.get()));
+                for op in lock(kept).iter() {
+                    self.write_op(op.get());
+                }
             }
-            live.creations().into_iter().for_each(|op| self.write_op(op));
+            for op in live.creations() {
+                self.write_op(op);
+            }
         }
     }
 
@@ -278,7 +286,8 @@ impl Session {
 
     /// Fails, as a process that has launched kernels ends, if its window never started.
     pub(crate) fn explain_missed_window(&self) {
-        let (window, launches) = (&self.window, self.launches_so_far());
+        let window = &self.window;
+        let launches = self.launches_so_far();
         let Some(start) = window.triggers[0].as_ref().filter(|_| self.is_before_window() && launches > 0)
         else {
             return;

@@ -13,24 +13,41 @@ use crate::sys::driver::*;
 pub fn copies(levels: &Levels, patch: Patch) -> Vec<CUDA_MEMCPY3D> {
     let copy = |Patch { sides, row_bytes, rows }| {
         let [to, from] = sides.map(|(address, pitch)| match levels.at(address) {
-            Some((level, array)) => {
-                (CU_MEMORYTYPE_ARRAY, array as CUarray, 0, level.position(address).map(|it| it as usize), 0)
-            }
+            Some((level, array)) => (
+                CU_MEMORYTYPE_ARRAY,
+                array as CUarray,
+                0,
+                level.position(address).map(|index| index as usize),
+                0,
+            ),
             None => (CU_MEMORYTYPE_UNIFIED, null_mut(), address, [0; 3], pitch as usize),
         });
-        let (mut it, rows) = (CUDA_MEMCPY3D::default(), rows as usize);
-        (it.dstMemoryType, it.dstArray, it.dstDevice, [it.dstXInBytes, it.dstY, it.dstZ], it.dstPitch) = to;
-        (it.srcMemoryType, it.srcArray, it.srcDevice, [it.srcXInBytes, it.srcY, it.srcZ], it.srcPitch) = from;
+        let mut copy = CUDA_MEMCPY3D::default();
+        let rows = rows as usize;
+        (
+            copy.dstMemoryType,
+            copy.dstArray,
+            copy.dstDevice,
+            [copy.dstXInBytes, copy.dstY, copy.dstZ],
+            copy.dstPitch,
+        ) = to;
+        (
+            copy.srcMemoryType,
+            copy.srcArray,
+            copy.srcDevice,
+            [copy.srcXInBytes, copy.srcY, copy.srcZ],
+            copy.srcPitch,
+        ) = from;
         CUDA_MEMCPY3D {
             WidthInBytes: row_bytes as usize,
             Height: rows,
             Depth: 1,
             srcHeight: rows,
             dstHeight: rows,
-            ..it
+            ..copy
         }
     };
-    patch.rectangles(|address| levels.at(address).map(|it| it.0)).into_iter().map(copy).collect()
+    patch.rectangles(|address| levels.at(address).map(|found| found.0)).into_iter().map(copy).collect()
 }
 
 /// Puts copies in a stream. One whose pitch the driver refuses goes row by row.
@@ -38,7 +55,7 @@ pub fn copies(levels: &Levels, patch: Patch) -> Vec<CUDA_MEMCPY3D> {
 /// # Safety
 /// Their arrays and the stream are live, and their other sides are memory that lasts until they end.
 pub unsafe fn issue(driver: &Driver, copies: &[CUDA_MEMCPY3D], stream: CUstream) -> Result<()> {
-    // SAFETY: as the caller promises.
+    // SAFETY: the stream and each copy's array are live, and its other side lasts until the copy ends.
     let issue = |copy: &CUDA_MEMCPY3D| unsafe { cu!(driver, cuMemcpy3DAsync_v2(copy, stream)) };
     copies.iter().try_for_each(|copy| match issue(copy) {
         Err(error) if copy.Height > 1 && !is_fault(error.code) => {
@@ -48,17 +65,17 @@ pub unsafe fn issue(driver: &Driver, copies: &[CUDA_MEMCPY3D], stream: CUstream)
     })
 }
 
-fn one_row(mut it: CUDA_MEMCPY3D, row: usize) -> CUDA_MEMCPY3D {
+fn one_row(mut copy: CUDA_MEMCPY3D, row: usize) -> CUDA_MEMCPY3D {
     for (kind, y, address, pitch) in [
-        (it.dstMemoryType, &mut it.dstY, &mut it.dstDevice, &mut it.dstPitch),
-        (it.srcMemoryType, &mut it.srcY, &mut it.srcDevice, &mut it.srcPitch),
+        (copy.dstMemoryType, &mut copy.dstY, &mut copy.dstDevice, &mut copy.dstPitch),
+        (copy.srcMemoryType, &mut copy.srcY, &mut copy.srcDevice, &mut copy.srcPitch),
     ] {
         match kind {
             CU_MEMORYTYPE_ARRAY => *y += row,
-            _ => *address += (row * std::mem::replace(pitch, it.WidthInBytes)) as u64,
+            _ => *address += (row * std::mem::replace(pitch, copy.WidthInBytes)) as u64,
         }
     }
-    CUDA_MEMCPY3D { Height: 1, ..it }
+    CUDA_MEMCPY3D { Height: 1, ..copy }
 }
 
 /// Fills part of an array, for which the driver has no call, and waits for the stream.
@@ -74,7 +91,7 @@ pub unsafe fn fill(
     let source = vec![byte; BLOCK_BYTES.min((range.end - range.start) as usize)];
     let piece =
         |start| Patch::linear(start, source.as_ptr() as u64, (range.end - start).min(BLOCK_BYTES as u64));
-    // SAFETY: as the caller promises. The source lasts until the stream has finished with it.
+    // SAFETY: the array and the stream are live. The source lasts until the stream has finished with it.
     unsafe {
         let issued = range
             .clone()
@@ -95,10 +112,10 @@ mod tests {
         let mut levels = Levels::default();
         levels.add(Level { address: 1000, element_bytes: 2, row_bytes: 10, rows: 4, slices: 3 }, 77);
         let patch = Patch { sides: [(1052, 10), (500, 32)], row_bytes: 6, rows: 4 };
-        let told = |it: &CUDA_MEMCPY3D| {
-            assert_eq!((it.dstMemoryType, it.dstArray as usize), (CU_MEMORYTYPE_ARRAY, 77));
-            assert_eq!((it.srcMemoryType, it.WidthInBytes, it.Depth), (CU_MEMORYTYPE_UNIFIED, 6, 1));
-            ([it.dstXInBytes, it.dstY, it.dstZ], it.srcDevice, it.srcPitch, it.Height)
+        let told = |copy: &CUDA_MEMCPY3D| {
+            assert_eq!((copy.dstMemoryType, copy.dstArray as usize), (CU_MEMORYTYPE_ARRAY, 77));
+            assert_eq!((copy.srcMemoryType, copy.WidthInBytes, copy.Depth), (CU_MEMORYTYPE_UNIFIED, 6, 1));
+            ([copy.dstXInBytes, copy.dstY, copy.dstZ], copy.srcDevice, copy.srcPitch, copy.Height)
         };
         let copies = copies(&levels, patch);
         assert_eq!(

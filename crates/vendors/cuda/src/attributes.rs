@@ -31,7 +31,7 @@ pub fn encode(
     attributes: &[CUlaunchAttribute],
     mut put: impl FnMut(&[u8]) -> bool,
 ) -> Result<(), CUlaunchAttributeID> {
-    for attribute in attributes.iter().filter(|it| it.id != CU_LAUNCH_ATTRIBUTE_IGNORE) {
+    for attribute in attributes.iter().filter(|attribute| attribute.id != CU_LAUNCH_ATTRIBUTE_IGNORE) {
         let len = value_bytes(attribute.id).ok_or(attribute.id)?;
         // SAFETY: the value is a union of 64 bytes, of which the program has set the first `len`.
         let value = unsafe { std::slice::from_raw_parts((&raw const attribute.value).cast::<u8>(), len) };

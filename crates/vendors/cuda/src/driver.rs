@@ -220,7 +220,7 @@ impl Driver {
 /// # Safety
 /// `text` is null, or a string that ends in a zero byte and lasts for `'a`.
 pub(crate) unsafe fn c_bytes<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: as the caller promises.
+    // SAFETY: `text` is not null where it is read, so it ends in a zero byte and lasts for `'a`.
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 

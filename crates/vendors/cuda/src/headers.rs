@@ -24,13 +24,18 @@ fn releases() -> Vec<Release> {
     let names = root.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let release = |name: String| {
         let major = name.strip_prefix("cupti-")?.get(..2)?;
-        let includes =
-            [&name, &format!("runtime-{major}"), "crt"].map(|it| root.join(it).join("include")).into();
+        let includes = [&name, &format!("runtime-{major}"), "crt"]
+            .map(|folder| root.join(folder).join("include"))
+            .into();
         Some(Release { name, includes })
     };
     let releases: Vec<_> = names.filter_map(release).collect();
     for major in ["cupti-12", "cupti-13"] {
-        assert!(releases.iter().any(|it| it.name.starts_with(major)), "{major} is not in {}", root.display());
+        assert!(
+            releases.iter().any(|release| release.name.starts_with(major)),
+            "{major} is not in {}",
+            root.display()
+        );
     }
     releases
 }
@@ -169,7 +174,8 @@ fn every_decoded_call_has_the_parameters_that_it_is_read_with() {
             })
             .collect();
 
-        let (mut source, mut compared) = ("#include <stddef.h>\n#include <cupti.h>\n".to_owned(), 0);
+        let mut source = "#include <stddef.h>\n#include <cupti.h>\n".to_owned();
+        let mut compared = 0;
         for (call, fields) in &structures {
             let entry = DECODED.iter().find(|entry| entry.0 == calls::without_stream_mark(call));
             let Some(read_as) = entry.and_then(|entry| entry.1.strip_suffix("_params")) else { continue };

@@ -22,8 +22,8 @@ impl Clues {
         let mut prefixes: Vec<PathBuf> =
             variables.iter().filter_map(env::var_os).map(PathBuf::from).collect();
         let path = env::var_os("PATH").unwrap_or_default();
-        let tools =
-            env::split_paths(&path).filter(|bin| ["nvcc", "python3"].iter().any(|it| bin.join(it).exists()));
+        let tools = env::split_paths(&path)
+            .filter(|bin| ["nvcc", "python3"].iter().any(|program| bin.join(program).exists()));
         prefixes.extend(tools.filter_map(|bin| Some(bin.parent()?.to_owned())));
         prefixes.extend(["/usr/local/cuda", "/opt/cuda", "/usr/local"].map(PathBuf::from));
         prefixes.extend(children(Path::new("/usr/local"), "cuda-"));
@@ -40,7 +40,7 @@ impl Clues {
         self.mapped_as("libcupti").cloned().chain(self.paths_of(&names)).collect()
     }
 
-    /// Those beside the program's other CUDA libraries, the loader's own choice, then those of toolkits and Python
+    /// Paths to try: beside the program's other CUDA libraries, the loader's own choice, then in toolkits and Python
     /// environments.
     pub fn paths_of(&self, names: &[PathBuf]) -> Vec<PathBuf> {
         let within = |folders: Vec<PathBuf>| -> Vec<PathBuf> {
@@ -81,7 +81,7 @@ fn folders_under(prefix: &Path) -> Vec<PathBuf> {
 fn children(folder: &Path, start: &str) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let mut paths: Vec<PathBuf> =
-        entries.map(|entry| entry.path()).filter(|it| name_starts(it, start)).collect();
+        entries.map(|entry| entry.path()).filter(|path| name_starts(path, start)).collect();
     paths.sort();
     paths
 }

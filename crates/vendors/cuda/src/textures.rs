@@ -45,7 +45,8 @@ impl Description {
             ($($field:expr),*) => {{ $($field.pass(&mut change);)* }};
         }
         pass!(self.resource.resType);
-        let (res, mut none) = (&mut self.resource.res, 0u32);
+        let res = &mut self.resource.res;
+        let mut none = 0u32;
         // SAFETY: the type tells which member is set.
         unsafe {
             match self.resource.resType {
@@ -53,21 +54,25 @@ impl Description {
                     pass!(res.linear.format, res.linear.numChannels, res.linear.sizeInBytes, none, none)
                 }
                 CU_RESOURCE_TYPE_PITCH2D => {
-                    let it = &mut res.pitch2D;
-                    pass!(it.format, it.numChannels, it.width, it.height, it.pitchInBytes)
+                    let rows = &mut res.pitch2D;
+                    pass!(rows.format, rows.numChannels, rows.width, rows.height, rows.pitchInBytes)
                 }
                 _ => pass!(none, none, none, none, none),
             }
         }
-        if let Some(it) = &mut self.sampling {
-            it.addressMode.iter_mut().for_each(|mode| pass!(mode));
-            pass!(it.filterMode, it.flags, it.maxAnisotropy, it.mipmapFilterMode);
-            pass!(it.mipmapLevelBias, it.minMipmapLevelClamp, it.maxMipmapLevelClamp);
-            it.borderColor.iter_mut().for_each(|channel| pass!(channel));
+        if let Some(sampling) = &mut self.sampling {
+            for mode in sampling.addressMode.iter_mut() {
+                pass!(mode);
+            }
+            pass!(sampling.filterMode, sampling.flags, sampling.maxAnisotropy, sampling.mipmapFilterMode);
+            pass!(sampling.mipmapLevelBias, sampling.minMipmapLevelClamp, sampling.maxMipmapLevelClamp);
+            for channel in sampling.borderColor.iter_mut() {
+                pass!(channel);
+            }
         }
-        if let Some(it) = &mut self.view {
-            pass!(it.format, it.width, it.height, it.depth);
-            pass!(it.firstMipmapLevel, it.lastMipmapLevel, it.firstLayer, it.lastLayer);
+        if let Some(view) = &mut self.view {
+            pass!(view.format, view.width, view.height, view.depth);
+            pass!(view.firstMipmapLevel, view.lastMipmapLevel, view.firstLayer, view.lastLayer);
         }
     }
 
@@ -85,15 +90,15 @@ impl Description {
     #[cfg(feature = "replay")]
     pub fn decode(encoded: &[u8]) -> Option<Description> {
         let (words, []) = encoded.as_chunks() else { return None };
-        let parts = [6, 20, 28].iter().position(|&it| it == words.len())?;
-        let mut it = Description {
+        let parts = [6, 20, 28].iter().position(|&length| length == words.len())?;
+        let mut description = Description {
             resource: Default::default(),
             sampling: (parts > 0).then(Default::default),
             view: (parts > 1).then(Default::default),
         };
         let mut words = words.iter();
-        it.pass(|_| words.next().map_or(0, |&word| u64::from_le_bytes(word)));
-        Some(it)
+        description.pass(|_| words.next().map_or(0, |&word| u64::from_le_bytes(word)));
+        Some(description)
     }
 }
 
@@ -108,10 +113,10 @@ mod tests {
     #[test]
     fn each_field_has_its_word_and_no_word_becomes_a_handle() {
         let encoded = bytes(3..31);
-        let it = Description::decode(&encoded).unwrap();
+        let decoded = Description::decode(&encoded).unwrap();
         // SAFETY: the type is 3, which is this one.
         let (rows, sampling, view) =
-            (unsafe { it.resource.res.pitch2D }, it.sampling.unwrap(), it.view.unwrap());
+            (unsafe { decoded.resource.res.pitch2D }, decoded.sampling.unwrap(), decoded.view.unwrap());
         assert_eq!(
             (rows.devPtr, rows.format, rows.numChannels, rows.width, rows.pitchInBytes),
             (0, 4, 5, 6, 8)
@@ -121,7 +126,7 @@ mod tests {
             ([9, 10, 11], 13, 22)
         );
         assert_eq!((view.format, view.depth, view.lastLayer), (23, 26, 30));
-        assert_eq!(it.encode(), encoded);
+        assert_eq!(decoded.encode(), encoded);
 
         let surface = Description::decode(&bytes(0..6)).unwrap();
         // SAFETY: the type is 0, which is this one.

@@ -37,7 +37,10 @@ impl<'h> Agent<'h> {
     fn of_type(hsa: &'h Hsa, device: u32) -> Vec<Agent<'h>> {
         // SAFETY: the callback and its data go together.
         let all = collect(|visit, data| unsafe { hsa.hsa_iterate_agents(visit, data) });
-        all.into_iter().map(|raw| Agent { hsa, raw }).filter(|it| it.numbers(DEVICE)[0] == device).collect()
+        all.into_iter()
+            .map(|raw| Agent { hsa, raw })
+            .filter(|agent| agent.numbers(DEVICE)[0] == device)
+            .collect()
     }
 
     /// An attribute, which is zeros if this release lacks it.

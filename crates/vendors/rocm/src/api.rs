@@ -272,8 +272,10 @@ impl Hsa {
 /// # Safety
 /// `pointer` is null or a C string.
 pub unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: as the caller promises.
-    unsafe { pointer.as_ref().map_or_else(String::new, |it| CStr::from_ptr(it).to_string_lossy().into()) }
+    // SAFETY: a pointer that is not null is to a C string, which is copied before this returns.
+    unsafe {
+        pointer.as_ref().map_or_else(String::new, |first| CStr::from_ptr(first).to_string_lossy().into())
+    }
 }
 
 /// Gives the output of a call that writes one, or its status.

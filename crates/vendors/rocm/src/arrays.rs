@@ -64,7 +64,7 @@ impl Rectangle {
         const INVALID_VALUE: Status = 1;
         let Rectangle { array: (level, array), address, row_bytes, rows } = self;
         let [x, y, z] = level.position(address);
-        if [x, row_bytes].iter().any(|it| !it.is_multiple_of(level.element_bytes)) {
+        if [x, row_bytes].iter().any(|bytes| !bytes.is_multiple_of(level.element_bytes)) {
             return Err(INVALID_VALUE);
         }
         let pointer = PitchedPointer { address: rows_at, pitch: row_bytes, width: row_bytes, height: rows };
@@ -74,7 +74,7 @@ impl Rectangle {
             let (from, to) = if is_source { (own, other) } else { (other, own) };
             let copy =
                 Copy3D { from, to, extent: [row_bytes / level.element_bytes, rows, 1], kind: BY_ADDRESS };
-            // SAFETY: as the caller promises.
+            // SAFETY: `copy` is a local, the array and the stream are live, and the rows last until the copy ends.
             checked(unsafe { hip.hipMemcpy3DAsync(&raw const copy, stream) })
         };
         match at(y, z) {
@@ -155,13 +155,15 @@ impl Description {
     pub fn decode(encoded: &[u8]) -> Option<Description> {
         use std::array::from_fn;
         let (words, []) = encoded.as_chunks() else { return None };
-        let is_texture = [9, 33].iter().position(|&it| it == words.len())? == 1;
+        let is_texture = [9, 33].iter().position(|&length| length == words.len())? == 1;
         let wide = |at: usize| u64::from_le_bytes(words[at]);
         let narrow = |at: usize| wide(at) as u32;
-        let (channels, size) = (from_fn(|it| narrow(1 + it)), from_fn(|it| wide(6 + it)));
+        let channels = from_fn(|index| narrow(1 + index));
+        let size = from_fn(|index| wide(6 + index));
         let texture = is_texture.then(|| {
-            let (size, levels_and_layers) = (from_fn(|it| wide(26 + it)), from_fn(|it| narrow(29 + it)));
-            (from_fn(|it| narrow(9 + it)), View { format: narrow(25), size, levels_and_layers })
+            let size = from_fn(|index| wide(26 + index));
+            let levels_and_layers = from_fn(|index| narrow(29 + index));
+            (from_fn(|index| narrow(9 + index)), View { format: narrow(25), size, levels_and_layers })
         });
         Some(Description { resource: Resource { kind: narrow(0), target: 0, channels, size }, texture })
     }
@@ -177,7 +179,7 @@ mod tests {
         let resource = Resource { kind: 3, target: 0, channels: [4, 5, 6, 7, 8], size: [9, 10, 11] };
         let view = View { format: 28, size: [29, 30, 31], levels_and_layers: [32, 33, 34, 35] };
         let texture =
-            Description { resource, texture: Some((std::array::from_fn(|it| 12 + it as u32), view)) };
+            Description { resource, texture: Some((std::array::from_fn(|index| 12 + index as u32), view)) };
         assert_eq!((Description::decode(&encoded), &texture.encode()), (Some(texture), &encoded));
 
         let surface = Description { resource: Resource { kind: 0, target: 1, ..resource }, texture: None };

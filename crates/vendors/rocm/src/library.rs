@@ -36,7 +36,7 @@ impl Library {
             match libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) as usize {
                 0 => Err(libc::dlerror()
                     .as_ref()
-                    .map_or_else(String::new, |it| CStr::from_ptr(it).to_string_lossy().into())),
+                    .map_or_else(String::new, |first| CStr::from_ptr(first).to_string_lossy().into())),
                 handle => Ok(Library { handle, path: path.to_owned(), dlsym: real_dlsym() }),
             }
         }

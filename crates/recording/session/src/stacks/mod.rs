@@ -39,7 +39,7 @@ pub struct Stacks {
     modules: Modules,
     python: OnceLock<Option<Python>>,
     tree: Mutex<Tree>,
-    /// Those of threads that have ended.
+    /// The walkers of threads that have ended.
     spare: Mutex<Vec<Walker>>,
 }
 

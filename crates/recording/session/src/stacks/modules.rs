@@ -116,15 +116,19 @@ unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *m
     };
     let loaded = || headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
     let (Some(first), Some(last)) = (loaded().next(), loaded().next_back()) else { return 0 };
-    let (addresses, name) = (place(first).start..place(last).end, name.to_bytes());
-    let is_known = || search.known.modules.iter().any(|it| it.addresses == addresses && *it.name == *name);
+    let addresses = place(first).start..place(last).end;
+    let name = name.to_bytes();
+    let is_known =
+        || search.known.modules.iter().any(|module| module.addresses == addresses && *module.name == *name);
     if !search.frames.iter().any(|frame| addresses.contains(&frame.address)) || is_known() {
         return 0;
     }
 
     let rest_of_segment = |address: u64| {
-        let segment =
-            loaded().filter(|it| it.p_flags & libc::PF_R != 0).map(place).find(|it| it.contains(&address))?;
+        let segment = loaded()
+            .filter(|segment| segment.p_flags & libc::PF_R != 0)
+            .map(place)
+            .find(|range| range.contains(&address))?;
         // SAFETY: it is part of a readable segment of an object that stays loaded.
         Some(unsafe { std::slice::from_raw_parts(address as *const u8, (segment.end - address) as usize) })
     };

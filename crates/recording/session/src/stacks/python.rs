@@ -42,14 +42,15 @@ pub struct PythonFrame {
 /// A live structure at `base` has a `T` at this offset.
 #[inline]
 unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
-    // SAFETY: as the caller promises.
+    // SAFETY: `base + offset` is the address of a `T` in a live structure.
     unsafe { *((base + offset) as *const T) }
 }
 
 /// # Safety
 /// `F` is the type of a pointer to this function.
 unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the name is a C string, and the rest is as the caller promises.
+    // SAFETY: the name is a C string. `F` is a pointer to this function, so it can hold any address
+    // that `dlsym` finds for it.
     unsafe {
         let address: *mut c_void = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
         if address.is_null() {
@@ -74,7 +75,9 @@ impl Python {
                 _ => return None,
             };
             // Free-threaded builds, and those that trace references, begin each object differently.
-            if [c"_Py_DecRefShared", c"_Py_ForgetReference"].iter().any(|it| function::<usize>(it).is_some())
+            if [c"_Py_DecRefShared", c"_Py_ForgetReference"]
+                .iter()
+                .any(|symbol| function::<usize>(symbol).is_some())
             {
                 return None;
             }
@@ -151,7 +154,9 @@ impl Python {
             // SAFETY: the offsets are those of `_PyInterpreterFrame` in both versions.
             unsafe {
                 if field::<u8>(frame, 70) == OWNED_BY_NATIVE_STACK {
-                    frames[anchored..].iter_mut().for_each(|it| it.anchor = frame as u64);
+                    for unanchored in frames[anchored..].iter_mut() {
+                        unanchored.anchor = frame as u64;
+                    }
                     anchored = frames.len();
                 } else {
                     let code: usize = field(frame, 0);
@@ -168,7 +173,7 @@ impl Python {
     #[inline]
     unsafe fn frame(&self, code: usize, offset: usize, anchor: u64) -> PythonFrame {
         let [file, name, first_line] = self.fields;
-        // SAFETY: as the caller promises.
+        // SAFETY: the code object is live, and `self.fields` are the offsets of these fields in this Python.
         let identity = unsafe {
             [code, offset, field(code, file), field(code, name), field::<u32>(code, first_line) as usize]
         };
@@ -187,7 +192,7 @@ impl Python {
             let text = |string| {
                 let length = (self.length)(string).min(MAX_NAME_CHARACTERS);
                 let characters = (0..length).map(|index| char::from_u32((self.character)(string, index)));
-                characters.map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+                characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
             };
             let line = u32::try_from((self.line_at)(code, offset as c_int)).ok()?;
             Some((text(name), text(file), line))

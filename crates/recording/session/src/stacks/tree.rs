@@ -37,7 +37,8 @@ impl Tree {
         known: &Known,
         python: Option<&Python>,
     ) -> StackId {
-        let (mut stack, mut interpreted) = (StackId::NONE, walker.python.iter().rev().peekable());
+        let mut stack = StackId::NONE;
+        let mut interpreted = walker.python.iter().rev().peekable();
         for native in walker.native.iter().rev().map(Some).chain([None]) {
             // Python's frames come just within the native frame that runs them.
             if let Some(native) = native
@@ -47,7 +48,7 @@ impl Tree {
                 stack = self.push(session, stack, frame);
             }
             while let Some(frame) =
-                interpreted.next_if(|it| native.is_none_or(|native| it.anchor >= native.floor))
+                interpreted.next_if(|frame| native.is_none_or(|native| frame.anchor >= native.floor))
             {
                 let frame = python.and_then(|python| self.python_frame(session, python, frame));
                 stack = self.push(session, stack, frame);

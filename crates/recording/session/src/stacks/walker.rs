@@ -49,7 +49,9 @@ impl Walker {
 
     /// Finds the calling thread's stack, outside which nothing is read.
     pub fn adopt_thread(&mut self) {
-        let (mut attributes, mut lowest, mut bytes) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+        let mut attributes = MaybeUninit::uninit();
+        let mut lowest = std::ptr::null_mut();
+        let mut bytes = 0;
         // SAFETY: the outputs are locals, and the attributes are used only once they have been written.
         unsafe {
             if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
@@ -69,8 +71,12 @@ impl Walker {
             python.walk(&mut self.python);
         }
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-        self.native.iter().for_each(|frame| hasher.write_u64(frame.address));
-        self.python.iter().flat_map(|frame| frame.identity).for_each(|word| hasher.write_usize(word));
+        for frame in self.native.iter() {
+            hasher.write_u64(frame.address);
+        }
+        for word in self.python.iter().flat_map(|frame| frame.identity) {
+            hasher.write_usize(word);
+        }
         hasher.finish()
     }
 

@@ -5,14 +5,18 @@ use gpureel_format::op::CreateArray;
 use crate::sys::driver::*;
 
 /// An operation that lacks its order, context and address, or why there can be none.
-pub fn describe(it: &CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> Result<CreateArray, &'static str> {
-    let element_bytes = match it.Format {
-        _ if it.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 => {
+pub fn describe(descriptor: &CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> Result<CreateArray, &'static str> {
+    let element_bytes = match descriptor.Format {
+        _ if descriptor.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 => {
             return Err("its array is sparse, or has its memory mapped later");
         }
-        CU_AD_FORMAT_UNSIGNED_INT8 | CU_AD_FORMAT_SIGNED_INT8 => it.NumChannels,
-        CU_AD_FORMAT_UNSIGNED_INT16 | CU_AD_FORMAT_SIGNED_INT16 | CU_AD_FORMAT_HALF => 2 * it.NumChannels,
-        CU_AD_FORMAT_UNSIGNED_INT32 | CU_AD_FORMAT_SIGNED_INT32 | CU_AD_FORMAT_FLOAT => 4 * it.NumChannels,
+        CU_AD_FORMAT_UNSIGNED_INT8 | CU_AD_FORMAT_SIGNED_INT8 => descriptor.NumChannels,
+        CU_AD_FORMAT_UNSIGNED_INT16 | CU_AD_FORMAT_SIGNED_INT16 | CU_AD_FORMAT_HALF => {
+            2 * descriptor.NumChannels
+        }
+        CU_AD_FORMAT_UNSIGNED_INT32 | CU_AD_FORMAT_SIGNED_INT32 | CU_AD_FORMAT_FLOAT => {
+            4 * descriptor.NumChannels
+        }
         CU_AD_FORMAT_UNORM_INT8X1 | CU_AD_FORMAT_SNORM_INT8X1 => 1,
         CU_AD_FORMAT_UNORM_INT8X2 | CU_AD_FORMAT_SNORM_INT8X2 => 2,
         CU_AD_FORMAT_UNORM_INT8X4 | CU_AD_FORMAT_SNORM_INT8X4 | CU_AD_FORMAT_UNORM_INT_101010_2 => 4,
@@ -22,13 +26,13 @@ pub fn describe(it: &CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> Result<CreateArray
         _ => return Err("its array has a format for video or of compressed blocks"),
     };
     Ok(CreateArray {
-        size: [it.Width, it.Height, it.Depth].map(|it| it as u32),
+        size: [descriptor.Width, descriptor.Height, descriptor.Depth].map(|extent| extent as u32),
         element_bytes,
         levels,
-        layered: it.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP) != 0,
-        format: it.Format,
-        channels: it.NumChannels,
-        flags: it.Flags,
+        layered: descriptor.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP) != 0,
+        format: descriptor.Format,
+        channels: descriptor.NumChannels,
+        flags: descriptor.Flags,
         ..CreateArray::default()
     })
 }

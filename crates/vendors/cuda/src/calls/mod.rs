@@ -25,7 +25,7 @@ pub struct Treatment {
 }
 
 impl Treatment {
-    /// That of a call that is newer than the tables.
+    /// The treatment of a call that is newer than the tables.
     pub const UNKNOWN: Treatment = Treatment { class: Class::Unsupported, role: Role::Other, decode: None };
 }
 
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_the_classes() {
-        let decoded = request::DECODED.iter().map(|it| (it.2, &source_name(it.0)[2..]));
+        let decoded = request::DECODED.iter().map(|entry| (entry.2, &source_name(entry.0)[2..]));
         gpureel_test_support::check_generated(
             "docs/replay.md",
             "CUDA",

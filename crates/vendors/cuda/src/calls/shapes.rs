@@ -8,12 +8,12 @@ use crate::sys::driver::*;
 /// Reads one of the structures that name each side's fields alike. `$rest` gives the two sides' slices and rows
 /// in a slice, and how many slices there are.
 macro_rules! pitched {
-    ($name:ident($structure:ty) |$it:ident| $rest:expr) => {
+    ($name:ident($structure:ty) |$fields:ident| $rest:expr) => {
         /// # Safety
         /// `copy` is null, or has been passed to the driver.
         pub unsafe fn $name(copy: *const $structure, stream: Option<CUstream>) -> Request {
-            // SAFETY: as the caller promises.
-            let Some($it) = (unsafe { copy.as_ref() }) else { return Request::Nothing };
+            // SAFETY: a pointer that is not null is to the structure that the program gave the driver.
+            let Some($fields) = (unsafe { copy.as_ref() }) else { return Request::Nothing };
             let ([to, from], slices): ([[usize; 2]; 2], usize) = $rest;
             let side = |kind,
                         host: *const std::ffi::c_void,
@@ -21,30 +21,30 @@ macro_rules! pitched {
                         [x, y, pitch]: [usize; 3],
                         [z, rows]: [usize; 2]| {
                 let base = if kind == CU_MEMORYTYPE_HOST { host as u64 } else { device };
-                let position = [x, y, z].map(|it| it as u64);
+                let position = [x, y, z].map(|index| index as u64);
                 match kind {
                     CU_MEMORYTYPE_ARRAY => {
-                        arrays().level(array as Raw).map(|it| Pitched::of_level(it, position))
+                        arrays().level(array as Raw).map(|level| Pitched::of_level(level, position))
                     }
                     _ => Some(Pitched { base, position, pitch: pitch as u64, rows_in_slice: rows as u64 }),
                 }
             };
             let to = side(
-                $it.dstMemoryType,
-                $it.dstHost,
-                ($it.dstDevice, $it.dstArray),
-                [$it.dstXInBytes, $it.dstY, $it.dstPitch],
+                $fields.dstMemoryType,
+                $fields.dstHost,
+                ($fields.dstDevice, $fields.dstArray),
+                [$fields.dstXInBytes, $fields.dstY, $fields.dstPitch],
                 to,
             );
             let from = side(
-                $it.srcMemoryType,
-                $it.srcHost,
-                ($it.srcDevice, $it.srcArray),
-                [$it.srcXInBytes, $it.srcY, $it.srcPitch],
+                $fields.srcMemoryType,
+                $fields.srcHost,
+                ($fields.srcDevice, $fields.srcArray),
+                [$fields.srcXInBytes, $fields.srcY, $fields.srcPitch],
                 from,
             );
-            let (extent, stream) =
-                ([$it.WidthInBytes, $it.Height, slices].map(|it| it as u64), stream.map(|it| it as Raw));
+            let extent = [$fields.WidthInBytes, $fields.Height, slices].map(|extent| extent as u64);
+            let stream = stream.map(|raw| raw as Raw);
             to.zip(from).map_or(UNKNOWN_ARRAY, |sides| {
                 Request::Copy(Copy::pitched(sides.into(), extent).in_stream(stream))
             })
@@ -52,10 +52,14 @@ macro_rules! pitched {
     };
 }
 
-pitched!(copy_2d(CUDA_MEMCPY2D) | it | ([[0; 2]; 2], 1));
-pitched!(copy_3d(CUDA_MEMCPY3D) | it | ([[it.dstZ, it.dstHeight], [it.srcZ, it.srcHeight]], it.Depth));
+pitched!(copy_2d(CUDA_MEMCPY2D) | copy | ([[0; 2]; 2], 1));
 pitched!(
-    copy_3d_peer(CUDA_MEMCPY3D_PEER) | it | ([[it.dstZ, it.dstHeight], [it.srcZ, it.srcHeight]], it.Depth)
+    copy_3d(CUDA_MEMCPY3D) | copy | ([[copy.dstZ, copy.dstHeight], [copy.srcZ, copy.srcHeight]], copy.Depth)
+);
+pitched!(
+    copy_3d_peer(CUDA_MEMCPY3D_PEER)
+        | copy
+        | ([[copy.dstZ, copy.dstHeight], [copy.srcZ, copy.srcHeight]], copy.Depth)
 );
 
 /// Later versions of the structure begin as this one does.
@@ -92,19 +96,19 @@ pub fn batch_3d(copies: *const CUDA_MEMCPY3D_BATCH_OP, count: usize, stream: CUs
             (operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY).then(|| arrays().level(array as Raw)).flatten()
         };
         // Widths are in an array's elements, if there is one.
-        let element_bytes = level(&copy.dst).or(level(&copy.src)).map_or(1, |it| it.element_bytes);
+        let element_bytes = level(&copy.dst).or(level(&copy.src)).map_or(1, |level| level.element_bytes);
         let bytes = |elements: usize| (elements as u64).saturating_mul(element_bytes);
         let extent = [bytes(copy.extent.width), copy.extent.height as u64, copy.extent.depth as u64];
         let side = |operand: &CUmemcpy3DOperand| {
             // SAFETY: any bits will do for these members.
-            let (it, CUoffset3D { x, y, z }) = unsafe { (operand.op.ptr, operand.op.array.offset) };
+            let (pointer, CUoffset3D { x, y, z }) = unsafe { (operand.op.ptr, operand.op.array.offset) };
             if operand.type_ != CU_MEMCPY_OPERAND_TYPE_POINTER {
-                return level(operand).map(|it| Pitched::of_level(it, [bytes(x), y as u64, z as u64]));
+                return level(operand).map(|level| Pitched::of_level(level, [bytes(x), y as u64, z as u64]));
             }
             let or_packed = |given: u64, packed| if given == 0 { packed } else { given };
-            let (pitch, rows_in_slice) =
-                (or_packed(bytes(it.rowLength), extent[0]), or_packed(it.layerHeight as u64, extent[1]));
-            Some(Pitched { base: it.ptr, position: [0; 3], pitch, rows_in_slice })
+            let pitch = or_packed(bytes(pointer.rowLength), extent[0]);
+            let rows_in_slice = or_packed(pointer.layerHeight as u64, extent[1]);
+            Some(Pitched { base: pointer.ptr, position: [0; 3], pitch, rows_in_slice })
         };
         let sides = side(&copy.dst).zip(side(&copy.src));
         sides.map_or(UNKNOWN_ARRAY, |sides| {
@@ -127,7 +131,7 @@ pub fn copy_run(to: Run, from: Run, bytes: usize, stream: Option<CUstream>) -> R
         Run::At(address) => Some(address),
         Run::In(array, offset) => Some(arrays().level(array as Raw)?.address.wrapping_add(offset as u64)),
     };
-    let copy = |(to, from)| Request::copy(to, from, bytes as u64, stream.map(|it| it as Raw));
+    let copy = |(to, from)| Request::copy(to, from, bytes as u64, stream.map(|raw| raw as Raw));
     address(to).zip(address(from)).map_or(UNKNOWN_ARRAY, copy)
 }
 
@@ -143,16 +147,16 @@ pub fn word_operations(operations: *const CUstreamBatchMemOpParams, count: u32, 
     unsafe fn get([operations, stream, ..]: [usize; 4], index: usize) -> Request {
         // SAFETY: this is the call's array, and the index is within it. A write is laid out as a wait is, and a
         // value of 32 bits lies in the low half of one of 64.
-        let (it, value) = unsafe {
-            let it = (*(operations as *const CUstreamBatchMemOpParams).add(index)).waitValue;
-            (it, it.__bindgen_anon_1.value64)
+        let (wait, value) = unsafe {
+            let wait = (*(operations as *const CUstreamBatchMemOpParams).add(index)).waitValue;
+            (wait, wait.__bindgen_anon_1.value64)
         };
         let stream = stream as CUstream;
-        match it.operation {
-            CU_STREAM_MEM_OP_WAIT_VALUE_32 => wait_value(stream, it.address, value, 4, it.flags),
-            CU_STREAM_MEM_OP_WAIT_VALUE_64 => wait_value(stream, it.address, value, 8, it.flags),
-            CU_STREAM_MEM_OP_WRITE_VALUE_32 => write_value(stream, it.address, value, 4),
-            CU_STREAM_MEM_OP_WRITE_VALUE_64 => write_value(stream, it.address, value, 8),
+        match wait.operation {
+            CU_STREAM_MEM_OP_WAIT_VALUE_32 => wait_value(stream, wait.address, value, 4, wait.flags),
+            CU_STREAM_MEM_OP_WAIT_VALUE_64 => wait_value(stream, wait.address, value, 8, wait.flags),
+            CU_STREAM_MEM_OP_WRITE_VALUE_32 => write_value(stream, wait.address, value, 4),
+            CU_STREAM_MEM_OP_WRITE_VALUE_64 => write_value(stream, wait.address, value, 8),
             CU_STREAM_MEM_OP_BARRIER => Request::Nothing,
             _ => Request::Unsupported("it has an operation other than a wait, a write or a barrier"),
         }
@@ -186,7 +190,7 @@ mod tests {
         };
         // SAFETY: it is a local.
         let [plain, array] = [copy, CUDA_MEMCPY3D { dstMemoryType: CU_MEMORYTYPE_ARRAY, ..copy }]
-            .map(|it| unsafe { copy_3d(&it, None) });
+            .map(|described| unsafe { copy_3d(&described, None) });
         let Request::Copy(Copy { to, from, extent, pitches, blocking, .. }) = plain else { panic!() };
         assert_eq!((to, from, extent, pitches, blocking), (5000, 1201, [5, 4, 2], [[8, 32], [10, 60]], true));
         assert!(matches!(array, Request::Unsupported(_)));

@@ -38,18 +38,18 @@ pub struct Layout {
 
 /// A reader of `$structure`, for an event with the fields that all kinds share and these others.
 macro_rules! reader {
-    ($structure:ty, |$it:ident| $event:ident { $($field:ident: $value:expr),* $(,)? } => $wrap:expr) => {
+    ($structure:ty, |$fields:ident| $event:ident { $($field:ident: $value:expr),* $(,)? } => $wrap:expr) => {
         (|record| {
             // SAFETY: the caller of a reader has matched the record's kind and CUPTI's version to it.
-            let $it = unsafe { record.cast::<$structure>().read_unaligned() };
+            let $fields = unsafe { record.cast::<$structure>().read_unaligned() };
             $wrap($event {
                 // Work that has not ended has no end, and then reads as having no start either.
-                start: Time(if $it.end == 0 { 0 } else { $it.start }),
-                duration: { $it.end }.saturating_sub($it.start),
-                device: DeviceId($it.deviceId),
-                stream: $it.streamId.into(),
-                call: $it.correlationId.into(),
-                graph: $it.graphId,
+                start: Time(if $fields.end == 0 { 0 } else { $fields.start }),
+                duration: { $fields.end }.saturating_sub($fields.start),
+                device: DeviceId($fields.deviceId),
+                stream: $fields.streamId.into(),
+                call: $fields.correlationId.into(),
+                graph: $fields.graphId,
                 $($field: $value,)*
                 ..Default::default()
             })
@@ -59,35 +59,35 @@ macro_rules! reader {
 
 macro_rules! kernel {
     ($structure:ty) => {
-        reader!($structure, |it| Kernel {
-            grid: [it.gridX, it.gridY, it.gridZ].map(|extent| extent as u32),
-            block: [it.blockX, it.blockY, it.blockZ].map(|extent| extent as u32),
-            cluster: [it.clusterX, it.clusterY, it.clusterZ],
-            registers: it.registersPerThread.into(),
-            static_shared_bytes: it.staticSharedMemory as u32,
-            dynamic_shared_bytes: it.dynamicSharedMemory as u32,
-            local_bytes: it.localMemoryPerThread,
-        } => |kernel| Activity::Kernel { kernel, name: it.name, node_id: it.graphNodeId })
+        reader!($structure, |activity| Kernel {
+            grid: [activity.gridX, activity.gridY, activity.gridZ].map(|extent| extent as u32),
+            block: [activity.blockX, activity.blockY, activity.blockZ].map(|extent| extent as u32),
+            cluster: [activity.clusterX, activity.clusterY, activity.clusterZ],
+            registers: activity.registersPerThread.into(),
+            static_shared_bytes: activity.staticSharedMemory as u32,
+            dynamic_shared_bytes: activity.dynamicSharedMemory as u32,
+            local_bytes: activity.localMemoryPerThread,
+        } => |kernel| Activity::Kernel { kernel, name: activity.name, node_id: activity.graphNodeId })
     };
 }
 
 macro_rules! memcpy {
     ($structure:ty $(, $field:ident: $device:ident)*) => {
-        reader!($structure, |it| Memcpy {
-            bytes: it.bytes,
-            from: memory(it.srcKind.into()),
-            to: memory(it.dstKind.into()),
-            $($field: Some(DeviceId(it.$device)),)*
+        reader!($structure, |activity| Memcpy {
+            bytes: activity.bytes,
+            from: memory(activity.srcKind.into()),
+            to: memory(activity.dstKind.into()),
+            $($field: Some(DeviceId(activity.$device)),)*
         } => Activity::Memcpy)
     };
 }
 
 macro_rules! memset {
     ($structure:ty) => {
-        reader!($structure, |it| Memset {
-            bytes: it.bytes,
-            value: it.value,
-            memory: memory(it.memoryKind.into()),
+        reader!($structure, |activity| Memset {
+            bytes: activity.bytes,
+            value: activity.value,
+            memory: memory(activity.memoryKind.into()),
         } => Activity::Memset)
     };
 }

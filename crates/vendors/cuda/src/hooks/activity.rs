@@ -72,7 +72,8 @@ impl Tracer {
     }
 
     fn promise_zeroed_buffers(&self, mut promise: bool) -> Result<(), String> {
-        let (attribute, value) = (CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, (&raw mut promise).cast());
+        let attribute = CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER;
+        let value = (&raw mut promise).cast();
         // SAFETY: the attribute's value is one byte, which is only read.
         let set = unsafe { self.cupti.api.cuptiActivitySetAttribute(attribute, &mut 1, value) };
         self.cupti.check("cuptiActivitySetAttribute", set)
@@ -81,12 +82,14 @@ impl Tracer {
     /// Has CUPTI deliver the rest, and leaves it as the next tool expects to find it.
     pub(super) fn disable_activity(&self) {
         extern "C" fn wall_clock() -> u64 {
-            UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as u64)
+            UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
         }
         let api = self.cupti.api;
         // SAFETY: the callback has the declared type, and this library is never unloaded.
         unsafe {
-            KINDS.iter().for_each(|&kind| _ = api.cuptiActivityDisable(kind));
+            for &kind in KINDS.iter() {
+                _ = api.cuptiActivityDisable(kind);
+            }
             api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
             api.cuptiActivityRegisterTimestampCallback(Some(wall_clock));
         }
@@ -122,8 +125,9 @@ impl Tracer {
     unsafe fn read_buffer(&self, buffer: *mut u8, valid: usize) {
         let activities = &self.activity;
         let own_streams = lock(&self.capture.runtime.own_stream_numbers).clone();
-        let (mut record, mut untimed) = (std::ptr::null_mut(), 0);
-        // SAFETY: as the caller promises; `record` is null or the one before, as CUPTI asks.
+        let mut record = std::ptr::null_mut();
+        let mut untimed = 0;
+        // SAFETY: `buffer` holds `valid` bytes of records, and `record` is null or the one before, as CUPTI asks.
         while unsafe { self.cupti.api.cuptiActivityGetNextRecord(buffer, valid, &raw mut record) }
             == CUPTI_SUCCESS
         {
@@ -141,9 +145,9 @@ impl Tracer {
             };
             let is_fill = matches!(event, Event::Memset(_));
             let (start, stream, call) = match &mut event {
-                Event::Kernel(it) => (&mut it.start, it.stream, &mut it.call),
-                Event::Memcpy(it) => (&mut it.start, it.stream, &mut it.call),
-                Event::Memset(it) => (&mut it.start, it.stream, &mut it.call),
+                Event::Kernel(kernel) => (&mut kernel.start, kernel.stream, &mut kernel.call),
+                Event::Memcpy(memcpy) => (&mut memcpy.start, memcpy.stream, &mut memcpy.call),
+                Event::Memset(memset) => (&mut memset.start, memset.stream, &mut memset.call),
                 _ => continue,
             };
             *call = activities.call_id(*call as u32);

@@ -99,7 +99,8 @@ impl Tracer {
                 _ => res.linear.devPtr,
             }
         };
-        let (is_surface, description) = (description.sampling.is_none(), &description.encode());
+        let is_surface = description.sampling.is_none();
+        let description = &description.encode();
         self.capture.arrays.create_texture(
             context,
             CreateTexture { value, is_surface, address, description, ..Default::default() },

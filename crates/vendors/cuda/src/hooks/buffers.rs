@@ -42,7 +42,7 @@ pub fn reclaim(buffer: *mut u8) -> bool {
 /// # Safety
 /// `buffer` is one of ours, nothing uses it any more, and it is zero past its first `used` bytes.
 pub unsafe fn give_back(buffer: *mut u8, used: usize) {
-    // SAFETY: as the caller promises.
+    // SAFETY: each of our buffers has `BYTES` bytes, and nothing else is using this one.
     unsafe { buffer.write_bytes(0, used.min(BYTES)) };
     let keep = |slot: &AtomicPtr<u8>| {
         slot.compare_exchange(std::ptr::null_mut(), buffer, Ordering::Release, Ordering::Relaxed).is_ok()
@@ -67,7 +67,8 @@ mod tests {
 
     #[test]
     fn another_tools_buffer_of_the_same_size_is_not_taken_for_ours() {
-        let (ours, mut theirs) = (lend().unwrap(), vec![0; BYTES]);
+        let ours = lend().unwrap();
+        let mut theirs = vec![0; BYTES];
         assert_eq!([theirs.as_mut_ptr(), ours, ours].map(reclaim), [false, true, false]);
     }
 }

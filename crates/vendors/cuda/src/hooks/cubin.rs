@@ -21,7 +21,7 @@ pub struct Symbols {
     /// As hashes.
     pub names: HashSet<u64>,
     pub kernels: usize,
-    /// Those that a capture follows even if the program never asks where they lie.
+    /// The variables that a capture follows even if the program never asks where they lie.
     pub variables: Vec<Defined>,
     /// Whether pointers to its functions are addresses, as in relocatable code. Otherwise they are small numbers.
     pub has_function_addresses: bool,
@@ -69,10 +69,10 @@ impl Filled {
     fn of(file: &Cubin<'_>) -> Filled {
         let mut filled = Filled::default();
         let is_data = |name: &str| name == ".nv.global.init" || name == ".nv.constant3";
-        for section in file.sections().filter(|it| it.name().is_ok_and(is_data)) {
+        for section in file.sections().filter(|section| section.name().is_ok_and(is_data)) {
             for (offset, relocation) in section.relocations() {
                 let RelocationTarget::Symbol(index) = relocation.target() else { continue };
-                if file.symbol_by_index(index).is_ok_and(|it| it.elf_symbol().st_type() == STT_FUNC) {
+                if file.symbol_by_index(index).is_ok_and(|symbol| symbol.elf_symbol().st_type() == STT_FUNC) {
                     filled.functions.push((section.index(), offset));
                 } else {
                     filled.targets.insert(index.0);
@@ -89,14 +89,17 @@ fn followed(
     symbol: &ElfSymbol64<'_, '_, LittleEndian>,
     filled: &Filled,
 ) -> Option<Defined> {
-    let (raw, section) = (symbol.elf_symbol(), symbol.section_index()?);
+    let raw = symbol.elf_symbol();
+    let section = symbol.section_index()?;
     let place = symbol.address()..symbol.address().checked_add(symbol.size())?;
     if raw.st_type() != STT_OBJECT || place.is_empty() {
         return None;
     }
-    let within = filled.functions.iter().filter(|it| it.0 == section && place.contains(&it.1));
-    let function_words = Vec::from_iter(within.map(|it| (it.1 - place.start) as usize));
-    let (name, section) = (symbol.name().ok()?, file.section_by_index(section).ok()?);
+    let within =
+        filled.functions.iter().filter(|function| function.0 == section && place.contains(&function.1));
+    let function_words = Vec::from_iter(within.map(|function| (function.1 - place.start) as usize));
+    let name = symbol.name().ok()?;
+    let section = file.section_by_index(section).ok()?;
     let is_writable = section.elf_section_header().sh_flags(LittleEndian) & u64::from(SHF_WRITE) != 0
         && section.name().ok()?.starts_with(".nv.global");
     let matters = is_writable && !never_changes(name, symbol.size())
@@ -115,9 +118,10 @@ fn never_changes(name: &str, bytes: u64) -> bool {
 /// The call graph is lists of pairs, each list after a pair that marks it.
 fn takes_function_addresses(file: &Cubin<'_>) -> bool {
     const ADDRESS_TAKEN: [u8; 8] = (0xffff_fffe_u64 << 32).to_le_bytes();
-    let graph = file.section_by_name(".nv.callgraph").and_then(|it| it.data().ok()).unwrap_or_default();
+    let graph =
+        file.section_by_name(".nv.callgraph").and_then(|section| section.data().ok()).unwrap_or_default();
     let pairs: &[[u8; 8]] = graph.as_chunks().0;
-    pairs.windows(2).any(|it| it[0] == ADDRESS_TAKEN && it[1][..4] != [0; 4])
+    pairs.windows(2).any(|adjacent| adjacent[0] == ADDRESS_TAKEN && adjacent[1][..4] != [0; 4])
 }
 
 #[cfg(test)]
@@ -130,12 +134,9 @@ mod tests {
     }
 
     fn variables(symbols: &Symbols) -> Vec<(&str, bool, &[usize])> {
-        let mut all = Vec::from_iter(
-            symbols
-                .variables
-                .iter()
-                .map(|it| (it.name.to_str().unwrap(), it.is_managed, &it.function_words[..])),
-        );
+        let mut all = Vec::from_iter(symbols.variables.iter().map(|variable| {
+            (variable.name.to_str().unwrap(), variable.is_managed, &variable.function_words[..])
+        }));
         all.sort_unstable();
         all
     }
@@ -153,7 +154,8 @@ mod tests {
     fn relocatable_code_has_the_addresses_of_functions() {
         let linked = symbols("linked.cubin");
         assert!(linked.has_function_addresses);
-        let with_words = Vec::from_iter(variables(&linked).into_iter().filter(|it| !it.2.is_empty()));
+        let with_words =
+            Vec::from_iter(variables(&linked).into_iter().filter(|variable| !variable.2.is_empty()));
         assert_eq!(with_words, [("chosen", false, &[8][..])]);
     }
 }

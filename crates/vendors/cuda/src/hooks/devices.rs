@@ -55,7 +55,7 @@ pub fn describe(session: &Session, driver: &Driver) {
 
 fn describe_link(session: &Session, driver: &Driver, from: CUdevice, to: CUdevice) {
     // SAFETY: the only pointer is the output.
-    let attribute = |it| unsafe { cu!(driver, cuDeviceGetP2PAttribute(_, it, from, to)) }.unwrap_or(0);
+    let attribute = |which| unsafe { cu!(driver, cuDeviceGetP2PAttribute(_, which, from, to)) }.unwrap_or(0);
     session.fact(Link {
         from: DeviceId(from as u32),
         to: DeviceId(to as u32),

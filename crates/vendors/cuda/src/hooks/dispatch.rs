@@ -107,7 +107,8 @@ impl Tracer {
         let callbacks = (calls.map(|id| (CUPTI_CB_DOMAIN_DRIVER_API, id)))
             .chain(resources.into_iter().map(|id| (CUPTI_CB_DOMAIN_RESOURCE, id)));
 
-        let (cupti, mut subscriber) = (&self.cupti, std::ptr::null_mut());
+        let cupti = &self.cupti;
+        let mut subscriber = std::ptr::null_mut();
         // SAFETY: `callback` has the type that CUPTI declares, and takes no user data.
         let result =
             unsafe { cupti.api.cuptiSubscribe(&raw mut subscriber, Some(callback), std::ptr::null_mut()) };

@@ -69,7 +69,8 @@ impl Functions {
 
     /// Libraries set the same value again before each launch, which is no change.
     pub fn attribute_set(&self, function: CUfunction, attribute: CUfunction_attribute, value: i32) {
-        let (last_set, key) = (&self.last_set, (function as usize, attribute));
+        let last_set = &self.last_set;
+        let key = (function as usize, attribute);
         if last_set.get(key) != Some(value) {
             last_set.insert(key, value);
             self.changes.fetch_add(1, Ordering::Release);
@@ -88,7 +89,8 @@ impl Tracer {
         raw: CUfunction,
         symbol: *const std::ffi::c_char,
     ) -> Function {
-        let (known, key) = (&self.functions.known, (context.handle, raw as usize));
+        let known = &self.functions.known;
+        let key = (context.handle, raw as usize);
         known.get(key).unwrap_or_else(|| {
             // SAFETY: the launch has succeeded, so the kernel is live and `symbol` is null or a C string.
             let (name, code) = unsafe {

@@ -84,7 +84,8 @@ impl Tracer {
         invocation: &Invocation,
         launch: &Launch,
     ) -> Outcome {
-        let (capture, caller) = (&self.capture, invocation.caller);
+        let capture = &self.capture;
+        let caller = invocation.caller;
         // SAFETY: the program is passing the launch and its stream to the driver.
         if caller.context == 0 || unsafe { capture.streams.is_recording_graph(caller, launch.stream()) } {
             return Ok(());
@@ -102,7 +103,8 @@ impl Tracer {
         };
 
         let argument_bytes = parameters.iter().map(|parameter| parameter.range().end).max().unwrap_or(0);
-        let (mut on_stack, mut on_heap) = (ArrayVec::<u8, USUAL_ARGUMENT_BYTES>::new(), Vec::new());
+        let mut on_stack = ArrayVec::<u8, USUAL_ARGUMENT_BYTES>::new();
+        let mut on_heap = Vec::new();
         let arguments = if argument_bytes <= USUAL_ARGUMENT_BYTES {
             on_stack.extend(std::iter::repeat_n(0, argument_bytes));
             &mut on_stack[..]
@@ -186,7 +188,8 @@ impl Tracer {
         let &Launched { invocation, launch, code, stream, number } = launched;
         self.record_changed_attributes(code);
         let mut op = op::Launch { launch: number, function: code.function.handle, ..Default::default() };
-        let (mut attributes, mut arguments) = (EncodedAttributes::new(), ArrayVec::<u8, ROOM>::new());
+        let mut attributes = EncodedAttributes::new();
+        let mut arguments = ArrayVec::<u8, ROOM>::new();
         // SAFETY: the driver has just read the launch's shape and each of its arguments, and the kernel is live.
         let mut read = || unsafe {
             launch.read_shape(&mut op, &mut attributes)?;

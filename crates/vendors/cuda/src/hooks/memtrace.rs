@@ -23,7 +23,7 @@ use crate::{Driver, Version, locate};
 /// Names the library to use, in place of the search.
 const OVERRIDE: &str = "GPUREEL_SANITIZER";
 const LIBRARY: &str = "libsanitizer-public.so";
-/// That of the compiler of the patches.
+/// The version of the compiler that built the patches.
 const PATCHES_NEED: Version = Version { major: 13, minor: 0 };
 
 #[repr(align(8))]
@@ -102,7 +102,7 @@ pub fn install(session: &'static Session, driver: &'static Driver, log: Log) -> 
             driver.version()
         ));
     }
-    let paths = match std::env::var_os(OVERRIDE).filter(|it| !it.is_empty()) {
+    let paths = match std::env::var_os(OVERRIDE).filter(|path| !path.is_empty()) {
         Some(path) => vec![path.into()],
         None => locate::Clues::gather().paths_of(&[LIBRARY.into()]),
     };
@@ -173,21 +173,25 @@ impl Memtrace {
         unsafe {
             match id {
                 SANITIZER_CBID_RESOURCE_MODULE_LOADED => {
-                    let (it, mut modules) =
-                        (&*data.cast::<Sanitizer_ResourceModuleData>(), lock(&self.modules));
-                    let cubin = gpureel_capture::slice(it.pCubin.cast::<u8>(), it.cubinSize).to_vec();
-                    modules.insert(it.module.addr(), Module { cubin, noted: None, patched: self.patch(it) });
+                    let loaded = &*data.cast::<Sanitizer_ResourceModuleData>();
+                    let mut modules = lock(&self.modules);
+                    let cubin = gpureel_capture::slice(loaded.pCubin.cast::<u8>(), loaded.cubinSize).to_vec();
+                    modules.insert(
+                        loaded.module.addr(),
+                        Module { cubin, noted: None, patched: self.patch(loaded) },
+                    );
                 }
                 SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING => {
                     lock(&self.modules).remove(&(*data.cast::<Sanitizer_ResourceModuleData>()).module.addr());
                 }
-                SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => lock(&self.spare)
-                    .retain(|it| it.0 != (*data.cast::<Sanitizer_ResourceContextData>()).context.addr()),
+                SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => lock(&self.spare).retain(|spare| {
+                    spare.0 != (*data.cast::<Sanitizer_ResourceContextData>()).context.addr()
+                }),
                 SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC
                 | SANITIZER_CBID_RESOURCE_HOST_MEMORY_ALLOC
                 | SANITIZER_CBID_RESOURCE_MEMORY_ALLOC_ASYNC => {
-                    let (&Sanitizer_ResourceMemoryData { address, size: bytes, flags, .. }, memory) =
-                        (&*data.cast(), &mut *lock(&self.memory));
+                    let &Sanitizer_ResourceMemoryData { address, size: bytes, flags, .. } = &*data.cast();
+                    let memory = &mut *lock(&self.memory);
                     let name = (flags & SANITIZER_MEMORY_FLAG_MODULE != 0).then(|| MODULE.into());
                     memory.0.insert(address, Region { address, bytes, name });
                     memory.1 = false;
@@ -210,7 +214,8 @@ impl Memtrace {
         &self,
         &Sanitizer_ResourceModuleData { context, module, .. }: &Sanitizer_ResourceModuleData,
     ) -> Outcome {
-        // SAFETY: as the caller promises. The patches are a fat binary, and their names are C strings.
+        // SAFETY: the module has just been loaded, so it and its context are live. The patches are a fat
+        // binary, and their names are C strings.
         unsafe {
             // A context that has them already may refuse them.
             let added = call!(self.api, sanitizerAddPatches(FATBIN.0.as_ptr().cast(), context));
@@ -223,30 +228,45 @@ impl Memtrace {
 
     /// # Safety
     /// The launch is about to be made.
-    unsafe fn begin(&self, it: &Sanitizer_LaunchData, is_in_graph: bool) {
+    unsafe fn begin(&self, launch_data: &Sanitizer_LaunchData, is_in_graph: bool) {
         self.devices_described.call_once(|| super::devices::describe(self.session, self.driver));
-        let (number, mut instrumented) = (self.session.next_launches(1), None);
-        let (grid, block) =
-            ([it.gridDim_x, it.gridDim_y, it.gridDim_z], [it.blockDim_x, it.blockDim_y, it.blockDim_z]);
-        // SAFETY: as the caller promises. The patches take null to mean that they are to do nothing.
+        let number = self.session.next_launches(1);
+        let mut instrumented = None;
+        let (grid, block) = (
+            [launch_data.gridDim_x, launch_data.gridDim_y, launch_data.gridDim_z],
+            [launch_data.blockDim_x, launch_data.blockDim_y, launch_data.blockDim_z],
+        );
+        // SAFETY: the handles are live, since the launch is about to be made. The patches take null to mean
+        // that they are to do nothing.
         let give = |data: usize| unsafe {
-            call!(self.api, sanitizerSetLaunchCallbackData(it.hLaunch, it.function, it.hStream, data as _))
+            call!(
+                self.api,
+                sanitizerSetLaunchCallbackData(
+                    launch_data.hLaunch,
+                    launch_data.function,
+                    launch_data.hStream,
+                    data as _
+                )
+            )
         };
         if self.log.wants(number) {
             let prepared = match is_in_graph {
                 true => {
                     Err("it is in a graph, which only `gpureel memtrace` on a capture looks inside".into())
                 }
-                // SAFETY: as the caller promises.
-                false => unsafe { self.prepare(it) }.and_then(|made| give(made.0.launch).map(|()| made)),
+                false => {
+                    // SAFETY: the launch has not been made yet, which is what `prepare` needs.
+                    unsafe { self.prepare(launch_data) }.and_then(|made| give(made.0.launch).map(|()| made))
+                }
             };
             // SAFETY: a name is null or a C string.
-            let kernel = String::from_utf8_lossy(unsafe { c_bytes(it.functionName) }).into();
+            let kernel = String::from_utf8_lossy(unsafe { c_bytes(launch_data.functionName) }).into();
             let pid = std::process::id();
-            let (slot, skipped) = (prepared.as_ref().map_or(0, |it| it.1[4] as u32), prepared.clone().err());
+            let slot = prepared.as_ref().map_or(0, |made| made.1[4] as u32);
+            let skipped = prepared.clone().err();
             let launch =
                 Launch { pid, call: (number, 0), number, kernel, block, slot, skipped, ..Launch::default() };
-            instrumented = self.logged(self.note(it.module.addr(), launch)).and(prepared.ok());
+            instrumented = self.logged(self.note(launch_data.module.addr(), launch)).and(prepared.ok());
         }
         if instrumented.is_none() {
             let _ = give(0);
@@ -273,27 +293,37 @@ impl Memtrace {
 
     /// # Safety
     /// The launch is about to be made.
-    unsafe fn prepare(&self, it: &Sanitizer_LaunchData) -> Outcome<(Buffers, Words)> {
-        let patched = lock(&self.modules).get(&it.module.addr()).map(|it| it.patched.clone());
+    unsafe fn prepare(&self, launch_data: &Sanitizer_LaunchData) -> Outcome<(Buffers, Words)> {
+        let patched =
+            lock(&self.modules).get(&launch_data.module.addr()).map(|module| module.patched.clone());
         patched
             .ok_or("its code was not seen to load")?
             .map_err(|why| format!("its code cannot be patched: {why}"))?;
-        let (slot, room) = (self.log.take_slot()?, self.log.room().map_err(|error| error.to_string())?);
-        let spare = lock(&self.spare).extract_if(.., |spare| spare.0 == it.context.addr()).next();
-        // SAFETY: as the caller promises. The other pointers are to locals, or to buffers of the stated sizes.
+        let slot = self.log.take_slot()?;
+        let room = self.log.room().map_err(|error| error.to_string())?;
+        let spare = lock(&self.spare).extract_if(.., |spare| spare.0 == launch_data.context.addr()).next();
+        // SAFETY: the launch is about to be made, so its context, module, name and stream are live. The other
+        // pointers are to locals, or to buffers of the stated sizes.
         unsafe {
             let new = || {
-                let (mut launch, mut entries, bytes) =
-                    (null_mut(), null_mut(), self.log.options.bytes as usize + 8);
-                call!(self.api, sanitizerAlloc(it.context, &raw mut launch, size_of::<Words>()))?;
-                call!(self.api, sanitizerAllocHost(it.context, &raw mut entries, bytes))?;
+                let mut launch = null_mut();
+                let mut entries = null_mut();
+                let bytes = self.log.options.bytes as usize + 8;
+                call!(self.api, sanitizerAlloc(launch_data.context, &raw mut launch, size_of::<Words>()))?;
+                call!(self.api, sanitizerAllocHost(launch_data.context, &raw mut entries, bytes))?;
                 entries.cast::<u8>().write_bytes(0, bytes);
                 Outcome::Ok(Buffers { launch: launch as usize, entries: entries as usize })
             };
-            let (buffers, mut first_pc) = (spare.map_or_else(new, |it| Ok(it.1))?, 0);
+            let buffers = spare.map_or_else(new, |spare| Ok(spare.1))?;
+            let mut first_pc = 0;
             call!(
                 self.api,
-                sanitizerGetFunctionPcAndSize(it.module, it.functionName, &raw mut first_pc, &mut 0)
+                sanitizerGetFunctionPcAndSize(
+                    launch_data.module,
+                    launch_data.functionName,
+                    &raw mut first_pc,
+                    &mut 0
+                )
             )?;
             let mut words = [0, room, buffers.entries as u64, first_pc, slot.into(), 0, 0, 0, 0, 0];
             // A copy from pageable memory has read it by the time that it returns.
@@ -303,7 +333,7 @@ impl Memtrace {
                     buffers.launch as _,
                     words.as_mut_ptr().cast(),
                     size_of::<Words>(),
-                    it.hStream
+                    launch_data.hStream
                 )
             )?;
             Ok((buffers, words))
@@ -312,37 +342,42 @@ impl Memtrace {
 
     /// # Safety
     /// The launch has just been made.
-    unsafe fn end(&self, it: &Sanitizer_LaunchData) {
+    unsafe fn end(&self, launch_data: &Sanitizer_LaunchData) {
         let Some(Begun { start, number, shape: (grid, block), instrumented }) = BEGUN.take() else { return };
         let mut ended = start;
         if let Some((buffers, mut words)) = instrumented {
-            // SAFETY: as the caller promises. The kernel has ended, one way or another, so the entries are ours.
+            // SAFETY: the launch has just been made, so its stream is live. After the wait the kernel has ended,
+            // one way or another, so the entries are ours.
             let (read, entries) = unsafe {
-                let waited = call!(self.api, sanitizerStreamSynchronize(it.hStream));
+                let waited = call!(self.api, sanitizerStreamSynchronize(launch_data.hStream));
                 ended = gpureel_session::now();
                 let (to, from) = (words.as_mut_ptr().cast(), buffers.launch as _);
                 let read = waited.and_then(|()| {
-                    call!(self.api, sanitizerMemcpyDeviceToHost(to, from, size_of::<Words>(), it.hStream))
+                    call!(
+                        self.api,
+                        sanitizerMemcpyDeviceToHost(to, from, size_of::<Words>(), launch_data.hStream)
+                    )
                 });
                 (read, std::slice::from_raw_parts_mut(buffers.entries as *mut u8, words[1] as usize))
             };
-            let last_written =
-                || entries.iter().rposition(|&it| it != 0).map_or(0, |it| (it + 1).next_multiple_of(8));
+            let last_written = || {
+                entries.iter().rposition(|&byte| byte != 0).map_or(0, |last| (last + 1).next_multiple_of(8))
+            };
             let used = if read.is_ok() { words[0] } else { last_written() as u64 };
-            let (kept, totals) =
-                (entries.len().min(used as usize), words[TOTALS..].iter().flat_map(|it| it.to_le_bytes()));
+            let kept = entries.len().min(used as usize);
+            let totals = words[TOTALS..].iter().flat_map(|total| total.to_le_bytes());
             self.logged(self.log.add(words[4] as u32, &Vec::from_iter(totals), &entries[..kept], used));
             entries[..kept].fill(0);
-            lock(&self.spare).push((it.context.addr(), buffers));
+            lock(&self.spare).push((launch_data.context.addr(), buffers));
         }
 
         // SAFETY: a name is null or a C string.
-        let (name, device) =
-            (self.session.intern(unsafe { c_bytes(it.functionName) }), DeviceId(it.device as u32));
-        let (duration, call) = (
-            ended.since(start),
-            Call { name: self.session.intern(b"launch"), role: Role::Launch, ..Call::default() },
+        let (name, device) = (
+            self.session.intern(unsafe { c_bytes(launch_data.functionName) }),
+            DeviceId(launch_data.device as u32),
         );
+        let duration = ended.since(start);
+        let call = Call { name: self.session.intern(b"launch"), role: Role::Launch, ..Call::default() };
         self.session.call(Call {
             start,
             duration,

@@ -106,8 +106,8 @@ fn install(session: &'static Session, driver: Driver) -> Result<(), String> {
     }
     let cupti = &*Box::leak(Box::new(Cupti::find(driver.version())?));
     for (name, version) in [("CUDA driver", driver.version()), ("CUPTI", cupti.version())] {
-        let (name, version) =
-            (session.intern(name.as_bytes()), session.intern(version.to_string().as_bytes()));
+        let name = session.intern(name.as_bytes());
+        let version = session.intern(version.to_string().as_bytes());
         session.fact(Library { name, version, ..Library::default() });
     }
     if session.mode() == Mode::Capture && driver.version() < CAPTURE_NEEDS {

@@ -145,7 +145,8 @@ impl Nodes<'_> {
 
 impl GraphReader for Nodes<'_> {
     unsafe fn nodes(&self, graph: Raw) -> Outcome<Vec<Raw>> {
-        let (driver, graph) = (self.tracer.driver, graph as CUgraph);
+        let driver = self.tracer.driver;
+        let graph = graph as CUgraph;
         // SAFETY: the graph is live, and the array has the length that is passed with it.
         unsafe {
             let mut count = cu!(driver, cuGraphGetNodes(graph, null_mut()) -> _)?;
@@ -159,7 +160,8 @@ impl GraphReader for Nodes<'_> {
     }
 
     unsafe fn edges(&self, graph: Raw) -> Outcome<Vec<(Raw, Raw)>> {
-        let (driver, graph) = (self.tracer.driver, graph as CUgraph);
+        let driver = self.tracer.driver;
+        let graph = graph as CUgraph;
         // SAFETY: the graph is live, and each array has the length that is passed with them.
         unsafe {
             // A driver before CUDA 12.3 lacks this call, and cannot capture. Nodes then keep the order of their making.
@@ -186,7 +188,8 @@ impl GraphReader for Nodes<'_> {
     }
 
     unsafe fn step(&self, node: Raw) -> Outcome<Step> {
-        let (driver, node) = (self.tracer.driver, node as CUgraphNode);
+        let driver = self.tracer.driver;
+        let node = node as CUgraphNode;
         // SAFETY: the node is live, and each call is the one for its type.
         unsafe {
             Ok(match cu!(driver, cuGraphNodeGetType(node) -> _)? {

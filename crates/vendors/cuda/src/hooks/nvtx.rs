@@ -43,7 +43,8 @@ pub const NO_RANGE: c_int = -1;
 /// # Safety
 /// `message` is null or of this type.
 pub unsafe fn text<'a>(kind: i32, message: *const c_void) -> Cow<'a, [u8]> {
-    // SAFETY: as the caller promises. A wide string ends at its first zero.
+    // SAFETY: `message` is read only if it is not null, and as the type that `kind` names. A wide string
+    // ends at its first zero.
     unsafe {
         match kind {
             _ if message.is_null() => Cow::default(),
@@ -93,7 +94,7 @@ pub fn record_named<'a, T>(
 ) -> Option<T> {
     // A range can begin before the program first uses the GPU.
     gpureel_session::session().or_else(gpureel_session::attach);
-    gpureel_session::hook(|session| body(session, session.intern(domain.map_or(&[], |it| it)), &name()))
+    gpureel_session::hook(|session| body(session, session.intern(domain.map_or(&[], |bytes| bytes)), &name()))
 }
 
 unsafe extern "C" fn mark<const KIND: i32>(domain: Named, what: *const c_void) {
@@ -120,7 +121,7 @@ unsafe extern "C" fn push<const KIND: i32>(domain: Named, what: *const c_void) -
 
 pub extern "C" fn pop(domain: Named) -> c_int {
     let level =
-        gpureel_session::hook(|session| session.pop_range(session.intern(domain.map_or(&[], |it| it))));
+        gpureel_session::hook(|session| session.pop_range(session.intern(domain.map_or(&[], |bytes| bytes))));
     level.flatten().map_or(NO_RANGE, |level| level as c_int)
 }
 
@@ -179,7 +180,8 @@ pub unsafe fn start_nvtx(get_table: *const c_void) -> bool {
         (12, in_default_domain!(register::<ASCII> => Named)),
         (13, in_default_domain!(register::<WIDE> => Named)),
     ];
-    // SAFETY: as the caller promises. Each slot gets a function of its type.
+    // SAFETY: NVTX passes its injection a `GetTable`. No slot past `last` is touched, and each slot gets a
+    // function of its type.
     unsafe {
         let Some(callbacks) = std::mem::transmute::<*const c_void, GetTable>(get_table)(CALLBACKS).as_ref()
         else {
@@ -188,8 +190,10 @@ pub unsafe fn start_nvtx(get_table: *const c_void) -> bool {
         for (module, functions) in [(CORE, &core[..]), (DOMAINS, &domains)] {
             let (mut slots, mut last) = (std::ptr::null(), 0);
             if (callbacks.slots_of)(module, &raw mut slots, &raw mut last) != 0 && !slots.is_null() {
-                for &(id, function) in functions.iter().filter(|it| it.0 <= last) {
-                    (*slots.add(id as usize)).as_mut().into_iter().for_each(|slot| *slot = function);
+                for &(id, function) in functions.iter().filter(|entry| entry.0 <= last) {
+                    if let Some(slot) = (*slots.add(id as usize)).as_mut() {
+                        *slot = function;
+                    }
                 }
             }
         }

@@ -53,8 +53,12 @@ fn real(caller: *const c_void) -> Option<*mut c_void> {
     // SAFETY: the names are C strings, and nothing is loaded. A library that holds the answer stays for its caller.
     let found_by = |library: *const libc::c_char| unsafe {
         let handle = libc::dlopen(library, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let found = (!handle.is_null()).then(|| libc::dlsym(handle, SUBSCRIBE.as_ptr()));
-        found.inspect(|_| _ = libc::dlclose(handle))
+        if handle.is_null() {
+            return None;
+        }
+        let found = libc::dlsym(handle, SUBSCRIBE.as_ptr());
+        libc::dlclose(handle);
+        Some(found)
     };
     let ours = place_of(real as *const c_void).dli_fbase;
     // SAFETY: the name is a C string.

@@ -201,7 +201,8 @@ impl Runtime for NvidiaRuntime {
             return Ok(Memory::Device);
         }
         let mut questions = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
-        let (mut kind, mut managed) = (0u32, 0u32);
+        let mut kind = 0u32;
+        let mut managed = 0u32;
         let mut answers = [(&raw mut kind).cast(), (&raw mut managed).cast()];
         // SAFETY: there is an answer of the right size for each question. Any address may be asked about.
         unsafe {

@@ -125,7 +125,9 @@ fn unknown_to(cupti: &Cupti, driver: &Driver) -> Vec<Function> {
         let Some(address) = CString::new(name.as_str()).ok().and_then(|name| driver.address_of(&name)) else {
             continue;
         };
-        let (source_name, ours, needed) = (calls::source_name(&name), cupti.version(), driver.version());
+        let source_name = calls::source_name(&name);
+        let ours = cupti.version();
+        let needed = driver.version();
         let cause =
             format!("calls to {source_name}, which CUPTI {ours} cannot report; install CUPTI {needed}");
         functions.push(Function {

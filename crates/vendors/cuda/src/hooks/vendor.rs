@@ -117,7 +117,8 @@ impl Tracer {
         self.session.forget_streams();
         // Without a subscription, CUPTI is another tool's.
         let ours @ 1.. = self.subscriber.swap(0, Ordering::AcqRel) else { return };
-        let (api, mut last) = (self.cupti.api, null_mut());
+        let api = self.cupti.api;
+        let mut last = null_mut();
         // SAFETY: the subscribers are ours, `leave` has the declared type, and CUPTI gives static names or null.
         unsafe {
             api.cuptiUnsubscribe(ours as CUpti_SubscriberHandle);

@@ -15,7 +15,8 @@ pub const ALIGNMENT: u64 = 32 << 20;
 /// Checks that nothing of this process lies in the ranges, which is quicker to learn than from the driver.
 pub fn probe(ranges: &[Range<u64>]) -> Result<(), BackendError> {
     ranges.iter().try_for_each(|range| {
-        let (wanted, len) = (range.start as *mut libc::c_void, (range.end - range.start) as usize);
+        let wanted = range.start as *mut libc::c_void;
+        let len = (range.end - range.start) as usize;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: without `MAP_FIXED` the address is a hint, so nothing is replaced, and only the new
         // mapping is removed.

@@ -33,11 +33,11 @@ type Result<T = ()> = std::result::Result<T, String>;
 /// Calls CUPTI, and gives the parameters back. Their size is stated up to the field that was last in CUDA 12.6.
 macro_rules! call {
     ($api:expr, $function:ident, $type:ident to $last:ident { $($field:ident: $value:expr),* $(,)? }) => {{
-        let mut it = $type { $($field: $value,)* ..Default::default() };
-        it.structSize = offset_of!($type, $last) + size_of_val(&it.$last);
+        let mut parameters = $type { $($field: $value,)* ..Default::default() };
+        parameters.structSize = offset_of!($type, $last) + size_of_val(&parameters.$last);
         // SAFETY: see the module's comment.
-        let code = $api.profiler.$function.as_ref().map_or(CUPTI_ERROR_NOT_SUPPORTED, |function| unsafe { function(&raw mut it) });
-        $api.check(stringify!($function), code).map(|()| it)
+        let code = $api.profiler.$function.as_ref().map_or(CUPTI_ERROR_NOT_SUPPORTED, |function| unsafe { function(&raw mut parameters) });
+        $api.check(stringify!($function), code).map(|()| parameters)
     }};
 }
 
@@ -63,7 +63,7 @@ pub struct Counters {
 
 impl Configuration {
     fn names(&self) -> Vec<*const c_char> {
-        self.names.iter().map(|it| it.as_ptr()).collect()
+        self.names.iter().map(|name| name.as_ptr()).collect()
     }
 }
 
@@ -116,7 +116,7 @@ impl Api {
             pCounterAvailabilityImage: if available.is_empty() { std::ptr::null() } else { available.as_ptr() },
         })?
         .pHostObject;
-        let names = Vec::from_iter(metrics.iter().map(|it| CString::new(&**it).unwrap_or_default()));
+        let names = Vec::from_iter(metrics.iter().map(|metric| CString::new(&**metric).unwrap_or_default()));
         for (name, metric) in names.iter().zip(metrics) {
             call!(self, cuptiProfilerHostConfigAddMetrics, CUpti_Profiler_Host_ConfigAddMetrics_Params to numMetrics {
                 pHostObject: host, ppMetricNames: &mut name.as_ptr(), numMetrics: 1,
@@ -182,7 +182,8 @@ impl Counters {
         call!(api, cuptiRangeProfilerDecodeData, CUpti_RangeProfiler_DecodeData_Params to numOfRangeDropped {
             pRangeProfilerObject: *profiler,
         })?;
-        let (mut names, mut values) = (configuration.names(), vec![0.0; configuration.names.len()]);
+        let mut names = configuration.names();
+        let mut values = vec![0.0; configuration.names.len()];
         call!(api, cuptiProfilerHostEvaluateToGpuValues, CUpti_Profiler_Host_EvaluateToGpuValues_Params to pMetricValues {
             pHostObject: configuration.host, pCounterDataImage: data.as_ptr(), counterDataImageSize: data.len(),
             ppMetricNames: names.as_mut_ptr(), numMetrics: names.len(), pMetricValues: values.as_mut_ptr(),
@@ -204,7 +205,7 @@ mod tests {
         let api = Api::new(Cupti::load(&path, Version { major: 13, minor: 0 }).unwrap()).unwrap();
         for chip in [c"TU104", c"GA100", c"AD102", c"GH100", c"GB100", c"GB202"] {
             let configured = api.configure(chip.as_ptr(), &[], &USUAL_METRICS.map(String::from));
-            assert_eq!(configured.map(|it| it.image.is_empty()), Ok(false), "{chip:?}");
+            assert_eq!(configured.map(|configuration| configuration.image.is_empty()), Ok(false), "{chip:?}");
         }
         let mistaken =
             api.configure(c"GH100".as_ptr(), &[], &[USUAL_METRICS[0], "sm__no.sum"].map(String::from));

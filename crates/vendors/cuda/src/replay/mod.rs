@@ -73,8 +73,9 @@ impl Cuda {
         addresses::reserve(&driver, &ranges)?;
 
         let cards = driver.cards()?.into_iter();
-        let gpus: Vec<_> =
-            cards.map(|it| Gpu { name: it.name, architecture: it.architecture, uuid: it.uuid }).collect();
+        let gpus: Vec<_> = cards
+            .map(|card| Gpu { name: card.name, architecture: card.architecture, uuid: card.uuid })
+            .collect();
         Ok(Cuda {
             driver,
             contexts: vec![None; gpus.len()],
@@ -284,7 +285,8 @@ impl Backend for Cuda {
     }
 
     fn variable(&mut self, &Owned(module, gpu): &Self::Module, name: &[u8]) -> Result<Range<u64>> {
-        let (c_name, mut bytes) = (c_name(name)?, 0);
+        let c_name = c_name(name)?;
+        let mut bytes = 0;
         let address = on!(self, gpu, cuModuleGetGlobal_v2(_, &raw mut bytes, module, c_name.as_ptr()))
             .map_err(|error| BackendError::from(error).naming(name))?;
         Ok(address..address + bytes as u64)
@@ -348,7 +350,7 @@ impl Backend for Cuda {
         let milliseconds: f32 = on!(self, began.1, cuEventElapsedTime(_, began.0, ended.0))?;
         [began, ended]
             .into_iter()
-            .try_for_each(|it| self.destroy_event(it))
+            .try_for_each(|event| self.destroy_event(event))
             .map(|()| (f64::from(milliseconds) * 1e6) as u64)
     }
 
@@ -374,7 +376,7 @@ impl Backend for Cuda {
     }
 
     fn copy(&mut self, &Owned(stream, gpu): &Self::Stream, to: u64, from: u64, bytes: u64) -> Result {
-        if [to, from].iter().any(|it| ARRAY_ADDRESSES.contains(it)) {
+        if [to, from].iter().any(|address| ARRAY_ADDRESSES.contains(address)) {
             return self.copy_with_array(gpu, stream, Patch::linear(to, from, bytes));
         }
         if let Some(peers) = self.mappings.peers(gpu, [to, from]) {
@@ -384,7 +386,8 @@ impl Backend for Cuda {
     }
 
     fn fill(&mut self, &Owned(stream, gpu): &Self::Stream, fill: &Fill) -> Result {
-        let (Fill { address, value, width, .. }, count) = (*fill, fill.count as usize);
+        let Fill { address, value, width, .. } = *fill;
+        let count = fill.count as usize;
         if ARRAY_ADDRESSES.contains(&address) && width == 1 {
             return self.fill_array(gpu, stream, address..address + fill.count, value as u8);
         }
@@ -404,7 +407,7 @@ impl Backend for Cuda {
         rows: u64,
     ) -> Result {
         let sides = [to, from].map(|side| (self.address_of(side, rows), side.1));
-        if sides.iter().any(|it| ARRAY_ADDRESSES.contains(&it.0)) {
+        if sides.iter().any(|side| ARRAY_ADDRESSES.contains(&side.0)) {
             return self.copy_with_array(gpu, stream, Patch { sides, row_bytes, rows });
         }
         if let (End::Device(to), End::Device(from)) = (to.0, from.0)
@@ -429,7 +432,7 @@ impl Backend for Cuda {
     fn fill_rows(&mut self, &Owned(stream, gpu): &Self::Stream, fill: &Fill, rows: u64) -> Result {
         let Fill { address, value, width, .. } = *fill;
         let [pitch, count, rows] =
-            [fill.pitch, fill.row_bytes / u64::from(width), rows].map(|it| it as usize);
+            [fill.pitch, fill.row_bytes / u64::from(width), rows].map(|extent| extent as usize);
         Ok(match width {
             4 => on!(self, gpu, cuMemsetD2D32Async(address, pitch, value, count, rows, stream)),
             2 => on!(self, gpu, cuMemsetD2D16Async(address, pitch, value as u16, count, rows, stream)),
@@ -447,12 +450,12 @@ impl Backend for Cuda {
     }
 
     fn begin_counting(&mut self, gpu: Ordinal, metrics: &[String]) -> Result {
-        let (version, context) = (self.on(gpu)?.version(), self.contexts[gpu.0].unwrap_or_default());
+        let version = self.on(gpu)?.version();
+        let context = self.contexts[gpu.0].unwrap_or_default();
         match self.counters.entry(gpu) {
             Entry::Occupied(known) => known.into_mut().start(),
-            Entry::Vacant(new) => {
-                Counters::new(version, context, gpu.0, metrics).and_then(|it| new.insert(it).start())
-            }
+            Entry::Vacant(new) => Counters::new(version, context, gpu.0, metrics)
+                .and_then(|counters| new.insert(counters).start()),
         }
         .map_err(BackendError::Refused)
     }

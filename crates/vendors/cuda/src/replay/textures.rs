@@ -32,7 +32,7 @@ fn refused(why: &str) -> BackendError {
 
 impl Cuda {
     pub(super) fn add_array(&mut self, gpu: Ordinal, array: CreateArray) -> Result {
-        let [width, height, depth] = array.size.map(|it| it as usize);
+        let [width, height, depth] = array.size.map(|extent| extent as usize);
         let shape = CUDA_ARRAY3D_DESCRIPTOR {
             Width: width,
             Height: height,
@@ -99,7 +99,8 @@ impl Cuda {
         {
             self.remove_textures(gpu, &[texture.value], false)?;
         }
-        let (view, mut others) = (view.as_ref().map_or(ptr::null(), ptr::from_ref), Vec::new());
+        let view = view.as_ref().map_or(ptr::null(), ptr::from_ref);
+        let mut others = Vec::new();
         while others.len() < MOST_TRIES {
             let value = match &sampling {
                 Some(sampling) => on!(self, gpu, cuTexObjectCreate(_, &resource, sampling, view)),
@@ -126,7 +127,8 @@ impl Cuda {
         resource.res.linear.sizeInBytes = PLACEHOLDER_BYTES as usize;
 
         let mut wanted: HashSet<u64> = numbers.iter().copied().collect();
-        let (mut placed, mut others) = (Vec::new(), Vec::new());
+        let mut placed = Vec::new();
+        let mut others = Vec::new();
         while !wanted.is_empty() && others.len() < MOST_TRIES {
             let sampling = CUDA_TEXTURE_DESC::default();
             let number = on!(self, gpu, cuTexObjectCreate(_, &resource, &sampling, ptr::null()))?;
@@ -150,19 +152,19 @@ impl Cuda {
     }
 
     fn describe(&self, texture: &CreateTexture<'_>) -> Option<Description> {
-        let mut it = Description::decode(texture.description)
-            .filter(|it| it.sampling.is_none() == texture.is_surface)?;
-        match it.resource.resType {
+        let mut description = Description::decode(texture.description)
+            .filter(|description| description.sampling.is_none() == texture.is_surface)?;
+        match description.resource.resType {
             CU_RESOURCE_TYPE_ARRAY => {
-                it.resource.res.array.hArray = self.levels.at(texture.address)?.1 as CUarray
+                description.resource.res.array.hArray = self.levels.at(texture.address)?.1 as CUarray
             }
             CU_RESOURCE_TYPE_MIPMAPPED_ARRAY => {
-                it.resource.res.mipmap.hMipmappedArray = *self.mipmaps.get(&texture.address)?
+                description.resource.res.mipmap.hMipmappedArray = *self.mipmaps.get(&texture.address)?
             }
-            CU_RESOURCE_TYPE_LINEAR => it.resource.res.linear.devPtr = texture.address,
-            CU_RESOURCE_TYPE_PITCH2D => it.resource.res.pitch2D.devPtr = texture.address,
+            CU_RESOURCE_TYPE_LINEAR => description.resource.res.linear.devPtr = texture.address,
+            CU_RESOURCE_TYPE_PITCH2D => description.resource.res.pitch2D.devPtr = texture.address,
             _ => return None,
         }
-        Some(it)
+        Some(description)
     }
 }

@@ -68,13 +68,18 @@ impl AskedShape {
     /// # Safety
     /// The call has just read its structure.
     unsafe fn described(self) -> Option<CreateArray> {
-        // SAFETY: as the caller promises.
+        // SAFETY: the pointers are to the program's structure, which the call has just read.
         let Shape { size, format, channels, flags } = unsafe {
             match self {
                 AskedShape::ByChannels { channels, size, flags } => {
                     let [bits @ .., kind] = *channels;
-                    let format = FORMATS.iter().find(|it| (it.1, it.2) == (kind, bits[0]))?.0;
-                    Shape { size, format, channels: bits.iter().filter(|&&it| it != 0).count() as u32, flags }
+                    let format = FORMATS.iter().find(|entry| (entry.1, entry.2) == (kind, bits[0]))?.0;
+                    Shape {
+                        size,
+                        format,
+                        channels: bits.iter().filter(|&&width| width != 0).count() as u32,
+                        flags,
+                    }
                 }
                 AskedShape::Flat(flat) => {
                     let FlatShape { size: [width, height], format, channels } = *flat;
@@ -83,8 +88,9 @@ impl AskedShape {
                 AskedShape::Whole(shape) => *shape,
             }
         };
-        let element_bytes = FORMATS.iter().find(|it| it.0 == format)?.2 / 8 * channels;
-        let (size, layered) = (size.map(|it| it as u32), flags & LAYERED != 0);
+        let element_bytes = FORMATS.iter().find(|entry| entry.0 == format)?.2 / 8 * channels;
+        let size = size.map(|extent| extent as u32);
+        let layered = flags & LAYERED != 0;
         Some(CreateArray { size, element_bytes, layered, format, channels, flags, ..CreateArray::default() })
     }
 }
@@ -115,8 +121,9 @@ pub fn memory_beneath(array: &Range<u64>) -> Option<Range<u64>> {
 pub unsafe fn read(hip: &Hip, address: u64, into: &mut [u8]) -> Result<(), Status> {
     let Some(array) = arrays().levels.at(address) else { return Ok(()) };
     let whole = Patch::linear(into.as_mut_ptr() as u64, address, into.len() as u64);
-    let parts = whole.rectangles(|it| Some(array.0).filter(|level| level.range().contains(&it)));
-    // SAFETY: as the caller promises. Each rectangle's rows lie within the buffer, which outlasts the wait.
+    let parts = whole.rectangles(|at| Some(array.0).filter(|level| level.range().contains(&at)));
+    // SAFETY: no call can end the array meanwhile. Each rectangle's rows lie within the buffer, which
+    // outlasts the wait.
     unsafe {
         let issued = parts.into_iter().try_for_each(|Patch { sides: [to, from], row_bytes, rows }| {
             Rectangle { array, address: from.0, row_bytes, rows }.copy(hip, to.0, true, 0)
@@ -133,7 +140,9 @@ impl Tracer {
             ArrayCall::Destroy(array) => self.capture.arrays.destroy(array),
             ArrayCall::DestroyTexture(value) => {
                 let found = lock(&self.textures).remove(&value);
-                found.into_iter().for_each(|it| self.end_texture(value, it));
+                if let Some(texture) = found {
+                    self.end_texture(value, texture);
+                }
             }
             _ => {}
         }
@@ -141,8 +150,11 @@ impl Tracer {
 
     /// Ends those of a context that is about to be reset.
     pub(super) fn end_textures(&self, context: Raw) {
-        let found = Vec::from_iter(lock(&self.textures).extract_if(|_, it| it.context.raw == context));
-        found.into_iter().for_each(|(value, it)| self.end_texture(value, it));
+        let found =
+            Vec::from_iter(lock(&self.textures).extract_if(|_, texture| texture.context.raw == context));
+        for (value, texture) in found {
+            self.end_texture(value, texture);
+        }
     }
 
     fn end_texture(&self, value: u64, Texture { context, is_surface }: Texture) {
@@ -158,7 +170,8 @@ impl Tracer {
     /// # Safety
     /// The call has just succeeded, in this context.
     pub(super) unsafe fn complete_array(&self, call: ArrayCall, context: Raw, event: &mut Call) -> Outcome {
-        // SAFETY: as the caller promises. The call has read its structures and written its output.
+        // SAFETY: the call has just succeeded in this context, so it has read its structures and written its
+        // output.
         unsafe {
             match call {
                 ArrayCall::Create { array, asked } => {
@@ -190,30 +203,30 @@ impl Tracer {
     /// It has just been made, in this context.
     unsafe fn add_texture(&self, context: Raw, value: u64, surface: Option<Resource>) -> Outcome {
         // HIP takes a texture in two forms, and tells of it in one.
-        // SAFETY: as the caller promises.
+        // SAFETY: the texture has just been made, so it is live, and the outputs are locals.
         let ask = |hip: &Hip| unsafe {
             let sampling = output(|out| hip.hipGetTextureObjectTextureDesc(out, value))?;
             let view = output(|out| hip.hipGetTextureObjectResourceViewDesc(out, value))?;
             let resource = output(|out| hip.hipGetTextureObjectResourceDesc(out, value))?;
             Ok(Description { resource, texture: Some((sampling, view)) })
         };
-        let it = surface.map_or_else(
+        let description = surface.map_or_else(
             || self.capture.runtime.ask(ask),
             |resource| Ok(Description { resource, texture: None }),
         )?;
-        let address = match it.resource.kind {
-            Resource::LINEAR | Resource::PITCHED => Some(it.resource.target),
-            _ => arrays().level(it.resource.target as Raw).map(|level| level.address),
+        let address = match description.resource.kind {
+            Resource::LINEAR | Resource::PITCHED => Some(description.resource.target),
+            _ => arrays().level(description.resource.target as Raw).map(|level| level.address),
         };
         let made = CreateTexture {
             value,
             is_surface: surface.is_some(),
             address: address.ok_or("its array was not followed")?,
-            description: &it.encode(),
-            descriptor_bytes: it.descriptor_bytes(),
+            description: &description.encode(),
+            descriptor_bytes: description.descriptor_bytes(),
             ..CreateTexture::default()
         };
-        // SAFETY: as the caller promises.
+        // SAFETY: the texture has just been made in this context, so the context is live.
         let context = unsafe { self.capture.contexts.find(context) }?;
         lock(&self.textures).insert(value, Texture { context, is_surface: made.is_surface });
         self.capture.runtime.add_memory(
@@ -228,12 +241,13 @@ impl Tracer {
     pub(super) fn doubt_array_copy(&self, copy: &Copy) {
         const WHY: &str = "HIP before 6.1 can pass over the offset and the pitch of device or pinned memory in a copy \
                            to or from an array, so such a copy may have moved other bytes than its call names";
-        let ([row_bytes, rows, slices], runtime) = (copy.extent, &self.capture.runtime);
+        let [row_bytes, rows, slices] = copy.extent;
+        let runtime = &self.capture.runtime;
         let is_misread = |address: u64, [pitch, slice_pitch]: [u64; 2]| {
             let has_gaps = rows > 1 && pitch != row_bytes || slices > 1 && slice_pitch != rows * row_bytes;
             runtime.start_of(address).is_some_and(|start| start != address || has_gaps)
         };
-        if [copy.to, copy.from].iter().any(|it| ARRAY_ADDRESSES.contains(it))
+        if [copy.to, copy.from].iter().any(|address| ARRAY_ADDRESSES.contains(address))
             && (is_misread(copy.to, copy.pitches[0]) || is_misread(copy.from, copy.pitches[1]))
             && runtime.version() < (6, 1)
         {

@@ -80,8 +80,8 @@ pub unsafe extern "C-unwind" fn enter(
     place: f64,
     stack: Stack,
 ) -> u64 {
-    let (frame, place) =
-        (Frame { registers: [a, b, c, d, e, f], floats: [x, y], stack }, place.to_bits() as usize);
+    let frame = Frame { registers: [a, b, c, d, e, f], floats: [x, y], stack };
+    let place = place.to_bits() as usize;
     let site = &SITES[place];
     let Some(real) = site.real() else { return NO_SUCH_FUNCTION };
     // SAFETY: the frame holds the program's arguments for this very function.
@@ -139,7 +139,8 @@ impl Tracer {
 
     /// Gives a call's event its duration and result. The call is to HIP, or else to HSA.
     fn end_event(&self, site: &Site, event: Call, result: u64, is_hip: bool) -> Call {
-        let (duration, runtime) = (gpureel_session::now().since(event.start), &self.capture.runtime);
+        let duration = gpureel_session::now().since(event.start);
+        let runtime = &self.capture.runtime;
         let result = if site.returns_status { result as u32 } else { 0 };
         let error = match result {
             0 => None,
@@ -164,7 +165,8 @@ impl Tracer {
         frame: &'a Frame,
         current: &mut Current,
     ) -> Option<Entered<'a>> {
-        let (runtime, role) = (&self.capture.runtime, details.treatment.role);
+        let runtime = &self.capture.runtime;
+        let role = details.treatment.role;
         if details.treatment.class == Class::Ignored {
             return None;
         }
@@ -206,7 +208,8 @@ impl Tracer {
         invocation: &mut Invocation<'_>,
         current: &mut Current,
     ) -> Outcome {
-        let (capture, runtime) = (&self.capture, &self.capture.runtime);
+        let capture = &self.capture;
+        let runtime = &self.capture.runtime;
         let per_thread = invocation.details.per_thread;
         let caller = || Caller {
             context: if self.session.wants_ops() { runtime.known_context() } else { 0 },
@@ -289,7 +292,8 @@ impl Tracer {
         current: &Current,
         result: u64,
     ) {
-        let (capture, runtime) = (&self.capture, &self.capture.runtime);
+        let capture = &self.capture;
+        let runtime = &self.capture.runtime;
         let mut event = self.end_event(invocation.details.site, event, result, true);
         let mut dispatched = lock(&current.dispatched);
         if dispatched.count > 0 {
@@ -358,7 +362,8 @@ impl Tracer {
         dispatched: &mut Dispatched,
         event: &mut Call,
     ) -> Outcome {
-        let (capture, runtime) = (&self.capture, &self.capture.runtime);
+        let capture = &self.capture;
+        let runtime = &self.capture.runtime;
         if let Some(obstacle) = dispatched.obstacle.take() {
             return Err(obstacle);
         }

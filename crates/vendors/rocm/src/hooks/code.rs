@@ -287,8 +287,8 @@ unsafe fn symbols(hsa: &Hsa, executable: Raw, agent: Raw) -> Vec<Symbol> {
             };
             let mut name = vec![0u8; number(NAME_LENGTH) as usize + 1];
             hsa.hsa_executable_symbol_get_info(symbol, NAME, name.as_mut_ptr().cast());
-            let (kind, name) =
-                (number(TYPE) as u32, String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned());
+            let kind = number(TYPE) as u32;
+            let name = String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned();
             match kind {
                 VARIABLE => {
                     Symbol { kind, name, address: number(VARIABLE_ADDRESS), bytes: number(VARIABLE_SIZE) }

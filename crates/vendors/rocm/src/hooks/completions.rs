@@ -41,10 +41,10 @@ impl Work {
     /// The call that issued it.
     pub fn call(&self) -> u64 {
         match self {
-            Work::Kernel(it) => it.call,
-            Work::Memcpy(it) => it.call,
-            Work::Memset(it) => it.call,
-            Work::Barrier(it) => it.call,
+            Work::Kernel(kernel) => kernel.call,
+            Work::Memcpy(memcpy) => memcpy.call,
+            Work::Memset(memset) => memset.call,
+            Work::Barrier(barrier) => barrier.call,
         }
     }
 }
@@ -148,7 +148,7 @@ impl State {
         let now = gpureel_session::now();
         if self.anchor.is_none_or(|(at, ..)| now.since(at) > ANCHOR_LIFE_NS) {
             // SAFETY: each attribute is one 64-bit word.
-            let ask = |it| output(|value| unsafe { hsa.hsa_system_get_info(it, value) }).ok();
+            let ask = |attribute| output(|value| unsafe { hsa.hsa_system_get_info(attribute, value) }).ok();
             // The quickest of a few readings is the least likely to have been interrupted.
             let readings = (0..4).filter_map(|_| {
                 Some((gpureel_session::now(), ask(SYSTEM_TIMESTAMP)?, gpureel_session::now()))
@@ -180,7 +180,7 @@ impl Tracer {
     #[inline]
     pub(super) fn signal_ending(&self, signal: Raw) {
         if self.completions.bucket(signal).load(Ordering::Acquire) > 0 && !HOLDS_STATE.get() {
-            let this = |it: &Submitted| it.signal == signal && it.borrowed_at.is_some();
+            let this = |submitted: &Submitted| submitted.signal == signal && submitted.borrowed_at.is_some();
             self.retire(this, this, "its signal was reused before it had ended");
         }
     }
@@ -211,29 +211,32 @@ impl Tracer {
         given_up: impl Fn(&Submitted) -> bool,
         cause: &str,
     ) {
-        let (completions, mut state) = (&self.completions, self.completions.lock());
+        let completions = &self.completions;
+        let mut state = self.completions.lock();
         let mut awaited = std::mem::take(&mut state.awaited);
         awaited.extend(std::iter::from_fn(|| completions.incoming.pop()));
         let Some(hsa) = (!awaited.is_empty()).then(|| self.capture.runtime.hsa()).flatten() else { return };
 
-        let (mut unfinished, mut untimed) = (0, 0);
-        awaited.retain(|it| {
+        let mut unfinished = 0;
+        let mut untimed = 0;
+        awaited.retain(|submitted| {
             // SAFETY: a signal is live until it is taken off this list.
-            let has_ended = chosen(it)
-                && unsafe { hsa.hsa_signal_load_scacquire(it.signal) } < it.borrowed_at.unwrap_or(1);
+            let has_ended = chosen(submitted)
+                && unsafe { hsa.hsa_signal_load_scacquire(submitted.signal) }
+                    < submitted.borrowed_at.unwrap_or(1);
             if has_ended {
-                untimed += u64::from(self.record(hsa, &mut state, it).is_none());
-            } else if given_up(it) {
+                untimed += u64::from(self.record(hsa, &mut state, submitted).is_none());
+            } else if given_up(submitted) {
                 unfinished += 1;
             } else {
                 return true;
             }
-            if it.borrowed_at.is_some() {
-                completions.bucket(it.signal).fetch_sub(1, Ordering::AcqRel);
+            if submitted.borrowed_at.is_some() {
+                completions.bucket(submitted.signal).fetch_sub(1, Ordering::AcqRel);
             } else if has_ended {
                 // SAFETY: the signal is ours, and no packet refers to it any more.
-                unsafe { hsa.hsa_signal_silent_store_relaxed(it.signal, 1) };
-                state.more_spare_signals.extend(completions.spare_signals.push(it.signal).err());
+                unsafe { hsa.hsa_signal_silent_store_relaxed(submitted.signal, 1) };
+                state.more_spare_signals.extend(completions.spare_signals.push(submitted.signal).err());
             }
             false
         });
@@ -244,10 +247,10 @@ impl Tracer {
 
     fn record(&self, hsa: &Hsa, state: &mut State, submitted: &Submitted) -> Option<()> {
         // SAFETY: the signal is live, and its work has ended.
-        let times = output(|it| unsafe {
+        let times = output(|out| unsafe {
             match submitted.agent {
-                Some(agent) => hsa.hsa_amd_profiling_get_dispatch_time(agent, submitted.signal, it),
-                None => hsa.hsa_amd_profiling_get_async_copy_time(submitted.signal, it),
+                Some(agent) => hsa.hsa_amd_profiling_get_dispatch_time(agent, submitted.signal, out),
+                None => hsa.hsa_amd_profiling_get_async_copy_time(submitted.signal, out),
             }
         });
         let [first, last] = times.ok().filter(|times| times[1] != 0)?;
@@ -258,10 +261,10 @@ impl Tracer {
 
     pub(super) fn finished(&self, work: Work, start: Time, duration: u64) {
         match work {
-            Work::Kernel(it) => self.session.device_event(Kernel { start, duration, ..it }),
-            Work::Memcpy(it) => self.session.device_event(Memcpy { start, duration, ..it }),
-            Work::Memset(it) => self.session.device_event(Memset { start, duration, ..it }),
-            Work::Barrier(it) => self.session.device_event(Barrier { start, duration, ..it }),
+            Work::Kernel(kernel) => self.session.device_event(Kernel { start, duration, ..kernel }),
+            Work::Memcpy(memcpy) => self.session.device_event(Memcpy { start, duration, ..memcpy }),
+            Work::Memset(memset) => self.session.device_event(Memset { start, duration, ..memset }),
+            Work::Barrier(barrier) => self.session.device_event(Barrier { start, duration, ..barrier }),
         }
     }
 }

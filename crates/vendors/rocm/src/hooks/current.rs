@@ -22,7 +22,7 @@ pub struct Current {
     pub dispatched: Mutex<Dispatched>,
     /// How many places it has reserved in queues, whose packets we have yet to see.
     pub unshown: AtomicU64,
-    /// Those of the graph that it launches.
+    /// The origins of the kernels in the graph that the call launches.
     pub origins: Option<Origins>,
     /// How many executables had been frozen when it began.
     pub code_loads: u64,

@@ -54,9 +54,11 @@ impl Tracer {
     }
 
     pub(super) fn describe_devices(&self, hsa: &Hsa) {
-        let (all, simulated) = (Agent::all(hsa), super::vendor::is_simulated());
+        let all = Agent::all(hsa);
+        let simulated = super::vendor::is_simulated();
         for (id, &agent) in (0..).map(DeviceId).zip(&all) {
-            let (number, text) = (|it| agent.numbers(it)[0], |it: String| self.session.intern(it.as_bytes()));
+            let number = |attribute| agent.numbers(attribute)[0];
+            let text = |string: String| self.session.intern(string.as_bytes());
             let size = |segment| pool(hsa, agent, segment).map_or(0, |(_, bytes)| bytes);
             self.session.fact(Device {
                 id,
@@ -81,13 +83,13 @@ impl Tracer {
         for (to, &owner) in (0..).map(DeviceId).zip(&all) {
             let Some((pool, _)) = pool(hsa, owner, GLOBAL) else { continue };
             for (from, agent) in (0..).map(DeviceId).zip(&all).filter(|&(from, _)| from != to) {
-                let ask = |it| {
+                let ask = |attribute| {
                     // SAFETY: each of these attributes is one 32-bit word.
                     output::<u32>(|value| unsafe {
-                        hsa.hsa_amd_agent_memory_pool_get_info(agent.raw, pool, it, value.cast())
+                        hsa.hsa_amd_agent_memory_pool_get_info(agent.raw, pool, attribute, value.cast())
                     })
                 };
-                let [access, rank] = [ACCESS, HOPS].map(|it| ask(it).unwrap_or(0));
+                let [access, rank] = [ACCESS, HOPS].map(|attribute| ask(attribute).unwrap_or(0));
                 self.session.fact(Link { from, to, peer_access: access != 0, atomics: false, rank });
             }
         }

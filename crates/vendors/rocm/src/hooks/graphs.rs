@@ -117,7 +117,7 @@ impl Tracer {
     /// The stream is live, and is not stream 0.
     pub(super) unsafe fn note_recorded(&self, stream: Raw, origin: u64, copy: Option<Copy>) -> Outcome {
         let (mut last, mut count) = (std::ptr::null(), 0);
-        // SAFETY: as the caller promises. HIP points at that many nodes.
+        // SAFETY: the stream is live and is not stream 0. HIP points `last` at `count` nodes.
         let last = unsafe {
             self.ask(|hip| {
                 checked(hip.hipStreamGetCaptureInfo_v2(
@@ -189,7 +189,7 @@ impl Tracer {
     /// # Safety
     /// `graph` is live.
     unsafe fn read_for(&self, executable: Raw, graph: Raw) -> Outcome<Graph> {
-        // SAFETY: as the caller promises.
+        // SAFETY: the graph is live, and so are the nodes that are read from it.
         let graph = unsafe { Graph::read(self, graph) }?;
         self.graphs
             .origins
@@ -200,14 +200,15 @@ impl Tracer {
     /// # Safety
     /// `node` is a live child node.
     unsafe fn child_of(&self, node: Raw) -> Outcome<Raw> {
-        // SAFETY: as the caller promises.
+        // SAFETY: the node is a live child node, and the output is a local.
         self.ask(|hip| output(|out| unsafe { hip.hipGraphChildGraphNodeGetGraph(node, out) }))
     }
 
     /// # Safety
     /// Both graphs are live, and one has just been cloned from the other.
     unsafe fn copy_notes(&self, graph: Raw, clone: Raw) -> Outcome {
-        // SAFETY: as the caller promises. HIP lists a clone's nodes in the order of the originals.
+        // SAFETY: both graphs are live, and so are their nodes. HIP lists a clone's nodes in the order of
+        // the originals.
         unsafe {
             for (original, cloned) in self.nodes(graph)?.into_iter().zip(self.nodes(clone)?) {
                 let note = lock(&self.graphs.notes).get(&original).copied().unwrap_or_default();
@@ -223,7 +224,7 @@ impl Tracer {
     /// # Safety
     /// `node` is live.
     unsafe fn type_of(&self, node: Raw) -> Outcome<u32> {
-        // SAFETY: as the caller promises, and the other graph is ours.
+        // SAFETY: the node is live, the other graph is ours, and the outputs are locals.
         self.ask(|hip| unsafe {
             let empty_type = || {
                 let graph = output(|out| hip.hipGraphCreate(out, 0))?;
@@ -254,7 +255,7 @@ impl Tracer {
         let kernel = self.kernel_named(&name).ok_or("has a kernel whose code was not seen to load")?;
         let parameters =
             if self.session.wants_ops() { kernel.description.parameters.clone() } else { Vec::new() };
-        // SAFETY: as the caller promises.
+        // SAFETY: HIP has accepted or given these pointers as the arguments of a kernel with these parameters.
         let arguments = unsafe {
             PassedArguments { parameters: node.parameters, extra: node.extra }.to_vec(&parameters)
         }?;

@@ -109,7 +109,8 @@ impl Tracer {
             watched.is_for_host = true;
             // The GPUs were idle, though the program may not have waited for all of their work.
             self.capture.contexts.record_waits_for_all();
-            let (address, data) = (address + first as u64, Payload::Inline(&now[first..=last]));
+            let address = address + first as u64;
+            let data = Payload::Inline(&now[first..=last]);
             self.session.op(Write { order: self.session.next_order(), address, data, omitted: 0 });
         }
         true

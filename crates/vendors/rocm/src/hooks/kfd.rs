@@ -45,18 +45,19 @@ pub fn ioctl(request: c_ulong, make: impl FnOnce() -> c_int) -> c_int {
     start();
     let began = gpureel_session::now();
     let result = make();
-    let (duration, error) =
-        (gpureel_session::now().since(began), (result < 0).then(std::io::Error::last_os_error));
+    let duration = gpureel_session::now().since(began);
+    let error = (result < 0).then(std::io::Error::last_os_error);
     let record = |tracer: &Tracer| {
-        let (session, number) = (tracer.session, request as u8);
+        let session = tracer.session;
+        let number = request as u8;
         if session.settings().kfd {
             session.call(Call {
                 start: began,
                 duration,
                 id: tracer.next_call(),
                 name: session.intern(name(number).as_bytes()),
-                result: error.as_ref().and_then(|it| it.raw_os_error()).unwrap_or(0) as u32,
-                error: error.map_or(Text::NONE, |it| session.intern(it.kind().to_string().as_bytes())),
+                result: error.as_ref().and_then(|error| error.raw_os_error()).unwrap_or(0) as u32,
+                error: error.map_or(Text::NONE, |error| session.intern(error.kind().to_string().as_bytes())),
                 ..Call::default()
             });
         }
@@ -70,13 +71,17 @@ mod tests {
     #[test]
     fn requests_have_the_numbers_of_the_kernels_header() {
         let header = std::fs::read_to_string("/usr/include/linux/kfd_ioctl.h").unwrap();
-        let definitions =
-            header.split("#define ").filter(|it| it.starts_with("AMDKFD_IOC_")).filter_map(|definition| {
+        let definitions = header
+            .split("#define ")
+            .filter(|definition| definition.starts_with("AMDKFD_IOC_"))
+            .filter_map(|definition| {
                 let number = u8::from_str_radix(definition.split_once("(0x")?.1.get(..2)?, 16).ok()?;
                 Some((definition.split_whitespace().next()?, number))
             });
         let known = Vec::from_iter(definitions.filter(|&(_, number)| number <= 0x26));
         assert!(known.len() > 30);
-        known.iter().for_each(|&(name, number)| assert_eq!(super::name(number), name));
+        for &(name, number) in known.iter() {
+            assert_eq!(super::name(number), name);
+        }
     }
 }

@@ -64,7 +64,7 @@ impl Tracer {
             self.capture.runtime.add_memory(range.clone(), Memory::Managed, None);
             self.capture.host.add_buffer_for_all_kernels(range.clone());
             let mut all = lock(&self.managed.memory);
-            all.retain(|it| it.start != range.start);
+            all.retain(|followed| followed.start != range.start);
             all.push(range);
         }
         is_new
@@ -78,20 +78,25 @@ impl Tracer {
     /// A reset may free the variables' memory, which must not be read after that.
     pub(super) fn variables_before_reset(&self) {
         let all = lock(&self.managed.memory).clone();
-        all.iter().for_each(|range| self.let_go(range));
+        for range in all.iter() {
+            self.let_go(range);
+        }
     }
 
     /// Follows again those that it has left. ROCm 5's HIP forgets them without freeing them.
     pub(super) fn variables_after_reset(&self) {
-        let (all, runtime) = (std::mem::take(&mut *lock(&self.managed.memory)), &self.capture.runtime);
+        let all = std::mem::take(&mut *lock(&self.managed.memory));
+        let runtime = &self.capture.runtime;
         let is_hips = |at| {
             // SAFETY: the outputs are locals, and any address may be asked about.
             runtime.ask(|hip| output(|out| unsafe { hip.hipMemGetAddressRange(out, &mut 0, at) })).is_ok()
         };
-        let exists = |it: &Range<u64>| {
-            is_hips(it.start) || runtime.hsa().and_then(|hsa| hsa.owner_of(it.start)).is_some()
+        let exists = |range: &Range<u64>| {
+            is_hips(range.start) || runtime.hsa().and_then(|hsa| hsa.owner_of(range.start)).is_some()
         };
-        all.into_iter().filter(exists).for_each(|range| _ = self.follow_variable(range));
+        for range in all.into_iter().filter(exists) {
+            _ = self.follow_variable(range);
+        }
     }
 
     /// Records the pointers that HIP has set: an executable's, as one of its kernels is dispatched, or all, as a `module`
@@ -102,32 +107,39 @@ impl Tracer {
             return Ok(());
         }
         let mut pointers = lock(&self.managed.pointers);
-        for it in pointers
+        for pointer in pointers
             .iter_mut()
-            .filter(|it| it.value == 0 && executable.is_none_or(|only| only == it.executable))
+            .filter(|pointer| pointer.value == 0 && executable.is_none_or(|only| only == pointer.executable))
         {
             let mut word = [0; 8];
             // SAFETY: the executable has not ended, since that would have taken the pointer off the list.
-            unsafe { self.capture.runtime.read_memory(it.address, &mut word) }?;
-            it.value = u64::from_le_bytes(word);
-            if it.value != 0 {
-                it.module = if self.follow_variable(it.value..it.value + it.bytes) { module } else { 0 };
-                let (order, data) = (self.session.next_order(), Payload::Inline(&word));
-                self.session.op(Write { order, address: it.address, data, omitted: 0 });
+            unsafe { self.capture.runtime.read_memory(pointer.address, &mut word) }?;
+            pointer.value = u64::from_le_bytes(word);
+            if pointer.value != 0 {
+                pointer.module = if self.follow_variable(pointer.value..pointer.value + pointer.bytes) {
+                    module
+                } else {
+                    0
+                };
+                let order = self.session.next_order();
+                let data = Payload::Inline(&word);
+                self.session.op(Write { order, address: pointer.address, data, omitted: 0 });
             }
         }
-        self.managed.any_unread.store(pointers.iter().any(|it| it.value == 0), Ordering::Release);
+        self.managed.any_unread.store(pointers.iter().any(|pointer| pointer.value == 0), Ordering::Release);
         Ok(())
     }
 
     /// Forgets the variables of a module that is about to be unloaded, or of an executable that is about to end.
     pub(super) fn variables_ending(&self, module_or_executable: Raw) {
-        let is_gone = |it: &mut Pointer| {
-            module_or_executable != 0 && [it.module, it.executable].contains(&module_or_executable)
+        let is_gone = |pointer: &mut Pointer| {
+            module_or_executable != 0 && [pointer.module, pointer.executable].contains(&module_or_executable)
         };
         let gone = Vec::from_iter(lock(&self.managed.pointers).extract_if(.., is_gone));
-        let is_theirs = |range: &mut Range<u64>| gone.iter().any(|it| it.value == range.start);
+        let is_theirs = |range: &mut Range<u64>| gone.iter().any(|pointer| pointer.value == range.start);
         let memory = Vec::from_iter(lock(&self.managed.memory).extract_if(.., is_theirs));
-        memory.iter().for_each(|range| self.let_go(range));
+        for range in memory.iter() {
+            self.let_go(range);
+        }
     }
 }

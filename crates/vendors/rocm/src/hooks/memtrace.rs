@@ -26,7 +26,7 @@ struct State {
     mapped: Option<u64>,
     /// The memory that was last noted.
     regions: Vec<Region>,
-    /// That of modules which have been instrumented.
+    /// The memory of modules that have been instrumented: each range's size, by its address.
     modules: BTreeMap<u64, u64>,
 }
 
@@ -57,9 +57,10 @@ impl Memtrace {
     }
 
     fn map(&self, hsa: &Hsa) -> Result<u64, String> {
-        let (file, bytes) =
-            (self.log.open().map_err(|error| error.to_string())?, self.log.mapped_bytes() as usize);
-        let (access, nowhere) = (libc::PROT_READ | libc::PROT_WRITE, std::ptr::null_mut());
+        let file = self.log.open().map_err(|error| error.to_string())?;
+        let bytes = self.log.mapped_bytes() as usize;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let nowhere = std::ptr::null_mut();
         // SAFETY: this is a new mapping, which is never unmapped or touched by the host.
         let address = unsafe { libc::mmap(nowhere, bytes, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
         if address == libc::MAP_FAILED {
@@ -67,7 +68,7 @@ impl Memtrace {
         }
         // SAFETY: the memory is that mapping, and no list of agents stands for all of them.
         output(|out| unsafe { hsa.hsa_amd_memory_lock(address.addr(), bytes, 0, 0, out) })
-            .map_err(|it| hsa.error_name(it))
+            .map_err(|status| hsa.error_name(status))
     }
 
     fn instrument(
@@ -79,7 +80,7 @@ impl Memtrace {
     ) -> Result<Instrumented, String> {
         let (symbol, image) = kernel.code.as_ref().ok_or("its code was not seen to load")?;
         let code = CodeObject::parse(&image.bytes)?;
-        let base = descriptor.wrapping_sub(code.descriptor(symbol).map_or(0, |it| it.0));
+        let base = descriptor.wrapping_sub(code.descriptor(symbol).map_or(0, |found| found.0));
         let log = state
             .mapped
             .map_or_else(|| self.map(hsa), Ok)
@@ -87,8 +88,9 @@ impl Memtrace {
         state.mapped = Some(log);
         state.modules.insert(base, code.extent());
         let built = amd::instrument(&code, symbol, Addresses { code: base, log }, self.log.options)?;
-        let descriptor = load(hsa, image.agent, built.image.leak())
-            .map_err(|it| format!("HSA would not load its instrumented code ({})", hsa.error_name(it)))?;
+        let descriptor = load(hsa, image.agent, built.image.leak()).map_err(|status| {
+            format!("HSA would not load its instrumented code ({})", hsa.error_name(status))
+        })?;
         Ok(Instrumented { descriptor, most_threads: built.most_threads })
     }
 }
@@ -117,9 +119,10 @@ impl Tracer {
         descriptor: u64,
         launch: Launch,
     ) -> Option<(u64, u32)> {
-        let (memtrace, hsa) =
-            (self.memtrace.as_ref().filter(|it| it.log.wants(launch.number))?, self.capture.runtime.hsa()?);
-        let (log, state) = (&memtrace.log, &mut *lock(&memtrace.state));
+        let memtrace = self.memtrace.as_ref().filter(|memtrace| memtrace.log.wants(launch.number))?;
+        let hsa = self.capture.runtime.hsa()?;
+        let log = &memtrace.log;
+        let state = &mut *lock(&memtrace.state);
         let mut choose = || {
             let kernel = kernel.ok_or("its code was not seen to load")?;
             let copy = kernel
@@ -139,7 +142,7 @@ impl Tracer {
             .runtime
             .all_memory()
             .into_iter()
-            .map(|it| (it.start, it.end - it.start, variables.get(&it.start).cloned()));
+            .map(|range| (range.start, range.end - range.start, variables.get(&range.start).cloned()));
         let modules =
             state.modules.iter().map(|(&address, &bytes)| (address, bytes, Some(MODULE.to_owned())));
         let regions = Vec::from_iter(memory.chain(modules).map(|(address, bytes, name)| Region {
@@ -153,12 +156,15 @@ impl Tracer {
                 state.regions = regions;
             }
             let mut image = 0;
-            if let Some(Image { bytes, noted, .. }) = kernel.and_then(|it| Some(&*it.code.as_ref()?.1)) {
-                image = noted.get().map_or_else(|| log.note(&Note::Image(bytes)), |&it| Ok(it))?;
+            if let Some(Image { bytes, noted, .. }) =
+                kernel.and_then(|kernel| Some(&*kernel.code.as_ref()?.1))
+            {
+                image = noted.get().map_or_else(|| log.note(&Note::Image(bytes)), |&known| Ok(known))?;
                 noted.get_or_init(|| image);
             }
-            let kernel = kernel.map(|it| it.description.name.clone()).unwrap_or_default();
-            let (slot, skipped) = (chosen.as_ref().map_or(0, |it| it.1), chosen.clone().err());
+            let kernel = kernel.map(|kernel| kernel.description.name.clone()).unwrap_or_default();
+            let slot = chosen.as_ref().map_or(0, |choice| choice.1);
+            let skipped = chosen.clone().err();
             log.note(&Note::Launch(Launch { kernel, image, slot, skipped, ..launch }))
         };
         note()

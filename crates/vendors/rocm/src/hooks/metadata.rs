@@ -14,7 +14,8 @@ const NT_AMDGPU_METADATA: u32 = 32;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
     pub name: String,
-    /// Those that the program passes. The runtime fills in the hidden ones, and does so again in a replay.
+    /// The parameters that the program passes. The runtime fills in the hidden ones, and does so again in a
+    /// replay.
     pub parameters: Vec<Parameter>,
     pub registers: u32,
     pub static_shared_bytes: u32,
@@ -28,7 +29,7 @@ pub fn kernels(image: &[u8]) -> Option<HashMap<String, Description>> {
         .program_headers(LittleEndian, image)
         .ok()?
         .iter()
-        .filter(|it| it.p_type(LittleEndian) == PT_NOTE)
+        .filter(|segment| segment.p_type(LittleEndian) == PT_NOTE)
     {
         for note in segment.notes(LittleEndian, image).ok()??.map_while(Result::ok) {
             if note.name() == b"AMDGPU" && note.n_type(LittleEndian) == NT_AMDGPU_METADATA {
@@ -53,12 +54,15 @@ pub fn code_from_descriptor(image: &[u8]) -> Option<(String, Range<i64>)> {
 fn describe(kernel: &Value) -> Option<(String, Description)> {
     let number = |value: &Value| value.as_u64().unwrap_or(0) as u32;
     let arguments = kernel[".args"].as_array().map_or(&[][..], Vec::as_slice).iter();
-    let explicit =
-        arguments.filter(|it| !it[".value_kind"].as_str().unwrap_or_default().starts_with("hidden_"));
+    let explicit = arguments
+        .filter(|argument| !argument[".value_kind"].as_str().unwrap_or_default().starts_with("hidden_"));
     let description = Description {
         name: kernel[".name"].as_str()?.to_owned(),
         parameters: explicit
-            .map(|it| Parameter { offset: number(&it[".offset"]), bytes: number(&it[".size"]) })
+            .map(|argument| Parameter {
+                offset: number(&argument[".offset"]),
+                bytes: number(&argument[".size"]),
+            })
             .collect(),
         registers: number(&kernel[".vgpr_count"]),
         static_shared_bytes: number(&kernel[".group_segment_fixed_size"]),

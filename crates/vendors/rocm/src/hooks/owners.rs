@@ -18,7 +18,7 @@ use super::{hook, shield};
 /// How long a call waits for its packets to be shown. Any that are shown later belong to no call.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Those of every queue.
+/// The [`Owners`] of every queue.
 static ALL: Mutex<Vec<&'static Owners>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -147,7 +147,8 @@ impl Tracer {
             Role::Copy => copy,
             _ => other,
         };
-        let (id, launches) = (self.next_call(), u32::from(role == Role::Launch));
+        let id = self.next_call();
+        let launches = u32::from(role == Role::Launch);
         self.capture.window.note_inner_call(id);
         let launch = if launches > 0 { self.session.next_launches(launches) } else { 0 };
         let Origin { device, stream, enqueued: start, .. } = origin;
@@ -186,8 +187,8 @@ impl Tracer {
         let barrier = |packet: &Packet, signals: usize| {
             // SAFETY: a packet is eight words, of which a barrier's signals follow the first.
             let words = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*packet) };
-            let (Origin { device, stream, call, enqueued }, awaited) =
-                (origin(Role::Other, Text::NONE), words[1..=signals].iter());
+            let Origin { device, stream, call, enqueued } = origin(Role::Other, Text::NONE);
+            let awaited = words[1..=signals].iter();
             let signals = awaited.filter(|&&signal| signal != 0).count() as u32;
             Work::Barrier(Barrier { device, stream, call, enqueued, signals, ..Barrier::default() })
         };
@@ -230,10 +231,8 @@ impl Tracer {
         let kernel = self.kernel_at(packet.kernel);
         let (name, description) =
             kernel.as_ref().map(|kernel| (self.name_of(kernel), &kernel.description)).unzip();
-        let (name, runtimes_own) = (
-            name.unwrap_or_default(),
-            description.and_then(|description| description.name.strip_prefix(RUNTIME_KERNEL)),
-        );
+        let name = name.unwrap_or_default();
+        let runtimes_own = description.and_then(|description| description.name.strip_prefix(RUNTIME_KERNEL));
         let origin = match runtimes_own {
             Some(own) if own.starts_with("copy") => {
                 return Transfer::part(None).copy(origin(Role::Copy, Text::NONE));
@@ -270,8 +269,10 @@ impl Tracer {
         if self.memtrace.is_some() && runtimes_own.is_none() {
             // A call takes its launches' numbers as it returns.
             let count = with_current(|current| current.map_or(0, |current| lock(&current.dispatched).count));
-            let (pid, number) = (std::process::id(), self.session.launches_so_far() + u64::from(count));
-            let (call, threads) = ((call, count.saturating_sub(1)), packet.grid);
+            let pid = std::process::id();
+            let number = self.session.launches_so_far() + u64::from(count);
+            let call = (call, count.saturating_sub(1));
+            let threads = packet.grid;
             let launch = log::Launch { pid, call, number, threads, block, ..log::Launch::default() };
             if let Some((descriptor, slot)) = self.instrumented(kernel.as_deref(), packet.kernel, launch) {
                 (packet.kernel, packet.reserved) = (descriptor, slot.into());

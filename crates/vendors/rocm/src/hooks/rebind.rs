@@ -95,7 +95,7 @@ fn stand_in(name: &CStr) -> Option<usize> {
     if name == c"dlsym" {
         return Some(OUR_DLSYM.load(Ordering::Relaxed)).filter(|&ours| ours != 0);
     }
-    let may_be_hips = name.to_bytes().windows(3).any(|it| it == b"hip");
+    let may_be_hips = name.to_bytes().windows(3).any(|letters| letters == b"hip");
     let place = HIP.clone().take_while(|_| may_be_hips).find(|&place| SITES[place].symbol == name);
     place.map(sites::thunk).or_else(|| roctx::stand_in(name))
 }
@@ -104,7 +104,7 @@ fn stand_in(name: &CStr) -> Option<usize> {
 /// The loader has described, and has relocated, this library.
 unsafe fn rebind(library: &dl_phdr_info) -> Option<()> {
     let base = library.dlpi_addr as usize;
-    // SAFETY: as the caller promises.
+    // SAFETY: the loader gives a library's name as a C string, and `dlpi_phnum` headers at `dlpi_phdr`.
     let (path, segments) = unsafe {
         (
             CStr::from_ptr(library.dlpi_name),
@@ -114,24 +114,32 @@ unsafe fn rebind(library: &dl_phdr_info) -> Option<()> {
     if path.to_bytes().rsplit(|&byte| byte == b'/').next()?.starts_with(HIP_LIBRARY.as_bytes()) {
         return None;
     }
-    let segment = |kind| segments.iter().find(|it| it.p_type == kind);
-    let range = |it: &Elf64_Phdr| base + it.p_vaddr as usize..base + (it.p_vaddr + it.p_memsz) as usize;
+    let segment = |kind| segments.iter().find(|header| header.p_type == kind);
+    let range = |header: &Elf64_Phdr| {
+        base + header.p_vaddr as usize..base + (header.p_vaddr + header.p_memsz) as usize
+    };
     let dynamic = range(segment(libc::PT_DYNAMIC)?);
     // SAFETY: a dynamic section is pairs of words, each a tag and a value.
     let dynamic =
         unsafe { std::slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
-    let value = |tag| dynamic.iter().take_while(|it| it[0] != 0).find(|it| it[0] == tag).map(|it| it[1]);
+    let value = |tag| {
+        dynamic.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
+    };
     // The loader adds the base to these, unless the section is read-only.
-    let address = |tag| value(tag).map(|it| if it < base { it + base } else { it });
-    let (strings, symbols) = (address(STRINGS)?, address(SYMBOLS)? as *const Elf64_Sym);
+    let address = |tag| value(tag).map(|given| if given < base { given + base } else { given });
+    let strings = address(STRINGS)?;
+    let symbols = address(SYMBOLS)? as *const Elf64_Sym;
     let page = |address: usize| address & !(PAGE_BYTES - 1);
-    let sealed = segment(libc::PT_GNU_RELRO).map(range).map_or(0..0, |it| page(it.start)..page(it.end));
+    let sealed =
+        segment(libc::PT_GNU_RELRO).map(range).map_or(0..0, |relro| page(relro.start)..page(relro.end));
 
     for (table, bytes) in RELOCATIONS.into_iter().filter_map(|(table, size)| address(table).zip(value(size)))
     {
         // SAFETY: a relocation is three words: an offset, a symbol with a kind, and an addend.
         let relocations = unsafe { std::slice::from_raw_parts(table as *const [usize; 3], bytes / 24) };
-        for &[offset, what, _] in relocations.iter().filter(|it| ENTRY_KINDS.contains(&(it[1] as u32))) {
+        for &[offset, what, _] in
+            relocations.iter().filter(|relocation| ENTRY_KINDS.contains(&(relocation[1] as u32)))
+        {
             // SAFETY: the loader has used this symbol and its name.
             let (symbol, name) = unsafe {
                 let symbol = &*symbols.add(what >> 32);

@@ -51,7 +51,7 @@ pub struct Treatment {
 }
 
 impl Treatment {
-    /// That of a call to HSA.
+    /// The treatment of a call to HSA.
     pub const TIMED: Treatment = Treatment { class: Class::Timed, role: Role::Other, decode: None };
 }
 
@@ -153,7 +153,8 @@ fn symbol(
     bytes: u64,
     stream: Option<u64>,
 ) -> SymbolCopy {
-    let copy = Copy::linear(to.unwrap_or(0), from.unwrap_or(0), bytes).in_stream(stream.map(|it| it as Raw));
+    let copy =
+        Copy::linear(to.unwrap_or(0), from.unwrap_or(0), bytes).in_stream(stream.map(|raw| raw as Raw));
     SymbolCopy { copy, symbol, offset, is_source: from.is_none() }
 }
 
@@ -195,7 +196,7 @@ decoded! {
     Replayed Copy Memcpy3D [parameters] => copy_3d(parameters, None);
     Replayed Copy Memcpy3DAsync [parameters, stream] => copy_3d(parameters, Some(stream));
     Replayed Copy MemcpyBatchAsync [to, from, sizes, count, _, _, _, _, stream] =>
-        Request::batch([to, from, sizes].map(|it| it as *const u64), count as usize, stream as Raw);
+        Request::batch([to, from, sizes].map(|array| array as *const u64), count as usize, stream as Raw);
 
     Replayed Copy Memcpy2DToArray [to, x, y, from, pitch, bytes, rows] => copy_2d(End::Array(to, x, y), End::Rows(from, pitch), [bytes, rows], None);
     Replayed Copy Memcpy2DToArrayAsync [to, x, y, from, pitch, bytes, rows, _, stream] =>

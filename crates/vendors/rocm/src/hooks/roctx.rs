@@ -26,7 +26,8 @@ unsafe fn pass_on(index: usize, argument: usize) -> Option<u64> {
         sites::symbol_after_ours(NAMES[index])
             .or_else(|| ["librocprofiler-sdk-roctx", "libroctx64"].into_iter().find_map(in_library))
     };
-    // SAFETY: as the caller promises.
+    // SAFETY: the address is of the ROCTx function of this name, which `Function` fits, and the argument is
+    // that function's own.
     REAL[index]
         .get_or_init(find)
         .map(|real| unsafe { std::mem::transmute::<usize, Function>(real)(argument) })
@@ -36,7 +37,7 @@ unsafe fn pass_on(index: usize, argument: usize) -> Option<u64> {
 /// `name` is null or a C string.
 unsafe fn record<T>(name: *const c_char, body: impl FnOnce(&Session, &[u8]) -> T) -> Option<T> {
     start();
-    // SAFETY: as the caller promises.
+    // SAFETY: `name` is not null where it is read, so it is a C string.
     let name = if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() };
     gpureel_session::hook(|session| body(session, name))
 }
@@ -44,7 +45,7 @@ unsafe fn record<T>(name: *const c_char, body: impl FnOnce(&Session, &[u8]) -> T
 /// Our function of this name, for a program that asks `dlsym` for it.
 pub fn stand_in(name: &CStr) -> Option<usize> {
     let ours = [push as *const (), pop as _, begin as _, end as _, mark as _];
-    NAMES.iter().position(|&it| it == name).map(|index| ours[index] as usize)
+    NAMES.iter().position(|&known| known == name).map(|index| ours[index] as usize)
 }
 
 /// `roctxRangePushA`
@@ -52,9 +53,10 @@ pub fn stand_in(name: &CStr) -> Option<usize> {
 /// # Safety
 /// `name` is null or a C string.
 pub unsafe extern "C" fn push(name: *const c_char) -> c_int {
-    // SAFETY: as the caller promises.
-    let (theirs, ours) =
-        unsafe { (pass_on(0, name as usize), record(name, |it, name| it.push_range(Text::NONE, name))) };
+    // SAFETY: `name` is null or a C string, and is the argument of `roctxRangePushA`, which has index 0.
+    let (theirs, ours) = unsafe {
+        (pass_on(0, name as usize), record(name, |session, name| session.push_range(Text::NONE, name)))
+    };
     theirs.map_or(ours.unwrap_or(0) as c_int, |level| level as c_int)
 }
 
@@ -70,7 +72,7 @@ pub extern "C" fn pop() -> c_int {
 /// # Safety
 /// `name` is null or a C string.
 pub unsafe extern "C" fn begin(name: *const c_char) -> u64 {
-    // SAFETY: as the caller promises.
+    // SAFETY: `name` is null or a C string, and is the argument of `roctxRangeStartA`, which has index 2.
     unsafe {
         let theirs = pass_on(2, name as usize);
         theirs.or(record(name, |session, name| session.start_range(Text::NONE, name, theirs))).unwrap_or(0)
@@ -89,7 +91,7 @@ pub extern "C" fn end(id: u64) {
 /// # Safety
 /// `name` is null or a C string.
 pub unsafe extern "C" fn mark(name: *const c_char) {
-    // SAFETY: as the caller promises.
+    // SAFETY: `name` is null or a C string, and is the argument of `roctxMarkA`, which has index 4.
     unsafe {
         pass_on(4, name as usize);
         record(name, |session, name| session.mark(Text::NONE, name));

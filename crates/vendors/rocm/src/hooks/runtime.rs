@@ -161,7 +161,8 @@ impl AmdRuntime {
         const RELAXED: u32 = 2;
         let device =
             self.places.get().and_then(|places| places.iter().position(|place| place + 1 == context.raw));
-        let (device, mut mode) = (device.ok_or("its GPU is not one of HIP's")? as i32, RELAXED);
+        let device = device.ok_or("its GPU is not one of HIP's")? as i32;
+        let mut mode = RELAXED;
         // SAFETY: the only pointers are to locals.
         self.ask(|hip| unsafe {
             let own = output(|out| hip.hipGetDevice(out))?;
@@ -169,7 +170,9 @@ impl AmdRuntime {
             let is_relaxed =
                 self.graph_recordings().any() && hip.hipThreadExchangeStreamCaptureMode(&raw mut mode) == 0;
             let result = calls(hip);
-            is_relaxed.then(|| hip.hipThreadExchangeStreamCaptureMode(&raw mut mode));
+            if is_relaxed {
+                hip.hipThreadExchangeStreamCaptureMode(&raw mut mode);
+            }
             checked(hip.hipSetDevice(own)).and(result)
         })
     }

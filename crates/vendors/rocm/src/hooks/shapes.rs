@@ -97,18 +97,20 @@ fn side(array: Raw, plain: Pitched) -> Option<Pitched> {
 fn between(sides: [Option<Pitched>; 2], extent: [u64; 3], stream: Option<u64>) -> Request {
     let [Some(to), Some(from)] = sides else { return UNKNOWN_ARRAY };
     let or = |given: u64, own: u64| if given == 0 { own } else { given };
-    let whole = |it: Pitched| Pitched {
-        pitch: or(it.pitch, extent[0]),
-        rows_in_slice: or(it.rows_in_slice, extent[1]),
-        ..it
+    let whole = |side: Pitched| Pitched {
+        pitch: or(side.pitch, extent[0]),
+        rows_in_slice: or(side.rows_in_slice, extent[1]),
+        ..side
     };
-    Request::Copy(Copy::pitched([to, from].map(whole), extent).in_stream(stream.map(|it| it as Raw)))
+    Request::Copy(Copy::pitched([to, from].map(whole), extent).in_stream(stream.map(|raw| raw as Raw)))
 }
 
 pub fn copy_2d(to: End, from: End, [row_bytes, rows]: [u64; 2], stream: Option<u64>) -> Request {
     let sides = [to, from].map(|end| match end {
         End::Rows(base, pitch) => Some(Pitched { base, position: [0; 3], pitch, rows_in_slice: rows }),
-        End::Array(array, x, y) => arrays().level(array as Raw).map(|it| Pitched::of_level(it, [x, y, 0])),
+        End::Array(array, x, y) => {
+            arrays().level(array as Raw).map(|level| Pitched::of_level(level, [x, y, 0]))
+        }
     });
     between(sides, [row_bytes, rows, 1], stream)
 }
@@ -117,18 +119,19 @@ pub fn copy_2d(to: End, from: End, [row_bytes, rows]: [u64; 2], stream: Option<u
 pub fn spread(array: u64, bytes: u64) -> [u64; 2] {
     arrays()
         .level(array as Raw)
-        .map_or([0; 2], |it| [bytes / it.rows, bytes.checked_div(it.row_bytes).unwrap_or(0)])
+        .map_or([0; 2], |level| [bytes / level.rows, bytes.checked_div(level.row_bytes).unwrap_or(0)])
 }
 
 /// # Safety
 /// `parameters` is null or a [`Copy3D`].
 pub unsafe fn copy_3d(parameters: u64, stream: Option<u64>) -> Request {
-    // SAFETY: as the caller promises.
+    // SAFETY: `parameters` is the address of a `Copy3D`, or null, for which `as_ref` reads nothing.
     let Some(&Copy3D { from, to, mut extent, .. }) = (unsafe { (parameters as *const Copy3D).as_ref() })
     else {
         return Request::Nothing;
     };
-    let unit = |array| if array == 0 { 1 } else { arrays().level(array).map_or(1, |it| it.element_bytes) };
+    let unit =
+        |array| if array == 0 { 1 } else { arrays().level(array).map_or(1, |level| level.element_bytes) };
     extent[0] = extent[0].wrapping_mul(unit(to.array).max(unit(from.array)));
     let sides = [to, from].map(|Side3D { array, position: [x, y, z], pointer }| {
         let position = [x.wrapping_mul(unit(array)), y, z];
@@ -144,15 +147,15 @@ impl<T: std::marker::Copy + Into<u64>, const BEFORE: usize, const AFTER: usize, 
     Described<T, BEFORE, AFTER, AXES>
 {
     fn request(&self, [host, array]: [u32; 2], stream: Option<u64>) -> Request {
-        let number = |all: &[T], index: usize| all.get(index).map(|&it| it.into());
-        let sides = [self.to, self.from].map(|it| {
+        let number = |all: &[T], index: usize| all.get(index).map(|&value| value.into());
+        let sides = [self.to, self.from].map(|end| {
             let plain = Pitched {
-                base: if it.kind == host { it.host } else { it.device },
-                position: [0, 1, 2].map(|axis| number(&it.position, axis).unwrap_or(0)),
-                pitch: it.steps[0].into(),
-                rows_in_slice: number(&it.steps, 1).unwrap_or(0),
+                base: if end.kind == host { end.host } else { end.device },
+                position: [0, 1, 2].map(|axis| number(&end.position, axis).unwrap_or(0)),
+                pitch: end.steps[0].into(),
+                rows_in_slice: number(&end.steps, 1).unwrap_or(0),
             };
-            side(if it.kind == array { it.array } else { 0 }, plain)
+            side(if end.kind == array { end.array } else { 0 }, plain)
         });
         between(sides, [0, 1, 2].map(|axis| number(&self.extent, axis).unwrap_or(1)), stream)
     }
@@ -166,7 +169,7 @@ pub unsafe fn described_copy(parameters: u64, is_flat: bool, stream: Option<u64>
         Library::loaded(HIP_LIBRARY).is_some_and(|hip| hip.symbol(c"hipGetDevicePropertiesR0600").is_none())
     });
     let types = MEMORY_TYPES[usize::from(!*IS_ROCM_5)];
-    // SAFETY: as the caller promises.
+    // SAFETY: null is not read, and any other address is read as the structure that `is_flat` says it is.
     unsafe {
         match parameters {
             0 => Request::Nothing,
@@ -233,7 +236,8 @@ mod tests {
         };
         for stack in Stack::all() {
             let release = usize::from(!stack.name.starts_with("5."));
-            let (own, [host, array]) = ([&older, &newer][release], MEMORY_TYPES[release]);
+            let own = [&older, &newer][release];
+            let [host, array] = MEMORY_TYPES[release];
             let types =
                 format!("static_assert(hipMemoryTypeHost == {host} && hipMemoryTypeArray == {array});");
             let source = format!("#include <hip/hip_runtime_api.h>\n{always}{own}{types}int main() {{}}");

@@ -31,7 +31,8 @@ impl Frame {
     /// `function` is the one that these arguments were meant for.
     #[inline]
     pub unsafe fn call(&self, function: usize) -> u64 {
-        let ([a, b, c, d, e, f], [x, y]) = (self.registers, self.floats);
+        let [a, b, c, d, e, f] = self.registers;
+        let [x, y] = self.floats;
         // SAFETY: it finds its own arguments where it expects them, and ignores the rest.
         unsafe { std::mem::transmute::<usize, Any>(function)(a, b, c, d, e, f, x, y, self.stack) }
     }
@@ -62,7 +63,10 @@ pub struct Signature(Vec<(&'static str, Place)>);
 impl Signature {
     /// Reads `name:code` pairs, with the codes of the `Arguments` record. A number is the words of a structure.
     pub fn parse(text: &'static str) -> Signature {
-        let (mut registers, mut floats, mut stack, mut places) = (0, 0, 0, Vec::new());
+        let mut registers = 0;
+        let mut floats = 0;
+        let mut stack = 0;
+        let mut places = Vec::new();
         let next = |counter: &mut usize| std::mem::replace(counter, *counter + 1);
         for (name, code) in text.split(' ').filter_map(|parameter| parameter.split_once(':')) {
             let words = if code == "d" { 2 } else { 1 };

@@ -61,7 +61,7 @@ impl Site {
 }
 
 impl Tracer {
-    /// Those of the site at a place in the table.
+    /// The details of the site at a place in the table.
     #[inline]
     pub(super) fn details(&self, place: usize) -> &Details {
         self.details[place].get_or_init(|| {
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) 
     let starts =
         |start: &[u8]| start.iter().enumerate().all(|(at, &byte)| unsafe { *name.add(at) } as u8 == byte);
     if handle != libc::RTLD_NEXT && !name.is_null() && (starts(b"hip") || starts(b"_Z2")) {
-        // SAFETY: as the caller promises.
+        // SAFETY: `name` is not null here, so it is a C string.
         let name = unsafe { CStr::from_ptr(name) };
         if SITES[HIP].iter().any(|site| site.symbol == name) {
             return dlsym_of_hip;

@@ -130,7 +130,8 @@ replacements! {
     }
     fn hsa_queue_add_write_index_scacq_screl | hsa_queue_add_write_index_scacquire | hsa_queue_add_write_index_relaxed
         | hsa_queue_add_write_index_screlease(queue: Raw, count: u64) -> u64, real {
-        let (first, is_hook) = (real(), hook(|_| ()).is_none());
+        let first = real();
+        let is_hook = hook(|_| ()).is_none();
         let places = first..first.saturating_add(count);
         shield(|tracer| tracer.queues.get(queue).filter(|_| count > 0).map(|owners| owners.reserve(places, is_hook)));
         first
@@ -170,7 +171,7 @@ replacements! {
         count: u32, after: usize, signal: Raw
     ) -> Status, real {
         // SAFETY: the caller passes null or the extent of the copy.
-        let bytes = unsafe { extent.as_ref() }.map_or(0, |it| it.iter().fold(1u64, |all, &it| all.saturating_mul(it.into())));
+        let bytes = unsafe { extent.as_ref() }.map_or(0, |sizes| sizes.iter().fold(1u64, |all, &size| all.saturating_mul(size.into())));
         around_copy(HsaCopy { bytes, agents: [None, Some(agent)], signal: Some(signal) }, real)
     }
     fn hsa_memory_copy(to: u64, from: u64, bytes: u64) -> Status, real {
@@ -188,8 +189,10 @@ replacements! {
 
     fn hsa_code_object_reader_create_from_memory(image: usize, len: usize, reader: *mut Raw) -> Status, real {
         let status = real();
-        // SAFETY: the call has written its output.
-        (status == 0).then(|| shield(|tracer| tracer.code.readers.insert(unsafe { *reader }, (image, len))));
+        if status == 0 {
+            // SAFETY: the call has written its output.
+            shield(|tracer| tracer.code.readers.insert(unsafe { *reader }, (image, len)));
+        }
         status
     }
     fn hsa_code_object_reader_destroy(reader: Raw) -> Status, real {
@@ -206,8 +209,10 @@ replacements! {
     }
     fn hsa_executable_freeze(executable: Raw, options: usize) -> Status, real {
         let status = real();
-        // SAFETY: the call has just succeeded.
-        (status == 0).then(|| shield(|tracer| tracer.capture.runtime.hsa().map(|hsa| unsafe { tracer.code_frozen(hsa, executable) })));
+        if status == 0 {
+            // SAFETY: the call has just succeeded.
+            shield(|tracer| tracer.capture.runtime.hsa().map(|hsa| unsafe { tracer.code_frozen(hsa, executable) }));
+        }
         status
     }
     fn hsa_executable_destroy(executable: Raw) -> Status, real {
@@ -223,7 +228,7 @@ pub(super) fn is_installed() -> bool {
 
 impl Tracer {
     pub(super) fn device_of_agent(&self, agent: Raw) -> Option<DeviceId> {
-        lock(&AGENTS).iter().position(|&it| it == agent).map(|place| DeviceId(place as u32))
+        lock(&AGENTS).iter().position(|&known| known == agent).map(|place| DeviceId(place as u32))
     }
 
     pub(super) fn gpu_that_owns(&self, address: u64) -> Option<DeviceId> {
@@ -234,7 +239,7 @@ impl Tracer {
     /// These are HSA's tables, which no other thread uses yet.
     unsafe fn install(&self, tables: &Tables) -> Result<(), &'static str> {
         let hsa = self.capture.runtime.hsa().ok_or("HSA's library has a name that gpureel does not know")?;
-        // SAFETY: as the caller promises.
+        // SAFETY: `tables` are HSA's own, and no other thread uses them yet.
         let (slots, replacements) = (unsafe { slots(tables, hsa) }, replacements());
         let slot = |name| slots.iter().find(|&&(place, _)| SITES[place].name == name).map(|&(_, slot)| slot);
         // SAFETY: each slot lies within its table, and gets a function of its type.
@@ -252,12 +257,15 @@ impl Tracer {
             let replace = |slot: *mut usize, kept: &AtomicUsize, ours| {
                 kept.store(std::mem::replace(&mut *slot, ours), Ordering::Release);
             };
-            let is_ours =
-                |function| replacements.iter().any(|it| it.2 == function) || sites::is_thunk(function);
+            let is_ours = |function| {
+                replacements.iter().any(|replacement| replacement.2 == function) || sites::is_thunk(function)
+            };
             let fresh =
                 Vec::from_iter(slots.iter().copied().filter(|&(_, slot)| *slot != 0 && !is_ours(*slot)));
             for &(place, slot) in &fresh {
-                if let Some(&(_, kept, ours)) = replacements.iter().find(|it| it.0 == SITES[place].name) {
+                if let Some(&(_, kept, ours)) =
+                    replacements.iter().find(|replacement| replacement.0 == SITES[place].name)
+                {
                     replace(slot, kept, ours);
                 }
                 if self.session.settings().hsa {
@@ -285,7 +293,7 @@ impl Tracer {
 pub unsafe fn on_load(tables: *mut c_void) {
     start();
     shield(|tracer| {
-        // SAFETY: as the caller promises.
+        // SAFETY: `OnLoad` is given HSA's tables, inside `hsa_init`, before any other thread uses them.
         unsafe { tracer.install(&*tables.cast()) }.unwrap_or_else(|message| tracer.session.fail(message))
     });
 }

@@ -24,7 +24,7 @@ pub type Side = (Memory, Option<DeviceId>);
 /// through the runtime's own buffers.
 #[derive(Clone, Copy, Default)]
 pub struct Transfer {
-    /// Those that no part has yet accounted for.
+    /// The bytes that no part has yet accounted for.
     pub bytes: u64,
     pub from: Side,
     pub to: Side,
@@ -50,7 +50,10 @@ impl Transfer {
             &Request::Several { count, parameters, get } => unsafe {
                 let parts = (0..count).map(|index| Transfer::of(runtime, &get(parameters, index)));
                 parts
-                    .reduce(|all, it| Transfer { bytes: all.bytes.saturating_add(it.bytes), ..all })
+                    .reduce(|all, transfer| Transfer {
+                        bytes: all.bytes.saturating_add(transfer.bytes),
+                        ..all
+                    })
                     .unwrap_or_default()
             },
             _ => Transfer::default(),
@@ -71,8 +74,8 @@ impl Transfer {
 
     pub fn copy(self, Origin { device, stream, call, enqueued }: Origin) -> Work {
         let peers = self.from.1.zip(self.to.1).filter(|(from, to)| from != to);
-        let ((from_device, to_device), Transfer { bytes, from: (from, _), to: (to, _), .. }) =
-            (peers.unzip(), self);
+        let (from_device, to_device) = peers.unzip();
+        let Transfer { bytes, from: (from, _), to: (to, _), .. } = self;
         Work::Memcpy(Memcpy {
             device,
             stream,
@@ -100,7 +103,7 @@ impl Tracer {
         let left = *lock(&current.transfer);
         let Some(device) = event.device.filter(|_| left.bytes > 0) else { return };
         let is_on_gpu =
-            [left.from.0, left.to.0].iter().any(|it| matches!(it, Memory::Device | Memory::Array));
+            [left.from.0, left.to.0].iter().any(|memory| matches!(memory, Memory::Device | Memory::Array));
         if is_on_gpu && !*IS_DISPATCH_DEFERRED && !self.session.settings().host_only {
             let end = event.start.after(event.duration);
             self.finished(
@@ -128,12 +131,15 @@ pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
         Some(unsafe { tracer.capture.runtime.hsa()?.hsa_signal_load_scacquire(signal) })
     };
     let before = hook(|tracer| {
-        (gpureel_session::now(), copy.signal.filter(|&it| it != 0).and_then(|it| value(tracer, it)))
+        (
+            gpureel_session::now(),
+            copy.signal.filter(|&signal| signal != 0).and_then(|signal| value(tracer, signal)),
+        )
     });
     let status = submit();
     let Some((start, borrowed_at)) = before.filter(|_| status == 0 && copy.bytes > 0) else { return status };
     hook(|tracer| {
-        let [from, to] = copy.agents.map(|agent| agent.map(|it| tracer.device_of_agent(it)));
+        let [from, to] = copy.agents.map(|agent| agent.map(|raw| tracer.device_of_agent(raw)));
         let mut transfer = Transfer::part(Some(copy.bytes));
         // HIP copies for purposes of its own too, as when it loads code, which the program has not asked for.
         match with_current(|current| current.map(|current| current.role)) {
@@ -142,8 +148,8 @@ pub fn around_copy(copy: HsaCopy, submit: impl FnOnce() -> Status) -> Status {
             None if copy.signal.is_none() => return,
             None => {
                 let side = |owner: Option<Option<DeviceId>>| {
-                    owner.map_or(Side::default(), |it| {
-                        (if it.is_some() { Memory::Device } else { Memory::Pinned }, it)
+                    owner.map_or(Side::default(), |device| {
+                        (if device.is_some() { Memory::Device } else { Memory::Pinned }, device)
                     })
                 };
                 (transfer.from, transfer.to) = (side(from), side(to));

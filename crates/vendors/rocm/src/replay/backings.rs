@@ -18,7 +18,8 @@ pub struct Backing {
 #[derive(Default)]
 pub struct Backings {
     last_id: u64,
-    /// Those that can still be mapped, each with the allocation in which its contents have been put aside.
+    /// The backings that can still be mapped, each with the allocation in which its contents have been put
+    /// aside.
     held: HashMap<u64, Option<u64>>,
     /// Each mapping's end, backing and offset, by its start.
     mappings: BTreeMap<u64, (u64, Backing, u64)>,

@@ -17,14 +17,14 @@ fn compiler() -> Option<Hiprtc> {
 
 /// Compiles for the thread's current GPU.
 pub fn compile(source: &str) -> Result<Vec<u8>, String> {
-    let (compiler, source) =
-        (compiler().ok_or("hiprtc was not found")?, CString::new(source).unwrap_or_default());
+    let compiler = compiler().ok_or("hiprtc was not found")?;
+    let source = CString::new(source).unwrap_or_default();
     // SAFETY: the strings are C strings, there are no headers or options, and the code has the size that it is said to.
     let built = || unsafe {
         let program =
-            output(|it| compiler.hiprtcCreateProgram(it, source.as_ptr(), c"scan.hip".as_ptr(), 0, 0, 0))?;
+            output(|out| compiler.hiprtcCreateProgram(out, source.as_ptr(), c"scan.hip".as_ptr(), 0, 0, 0))?;
         checked(compiler.hiprtcCompileProgram(program, 0, 0))?;
-        let mut code = vec![0; output(|it| compiler.hiprtcGetCodeSize(program, it))?];
+        let mut code = vec![0; output(|out| compiler.hiprtcGetCodeSize(program, out))?];
         checked(compiler.hiprtcGetCode(program, code.as_mut_ptr())).map(|()| code)
     };
     built().map_err(|status| {

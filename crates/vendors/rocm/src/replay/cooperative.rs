@@ -128,7 +128,8 @@ impl Rocm {
 
     /// Gives the stub of a function's twin, and the twin's variables.
     fn register_twin(&mut self, function: Raw) -> Result<(usize, Vec<TwinVariable>)> {
-        let (hip, Twins { modules, functions }) = (&self.hip, &mut self.twins);
+        let hip = &self.hip;
+        let Twins { modules, functions } = &mut self.twins;
         let unknown = || refused("a cooperative launch is of a kernel that was not loaded");
         let function = functions.get_mut(&function).ok_or_else(unknown)?;
         let module = modules.get_mut(&function.module).ok_or_else(unknown)?;
@@ -145,7 +146,8 @@ impl Rocm {
             unsafe { hip.__hipRegisterFatBinary(wrapper.cast()) }
         });
         let stub = *function.stub.get_or_insert_with(|| {
-            let (stub, name) = (new_stub(), function.name.as_ptr());
+            let stub = new_stub();
+            let name = function.name.as_ptr();
             // SAFETY: HIP copies the name, and never reads through the stub. It ignores the null pointers.
             unsafe { hip.__hipRegisterFunction(twin, stub, name, name, -1, 0, 0, 0, 0, 0) };
             stub
@@ -153,7 +155,8 @@ impl Rocm {
         let register = |variable: &mut Variable| {
             let Variable { name, range, stub } = variable;
             let stub = *stub.get_or_insert_with(|| {
-                let (stub, name) = (new_stub(), name.as_ptr());
+                let stub = new_stub();
+                let name = name.as_ptr();
                 // SAFETY: HIP copies the name, and never reads through the stub.
                 unsafe { hip.__hipRegisterVar(twin, stub, name, name, 0, range.end - range.start, 0, 0) };
                 stub

@@ -28,7 +28,7 @@ pub struct RecordedHip<'a> {
 }
 
 impl RecordedHip<'_> {
-    /// The same copy, if this machine's search finds it.
+    /// The path of the copy of HIP that was recorded, if this machine's search finds it.
     fn found(self) -> Option<PathBuf> {
         let path = Path::new(OsStr::from_bytes(self.path)).canonicalize().ok()?;
         let is_hip = path.file_name()?.as_bytes().starts_with(HIP_LIBRARY.as_bytes());
@@ -120,5 +120,5 @@ pub fn load(recorded: RecordedHip<'_>) -> Result<Hip, String> {
 /// The path of the copy of HIP that a replay would fall back on.
 pub fn find_hip() -> Result<String, String> {
     load(RecordedHip::default())?;
-    Ok(Library::loaded(HIP_LIBRARY).map(|it| it.path.to_string_lossy().into()).unwrap_or_default())
+    Ok(Library::loaded(HIP_LIBRARY).map(|library| library.path.to_string_lossy().into()).unwrap_or_default())
 }

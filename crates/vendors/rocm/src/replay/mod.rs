@@ -91,7 +91,7 @@ impl Rocm {
             .ok_or_else(|| refused("the worker lacks its library"))?;
         let hip = locate::load(recorded).map_err(BackendError::Refused)?;
         // SAFETY: the only argument is the output.
-        if let Err(status) = output(|it| unsafe { hip.hipGetDeviceCount(it) }) {
+        if let Err(status) = output(|out| unsafe { hip.hipGetDeviceCount(out) }) {
             let name = hip.error_name(status);
             return Err(refused(format!(
                 "no AMD GPU can be used here ({name}); check rocminfo, or replay with --sim"
@@ -102,10 +102,10 @@ impl Rocm {
             .map(Hsa::of)
             .ok_or_else(|| refused("HSA's library was not found"))?;
         let all = Agent::all(&hsa);
-        let describe = |it: &Agent<'_>| Gpu {
-            name: it.text(agents::PRODUCT_NAME),
-            architecture: it.text(agents::NAME),
-            uuid: it.uuid(),
+        let describe = |agent: &Agent<'_>| Gpu {
+            name: agent.text(agents::PRODUCT_NAME),
+            architecture: agent.text(agents::NAME),
+            uuid: agent.uuid(),
         };
         let gpus = agents::of_hip_devices(&hip, &all)
             .into_iter()
@@ -160,7 +160,7 @@ fn refused(why: impl Into<String>) -> BackendError {
 /// Calls HIP on a GPU. An argument written `_` at the front is the call's output.
 macro_rules! on {
     ($rocm:ident, $gpu:expr, $function:ident(_ $(, $argument:expr)*)) => {
-        on!(@ $rocm, $gpu, $function, output(|it| $rocm.hip.$function(it $(, $argument)*)))
+        on!(@ $rocm, $gpu, $function, output(|out| $rocm.hip.$function(out $(, $argument)*)))
     };
     ($rocm:ident, $gpu:expr, $function:ident($($argument:expr),*)) => {
         on!(@ $rocm, $gpu, $function, checked($rocm.hip.$function($($argument),*)))
@@ -207,9 +207,9 @@ impl Rocm {
 
     /// Sees to it that some recorded addresses have memory.
     fn allocate_reserved(&mut self, gpu: Ordinal, wanted: &Range<u64>) -> Result {
-        for range in
-            Vec::from_iter(self.reserved.extract_if(.., |it| it.start < wanted.end && wanted.start < it.end))
-        {
+        for range in Vec::from_iter(
+            self.reserved.extract_if(.., |range| range.start < wanted.end && wanted.start < range.end),
+        ) {
             (self.steer)(range.start, range.end - range.start);
             let got = on!(self, gpu, hipMalloc(_, range.end - range.start));
             (self.steer)(0, 0);
@@ -342,8 +342,8 @@ impl Backend for Rocm {
         parameters: Vec<Parameter>,
     ) -> Result<Self::Function> {
         let c_name = c_name(name)?;
-        let function =
-            on!(self, gpu, hipModuleGetFunction(_, module, c_name.as_ptr())).map_err(|it| it.naming(name))?;
+        let function = on!(self, gpu, hipModuleGetFunction(_, module, c_name.as_ptr()))
+            .map_err(|error| error.naming(name))?;
         self.twins.add_function(function, module, c_name);
         Ok((Owned(function, gpu), parameters))
     }
@@ -353,9 +353,10 @@ impl Backend for Rocm {
     }
 
     fn variable(&mut self, &Owned(module, gpu): &Owned, name: &[u8]) -> Result<Range<u64>> {
-        let (c_name, mut bytes) = (c_name(name)?, 0);
+        let c_name = c_name(name)?;
+        let mut bytes = 0;
         let address = on!(self, gpu, hipModuleGetGlobal(_, &raw mut bytes, module, c_name.as_ptr()))
-            .map_err(|it| it.naming(name))?;
+            .map_err(|error| error.naming(name))?;
         self.twins.add_variable(module, c_name, address..address + bytes);
         Ok(address..address + bytes)
     }
@@ -427,7 +428,7 @@ impl Backend for Rocm {
         let milliseconds: f32 = on!(self, began.1, hipEventElapsedTime(_, began.0, ended.0))?;
         [began, ended]
             .into_iter()
-            .try_for_each(|it| self.destroy_event(it))
+            .try_for_each(|event| self.destroy_event(event))
             .map(|()| (f64::from(milliseconds) * 1e6) as u64)
     }
 
@@ -445,7 +446,7 @@ impl Backend for Rocm {
     }
 
     fn copy(&mut self, owned @ &Owned(stream, gpu): &Owned, to: u64, from: u64, bytes: u64) -> Result {
-        if [to, from].iter().any(|it| ARRAY_ADDRESSES.contains(it)) {
+        if [to, from].iter().any(|address| ARRAY_ADDRESSES.contains(address)) {
             return self.copy_with_array(owned, Patch::linear(to, from, bytes));
         }
         on!(self, gpu, hipMemcpyAsync(to, from, bytes, COPY_BY_ADDRESS, stream))
@@ -466,7 +467,7 @@ impl Backend for Rocm {
 
     fn copy_rows(&mut self, stream: &Owned, to: Side, from: Side, row_bytes: u64, rows: u64) -> Result {
         let sides = [to, from].map(|side| (self.address_of(side, rows), side.1));
-        match sides.iter().any(|it| ARRAY_ADDRESSES.contains(&it.0)) {
+        match sides.iter().any(|side| ARRAY_ADDRESSES.contains(&side.0)) {
             true => self.copy_with_array(stream, Patch { sides, row_bytes, rows }),
             false => self.copy_plain_rows(stream, Patch { sides, row_bytes, rows }),
         }
@@ -509,7 +510,8 @@ impl Backend for Rocm {
         (Owned(kernel, _), parameters): &Self::Function,
         launch: &Launch<'_>,
     ) -> Result {
-        let ([width, height, depth], shared_bytes) = (launch.block, launch.shared_bytes.into());
+        let [width, height, depth] = launch.block;
+        let shared_bytes = launch.shared_bytes.into();
         let pointers = self.arguments.point_at(launch.arguments, parameters);
         let [x, y, z] = match launch.attributes.as_chunks() {
             ([[1, 0, 0, 0]], [])
@@ -518,7 +520,8 @@ impl Backend for Rocm {
                 return self.launch_twin(&Owned(stream, gpu), *kernel, launch, pointers);
             }
             ([[1, 0, 0, 0]], []) => {
-                let ([x, y, z], shared) = (launch.grid, launch.shared_bytes);
+                let [x, y, z] = launch.grid;
+                let shared = launch.shared_bytes;
                 return on!(
                     self,
                     gpu,

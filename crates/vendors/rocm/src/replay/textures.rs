@@ -21,13 +21,13 @@ pub struct Textures {
     objects: HashMap<u64, u64>,
     /// Each stream's buffer, through which its copies with arrays go.
     bounces: HashMap<(Raw, Ordinal), u64>,
-    /// Those of streams that have ended are not used again before the GPU has been waited for.
+    /// The buffers of streams that have ended. They are not used again before the GPU has been waited for.
     ended: Vec<(u64, Ordinal)>,
 }
 
 impl Textures {
     pub fn stream_ended(&mut self, stream: Raw, gpu: Ordinal) {
-        self.ended.extend(self.bounces.remove(&(stream, gpu)).map(|it| (it, gpu)));
+        self.ended.extend(self.bounces.remove(&(stream, gpu)).map(|bounce| (bounce, gpu)));
     }
 }
 
@@ -52,7 +52,7 @@ impl Rocm {
 
     /// Frees what streams that have ended were using. The GPU is idle.
     pub(super) fn free_bounces(&mut self, gpu: Ordinal) -> Result {
-        let idle = Vec::from_iter(self.textures.ended.extract_if(.., |it| it.1 == gpu));
+        let idle = Vec::from_iter(self.textures.ended.extract_if(.., |buffer| buffer.1 == gpu));
         idle.into_iter().try_for_each(|(address, _)| self.free_scratch(gpu, address))
     }
 
@@ -66,7 +66,7 @@ impl Rocm {
     /// Every copy passes through a buffer of our own, which [`Rectangle::copy`] needs.
     pub(super) fn copy_with_array(&mut self, stream: &Owned, patch: Patch) -> Result {
         let bounce = self.bounce(stream)?;
-        for whole in patch.rectangles(|address| self.textures.levels.at(address).map(|it| it.0)) {
+        for whole in patch.rectangles(|address| self.textures.levels.at(address).map(|found| found.0)) {
             let most = BOUNCE_BYTES / whole.row_bytes;
             if most == 0 {
                 return Err(refused("an array's row is longer than any that HIP allows"));
@@ -91,7 +91,8 @@ impl Rocm {
         bounce: u64,
         is_source: bool,
     ) -> Result {
-        let (&Owned(raw, gpu), own) = (stream, (bounce, row_bytes));
+        let &Owned(raw, gpu) = stream;
+        let own = (bounce, row_bytes);
         let Some(array) = self.textures.levels.at(side.0) else {
             let sides = if is_source { [own, side] } else { [side, own] };
             return self.copy_plain_rows(stream, Patch { sides, row_bytes, rows });
@@ -101,12 +102,14 @@ impl Rocm {
     }
 
     pub(super) fn fill_array(&mut self, stream: &Owned, address: u64, bytes: u64, byte: u8) -> Result {
-        let (&Owned(raw, gpu), bounce) = (stream, self.bounce(stream)?);
+        let &Owned(raw, gpu) = stream;
+        let bounce = self.bounce(stream)?;
         on!(self, gpu, hipMemsetD8Async(bounce, byte, bytes.min(BOUNCE_BYTES), raw))?;
         for done in (0..bytes).step_by(BOUNCE_BYTES as usize) {
             let piece = Patch::linear(address + done, bounce, BOUNCE_BYTES.min(bytes - done));
-            for it in piece.rectangles(|address| self.textures.levels.at(address).map(|it| it.0)) {
-                self.pass(stream, it.sides[0], [it.row_bytes, it.rows], bounce, false)?;
+            for rectangle in piece.rectangles(|address| self.textures.levels.at(address).map(|found| found.0))
+            {
+                self.pass(stream, rectangle.sides[0], [rectangle.row_bytes, rectangle.rows], bounce, false)?;
             }
         }
         Ok(())
@@ -140,15 +143,15 @@ impl Rocm {
     }
 
     fn describe(&self, texture: &CreateTexture<'_>) -> Option<Description> {
-        let mut it = Description::decode(texture.description)?;
+        let mut description = Description::decode(texture.description)?;
         let array = self.textures.levels.at(texture.address);
-        it.resource.target = match it.resource.kind {
+        description.resource.target = match description.resource.kind {
             Resource::ARRAY => array?.1 as u64,
             Resource::LINEAR | Resource::PITCHED if array.is_none() => texture.address,
             _ => return None,
         };
-        let fits =
-            it.texture.is_none() == texture.is_surface && it.descriptor_bytes() == texture.descriptor_bytes;
-        (fits && !self.textures.objects.contains_key(&texture.value)).then_some(it)
+        let fits = description.texture.is_none() == texture.is_surface
+            && description.descriptor_bytes() == texture.descriptor_bytes;
+        (fits && !self.textures.objects.contains_key(&texture.value)).then_some(description)
     }
 }
