@@ -1,6 +1,7 @@
 //! The calls that a random program makes. Each goes through a capture as it does in a vendor's hooks.
 
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpureel_capture::{
@@ -11,20 +12,24 @@ use gpureel_format::fact::{Device, Vendor};
 use gpureel_format::op::{Launch, Parameter};
 use gpureel_session::Session;
 
-use super::GPU_NAME;
 use super::gpu::{Gpu, Location, Mix, PAGE_BYTES, Work};
 use super::runtime::RuntimeDouble;
+use super::{FINAL_MEMORY, FinalMemory, GPU_NAME};
 
 /// The size of every buffer.
 pub const BUFFER_BYTES: u64 = 2 * PAGE_BYTES;
 const FIRST_DEVICE_ADDRESS: u64 = 0x2000_0000_0000;
 const CALLER: Caller = Caller { context: 1, per_thread: false };
 
+/// Something that happens between a call's work and its exit, as another thread's calls can.
+type Interruption = Box<dyn FnOnce(&Hooks) + Send>;
+
 pub struct Hooks {
     pub capture: Capture<RuntimeDouble>,
     mix: Function,
     calls: AtomicU64,
     unused_address: AtomicU64,
+    interruption: Mutex<Option<Interruption>>,
 }
 
 fn kind(role: Role) -> CallKind<'static> {
@@ -40,7 +45,13 @@ impl Hooks {
         let context = unsafe { capture.contexts.find(CALLER.context) }.unwrap();
         let parameters = Vec::from_iter((0..4).map(|index| Parameter { offset: 8 * index, bytes: 8 }));
         let mix = capture.modules.add_function(capture.modules.load(context, b"code"), b"mix", parameters);
-        Hooks { capture, mix, calls: AtomicU64::new(0), unused_address: AtomicU64::new(FIRST_DEVICE_ADDRESS) }
+        Hooks {
+            capture,
+            mix,
+            calls: AtomicU64::new(0),
+            interruption: Mutex::default(),
+            unused_address: AtomicU64::new(FIRST_DEVICE_ADDRESS),
+        }
     }
 
     fn new_event(&self, role: Role) -> Call {
@@ -57,7 +68,25 @@ impl Hooks {
         std::thread::yield_now();
         let result = work(&mut self.capture.runtime.gpu());
         std::thread::yield_now();
+        let interruption = self.interruption.lock().unwrap().take();
+        if let Some(interruption) = interruption {
+            interruption(self);
+        }
         result
+    }
+
+    pub fn interrupt_next_call(&self, interruption: impl FnOnce(&Hooks) + Send + 'static) {
+        *self.interruption.lock().unwrap() = Some(Box::new(interruption));
+    }
+
+    /// Waits for all work, writes what some device buffers then hold, and ends the capture.
+    pub fn finish(&self, buffers: impl IntoIterator<Item = u64>) {
+        self.wait_for_all();
+        let read =
+            |address| (address, self.capture.runtime.gpu().read(Location::Device(address), BUFFER_BYTES));
+        let memory = FinalMemory::from_iter(buffers.into_iter().map(read));
+        std::fs::write(FINAL_MEMORY, serde_json::to_vec(&memory).unwrap()).unwrap();
+        self.capture.finish();
     }
 
     /// Makes a call whose `work` gives whether it succeeds, and gives that.

@@ -7,6 +7,7 @@
 mod backend;
 mod gpu;
 mod hooks;
+mod interleavings;
 mod program;
 mod runtime;
 
@@ -19,6 +20,7 @@ use gpureel_replay::{Options, Plan, Progress, Replay, Report, Verdict};
 
 use self::backend::BackendDouble;
 use self::gpu::Mix;
+use crate::guest::Guest;
 use crate::harness::{Site, obstacles, run};
 
 const GPU_NAME: &str = "model";
@@ -32,9 +34,9 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("GPUREEL_TEST_SEEDS").map_or(25, |count| count.parse().unwrap())
 }
 
-fn capture(seed: u64, flags: &str) -> (Reel, FinalMemory) {
+fn capture(guest: Guest, seed: u64, flags: &str) -> (Reel, FinalMemory) {
     let site = Site::new();
-    run(site.recording(&format!("capture {flags}"), program::run).env(SEED_VARIABLE, seed.to_string()))
+    run(site.recording(&format!("capture {flags}"), guest).env(SEED_VARIABLE, seed.to_string()))
         .expect_status(0);
     assert_eq!(obstacles(&site.reel()), [""; 0], "seed {seed}");
     (site.reel(), serde_json::from_slice(&std::fs::read(site.path(FINAL_MEMORY)).unwrap()).unwrap())
@@ -71,8 +73,8 @@ fn print_operations(reel: &Reel) {
     }
 }
 
-fn assert_replays(seed: u64, flags: &str) {
-    let (reel, memory) = capture(seed, flags);
+fn assert_replays(guest: Guest, seed: u64, flags: &str) {
+    let (reel, memory) = capture(guest, seed, flags);
     let orders = [
         Options::default(),
         Options { serial: true, ..Options::default() },
@@ -89,18 +91,18 @@ fn assert_replays(seed: u64, flags: &str) {
 
 #[test]
 fn a_whole_program_leaves_the_same_memory_in_a_replay() {
-    seeds().for_each(|seed| assert_replays(seed, ""));
+    seeds().for_each(|seed| assert_replays(program::run, seed, ""));
 }
 
 #[test]
 fn a_window_that_opens_while_threads_are_calling_leaves_the_same_memory() {
-    seeds().for_each(|seed| assert_replays(seed, &format!("--start launch:{}", 2 + seed % 30)));
+    seeds().for_each(|seed| assert_replays(program::run, seed, &format!("--start launch:{}", 2 + seed % 30)));
 }
 
 #[test]
 fn a_replay_that_leaves_out_the_waits_between_streams_is_caught() {
     let is_caught = |seed| {
-        let (reel, memory) = capture(seed, "");
+        let (reel, memory) = capture(program::run, seed, "");
         let mut backend = BackendDouble::new(seed);
         backend.ignores_stream_waits = true;
         // Without its waits, work can also touch memory that has been freed, at which the model panics.

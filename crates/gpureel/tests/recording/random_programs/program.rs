@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use gpureel_capture::Raw;
 use gpureel_session::Session;
 
+use super::SEED_VARIABLE;
 use super::gpu::{Location, Mix};
 use super::hooks::{BUFFER_BYTES, Hooks};
-use super::{FINAL_MEMORY, FinalMemory, SEED_VARIABLE};
 
 const THREADS: u64 = 3;
 const STEPS: usize = 60;
@@ -42,17 +42,8 @@ pub fn run(session: &'static Session) {
             scope.spawn(move || (0..STEPS).for_each(|_| thread.step()));
         }
     });
-    hooks.wait_for_all();
-
-    let mut memory = FinalMemory::new();
-    for buffer in pool.lock().unwrap().iter().filter(|buffer| !buffer.is_pinned) {
-        memory.insert(
-            buffer.address,
-            hooks.capture.runtime.gpu().read(Location::Device(buffer.address), BUFFER_BYTES),
-        );
-    }
-    std::fs::write(FINAL_MEMORY, serde_json::to_vec(&memory).unwrap()).unwrap();
-    hooks.capture.finish();
+    let pool = pool.lock().unwrap();
+    hooks.finish(pool.iter().filter(|buffer| !buffer.is_pinned).map(|buffer| buffer.address));
 }
 
 impl Thread<'_> {
