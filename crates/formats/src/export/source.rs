@@ -10,6 +10,7 @@ use gpureel_analysis::{Argument, Coverage, FrameInfo, PendingArguments, names};
 use gpureel_format::event::Event;
 use gpureel_format::{DeviceId, ProcessId, Reel, Select, StackId, Text, Time};
 
+use super::copy_names;
 use crate::Result;
 
 const MAX_SPELT_BYTES: usize = 64 << 20;
@@ -50,6 +51,23 @@ pub struct Item {
 }
 
 impl Item {
+    /// What a timeline calls it.
+    pub fn name(&self) -> Name {
+        match &self.event {
+            Event::Call(call) => Name::Text(call.name),
+            Event::Kernel(kernel) => Name::Kernel(kernel.name),
+            Event::Memcpy(copy) => Name::Label(copy_names::copy_name(copy)),
+            Event::Memset(_) => Name::Label("Memset"),
+            Event::Barrier(_) => Name::Label("Barrier"),
+            Event::Arguments(arguments) => Name::Text(arguments.name),
+            Event::Range(range) => Name::Text(range.name),
+            Event::Counter(counter) => Name::Text(counter.name),
+            Event::Inspection(inspection) => Name::Kernel(inspection.kernel),
+            Event::Access(_) => Name::Label("Access"),
+            Event::Step(_) => Name::Label("Step"),
+        }
+    }
+
     /// The arguments as `name=value`, with commas between them.
     pub fn argument_text(&self) -> Option<String> {
         let pairs =

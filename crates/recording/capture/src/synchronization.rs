@@ -39,7 +39,7 @@ impl<R: Runtime> Synchronization<R> {
         }
     }
 
-    /// Comes before the call.
+    /// Comes before the call, which may destroy a handle, run a callback or overwrite memory before it returns.
     pub fn prepare(&self, notes: &mut EntryNotes, caller: Caller, request: StreamRequest) {
         match request {
             StreamRequest::DestroyStream(raw) => self.streams.destroy(raw),

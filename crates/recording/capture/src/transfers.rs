@@ -179,6 +179,7 @@ impl<R: Runtime> Transfers<R> {
                 && self.host.may_be_written_by_gpu(buffer, *source)
             {
                 from = Place::Device(self.host.mirror_for_reading(buffer, *source, stream.context)?);
+                // Those writes have just taken orders, and the copy has to come after them.
                 orders = CopyOrders::take(self.session);
             }
             call_has_waited |= match (&to, &from) {
@@ -188,6 +189,7 @@ impl<R: Runtime> Transfers<R> {
                 (Place::Device(_), _) | (_, Place::Device(_)) => copy.blocking,
                 _ => false,
             };
+            // Whether the destination can be taken as written now. If not, the copy is followed until it ends.
             let has_arrived = match &to {
                 // A replay has such a buffer too, so the copy has to be followed into it.
                 Place::Host(buffer, _) if buffer.is_managed() || buffer.is_mirrored() => false,

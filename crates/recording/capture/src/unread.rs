@@ -64,7 +64,7 @@ struct State {
     hashed_bytes: u64,
     frees: u32,
     timeouts: u32,
-    /// Up to two of the threads that have begun to record a graph.
+    /// Up to two of the threads that have begun to record a graph. Two are enough to tell any thread that another one has.
     graph_threads: Vec<Handle>,
 }
 

@@ -81,10 +81,10 @@ impl<B: Backend> Debugger<'_, B> {
         textures.retain(|&(context, value, is_surface), (address, _)| {
             live.has_texture(context, value, is_surface) && live.region_at(*address).is_some()
         });
-        let before = self.scan(0)?;
+        let before = self.hash_blocks()?;
         self.save()?;
         self.run(launch)?;
-        let after = self.scan(0)?;
+        let after = self.hash_blocks()?;
         let changed = Vec::from_iter(
             before.iter().zip(&after).filter(|(old, new)| old != new).map(|(old, _)| old.range.start),
         );
@@ -127,7 +127,7 @@ impl<B: Backend> Debugger<'_, B> {
         }
         extract.memory_bytes = buffers.values().map(|region| region.range().end - region.range().start).sum();
         self.restore(&zeroed)?;
-        let input = self.scan(0)?;
+        let input = self.hash_blocks()?;
         let mut variables_as_loaded = BTreeSet::new();
         for (&address, variable) in buffers.iter().filter(|(_, region)| matches!(region, Region::Variable(_)))
         {
@@ -159,7 +159,7 @@ impl<B: Backend> Debugger<'_, B> {
 
         // What the launch changes is kept. The rest is checked too, by its hash, in case another kernel writes there.
         self.run(launch)?;
-        let output = self.scan(0)?;
+        let output = self.hash_blocks()?;
         for kept in [true, false] {
             let is_checked = |(old, new): &(&Block, &Block)| {
                 (old != new) == kept
@@ -277,7 +277,7 @@ impl<B: Backend> Debugger<'_, B> {
             let is_right = |(now, right): (&Block, &Block)| {
                 now == right || now.hash == 0 && changed.binary_search(&now.range.start).is_err()
             };
-            if !self.scan(0)?.iter().zip(after).all(is_right) {
+            if !self.hash_blocks()?.iter().zip(after).all(is_right) {
                 is_zeroed[part.clone()].fill(false);
                 let middle = part.start.midpoint(part.end);
                 match part.len() {

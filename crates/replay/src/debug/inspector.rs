@@ -103,8 +103,12 @@ impl<B: Backend> Debugger<'_, B> {
         all
     }
 
-    /// Waits for the GPUs, and gives all of their blocks in rising order. `wanted` is the kernel's: which values make a
-    /// block suspect, or 0 for none.
+    /// Waits for the GPUs, and gives all of their blocks with their hashes, in rising order.
+    pub(super) fn hash_blocks(&mut self) -> Result<Vec<Block>> {
+        self.scan(0)
+    }
+
+    /// As `hash_blocks`, and flags suspect blocks. `wanted` is the kernel's: a bit for each kind of value that is suspect.
     pub(super) fn scan(&mut self, wanted: u32) -> Result<Vec<Block>> {
         self.engine.wait_for_all()?;
         let mut all = Vec::new();
@@ -245,6 +249,7 @@ impl<B: Backend> Debugger<'_, B> {
         self.engine.wait_for_all()
     }
 
+    /// Reads device memory at its recorded addresses.
     pub(super) fn read(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.engine.read(range, |piece| bytes.extend_from_slice(piece)).map(|()| bytes)

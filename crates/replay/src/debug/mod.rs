@@ -49,6 +49,7 @@ impl<'r, B: Backend> Debugger<'r, B> {
         Ok(Debugger { reel, plan, engine, inspector: Default::default() })
     }
 
+    /// Issues one operation, and does not wait for it.
     fn step(&mut self, op: &Op<'_>) -> Result<()> {
         let launch = if let Op::Launch(launch) = op { launch.launch } else { self.engine.position.launch };
         self.engine.step(op, Position { launch, check: None })

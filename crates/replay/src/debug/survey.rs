@@ -86,7 +86,7 @@ impl<B: Backend> Debugger<'_, B> {
     }
 
     /// Replays up to the launch `last`, and leaves each launch to `issue`, which runs it or ends the replay.
-    /// `stretches` are in rising order.
+    /// `stretches` are in rising order. `issue` is given every launch, inside them or not, so a search with no survey passes none.
     pub(super) fn examine(
         mut self,
         last: u64,

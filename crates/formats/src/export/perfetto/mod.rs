@@ -13,7 +13,6 @@ use gpureel_format::{DeviceId, ProcessId, Text, Time};
 use prost::Message;
 
 use self::messages::*;
-use super::copy_names;
 use super::subtracks::{Subtracks, Track};
 use super::tables::{self, COMMON_COLUMNS, Value};
 use super::{Item, Name, Source};
@@ -86,7 +85,7 @@ impl Writer<'_> {
         let track = self.track(process, TrackKey::Subtrack(track, subtrack))?;
         let mut event = TrackEvent { kind: BEGIN, track, ..TrackEvent::default() };
         let from_call = |call| Vec::from_iter((call != 0).then(|| flow(process, false, call)));
-        let (category, name) = match item.event {
+        let category = match item.event {
             Event::Call(call) => {
                 let launches = (0..call.launches.min(MAX_FLOWS))
                     .map(|at| flow(process, true, call.launch.wrapping_add(at.into())));
@@ -96,7 +95,7 @@ impl Writer<'_> {
                 {
                     event.flows.extend(from_call(call.id));
                 }
-                ("call", Name::Text(call.name))
+                "call"
             }
             Event::Kernel(kernel) => {
                 event.ending_flows = if kernel.launch == 0 {
@@ -104,26 +103,26 @@ impl Writer<'_> {
                 } else {
                     vec![flow(process, true, kernel.launch)]
                 };
-                ("kernel", Name::Kernel(kernel.name))
+                "kernel"
             }
             Event::Memcpy(copy) => {
                 event.ending_flows = from_call(copy.call);
-                ("memcpy", Name::Label(copy_names::copy_name(&copy)))
+                "memcpy"
             }
             Event::Memset(memset) => {
                 event.ending_flows = from_call(memset.call);
-                ("memset", Name::Label("Memset"))
+                "memset"
             }
             Event::Range(range) => {
                 if range.kind == RangeKind::Mark && range.duration == 0 {
                     event.kind = INSTANT;
                 }
-                (if range.kind == RangeKind::Operator { "operator" } else { "range" }, Name::Text(range.name))
+                if range.kind == RangeKind::Operator { "operator" } else { "range" }
             }
-            _ => ("barrier", Name::Label("Barrier")),
+            _ => "barrier",
         };
         event.category = self.intern(StringUse::Category, Name::Label(category));
-        event.name = self.intern(StringUse::Name, name);
+        event.name = self.intern(StringUse::Name, item.name());
         event.annotations = self.annotations(item, row);
         let has_end = event.kind == BEGIN;
         self.event(start, event)?;

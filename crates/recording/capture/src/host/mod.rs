@@ -136,7 +136,8 @@ impl<R: Runtime> HostMemory<R> {
         !buffer.is_reachable_by_all.swap(true, Relaxed)
     }
 
-    /// Comes before a free. If a buffer starts at the address, this reads it for the last time, forgets it and gives `true`.
+    /// Comes before a free. If a buffer starts at the address, this records all work that has finished, while the buffer can
+    /// still be read. It then forgets the buffer, and gives `true`.
     pub(crate) fn forget_buffer_at(&self, address: u64) -> bool {
         match self.buffer_at(address) {
             Some((buffer, host_address)) if host_address == buffer.host.start => {

@@ -136,7 +136,7 @@ fn run_and_compare<B: Backend>(
     hints: KernelHints,
     has_seen_mask: &mut bool,
 ) -> Result<Option<FoundLaunch>> {
-    let blocks_before = debugger.scan(0)?;
+    let blocks_before = debugger.hash_blocks()?;
     debugger.save()?;
     debugger.run(launch)?;
     let (argument_words, _) = launch.arguments.as_chunks();

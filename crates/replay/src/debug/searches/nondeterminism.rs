@@ -149,11 +149,11 @@ fn block_that_varies<B: Backend>(
 ) -> Result<Option<Range<u64>>> {
     debugger.save()?;
     debugger.run(launch)?;
-    let first_run = debugger.scan(0)?;
+    let first_run = debugger.hash_blocks()?;
     for _ in 0..RERUNS_TO_DETECT {
         debugger.restore(&[])?;
         debugger.run(launch)?;
-        let mut blocks = debugger.scan(0)?.into_iter().zip(&first_run);
+        let mut blocks = debugger.hash_blocks()?.into_iter().zip(&first_run);
         if let Some((block, _)) = blocks.find(|(now, first)| now != *first) {
             return Ok(Some(block.range));
         }
