@@ -144,7 +144,7 @@ def test_a_shuffle_passes_one_stream_and_goes_with_no_other_schedule(captured: P
 
 def test_a_stripped_copy_keeps_the_times_and_not_the_data(captured: Path) -> None:
     trace = gpureel.open(captured)
-    trace.strip("stripped.reel")
+    trace.strip(Path("stripped.reel"))
     stripped = gpureel.open("stripped.reel")
     assert stripped.summary().kernel_time_ns == trace.summary().kernel_time_ns
     assert stripped.info()["host_data"] is False
