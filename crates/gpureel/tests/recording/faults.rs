@@ -250,8 +250,8 @@ fn a_panic_stops_the_recording_and_not_the_program() {
 #[test]
 fn a_program_may_close_every_descriptor() {
     let (reel, _) = record("trace", |session| {
-        // SAFETY: nothing in this guest owns a descriptor.
         for descriptor in 0..1024 {
+            // SAFETY: nothing in this guest owns a descriptor.
             unsafe { libc::close(descriptor) };
         }
         launch(session, 4);

@@ -124,8 +124,8 @@ impl Gpu {
             Location::Device(start) => {
                 (start..start + bytes).map(|address| *self.device_byte(address)).collect()
             }
-            // SAFETY: whoever gives the model host memory keeps it until the work has ended.
             Location::Host(start) => {
+                // SAFETY: whoever gives the model host memory keeps it until the work has ended.
                 unsafe { std::slice::from_raw_parts(start as *const u8, bytes as usize) }.to_vec()
             }
         }
