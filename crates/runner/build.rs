@@ -20,6 +20,7 @@ const SOURCES: &[&str] = &[
     "crates/memtrace",
     "crates/recording/capture",
     "crates/recording/inject",
+    "crates/recording/pytorch",
     "crates/recording/ring",
     "crates/recording/session",
     "crates/simulator",

@@ -7,6 +7,7 @@
 
 void step(float by);
 float result(void);
+void *address(void);
 
 static void check(gpureel_status status) {
   if (status == GPUREEL_OK) return;
@@ -21,6 +22,9 @@ static int print_kernel(const gpureel_event *event, void *stream) {
 
 int main(void) {
   check(gpureel_prepare(GPUREEL_CAPTURE));
+
+  const uint64_t shape[] = {32, 32};
+  check(gpureel_mark_tensor(address(), "f32", shape, 2, "values"));
 
   gpureel_recording *recording = NULL;
   for (int i = 0; i < 10; i++) {

@@ -4,6 +4,7 @@
 
 extern "C" void step(float by);
 extern "C" float result();
+extern "C" void *address();
 
 static void run(int steps) {
   for (int i = 0; i < steps; i++) {
@@ -14,6 +15,7 @@ static void run(int steps) {
 
 int main() try {
   gpureel::prepare(GPUREEL_CAPTURE);
+  gpureel::mark_tensor(address(), "f32", {32, 32}, "values");
   run(4);
   {
     gpureel::Recording recording("steps.reel", GPUREEL_CAPTURE | GPUREEL_OVERWRITE);

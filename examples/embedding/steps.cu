@@ -23,3 +23,6 @@ extern "C" void step(float by) {
 
 // Copies the values to the host, and gives the first.
 extern "C" float result() { return download(values(), COUNT)[0]; }
+
+// Where the values are on the GPU.
+extern "C" void *address() { return values(); }

@@ -12,6 +12,7 @@ from ._ranges import range as range
 from ._recording import Recording, capture, prepare, trace
 from ._reports import Change, Dependencies, Diff, Finding, KernelTime, Replay, Summary, Timeline, Totals
 from ._table import Table
+from ._tensors import mark_tensor, unmark_tensor
 from ._trace import Trace
 from ._trace import open as open
 
@@ -40,7 +41,9 @@ __all__ = [
     "WriteError",
     "capture",
     "mark",
+    "mark_tensor",
     "prepare",
     "summarize",
     "trace",
+    "unmark_tensor",
 ]

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 from . import _native
@@ -35,18 +36,26 @@ class Recording:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], *, capture: bool, overwrite: bool, stacks: bool, keep_outputs: bool
+        self,
+        path: str | os.PathLike[str],
+        *,
+        capture: bool,
+        overwrite: bool,
+        stacks: bool,
+        keep_outputs: bool,
+        details: Iterable[str] | None,
     ) -> None:
         self.path = self._pattern = Path(path)
         self.problems: list[str] = []
         self._capture, self._options = capture, (overwrite, stacks, keep_outputs)
+        self._details = None if details is None else [details] if isinstance(details, str) else list(details)
         self._running: _native.Recording | None = None
         self._pid = 0
 
     def start(self) -> "Recording":
         """Starts it, where a ``with`` does not fit."""
         prepare(capture=self._capture)
-        self._running = _native.Recording(self._pattern, self._capture, *self._options)
+        self._running = _native.Recording(self._pattern, self._capture, *self._options, self._details)
         self.path, self.problems, self._pid = self._running.path, [], os.getpid()
         return self
 
@@ -74,22 +83,31 @@ class Recording:
         return f"<gpureel.Recording {str(self.path)!r}>"
 
 
-def trace(path: str | os.PathLike[str], *, overwrite: bool = False, stacks: bool = False) -> Recording:
+def trace(
+    path: str | os.PathLike[str], *, overwrite: bool = False, stacks: bool = False, details: Iterable[str] | None = None
+) -> Recording:
     """Records the timing of the GPU work in a ``with`` block, and none of the program's data.
 
     Args:
         path: The file, in whose name ``%h`` is the host, ``%p`` the pid and ``%r`` the rank.
         overwrite: Whether the file may exist already.
         stacks: Whether to record where each launch, copy, allocation and wait was made.
+        details: What to record of PyTorch, JAX or a marked pool: any of ``"operators"``, ``"shapes"``, ``"modules"`` and
+            ``"tensors"``. By default a trace has operators, and a capture has all.
 
     Raises:
         TooLateError: On entry, if an AMD GPU was used before ``prepare()``.
     """
-    return Recording(path, capture=False, overwrite=overwrite, stacks=stacks, keep_outputs=False)
+    return Recording(path, capture=False, overwrite=overwrite, stacks=stacks, keep_outputs=False, details=details)
 
 
 def capture(
-    path: str | os.PathLike[str], *, overwrite: bool = False, stacks: bool = False, keep_outputs: bool = False
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    stacks: bool = False,
+    keep_outputs: bool = False,
+    details: Iterable[str] | None = None,
 ) -> Recording:
     """Records a ``with`` block so that it can be replayed alone. The file holds all of the GPU's memory.
 
@@ -99,4 +117,4 @@ def capture(
     Raises:
         TooLateError: On entry, if the GPU was used before ``prepare(capture=True)``.
     """
-    return Recording(path, capture=True, overwrite=overwrite, stacks=stacks, keep_outputs=keep_outputs)
+    return Recording(path, capture=True, overwrite=overwrite, stacks=stacks, keep_outputs=keep_outputs, details=details)

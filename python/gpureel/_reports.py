@@ -174,12 +174,14 @@ class Finding(_Report):
     Attributes:
         launch: The launch's number, or ``None`` if there is none.
         kernel: Its kernel, demangled.
+        operator: The operator that launched it, if the capture has operators.
         notes: Whatever is wrong and has no launch to name.
     """
 
     def _read(self, data: dict[str, Any]) -> None:
         self.launch: int | None = data["launch"]
         self.kernel: str | None = data["kernel"]
+        self.operator: str | None = data["operator"]
         self.notes: list[str] = data["notes"]
 
     def __bool__(self) -> bool:

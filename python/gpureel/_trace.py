@@ -12,6 +12,7 @@ from . import _native
 from ._errors import TraceWarning, UnavailableError, UsageError
 from ._reports import Dependencies, Diff, Finding, Replay, Summary, Timeline
 from ._table import Table
+from ._tensors import NOT_IN_NUMPY
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -204,38 +205,50 @@ class Trace:
         self,
         launch: int,
         name: str | int,
-        dtype: "DTypeLike" = "float32",
+        dtype: "DTypeLike | None" = None,
         count: int | None = None,
         *,
         sim: bool = False,
         pid: int | None = None,
     ) -> "NDArray[Any]":
-        """Reads device memory as it is just after a launch, into a NumPy array of one dimension.
+        """Reads device memory as it is just after a launch, into a NumPy array.
+
+        A whole tensor comes in its own type and shape. Anything else has one dimension. NumPy has no ``"bfloat16"`` and no
+        types such as ``"float8_e4m3fn"``, so those are widened to ``float32``.
 
         Args:
             launch: The launch's number.
-            name: ``argN`` for the launch's Nth pointer, a variable's name, or an address.
-            dtype: The type of the values. NumPy has no ``"bfloat16"``, so that is widened to ``float32``.
-            count: How many to read. By default, up to the end of the allocation.
+            name: ``argN`` for the launch's Nth pointer, a variable's or a tensor's name, or an address.
+            dtype: The type of the values. By default it is the tensor's, or else ``float32``.
+            count: How many to read. By default, up to the end of the tensor, or else of the allocation.
         """
         try:
             import numpy
         except ImportError as error:
             raise UnavailableError(f"this needs NumPy: {error}") from error
-        if isinstance(dtype, str) and dtype == "bfloat16":
-            halves = self.buffer(launch, name, "uint16", count, sim=sim, pid=pid)
-            words: NDArray[Any] = halves.astype("uint32") << 16
-            return words.view("float32")
+        _check("launch", launch, least=1)
+        _check("count", count, bits=48)
+        place, options = name if isinstance(name, str) else hex(name), _Options(sim, pid)
+        if dtype is None:
+            own_type, shape, data = self._native.array(launch, place, options)
+            values: NDArray[Any] = numpy.frombuffer(data, own_type, len(data) // numpy.dtype(own_type).itemsize)
+            if count is None:
+                return values if shape is None else values.reshape(shape)
+            if count > len(values):
+                raise UsageError(f"there are {len(values)} values up to its end; give a dtype to read on past that")
+            return values[:count]
+        if isinstance(dtype, str) and dtype in NOT_IN_NUMPY:
+            our_name, width = NOT_IN_NUMPY[dtype]
+            narrow = self._native.buffer(launch, place, None if count is None else count * width, options)
+            return numpy.frombuffer(_native.widen(our_name, bytes(narrow)), "float32")
         try:
             kind = numpy.dtype(dtype)
         except TypeError as error:
             raise UsageError(str(error)) from error
         if kind.hasobject or kind.itemsize == 0:
             raise UsageError(f"device memory cannot hold values of type {kind}")
-        _check("launch", launch, least=1)
-        _check("count", count, bits=48)
         size = None if count is None else count * kind.itemsize
-        data = self._native.buffer(launch, name if isinstance(name, str) else hex(name), size, _Options(sim, pid))
+        data = self._native.buffer(launch, place, size, options)
         return numpy.frombuffer(data, kind, len(data) // kind.itemsize)
 
     def __repr__(self) -> str:

@@ -21,6 +21,10 @@ int main(int, char **arguments) {
   FAILS(gpureel_stop(recording, nullptr), USAGE, "recording is NULL");
   FAILS(gpureel_range_push(nullptr), USAGE, "name is NULL");
   FAILS(gpureel_range_pop(), USAGE, "no open range");
+  const uint64_t huge[] = {1ull << 40, 1ull << 40};
+  FAILS(gpureel_mark_tensor(&unset, "float", huge, 1, nullptr), USAGE, "f8e4m3");
+  FAILS(gpureel_mark_tensor(&unset, "f32", nullptr, 1, nullptr), USAGE, "shape is NULL");
+  FAILS(gpureel_mark_tensor(&unset, "f32", huge, 2, nullptr), USAGE, "fits in no memory");
   gpureel_close(nullptr);
   gpureel_free(nullptr);
 

@@ -40,10 +40,10 @@ def run(*line, status=0, **variables):
     return ran.stdout
 
 
-def simulate(script, stack=STACKS[0], subcommand="run", **variables):
+def simulate(script, stack=STACKS[0], subcommand="run", python=sys.executable, **variables):
     """Runs a script in a process of its own, on the simulated GPU, and gives its stdout."""
     Path("script.py").write_text(PRELUDE + textwrap.dedent(script))
-    line = [COMMAND, *subcommand.split(), "--sim", "--", sys.executable, "script.py"]
+    line = [COMMAND, *subcommand.split(), "--sim", "--", python, "script.py"]
     return run(*line, STEPS=stack / "libsteps.so", **variables)
 
 

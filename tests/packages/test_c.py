@@ -18,6 +18,7 @@ def check_example(printed):
     assert printed.splitlines()[:7] == ["result: 1023", *(f"launch {n}: {it}" for n, it in enumerate(kernels, 1))]
     assert re.search(r"^GPU 0 stream", printed, re.M) and re.search(r"^identical: 6 launches", printed, re.M)
     assert list(gpureel.open("steps.reel").query("SELECT name FROM ranges")) == [("step",)] * 3
+    assert list(gpureel.open("steps.reel").query("SELECT name, shape FROM tensors")) == [("values", "[32, 32]")]
     assert b"shift(float*, float)" in Path("steps.pftrace").read_bytes()
 
 

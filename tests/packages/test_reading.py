@@ -12,7 +12,7 @@ import numpy
 import polars
 import pyarrow
 import pytest
-from support import COMMAND, H200, STACKS, column, run
+from support import COMMAND, H200, STACKS, column, run, simulate
 
 import gpureel
 
@@ -227,3 +227,31 @@ def test_a_long_call_lets_other_threads_run_and_obeys_ctrl_c():
 def test_a_finding_is_true_only_if_there_is_one(captured):
     capture = gpureel.open(captured)
     assert capture.find("nan", sim=True) and not capture.find("fault", sim=True)
+
+
+def test_a_marked_tensor_is_read_in_its_own_type_and_shape():
+    simulate("""
+        import numpy
+        gpureel.prepare(capture=True)
+        step()
+        steps().address.restype = ctypes.c_uint64
+        address = steps().address()
+        gpureel.mark_tensor(address, numpy.float32, (2, 3, 4), "first")
+        gpureel.mark_tensor(address + 128, "float8_e4m3fn", [8], "bytes")
+        with gpureel.capture("marked.reel"):
+            step(2)
+            gpureel.unmark_tensor(address)
+            step(2)
+    """)
+    trace = gpureel.open("marked.reel")
+    expected = numpy.full((2, 3, 4), 3, "float32")
+    numpy.testing.assert_array_equal(trace.buffer(2, "arg1", sim=True), expected, strict=True)
+    # The bytes of 3.0 are 0, 0, 0x40 and 0x40.
+    assert trace.buffer(2, "bytes", sim=True).tolist() == [0, 0, 2, 2] * 2
+    assert trace.buffer(2, "arg1", "float8_e4m3fn", 4, sim=True).tolist() == [0, 0, 2, 2]
+    assert trace.buffer(4, "arg1", sim=True).shape == (1024,)
+    rows = trace.query("SELECT name, dtype, shape, end_ns IS NULL FROM tensors ORDER BY tensor")
+    assert list(rows) == [("first", "f32", "[2, 3, 4]", 0), ("bytes", "f8e4m3", "[8]", 1)]
+    for dtype, shape in [("float33", [1]), ("f32", [-1]), ("f32", [1 << 40, 1 << 40])]:
+        with pytest.raises(gpureel.UsageError):
+            gpureel.mark_tensor(256, dtype, shape)

@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from support import column, simulate
+from support import COMMAND, column, simulate
 
 import gpureel
 
@@ -244,3 +244,31 @@ def test_the_name_and_the_file_have_a_rank_that_the_program_has_set():
     """).split()
     assert Path(path) == Path(f"{socket.gethostname()}.{pid}.5.reel").absolute()
     assert list(whole(path).query("SELECT job_rank FROM processes")) == [(5,)]
+
+
+def test_pytorchs_operators_are_recorded_within_each_recording_that_wants_them():
+    python = Path(os.environ["GPUREEL_PYTORCH"])
+    if not python.exists() and os.environ.get("CI") != "true":
+        pytest.skip("PyTorch is not installed; install micromamba, and run `cargo xtask setup`")
+    Path("gpureel").symlink_to(Path(gpureel.__file__).parent)
+    script = """
+        import torch
+
+        class Step(torch.autograd.Function):
+            @staticmethod
+            def forward(context, values):
+                step()
+                return values
+
+        gpureel.prepare()
+        for name, details in [("usual", None), ("none", []), ("shapes", ["operators", "shapes"])]:
+            Step.apply(torch.ones(9))
+            with gpureel.trace(f"{name}.reel", details=details):
+                Step.apply(torch.ones(2))
+    """
+    simulate(script, python=python, PATH=f"{COMMAND.parent}:{os.environ['PATH']}")
+    found = [
+        list(gpureel.open(f"{name}.reel").query("SELECT name, shapes FROM operators"))
+        for name in ("usual", "none", "shapes")
+    ]
+    assert found == [[("Step", None)], [], [("Step", "[[2]]")]]

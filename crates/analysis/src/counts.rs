@@ -46,7 +46,10 @@ impl Counts {
             | Event::Counter(_)
             | Event::Inspection(_)
             | Event::Access(_)
-            | Event::Step(_) => {}
+            | Event::Step(_)
+            | Event::Tensor(_)
+            | Event::TensorEnd(_)
+            | Event::OutOfMemory(_) => {}
         }
     }
 }

@@ -72,6 +72,16 @@ pub struct RangeEntry<'a> {
     pub range_kind: &'static str,
     pub domain: Option<Cow<'a, str>>,
     pub detail: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub types: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forward: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Vec<FrameInfo<'a>>>,
 }
 
 /// Where some work ran.
@@ -179,10 +189,22 @@ impl<'a> Entry<'a> {
                     range_kind: range_event.kind.label(),
                     domain: labels.optional(range_event.domain),
                     detail: labels.optional(range_event.detail),
+                    types: labels.optional(range_event.types),
+                    module: labels.optional(range_event.module),
+                    forward: labels.optional(range_event.forward),
+                    sequence: unless_zero(range_event.sequence),
+                    stack: unless_zero(range_event.stack)
+                        .map(|stack| FrameInfo::of_stack(labels.reel(), stack)),
                 };
                 (range_event.duration, 0, Detail::Range(range))
             }
-            Event::Counter(_) | Event::Inspection(_) | Event::Access(_) | Event::Step(_) => return None,
+            Event::Counter(_)
+            | Event::Inspection(_)
+            | Event::Access(_)
+            | Event::Step(_)
+            | Event::Tensor(_)
+            | Event::TensorEnd(_)
+            | Event::OutOfMemory(_) => return None,
             Event::Arguments(arguments) => {
                 pending.keep(process, *arguments);
                 return None;

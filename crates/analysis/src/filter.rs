@@ -123,7 +123,10 @@ impl Filter {
             | Event::Counter(_)
             | Event::Inspection(_)
             | Event::Access(_)
-            | Event::Step(_) => return false,
+            | Event::Step(_)
+            | Event::Tensor(_)
+            | Event::TensorEnd(_)
+            | Event::OutOfMemory(_) => return false,
             Event::Range(_) => (Kind::Range, None, None, 0),
             Event::Memset(memset) => (Kind::Memset, Some(memset.device), Some(memset.stream), memset.call),
         };

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use gpureel_format::{ProcessId, Reel, Text};
+use gpureel_format::{FrameId, ProcessId, Reel, StackId, Text};
 
+use crate::model::SourceLines;
 use crate::names;
 
 /// Turns a file's ids into what a reader knows them by. Each name is demangled once, when first asked for.
 pub struct Labels<'r> {
     reel: &'r Reel,
     demangled: PerText<OnceCell<Box<str>>>,
+    lines: OnceCell<SourceLines>,
     pids: HashMap<ProcessId, u32>,
     ranks: HashMap<ProcessId, u32>,
 }
@@ -21,7 +23,7 @@ impl<'r> Labels<'r> {
     pub fn new(reel: &'r Reel) -> Self {
         let pids = reel.facts().processes.iter().map(|process| (process.id, process.pid)).collect();
         let ranks = reel.facts().ranks.iter().map(|fact| (fact.process, fact.rank)).collect();
-        Labels { reel, demangled: PerText::new(reel), pids, ranks }
+        Labels { reel, demangled: PerText::new(reel), lines: OnceCell::new(), pids, ranks }
     }
 
     /// The file.
@@ -37,6 +39,11 @@ impl<'r> Labels<'r> {
     /// A kernel's name, demangled.
     pub fn demangled(&self, name: Text) -> &str {
         self.demangled.get(name).get_or_init(|| names::demangle(&self.reel.text(name)).into())
+    }
+
+    /// The frame of a stack that its program's author would change.
+    pub(crate) fn line_of(&self, stack: StackId) -> FrameId {
+        self.lines.get_or_init(|| SourceLines::new(self.reel)).of(stack)
     }
 
     /// The system's id of a process, if the file describes it.

@@ -47,6 +47,7 @@ mod replayable;
 mod strips;
 mod summary;
 mod sums;
+mod tensors;
 mod timing;
 mod totals;
 mod transfer;
@@ -76,8 +77,11 @@ pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
 pub use replayable::{not_replayable_because, working_processes};
 pub use strips::{Column, Strip, Strips};
 pub use summary::{
-    Activity, CallRow, CauseRow, CounterRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, OperatorRow,
-    ProcessRow, RangeRow, StreamRow, Summary,
+    Activity, CallRow, CauseRow, CounterRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, ModuleRow,
+    OperatorRow, ProcessRow, RangeRow, StreamRow, Summary,
+};
+pub use tensors::{
+    Growth, Holder, Holdings, Moment, OutOfMemoryRow, TensorInfo, TensorMemory, TensorPlace, Tensors,
 };
 pub use timing::Timing;
 pub use totals::{FileRow, Total, Totals};

@@ -123,7 +123,7 @@ impl FileBytes {
         let mut bytes = FileBytes { total: reel.size(), ..FileBytes::default() };
         for chunk in reel.chunks() {
             match chunk.class {
-                Some(Class::Host | Class::Device | Class::Inspection | Class::Counters) => {
+                Some(Class::Host | Class::Device | Class::Inspection | Class::Counters | Class::Tensors) => {
                     bytes.events += chunk.size()
                 }
                 Some(Class::Operations) => bytes.operations += chunk.size(),

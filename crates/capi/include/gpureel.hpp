@@ -9,6 +9,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace gpureel {
 
@@ -46,6 +47,14 @@ inline void prepare(uint32_t flags = 0) { detail::check(gpureel_prepare(flags));
 
 // Records an instant.
 inline void mark(const std::string &name) { detail::check(gpureel_mark(name.c_str())); }
+
+// Says that a block of the program's own pool now holds a tensor of a type such as "bf16", in row-major order.
+inline void mark_tensor(const void *address, const std::string &dtype, const std::vector<uint64_t> &shape, const std::string &name = "") {
+  detail::check(gpureel_mark_tensor(address, dtype.c_str(), shape.data(), shape.size(), name.c_str()));
+}
+
+// Says that the block has gone back to its pool.
+inline void unmark_tensor(const void *address) { detail::check(gpureel_unmark_tensor(address)); }
 
 // A range that lasts as long as its scope.
 class Range {

@@ -47,6 +47,10 @@ pub const GPUREEL_DRY_RUN: u32 = 0x40;
 pub const GPUREEL_SERIAL: u32 = 0x80;
 /// Fill new device memory with NaN.
 pub const GPUREEL_POISON: u32 = 0x100;
+/// Have a trace record tensors, and operators' shapes and modules, as a capture does.
+pub const GPUREEL_ALL_DETAILS: u32 = 0x200;
+/// Record no operators and no tensors.
+pub const GPUREEL_NO_DETAILS: u32 = 0x400;
 
 pub struct Failure {
     status: gpureel_status,

@@ -6,3 +6,4 @@ mod boundary;
 mod reading;
 mod recording;
 mod replay;
+mod tensors;

@@ -5,11 +5,11 @@ use std::ffi::{CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
-use gpureel::{Mode, Range, RecordOptions, Recording};
+use gpureel::{Detail, Mode, Range, RecordOptions, Recording};
 
 use crate::boundary::{
-    self, GPUREEL_CAPTURE, GPUREEL_KEEP_OUTPUTS, GPUREEL_OVERWRITE, GPUREEL_STACKS, Out, gpureel_status,
-    guard, required, string, usage,
+    self, GPUREEL_ALL_DETAILS, GPUREEL_CAPTURE, GPUREEL_KEEP_OUTPUTS, GPUREEL_NO_DETAILS, GPUREEL_OVERWRITE,
+    GPUREEL_STACKS, Out, gpureel_status, guard, required, string, usage,
 };
 
 /// A recording of all of this process's threads. A process has one at a time, and any number in turn.
@@ -36,7 +36,7 @@ pub extern "C" fn gpureel_prepare(flags: u32) -> gpureel_status {
 }
 
 /// Starts to record into a file, in whose name %h is the host, %p the pid and %r the rank. The flags are
-/// GPUREEL_CAPTURE, GPUREEL_OVERWRITE, GPUREEL_STACKS and GPUREEL_KEEP_OUTPUTS.
+/// GPUREEL_CAPTURE, GPUREEL_OVERWRITE, GPUREEL_STACKS, GPUREEL_KEEP_OUTPUTS, GPUREEL_ALL_DETAILS and GPUREEL_NO_DETAILS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpureel_start(
     path: *const c_char,
@@ -52,13 +52,26 @@ pub unsafe extern "C" fn gpureel_start(
         let out = required(out, "recording")?;
         let has = boundary::flags(
             flags,
-            GPUREEL_CAPTURE | GPUREEL_OVERWRITE | GPUREEL_STACKS | GPUREEL_KEEP_OUTPUTS,
+            GPUREEL_CAPTURE
+                | GPUREEL_OVERWRITE
+                | GPUREEL_STACKS
+                | GPUREEL_KEEP_OUTPUTS
+                | GPUREEL_ALL_DETAILS
+                | GPUREEL_NO_DETAILS,
         )?;
         let mut options = RecordOptions::default();
         options.mode = mode(has(GPUREEL_CAPTURE));
         options.overwrite = has(GPUREEL_OVERWRITE);
         options.stacks = has(GPUREEL_STACKS);
         options.keep_outputs = has(GPUREEL_KEEP_OUTPUTS);
+        options.details = match (has(GPUREEL_ALL_DETAILS), has(GPUREEL_NO_DETAILS)) {
+            (true, true) => {
+                return Err(usage("GPUREEL_ALL_DETAILS and GPUREEL_NO_DETAILS exclude each other"));
+            }
+            (true, false) => Some(Detail::NAMED.iter().map(|&(_, detail)| detail).collect()),
+            (false, true) => Some(Vec::new()),
+            (false, false) => None,
+        };
         let recording = Recording::start(path, &options)?;
         let path = CString::new(recording.path().as_os_str().as_bytes()).unwrap_or_default();
         out.put(gpureel_recording { recording, path });

@@ -21,6 +21,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod allocating_operator;
 mod array;
 mod extent;
 mod field;
@@ -30,7 +31,10 @@ mod held;
 mod payload;
 mod records;
 mod special_kernel;
+#[cfg(feature = "file")]
+mod values;
 
+pub use allocating_operator::only_allocates;
 pub use array::{ARRAY_ADDRESSES, Level, Levels, Patch};
 pub use extent::{Extent, Rows};
 pub use field::{DeviceId, Dim3, FrameId, Handle, ProcessId, Sink, Source, StackId, Text, Time, Words};
@@ -38,5 +42,6 @@ pub use field::{DeviceId, Dim3, FrameId, Handle, ProcessId, Sink, Source, StackI
 pub use file::*;
 pub use held::HeldOp;
 pub use payload::{BLOCK_BYTES, BlockHash, BlockList, BlockRef, Payload};
+pub use records::element::Element;
 pub use records::{Family, Schema, event, fact, op};
 pub use special_kernel::{ROCM_RUNTIME_PREFIX, SpecialKernel};

@@ -18,6 +18,8 @@ pub enum SpecialKernel {
     RocmRuntime,
     /// It may write `-inf` on purpose, as an attention mask does, so a search does not blame it for that.
     WritesMask,
+    /// `torch.compile` has generated it. PyTorch calls it as an operator of the same name.
+    Inductor,
 }
 
 impl SpecialKernel {
@@ -42,6 +44,11 @@ impl SpecialKernel {
                 name.starts_with("MEMORY_COPY_") || name.starts_with("__amd_rocclr_copyBuffer")
             }
             SpecialKernel::RocmRuntime => name.starts_with(ROCM_RUNTIME_PREFIX),
+            SpecialKernel::Inductor => name.strip_prefix("triton_").is_some_and(|rest| {
+                ["poi_", "red_", "per_", "tem_", "for_", "spl_", "unk_"]
+                    .iter()
+                    .any(|kind| rest.starts_with(kind))
+            }),
             SpecialKernel::WritesMask => {
                 contains_any(&name.to_ascii_lowercase(), &["fill", "mask", "where", "triu", "tril"])
             }

@@ -13,6 +13,7 @@ pub mod rtg;
 pub mod sbt;
 mod sorter;
 pub mod sql;
+mod torch_types;
 
 pub use error::{Error, Result};
 use gpureel_output::drafts;

@@ -23,10 +23,10 @@ mod api;
 mod cli;
 
 pub use api::{
-    Change, Dependencies, Diff, DiffOptions, Error, ErrorKind, Event, EventKind, Events, ExtractOptions,
-    Extracted, Finding, Gate, Info, Interrupt, KernelTime, Mode, Quarry, Range, RecordOptions, Recorded,
-    Recording, Replay, ReplayOptions, Result, Rows, Summary, Swap, Timeline, Totals, Trace, Value, Verdict,
-    command, mark, prepare, range,
+    Array, Change, Dependencies, Detail, Diff, DiffOptions, Element, Error, ErrorKind, Event, EventKind,
+    Events, ExtractOptions, Extracted, Finding, Gate, Info, Interrupt, KernelTime, Mode, Quarry, Range,
+    RecordOptions, Recorded, Recording, Replay, ReplayOptions, Result, Rows, Summary, Swap, Timeline, Totals,
+    Trace, Value, Verdict, command, mark, mark_tensor, prepare, range, unmark_tensor,
 };
 /// For the `gpureel` binary alone. It is no part of the API.
 #[doc(hidden)]

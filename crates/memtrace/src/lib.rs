@@ -19,5 +19,6 @@ pub use {
     convert::{Place, convert},
     report::{
         Counts, Instructions, KernelReport, OutsideAccess, Report, Site, SiteReport, TouchedAllocation,
+        TouchedTensor,
     },
 };

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use gpureel_analysis::{Moment, Tensors};
 use gpureel_format::{BLOCK_BYTES, BlockRef, Payload, Reel};
 use serde::{Deserialize, Serialize};
 
-use crate::{Difference, Element, LargestError, Result};
+use crate::differing_piece::DifferingPiece;
+use crate::{Difference, DifferingValue, Element, LargestError, Result, guess};
 
 /// How far a check whose output was kept may be off.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tolerance {
     /// The largest error that passes, as in [`LargestError::relative`].
     pub relative: Option<f64>,
-    /// The type of every output. With none, each one's is worked out from its bytes.
+    /// The type of every output. With none, each one's is its tensor's, or else is worked out from its bytes.
     pub element: Option<Element>,
 }
 
@@ -55,6 +57,10 @@ pub struct PieceCheck {
     pub expected: ExpectedPiece,
     /// What to report if the piece differs. Its `offset` is where the piece begins in the check.
     pub place: Difference,
+    /// The order of the check's operation.
+    pub order: u64,
+    /// Whether the piece's bytes lie together in memory, as they do in the check.
+    pub is_linear: bool,
 }
 
 /// How well some bytes match their recording, from best to worst.
@@ -97,46 +103,77 @@ impl ValueError {
 
 /// The results of the checks so far. A check counts once all of its pieces have been compared, in any order.
 #[derive(Default)]
-pub struct CheckResults {
+pub struct CheckResults<'r> {
+    tensors: Option<Tensors<'r>>,
     tolerance: Tolerance,
     pub checks: u64,
     pub within_tolerance: u64,
     pub differing: u64,
     pub first_difference: Option<Difference>,
+    pub differing_value: Option<DifferingValue>,
     pub largest_error: Option<LargestError>,
     /// By the check's number.
     partial: BTreeMap<u64, PartialCheck>,
 }
 
-impl CheckResults {
-    pub fn new(tolerance: Tolerance) -> CheckResults {
-        CheckResults { tolerance, ..CheckResults::default() }
+impl<'r> CheckResults<'r> {
+    pub fn new(tolerance: Tolerance, tensors: Option<Tensors<'r>>) -> Self {
+        CheckResults { tolerance, tensors, ..CheckResults::default() }
     }
 
     /// Compares the bytes that have arrived for one piece, and counts the result.
     pub fn compare(&mut self, reel: &Reel, check: PieceCheck, arrived: &[u8]) -> Result<()> {
-        let PieceCheck { expected, mut place } = check;
-        let outcome = if BlockRef::of(arrived) == expected.block {
-            Match::Exact
-        } else {
-            match expected.contents {
-                Contents::Unknown => Match::Differs,
-                Contents::InFile => self.measure(&reel.block(expected.block)?, arrived, &mut place),
-                Contents::InMemory(recorded) => self.measure(&recorded, arrived, &mut place),
-            }
+        let PieceCheck { expected, mut place, order, is_linear } = check;
+        if BlockRef::of(arrived) == expected.block {
+            self.count_piece(place, expected.block.len, Match::Exact);
+            return Ok(());
+        }
+        let recorded = match expected.contents {
+            Contents::Unknown => None,
+            Contents::InFile => Some(reel.block(expected.block)?),
+            Contents::InMemory(recorded) => Some(recorded),
         };
-        self.count_piece(place, expected.block.len, outcome);
+        if let Some(tensors) = &mut self.tensors {
+            tensors.go_to(Moment::Operation(order))?;
+        }
+        let tensors = self.tensors.as_ref().filter(|_| is_linear);
+        let piece = DifferingPiece {
+            address: place.address.saturating_add(place.offset),
+            recorded: recorded.as_deref(),
+            arrived,
+        };
+        let tensor_type = tensors.and_then(|tensors| piece.holder(tensors)?.element);
+        let value = piece.first_value(tensors, self.tolerance.element);
+
+        let outcome = match &recorded {
+            Some(recorded) => self.measure(recorded, arrived, tensor_type, &mut place),
+            None => Match::Differs,
+        };
+        if self.count_piece(place, expected.block.len, outcome) {
+            self.differing_value = Some(value).filter(|value| *value != DifferingValue::default());
+        }
         Ok(())
     }
 
     /// Judges a piece whose bytes differ by its largest error, and moves `place` on to the first byte that differs.
-    fn measure(&mut self, recorded: &[u8], arrived: &[u8], place: &mut Difference) -> Match {
+    fn measure(
+        &mut self,
+        recorded: &[u8],
+        arrived: &[u8],
+        tensor_type: Option<Element>,
+        place: &mut Difference,
+    ) -> Match {
         let piece_offset = place.offset;
         let equal_bytes =
             recorded.iter().zip(arrived).take_while(|(recorded, arrived)| recorded == arrived).count();
         place.offset += equal_bytes as u64;
 
-        let element = self.tolerance.element.or_else(|| Element::guess(recorded));
+        let element = match (self.tolerance.element, tensor_type.map(Element::scalar)) {
+            (Some(chosen), _) => Some(chosen.scalar()),
+            // An integer is right or wrong.
+            (None, Some(known)) => Some(known).filter(|known| known.is_float()),
+            (None, None) => guess::float_type(recorded),
+        };
         let Some(element) = element.filter(|element| recorded.len().is_multiple_of(element.bytes())) else {
             return Match::Differs;
         };
@@ -153,8 +190,9 @@ impl CheckResults {
         }
     }
 
-    /// Adds a piece's outcome to its check, and counts the check if that was its last piece.
-    fn count_piece(&mut self, place: Difference, piece_bytes: u32, outcome: Match) {
+    /// Adds a piece's outcome to its check, and counts the check if that was its last piece. Gives whether it is now the first
+    /// difference.
+    fn count_piece(&mut self, place: Difference, piece_bytes: u32, outcome: Match) -> bool {
         let mut check = self.partial.remove(&place.check).unwrap_or_default();
         check.bytes_compared += u64::from(piece_bytes);
         check.worst = check.worst.max(outcome);
@@ -169,9 +207,11 @@ impl CheckResults {
             }
         }
         let comes_before = |other: Difference| (place.check, place.offset) < (other.check, other.offset);
-        if outcome == Match::Differs && self.first_difference.is_none_or(comes_before) {
+        let is_first = outcome == Match::Differs && self.first_difference.is_none_or(comes_before);
+        if is_first {
             self.first_difference = Some(place);
         }
+        is_first
     }
 }
 
@@ -225,8 +265,8 @@ mod tests {
     fn a_huge_value_hides_no_error_and_no_nan_or_integer_passes() {
         let floats = |values: [f32; 3]| values.map(f32::to_le_bytes).concat();
         let measure = |recorded: &[u8], arrived: &[u8]| {
-            let mut results = CheckResults::new(Tolerance { relative: Some(0.3), element: None });
-            let found = results.measure(recorded, arrived, &mut Difference::default());
+            let mut results = CheckResults::new(Tolerance { relative: Some(0.3), element: None }, None);
+            let found = results.measure(recorded, arrived, None, &mut Difference::default());
             (
                 found == Match::WithinTolerance,
                 results.largest_error.map(|error| (error.offset, error.absolute, error.relative)),

@@ -15,11 +15,12 @@
 mod backend;
 mod comparison;
 mod debug;
+mod differing_piece;
 mod driver_calls;
-mod element;
 mod engine;
 mod error;
 mod gpu_choice;
+mod guess;
 mod launch_poller;
 mod launches;
 mod live;
@@ -46,10 +47,12 @@ mod unknown_pointers;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
 pub use comparison::Tolerance;
-pub use debug::{CheckOutcome, Counted, Debugger, Extract, SCAN_SOURCE, Step, Stepper, searches};
+pub use debug::{
+    CheckOutcome, Counted, Debugger, Extract, NamedMemory, SCAN_SOURCE, Step, Stepper, searches,
+};
 pub use driver_calls::{Arguments, aligned, c_name};
-pub use element::Element;
 pub use error::{Error, Result};
+pub use gpureel_format::Element;
 pub use launches::Launches;
 pub use live::Buffer;
 pub use outline::{Argument, NearbyBuffer, Outline};
@@ -58,4 +61,4 @@ pub use plan::{NeededGpu, Plan};
 pub use progress::Progress;
 pub use recorded::RecordedKernels;
 pub use replay::{Options, Replay, Swap};
-pub use report::{Difference, LargestError, Report, Verdict};
+pub use report::{Difference, DifferingValue, LargestError, Report, Verdict};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gpureel_analysis::{Moment, TensorPlace, Tensors};
 use gpureel_format::op::{Op, Parameter};
 use gpureel_format::{Dim3, Reel, Text};
 use serde::Serialize;
@@ -31,15 +32,19 @@ pub struct Argument {
     pub value: String,
     /// The buffers that its words point into.
     pub buffers: Vec<NearbyBuffer>,
+    /// The tensors that they point into.
+    pub tensors: Vec<TensorPlace>,
 }
 
 /// A launch, with its arguments resolved to the buffers that they point into.
 #[allow(missing_docs, reason = "the fields are those of the operation")]
-pub struct Outline {
+pub struct Outline<'r> {
     pub kernel: Text,
     pub grid: Dim3,
     pub block: Dim3,
     pub arguments: Vec<Argument>,
+    /// Those that exist when it is issued.
+    pub tensors: Tensors<'r>,
     /// The memory that exists when it is issued, in rising order.
     buffers: Vec<NamedBuffer>,
 }
@@ -50,9 +55,9 @@ struct NamedBuffer {
     name: Option<String>,
 }
 
-impl Outline {
+impl<'r> Outline<'r> {
     /// Describes the launch of this number.
-    pub fn of(reel: &Reel, plan: &Plan, number: u64) -> Result<Outline> {
+    pub fn of(reel: &'r Reel, plan: &Plan, number: u64) -> Result<Self> {
         let mut ops = reel.ops(plan.process);
         let mut live = LiveObjects::default();
         let mut functions = HashMap::new();
@@ -71,7 +76,10 @@ impl Outline {
                         NamedBuffer { buffer, name: Some(name).filter(|name| !name.is_empty()) }
                     };
                     let buffers = live.buffers().map(with_name).collect();
+                    let mut tensors = Tensors::new(reel, plan.process);
+                    tensors.go_to(Moment::Launch(number))?;
                     let mut outline = Outline {
+                        tensors,
                         kernel,
                         grid: launch.grid,
                         block: launch.block,
@@ -99,7 +107,8 @@ impl Outline {
             bytes.iter().map(|byte| format!("{byte:02x}")).collect()
         };
         let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-        Argument { value, buffers: words.filter_map(|word| self.buffer_at(word)).collect() }
+        let buffers = words.filter_map(|word| self.buffer_at(word)).collect();
+        Argument { value, buffers, tensors: self.tensors.pointed_at(bytes) }
     }
 
     /// The buffer that holds an address.

@@ -177,6 +177,7 @@ impl<'r, B: Backend> Replay<'r, B> {
             checks_within_tolerance: results.within_tolerance,
             checks_differing: results.differing,
             first_difference: results.first_difference,
+            differing_value: results.differing_value.clone(),
             largest_error: results.largest_error,
             host_writes: self.engine.host_writes.clone(),
             elapsed_ns: self.started.elapsed().as_nanos() as u64,

@@ -1,5 +1,6 @@
 //! What a replay found. These structures are the JSON of `gpureel replay`.
 
+use gpureel_analysis::TensorInfo;
 use gpureel_format::Reel;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,21 @@ pub struct Difference {
     pub since_launch: u64,
     /// The last launch before the copy, or 0.
     pub after_launch: u64,
+}
+
+/// What is known of the first value that differs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DifferingValue {
+    /// The tensor that it is in.
+    pub tensor: Option<TensorInfo>,
+    /// Its index in that. This and the rest need the recorded bytes, and not just their hash.
+    pub element: Option<Vec<u64>>,
+    /// The type that it was read as. Without a tensor's, that is a guess.
+    pub dtype: Option<Element>,
+    /// What the program got.
+    pub expected: Option<String>,
+    /// What the replay got.
+    pub actual: Option<String>,
 }
 
 /// The value of a kept output that is furthest off.
@@ -75,6 +91,8 @@ pub struct Report {
     pub checks_differing: u64,
     /// The first check that did not match.
     pub first_difference: Option<Difference>,
+    /// The first value of that check that did not.
+    pub differing_value: Option<DifferingValue>,
     /// The checks that were not compared, since another of the host's threads turned out to have written the memory.
     pub host_writes: Vec<u64>,
     /// The largest error in any kept output.
@@ -151,6 +169,7 @@ impl Report {
             checks_within_tolerance: 0,
             checks_differing: 0,
             first_difference: None,
+            differing_value: None,
             host_writes: Vec::new(),
             largest_error: None,
             fault: None,

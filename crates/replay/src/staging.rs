@@ -42,7 +42,7 @@ pub struct Staging<'r, B: Backend> {
     /// Where the newest part ends, and so where the search for room begins.
     next: usize,
     spare_events: BTreeMap<Ordinal, Vec<B::Event>>,
-    pub results: CheckResults,
+    pub results: CheckResults<'r>,
 }
 
 /// Rows that one call can copy between the device and the staging buffer.
@@ -71,7 +71,7 @@ fn staged_rows(
 }
 
 impl<'r, B: Backend> Staging<'r, B> {
-    pub fn new(reel: &'r Reel, results: CheckResults) -> Self {
+    pub fn new(reel: &'r Reel, results: CheckResults<'r>) -> Self {
         Staging { reel, in_flight: BTreeMap::new(), next: 0, spare_events: BTreeMap::new(), results }
     }
 

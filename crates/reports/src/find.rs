@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpureel_analysis::{FrameInfo, names};
+use gpureel_analysis::{FrameInfo, TensorPlace, names};
 use gpureel_format::Dim3;
 use gpureel_replay::{Argument, Element, NearbyBuffer};
 use serde::Serialize;
@@ -11,6 +11,7 @@ use crate::text::{self, shell_word};
 use crate::units;
 
 const FRAMES_SHOWN: usize = 12;
+const TENSORS_SHOWN: usize = 6;
 const VALUE_CHARACTERS: usize = 32;
 
 /// The JSON of `gpureel find`.
@@ -62,10 +63,22 @@ pub struct LaunchDetails<'r> {
     pub block: Option<Dim3>,
     pub address: Option<u64>,
     pub element: Option<Element>,
+    /// What the value there should have been, and what it was.
+    pub expected: Option<String>,
+    pub actual: Option<String>,
+    /// The tensor that holds the address.
+    pub tensor: Option<TensorPlace>,
     /// The buffer that holds the address, or else the nearest on each side.
     pub buffers: Vec<NearbyBuffer>,
     pub arguments: Vec<Argument>,
-    /// The outermost first.
+    /// The innermost around the launch.
+    pub operator: Option<String>,
+    /// The shapes of that operator's inputs.
+    pub shapes: Option<String>,
+    /// In a backward pass, the forward operator.
+    pub forward: Option<String>,
+    pub module: Option<String>,
+    /// The program's own, the outermost first.
     pub ranges: Vec<String>,
     /// The innermost first.
     pub stack: Vec<FrameInfo<'r>>,
@@ -89,18 +102,50 @@ impl LaunchDetails<'_> {
         format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
     }
 
+    fn operator_line(&self) -> Option<String> {
+        let mut line = format!("operator: {}", self.operator.as_ref()?);
+        line.extend(self.shapes.iter().map(|shapes| format!(" {shapes}")));
+        line.extend(self.forward.iter().map(|forward| format!(", in the backward of {forward}")));
+        line.extend(self.module.iter().map(|module| format!(", in {module}")));
+        Some(line)
+    }
+
     fn lines(&self, file: &Path, sim: bool) -> Vec<String> {
         let mut lines = vec![format!("found: {}", self.headline())];
         let address = self.address.unwrap_or(0);
-        lines.extend(self.buffers.iter().map(|buffer| format!("where: {address:#x}, {}", place(buffer))));
+        let places = match &self.tensor {
+            Some(tensor) => vec![tensor.to_string()],
+            None => self.buffers.iter().map(place).collect(),
+        };
+        lines.extend(places.iter().map(|place| format!("where: {address:#x}, {place}")));
+        if let Some((expected, actual)) = self.expected.as_ref().zip(self.actual.as_ref()) {
+            lines.push(format!("value: {expected} in one run, and {actual} in another"));
+        }
+        lines.extend(self.operator_line());
         lines.push(format!(
             "shape: grid {:?}, block {:?}",
             self.grid.unwrap_or_default(),
             self.block.unwrap_or_default()
         ));
-        for (number, Argument { value, buffers }) in (1..).zip(&self.arguments) {
-            let places = String::from_iter(buffers.iter().map(|buffer| format!(", {}", place(buffer))));
-            lines.push(format!("argument {number}: {}{places}", names::clip(value, VALUE_CHARACTERS)));
+        for (number, Argument { value, buffers, tensors }) in (1..).zip(&self.arguments) {
+            let is_in_no_tensor = |buffer: &&NearbyBuffer| {
+                let address = i128::from(buffer.address) + buffer.offset;
+                tensors.iter().all(|place| i128::from(place.tensor.address + place.offset) != address)
+            };
+            let places = buffers.iter().filter(is_in_no_tensor).map(|buffer| format!(", {}", place(buffer)));
+            let mut line = format!("argument {number}: {}", names::clip(value, VALUE_CHARACTERS));
+            line.extend(places);
+            match &tensors[..] {
+                [tensor] => lines.push(format!("{line}, {}", tensor.as_pointer())),
+                tensors => {
+                    lines.push(line);
+                    lines.extend(
+                        tensors.iter().take(TENSORS_SHOWN).map(|it| format!("  {}", it.as_pointer())),
+                    );
+                    let more = tensors.len().saturating_sub(TENSORS_SHOWN);
+                    lines.extend((more > 0).then(|| format!("  and {more} more, which --json lists")));
+                }
+            }
         }
         if !self.ranges.is_empty() {
             lines.push(format!("range: {}", self.ranges.join(" > ")));

@@ -135,6 +135,26 @@ fn allocations(page: &mut Page, report: &Report) {
     page.more(report.allocations.len());
 }
 
+fn tensors(page: &mut Page, report: &Report) {
+    let [loads, stores, atomics] = ["Loads", "Stores", "Atomics"].map(Column::right);
+    let mut table = Table::new([loads, stores, atomics, Column::left("Elements"), Column::left("Tensor")]);
+    let owned = owners(report);
+    for row in report.tensors.iter().take(page.top) {
+        let Counts { loads, stores, atomics, scalar_loads, .. } = row.counts;
+        let [loads, stores, atomics] = [loads.saturating_add(scalar_loads), stores, atomics].map(count);
+        let (lowest, past_highest) = row.offsets;
+        let elements =
+            match [lowest, past_highest.saturating_sub(1)].map(|offset| row.tensor.element_at(offset)) {
+                [Some(first), Some(last)] => format!("{first:?} to {last:?}"),
+                [Some(first), None] => format!("{first:?} to past the last"),
+                _ => format!("bytes {lowest}..{past_highest}"),
+            };
+        table.row([loads, stores, atomics, elements, owned(row.tensor.to_string(), row.pid)]);
+    }
+    page.table(table, Fit::Text);
+    page.more(report.tensors.len());
+}
+
 /// The tables of accesses. `file` is where they are stored.
 pub fn report(layout: Layout, whole: &MemtraceReport, file: &Path) -> String {
     let MemtraceReport { report, verdict, fault } = whole;
@@ -175,6 +195,9 @@ pub fn report(layout: Layout, whole: &MemtraceReport, file: &Path) -> String {
     }
     if !report.by_instruction.is_empty() {
         instructions(&mut page, report);
+    }
+    if !report.tensors.is_empty() {
+        tensors(&mut page, report);
     }
     if !report.allocations.is_empty() {
         allocations(&mut page, report);

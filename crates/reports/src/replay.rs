@@ -2,7 +2,9 @@
 
 use gpureel_analysis::Labels;
 use gpureel_format::Reel;
-use gpureel_replay::{Difference, LargestError, Part, Plan, RecordedKernels, Report, Verdict};
+use gpureel_replay::{
+    Difference, DifferingValue, LargestError, Part, Plan, RecordedKernels, Report, Verdict,
+};
 
 use crate::units::{self, counted};
 
@@ -25,7 +27,7 @@ pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
         _ => format!("the recording faulted: {fault}"),
     }));
     if let Some(first) = report.first_difference {
-        lines.extend(difference(reel, plan, first));
+        lines.extend(difference(reel, plan, first, report.differing_value.as_ref()));
     }
     lines.extend(report.largest_error.map(error));
     lines.extend(times(report));
@@ -72,13 +74,18 @@ pub fn verdict(report: &Report) -> String {
     }
 }
 
-fn difference(reel: &Reel, plan: &Plan, first: Difference) -> Vec<String> {
+fn difference(reel: &Reel, plan: &Plan, first: Difference, value: Option<&DifferingValue>) -> Vec<String> {
     let Difference { check, address, bytes, offset, since_launch, after_launch } = first;
     let bytes = units::bytes(bytes);
-    let at = if plan.kept_outputs { "at" } else { "in the piece at" };
+    let at = if plan.kept_outputs || value.is_some_and(|value| value.expected.is_some()) {
+        "at"
+    } else {
+        "in the piece at"
+    };
     let mut lines = vec![format!(
         "first: check {check}, a copy of {bytes} from {address:#x} after launch {after_launch}, {at} offset {offset}"
     )];
+    lines.extend(value.map(differing_value).unwrap_or_default());
     if since_launch < after_launch {
         let part = Part { first_launch: since_launch + 1, last_launch: after_launch, stream: None };
         let range = format!("{}..{after_launch}", part.first_launch);
@@ -100,6 +107,26 @@ fn difference(reel: &Reel, plan: &Plan, first: Difference) -> Vec<String> {
         );
     }
     lines
+}
+
+fn differing_value(
+    DifferingValue { tensor, element, dtype, expected, actual }: &DifferingValue,
+) -> Vec<String> {
+    let index =
+        element.as_ref().filter(|index| !index.is_empty()).map(|index| format!(", element {index:?}"));
+    let place = tensor.as_ref().map(|tensor| format!("where: {tensor}{}", index.unwrap_or_default()));
+    let is_tensors_type = tensor.as_ref().is_some_and(|tensor| tensor.dtype == *dtype);
+    let value = match (expected, actual, dtype) {
+        (Some(expected), Some(actual), Some(dtype)) => {
+            let read_as = if is_tensors_type { String::new() } else { format!(", read as {dtype}") };
+            Some(format!("value: expected {expected}, and got {actual}{read_as}"))
+        }
+        _ if element.is_none() && tensor.as_ref().is_some_and(|tensor| tensor.dtype.is_some()) => Some(
+            "value: the file has only a hash of it; capture with --keep-outputs to see which element".into(),
+        ),
+        _ => None,
+    };
+    place.into_iter().chain(value).collect()
 }
 
 fn error(LargestError { check, offset, element, absolute, relative }: LargestError) -> String {

@@ -1,5 +1,6 @@
 //! What the prompt of `replay --step` shows.
 
+use gpureel_analysis::{TensorInfo, TensorPlace};
 use gpureel_format::op::Op;
 use gpureel_replay::{Buffer, CheckOutcome, Element, Step};
 
@@ -7,8 +8,16 @@ use crate::units::bytes;
 
 const VALUES_IN_A_LINE: usize = 8;
 
-/// The operation that a step has run, and what came of it.
-pub fn line(step: &Step) -> String {
+/// The operation that a step has run and what came of it, and then each tensor that it reaches.
+pub fn lines(step: &Step) -> Vec<String> {
+    let tensors = (1..).zip(&step.tensors).filter_map(|(number, place)| {
+        let label = if step.pointers.is_empty() { String::new() } else { format!("arg{number}: ") };
+        Some(format!("  {label}{}", place.as_ref()?.as_pointer()))
+    });
+    [line(step)].into_iter().chain(tensors).collect()
+}
+
+fn line(step: &Step) -> String {
     let mut line = step.op.as_ref().map_or_else(|| "end".into(), |op| operation(&op.get(), step));
     for (number, pointer) in (1..).zip(&step.pointers) {
         line += &format!(", arg{number} {pointer:#x}");
@@ -59,15 +68,20 @@ pub fn buffer(buffer: &Buffer, name: &str) -> String {
     format!("{:#x}  {size:>9}  {}  {name}", buffer.range.start, buffer.kind).trim_end().into()
 }
 
-/// Memory as values of one type. Each line begins with the index of its first.
-pub fn values(element: Element, memory: &[u8]) -> Vec<String> {
-    let values: Vec<_> = match element {
-        Element::F64 => element.values(memory).map(|value| format!("{value:?}")).collect(),
-        _ if element.is_float() => {
-            element.values(memory).map(|value| format!("{:?}", value as f32)).collect()
-        }
-        _ => element.integers(memory).map(|value| value.to_string()).collect(),
-    };
-    let rows = values.chunks(VALUES_IN_A_LINE).enumerate();
-    rows.map(|(row, values)| format!("[{}] {}", row * VALUES_IN_A_LINE, values.join(" "))).collect()
+/// A tensor's address and size, and what it is.
+pub fn tensor(tensor: &TensorInfo) -> String {
+    format!("{:#x}  {:>9}  {tensor}", tensor.address, bytes(tensor.bytes))
+}
+
+/// Memory as values of one type. Each line begins with the index of its first: in its tensor, if the memory starts at a `place`
+/// in one of this type.
+pub fn values(element: Element, memory: &[u8], place: Option<&TensorPlace>) -> Vec<String> {
+    let place = place.filter(|place| place.tensor.dtype == Some(element));
+    let line_bytes = VALUES_IN_A_LINE * element.bytes();
+    let lines = memory.chunks(line_bytes).enumerate().map(|(row, bytes)| {
+        let index = place.and_then(|place| place.tensor.element_at(place.offset + (row * line_bytes) as u64));
+        let index = index.unwrap_or_else(|| vec![(row * VALUES_IN_A_LINE) as u64]);
+        format!("{index:?} {}", element.spell(bytes).join(" "))
+    });
+    place.map(|place| place.tensor.to_string()).into_iter().chain(lines).collect()
 }

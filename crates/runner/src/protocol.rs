@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use gpureel_analysis::TensorPlace;
 use gpureel_format::Reel;
 use gpureel_replay::{Counted, Extract, Options, Part, Plan, RecordedKernels, Report, Swap};
 use serde::{Deserialize, Serialize};
@@ -62,7 +63,7 @@ pub struct BufferRequest {
     pub launch: u64,
     /// `argN` for its Nth pointer, a variable's name, or an address in hexadecimal.
     pub name: String,
-    /// How much to read, or `None` for the rest of the allocation.
+    /// How much to read, or `None` for the rest of the tensor or else of the allocation.
     pub bytes: Option<u64>,
 }
 
@@ -106,7 +107,8 @@ pub struct WorkOrder {
 pub enum TaskResult {
     /// Any task ends in this if the GPU faults or hangs.
     Replayed(Box<Report>),
-    BufferWritten,
+    /// With the tensor that it was read from.
+    BufferWritten(Option<Box<TensorPlace>>),
     SearchPass(Value),
     Timed(Vec<u64>),
     Counted(Vec<Counted>),

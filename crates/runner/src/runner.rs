@@ -42,8 +42,8 @@ pub struct Launcher<'a> {
 
 /// What came of reading a buffer.
 pub enum BufferRead {
-    /// Its contents.
-    Bytes(Vec<u8>),
+    /// Its contents, and the tensor that they begin in.
+    Bytes(Vec<u8>, Option<Box<gpureel_analysis::TensorPlace>>),
     /// The replay did not stop at the launch, because it faulted first or has no such launch.
     LaunchNotReached(Box<Report>),
 }
@@ -102,7 +102,7 @@ impl<'a> Runner<'a> {
         let contents = drafts::scratch()?;
         let output = path::absolute(contents.path())?.into();
         match self.run(one_at_a_time(job), Task::ReadBuffer { request, output })? {
-            TaskResult::BufferWritten => Ok(BufferRead::Bytes(fs::read(contents.path())?)),
+            TaskResult::BufferWritten(tensor) => Ok(BufferRead::Bytes(fs::read(contents.path())?, tensor)),
             TaskResult::Replayed(report) => Ok(BufferRead::LaunchNotReached(report)),
             other => Err(other.into_error()),
         }

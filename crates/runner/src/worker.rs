@@ -120,8 +120,8 @@ fn run<B: Backend>(
             let mut stepper = Stepper::new(reel, &mut replay, &demangle)?;
             stepper.run_to(request.launch)?;
             if stepper.last_launch() == request.launch {
-                write_buffer(&mut stepper, &request, open_output(&output)?)?;
-                Ok(TaskResult::BufferWritten)
+                let tensor = write_buffer(&mut stepper, &request, open_output(&output)?)?;
+                Ok(TaskResult::BufferWritten(tensor.map(Box::new)))
             } else {
                 verdict(replay)
             }
@@ -150,9 +150,13 @@ fn open_output(path: &OsStr) -> io::Result<BufWriter<File>> {
     File::options().write(true).truncate(true).open(path).map(BufWriter::new)
 }
 
-fn write_buffer(stepper: &mut Stepper<'_>, request: &BufferRequest, mut output: impl Write) -> Result<()> {
+fn write_buffer(
+    stepper: &mut Stepper<'_>,
+    request: &BufferRequest,
+    mut output: impl Write,
+) -> Result<Option<gpureel_analysis::TensorPlace>> {
     let name = &request.name;
-    let mut range =
+    let gpureel_replay::NamedMemory { mut range, tensor } =
         stepper.find_buffer(name).ok_or_else(|| Error::BadInput(format!("{name} is in no buffer")))?;
     // A size that is given may pass the end of the buffer: a tensor can run on from one mapping into the next.
     if let Some(bytes) = request.bytes {
@@ -164,5 +168,6 @@ fn write_buffer(stepper: &mut Stepper<'_>, request: &BufferRequest, mut output: 
             written = output.write_all(piece);
         }
     })?;
-    Ok(written.and_then(|()| output.flush())?)
+    written.and_then(|()| output.flush())?;
+    Ok(tensor)
 }

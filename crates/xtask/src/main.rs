@@ -3,6 +3,7 @@
 
 mod amd_tables;
 mod apt;
+mod conda;
 mod demo;
 mod fuzz;
 mod gpu_suite;
@@ -113,6 +114,7 @@ fn install_programs() -> Result<()> {
 fn fetch() -> Result<()> {
     rocm::headers()?;
     rocm::conda()?;
+    conda::install_pytorch(gpureel_test_support::PYTORCH, "3.13")?;
     readers::libraries()?;
     viewer::packages()?;
     nvidia::headers()?;
@@ -142,6 +144,7 @@ fn test() -> Result<()> {
 
 fn soak() -> Result<()> {
     setup()?;
+    conda::install_pytorch(gpureel_test_support::OLDER_PYTORCH, "3.10")?;
     // A test whose needs are not met is ignored too, under a name that ends in `::skipped`.
     run(&mut cargo("test --release --locked --tests --no-fail-fast -- --ignored --skip ::skipped"))
 }

@@ -68,7 +68,11 @@ pub fn test(keep: Option<PathBuf>, meanwhile: impl FnOnce() -> Result<()> + Send
     run(cargo_install.arg(&url).arg("--root").arg(site.join("cargo-git")).envs(variables))?;
 
     programs(&site.join("programs"))?;
-    shell::beside(|| run(python().args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site)), meanwhile)
+    let pytorch = gpureel_test_support::pytorch(gpureel_test_support::PYTORCH);
+    let pytest = || {
+        run(python().args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site).env("GPUREEL_PYTORCH", &pytorch))
+    };
+    shell::beside(pytest, meanwhile)
 }
 
 /// Gives the folder of the Python packages.

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use gpureel_test_support::{Stack, conda_prefix, hip_7_include};
 
-use crate::{apt, shell, wheels};
+use crate::{apt, wheels};
 
 const CONDA_PACKAGES: &str =
     "hip-runtime-amd=6.3.3 rocm-device-libs=6.4.3 clang=19 clangxx=19 lld=19 llvm-tools=19 clang-tools=19";
@@ -20,19 +20,7 @@ pub fn system() -> Result<Stack> {
 
 /// ROCm 6.3.3, if there is a micromamba to install it with.
 pub fn conda() -> Result<()> {
-    let prefix = conda_prefix();
-    // The history is written last, so an installation that was cut short has none.
-    if prefix.join("conda-meta/history").metadata().is_ok_and(|history| history.len() > 0) {
-        return Ok(());
-    }
-    if !shell::works("micromamba --version") {
-        eprintln!("xtask: micromamba is not on PATH, so the tests on ROCm 6.3 will be skipped");
-        return Ok(());
-    }
-    eprintln!("xtask: installing {CONDA_PACKAGES} from conda-forge into {}", prefix.display());
-    let mut micromamba = shell::command("micromamba");
-    micromamba.args("create --quiet --yes --override-channels --channel conda-forge --prefix".split(' '));
-    shell::run(micromamba.arg(prefix).args(CONDA_PACKAGES.split(' ')))
+    crate::conda::install(&conda_prefix(), CONDA_PACKAGES, "ROCm 6.3")
 }
 
 /// The headers of HIP 7, which Triton's wheel carries.

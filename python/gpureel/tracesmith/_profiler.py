@@ -109,7 +109,8 @@ class Profiler:
 
     def _start(self, source: Source) -> None:
         record = capture if self._replayable else trace
-        self._recording = record(str(source.path).replace("%", "%%"), stacks=self._config.capture_callstacks).start()
+        path = str(source.path).replace("%", "%%")
+        self._recording = record(path, stacks=self._config.capture_callstacks, details=[]).start()
 
     def _stop(self, source: Source) -> None:
         if self._recording is not None:

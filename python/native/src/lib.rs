@@ -5,6 +5,7 @@ mod calls;
 mod recording;
 mod sbt;
 mod table;
+mod tensors;
 mod trace;
 
 use pyo3::prelude::*;
@@ -17,6 +18,8 @@ mod _native {
     use crate::sbt::{read_sbt, write_sbt};
     #[pymodule_export]
     use crate::table::Table;
+    #[pymodule_export]
+    use crate::tensors::{mark_tensor, unmark_tensor, widen};
     #[pymodule_export]
     use crate::trace::{Trace, merge_totals};
 

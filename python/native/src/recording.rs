@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use gpureel::{Mode, Range, RecordOptions};
+use gpureel::{Detail, Mode, Range, RecordOptions};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -16,6 +16,12 @@ thread_local! {
 
 fn mode(capture: bool) -> Mode {
     if capture { Mode::Capture } else { Mode::Trace }
+}
+
+fn detail(name: &str) -> PyResult<Detail> {
+    let found = Detail::NAMED.iter().find(|(known, _)| *known == name).map(|&(_, detail)| detail);
+    let names = || Vec::from_iter(Detail::NAMED.iter().map(|&(name, _)| name)).join(", ");
+    found.ok_or_else(|| UsageError::new_err(format!("{name:?} is not one of these: {}", names())))
 }
 
 /// It sets environment variables, so it keeps the interpreter's lock.
@@ -62,9 +68,11 @@ impl Recording {
         overwrite: bool,
         stacks: bool,
         keep_outputs: bool,
+        details: Option<Vec<String>>,
     ) -> PyResult<Recording> {
-        prepare(capture)?;
         let mut options = RecordOptions::default();
+        options.details = details.map(|names| names.iter().map(|name| detail(name)).collect()).transpose()?;
+        prepare(capture)?;
         options.mode = mode(capture);
         options.overwrite = overwrite;
         options.stacks = stacks;

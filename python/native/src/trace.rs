@@ -199,6 +199,20 @@ impl Trace {
     ) -> PyResult<Bound<'py, PyByteArray>> {
         Ok(PyByteArray::new(py, &interruptible(py, || self.0.buffer(launch, name, bytes, &options.into()))?))
     }
+
+    /// Gives NumPy's name for its type, its shape if that is known, and its bytes.
+    fn array<'py>(
+        &self,
+        py: Python<'py>,
+        launch: u64,
+        name: &str,
+        options: Options,
+    ) -> PyResult<(String, Option<Vec<u64>>, Bound<'py, PyByteArray>)> {
+        let mut array = interruptible(py, || self.0.array(launch, name, &options.into()))?;
+        let shape = array.shape.take();
+        let (dtype, bytes) = array.for_numpy();
+        Ok((dtype, shape, PyByteArray::new(py, &bytes)))
+    }
 }
 
 #[pyfunction]

@@ -115,7 +115,10 @@ fn planted_nan(rig: &Rig) -> Result<String> {
     let began = Instant::now();
     rig.replay(FILE, "identical")?;
     let plain = began.elapsed().as_secs_f64();
-    has(&finds(rig, "nan", Some(launch))?, json!({"element": "f32", "ranges": ["step 50"]}))?;
+    let found = finds(rig, "nan", Some(launch))?;
+    has(&found, json!({"element": "f32", "ranges": ["step 50"]}))?;
+    let is_placed = found["operator"].to_string().contains("acos") && found["tensor"]["element"].is_array();
+    ensure!(is_placed, "it is in {}, at {}", found["operator"], found["tensor"]);
     let slowdown = began.elapsed().as_secs_f64() / plain - 1.0;
     ensure!(slowdown <= MOST_SLOWDOWN, "it took {slowdown:.1} times as long as a replay");
     Ok(format!("launch {launch}, in {slowdown:.1} times a replay's {plain:.2} s"))

@@ -8,6 +8,7 @@ mod bench;
 mod debugging;
 mod features;
 mod jobs;
+mod operators;
 mod refusals;
 mod replays;
 mod rig;
@@ -76,6 +77,7 @@ fn main() -> Result<ExitCode> {
     // The slow ones start first.
     let mut tests = Tests::default();
     for add in [
+        operators::add,
         jobs::add,
         accounting::add,
         debugging::add,

@@ -26,6 +26,7 @@ const NEEDS: &[Need] = &[
     Need { name: "system_rocm", is_met: has_system_rocm, why_not: "the system's ROCm is not installed; run `cargo xtask setup`" },
     Need { name: "rocm_6_3", is_met: has_rocm_6_3, why_not: "ROCm 6.3 is not installed; install micromamba, and run `cargo xtask setup`" },
     Need { name: "nvidia_packages", is_met: || places::nvidia_packages().join("nvtx").exists(), why_not: "NVIDIA's headers are not fetched; run `cargo xtask setup`" },
+    Need { name: "pytorch", is_met: || places::pytorch(places::PYTORCH).exists(), why_not: "PyTorch is not installed; install micromamba, and run `cargo xtask setup`" },
     Need { name: "corpus", is_met: || env::var_os(places::CORPUS_VARIABLE).is_some(), why_not: "GPUREEL_CORPUS does not name a folder of real traces" },
     Need { name: "sqlite3", is_met: || runs("sqlite3"), why_not: "sqlite3 is not installed; run `cargo xtask setup`" },
     Need { name: "babeltrace2", is_met: || runs("babeltrace2"), why_not: "babeltrace2 is not installed; run `cargo xtask setup`" },

@@ -28,6 +28,16 @@ pub fn conda_prefix() -> PathBuf {
     target().join("fetched/rocm-6.3")
 }
 
+/// The Python of an installation of conda-forge's PyTorch for the CPU, by its version.
+pub fn pytorch(version: &str) -> PathBuf {
+    target().join(format!("fetched/pytorch-{version}/bin/python"))
+}
+
+/// The version of PyTorch that every run tests.
+pub const PYTORCH: &str = "2.14";
+/// The one that the soak adds. It has the other layout of a tensor, and is installed with an older Python.
+pub const OLDER_PYTORCH: &str = "2.9";
+
 /// Where the Python packages that read our exports are installed.
 pub fn python_readers() -> PathBuf {
     target().join("fetched/readers")

@@ -165,8 +165,10 @@ impl Job {
                 let mut event = ids.apply(event, shift);
                 let shift_if_recorded =
                     |time: &mut Time| *time = if *time == Time(0) { *time } else { time.after(shift) };
+                if let Some(stack) = event.stack_mut() {
+                    *stack = by_id(&stacks, stack.0);
+                }
                 match &mut event {
-                    Event::Call(call) => call.stack = by_id(&stacks, call.stack.0),
                     Event::Kernel(kernel) => shift_if_recorded(&mut kernel.enqueued),
                     Event::Memcpy(copy) => shift_if_recorded(&mut copy.enqueued),
                     Event::Memset(memset) => shift_if_recorded(&mut memset.enqueued),

@@ -91,6 +91,7 @@ impl<O: Observer> Model<'_, O> {
             issued,
             stack,
             site: if name == Text::NONE { site } else { Site { name, ..site } },
+            operator: origin.into_iter().chain(issue).find_map(|call| call.context.operator.as_ref()),
             ranges: &self.projections,
             previous,
             awaited: &self.edges,

@@ -6,7 +6,7 @@ use gpureel_format::event::{Call, Event, Range, RangeKind, Role};
 use gpureel_format::{DeviceId, FrameId, Handle, ProcessId, Result, Text, Time};
 
 use super::streams::StreamPoint;
-use super::{HostCall, IN_FLIGHT, Model, Observer, Predecessor, Site, Wait};
+use super::{HostCall, IN_FLIGHT, Model, Observer, Predecessor, Site, Wait, stack_within};
 
 /// How much later than a wait a GPU's clock may put the end of the work that it waited for.
 const SKEW_NS: u64 = 10_000;
@@ -73,7 +73,8 @@ impl<O: Observer> Model<'_, O> {
             self.threads.note_launch(thread, start);
         }
         let context = self.threads.context(thread, start, end);
-        let frame = self.lines.of(call.stack);
+        let stack = stack_within(context.operator.as_ref(), call.stack);
+        let frame = self.lines.of(stack);
         let range = context
             .scopes
             .last()
@@ -85,7 +86,7 @@ impl<O: Observer> Model<'_, O> {
             end,
             thread: call.thread,
             role: call.role,
-            stack: call.stack,
+            stack,
             site: Site { frame, range, name: call.name },
             asynchronous: self.traits(call.name).asynchronous,
             selected: self.selection.clip(start, start).is_some()

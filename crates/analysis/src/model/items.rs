@@ -175,6 +175,8 @@ pub struct Work<'a> {
     /// For a kernel of a graph, this and `site` are those of the call that captured it.
     pub stack: StackId,
     pub site: Site,
+    /// The innermost operator around that same call.
+    pub operator: Option<&'a Range>,
     /// The outermost first, with each name once. They are given only for selected work.
     pub ranges: &'a [Projection],
     /// The work before it in its stream.

@@ -10,6 +10,7 @@ mod device;
 mod event_reader;
 mod host;
 mod items;
+mod operators;
 mod recent;
 mod selection;
 mod sites;
@@ -29,9 +30,10 @@ use self::host::PendingWait;
 pub use self::items::{
     Cause, Edge, HostCall, Node, Predecessor, Projection, Purpose, State, Stream, Wait, Work,
 };
+pub use self::operators::{innermost_operator, stack_within};
 use self::recent::RecentMap;
 pub use self::selection::Selection;
-use self::sites::SourceLines;
+pub(crate) use self::sites::SourceLines;
 pub use self::sites::{Location, Site};
 use self::streams::{StreamPoint, Streams};
 pub use self::threads::MAX_RANGE_DEPTH;

@@ -8,9 +8,16 @@ use serde::Serialize;
 
 use crate::Labels;
 
-/// Parts of the paths of code that the program's author only installed.
-const INSTALLED_ANYWHERE: [&str; 6] =
-    ["site-packages/", "dist-packages/", "/lib/python3", "/include/hip/", "/include/c++/", ".cudafe1."];
+/// Parts of the paths of code that the program's author only installed, or that `torch.compile` wrote.
+const INSTALLED_ANYWHERE: [&str; 7] = [
+    "/torchinductor_",
+    "site-packages/",
+    "dist-packages/",
+    "/lib/python3",
+    "/include/hip/",
+    "/include/c++/",
+    ".cudafe1.",
+];
 /// PyTorch's profiler gives installed files' paths from their package on.
 const INSTALLED_AT_START: [&str; 10] = [
     "<frozen ",
@@ -128,7 +135,7 @@ fn classify_frame(reel: &Reel, frame: &Frame) -> (Relevance, Stub) {
 }
 
 /// The source line of each of a file's stacks.
-pub(super) struct SourceLines(Vec<Line>);
+pub(crate) struct SourceLines(Vec<Line>);
 
 #[derive(Clone, Copy, Default)]
 struct RankedFrame {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use gpureel_format::event::{Range, RangeKind};
 use gpureel_format::{Error, ProcessId, Reel, Result, Time};
 
-use super::{HostCall, Node, Predecessor, Site, backward};
+use super::{HostCall, Node, Predecessor, Site, backward, innermost_operator};
 
 /// Each piece of work is added to every range around it, so a range that lies inside this many is given none. A program
 /// gets this deep by never closing its ranges.
@@ -44,6 +44,7 @@ impl Scope {
 pub(super) struct Context {
     /// The outermost first.
     pub scopes: Vec<Rc<Scope>>,
+    pub operator: Option<Range>,
     pub is_selected_range: bool,
     pub last_wait: Option<Node>,
     pub woken: Option<Predecessor>,
@@ -67,8 +68,9 @@ pub(super) struct Thread {
 }
 
 impl Thread {
+    /// Whether it is in one of the program's own ranges. Any thread that uses a framework is in its operators.
     fn is_in_range(&self, time: Time) -> bool {
-        self.open.iter().any(|scope| scope.end() > time)
+        self.open.iter().any(|scope| scope.end() > time && scope.range.kind != RangeKind::Operator)
     }
 }
 
@@ -241,6 +243,7 @@ impl Threads {
         let woken = thread.woken.or(process.woken);
         let context = Context {
             is_selected_range: scopes.iter().any(|scope| scope.is_selected_range),
+            operator: innermost_operator(scopes.iter().map(|scope| &scope.range)),
             scopes,
             last_wait,
             woken,

@@ -6,7 +6,7 @@ mod names;
 mod origins;
 mod places;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use gpureel_format::event::{Call, Event, Range};
 use gpureel_format::{Class, ProcessId, Reel, Result, Time};
@@ -18,7 +18,7 @@ pub use self::gaps::{CauseRow, GapBin, GapRow};
 use self::names::TotalsByName;
 pub use self::names::{CallRow, KernelRow};
 use self::origins::TotalsByOrigin;
-pub use self::origins::{LineRow, OperatorRow, RangeRow};
+pub use self::origins::{LineRow, ModuleRow, OperatorRow, RangeRow};
 use self::places::TotalsByPlace;
 pub use self::places::{Activity, DeviceRow, ProcessRow, StreamRow};
 use crate::advice::Adviser;
@@ -29,7 +29,8 @@ use crate::model::{self, HostCall, Observer, Selection, Work};
 use crate::occupancy::BusyTime;
 use crate::transfer::Transfers;
 use crate::{
-    Advice, ClockRow, CopyRow, Counts, Coverage, FillRow, Labels, MemoryRow, Occupancy, Ranks, Split, Timing,
+    Advice, ClockRow, CopyRow, Counts, Coverage, FillRow, Labels, MemoryRow, Occupancy, Ranks, Split,
+    TensorMemory, Timing,
 };
 
 /// Where the time went. Lists of names and sites have the longest total first.
@@ -77,6 +78,8 @@ pub struct Summary {
     pub other_threads_work: Timing,
     /// The innermost operators around work, by name and shapes.
     pub by_operator: Vec<OperatorRow>,
+    /// The modules that called those operators.
+    pub by_module: Vec<ModuleRow>,
     /// Work that has a stack, by source line.
     pub by_line: Vec<LineRow>,
     /// The GPUs' idle time, by cause.
@@ -89,6 +92,8 @@ pub struct Summary {
     pub by_counter: Vec<CounterRow>,
     /// Each GPU's memory.
     pub memory: Vec<MemoryRow>,
+    /// The tensors of each process, on each GPU and on the host.
+    pub tensor_memory: Vec<TensorMemory>,
     /// Each GPU whose clock was, or is, behind the host's.
     pub clocks: Vec<ClockRow>,
     /// How processes wait for each other, if several take part in collectives.
@@ -114,6 +119,8 @@ struct SummaryBuilder {
     adviser: Adviser,
     /// When each kernel of a named range began, if there are counters to pick out by that.
     selected_kernel_starts: Option<HashSet<(ProcessId, Time)>>,
+    /// When each process was in a named range, in order, if there are tensors to pick out by that.
+    selected_spans: Option<HashMap<ProcessId, Vec<(Time, Time)>>>,
 }
 
 impl Observer for SummaryBuilder {
@@ -128,9 +135,14 @@ impl Observer for SummaryBuilder {
         }
     }
 
-    fn range(&mut self, _: ProcessId, range: &Range, selected: Option<(Time, Time)>) {
-        if let Some((start, end)) = selected {
-            self.origins.add_range(range, end.since(start));
+    fn range(&mut self, process: ProcessId, range: &Range, selected: Option<(Time, Time)>) {
+        let Some((start, end)) = selected else { return };
+        self.origins.add_range(range, end.since(start));
+        if let Some(spans) = self.selected_spans.as_mut().map(|all| all.entry(process).or_default()) {
+            match spans.last_mut().filter(|(_, last_end)| start <= *last_end) {
+                Some((_, last_end)) => *last_end = end.max(*last_end),
+                None => spans.push((start, end)),
+            }
         }
     }
 
@@ -210,6 +222,7 @@ impl Summary {
             } else {
                 None
             },
+            selected_spans: (selection.range.is_some() && reel.holds(Class::Tensors)).then(HashMap::new),
         };
         model::walk(reel, selection, &mut (&mut builder, other))?;
 
@@ -239,6 +252,7 @@ impl Summary {
             ranges_too_deep: builder.ranges_too_deep,
             other_threads_work: builder.other_threads_work,
             by_operator: builder.origins.by_operator(&labels),
+            by_module: builder.origins.by_module(reel),
             by_line: builder.origins.by_line(&labels),
             by_cause: builder.gaps.by_cause(),
             by_gap: builder.gaps.by_site(&labels),
@@ -251,6 +265,14 @@ impl Summary {
                         .is_none_or(|all| all.contains(&(process, counter.start)))
             })?,
             memory: builder.memory.rows(&labels),
+            tensor_memory: TensorMemory::all(&labels, |process, time| match &builder.selected_spans {
+                Some(all) => all.get(&process).is_some_and(|spans| {
+                    spans
+                        .get(spans.partition_point(|&(_, end)| end < time))
+                        .is_some_and(|&(start, _)| start <= time)
+                }),
+                None => selection.clip(time, time).is_some(),
+            })?,
             clocks: builder.clocks.rows(reel),
             ranks: builder.collectives.finish(&labels),
             advice: builder.adviser.finish(&labels, occupancy.span_ns),

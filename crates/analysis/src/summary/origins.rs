@@ -1,4 +1,4 @@
-//! Work by where the program issued it: its ranges, its operator and its source line.
+//! Work by where the program issued it: its ranges, its operator, its module and its source line.
 
 use std::cmp::Reverse;
 
@@ -32,16 +32,30 @@ pub struct RangeRow {
     pub gpu_span_ns: u64,
 }
 
-/// The work that one operator issued itself, for inputs of the same shapes.
+/// The work that one operator issued itself, for inputs of the same shapes and types.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct OperatorRow {
     /// The operator.
     pub name: String,
     /// The shapes of its inputs.
     pub shapes: Option<String>,
+    /// The type of the first of them that is a tensor.
+    pub dtype: Option<String>,
     /// The work's durations.
     #[serde(flatten)]
     pub timing: Timing,
+}
+
+/// The work of the operators that one module called itself, and of their backward passes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ModuleRow {
+    /// Its path in its model.
+    pub name: String,
+    /// The work's durations.
+    #[serde(flatten)]
+    pub timing: Timing,
+    /// The part of their total that is in backward passes.
+    pub backward_ns: u64,
 }
 
 /// The work that one source line issued.
@@ -53,6 +67,11 @@ pub struct LineRow {
     /// The work's durations.
     #[serde(flatten)]
     pub timing: Timing,
+}
+
+/// The first that is not empty in a list such as `["", "bf16"]`.
+fn first_type(types: &str) -> Option<String> {
+    types.split('"').skip(1).step_by(2).find(|name| !name.is_empty()).map(String::from)
 }
 
 #[derive(Default)]
@@ -68,14 +87,22 @@ struct RangeTotals {
 
 pub(super) struct TotalsByOrigin {
     ranges: PerText<RangeTotals>,
-    operators: KeyedSums<(Text, Text), Timing>,
+    /// By name, shapes and types.
+    operators: KeyedSums<[Text; 3], Timing>,
+    /// With the time in backward passes.
+    modules: KeyedSums<Text, (Timing, u64)>,
     /// By frame, with the name of the longest work.
     lines: Vec<(Timing, Text)>,
 }
 
 impl TotalsByOrigin {
     pub fn new(reel: &Reel) -> TotalsByOrigin {
-        TotalsByOrigin { ranges: PerText::new(reel), operators: KeyedSums::default(), lines: Vec::new() }
+        TotalsByOrigin {
+            ranges: PerText::new(reel),
+            operators: KeyedSums::default(),
+            modules: KeyedSums::default(),
+            lines: Vec::new(),
+        }
     }
 
     pub fn add_range(&mut self, range: &Range, duration: u64) {
@@ -95,10 +122,13 @@ impl TotalsByOrigin {
             add_saturating(&mut totals.self_gpu_ns, if depth == 0 { duration } else { 0 });
             add_saturating(&mut totals.gpu_span_ns, projection.extends_ns);
         }
-        if let Some(innermost) =
-            work.ranges.iter().rfind(|projection| projection.range.kind == RangeKind::Operator)
-        {
-            self.operators.entry((innermost.range.name, innermost.range.detail)).add(duration);
+        if let Some(operator) = work.operator {
+            self.operators.entry([operator.name, operator.detail, operator.types]).add(duration);
+            if operator.module != Text::NONE {
+                let (timing, backward_ns) = self.modules.entry(operator.module);
+                timing.add(duration);
+                add_saturating(backward_ns, if operator.forward == Text::NONE { 0 } else { duration });
+            }
         }
         if work.site.frame != FrameId(0) {
             let (timing, longest) = get_or_grow(&mut self.lines, work.site.frame.0 as usize);
@@ -122,11 +152,22 @@ impl TotalsByOrigin {
 
     pub fn by_operator(&self, labels: &Labels<'_>) -> Vec<OperatorRow> {
         let rows = self.operators.largest_first(|timing| timing.total_ns).into_iter();
-        Vec::from_iter(rows.map(|((name, shapes), &timing)| OperatorRow {
+        Vec::from_iter(rows.map(|([name, shapes, types], &timing)| OperatorRow {
             name: labels.reel().text(name).into(),
             shapes: labels.optional(shapes).map(String::from),
+            dtype: first_type(&labels.reel().text(types)),
             timing,
         }))
+    }
+
+    pub fn by_module(&self, reel: &Reel) -> Vec<ModuleRow> {
+        let rows = self.modules.largest_first(|(timing, _)| timing.total_ns).into_iter();
+        rows.map(|(name, &(timing, backward_ns))| ModuleRow {
+            name: reel.text(name).into(),
+            timing,
+            backward_ns,
+        })
+        .collect()
     }
 
     pub fn by_line(&self, labels: &Labels<'_>) -> Vec<LineRow> {

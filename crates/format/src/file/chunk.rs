@@ -32,17 +32,19 @@ pub enum Class {
     Inspection = 7,
     /// What hardware counted over one process's kernels.
     Counters = 8,
+    /// The blocks that one process's allocators gave out and took back.
+    Tensors = 9,
 }
 
 impl Class {
     fn from_code(code: u8) -> Option<Class> {
         use Class::*;
-        let all = [Dictionary, Host, Device, Operations, Block, Index, Inspection, Counters];
+        let all = [Dictionary, Host, Device, Operations, Block, Index, Inspection, Counters, Tensors];
         all.into_iter().find(|&class| class as u8 == code)
     }
 
     pub(super) fn has_events(self) -> bool {
-        matches!(self, Class::Host | Class::Device | Class::Inspection | Class::Counters)
+        matches!(self, Class::Host | Class::Device | Class::Inspection | Class::Counters | Class::Tensors)
     }
 }
 

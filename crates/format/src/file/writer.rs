@@ -228,6 +228,7 @@ impl<W: Write> Writer<W> {
         let class = match event {
             Event::Call(_) | Event::Arguments(_) | Event::Range(_) => Class::Host,
             Event::Inspection(_) | Event::Access(_) | Event::Step(_) => Class::Inspection,
+            Event::Tensor(_) | Event::TensorEnd(_) | Event::OutOfMemory(_) => Class::Tensors,
             Event::Counter(counter) if counter.kernel != Text::NONE => Class::Counters,
             _ => Class::Device,
         };

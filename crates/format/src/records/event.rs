@@ -1,7 +1,7 @@
 //! Events: what took time, on the host or on a GPU. Each begins with its start, by which it is sorted, and
 //! its duration.
 
-use crate::{DeviceId, Dim3, Handle, StackId, Text, Time, Words};
+use crate::{DeviceId, Dim3, Element, Handle, StackId, Text, Time, Words};
 
 code! {
     /// What a call is for, in words that fit every vendor.
@@ -208,6 +208,16 @@ family! {
         domain: Text,
         /// For an operator, the shapes of its inputs.
         detail: Text,
+        /// For an operator, the types of its inputs.
+        types: Text,
+        /// For an operator, where the program called it. In a backward pass, that is where it called the forward one.
+        stack: StackId,
+        /// For an operator, the path of the module that called it or its forward one.
+        module: Text,
+        /// In a backward pass, the name of the forward operator.
+        forward: Text,
+        /// A number that a forward operator shares with the backward ones that come of it, or 0.
+        sequence: u64,
     }
 
     /// A measured value: a sample, or what a hardware counter counted over a kernel.
@@ -301,6 +311,79 @@ family! {
         file: Text,
         line: u32,
     }
+
+    /// An allocator has given the program a block of its pool. A later one with the same number describes the block anew.
+    52 => Tensor {
+        start: Time,
+        /// Zero.
+        duration: u64,
+        /// From 1 in each process.
+        number: u64,
+        /// The system's id of the thread that asked for it.
+        thread: u32,
+        /// In a capture, the order of the last operation before it.
+        order: u64,
+        /// How many launches its process had issued before it.
+        launches: u64,
+        /// None, if it is in the host's memory.
+        device: Option<DeviceId>,
+        address: u64,
+        /// The block's size, which the allocator may have rounded up.
+        bytes: u64,
+        element: Option<Element>,
+        /// Such as `[4, 1024]`.
+        shape: Text,
+        /// In elements, in the same form. Empty if it is in row-major order.
+        strides: Text,
+        /// What the program calls it.
+        name: Text,
+        /// The operator that made it. This has that operator's `stack`, `module` and `forward`.
+        operator: Text,
+        stack: StackId,
+        module: Text,
+        forward: Text,
+        /// The sum of the blocks that the allocator has now given out on this device.
+        allocated_bytes: u64,
+        /// What it holds from the driver there, or 0 if that is not known.
+        reserved_bytes: u64,
+        /// Whether it was made before the recording began. Its start is then that of the recording.
+        is_earlier: bool,
+    }
+
+    /// The program has given a block back.
+    53 => TensorEnd {
+        start: Time,
+        /// Zero.
+        duration: u64,
+        /// That of its [`Tensor`], or 0 if the block was not seen to be given out.
+        number: u64,
+        /// The rest are as in a [`Tensor`].
+        order: u64,
+        launches: u64,
+        device: Option<DeviceId>,
+        address: u64,
+        allocated_bytes: u64,
+        reserved_bytes: u64,
+    }
+
+    /// An allocator could not give the program a block.
+    54 => OutOfMemory {
+        start: Time,
+        /// Zero.
+        duration: u64,
+        /// The rest are as in the [`Tensor`] that it would have been.
+        thread: u32,
+        device: Option<DeviceId>,
+        bytes: u64,
+        element: Option<Element>,
+        shape: Text,
+        operator: Text,
+        stack: StackId,
+        module: Text,
+        forward: Text,
+        allocated_bytes: u64,
+        reserved_bytes: u64,
+    }
 }
 
 impl Event {
@@ -319,8 +402,23 @@ impl Event {
             Event::Inspection(inspection) => (inspection.start, inspection.duration),
             Event::Access(access) => (access.start, access.duration),
             Event::Step(step) => (step.start, step.duration),
+            Event::Tensor(tensor) => (tensor.start, tensor.duration),
+            Event::TensorEnd(end) => (end.start, end.duration),
+            Event::OutOfMemory(failure) => (failure.start, failure.duration),
         };
         (start, start.after(duration))
+    }
+
+    /// Its stack, if it is of a kind that has one.
+    #[inline]
+    pub fn stack_mut(&mut self) -> Option<&mut StackId> {
+        match self {
+            Event::Call(Call { stack, .. })
+            | Event::Range(Range { stack, .. })
+            | Event::Tensor(Tensor { stack, .. })
+            | Event::OutOfMemory(OutOfMemory { stack, .. }) => Some(stack),
+            _ => None,
+        }
     }
 
     /// The first and last launch numbers that it concerns.

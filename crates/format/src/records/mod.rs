@@ -113,6 +113,9 @@ macro_rules! code {
             /// Every value.
             pub const ALL: &'static [Self] = &[$(Self::$variant,)*];
 
+            /// The label of each.
+            pub const LABELS: &'static [&'static str] = &[$($label,)*];
+
             /// The name that reports use.
             pub fn label(self) -> &'static str {
                 match self {
@@ -146,6 +149,7 @@ macro_rules! code {
 #[macro_use]
 mod op_declarations;
 
+pub mod element;
 pub mod event;
 pub mod fact;
 pub mod op;

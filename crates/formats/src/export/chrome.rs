@@ -5,7 +5,7 @@ use std::io::Write;
 
 use foldhash::{HashMap, HashSet};
 use gpureel_format::event::{Event, RangeKind, Role};
-use gpureel_format::{DeviceId, ProcessId, StackId, Time};
+use gpureel_format::{DeviceId, ProcessId, StackId, Text, Time};
 use serde_json::json;
 
 use super::copy_names;
@@ -28,6 +28,8 @@ impl Display for Microseconds {
 struct Writer<'a> {
     source: &'a Source<'a>,
     out: &'a mut dyn Write,
+    /// The thread and the size of each live tensor, by its address.
+    tensors: HashMap<(ProcessId, u64), (u32, u64)>,
     is_first: bool,
     host_pids: HashSet<u32>,
     named: HashSet<u64>,
@@ -42,7 +44,16 @@ pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
     let named = Default::default();
     let subtracks = Default::default();
     let tids = Default::default();
-    let mut writer = Writer { source, out, is_first: true, host_pids, named, subtracks, tids };
+    let mut writer = Writer {
+        source,
+        out,
+        is_first: true,
+        host_pids,
+        named,
+        subtracks,
+        tids,
+        tensors: Default::default(),
+    };
     source.each(|item| writer.item(item))?;
     Ok(writeln!(out, "\n]}}")?)
 }
@@ -86,7 +97,7 @@ impl Writer<'_> {
         let source = self.source;
         let (start, end) = item.event.span();
         let Some(track) = Track::of(&item.event) else {
-            let Event::Counter(counter) = item.event else { return Ok(()) };
+            let Event::Counter(counter) = item.event else { return self.memory(item) };
             let pid = self.pid(item.process, counter.device)?;
             self.begin('C', &source.spell(Name::Text(counter.name)), (pid, 0), start)?;
             return Ok(write!(
@@ -134,7 +145,10 @@ impl Writer<'_> {
             | Event::Counter(_)
             | Event::Inspection(_)
             | Event::Access(_)
-            | Event::Step(_) => return Ok(()),
+            | Event::Step(_)
+            | Event::Tensor(_)
+            | Event::TensorEnd(_)
+            | Event::OutOfMemory(_) => return Ok(()),
         };
         // Readers take an id to be unique in the file, and ours are only so in a process.
         let correlation =
@@ -177,6 +191,34 @@ impl Writer<'_> {
             write!(self.out, r#","cat":"ac2g","id":{correlation},"bp":"e"}}"#)?;
         }
         Ok(())
+    }
+
+    /// Writes a block's start or end as PyTorch's profiler does. An imported trace has counters that say as much.
+    fn memory(&mut self, item: &Item) -> Result<()> {
+        let (device, address, allocated, reserved) = match item.event {
+            _ if self.source.reel.facts().import.is_some() => return Ok(()),
+            Event::Tensor(it) => (it.device, it.address, it.allocated_bytes, it.reserved_bytes),
+            Event::TensorEnd(it) => (it.device, it.address, it.allocated_bytes, it.reserved_bytes),
+            _ => return Ok(()),
+        };
+        let key = (item.process, address);
+        let (thread, change) = match item.event {
+            Event::Tensor(tensor) => {
+                let known_bytes =
+                    self.tensors.insert(key, (tensor.thread, tensor.bytes)).map_or(0, |(_, bytes)| bytes);
+                (tensor.thread, i128::from(tensor.bytes) - i128::from(known_bytes))
+            }
+            _ => self.tensors.remove(&key).map_or((0, 0), |(thread, bytes)| (thread, -i128::from(bytes))),
+        };
+        if change == 0 {
+            return Ok(());
+        }
+        let pid = self.pid(item.process, None)?;
+        self.begin('i', "[memory]", (pid, thread.into()), item.event.span().0)?;
+        let (kind, id) = device.map_or((0, -1), |device| (1, i64::from(device.0)));
+        write!(self.out, r#","s":"t","cat":"cpu_instant_event","args":{{"process":{},"#, item.process.0)?;
+        write!(self.out, r#""Device Type":{kind},"Device Id":{id},"Addr":{address},"Bytes":{change},"#)?;
+        Ok(write!(self.out, r#""Total Allocated":{allocated},"Total Reserved":{reserved}}}}}"#)?)
     }
 
     fn arguments(&mut self, item: &Item) -> Result<()> {
@@ -226,6 +268,13 @@ impl Writer<'_> {
                 let shapes = serde_json::from_str::<Vec<serde_json::Value>>(&detail)
                     .map_or_else(|_| json!(*detail), Into::into);
                 put("Input Dims", &shapes, !detail.is_empty())?;
+                let types = serde_json::from_str::<Vec<String>>(&source.spell(Name::Text(range.types)))
+                    .unwrap_or_default();
+                let types = Vec::from_iter(types.iter().map(|label| crate::torch_types::name(label)));
+                put("Input type", &json!(types), !types.is_empty())?;
+                put("Sequence number", &range.sequence.saturating_sub(1), range.sequence != 0)?;
+                put("Fwd thread id", &u8::from(range.forward != Text::NONE), range.sequence != 0)?;
+                put("module", &json!(*source.spell(Name::Text(range.module))), range.module != Text::NONE)?;
             }
             _ => {}
         }

@@ -110,7 +110,13 @@ impl Ctf {
             if start != end
                 || !matches!(
                     item.event,
-                    Event::Counter(_) | Event::Inspection(_) | Event::Access(_) | Event::Step(_)
+                    Event::Counter(_)
+                        | Event::Inspection(_)
+                        | Event::Access(_)
+                        | Event::Step(_)
+                        | Event::Tensor(_)
+                        | Event::TensorEnd(_)
+                        | Event::OutOfMemory(_)
                 )
             {
                 self.trace.later(STREAM, end.0, place * 2 + 1, values(true));

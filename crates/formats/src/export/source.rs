@@ -65,6 +65,9 @@ impl Item {
             Event::Inspection(inspection) => Name::Kernel(inspection.kernel),
             Event::Access(_) => Name::Label("Access"),
             Event::Step(_) => Name::Label("Step"),
+            Event::Tensor(_) => Name::Label("Tensor"),
+            Event::TensorEnd(_) => Name::Label("TensorEnd"),
+            Event::OutOfMemory(_) => Name::Label("OutOfMemory"),
         }
     }
 

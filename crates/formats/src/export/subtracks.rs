@@ -30,7 +30,10 @@ impl Track {
             | Event::Counter(_)
             | Event::Inspection(_)
             | Event::Access(_)
-            | Event::Step(_) => return None,
+            | Event::Step(_)
+            | Event::Tensor(_)
+            | Event::TensorEnd(_)
+            | Event::OutOfMemory(_) => return None,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use gpureel_analysis::Direction;
 use gpureel_format::event::{Event, Memory};
-use gpureel_format::{DeviceId, Handle, StackId, Text, Time};
+use gpureel_format::{DeviceId, Element, Handle, StackId, Text, Time};
 
 use super::{Item, Name, Source};
 
@@ -186,6 +186,11 @@ events! { |item, record|
         kind: Name = record.kind.label(),
         domain: Name = record.domain,
         detail: Name = record.detail,
+        types: Name = record.types,
+        module: Name = record.module,
+        forward: Name = record.forward,
+        sequence: Integer = some(record.sequence),
+        stack: Name = record.stack,
     }
     counters = Counter {
         device: Integer = record.device,
@@ -244,6 +249,46 @@ events! { |item, record|
         instructions: Integer = record.instructions,
         file: Name = record.file,
         line: Integer = some(record.line),
+    }
+    tensor_starts = Tensor {
+        tensor: Integer = record.number,
+        thread: Integer = record.thread,
+        launches_before: Integer = record.launches,
+        device: Integer = record.device,
+        address: Integer = record.address,
+        bytes: Integer = record.bytes,
+        dtype: Name = record.element.map(Element::label),
+        shape: Name = record.shape,
+        strides: Name = record.strides,
+        name: Name = record.name,
+        operator: Name = record.operator,
+        module: Name = record.module,
+        forward: Name = record.forward,
+        stack: Name = record.stack,
+        allocated_bytes: Integer = record.allocated_bytes,
+        reserved_bytes: Integer = some(record.reserved_bytes),
+        is_earlier: Integer = record.is_earlier,
+    }
+    tensor_ends = TensorEnd {
+        tensor: Integer = some(record.number),
+        launches_before: Integer = record.launches,
+        device: Integer = record.device,
+        address: Integer = record.address,
+        allocated_bytes: Integer = record.allocated_bytes,
+        reserved_bytes: Integer = some(record.reserved_bytes),
+    }
+    out_of_memory_errors = OutOfMemory {
+        thread: Integer = record.thread,
+        device: Integer = record.device,
+        bytes: Integer = record.bytes,
+        dtype: Name = record.element.map(Element::label),
+        shape: Name = record.shape,
+        operator: Name = record.operator,
+        module: Name = record.module,
+        forward: Name = record.forward,
+        stack: Name = record.stack,
+        allocated_bytes: Integer = record.allocated_bytes,
+        reserved_bytes: Integer = some(record.reserved_bytes),
     }
 }
 

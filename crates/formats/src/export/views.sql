@@ -1,5 +1,6 @@
 CREATE INDEX calls_by_id ON raw_calls (process, call_id);
 CREATE INDEX kernels_by_call ON raw_kernels (process, call_id);
+CREATE INDEX tensor_ends_by_tensor ON raw_tensor_ends (process, tensor);
 
 CREATE VIEW work AS
 SELECT 'kernel' AS kind, process, pid, start_ns, end_ns, duration_ns, device, stream, call_id, name, NULL AS bytes
@@ -41,3 +42,16 @@ FROM (
     FROM work
 )
 WHERE start_ns > busy_until;
+
+CREATE VIEW operators AS
+SELECT process, pid, start_ns, end_ns, duration_ns, thread, name, detail AS shapes, types, module, forward, sequence, stack
+FROM ranges WHERE kind = 'operator';
+
+CREATE VIEW tensors AS
+SELECT s.process, s.pid, s.tensor, s.first_ns AS start_ns, e.start_ns AS end_ns, s.thread, s.device, s.address, s.bytes,
+    s.dtype, s.shape, s.strides, s.name, s.operator, s.module, s.forward, s.stack, s.is_earlier
+FROM (
+    SELECT *, min(start_ns) OVER same AS first_ns, max(start_ns) OVER same AS last_ns
+    FROM tensor_starts WINDOW same AS (PARTITION BY process, tensor)
+) AS s LEFT JOIN tensor_ends AS e ON e.process = s.process AND e.tensor = s.tensor
+WHERE s.start_ns = s.last_ns;

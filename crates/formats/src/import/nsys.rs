@@ -294,7 +294,10 @@ impl Reader<'_> {
             let detail = builder.text(detail);
             let domain = domains.get(&domain).copied().unwrap_or_default();
             let process = builder.facts.process(pid);
-            builder.event(process, Range { start, duration, thread, name, kind, domain, detail })
+            builder.event(
+                process,
+                Range { start, duration, thread, name, kind, domain, detail, ..Range::default() },
+            )
         })
     }
 

@@ -1,9 +1,11 @@
 //! The PyTorch profiler's events, in the categories of every release since 1.8.
 
 use foldhash::HashMap;
-use gpureel_format::event::{Barrier, Call, Counter, Kernel, Memcpy, Memory, Memset, Range, RangeKind};
+use gpureel_format::event::{
+    Barrier, Call, Counter, Kernel, Memcpy, Memory, Memset, OutOfMemory, Range, RangeKind, Tensor, TensorEnd,
+};
 use gpureel_format::fact::{Device, Omission, Vendor};
-use gpureel_format::{DeviceId, Handle, ProcessId, Time};
+use gpureel_format::{DeviceId, Element, Handle, ProcessId, Text, Time};
 
 use super::builder::{Builder, DeviceTracing, at};
 use super::chrome::Item;
@@ -147,7 +149,17 @@ impl Reader {
                 let name = builder.text(&name);
                 let (process, thread) = item.thread(builder, ranks);
                 let detail = builder.text(&shapes(args.get("Input Dims")));
-                let range = Range { thread, name, kind, domain, detail, ..range };
+                let types = builder.text(types(args.get("Input type")).as_bytes());
+                let module = builder.text(&args.get("module").text());
+                let sequence =
+                    args.get("Sequence number").integer().and_then(|number| u64::try_from(number).ok());
+                let sequence =
+                    sequence.filter(|_| kind == RangeKind::Operator).map_or(0, |number| number + 1);
+                // The builder puts the forward operator's name in the place of a backward one's own.
+                let forward =
+                    if sequence != 0 && args.get("Fwd thread id").count() > 0 { name } else { Text::NONE };
+                let range =
+                    Range { thread, name, kind, domain, detail, types, module, forward, sequence, ..range };
                 match args.get("Call stack").text() {
                     frames if frames.is_empty() => {}
                     frames => builder.python_stack(process, range, &frames)?,
@@ -177,6 +189,24 @@ pub fn instant(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, 
         return Ok(());
     }
     let (process, thread) = item.thread(builder, ranks);
+    let device = args.get("Device Id").integer().and_then(|id| id.try_into().ok()).map(DeviceId);
+    let device = device.map(|device| ranks.device(builder, item.pid, device).1);
+    let change = args.get("Bytes").integer().unwrap_or(0);
+    let bytes = change.unsigned_abs();
+    let [address, allocated_bytes, reserved_bytes] =
+        ["Addr", "Total Allocated", "Total Reserved"].map(|key| args.get(key).count());
+    if item.name.raw() == b"[OutOfMemory]" {
+        let failure = OutOfMemory {
+            start,
+            thread,
+            device,
+            bytes,
+            allocated_bytes,
+            reserved_bytes,
+            ..Default::default()
+        };
+        builder.event(process, failure)?;
+    }
     if item.name.raw() != b"[memory]" {
         let name = builder.text(&item.name.text());
         let domain = builder.text(&args.get("domain").text());
@@ -185,8 +215,25 @@ pub fn instant(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, 
             Range { start, thread, name, domain, kind: RangeKind::Mark, ..Range::default() },
         );
     }
-    let device = args.get("Device Id").integer().and_then(|id| id.try_into().ok()).map(DeviceId);
-    let device = device.map(|device| ranks.device(builder, item.pid, device).1);
+    // The earliest releases give neither a block's address nor the sums.
+    if address != 0 && change > 0 {
+        let tensor = Tensor {
+            start,
+            thread,
+            device,
+            address,
+            bytes,
+            allocated_bytes,
+            reserved_bytes,
+            ..Tensor::default()
+        };
+        builder.event(process, tensor)?;
+    } else if address != 0 && change < 0 {
+        builder.event(
+            process,
+            TensorEnd { start, device, address, allocated_bytes, reserved_bytes, ..Default::default() },
+        )?;
+    }
     for (key, name) in [("Total Allocated", "allocated_bytes"), ("Total Reserved", "reserved_bytes")] {
         let counter = Counter { start, device, name: builder.text(name.as_bytes()), ..Counter::default() };
         builder.counter(process, counter, args.get(key).reading())?;
@@ -373,6 +420,16 @@ fn wait(builder: &mut Builder, ranks: &mut MergedRanks, item: &Item<'_>, barrier
     builder.hint(process, record, Call { stream: recorded_in, ..hint })?;
     let stream = item.args.get("queue").integer().map(|queue| queue as u64).or(known(stream));
     stream.map_or(Ok(()), |stream| builder.event(process, Barrier { device, stream, call, ..barrier }))
+}
+
+/// An operator's input types, in our own names: `["bf16", ""]`.
+fn types(names: Value<'_>) -> String {
+    let labels =
+        names.items().map(|name| crate::torch_types::element(&name.text()).map_or("", Element::label));
+    Some(Vec::from_iter(labels))
+        .filter(|labels| !labels.is_empty())
+        .map(|labels| format!("{labels:?}"))
+        .unwrap_or_default()
 }
 
 /// An operator's input shapes, spelt alike however the file is laid out: `[[8, 512], []]`.

@@ -179,7 +179,10 @@ impl Events<'_> {
             | Stored::Counter(_)
             | Stored::Inspection(_)
             | Stored::Access(_)
-            | Stored::Step(_) => return None,
+            | Stored::Step(_)
+            | Stored::Tensor(_)
+            | Stored::TensorEnd(_)
+            | Stored::OutOfMemory(_) => return None,
         })
     }
 }

@@ -29,13 +29,16 @@ mod reports;
 pub(crate) mod rows;
 pub(crate) mod scope;
 pub(crate) mod strip;
+mod tensors;
 mod totals;
 mod trace;
 pub(crate) mod viewer;
 
 pub use gpureel_analysis::Gate;
-pub use gpureel_recorder::{Mode, RecordOptions};
+pub use gpureel_format::Element;
+pub use gpureel_recorder::{Detail, Mode, RecordOptions};
 
+pub use self::buffer::Array;
 pub use self::command::command;
 pub use self::deps::Dependencies;
 pub use self::diff::{Change, Diff, DiffOptions};
@@ -49,5 +52,6 @@ pub use self::recording::{Recorded, Recording, prepare};
 pub use self::replay::{Replay, ReplayOptions, Swap, Verdict};
 pub use self::reports::{Info, KernelTime, Summary, Timeline};
 pub use self::rows::{Rows, Value};
+pub use self::tensors::{mark_tensor, unmark_tensor};
 pub use self::totals::Totals;
 pub use self::trace::Trace;

@@ -31,8 +31,7 @@ struct Contents {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let quiet = args.recording.quiet;
-    let mut recording = args.recording.into_recording()?;
-    recording.options.mode = Mode::Capture;
+    let mut recording = args.recording.into_recording(Mode::Capture)?;
     recording.options.no_zero = args.contents.no_zero;
     recording.options.keep_outputs = args.contents.keep_outputs;
     recording.options.no_data = args.contents.no_host_data;

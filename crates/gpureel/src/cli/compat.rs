@@ -57,10 +57,13 @@ impl Host for Gpureel {
         convert: &dyn Fn(&Reel) -> Result<()>,
     ) -> Result<ExitCode> {
         ensure!(!program.command.is_empty(), "name a program to run");
+        let mut options = setup.options;
+        // The older tools know nothing of operators or tensors.
+        options.details = Some(Vec::new());
         let recording = ProgramRecording {
             command: program.command,
             adopt: program.adopt,
-            options: setup.options,
+            options,
             simulation: setup.simulate.then_some(simulation::USUAL_GPUS),
             memtrace: setup.memtrace.then(|| InstrumentationFlags::default().options(None)),
             ..ProgramRecording::default()

@@ -37,7 +37,7 @@ pub struct Args {
     /// Let each value of a kept output be off by this fraction, such as 1e-5
     #[arg(long, value_name = "FRACTION", value_parser = fraction)]
     tolerance: Option<f64>,
-    /// Read kept outputs as f16, bf16, f32 or f64 [default: what each looks like]
+    /// Read kept outputs as this type, such as bf16 or f8e4m3 [default: each tensor's own, or else what it looks like]
     #[arg(long, value_name = "TYPE")]
     dtype: Option<Element>,
     /// Run this kernel from a cubin, PTX or code object, and time it against the recorded code

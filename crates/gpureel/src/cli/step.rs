@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use gpureel_replay::{Element, Error, Stepper};
+use gpureel_analysis::TensorPlace;
+use gpureel_replay::{Element, Error, NamedMemory, Step, Stepper};
 use gpureel_reports::step;
 use gpureel_reports::text::plain;
 
@@ -14,12 +15,13 @@ const HELP: &str = "\
 next [N]                          run the next launch, copy or fill, or N of them; so does an empty line
 continue [LAUNCH]                 run up to and including a launch, or to the end
 buffers                           list the memory that exists now
+tensors                           list the tensors that exist now
 print BUFFER [TYPE] [COUNT]       print values, 16 unless told
-save BUFFER FILE [TYPE] [COUNT]   write values as .npy, up to the buffer's end unless told
+save BUFFER FILE [TYPE] [COUNT]   write values as .npy, up to the tensor's or buffer's end unless told
 quit                              give the verdict on what has run
 
-BUFFER is an address, a variable's name, or argN for the last launch's Nth pointer.
-TYPE is f16, bf16, f32 (the default), f64, or i or u with 8, 16, 32 or 64.";
+BUFFER is an address, a variable's or a tensor's name, or argN for the last launch's Nth pointer.
+TYPE is such as bf16, f8e4m3, i64 or bool. By default it is the tensor's own, or else f32.";
 
 const USUALLY_PRINTED: u64 = 16;
 const MOST_PRINTED: u64 = 1 << 16;
@@ -56,6 +58,10 @@ fn show(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", plain(line))
 }
 
+fn show_step(step: &Step) -> io::Result<()> {
+    step::lines(step).iter().try_for_each(|line| show(line))
+}
+
 fn run_command(stepper: &mut Stepper<'_>, words: &[&str]) -> anyhow::Result<()> {
     let number = |word: &str| word.parse::<u64>().with_context(|| format!("{word} is not a number"));
     match *words {
@@ -68,21 +74,22 @@ fn run_command(stepper: &mut Stepper<'_>, words: &[&str]) -> anyhow::Result<()> 
                 show(&step::buffer(&buffer, &name))?;
             }
         }
+        ["t" | "tensors"] => stepper.tensors().iter().try_for_each(|tensor| show(&step::tensor(tensor)))?,
         ["p" | "print", buffer, ref rest @ ..] => {
-            let values = choose_values(stepper, buffer, rest, USUALLY_PRINTED)?;
+            let (values, place) = choose_values(stepper, buffer, rest, USUALLY_PRINTED)?;
             ensure!(
                 values.count <= MOST_PRINTED,
                 "at most {MOST_PRINTED} values are printed; `save` takes more"
             );
             let mut memory = Vec::new();
             stepper.read(values.range(), |piece| memory.extend_from_slice(piece))?;
-            for line in step::values(values.element, &memory) {
+            for line in step::values(values.element, &memory, place.as_ref()) {
                 show(&line)?;
             }
         }
         ["s" | "save", buffer, file, ref rest @ ..] => {
-            let values = choose_values(stepper, buffer, rest, u64::MAX)?;
-            npy::save(stepper, values, file.as_ref())?;
+            let (values, place) = choose_values(stepper, buffer, rest, u64::MAX)?;
+            npy::save(stepper, values, place.as_ref(), file.as_ref())?;
             show(&format!("saved {} values of {} in {file}", values.count, values.element))?;
         }
         ["h" | "help"] => HELP.lines().try_for_each(show)?,
@@ -93,7 +100,7 @@ fn run_command(stepper: &mut Stepper<'_>, words: &[&str]) -> anyhow::Result<()> 
 
 fn run_steps(stepper: &mut Stepper<'_>, count: u64) -> anyhow::Result<()> {
     for _ in 0..count {
-        show(&step::line(&stepper.step()?))?;
+        show_step(&stepper.step()?)?;
         if stepper.has_ended() {
             break;
         }
@@ -103,7 +110,7 @@ fn run_steps(stepper: &mut Stepper<'_>, count: u64) -> anyhow::Result<()> {
 
 fn run_to(stepper: &mut Stepper<'_>, launch: u64) -> anyhow::Result<()> {
     ensure!(launch > stepper.last_launch(), "launch {launch} has run already, and a replay cannot go back");
-    Ok(show(&step::line(&stepper.run_to(launch)?))?)
+    Ok(show_step(&stepper.run_to(launch)?)?)
 }
 
 /// Takes a type and a count from `words`, in either order. Without a count, it takes `usual_count` values or the rest
@@ -113,11 +120,11 @@ fn choose_values(
     buffer: &str,
     words: &[&str],
     usual_count: u64,
-) -> anyhow::Result<Values> {
-    let rest = stepper
+) -> anyhow::Result<(Values, Option<TensorPlace>)> {
+    let NamedMemory { range: rest, tensor } = stepper
         .find_buffer(buffer)
         .with_context(|| format!("{buffer} is in no buffer; `buffers` lists them"))?;
-    let mut element = Element::F32;
+    let mut element = tensor.as_ref().and_then(|place| place.tensor.dtype).unwrap_or(Element::F32);
     let mut count = None;
     for word in words {
         match word.parse() {
@@ -128,5 +135,5 @@ fn choose_values(
         }
     }
     let available = (rest.end - rest.start) / element.bytes() as u64;
-    Ok(Values { address: rest.start, element, count: count.unwrap_or(available.min(usual_count)) })
+    Ok((Values { address: rest.start, element, count: count.unwrap_or(available.min(usual_count)) }, tensor))
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
+use gpureel_recorder::Mode;
 
 use super::flags::InstrumentationFlags;
 use super::status::Status;
@@ -59,7 +60,7 @@ enum Format {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let quiet = args.recording.quiet;
-    let mut recording = args.recording.into_recording()?;
+    let mut recording = args.recording.into_recording(Mode::Trace)?;
     recording.options.host_only = args.host_only;
     recording.options.last_ns = args.last_ns;
     if args.memtrace.memtrace {

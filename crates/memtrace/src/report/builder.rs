@@ -4,11 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use gpureel_analysis::{Moment, Tensors};
 use gpureel_format::event::{Access, AccessKind, Event, Inspection};
 use gpureel_format::fact::Vendor;
 use gpureel_format::{Class, ProcessId, Reel, Result, Select, Text};
 
-use super::{Counts, KernelReport, OutsideAccess, Report, RequestBytes, Site, SiteReport, TouchedAllocation};
+use super::{
+    Counts, KernelReport, OutsideAccess, Report, RequestBytes, Site, SiteReport, TouchedAllocation,
+    TouchedTensor,
+};
 
 /// How many accesses outside every allocation are listed.
 const OUTSIDE_LISTED: usize = 16;
@@ -30,7 +34,10 @@ impl Report {
                 event.launches().is_some_and(|(launch, _)| (first_wanted..=last_wanted).contains(&launch));
             match event {
                 Event::Inspection(inspection) if is_wanted => builder.add_launch(process, &inspection),
-                Event::Access(access) if is_wanted => builder.add_access(process, &access),
+                Event::Access(access) if is_wanted => {
+                    builder.add_access(process, &access);
+                    builder.add_to_tensor(process, &access)?;
+                }
                 _ => {}
             }
         }
@@ -78,6 +85,10 @@ struct ReportBuilder<'r> {
     instruction_rows: HashMap<(usize, u64), usize>,
     /// By process, address and size.
     allocation_rows: HashMap<(ProcessId, u64, u64), usize>,
+    /// Each process's, with the launch that it has been moved to.
+    tensors: HashMap<ProcessId, (Tensors<'r>, u64)>,
+    /// By process and the tensor's number.
+    tensor_rows: HashMap<(ProcessId, u64), usize>,
     request: Option<OpenRequest>,
     /// The address and size of each lane's access in the open request.
     lanes: Vec<(u64, u32)>,
@@ -95,6 +106,8 @@ impl<'r> ReportBuilder<'r> {
             kernel_rows: HashMap::new(),
             instruction_rows: HashMap::new(),
             allocation_rows: HashMap::new(),
+            tensors: HashMap::new(),
+            tensor_rows: HashMap::new(),
             request: None,
             lanes: Vec::new(),
         }
@@ -183,6 +196,29 @@ impl<'r> ReportBuilder<'r> {
         counts.add_one(access);
     }
 
+    fn add_to_tensor(&mut self, process: ProcessId, access: &Access) -> Result<()> {
+        let (tensors, launch) =
+            self.tensors.entry(process).or_insert_with(|| (Tensors::new(self.reel, process), 0));
+        if std::mem::replace(launch, access.launch) != access.launch {
+            tensors.go_to(Moment::Launch(access.launch))?;
+        }
+        let Some(tensor) = tensors.at(access.address) else { return Ok(()) };
+        let start = access.address - tensor.address;
+        let new_row = || TouchedTensor {
+            pid: self.pids.get(&process).copied(),
+            tensor: tensors.describe(tensor),
+            offsets: (start, start),
+            counts: Counts::default(),
+        };
+        let row =
+            row_index(&mut self.tensor_rows, (process, tensor.number), &mut self.report.tensors, new_row);
+        let TouchedTensor { offsets: (lowest, past_highest), counts, .. } = &mut self.report.tensors[row];
+        *lowest = start.min(*lowest);
+        *past_highest = start.saturating_add(access.bytes.into()).max(*past_highest);
+        counts.add_one(access);
+        Ok(())
+    }
+
     /// Counts an access outside every allocation, and lists it if it is its instruction's first.
     fn add_outside(&mut self, pid: Option<u32>, access: &Access, instruction_row: usize) {
         let &Access { launch, address, bytes, block, thread, .. } = access;
@@ -213,6 +249,7 @@ impl<'r> ReportBuilder<'r> {
         report.by_kernel.sort_by_key(|row| Reverse(row.counts.bytes));
         report.by_instruction.sort_by_key(|row| Reverse(row.counts.requests.in_sectors));
         report.allocations.sort_by_key(|row| Reverse(row.counts.bytes));
+        report.tensors.sort_by_key(|row| Reverse(row.counts.bytes));
         report
     }
 }

@@ -4,6 +4,7 @@ mod builder;
 
 use std::collections::BTreeMap;
 
+use gpureel_analysis::TensorInfo;
 use gpureel_format::Dim3;
 use gpureel_format::event::{Access, Inspection};
 use serde::Serialize;
@@ -140,6 +141,18 @@ pub struct TouchedAllocation {
     pub counts: Counts,
 }
 
+/// A tensor that was touched.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs, reason = "the names are enough")]
+pub struct TouchedTensor {
+    pub pid: Option<u32>,
+    pub tensor: TensorInfo,
+    /// Of the lowest byte that was touched, and past the highest.
+    pub offsets: (u64, u64),
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
 /// An access outside every allocation.
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs, reason = "the fields are those of an access")]
@@ -154,7 +167,7 @@ pub struct OutsideAccess {
     pub site: Site,
 }
 
-/// The accesses of a file's instrumented launches, by kernel, launch, instruction and allocation.
+/// The accesses of a file's instrumented launches, by kernel, launch, instruction, allocation and tensor.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// The most bytes first.
@@ -165,6 +178,8 @@ pub struct Report {
     pub by_instruction: Vec<SiteReport>,
     /// The most bytes first.
     pub allocations: Vec<TouchedAllocation>,
+    /// The most bytes first.
+    pub tensors: Vec<TouchedTensor>,
     /// How many accesses were outside every allocation.
     pub outside_count: u64,
     /// The first such access of each instruction that made any.

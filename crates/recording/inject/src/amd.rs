@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpureel_rocm::hooks;
 
+use crate::symbols::our_dlsym;
+
 /// AMD's hooks, which hand out [`our_dlsym`] in place of the C library's.
 pub static AMD: hooks::Amd = hooks::Amd { dlsym: our_dlsym };
 
@@ -33,19 +35,6 @@ macro_rules! export_roctx {
 }
 
 export_roctx!(roctxRangePushA push roctxRangePop pop roctxRangeStartA begin roctxRangeStop end roctxMarkA mark);
-
-/// Jumps to the function that [`hooks::choose_dlsym`] gives, with the arguments and the return address as they were.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-unsafe extern "C" fn dlsym() {
-    naked_asm!("jmp {}", sym our_dlsym)
-}
-
-/// In a library that was loaded late, the name `dlsym` means the C library's.
-#[unsafe(naked)]
-unsafe extern "C" fn our_dlsym() {
-    naked_asm!("push rdi", "push rsi", "push rax", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax", sym hooks::choose_dlsym)
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
@@ -74,5 +63,6 @@ unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {
     if gpureel_session::session().is_some_and(|session| session.is_resident()) {
         AMD.rebind();
     }
+    gpureel_pytorch::follow();
     true
 }

@@ -5,7 +5,7 @@ use std::env;
 use gpureel_capture::Vendor;
 use gpureel_format::Text;
 use gpureel_format::fact::Mode;
-use gpureel_ring::control::{Denial, Entry, Reply, Request};
+use gpureel_ring::control::{Denial, Entry, MarkedTensor, Reply, Request};
 use gpureel_ring::handover::SOCKET_VARIABLE;
 use gpureel_session::{Edge, Session, environment};
 
@@ -13,6 +13,8 @@ use gpureel_session::{Edge, Session, environment};
 static VENDORS: [&dyn Vendor; 2] = [&crate::amd::AMD, &gpureel_cuda::Nvidia];
 
 const FAILED: &str = "recording has failed in this process, as was said at the time, and cannot start again";
+
+const OTHER_RELEASE: &str = "gpureel's preloaded library is from another release";
 
 const _: Entry = gpureel_hooks_obey;
 
@@ -28,12 +30,15 @@ unsafe extern "C" fn gpureel_hooks_obey(request: u32, text: *const u8, bytes: us
 }
 
 fn obey(request: u32, text: &[u8]) -> Result<(), Denial> {
-    let request = Request::numbered(request).ok_or("gpureel's preloaded library is from another release")?;
+    let request = Request::numbered(request).ok_or(OTHER_RELEASE)?;
     match request {
         Request::PrepareTrace | Request::PrepareCapture => become_resident()?,
-        Request::Push | Request::Mark => _ = gpureel_session::session().or_else(gpureel_session::attach),
+        Request::Push | Request::Mark | Request::MarkTensor => {
+            _ = gpureel_session::session().or_else(gpureel_session::attach)
+        }
         _ => {}
     }
+    let marked = || MarkedTensor::from_text(text).ok_or(OTHER_RELEASE);
     let outcome = gpureel_session::shield(|session| {
         match request {
             Request::Push => _ = session.push_range(Text::NONE, text),
@@ -44,6 +49,14 @@ fn obey(request: u32, text: &[u8]) -> Result<(), Denial> {
             Request::Start => start(session, text)?,
             Request::Stop => stop(session),
             Request::Release => session.release(),
+            Request::MarkTensor => session.mark_tensor(&marked()?),
+            Request::UnmarkTensor => {
+                let address = marked()?.address;
+                session.unmark_tensors(address..address.saturating_add(1));
+            }
+        }
+        if matches!(request, Request::PrepareCapture | Request::Start | Request::Stop) {
+            gpureel_pytorch::follow();
         }
         Ok(())
     });

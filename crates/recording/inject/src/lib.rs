@@ -8,6 +8,7 @@
 mod amd;
 mod control;
 mod ending;
+mod symbols;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -37,6 +38,7 @@ static UNLOADED: extern "C" fn() = {
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> libc::c_int {
     gpureel_cuda::start();
+    gpureel_pytorch::follow();
     1
 }
 

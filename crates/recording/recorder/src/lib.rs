@@ -22,7 +22,7 @@ mod supervisor;
 
 pub use gpureel_ring::{MAX_RING_BYTES, MIN_RING_BYTES};
 pub use hooks::{Hooks, own_file};
-pub use options::{Mode, RecordOptions};
+pub use options::{Detail, Mode, RecordOptions};
 pub use protocol::{News, Outcome, RecordingJob, Refusal};
 pub use recorder::serve;
 pub use supervisor::{Error, Finished, SelfRecorder, adopt, attend, exit_as, supervise, tidy_before_dying};

@@ -1,6 +1,6 @@
 //! The options of a recording. The command line, the stand-ins and the libraries all fill in this one type.
 
-use gpureel_ring::Settings;
+use gpureel_ring::{Details, Settings};
 use serde::{Deserialize, Serialize};
 
 const USUAL_RING_BYTES: usize = 4 << 20;
@@ -13,6 +13,30 @@ pub enum Mode {
     Trace,
     /// Timing, and the code and data that a replay needs.
     Capture,
+}
+
+/// Something that can be recorded of PyTorch or XLA, or of another allocator above the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Detail {
+    /// The names of operators, and PyTorch's own ranges.
+    Operators,
+    /// The shapes and types of operators' inputs.
+    Shapes,
+    /// The module and the Python stack of each operator and tensor.
+    Modules,
+    /// Each block that an allocator gives out, with its type, shape and life.
+    Tensors,
+}
+
+impl Detail {
+    /// Each one, with the name by which the command and Python know it.
+    pub const NAMED: &[(&str, Detail)] = &[
+        ("operators", Detail::Operators),
+        ("shapes", Detail::Shapes),
+        ("modules", Detail::Modules),
+        ("tensors", Detail::Tensors),
+    ];
 }
 
 /// How to record.
@@ -28,6 +52,11 @@ pub struct RecordOptions {
     pub stacks: bool,
     /// For a capture, whether to keep what each copy to the host brought, and not just its hash.
     pub keep_outputs: bool,
+    /// What to record of a framework. By default a capture has all, and a trace has operators, and with `stacks` modules.
+    pub details: Option<Vec<Detail>>,
+    /// Whether to record PyTorch's operators and tensors on the CPU as well.
+    #[doc(hidden)]
+    pub cpu: bool,
     /// For a capture, whether to leave new device memory as it is, and not zero it.
     #[doc(hidden)]
     pub no_zero: bool,
@@ -70,6 +99,8 @@ impl Default for RecordOptions {
             overwrite: false,
             stacks: false,
             keep_outputs: false,
+            details: None,
+            cpu: false,
             no_zero: false,
             no_data: false,
             hsa: false,
@@ -94,6 +125,30 @@ impl RecordOptions {
         self.is_capture() && !self.no_zero
     }
 
+    /// The details that it names, or else the usual ones.
+    #[doc(hidden)]
+    pub fn chosen_details(&self) -> Vec<Detail> {
+        match (&self.details, self.mode) {
+            (Some(named), _) => named.clone(),
+            (None, Mode::Capture) => Detail::NAMED.iter().map(|&(_, detail)| detail).collect(),
+            // A call in a backward pass has no Python in its own stack, and takes its line from its operator's.
+            (None, Mode::Trace) if self.stacks => vec![Detail::Operators, Detail::Modules],
+            (None, Mode::Trace) => vec![Detail::Operators],
+        }
+    }
+
+    pub(crate) fn wanted_details(&self) -> Details {
+        let details = self.chosen_details();
+        let operators = details.contains(&Detail::Operators);
+        Details {
+            operators,
+            shapes: operators && details.contains(&Detail::Shapes),
+            modules: details.contains(&Detail::Modules),
+            tensors: details.contains(&Detail::Tensors),
+            cpu: self.cpu,
+        }
+    }
+
     /// The part that the injected library reads from shared memory. `origin` is the recording's time zero.
     pub(crate) fn settings(&self, origin: u64) -> Settings {
         Settings {
@@ -106,6 +161,7 @@ impl RecordOptions {
             arguments: self.arguments,
             stacks: self.stacks,
             host_only: self.host_only,
+            details: self.wanted_details(),
             origin,
             ring_bytes: self.ring_bytes,
         }

@@ -4,6 +4,8 @@
 
 use std::ffi::CStr;
 
+use gpureel_format::Element;
+
 /// The symbol of the [`Entry`].
 pub const ENTRY: &CStr = c"gpureel_hooks_obey";
 
@@ -29,15 +31,49 @@ pub enum Request {
     Stop = 7,
     /// The recorder has finished, so the memory that was shared with it can go.
     Release = 8,
+    /// A block of a pool now holds this [`MarkedTensor`].
+    MarkTensor = 9,
+    /// The block at this [`MarkedTensor`]'s address holds it no longer.
+    UnmarkTensor = 10,
 }
 
 impl Request {
     /// The request with this number.
     pub fn numbered(number: u32) -> Option<Request> {
         use Request::*;
-        [Push, Pop, Mark, PrepareTrace, PrepareCapture, Start, Stop, Release]
+        [Push, Pop, Mark, PrepareTrace, PrepareCapture, Start, Stop, Release, MarkTensor, UnmarkTensor]
             .into_iter()
             .find(|&verb| verb as u32 == number)
+    }
+}
+
+/// A block that the program's own allocator has given out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are enough")]
+pub struct MarkedTensor {
+    pub address: u64,
+    pub bytes: u64,
+    /// Without one, the shape is not known either.
+    pub element: Option<Element>,
+    pub shape: Vec<u64>,
+    pub name: Vec<u8>,
+}
+
+impl MarkedTensor {
+    /// The text of a request: four words, a word for each extent, and the name.
+    pub fn to_text(&self) -> Vec<u8> {
+        let element = self.element.map_or(0, |element| element as u64);
+        let words = [self.address, self.bytes, element, self.shape.len() as u64].into_iter();
+        let words = words.chain(self.shape.iter().copied());
+        words.flat_map(u64::to_le_bytes).chain(self.name.iter().copied()).collect()
+    }
+
+    /// Reads what [`MarkedTensor::to_text`] has written.
+    pub fn from_text(mut text: &[u8]) -> Option<MarkedTensor> {
+        let mut word = || Some(u64::from_le_bytes(text.split_off(..8)?.try_into().ok()?));
+        let (address, bytes, element, rank) = (word()?, word()?, word()?, word()?);
+        let shape = (0..rank).map(|_| word()).collect::<Option<_>>()?;
+        Some(MarkedTensor { address, bytes, element: Element::numbered(element), shape, name: text.into() })
     }
 }
 

@@ -20,6 +20,8 @@ use crate::PATIENCE;
 
 /// The environment variable that names the recorder's socket.
 pub const SOCKET_VARIABLE: &str = "GPUREEL_RECORDER";
+/// If this is not empty, a process is recorded from when it imports PyTorch, and need not use a GPU.
+pub const CPU_VARIABLE: &str = "GPUREEL_CPU";
 
 /// Opens the recorder's socket.
 pub fn listen(name: &str) -> io::Result<UnixListener> {

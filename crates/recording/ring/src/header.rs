@@ -15,7 +15,7 @@ pub const PATIENCE: Duration = Duration::from_secs(3);
 /// The most threads that have a ring at one time.
 pub(crate) const THREAD_RINGS: usize = 1024;
 /// Changes with the layout of a region or of its messages.
-const MAGIC: u64 = u64::from_le_bytes(*b"gpureel1");
+const MAGIC: u64 = u64::from_le_bytes(*b"gpureel2");
 const FAILURE_BYTES: usize = 2048;
 
 /// What the recorder asks of a guest.
@@ -39,10 +39,33 @@ pub struct Settings {
     pub stacks: bool,
     /// Whether to leave the GPUs' work untimed.
     pub host_only: bool,
+    /// What to record of a framework.
+    pub details: Details,
     /// Time zero, in nanoseconds of `CLOCK_MONOTONIC`.
     pub origin: u64,
     /// The size of each thread's ring, a power of two.
     pub ring_bytes: usize,
+}
+
+/// What is recorded of a framework, such as PyTorch, and of the allocators above the driver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Details {
+    /// Operators' names, and the framework's own ranges.
+    pub operators: bool,
+    /// The shapes and types of operators' inputs.
+    pub shapes: bool,
+    /// The module and the Python stack of each operator and tensor.
+    pub modules: bool,
+    /// Each block that an allocator gives out.
+    pub tensors: bool,
+    /// The operators and tensors that use no GPU, as well as those that do.
+    pub cpu: bool,
+}
+
+impl Details {
+    /// All that concerns a GPU.
+    pub const ALL: Details =
+        Details { operators: true, shapes: true, modules: true, tensors: true, cpu: false };
 }
 
 /// Something that has become true of a guest.
@@ -74,6 +97,7 @@ pub struct Header {
     origin: AtomicU64,
     stacks: AtomicU8,
     host_only: AtomicU8,
+    details: [AtomicU8; 5],
     ring_bytes: AtomicU64,
     flags: AtomicU32,
     /// One more than the highest ring ever claimed.
@@ -97,6 +121,10 @@ impl Header {
         self.origin.store(settings.origin, Relaxed);
         self.stacks.store(settings.stacks.into(), Relaxed);
         self.host_only.store(settings.host_only.into(), Relaxed);
+        let Details { operators, shapes, modules, tensors, cpu } = settings.details;
+        for (switch, on) in self.details.iter().zip([operators, shapes, modules, tensors, cpu]) {
+            switch.store(on.into(), Relaxed);
+        }
         self.ring_bytes.store(settings.ring_bytes as u64, Relaxed);
         self.magic.store(MAGIC, Release);
     }
@@ -105,6 +133,8 @@ impl Header {
         let intact = self.magic.load(Acquire) == MAGIC;
         let [capture, zero, keep_outputs, no_data, hsa, kfd, arguments] =
             self.switches.each_ref().map(|switch| switch.load(Relaxed) != 0);
+        let [operators, shapes, modules, tensors, cpu] =
+            self.details.each_ref().map(|switch| switch.load(Relaxed) != 0);
         intact.then(|| Settings {
             capture,
             zero,
@@ -115,6 +145,7 @@ impl Header {
             arguments,
             stacks: self.stacks.load(Relaxed) != 0,
             host_only: self.host_only.load(Relaxed) != 0,
+            details: Details { operators, shapes, modules, tensors, cpu },
             origin: self.origin.load(Relaxed),
             ring_bytes: self.ring_bytes.load(Relaxed) as usize,
         })

@@ -33,7 +33,7 @@ mod ring;
 mod trigger;
 pub mod wire;
 
-pub use header::{Flag, HEARTBEAT, Header, PATIENCE, Settings};
+pub use header::{Details, Flag, HEARTBEAT, Header, PATIENCE, Settings};
 pub use lane::Lane;
 pub use region::{MAX_RING_BYTES, MIN_RING_BYTES, Region};
 pub use ring::{Consumer, Corrupt, Cursor, Memory, Messages, Producer, Slot, WORD};

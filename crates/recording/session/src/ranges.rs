@@ -1,10 +1,10 @@
-//! Ranges and marks, as NVTX and ROCTx make them.
+//! Ranges and marks, as NVTX and ROCTx make them, and a framework's operators.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use gpureel_format::Text;
 use gpureel_format::event::{Event, Range, RangeKind};
-use gpureel_format::{Text, Time};
 
 use crate::outlet::lock;
 use crate::{Edge, Session, now, thread};
@@ -14,12 +14,12 @@ const MOST_OPEN: usize = 1 << 16;
 const LONGEST_NAME: usize = 4096;
 const TOO_MANY: &str = "ranges past the 65,536 that can be open at once";
 
+/// A range that has begun.
 #[derive(Clone)]
-struct Open {
-    start: Time,
-    thread: u32,
-    domain: Text,
-    /// Interned only if the range is recorded, since programs put step numbers in names.
+pub struct OpenRange {
+    /// All that is known of it so far.
+    range: Range,
+    /// Interned only if the range is recorded, since programs put step numbers in names. An operator's is in `range`.
     name: Box<[u8]>,
 }
 
@@ -29,39 +29,66 @@ pub struct Ranges(Mutex<Opened>);
 #[derive(Clone, Default)]
 struct Opened {
     /// By thread and domain, with how many more have been pushed than are held.
-    stacks: HashMap<(u32, Text), (Vec<Open>, usize)>,
-    spanning: HashMap<u64, Open>,
+    stacks: HashMap<(u32, Text), (Vec<OpenRange>, usize)>,
+    spanning: HashMap<u64, OpenRange>,
     last_id: u64,
 }
 
 impl Session {
-    fn open_range(&self, domain: Text, name: &[u8]) -> Open {
+    /// Begins a range that its caller keeps track of.
+    pub fn open_range(&self, domain: Text, name: &[u8]) -> OpenRange {
         self.window.range_passed(Edge::Start, name);
-        Open {
-            start: now(),
-            thread: thread::id(self),
-            domain,
+        OpenRange {
+            range: Range { start: now(), thread: thread::id(self), domain, ..Range::default() },
             name: name[..name.len().min(LONGEST_NAME)].into(),
         }
     }
 
-    fn close_range(&self, Open { start, thread, domain, name }: Open, kind: RangeKind) {
-        let duration = if kind == RangeKind::Mark { 0 } else { now().since(start) };
+    /// Ends such a range. If it began on another thread, it nests in neither, and only its start is marked.
+    pub fn close_own_range(&self, open: OpenRange) {
+        let is_on_own_thread = open.range.thread == thread::id(self);
+        self.close_range(open, if is_on_own_thread { RangeKind::Nested } else { RangeKind::Mark });
+    }
+
+    fn close_range(&self, OpenRange { range, name }: OpenRange, kind: RangeKind) {
+        let duration = if kind == RangeKind::Mark { 0 } else { now().since(range.start) };
         if kind != RangeKind::Mark {
             self.window.range_passed(Edge::Stop, &name);
         }
-        if self.window.admits_range(start.0) {
-            let range =
-                Range { start, duration, thread, name: self.intern(&name), kind, domain, detail: Text::NONE };
-            self.host_event(Event::Range(range));
+        if self.window.admits_range(range.start.0) {
+            let range = match range.kind {
+                RangeKind::Operator => range,
+                _ => Range { name: self.intern(&name), kind, ..range },
+            };
+            self.host_event(Event::Range(Range { duration, ..range }));
+        }
+    }
+
+    /// Records an operator that ends now, on this thread.
+    #[inline]
+    pub fn operator(&self, operator: Range) {
+        if self.window.admits_range(operator.start.0) {
+            let duration = now().since(operator.start);
+            let thread = thread::id(self);
+            self.host_event(Event::Range(Range { duration, thread, kind: RangeKind::Operator, ..operator }));
         }
     }
 
     /// Begins a range within this thread's open ones, and gives how many those are.
     pub fn push_range(&self, domain: Text, name: &[u8]) -> usize {
-        let open = self.open_range(domain, name);
+        self.push(self.open_range(domain, name))
+    }
+
+    /// Like [`Session::push_range`], for a range with which a framework marks this operator.
+    pub fn push_operator(&self, domain: Text, name: &[u8], operator: Range) -> usize {
+        let OpenRange { range: Range { start, thread, .. }, name } = self.open_range(domain, name);
+        let range = Range { start, thread, domain, kind: RangeKind::Operator, ..operator };
+        self.push(OpenRange { range, name })
+    }
+
+    fn push(&self, open: OpenRange) -> usize {
         let mut opened = lock(&self.ranges.0);
-        let (stack, beyond) = opened.stacks.entry((open.thread, domain)).or_default();
+        let (stack, beyond) = opened.stacks.entry((open.range.thread, open.range.domain)).or_default();
         if stack.len() < MOST_OPEN {
             stack.push(open);
         } else {

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use gpureel_format::event::{Arguments, Call, Event};
+use gpureel_format::event::{Arguments, Call, Event, Role};
 use gpureel_format::fact::{Fact, Loss, Mode, Name, Obstacle};
 use gpureel_format::op::{Doubt, Fault, Op};
 use gpureel_format::{BLOCK_BYTES, Handle, Payload, Text};
 use gpureel_ring::wire::{AfterPieces, Launched, Matter, Piece, Record};
-use gpureel_ring::{Flag, Region, Settings};
+use gpureel_ring::{Details, Flag, Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
 use crate::live::{Contents, LiveObjects};
@@ -19,6 +19,7 @@ use crate::outlet::{Outlet, lock};
 use crate::ranges::Ranges;
 use crate::resident::Resident;
 use crate::stacks::{self, Stacks};
+use crate::tensors::Tensors;
 use crate::thread::{self, WhenFull};
 use crate::window::Window;
 
@@ -50,6 +51,7 @@ pub struct Session {
     pub(crate) window: Window,
     pub(crate) live: Mutex<LiveObjects>,
     pub(crate) ranges: Ranges,
+    pub(crate) tensors: Tensors,
     /// `None` if it has one recorder, for life.
     pub(crate) resident: Option<Resident>,
     is_capture: AtomicBool,
@@ -67,7 +69,9 @@ pub struct Session {
 
 impl Session {
     pub(crate) fn new(region: &'static Region, is_resident: bool) -> Session {
+        let window = if is_resident { Window::resident() } else { Window::from_environment() };
         Session {
+            tensors: Tensors::new(window.is_open()),
             outlet: Outlet::new(region, is_resident),
             resident: is_resident.then(Resident::default),
             is_capture: AtomicBool::new(region.settings().capture),
@@ -79,7 +83,7 @@ impl Session {
             faulted: AtomicBool::new(false),
             has_read_back: AtomicBool::new(false),
             skips_nodes: AtomicBool::new(false),
-            window: if is_resident { Window::resident() } else { Window::from_environment() },
+            window,
             live: Mutex::default(),
             ranges: Ranges::default(),
             orders: Counter::default(),
@@ -119,6 +123,25 @@ impl Session {
     #[inline]
     pub fn settings(&self) -> &Settings {
         self.outlet.region().settings()
+    }
+
+    /// What to follow of a framework now. Between its recordings, a resident session follows what a capture will need.
+    #[inline]
+    pub fn details(&self) -> Details {
+        let mut details = if !self.is_resident() || self.outlet.is_linked() {
+            self.settings().details
+        } else if self.mode() == Mode::Capture {
+            Details::ALL
+        } else {
+            Details::default()
+        };
+        details.tensors |= self.is_resident() && (self.mode() == Mode::Capture || self.tensors.has_had_any());
+        details
+    }
+
+    /// The last place in the order of a replay that has been taken, or 0.
+    pub(crate) fn orders_so_far(&self) -> u64 {
+        self.orders.0.load(Relaxed)
     }
 
     /// The next place in the order of a replay, from 1.
@@ -189,7 +212,11 @@ impl Session {
     // Out of line it takes a copy of the call, which waits for the stores that have just filled it in.
     #[inline(always)]
     pub fn call(&self, mut call: Call) {
+        if matches!(call.role, Role::Allocate | Role::Free) {
+            self.follow_allocation(call);
+        }
         if self.outlet.is_open() && self.window.admits(call.id) {
+            thread::count_call();
             if self.settings().stacks && stacks::is_wanted(call.role) {
                 call.stack = stacks::capture(self);
             }

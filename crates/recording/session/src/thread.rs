@@ -25,11 +25,23 @@ struct Claim {
     ring: Option<(usize, Producer<Lane<'static>>)>,
 }
 
-// Neither has a destructor, so both last through a thread's teardown and through `exit`.
+// None has a destructor, so all last through a thread's teardown and through `exit`.
 thread_local! {
     static CLAIM: RefCell<Claim> = const { RefCell::new(Claim { region: ptr::null(), ring: None }) };
     /// The session that has been told of this thread, and the thread's id.
     static KNOWN: Cell<(*const Session, u32)> = const { Cell::new((ptr::null(), 0)) };
+    static CALLS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many calls to a GPU's runtime this thread has recorded.
+#[inline]
+pub fn calls_so_far() -> u64 {
+    CALLS.get()
+}
+
+#[inline]
+pub fn count_call() {
+    CALLS.set(CALLS.get() + 1);
 }
 
 /// This thread's id. The first use tells the recorder of the thread.

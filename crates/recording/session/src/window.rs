@@ -137,7 +137,7 @@ impl Window {
     }
 
     #[inline]
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         matches!(self.phase.load(Acquire), OPEN | OPEN_FOR_GOOD)
     }
 
@@ -267,6 +267,7 @@ impl Session {
         };
         window.phase.store(phase, Release);
         self.outlet.send(&Record(Fact::Omission(Omission { windowed: true, ..Omission::default() })));
+        self.tensors_cross(edge);
         if edge == Edge::Start && self.wants_ops() {
             if let Some(kept) = &window.kept {
                 for op in lock(kept).iter() {

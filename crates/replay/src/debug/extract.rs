@@ -1,25 +1,24 @@
 //! A capture of one launch.
 //!
 //! It has the buffers that the launch's arguments point into, those that they point into in turn, those of all textures,
-//! and any that the launch changes. An allocator's pool is one buffer, so blocks of them are then tried as zeros, and stay
-//! so if the launch gives the same output.
+//! and any that the launch changes. In a pool whose tensors are known, each tensor is a buffer. Blocks of the buffers are then
+//! tried as zeros, and stay so if the launch gives the same output.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
-use std::ops::Range;
 
+use gpureel_analysis::Moment;
+use gpureel_format::event::{Event, Kernel, Tensor};
 use gpureel_format::fact::{Fact, Omission, ProcessEnd};
 use gpureel_format::op::*;
-use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, HeldOp, Payload, Select, Writer};
+use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, HeldOp, Payload, Select, Time, Writer};
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Block;
+use super::reach::{Grain, holder, joined};
 use super::{Debugger, as_launch};
 use crate::live::Region;
 use crate::{Backend, Result};
-
-/// After this many tries, the blocks that are left are kept.
-const MOST_TRIES: usize = 2000;
 
 /// What an extract holds.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -34,28 +33,6 @@ pub struct Extract {
 
 fn written<T>(outcome: io::Result<T>) -> Result<T> {
     Ok(outcome.map_err(gpureel_format::Error::from)?)
-}
-
-/// Joins ranges that touch, into pieces of at most `most` bytes, and never across the `starts` of buffers.
-fn joined(
-    ranges: impl Iterator<Item = Range<u64>>,
-    starts: &BTreeMap<u64, Region>,
-    most: u64,
-) -> Vec<Range<u64>> {
-    let mut all: Vec<Range<u64>> = Vec::new();
-    for range in ranges {
-        match all.last_mut() {
-            Some(last)
-                if last.end == range.start
-                    && !starts.contains_key(&range.start)
-                    && range.end - last.start <= most =>
-            {
-                last.end = range.end
-            }
-            _ => all.push(range),
-        }
-    }
-    all
 }
 
 impl<B: Backend> Debugger<'_, B> {
@@ -81,6 +58,10 @@ impl<B: Backend> Debugger<'_, B> {
         textures.retain(|&(context, value, is_surface), (address, _)| {
             live.has_texture(context, value, is_surface) && live.region_at(*address).is_some()
         });
+        self.tensors.go_to(Moment::Launch(number))?;
+        let tensors =
+            self.tensors.within(0..u64::MAX).filter_map(|tensor| self.tensor_region(tensor.address));
+        self.inspector.cuts = tensors.flat_map(|region| [region.range().start, region.range().end]).collect();
         let before = self.hash_blocks()?;
         self.save()?;
         self.run(launch)?;
@@ -92,14 +73,14 @@ impl<B: Backend> Debugger<'_, B> {
         self.restore(&[])?;
         let known =
             Vec::from_iter(changed.iter().copied().chain(textures.values().map(|&(address, _)| address)));
-        let (buffers, blocks_with_pointers) = self.buffers_reached(launch, &known, &before)?;
-        let region = |block: &Block| {
-            buffers
-                .range(..=block.range.start)
-                .next_back()
-                .map(|(_, region)| region)
-                .filter(|region| region.range().contains(&block.range.start))
-        };
+        let (mut buffers, mut blocks_with_pointers) =
+            self.buffers_reached(launch, &known, &before, Grain::Tensors)?;
+        if self.reads_beyond(launch, &buffers, &changed, &before, &after)? {
+            (buffers, blocks_with_pointers) =
+                self.buffers_reached(launch, &known, &before, Grain::Allocations)?;
+        }
+        let starts = self.starts(&buffers);
+        let region = |block: &Block| holder(&buffers, block.range.start);
         let may_be_zeroed = |block: &&Block| {
             block.hash != 0
                 && !blocks_with_pointers.contains(&block.range.start)
@@ -109,7 +90,7 @@ impl<B: Backend> Debugger<'_, B> {
         let zeroed = if whole || changed.is_empty() {
             Vec::new()
         } else {
-            self.blocks_not_needed(launch, &candidates, &changed, &after, &buffers)?
+            self.blocks_not_needed(launch, &candidates, &changed, &after, &starts)?
         };
 
         let mut writer = Writer::new(out);
@@ -142,7 +123,7 @@ impl<B: Backend> Debugger<'_, B> {
         };
         for range in joined(
             input.iter().filter(is_stored).map(|block| block.range.clone()),
-            &buffers,
+            &starts,
             BLOCK_BYTES as u64,
         ) {
             let list = written(writer.payload(&self.read(range.clone())?))?;
@@ -167,7 +148,7 @@ impl<B: Backend> Debugger<'_, B> {
             };
             for range in joined(
                 input.iter().zip(&output).filter(is_checked).map(|(old, _)| old.range.clone()),
-                &buffers,
+                &starts,
                 BLOCK_BYTES as u64,
             ) {
                 let data = self.read(range.clone())?;
@@ -195,101 +176,6 @@ impl<B: Backend> Debugger<'_, B> {
         written(writer.finish().and_then(|mut out| out.flush())).map(|()| extract)
     }
 
-    /// The buffers that a launch can reach, by their starts, and the starts of their blocks that hold pointers. It is
-    /// `known` to reach some addresses.
-    fn buffers_reached(
-        &mut self,
-        launch: Launch<'_>,
-        known: &[u64],
-        blocks: &[Block],
-    ) -> Result<(BTreeMap<u64, Region>, BTreeSet<u64>)> {
-        let words =
-            |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
-        let module = self.engine.functions[&launch.function].module;
-        let live = &self.engine.live;
-        let variables = live
-            .regions(0..u64::MAX)
-            .filter(|region| matches!(region, Region::Variable(variable) if variable.module == module));
-        let mut wanted = VecDeque::from_iter(
-            words(launch.arguments)
-                .into_iter()
-                .chain(known.iter().copied())
-                .chain(variables.map(|variable| variable.range().start)),
-        );
-        let mut buffers = BTreeMap::new();
-        let mut blocks_with_pointers = BTreeSet::new();
-        while let Some(address) = wanted.pop_front() {
-            let Some(&region) = self.engine.live.region_at(address) else { continue };
-            let range = region.range();
-            if buffers.insert(range.start, region).is_some() {
-                continue;
-            }
-            // A tensor can run on from one mapping into the next.
-            if matches!(region, Region::Mapping(_)) {
-                wanted.push_back(range.end);
-            }
-            let first = blocks.partition_point(|block| block.range.start < range.start);
-            for block in blocks[first..]
-                .iter()
-                .take_while(|block| block.range.start < range.end)
-                .filter(|block| block.hash != 0)
-            {
-                let mut pointers = words(&self.read(block.range.clone())?);
-                pointers.retain(|&word| self.engine.live.region_at(word).is_some());
-                if !pointers.is_empty() {
-                    blocks_with_pointers.insert(block.range.start);
-                }
-                wanted.extend(pointers);
-                self.engine.progress.step();
-            }
-        }
-        Ok((buffers, blocks_with_pointers))
-    }
-
-    /// Those of the `candidates` blocks that can be zeros, while the `changed` ones still come out as they did `after`.
-    fn blocks_not_needed(
-        &mut self,
-        launch: Launch<'_>,
-        candidates: &[Range<u64>],
-        changed: &[u64],
-        after: &[Block],
-        buffers: &BTreeMap<u64, Region>,
-    ) -> Result<Vec<Range<u64>>> {
-        let mut is_zeroed = vec![false; candidates.len()];
-        let zeroed = |is_zeroed: &[bool]| {
-            joined(
-                candidates
-                    .iter()
-                    .zip(is_zeroed)
-                    .filter(|(_, chosen)| **chosen)
-                    .map(|(range, _)| range.clone()),
-                buffers,
-                u64::MAX,
-            )
-        };
-        // The first try zeroes nothing, and fails for a kernel whose output varies.
-        let mut tries = VecDeque::from([0..0, 0..candidates.len()]);
-        for _ in 0..MOST_TRIES {
-            let Some(part) = tries.pop_front() else { break };
-            is_zeroed[part.clone()].fill(true);
-            self.restore(&zeroed(&is_zeroed))?;
-            self.run(launch)?;
-            let is_right = |(now, right): (&Block, &Block)| {
-                now == right || now.hash == 0 && changed.binary_search(&now.range.start).is_err()
-            };
-            if !self.hash_blocks()?.iter().zip(after).all(is_right) {
-                is_zeroed[part.clone()].fill(false);
-                let middle = part.start.midpoint(part.end);
-                match part.len() {
-                    0 => break,
-                    1 => {}
-                    _ => tries.extend([part.start..middle, middle..part.end]),
-                }
-            }
-        }
-        Ok(zeroed(&is_zeroed))
-    }
-
     /// Writes the facts, the launch's events, and the operations that make what it needs. Gives the last order.
     fn write_set_up(
         &self,
@@ -314,9 +200,31 @@ impl<B: Backend> Debugger<'_, B> {
         let numbers = Some((launch.launch, launch.launch));
         for event in reel.events(Select { process: Some(process), launches: numbers, ..Select::default() }) {
             let event = event?.1;
-            if event.launches() == numbers {
-                written(writer.event(process, &event))?;
+            match event {
+                _ if event.launches() != numbers => {}
+                // The call that captured it into a graph is left out.
+                Event::Kernel(kernel) => {
+                    written(writer.event(process, &Kernel { origin: 0, ..kernel }.into()))?
+                }
+                _ => written(writer.event(process, &event))?,
             }
+        }
+        let mut allocated_bytes = 0u64;
+        let held = buffers.values().flat_map(|region| self.tensors.within(region.range()));
+        for (start, tensor) in
+            (0..).map(Time).zip(BTreeMap::from_iter(held.map(|it| (it.address, it))).into_values())
+        {
+            allocated_bytes = allocated_bytes.saturating_add(tensor.bytes);
+            let tensor = Tensor {
+                start,
+                order: 0,
+                launches: 0,
+                allocated_bytes,
+                reserved_bytes: 0,
+                is_earlier: true,
+                ..*tensor
+            };
+            written(writer.event(process, &tensor.into()))?;
         }
 
         let variables = buffers.values().filter_map(|region| {

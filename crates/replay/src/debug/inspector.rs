@@ -1,7 +1,7 @@
 //! Hashes, saves and restores all of the GPUs' memory, without its leaving them.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gpureel_format::op::{Fill, Launch, Parameter};
@@ -68,6 +68,8 @@ pub struct Inspector<B: Backend> {
     flat: BTreeMap<DeviceId, Scratch>,
     /// Each buffer that has been saved, by its start.
     saved: BTreeMap<u64, SavedBuffer>,
+    /// Addresses at which a block ends, besides those that its size gives.
+    pub cuts: BTreeSet<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,6 +89,7 @@ impl<B: Backend> Default for Inspector<B> {
             copies: BTreeMap::new(),
             flat: BTreeMap::new(),
             saved: BTreeMap::new(),
+            cuts: BTreeSet::new(),
         }
     }
 }
@@ -117,7 +120,12 @@ impl<B: Backend> Debugger<'_, B> {
                 let end = buffer.end;
                 buffer.step_by(BLOCK_BYTES as usize).map(move |start| start..end.min(start + BLOCK_BYTES))
             };
-            let ranges = Vec::from_iter(buffers.into_iter().flat_map(blocks_of));
+            let parts_of = |buffer: Range<u64>| {
+                let cuts = self.inspector.cuts.range(buffer.clone()).copied();
+                let edges = Vec::from_iter([buffer.start].into_iter().chain(cuts).chain([buffer.end]));
+                Vec::from_iter(edges.windows(2).map(|pair| pair[0]..pair[1]))
+            };
+            let ranges = Vec::from_iter(buffers.into_iter().flat_map(parts_of).flat_map(blocks_of));
             // For each block, the kernel gives a word of hash and a word that counts suspect values.
             let results = self.scan_on(device, &ranges, wanted)?;
             let (words, _) = results.as_chunks::<8>();

@@ -6,19 +6,21 @@ mod count;
 mod extract;
 mod inspector;
 mod non_finite;
+mod reach;
 pub mod searches;
 mod step;
 mod survey;
 
 use std::sync::Arc;
 
+use gpureel_analysis::Tensors;
 use gpureel_format::op::{Launch, Op};
 use gpureel_format::{HeldOp, Reel};
 
 pub use self::count::Counted;
 pub use self::extract::Extract;
 pub use self::inspector::SCAN_SOURCE;
-pub use self::step::{CheckOutcome, Step, Stepper};
+pub use self::step::{CheckOutcome, NamedMemory, Step, Stepper};
 use crate::engine::{Engine, Position};
 use crate::{Backend, Error, Options, Plan, Progress, Result, Swap};
 
@@ -28,6 +30,8 @@ pub struct Debugger<'r, B: Backend> {
     plan: &'r Plan,
     engine: Engine<'r, B>,
     inspector: inspector::Inspector<B>,
+    /// A tool moves this to the launch that it looks at.
+    tensors: Tensors<'r>,
 }
 
 impl<'r, B: Backend> Debugger<'r, B> {
@@ -46,7 +50,13 @@ impl<'r, B: Backend> Debugger<'r, B> {
             let gpu = engine.memory.own_stream(device).gpu;
             engine.backend.reserve_texture_numbers(gpu, &Vec::from_iter(numbers.iter().copied()))?;
         }
-        Ok(Debugger { reel, plan, engine, inspector: Default::default() })
+        Ok(Debugger {
+            reel,
+            plan,
+            engine,
+            inspector: Default::default(),
+            tensors: Tensors::new(reel, plan.process),
+        })
     }
 
     /// Issues one operation, and does not wait for it.

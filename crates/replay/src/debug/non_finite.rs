@@ -3,9 +3,10 @@
 //! A GPU makes only a few patterns of NaN, so the likes of an integer -1 are never taken for one. A pattern then has
 //! to fit what its launch wrote around it, or failing that the kernel's name, or failing that what lies around it.
 
+use gpureel_analysis::Tensors;
 use serde::{Deserialize, Serialize};
 
-use crate::Element;
+use crate::{Element, guess};
 
 /// How far to each side of a value its type is judged from.
 const NEARBY_BYTES: usize = 256;
@@ -75,10 +76,58 @@ impl NanFilter {
             Element::F32 => bits == 0x7fff_ffff || size == 0x7fc0_0000,
             _ => size == 0x7ff8 << 48,
         };
-        value.is_nan() && (is_usual || self.element.is_some()) || value.is_infinite() && self.infinities
+        value.is_nan() && is_usual || value.is_infinite() && self.infinities
     }
 
-    /// The values that are not finite in a block, and that differ from what it held `before`. With no `before`, this
+    /// Like [`NanFilter::find`], for a block at an address. The part of it in a tensor of a known type is read as that type.
+    pub(crate) fn find_in_tensors(
+        self,
+        tensors: &Tensors<'_>,
+        address: u64,
+        now: &[u8],
+        before: Option<&[u8]>,
+        hints: KernelHints,
+    ) -> Vec<NonFiniteValue> {
+        if let Some(element) = self.element {
+            return self.find_as(element, 0..now.len(), now, before).collect();
+        }
+        let has_no_type = |found: &NonFiniteValue| {
+            tensors.at(address + found.offset as u64).is_none_or(|tensor| tensor.element.is_none())
+        };
+        let mut found = Vec::from_iter(self.find(now, before, hints).filter(has_no_type));
+        for tensor in tensors.within(address..address + now.len() as u64) {
+            let Some(element) = tensor.element.map(Element::scalar).filter(|it| it.is_float()) else {
+                continue;
+            };
+            // A tensor that began in an earlier block may have a value that lies across the edge.
+            let skipped = address.saturating_sub(tensor.address).next_multiple_of(element.bytes() as u64);
+            let start = (tensor.address + skipped - address) as usize;
+            let end = (tensor.address.saturating_add(tensor.bytes) - address).min(now.len() as u64) as usize;
+            found.extend(self.find_as(element, start.min(end)..end, now, before));
+        }
+        found.sort_by_key(|found| found.offset);
+        found
+    }
+
+    /// The values of a known type, in part of a block, that are not finite and were `before`.
+    fn find_as(
+        self,
+        element: Element,
+        part: std::ops::Range<usize>,
+        now: &[u8],
+        before: Option<&[u8]>,
+    ) -> impl Iterator<Item = NonFiniteValue> {
+        let width = element.bytes();
+        let values = (part.start..).step_by(width).zip(element.values(&now[part]));
+        values.filter_map(move |(offset, value)| {
+            let was_finite =
+                |before: &[u8]| element.values(&before[offset..offset + width]).all(f64::is_finite);
+            let is_wanted = value.is_nan() || value.is_infinite() && self.infinities;
+            (is_wanted && before.is_none_or(was_finite)).then_some(NonFiniteValue { offset, element, value })
+        })
+    }
+
+    /// The values of an unknown type that are not finite in a block, and that differ from what it held `before`. With no `before`, this
     /// errs towards finding some.
     pub(crate) fn find(
         self,
@@ -97,10 +146,7 @@ impl NanFilter {
                 let was_finite = |before: &[u8]| element.values(&before[offset..end]).all(f64::is_finite);
                 let is_match = self.is_pattern(element, &now[offset..end])
                     && before.is_none_or(was_finite)
-                    && self.element.map_or_else(
-                        || self.is_of_type(element, offset, now, before, hints),
-                        |chosen| chosen == element,
-                    );
+                    && self.is_of_type(element, offset, now, before, hints);
                 is_match.then(|| NonFiniteValue {
                     offset,
                     element,
@@ -141,7 +187,8 @@ impl NanFilter {
         };
         // A round number of 64 bits looks like one of 32 beside a zero.
         let fits = |values: &[u8]| {
-            Element::guess(values) == Some(element) || element == Element::F64 && element.fits(values)
+            guess::float_type(values) == Some(element)
+                || element == Element::F64 && guess::fits(element, values)
         };
         // Values that overflow are of no moderate size, but other data seldom holds a wide infinity's exact bits.
         let is_overflow = |at: usize| {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use gpureel_analysis::{Moment, TensorInfo, TensorPlace, Tensors};
 use gpureel_format::op::Op;
 use gpureel_format::{Handle, HeldOp, Reel, Text};
 
@@ -28,8 +29,18 @@ pub struct Step {
     pub kernel: String,
     /// The words of a launch's arguments that point into memory.
     pub pointers: Vec<u64>,
+    /// For each of those, or for the address that a copy or a memset reaches, the tensor there.
+    pub tensors: Vec<Option<TensorPlace>>,
     /// The outcome, if the step compared anything.
     pub check: Option<CheckOutcome>,
+}
+
+/// The memory that a name stands for.
+pub struct NamedMemory {
+    /// From the named place to the end of its tensor, or else of its buffer.
+    pub range: Range<u64>,
+    /// The tensor there.
+    pub tensor: Option<TensorPlace>,
 }
 
 /// A [`Replay`] on any backend.
@@ -70,6 +81,8 @@ pub struct Stepper<'a> {
     demangle: Demangle<'a>,
     kernel_names: HashMap<Handle, Text>,
     stream_numbers: HashMap<Handle, u64>,
+    /// As they are at the last step that has been described.
+    tensors: Tensors<'a>,
     last_launch: u64,
     /// The words of the last launch's arguments that point into memory.
     last_pointers: Vec<u64>,
@@ -108,6 +121,7 @@ impl<'a> Stepper<'a> {
         }
         Ok(Stepper {
             reel,
+            tensors: Tensors::new(reel, replay.process()),
             replay,
             demangle,
             kernel_names,
@@ -130,6 +144,28 @@ impl<'a> Stepper<'a> {
 
     /// Runs up to and including the next launch, copy or memset.
     pub fn step(&mut self) -> Result<Step> {
+        let step = self.run_next()?;
+        self.with_tensors(step)
+    }
+
+    fn with_tensors(&mut self, step: Step) -> Result<Step> {
+        let (moment, addresses) = match step.op.as_ref().map(HeldOp::get) {
+            Some(Op::Launch(launch)) => (Moment::Launch(launch.launch), step.pointers.clone()),
+            Some(Op::Upload(copy)) => (Moment::Operation(copy.order), vec![copy.address]),
+            Some(Op::Download(copy)) => (Moment::Operation(copy.order), vec![copy.address]),
+            Some(Op::Move(copy)) => (Moment::Operation(copy.order), vec![copy.to]),
+            Some(Op::Fill(fill)) => (Moment::Operation(fill.order), vec![fill.address]),
+            Some(_) => return Ok(step),
+            None => (Moment::Operation(u64::MAX), Vec::new()),
+        };
+        self.tensors.go_to(moment)?;
+        Ok(Step {
+            tensors: addresses.iter().map(|&address| self.tensors.place_of(address)).collect(),
+            ..step
+        })
+    }
+
+    fn run_next(&mut self) -> Result<Step> {
         let (checks_before, differing_before) = self.replay.checks();
         let mut held = None;
         while held.is_none() && !self.has_ended {
@@ -166,9 +202,9 @@ impl<'a> Stepper<'a> {
     /// Runs until a launch of this number or a later one has run, or the replay ends. Gives the last step.
     pub fn run_to(&mut self, launch: u64) -> Result<Step> {
         loop {
-            let step = self.step()?;
+            let step = self.run_next()?;
             if self.has_ended || self.last_launch >= launch {
-                return Ok(step);
+                return self.with_tensors(step);
             }
         }
     }
@@ -182,9 +218,13 @@ impl<'a> Stepper<'a> {
         self.replay.buffers().into_iter().map(with_name).collect()
     }
 
-    /// The addresses from a named place to the end of its buffer. The name is an address in hexadecimal, a variable's
-    /// name, or `argN` for the last launch's Nth pointer.
-    pub fn find_buffer(&self, name: &str) -> Option<Range<u64>> {
+    /// The tensors that exist now, in rising order.
+    pub fn tensors(&self) -> Vec<TensorInfo> {
+        self.tensors.within(0..u64::MAX).map(|tensor| self.tensors.describe(tensor)).collect()
+    }
+
+    /// The name is an address in hexadecimal, a variable's name, a tensor's, or `argN` for the last launch's Nth pointer.
+    pub fn find_buffer(&self, name: &str) -> Option<NamedMemory> {
         let address = if let Some(digits) = name.strip_prefix("0x") {
             u64::from_str_radix(digits, 16).ok()?
         } else if let Some(number) = name.strip_prefix("arg").and_then(|digits| digits.parse::<usize>().ok())
@@ -192,11 +232,20 @@ impl<'a> Stepper<'a> {
             *self.last_pointers.get(number.checked_sub(1)?)?
         } else {
             let mut buffers = self.buffers().into_iter();
-            let (variable, _) = buffers
-                .find(|(buffer, demangled)| demangled == name || self.reel.text(buffer.name) == name)?;
-            variable.range.start
+            let variable =
+                buffers.find(|(buffer, demangled)| demangled == name || self.reel.text(buffer.name) == name);
+            let tensor =
+                || self.tensors.within(0..u64::MAX).find(|tensor| self.reel.text(tensor.name) == name);
+            variable.map(|(variable, _)| variable.range.start).or_else(|| Some(tensor()?.address))?
         };
-        Some(address..self.replay.buffer_at(address)?.end)
+        let end_of_buffer = self.replay.buffer_at(address)?.end;
+        let tensor = self.tensors.place_of(address);
+        let end_of_tensor = |TensorPlace { tensor, offset, .. }: &TensorPlace| {
+            tensor
+                .address
+                .saturating_add(tensor.used_bytes().filter(|used| offset < used).unwrap_or(tensor.bytes))
+        };
+        Some(NamedMemory { range: address..tensor.as_ref().map_or(end_of_buffer, end_of_tensor), tensor })
     }
 
     /// Reads memory, a piece at a time.

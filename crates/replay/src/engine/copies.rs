@@ -92,7 +92,7 @@ impl<B: Backend> Engine<'_, B> {
                 &self.moved,
                 stream,
                 from,
-                PieceCheck { expected, place },
+                PieceCheck { expected, place, order: download.order, is_linear: download.row_bytes == 0 },
             )?;
             place.offset += bytes;
         }
@@ -121,7 +121,12 @@ impl<B: Backend> Engine<'_, B> {
             return self.begin_write(Extent::linear(address, bytes), Payload::Inline(after));
         }
         if let Some(place) = place {
-            let check = PieceCheck { expected: ExpectedPiece::of_bytes(after), place };
+            let check = PieceCheck {
+                expected: ExpectedPiece::of_bytes(after),
+                place,
+                order: change.order,
+                is_linear: true,
+            };
             self.staging.results.compare(self.reel, check, &now)?;
         }
         Ok(())

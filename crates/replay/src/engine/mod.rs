@@ -10,6 +10,7 @@ mod streams;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use gpureel_analysis::Tensors;
 use gpureel_format::op::Op;
 use gpureel_format::{DeviceId, Handle, Reel};
 
@@ -128,7 +129,10 @@ impl<'r, B: Backend> Engine<'r, B> {
             timing_waits,
             timing_events: HashMap::new(),
             moved,
-            staging: Staging::new(reel, CheckResults::new(options.tolerance)),
+            staging: Staging::new(
+                reel,
+                CheckResults::new(options.tolerance, Some(Tensors::new(reel, plan.process))),
+            ),
             swaps,
             arguments: Vec::new(),
             position: Position::default(),
@@ -140,7 +144,7 @@ impl<'r, B: Backend> Engine<'r, B> {
     }
 
     /// The results of the checks that have been compared so far.
-    pub fn check_results(&self) -> &CheckResults {
+    pub fn check_results(&self) -> &CheckResults<'r> {
         &self.staging.results
     }
 

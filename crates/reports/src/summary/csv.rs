@@ -13,6 +13,27 @@ const ACTIVITY: &str = "kernels memcpys memsets span_ns busy_ns idle_ns compute_
 const STREAM: &str = "empty_ns waiting_ns queued_ns launch_latency/mean_ns queue_delay/mean_ns max_queue_depth \
                       mean_queue_depth";
 
+/// What holds each peak, each row with its process and device.
+fn holders_of_peaks(summary: &Summary) -> serde_json::Result<Value> {
+    let mut rows = Vec::new();
+    for memory in &summary.tensor_memory {
+        for holder in &memory.peak.by_site {
+            let mut row = to_value(holder)?;
+            let owner = [
+                ("process", Some(memory.process)),
+                ("pid", memory.pid),
+                ("rank", memory.rank),
+                ("device", memory.device),
+            ];
+            for (key, value) in owner {
+                row[key] = value.into();
+            }
+            rows.push(row);
+        }
+    }
+    Ok(rows.into())
+}
+
 /// One table, with every row.
 pub fn csv(summary: &Summary, by: By) -> serde_json::Result<String> {
     let (rows, keys) = match by {
@@ -23,7 +44,12 @@ pub fn csv(summary: &Summary, by: By) -> serde_json::Result<String> {
             to_value(&summary.by_range),
             ["name kind", "occurrences host_ns", "work gpu_ns self_gpu_ns gpu_span_ns"],
         ),
-        By::Operator => (to_value(&summary.by_operator), ["name shapes", TIMING, ""]),
+        By::Operator => (to_value(&summary.by_operator), ["name shapes", TIMING, "dtype"]),
+        By::Module => (to_value(&summary.by_module), ["name", TIMING, "backward_ns"]),
+        By::Tensor => (
+            holders_of_peaks(summary),
+            ["process pid rank device", "name operator forward module file line function", "tensors bytes"],
+        ),
         By::Line => (to_value(&summary.by_line), ["file line function", TIMING, "name"]),
         By::Stream => (to_value(&summary.by_stream), ["process pid rank device stream", ACTIVITY, STREAM]),
         By::Device => (

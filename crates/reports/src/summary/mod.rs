@@ -3,6 +3,7 @@
 mod csv;
 mod sentences;
 pub(crate) mod tables;
+mod tensors;
 
 use gpureel_analysis::{Alignment, CounterRow, Summary};
 
@@ -22,28 +23,32 @@ pub enum By {
     Call,
     Range,
     Operator,
+    Module,
     Line,
     Stream,
     Device,
     Process,
     Gap,
     Counter,
+    Tensor,
 }
 
 impl By {
     /// Each table, with its name in `--by`.
-    pub const NAMED: [(&str, By); 11] = [
+    pub const NAMED: [(&str, By); 13] = [
         ("kernel", By::Kernel),
         ("copy", By::Copy),
         ("call", By::Call),
         ("range", By::Range),
         ("operator", By::Operator),
+        ("module", By::Module),
         ("line", By::Line),
         ("stream", By::Stream),
         ("device", By::Device),
         ("process", By::Process),
         ("gap", By::Gap),
         ("counter", By::Counter),
+        ("tensor", By::Tensor),
     ];
 }
 
@@ -83,9 +88,8 @@ pub fn report(
         if page.top != usize::MAX {
             page.top = page.top.min(ASIDE_ROWS);
         }
-        // Where there are operators, they outnumber the program's own ranges and say more.
-        let ranges = if summary.by_operator.is_empty() { By::Range } else { By::Operator };
-        for by in [ranges, By::Line, By::Gap, By::Counter] {
+        tables::own_ranges(&mut page, summary);
+        for by in [By::Operator, By::Module, By::Line, By::Gap, By::Counter] {
             tables::write(&mut page, summary, by);
         }
         tables::ranks(&mut page, summary);

@@ -65,7 +65,13 @@ pub fn why_empty(by: By) -> &'static str {
     match by {
         By::Line => "No work has a source line; record with --stacks, and without --host-only.",
         By::Range => "There are no ranges; mark the program with NVTX or ROCTx.",
-        By::Operator => "There are no operators; a trace from PyTorch's profiler has them.",
+        By::Operator => {
+            "There are no operators; a recording of PyTorch or JAX has them, unless it is --without them."
+        }
+        By::Module => "No work has a module; record PyTorch with `trace --with modules`, or with `capture`.",
+        By::Tensor => {
+            "There are no tensors; record PyTorch or a marked pool with `trace --with tensors`, or with `capture`."
+        }
         By::Counter => "There are no counters; `gpureel counters` adds them to a capture.",
         By::Gap => "There are no gaps.",
         By::Call => "There are no calls.",
@@ -116,6 +122,7 @@ pub fn notes(page: &mut Page, summary: &Summary) {
         let unfreed = unfreed.unwrap_or(freed.into());
         notes.push(format!("Memory of GPU {} peaked at {}; {unfreed}.", row.device, bytes(row.peak_bytes)));
     }
+    notes.extend(super::tensors::notes(page, summary));
     for row in summary.clocks.iter().take(page.top) {
         let cases = [
             (row.corrected_events, row.largest_correction_ns, "which the recorder corrected"),

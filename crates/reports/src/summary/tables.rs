@@ -1,8 +1,8 @@
 //! A summary's tables.
 
-use gpureel_analysis::{Activity, CounterRow, Summary, Timing, Traffic};
+use gpureel_analysis::{Activity, CounterRow, RangeRow, Summary, Timing, Traffic};
 
-use super::By;
+use super::{By, tensors};
 use crate::page::{Fit, Page};
 use crate::table::{Column, Table};
 use crate::text;
@@ -16,8 +16,10 @@ pub fn write(page: &mut Page, summary: &Summary, by: By) -> bool {
         By::Kernel => (summary.by_kernel.len(), kernels),
         By::Copy => (summary.by_memcpy.len() + summary.by_memset.len(), transfers),
         By::Call => (summary.by_call.len(), calls),
-        By::Range => (summary.by_range.len(), ranges),
+        By::Range => (summary.by_range.len(), |page, summary| ranges(page, summary, |_| true)),
         By::Operator => (summary.by_operator.len(), operators),
+        By::Module => (summary.by_module.len(), modules),
+        By::Tensor => (summary.tensor_memory.len(), tensors::tables),
         By::Line => (summary.by_line.len(), lines),
         By::Stream => (summary.by_stream.len(), streams),
         By::Device => (summary.by_device.len(), devices),
@@ -166,9 +168,32 @@ fn calls(page: &mut Page, summary: &Summary) {
 }
 
 fn operators(page: &mut Page, summary: &Summary) {
-    let rows = summary.by_operator.iter();
-    let rows = rows.map(|row| (row.timing, format!("{} {}", row.name, row.shapes.as_deref().unwrap_or(""))));
+    let rows = summary.by_operator.iter().map(|row| {
+        let words = [Some(&row.name), row.dtype.as_ref(), row.shapes.as_ref()].into_iter().flatten();
+        (row.timing, Vec::from_iter(words.map(String::as_str)).join(" "))
+    });
     timings(page, "Operator", Fit::Text, work_ns(summary), rows, |_| false)
+}
+
+fn modules(page: &mut Page, summary: &Summary) {
+    let [part, total, forward, backward, work] =
+        ["Share", "Total", "Forward", "Backward", "Work"].map(Column::right);
+    let mut table = Table::new([part, total, forward, backward, work.optional(), Column::left("Module")]);
+    for row in summary.by_module.iter().take(page.top) {
+        let total_ns = row.timing.total_ns;
+        let [total, forward, backward] =
+            [total_ns, total_ns.saturating_sub(row.backward_ns), row.backward_ns].map(duration);
+        table.row([
+            share(total_ns, work_ns(summary)),
+            total,
+            forward,
+            backward,
+            count(row.timing.calls),
+            row.name.clone(),
+        ]);
+    }
+    page.table(table, Fit::Text);
+    page.more(summary.by_module.len());
 }
 
 fn lines(page: &mut Page, summary: &Summary) {
@@ -176,7 +201,16 @@ fn lines(page: &mut Page, summary: &Summary) {
     timings(page, "Source line, and its longest work", Fit::Location, work_ns(summary), rows, |_| false)
 }
 
-fn ranges(page: &mut Page, summary: &Summary) {
+/// The program's own ranges. Operators would outnumber them, and have a table of their own.
+pub fn own_ranges(page: &mut Page, summary: &Summary) {
+    let is_own = |row: &RangeRow| summary.by_operator.is_empty() || row.kind != "operator";
+    if summary.by_range.iter().any(is_own) {
+        ranges(page, summary, is_own);
+    }
+}
+
+fn ranges(page: &mut Page, summary: &Summary, is_wanted: impl Fn(&RangeRow) -> bool) {
+    let rows = Vec::from_iter(summary.by_range.iter().filter(|row| is_wanted(row)));
     let mut table = Table::new([
         Column::right("Share"),
         Column::right("GPU time"),
@@ -187,14 +221,14 @@ fn ranges(page: &mut Page, summary: &Summary) {
         Column::right("Work").optional(),
         Column::left("Range"),
     ]);
-    for row in summary.by_range.iter().take(page.top) {
+    for row in rows.iter().take(page.top) {
         let [gpu, host, own, span] =
             [row.gpu_ns, row.host_ns, row.self_gpu_ns, row.gpu_span_ns].map(duration);
         let part = share(row.gpu_ns, work_ns(summary));
         table.row([part, gpu, count(row.occurrences), host, own, span, count(row.work), row.name.clone()]);
     }
     page.table(table, Fit::Text);
-    page.more(summary.by_range.len());
+    page.more(rows.len());
 }
 
 fn transfers(page: &mut Page, summary: &Summary) {

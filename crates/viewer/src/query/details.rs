@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use gpureel_analysis::{Detail, Entry, FrameInfo, Labels, PendingArguments};
-use gpureel_format::event::{Call, Counter, Event};
+use gpureel_format::event::{Counter, Event};
 use gpureel_format::{Class, ProcessId, Result, Select, StackId, Text, Time};
 use serde::Serialize;
 
@@ -76,6 +76,7 @@ fn generalise(detail: &mut Detail<'_>) -> Option<u64> {
             copy.bytes_per_second = None;
             None
         }
+        Detail::Range(range) => range.sequence.take().and(None),
         Detail::Memset(memset) => memset.place.enqueued_ns.take().and(None),
         _ => None,
     }
@@ -136,7 +137,7 @@ impl Trace {
 
             let mut extra = EventOrigin::default();
             let mut event = *event;
-            if let Event::Call(Call { stack, .. }) = &mut event {
+            if let Some(stack) = event.stack_mut() {
                 extra.stack = std::mem::take(stack).0;
             } else if let Some(link) = self.index.rows[id.row as usize].links.get(id.index as usize) {
                 let origin = &self.index.origins.all[link.origin as usize];

@@ -1,11 +1,13 @@
 //! A kernel's arguments, from a capture's operations. The file has their sizes, and not their types.
 
 use foldhash::HashMap;
+use gpureel_analysis::{Moment, Tensors};
 use gpureel_format::op::{Op, Parameter};
 use gpureel_format::{Error, ProcessId, Reel, Result};
 
 /// A larger structure is shown in part.
 const MOST_BYTES: usize = 128;
+const MOST_TENSORS: usize = 16;
 
 fn word(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
@@ -29,7 +31,7 @@ fn show(bytes: &[u8]) -> String {
     }
 }
 
-/// Each argument of a launch, or none if the file does not hold them.
+/// Each argument of a launch with the tensors that it points into, or none if the file does not hold them.
 pub fn parameters(reel: &Reel, process: ProcessId, launch: u64) -> Result<Vec<String>> {
     let mut ops = reel.ops(process);
     let mut layouts = HashMap::default();
@@ -46,7 +48,13 @@ pub fn parameters(reel: &Reel, process: ProcessId, launch: u64) -> Result<Vec<St
                 let values = layout
                     .iter()
                     .filter_map(|at| recorded.arguments.get(at.offset as usize..)?.get(..at.bytes as usize));
-                return Ok(values.map(show).collect());
+                let mut tensors = Tensors::new(reel, process);
+                tensors.go_to(Moment::Launch(launch))?;
+                let with_tensors = |bytes| {
+                    let places = tensors.pointed_at(bytes).into_iter().take(MOST_TENSORS);
+                    places.fold(show(bytes), |text, place| format!("{text}; {}", place.as_pointer()))
+                };
+                return Ok(values.map(with_tensors).collect());
             }
             _ => {}
         }

@@ -204,6 +204,9 @@ export interface Fields {
   error?: string | null;
   domain?: string | null;
   detail?: string | null;
+  types?: string;
+  module?: string;
+  forward?: string;
   arguments?: { name: string; value: string }[] | null;
 }
 

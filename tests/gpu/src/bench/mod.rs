@@ -32,7 +32,21 @@ const TRANSFORMER: Workload = Workload {
     // It has 315 with PyTorch 2.11.
     kernels: 300,
     times_ending: false,
-    tracers: &[Untraced, Floor, Trace, Stacks, Capture, Nsys, Torch, Proton],
+    tracers: &[
+        Untraced,
+        Floor,
+        NoOperators,
+        Trace,
+        Shapes,
+        AllDetails,
+        Stacks,
+        Capture,
+        Nsys,
+        Torch,
+        TorchOperators,
+        TorchShapes,
+        Proton,
+    ],
 };
 const GRAPH: Workload = Workload {
     name: "graph",
@@ -96,16 +110,22 @@ fn storm(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
     let later = rounds.pairs(Trace, Untraced, |traced, untraced| traced.ending - untraced.ending);
     let ending =
         later.map(|found| Target { what: "the wait for the trace, in seconds,".into(), found, most: 0.2 });
-    Ok(rounds.of_trace().chain(rounds.ratio(HostOnly, Untraced, 1.15)).chain(ending).collect())
+    Ok(rounds.of_trace(Trace).chain(rounds.ratio(HostOnly, Untraced, 1.15)).chain(ending).collect())
 }
 
 fn transformer(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
     let rounds = Rounds::of(rig, &TRANSFORMER, rounds)?;
     let bytes = rounds.pairs(Trace, Trace, |it, _| it.bytes_a_kernel);
-    let size = bytes.map(|found| Target { what: "a kernel, in bytes of a trace,".into(), found, most: 16.0 });
-    let others =
-        [rounds.ratio(Stacks, Untraced, MOST_WITH_STACKS), rounds.ratio(Capture, Untraced, 1.4), size];
-    Ok(rounds.of_trace().chain(others.into_iter().flatten()).collect())
+    let size = bytes.map(|found| Target { what: "a kernel, in bytes of a trace,".into(), found, most: 32.0 });
+    let others = [
+        rounds.ratio(Trace, Untraced, 1.25),
+        rounds.ratio(Trace, TorchOperators, 1.0),
+        rounds.ratio(Shapes, TorchShapes, 1.0),
+        rounds.ratio(Stacks, Untraced, MOST_WITH_STACKS),
+        rounds.ratio(Capture, Untraced, 1.4),
+        size,
+    ];
+    Ok(rounds.of_trace(NoOperators).chain(others.into_iter().flatten()).collect())
 }
 
 fn graph(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
@@ -150,7 +170,7 @@ impl Rounds {
     fn print(&self) {
         let Workload { name, turn: (_, unit), times_ending, .. } = self.0;
         let (time, ending) = (format!("µs a {unit}"), if *times_ending { "ending, s" } else { "" });
-        println!("{name:<18} {time:>12} {:>24} {:>15} {ending:>10}", "over untraced", "bytes a kernel");
+        println!("{name:<26} {time:>12} {:>24} {:>15} {ending:>10}", "over untraced", "bytes a kernel");
         for (tracer, samples) in &self.1 {
             let of = |figure: fn(&Sample) -> f64| Interval::of(samples.iter().map(figure));
             let ratio = self.pairs(*tracer, Untraced, |it, untraced| it.time / untraced.time);
@@ -158,7 +178,7 @@ impl Rounds {
             let ending = if *times_ending { format!("{ending:.2}") } else { String::new() };
             let (name, time, ratio) =
                 (tracer.name(), of(|it| it.time).median, ratio.map(|it| it.to_string()).unwrap_or_default());
-            println!("{name:<18} {time:>12.2} {ratio:>24} {bytes:>15.1} {ending:>10}");
+            println!("{name:<26} {time:>12.2} {ratio:>24} {bytes:>15.1} {ending:>10}");
         }
     }
 
@@ -178,10 +198,10 @@ impl Rounds {
         Some(Target { what: format!("{} over {}", tracer.name(), base.name()), found, most })
     }
 
-    /// Proton records no calls, and so is no peer.
-    fn of_trace(&self) -> impl Iterator<Item = Target> {
-        [(Floor, 1.05), (Nsys, 1.0), (Torch, 1.0)]
+    /// `plain` is the trace that records no more than the floor does. Proton records no calls, and so is no peer.
+    fn of_trace(&self, plain: Tracer) -> impl Iterator<Item = Target> {
+        [(plain, Floor, 1.05), (Trace, Nsys, 1.0), (Trace, Torch, 1.0)]
             .into_iter()
-            .filter_map(|(base, most)| self.ratio(Trace, base, most))
+            .filter_map(|(tracer, base, most)| self.ratio(tracer, base, most))
     }
 }

@@ -20,11 +20,16 @@ pub enum Tracer {
     Callbacks,
     FloorAndCallbacks,
     Trace,
+    NoOperators,
+    Shapes,
+    AllDetails,
     HostOnly,
     Stacks,
     Capture,
     Nsys,
     Torch,
+    TorchOperators,
+    TorchShapes,
     Proton,
 }
 
@@ -59,11 +64,16 @@ impl Tracer {
             Tracer::Callbacks => "empty callbacks",
             Tracer::FloorAndCallbacks => "floor + callbacks",
             Tracer::Trace => "trace",
+            Tracer::NoOperators => "trace --without operators",
+            Tracer::Shapes => "trace --with shapes",
+            Tracer::AllDetails => "trace --with all",
             Tracer::HostOnly => "trace --host-only",
             Tracer::Stacks => "trace --stacks",
             Tracer::Capture => "capture",
             Tracer::Nsys => "Nsight Systems",
             Tracer::Torch => "torch.profiler",
+            Tracer::TorchOperators => "torch.profiler, operators",
+            Tracer::TorchShapes => "torch.profiler, shapes",
             Tracer::Proton => "Proton",
         }
     }
@@ -105,9 +115,13 @@ impl Tracer {
             Tracer::Floor => floor("records"),
             Tracer::Callbacks => floor("calls"),
             Tracer::FloorAndCallbacks => floor("records,calls"),
-            Tracer::Trace | Tracer::HostOnly | Tracer::Stacks | Tracer::Capture => {
-                rig.record(self.name(), program)
-            }
+            Tracer::Trace
+            | Tracer::NoOperators
+            | Tracer::Shapes
+            | Tracer::AllDetails
+            | Tracer::HostOnly
+            | Tracer::Stacks
+            | Tracer::Capture => rig.record(self.name(), program),
             Tracer::Nsys => {
                 // With its sampling of the CPU turned off, so that it does no more than `trace` does.
                 let flags =
@@ -116,6 +130,8 @@ impl Tracer {
                 rig.run(&Vec::from_iter(tool.chain(rig.program(program))))
             }
             Tracer::Torch => peer("torch-cuda"),
+            Tracer::TorchOperators => peer("torch"),
+            Tracer::TorchShapes => peer("torch-shapes"),
             Tracer::Proton => peer("proton"),
         }
     }
@@ -128,7 +144,13 @@ impl Tracer {
             Tracer::Floor => Ok((count("floor_kernels")?, 0)),
             Tracer::Callbacks => Ok((count("floor_calls")?, 0)),
             Tracer::FloorAndCallbacks => Ok((count("floor_kernels")?.min(count("floor_calls")?), 0)),
-            Tracer::Trace | Tracer::HostOnly | Tracer::Stacks | Tracer::Capture => {
+            Tracer::Trace
+            | Tracer::NoOperators
+            | Tracer::Shapes
+            | Tracer::AllDetails
+            | Tracer::HostOnly
+            | Tracer::Stacks
+            | Tracer::Capture => {
                 let info = rig.read("info")?;
                 has(&info, json!({"complete": true, "lost_events": 0}))?;
                 Ok((
@@ -143,7 +165,7 @@ impl Tracer {
                 ensure!(bytes > 8 * expected, "it recorded {bytes} bytes, which cannot be every kernel");
                 Ok((expected, bytes))
             }
-            Tracer::Torch => chrome(&rig.folder.join("peer")),
+            Tracer::Torch | Tracer::TorchOperators | Tracer::TorchShapes => chrome(&rig.folder.join("peer")),
             Tracer::Proton => chrome(&rig.folder.join("peer.chrome_trace")),
         }
     }

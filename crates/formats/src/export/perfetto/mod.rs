@@ -8,8 +8,8 @@ mod messages;
 use std::io::Write;
 
 use foldhash::HashMap;
-use gpureel_format::event::{Event, RangeKind, Role};
-use gpureel_format::{DeviceId, ProcessId, Text, Time};
+use gpureel_format::event::{Event, RangeKind, Role, Tensor, TensorEnd};
+use gpureel_format::{DeviceId, ProcessId, Time};
 use prost::Message;
 
 use self::messages::*;
@@ -29,7 +29,7 @@ enum TrackKey {
     Process,
     Gpu(DeviceId),
     Subtrack(Track, u32),
-    Counter(Option<DeviceId>, Text),
+    Counter(Option<DeviceId>, Name),
 }
 
 /// What a string is used as. Each use has its own numbering of interned strings.
@@ -64,9 +64,16 @@ pub fn write(source: &Source<'_>, out: &mut dyn Write) -> Result<()> {
     source.each(|item| match (Track::of(&item.event), item.event) {
         (Some(track), _) => writer.slice(item, track, &mut row),
         (None, Event::Counter(counter)) => {
-            let track = writer.track(item.process, TrackKey::Counter(counter.device, counter.name))?;
-            let value = Some(f64::from_bits(counter.value));
-            writer.event(counter.start, TrackEvent { kind: COUNTER, track, value, ..TrackEvent::default() })
+            writer.counter(item, counter.device, Name::Text(counter.name), f64::from_bits(counter.value))
+        }
+        // An imported trace has counters for these already.
+        (
+            None,
+            Event::Tensor(Tensor { device, allocated_bytes, reserved_bytes, .. })
+            | Event::TensorEnd(TensorEnd { device, allocated_bytes, reserved_bytes, .. }),
+        ) if source.reel.facts().import.is_none() => {
+            writer.counter(item, device, Name::Label("allocated_bytes"), allocated_bytes as f64)?;
+            writer.counter(item, device, Name::Label("reserved_bytes"), reserved_bytes as f64)
         }
         (None, _) => Ok(()),
     })
@@ -78,6 +85,12 @@ fn flow(process: ProcessId, is_launch: bool, number: u64) -> u64 {
 }
 
 impl Writer<'_> {
+    fn counter(&mut self, item: &Item, device: Option<DeviceId>, name: Name, value: f64) -> Result<()> {
+        let track = self.track(item.process, TrackKey::Counter(device, name))?;
+        let event = TrackEvent { kind: COUNTER, track, value: Some(value), ..TrackEvent::default() };
+        self.event(item.event.span().0, event)
+    }
+
     fn slice(&mut self, item: &Item, track: Track, row: &mut Vec<Value>) -> Result<()> {
         let process = item.process;
         let (start, end) = item.event.span();
@@ -212,7 +225,7 @@ impl Writer<'_> {
                 Some(TrackKey::Gpu(device))
             }
             TrackKey::Counter(device, name) => {
-                track.name = source.reel.text(name).into();
+                track.name = source.spell(name).to_string();
                 track.counter = Some(());
                 Some(device.map_or(TrackKey::Process, TrackKey::Gpu))
             }

@@ -9,6 +9,7 @@
 mod facts;
 mod join;
 mod losses;
+mod operators;
 mod sequencer;
 mod spool;
 mod times;
@@ -115,6 +116,8 @@ pub struct Builder {
     last_call_start: Time,
     /// Each spelling of a call's name, with its plain name and role.
     calls: HashMap<Box<[u8]>, (Text, Role)>,
+    /// The names so far of the operators that only ask for a tensor.
+    allocating_operators: Vec<Text>,
     newest_name: Text,
     name_bytes: usize,
     flushed_name_bytes: usize,
@@ -136,6 +139,7 @@ impl Builder {
             earliest_other_start: None,
             last_call_start: Time(0),
             calls: HashMap::default(),
+            allocating_operators: Vec::new(),
             newest_name: Text::NONE,
             name_bytes: 0,
             flushed_name_bytes: 0,
@@ -170,6 +174,9 @@ impl Builder {
         let text = self.writer.intern(bytes);
         if text > self.newest_name {
             self.newest_name = text;
+            if gpureel_format::only_allocates(bytes) {
+                self.allocating_operators.push(text);
+            }
             self.name_bytes += bytes.len() + NAME_OVERHEAD_BYTES;
         }
         text
@@ -290,7 +297,8 @@ impl Builder {
             return Ok(());
         }
         let frame = self.frame(name);
-        let event = Range { name: Text(frame.0), ..range }.into();
+        let module = self.text(name.strip_prefix(b"nn.Module: ").unwrap_or_default());
+        let event = Range { name: Text(frame.0), module, ..range }.into();
         self.check_limits()?;
         Ok(self.joined_events.by_start.push(RecordUse::Frame.key(&event), process, &event)?)
     }
@@ -382,8 +390,13 @@ impl Builder {
         let waits = if is_checked { waits } else { Waits::default() };
         let mut validator =
             WorkValidator::new(zero, waits, synchronizations, UnrecordedWork::new(expectations));
-        let mut sequencer =
-            Sequencer::new(&mut self.writer, &mut validator, zero, joined.any_kernel_has_call);
+        let mut sequencer = Sequencer::new(
+            &mut self.writer,
+            &mut validator,
+            zero,
+            joined.any_kernel_has_call,
+            self.allocating_operators,
+        );
         by_start.drain(zero, |key, record| sequencer.add(key, record))?;
         let threads = sequencer.finish();
         let validated = validator.finish(&mut self.writer)?;

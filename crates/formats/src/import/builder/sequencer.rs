@@ -1,11 +1,12 @@
-//! Writes events in the order of their starts, giving launches their numbers and calls their stacks.
+//! Writes events in the order of their starts, giving launches their numbers, calls their stacks and tensors their makers.
 
 use std::io::Write;
 
 use foldhash::HashMap;
-use gpureel_format::event::{Call, Event, Role};
-use gpureel_format::{FrameId, ProcessId, StackId, Time, Writer};
+use gpureel_format::event::{Call, Event, OutOfMemory, RangeKind, Role, Tensor};
+use gpureel_format::{FrameId, ProcessId, StackId, Text, Time, Writer};
 
+use super::operators::{Operators, Origin};
 use super::owner;
 use super::spool::Record;
 use super::validator::WorkValidator;
@@ -39,6 +40,8 @@ struct Scope {
     end: Time,
     frame: FrameId,
     stack: Option<StackId>,
+    /// The innermost module among it and the frames around it.
+    module: Text,
 }
 
 #[derive(Default)]
@@ -65,6 +68,9 @@ pub struct Sequencer<'w, W> {
     /// For each call in flight, by its id.
     numbered: HashMap<(ProcessId, u64), LaunchNumbers>,
     threads: HashMap<(ProcessId, u32), Thread>,
+    operators: Operators,
+    /// The names of the operators that only ask for a tensor.
+    allocating_operators: Vec<Text>,
 }
 
 impl<'w, W: Write> Sequencer<'w, W> {
@@ -73,6 +79,7 @@ impl<'w, W: Write> Sequencer<'w, W> {
         validator: &'w mut WorkValidator,
         zero: Time,
         any_kernel_has_call: bool,
+        allocating_operators: Vec<Text>,
     ) -> Self {
         Sequencer {
             writer,
@@ -82,6 +89,8 @@ impl<'w, W: Write> Sequencer<'w, W> {
             last_launches: HashMap::default(),
             numbered: HashMap::default(),
             threads: HashMap::default(),
+            operators: Operators::default(),
+            allocating_operators,
         }
     }
 
@@ -102,14 +111,30 @@ impl<'w, W: Write> Sequencer<'w, W> {
                     // It may have begun before the first event, and so have had its start moved.
                     let end = Time(Time(!not_end).since(self.zero));
                     let stack = (step == RecordUse::Stack as u64).then_some(StackId(range.name.0));
-                    scopes.push(Scope { end, frame: FrameId(range.name.0), stack });
+                    let outer_module = scopes.last().map_or(Text::NONE, |outer| outer.module);
+                    let module = if range.module == Text::NONE { outer_module } else { range.module };
+                    scopes.push(Scope { end, frame: FrameId(range.name.0), stack, module });
                 }
                 return Ok(());
             }
+            Event::Range(range) if range.kind == RangeKind::Operator => {
+                let own =
+                    self.origin((process, range.thread), range.start, range.duration, range.sequence != 0);
+                self.operators.begin(process, range, own);
+            }
             Event::Range(range) => self.threads.entry((process, range.thread)).or_default().is_used = true,
+            Event::Tensor(Tensor { start, thread, operator, stack, module, forward, .. })
+            | Event::OutOfMemory(OutOfMemory { start, thread, operator, stack, module, forward, .. }) => {
+                let own = self.origin((process, *thread), *start, 0, true);
+                let only_allocates = |name| self.allocating_operators.contains(&name);
+                let maker = self.operators.maker((process, *thread), *start, own, only_allocates);
+                (*operator, *stack, *module, *forward) =
+                    (maker.operator, maker.stack, maker.module, maker.forward);
+            }
             Event::Call(call) => {
                 self.number_call(process, call);
-                let stack = self.stack(process, call);
+                let Origin { stack, .. } =
+                    self.origin((process, call.thread), call.start, call.duration, true);
                 call.stack = if call.stack == StackId::NONE { stack } else { call.stack };
             }
             Event::Kernel(kernel) => {
@@ -119,6 +144,18 @@ impl<'w, W: Write> Sequencer<'w, W> {
                 rebase(&mut kernel.enqueued, self.zero);
             }
             Event::Barrier(barrier) => rebase(&mut barrier.enqueued, self.zero),
+            _ => {}
+        }
+        let launches = || self.last_launches.get(&process).copied().unwrap_or(0);
+        match &mut event {
+            Event::Tensor(tensor) => {
+                tensor.launches = launches();
+                self.operators.number(process, tensor);
+            }
+            Event::TensorEnd(end) => {
+                end.launches = launches();
+                self.operators.number_end(process, end);
+            }
             _ => {}
         }
         self.validator.write(self.writer, Record { event, ..record })
@@ -166,16 +203,20 @@ impl<'w, W: Write> Sequencer<'w, W> {
         first
     }
 
-    /// The stack of a call, from the frames that its thread is within.
-    fn stack(&mut self, process: ProcessId, call: &Call) -> StackId {
-        let thread = self.threads.entry((process, call.thread)).or_default();
+    /// What the frames that a thread is within say of an event. Its stack is written only if it is wanted.
+    fn origin(&mut self, thread: (ProcessId, u32), start: Time, duration: u64, wants_stack: bool) -> Origin {
+        let thread = self.threads.entry(thread).or_default();
         thread.is_used = true;
-        let has_ended =
-            |scope: &mut Scope| scope.end < call.start || scope.end == call.start && call.duration > 0;
+        let has_ended = |scope: &mut Scope| scope.end < start || scope.end == start && duration > 0;
         while thread.scopes.pop_if(has_ended).is_some() {}
-        let known = thread.scopes.iter().rposition(|scope| scope.stack.is_some()).unwrap_or(0);
-        thread.scopes.iter_mut().skip(known).fold(StackId::NONE, |caller, scope| {
-            *scope.stack.get_or_insert_with(|| self.writer.intern_stack(caller, scope.frame))
-        })
+        let module = thread.scopes.last().map_or(Text::NONE, |scope| scope.module);
+        let mut stack = StackId::NONE;
+        if wants_stack {
+            let known = thread.scopes.iter().rposition(|scope| scope.stack.is_some()).unwrap_or(0);
+            for scope in thread.scopes.iter_mut().skip(known) {
+                stack = *scope.stack.get_or_insert_with(|| self.writer.intern_stack(stack, scope.frame));
+            }
+        }
+        Origin { stack, module, ..Origin::default() }
     }
 }

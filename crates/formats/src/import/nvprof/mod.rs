@@ -282,6 +282,7 @@ impl Reader<'_> {
                 kind,
                 domain: builder.text(strings.get(row.get("domain"))),
                 detail: builder.text(detail),
+                ..Range::default()
             };
             let process = builder.facts.process(pid);
             builder.event(process, range)

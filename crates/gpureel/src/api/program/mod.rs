@@ -13,6 +13,7 @@ use std::{env, fs, io};
 use anyhow::{Result, anyhow, bail};
 use gpureel_output::Request;
 use gpureel_recorder::{Error, Finished, News, Outcome, RecordOptions, RecordingJob, Refusal, naming, rank};
+use gpureel_ring::handover::CPU_VARIABLE;
 use gpureel_ring::{TRIGGER_VARIABLES, Trigger};
 use gpureel_runner::{Environment, SimulatedGpus};
 
@@ -115,6 +116,9 @@ impl ProgramRecording {
             if trigger.is_some() || env::var_os(name).is_some() {
                 environment.push((name, trigger.as_ref().map(Trigger::to_string).unwrap_or_default().into()));
             }
+        }
+        if self.options.cpu || env::var_os(CPU_VARIABLE).is_some() {
+            environment.push((CPU_VARIABLE, if self.options.cpu { "1" } else { "" }.into()));
         }
         let log = self.memtrace.map(|options| Instrumentation::new(options, &mut environment)).transpose()?;
 

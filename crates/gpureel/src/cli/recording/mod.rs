@@ -1,6 +1,7 @@
 //! What `trace`, `capture` and the stand-ins share: the flags of a recording, and what is printed during one.
 
 mod commentary;
+mod details;
 mod window;
 
 use std::env;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Context;
-use gpureel_recorder::{MAX_RING_BYTES, MIN_RING_BYTES, RecordOptions};
+use gpureel_recorder::{MAX_RING_BYTES, MIN_RING_BYTES, Mode, RecordOptions};
 use gpureel_reports::units;
 
 use self::commentary::Commentary;
@@ -62,6 +63,8 @@ pub struct Args {
     #[arg(long, hide = true)]
     windowed: bool,
     #[command(flatten)]
+    details: details::Args,
+    #[command(flatten)]
     window: window::Args,
     #[command(flatten)]
     simulation: simulation::Args,
@@ -79,9 +82,10 @@ enum Layer {
 }
 
 impl Args {
-    /// A trace, as far as these flags describe it.
-    pub fn into_recording(self) -> anyhow::Result<ProgramRecording> {
+    /// A recording, as far as these flags describe it.
+    pub fn into_recording(self, mode: Mode) -> anyhow::Result<ProgramRecording> {
         let mut options = RecordOptions::default();
+        options.mode = mode;
         options.overwrite = self.force;
         options.stacks = self.stacks;
         options.ring_bytes = self.ring_size;
@@ -91,6 +95,7 @@ impl Args {
         options.kfd = self.api.contains(&Layer::Kfd);
         options.arguments = self.arguments;
         options.windowed = self.windowed;
+        self.details.apply(&mut options);
         Ok(ProgramRecording {
             command: self.command,
             adopt: self.adopt,

@@ -11,6 +11,7 @@
 mod backlog;
 mod call_filter;
 mod collector;
+mod compiled;
 mod devices;
 mod drift;
 mod host;

@@ -20,6 +20,8 @@ use super::stacks::Stacks;
 use super::transcriber::Transcript;
 
 const MAX_ORPHAN_NAMES: usize = 32;
+/// A check of a scalar, such as a loss, is kept as it is. Its hash would be longer, and would hide no more.
+const MAX_KEPT_CHECK_BYTES: usize = 8;
 /// An operation must fit a chunk. This is the list of a payload of nearly a terabyte.
 const MAX_BLOCK_LIST_BYTES: usize = 32 << 20;
 
@@ -107,8 +109,8 @@ impl Process {
                 None => self.names(transcript).decode(tag, body),
             };
             if let Some(event) = decoded.as_mut().map_err(|_| Corrupt)? {
-                if let Event::Call(call) = event {
-                    call.stack = self.stacks.in_file(call.stack)?;
+                if let Some(stack) = event.stack_mut() {
+                    *stack = self.stacks.in_file(*stack)?;
                 }
                 self.event(event, transcript)?;
             } else if let Some(op) = self.names(transcript).decode(tag & !AFTER_PIECES, body)? {
@@ -143,6 +145,11 @@ impl Process {
                 transcript.has_error |= call.result != 0 && call.role != Role::Poll;
                 transcript.outcome.launches =
                     transcript.outcome.launches.saturating_add(call.launches.into());
+                if let Some(operator) =
+                    transcript.compiled.operator_of(call, || self.strings.spell(call.kernel))
+                {
+                    transcript.writer.event(self.id, &operator.into())?;
+                }
                 if !transcript.host_only {
                     self.join.call(call);
                     self.write_kernels(transcript)?;
@@ -159,7 +166,10 @@ impl Process {
             | Event::Counter(_)
             | Event::Inspection(_)
             | Event::Access(_)
-            | Event::Step(_) => {}
+            | Event::Step(_)
+            | Event::Tensor(_)
+            | Event::TensorEnd(_)
+            | Event::OutOfMemory(_) => {}
         }
         if let Event::Memcpy(_) | Event::Memset(_) | Event::Barrier(_) = event {
             return if self.drift.hold(*event, None) { self.write_held(transcript) } else { Ok(()) };
@@ -212,7 +222,9 @@ impl Process {
         match op.payload_mut() {
             Some((payload, _)) if after_pieces => *payload = Payload::Blocks(BlockList(&list)),
             Some((payload, false)) => {
-                if let Payload::Inline(bytes) = *payload {
+                if let Payload::Inline(bytes) = *payload
+                    && bytes.len() > MAX_KEPT_CHECK_BYTES
+                {
                     for piece in bytes.chunks(BLOCK_BYTES) {
                         BlockRef::of(piece).append_to(&mut list);
                     }

@@ -9,6 +9,7 @@ use gpureel_format::{ProcessId, Time};
 
 use super::backlog::{Backlog, Delivery};
 use super::call_filter::CallFilter;
+use super::compiled::CompiledKernels;
 use super::devices::Devices;
 use super::listener::NewProcess;
 use super::output::{Output, OutputClaim, Writer};
@@ -31,6 +32,7 @@ pub struct Transcript<'o> {
     pub capture: bool,
     pub host_only: bool,
     pub call_filter: CallFilter,
+    pub compiled: CompiledKernels,
     /// Whether there is anything but facts. Until there is, the output is left alone.
     pub has_records: bool,
     /// Whether a call or the program itself has failed.
@@ -66,6 +68,7 @@ pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog:
         capture: job.options.is_capture(),
         host_only: job.options.host_only,
         call_filter: CallFilter::new(job),
+        compiled: CompiledKernels::new(job.options.wanted_details().operators),
         has_records: false,
         has_error: false,
         no_data: job.options.no_data,

@@ -16,7 +16,8 @@ use gpureel_format::StackId;
 use gpureel_format::event::Role;
 
 use self::modules::Modules;
-use self::python::Python;
+pub use self::python::{Python, PythonFrame};
+pub use self::tree::NamedFrame;
 use self::tree::Tree;
 use self::walker::Walker;
 use crate::Session;
@@ -43,6 +44,33 @@ pub struct Stacks {
     spare: Mutex<Vec<Walker>>,
 }
 
+impl Session {
+    /// The process's Python, if it has one whose frames can be read.
+    #[inline]
+    pub fn python(&self) -> Option<&Python> {
+        // Finding it takes the loader's lock, whose holder may be about to come here, so no thread waits for another's
+        // search.
+        let python = self.stacks.python.get().unwrap_or_else(|| {
+            let found = Python::find();
+            self.stacks.python.get_or_init(|| found)
+        });
+        python.as_ref()
+    }
+
+    /// The stack that has these frames, the innermost first, on top of `caller`. It takes a lock.
+    ///
+    /// # Safety
+    /// This thread has run no Python since it found the frames.
+    pub unsafe fn python_stack(&self, caller: StackId, python: &Python, frames: &[PythonFrame]) -> StackId {
+        lock(&self.stacks.tree).intern_python(self, caller, python, frames)
+    }
+
+    /// The stack that has these frames, the outermost first, on top of `caller`. It takes a lock.
+    pub fn named_stack(&self, caller: StackId, frames: &[NamedFrame]) -> StackId {
+        lock(&self.stacks.tree).intern_named(self, caller, frames)
+    }
+}
+
 /// Whether a call with this role gets a stack.
 #[inline]
 pub fn is_wanted(role: Role) -> bool {
@@ -65,13 +93,7 @@ pub fn capture(session: &Session) -> StackId {
         walker.adopt_thread();
         walker
     });
-    // Finding it takes the loader's lock, whose holder may be about to come here, so no thread waits for another's
-    // search.
-    let python = stacks.python.get().unwrap_or_else(|| {
-        let found = Python::find();
-        stacks.python.get_or_init(|| found)
-    });
-    let python = python.as_ref();
+    let python = session.python();
 
     let mut walks = 0;
     let id = loop {

@@ -4,7 +4,9 @@
 //! So the thread may read them in the middle of a call, whether or not it holds the interpreter's lock. The
 //! functions that are used here only read, and take no lock.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
+
+use crate::linkage;
 
 /// The frame is no Python code, but marks where the interpreter was entered. It lies on the native stack.
 const OWNED_BY_NATIVE_STACK: u8 = 3;
@@ -18,6 +20,7 @@ enum Version {
     V13,
 }
 
+/// The process's interpreter.
 pub struct Python {
     version: Version,
     /// Where a code object has its file's name, its own name, and its first line.
@@ -29,13 +32,16 @@ pub struct Python {
     character: unsafe extern "C" fn(usize, isize) -> u32,
 }
 
+/// A function that this thread is running.
 #[derive(Clone, Copy)]
 pub struct PythonFrame {
+    /// Where the interpreter's own frame is.
+    address: usize,
     /// Its code, its place in that, and the code's file, name and first line. The last three tell it from
     /// code that was at the same address before.
-    pub identity: [usize; 5],
+    pub(super) identity: [usize; 5],
     /// An address in the native frame that runs it.
-    pub anchor: u64,
+    pub(super) anchor: u64,
 }
 
 /// # Safety
@@ -49,21 +55,33 @@ unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
 /// # Safety
 /// `F` is the type of a pointer to this function.
 unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the name is a C string. `F` is a pointer to this function, so it can hold any address
-    // that `dlsym` finds for it.
-    unsafe {
-        let address: *mut c_void = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        if address.is_null() {
-            // The program is not to find our error.
-            libc::dlerror();
+    // SAFETY: the caller vouches for the type.
+    linkage::global_symbol(name).map(|address| unsafe { linkage::as_function(address) })
+}
+
+impl PythonFrame {
+    /// The string object that is its function's name.
+    pub fn function_name(&self) -> usize {
+        self.identity[3]
+    }
+
+    /// Hashes what tells its code and its line from any other.
+    #[inline]
+    pub fn hash_into(&self, hasher: &mut impl std::hash::Hasher) {
+        for word in self.identity {
+            hasher.write_usize(word);
         }
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+
+    /// What tells it from the thread's other frames, and from itself at another instruction.
+    pub fn position(&self) -> [usize; 3] {
+        [self.address, self.identity[0], self.identity[1]]
     }
 }
 
 impl Python {
     /// The process's interpreter, if it has one whose layout is known.
-    pub fn find() -> Option<Python> {
+    pub(super) fn find() -> Option<Python> {
         // SAFETY: the types are those of CPython's headers, and its version is a static string.
         unsafe {
             let version = function::<unsafe extern "C" fn() -> *const c_char>(c"Py_GetVersion")?;
@@ -131,6 +149,7 @@ impl Python {
                     }
                 };
                 frames.push(self.frame(
+                    frame,
                     code,
                     offset,
                     if activation == 0 { u64::MAX } else { activation as u64 },
@@ -161,7 +180,7 @@ impl Python {
                 } else {
                     let code: usize = field(frame, 0);
                     let offset = field::<usize>(frame, 56).wrapping_sub(code + instructions);
-                    frames.push(self.frame(code, offset, u64::MAX));
+                    frames.push(self.frame(frame, code, offset, u64::MAX));
                 }
                 frame = field(frame, 8);
             }
@@ -171,20 +190,40 @@ impl Python {
     /// # Safety
     /// `code` is a live code object.
     #[inline]
-    unsafe fn frame(&self, code: usize, offset: usize, anchor: u64) -> PythonFrame {
+    unsafe fn frame(&self, address: usize, code: usize, offset: usize, anchor: u64) -> PythonFrame {
         let [file, name, first_line] = self.fields;
         // SAFETY: the code object is live, and `self.fields` are the offsets of these fields in this Python.
         let identity = unsafe {
             [code, offset, field(code, file), field(code, name), field::<u32>(code, first_line) as usize]
         };
-        PythonFrame { identity, anchor }
+        PythonFrame { address, identity, anchor }
+    }
+
+    /// The object in a frame's first parameter, which in a method is `self`.
+    ///
+    /// # Safety
+    /// This thread has run no Python since it found the frame.
+    #[inline]
+    pub unsafe fn first_argument(&self, frame: &PythonFrame) -> Option<usize> {
+        // Where a code object has its count of parameters, and a frame its variables.
+        let (count, variables) = match self.version {
+            Version::V10 => (16, 352),
+            Version::V11 => (56, 72),
+            Version::V12 | Version::V13 => (52, 72),
+        };
+        // SAFETY: the frame and its code are live, and a frame's variables begin with its parameters.
+        let argument = unsafe {
+            let has_parameter = field::<c_int>(frame.identity[0], count) > 0;
+            has_parameter.then(|| field::<usize>(frame.address, variables))
+        };
+        argument.filter(|&object| object != 0)
     }
 
     /// A frame's function, file and line, unless it is one of the interpreter's that has no line.
     ///
     /// # Safety
     /// This thread has run no Python since it found the frame.
-    pub unsafe fn describe(&self, frame: &PythonFrame) -> Option<(String, String, u32)> {
+    pub(super) unsafe fn describe(&self, frame: &PythonFrame) -> Option<(String, String, u32)> {
         let [code, offset, file, name, _] = frame.identity;
         // SAFETY: the frame keeps all three objects alive. With a string and an index within it, neither
         // function can raise an exception.

@@ -14,8 +14,18 @@ use crate::Session;
 /// shared with the others.
 const MAX_STACKS: usize = 1 << 21;
 
+/// A line of Python that a framework has named.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the names are enough")]
+pub struct NamedFrame {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+}
+
 #[derive(Default)]
 pub struct Tree {
+    named: HashMap<NamedFrame, FrameId>,
     native: HashMap<(Text, u64), FrameId>,
     python: HashMap<[usize; 5], Option<FrameId>>,
     frames: u32,
@@ -28,7 +38,36 @@ fn define(session: &Session, frames: &mut u32, frame: Frame) -> FrameId {
     FrameId(*frames)
 }
 
+fn define_python(session: &Session, frames: &mut u32, named: &NamedFrame) -> FrameId {
+    let [function, file] = [&named.function, &named.file].map(|text| session.intern(text.as_bytes()));
+    let frame = Frame { kind: FrameKind::Python, function, file, line: named.line, ..Frame::default() };
+    define(session, frames, frame)
+}
+
 impl Tree {
+    /// Gives its id to the stack that has frames which this thread has just found, the innermost first, on top of `caller`.
+    pub fn intern_python(
+        &mut self,
+        session: &Session,
+        caller: StackId,
+        python: &Python,
+        frames: &[PythonFrame],
+    ) -> StackId {
+        frames.iter().rfold(caller, |stack, frame| {
+            let frame = self.python_frame(session, python, frame);
+            self.push(session, stack, frame)
+        })
+    }
+
+    /// Gives its id to the stack that has these frames, the outermost first, on top of `caller`.
+    pub fn intern_named(&mut self, session: &Session, caller: StackId, frames: &[NamedFrame]) -> StackId {
+        frames.iter().fold(caller, |stack, named| {
+            let known = self.named.entry(named.clone());
+            let frame = *known.or_insert_with(|| define_python(session, &mut self.frames, named));
+            self.push(session, stack, Some(frame))
+        })
+    }
+
     /// Gives its id to the stack that a walker of this thread has just walked.
     pub fn intern(
         &mut self,
@@ -73,11 +112,9 @@ impl Tree {
             return self.python.get(&frame.identity).copied().flatten();
         }
         *self.python.entry(frame.identity).or_insert_with(|| {
-            // SAFETY: the walker has just found the frame, on this thread.
+            // SAFETY: the frame has just been found, on this thread.
             let (function, file, line) = unsafe { python.describe(frame) }?;
-            let [function, file] = [function, file].map(|text| session.intern(text.as_bytes()));
-            let frame = Frame { kind: FrameKind::Python, function, file, line, ..Frame::default() };
-            Some(define(session, &mut self.frames, frame))
+            Some(define_python(session, &mut self.frames, &NamedFrame { function, file, line }))
         })
     }
 

@@ -74,8 +74,8 @@ impl Walker {
         for frame in self.native.iter() {
             hasher.write_u64(frame.address);
         }
-        for word in self.python.iter().flat_map(|frame| frame.identity) {
-            hasher.write_usize(word);
+        for frame in &self.python {
+            frame.hash_into(&mut hasher);
         }
         hasher.finish()
     }

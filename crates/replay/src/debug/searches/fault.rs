@@ -49,7 +49,14 @@ impl Search for Fault {
         let address = fault.rsplit_once(" 0x").and_then(|(_, digits)| u64::from_str_radix(digits, 16).ok());
         let what =
             if report.stuck_launch.is_some() { "never ends".into() } else { format!("faults: {fault}") };
-        findings.launches.push(FoundLaunch { launch, what, address, element: None });
+        findings.launches.push(FoundLaunch {
+            launch,
+            what,
+            address,
+            element: None,
+            expected: None,
+            actual: None,
+        });
         if launch < first_launch {
             findings.notes.push("that is before the launches that were asked for, which never ran".into());
         }

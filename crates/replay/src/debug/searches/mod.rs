@@ -164,6 +164,10 @@ pub struct FoundLaunch {
     pub address: Option<u64>,
     /// The type of the value there, if that is known.
     pub element: Option<Element>,
+    /// What the value should have been, if that is known.
+    pub expected: Option<String>,
+    /// What it was.
+    pub actual: Option<String>,
 }
 
 fn garbled(error: serde_json::Error) -> Error {

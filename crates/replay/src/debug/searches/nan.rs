@@ -4,10 +4,12 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use gpureel_analysis::{Moment, Tensors};
 use gpureel_format::op::Launch;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Demangle, Description, Findings, Flag, FlagValue, FoundLaunch, Search, SearchResult};
+use crate::debug::inspector::Block;
 use crate::debug::non_finite::{KernelHints, NanFilter, NonFiniteValue};
 use crate::debug::survey::Stretch;
 use crate::{Backend, Debugger, Element, Result};
@@ -29,8 +31,10 @@ pub struct PassResult {
     found: Option<FoundLaunch>,
 }
 
+const FLOAT_TYPES: &str = "give f16, bf16, f32, f64, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz or f8e8m0";
+
 fn float_type(name: &str) -> std::result::Result<Element, &'static str> {
-    name.parse().ok().filter(|element: &Element| element.is_float()).ok_or("give f16, bf16, f32 or f64")
+    name.parse().ok().filter(|element: &Element| element.is_float()).ok_or(FLOAT_TYPES)
 }
 
 impl Search for Nan {
@@ -42,7 +46,7 @@ impl Search for Nan {
             Flag { name: "inf", help: "Or into an infinity, other than a mask's -inf", value: None },
             Flag {
                 name: "dtype",
-                help: "Read all memory as f16, bf16, f32 or f64 [default: what each value's neighbours and kernel suggest]",
+                help: "Read all memory as this type, such as bf16 or f8e4m3 [default: each tensor's own, or else what a value's neighbours and kernel suggest]",
                 value: Some(FlagValue { name: "TYPE", check: |name| float_type(name).map(drop) }),
             },
         ],
@@ -80,6 +84,13 @@ impl Search for Nan {
     }
 }
 
+/// Whether a block may hold a NaN. The scan kernel knows no type of one byte, so a block with any is read.
+fn is_suspect(block: &Block, filter: NanFilter, tensors: &Tensors<'_>) -> bool {
+    let is_fp8 = |element: Option<Element>| element.is_some_and(|it| it.is_float() && it.bytes() == 1);
+    let has_fp8 = || tensors.within(block.range.clone()).any(|tensor| is_fp8(tensor.element));
+    block.is_suspect || block.hash != 0 && (is_fp8(filter.element) || has_fp8())
+}
+
 /// Gives the stretches after which there may be a new NaN.
 fn survey<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass) -> Result<Vec<Stretch>> {
     // The address and hash of each block that the GPU flagged at the latest checkpoint.
@@ -87,12 +98,22 @@ fn survey<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass) -> Result<Vec<Stre
     let checkpoints = debugger.survey(pass.launches, |debugger| {
         let flagged_before = std::mem::take(&mut flagged);
         let mut has_new_nan = false;
-        for block in debugger.scan(pass.filter.wanted())?.into_iter().filter(|block| block.is_suspect) {
+        debugger.tensors.go_to(Moment::Launch(debugger.engine.position.launch))?;
+        for block in debugger.scan(pass.filter.wanted())? {
+            if !is_suspect(&block, pass.filter, &debugger.tensors) {
+                continue;
+            }
             let identity = (block.range.start, block.hash);
             flagged.insert(identity);
             if !has_new_nan && !flagged_before.contains(&identity) {
                 let bytes = debugger.read(block.range)?;
-                has_new_nan = pass.filter.find(&bytes, None, KernelHints::default()).next().is_some();
+                // A NaN's tensor may have been freed since, and its block given to one of another type.
+                let hints = KernelHints::default();
+                has_new_nan = pass.filter.find(&bytes, None, hints).next().is_some()
+                    || !pass
+                        .filter
+                        .find_in_tensors(&debugger.tensors, identity.0, &bytes, None, hints)
+                        .is_empty();
             }
         }
         Ok(has_new_nan)
@@ -139,15 +160,18 @@ fn run_and_compare<B: Backend>(
     let blocks_before = debugger.hash_blocks()?;
     debugger.save()?;
     debugger.run(launch)?;
+    debugger.tensors.go_to(Moment::Launch(launch.launch))?;
     let (argument_words, _) = launch.arguments.as_chunks();
     let may_be_mask = hints.masks || argument_words.contains(&f32::NEG_INFINITY.to_le_bytes());
     for (block, block_before) in debugger.scan(filter.wanted())?.into_iter().zip(blocks_before) {
-        if !block.is_suspect || block.hash == block_before.hash {
+        if block.hash == block_before.hash || !is_suspect(&block, filter, &debugger.tensors) {
             continue;
         }
         let after = debugger.read(block.range.clone())?;
         let before = debugger.read_saved(block.range.clone())?;
-        for NonFiniteValue { offset, element, value } in filter.find(&after, Some(&before), hints) {
+        let found =
+            filter.find_in_tensors(&debugger.tensors, block.range.start, &after, Some(&before), hints);
+        for NonFiniteValue { offset, element, value } in found {
             if value == f64::NEG_INFINITY && (may_be_mask || *has_seen_mask) {
                 *has_seen_mask = true;
                 continue;
@@ -157,6 +181,8 @@ fn run_and_compare<B: Backend>(
                 what: format!("turns a finite {element} into {}", value.to_string().to_lowercase()),
                 address: Some(block.range.start + offset as u64),
                 element: Some(element),
+                expected: None,
+                actual: Some(value.to_string()),
             }));
         }
     }

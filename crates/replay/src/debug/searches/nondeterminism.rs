@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{ControlFlow, Range};
 
+use gpureel_analysis::Moment;
 use gpureel_format::Text;
 use gpureel_format::op::Launch;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Demangle, Description, Findings, Flag, FoundLaunch, Search, SearchResult};
 use crate::debug::inspector::WITHOUT_POINTERS;
 use crate::debug::survey::{Checkpoint, Stretch};
-use crate::{Backend, Debugger, Element, Result};
+use crate::differing_piece::DifferingPiece;
+use crate::{Backend, Debugger, DifferingValue, Element, Result};
 
 /// How many replays are compared.
 const SURVEYS: usize = 3;
@@ -168,23 +170,28 @@ fn locate<B: Backend>(
     block: Range<u64>,
 ) -> Result<FoundLaunch> {
     let reference = debugger.read(block.clone())?;
-    let mut offsets = Vec::new();
+    // Each run that differs, with the first byte at which it does.
+    let mut runs = Vec::new();
     for _ in 0..RERUNS_TO_LOCATE {
         debugger.restore(&[])?;
         debugger.run(launch)?;
-        offsets
-            .extend(debugger.read(block.clone())?.iter().zip(&reference).position(|(now, old)| now != old));
-        if offsets.len() == DIFFERING_RUNS {
+        let now = debugger.read(block.clone())?;
+        runs.extend(now.iter().zip(&reference).position(|(now, old)| now != old).map(|byte| (byte, now)));
+        if runs.len() == DIFFERING_RUNS {
             break;
         }
     }
-    let element = Element::guess(&reference);
-    let byte = offsets.into_iter().min().unwrap_or(0);
-    let offset = byte - byte % element.map_or(1, Element::bytes);
+    let (byte, arrived) = runs.into_iter().min_by_key(|&(byte, _)| byte).unwrap_or_default();
+    debugger.tensors.go_to(Moment::Launch(launch.launch))?;
+    let piece = DifferingPiece { address: block.start, recorded: Some(&reference), arrived: &arrived };
+    let DifferingValue { dtype, expected, actual, .. } = piece.first_value(Some(&debugger.tensors), None);
+    let offset = byte - byte % dtype.map_or(1, Element::bytes);
     Ok(FoundLaunch {
         launch: launch.launch,
         what: "gives different bytes from the same input".into(),
         address: Some(block.start + offset as u64),
-        element,
+        element: dtype,
+        expected,
+        actual,
     })
 }

@@ -23,6 +23,8 @@ mod memtrace;
 mod modules;
 mod nodes;
 mod nvtx;
+mod nvtx_extensions;
+mod nvtx_memory;
 mod nvtx_payloads;
 mod recent;
 mod rival;
@@ -31,6 +33,7 @@ mod thread;
 mod unreported;
 mod variables;
 mod vendor;
+mod xla;
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
@@ -40,7 +43,7 @@ use gpureel_format::fact::{Library, Mode};
 use gpureel_session::{Flush, Handles, Session};
 
 pub use self::nvtx::start_nvtx;
-pub use self::nvtx_payloads::start_nvtx_extension;
+pub use self::nvtx_extensions::start_nvtx_extension;
 pub use self::rival::subscribe;
 pub use self::vendor::Nvidia;
 use crate::{CAPTURE_NEEDS, Cupti, Driver};

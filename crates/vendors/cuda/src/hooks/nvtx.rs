@@ -6,9 +6,12 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 
+use gpureel_capture::slice;
 use gpureel_format::Text;
 use gpureel_session::Session;
 
+use super::nvtx_payloads::Payload;
+use super::xla;
 use crate::driver::c_bytes;
 
 type GetTable = unsafe extern "C" fn(u32) -> *const Callbacks;
@@ -23,7 +26,10 @@ struct Callbacks {
 #[repr(C)]
 struct Attributes {
     version_size_and_category: u64,
-    colour_and_payload: [u64; 3],
+    colour: u64,
+    payload_type: u32,
+    payload_count: u32,
+    payloads: *const Payload,
     message_type: i32,
     message: *const c_void,
 }
@@ -38,6 +44,8 @@ const DOMAINS: u32 = 5;
 pub const ASCII: i32 = 1;
 pub const WIDE: i32 = 2;
 pub const REGISTERED: i32 = 3;
+/// The type of an event's payload when that is an array of the extension's payloads.
+const EXTENSION_PAYLOADS: u32 = 0xdfbd_0009;
 pub const NO_RANGE: c_int = -1;
 
 /// # Safety
@@ -115,8 +123,28 @@ pub extern "C" fn end(_: Named, id: u64) {
 }
 
 unsafe extern "C" fn push<const KIND: i32>(domain: Named, what: *const c_void) -> c_int {
+    let push = |session: &Session, domain_text, name: &[u8]| {
+        // SAFETY: `what` is of the type that `KIND` names, and its payloads are those of this call.
+        let operator = unsafe {
+            let described =
+                what.cast::<Attributes>().as_ref().filter(|_| KIND == DESCRIBED && xla::owns(domain));
+            described.filter(|it| it.message_type == REGISTERED).and_then(|it| {
+                let count = if it.payload_type == EXTENSION_PAYLOADS { it.payload_count } else { 0 };
+                xla::operator(
+                    session,
+                    domain,
+                    (it.message as usize, name),
+                    slice(it.payloads, count as usize),
+                )
+            })
+        };
+        match operator {
+            Some(operator) => session.push_operator(domain_text, name, operator),
+            None => session.push_range(domain_text, name),
+        }
+    };
     // SAFETY: NVTX passes on what the program has given it.
-    unsafe { record::<KIND, _>(domain, what, Session::push_range) }.map_or(NO_RANGE, |level| level as c_int)
+    unsafe { record::<KIND, _>(domain, what, push) }.map_or(NO_RANGE, |level| level as c_int)
 }
 
 pub extern "C" fn pop(domain: Named) -> c_int {

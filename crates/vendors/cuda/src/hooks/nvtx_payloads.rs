@@ -1,5 +1,5 @@
 //! NVTX's extension for payloads, which has its own calls to begin and end a range. A library may mix them with the plain
-//! ones, as NCCL does. Of a payload only the range's name is kept.
+//! ones, as NCCL does. Of a payload only the range's name is kept, and the strings that XLA's ranges need.
 
 use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_void};
@@ -11,8 +11,6 @@ use gpureel_session::Session;
 use super::nvtx::{self, ASCII, NO_RANGE, Named, REGISTERED, WIDE};
 use crate::driver::c_bytes;
 
-/// The extension's id among NVTX's.
-const PAYLOADS: u16 = 2;
 /// Where the ids that a tool gives to schemas begin.
 const FIRST_DYNAMIC_ID: u64 = 1 << 32;
 
@@ -37,23 +35,6 @@ const STRING_UTF32: u64 = 78;
 const STRING_HANDLE: u64 = 80;
 
 #[repr(C)]
-struct Extension {
-    version: u16,
-    bytes: u16,
-    id: u16,
-    compatibility: u16,
-    segment_count: usize,
-    segments: *const Segment,
-}
-
-#[repr(C)]
-struct Segment {
-    id: usize,
-    slot_count: usize,
-    slots: *mut *const (),
-}
-
-#[repr(C)]
 struct SchemaAttributes {
     fields_set: u64,
     name: *const c_char,
@@ -68,7 +49,8 @@ struct SchemaAttributes {
 struct Entry {
     flags: u64,
     kind: u64,
-    name_and_description: [usize; 2],
+    name: *const c_char,
+    description: usize,
     length: u64,
     /// 0 after the first entry leaves it to be worked out.
     offset: u64,
@@ -76,7 +58,7 @@ struct Entry {
 }
 
 #[repr(C)]
-struct Payload {
+pub struct Payload {
     schema: u64,
     bytes: usize,
     start: *const u8,
@@ -96,6 +78,8 @@ struct Schema {
     id: u64,
     name: Vec<u8>,
     message: Option<Message>,
+    /// Each entry that is a registered string, by its name.
+    strings: Vec<(Vec<u8>, Message)>,
 }
 
 /// A schema has to outlast a recording, as a registered string does.
@@ -103,7 +87,10 @@ static SCHEMAS: RwLock<Vec<Schema>> = RwLock::new(Vec::new());
 
 impl Message {
     fn of(entries: &[Entry]) -> Option<Message> {
-        let place = entries.iter().position(|entry| entry.flags & PURPOSE == MESSAGE)?;
+        Message::at(entries, entries.iter().position(|entry| entry.flags & PURPOSE == MESSAGE)?)
+    }
+
+    fn at(entries: &[Entry], place: usize) -> Option<Message> {
         let Entry { flags, kind, length, offset, .. } = entries[place];
         if place > 0 && offset == 0 || flags & IS_OFFSET != 0 {
             return None;
@@ -166,6 +153,20 @@ unsafe fn name_in(domain: Named, payloads: *const Payload, count: usize) -> Cow<
     message.or_else(|| Some(described.next()?.0.name.clone())).unwrap_or_default().into()
 }
 
+/// The registered string that one of some payloads has under this name.
+///
+/// # Safety
+/// These are the payloads of a call in this domain.
+pub unsafe fn string_in(domain: Named, payloads: &[Payload], name: &str) -> Option<Vec<u8>> {
+    let schemas = SCHEMAS.read().unwrap_or_else(PoisonError::into_inner);
+    payloads.iter().find_map(|payload| {
+        let schema = schemas.iter().rfind(|schema| schema.id == payload.schema && schema.domain == domain)?;
+        let (_, string) = schema.strings.iter().find(|(known, _)| known == name.as_bytes())?;
+        // SAFETY: the payload is with its own schema.
+        unsafe { string.read(payload) }
+    })
+}
+
 unsafe extern "C" fn register_schema(domain: Named, attributes: *const SchemaAttributes) -> u64 {
     // SAFETY: NVTX passes on null or the program's attributes, whose mask says which of their pointers are set.
     let (name, entries, id) = unsafe {
@@ -177,9 +178,14 @@ unsafe extern "C" fn register_schema(domain: Named, attributes: *const SchemaAtt
             Some(attributes.id).filter(|&id| has(HAS_ID) && id != 0),
         )
     };
+    let handles = (0..entries.len()).filter(|&place| entries[place].kind == STRING_HANDLE);
+    // SAFETY: an entry's name is null or a C string.
+    let named =
+        |place: usize| Some((unsafe { c_bytes(entries[place].name) }.to_vec(), Message::at(entries, place)?));
+    let strings = handles.filter_map(named).collect();
     let mut schemas = SCHEMAS.write().unwrap_or_else(PoisonError::into_inner);
     let id = id.unwrap_or(FIRST_DYNAMIC_ID + schemas.len() as u64);
-    schemas.push(Schema { domain, id, name: name.into(), message: Message::of(entries) });
+    schemas.push(Schema { domain, id, name: name.into(), message: Message::of(entries), strings });
     id
 }
 
@@ -210,28 +216,14 @@ extern "C" fn end(domain: Named, id: u64, _: *const Payload, _: usize) {
     nvtx::end(domain, id);
 }
 
-/// Does the work of `InitializeInjectionNvtxExtension`, and gives whether it could. Calls of other extensions do nothing.
-///
-/// # Safety
-/// `extension` is that function's argument.
-pub unsafe fn start_nvtx_extension(extension: *const c_void) -> bool {
-    let functions = [
-        (0, register_schema as *const ()),
+/// The functions of the extension, by their slots.
+pub fn functions() -> Vec<(usize, *const ())> {
+    vec![
+        (0, register_schema as _),
         (2, mark as _),
         (3, push as _),
         (4, pop as _),
         (5, begin as _),
         (6, end as _),
-    ];
-    // SAFETY: NVTX describes its arrays with their lengths. Each slot gets a function of its type.
-    unsafe {
-        let Some(extension) = extension.cast::<Extension>().as_ref() else { return false };
-        let segments = slice(extension.segments, extension.segment_count);
-        if let Some(segment) = segments.first().filter(|_| extension.id == PAYLOADS) {
-            for (id, function) in functions.into_iter().filter(|&(id, _)| id < segment.slot_count) {
-                *segment.slots.add(id) = function;
-            }
-        }
-    }
-    true
+    ]
 }

@@ -71,6 +71,9 @@ function shape(fields: Fields, { duration: ns, kind }: Hit): Fact[] {
     ["Result", fields.error],
     ["Domain", fields.domain],
     ["Inputs", fields.detail],
+    ["Types", fields.types],
+    ["Module", fields.module],
+    ["Backward of", fields.forward],
   ];
 }
 
