@@ -165,7 +165,11 @@ fn memory_matches(ours: &Recording, events: &[Value], imported: &Recording) {
 
     let [memory, theirs] =
         [ours, imported].map(|it| it.json("summary --range measured")["tensor_memory"][0].take());
-    assert!(number(&memory["typed_bytes"]) * 100 >= number(&memory["total_bytes"]) * 95, "{memory}");
+    // On some processors a matrix product takes scratch memory, which is no tensor.
+    let scratch =
+        "SELECT coalesce(sum(bytes), 0) AS bytes FROM tensors WHERE dtype IS NULL AND operator LIKE '%mm'";
+    let in_tensors = number(&memory["total_bytes"]) - number(&ours.query(scratch)[0]["bytes"]);
+    assert!(number(&memory["typed_bytes"]) * 100 >= in_tensors * 95, "{memory}");
     assert_eq!(theirs["peak"]["allocated_bytes"], peak);
     // The profiler knows nothing of what was allocated before it started.
     let earlier = ours.query(

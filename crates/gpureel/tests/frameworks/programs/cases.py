@@ -100,13 +100,11 @@ def tensors():
         "aten::sum": weights.sum(),
         "aten::zeros": torch.zeros(3, dtype=torch.complex64),
     }
+
+    def describe(it):
+        return [it.data_ptr(), str(it.dtype), list(it.shape), None if it.is_contiguous() else it.stride()]
+
     with torch.profiler.record_function("all are live"):
-        describe = lambda it: [
-            it.data_ptr(),
-            str(it.dtype),
-            list(it.shape),
-            None if it.is_contiguous() else it.stride(),
-        ]  # noqa: E731
         print(json.dumps({maker: describe(tensor) for maker, tensor in made.items()}))
 
 

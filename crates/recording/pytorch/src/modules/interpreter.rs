@@ -140,7 +140,8 @@ impl Interpreter {
     /// This thread has run no Python since it found the frame.
     #[inline]
     pub unsafe fn module_of(&self, python: &Python, frame: &PythonFrame) -> Option<Object> {
-        if !self.method_names.contains(&Object(frame.function_name())) {
+        // SAFETY: the caller vouches for the frame.
+        if !self.method_names.contains(&Object(unsafe { python.function_name(frame) })) {
             return None;
         }
         // SAFETY: the caller vouches for the frame, which keeps its arguments alive.

@@ -23,7 +23,7 @@ enum Version {
 /// The process's interpreter.
 pub struct Python {
     version: Version,
-    /// Where a code object has its file's name, its own name, and its first line.
+    /// Where a code object has its file's name, its own fullest name, and its first line.
     fields: [usize; 3],
     is_initialised: unsafe extern "C" fn() -> c_int,
     this_thread: unsafe extern "C" fn() -> usize,
@@ -60,11 +60,6 @@ unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
 }
 
 impl PythonFrame {
-    /// The string object that is its function's name.
-    pub fn function_name(&self) -> usize {
-        self.identity[3]
-    }
-
     /// Hashes what tells its code and its line from any other.
     #[inline]
     pub fn hash_into(&self, hasher: &mut impl std::hash::Hasher) {
@@ -197,6 +192,17 @@ impl Python {
             [code, offset, field(code, file), field(code, name), field::<u32>(code, first_line) as usize]
         };
         PythonFrame { address, identity, anchor }
+    }
+
+    /// The string object that is the name of a frame's function, without its class.
+    ///
+    /// # Safety
+    /// This thread has run no Python since it found the frame.
+    #[inline]
+    pub unsafe fn function_name(&self, frame: &PythonFrame) -> usize {
+        let [file, ..] = self.fields;
+        // SAFETY: the code object is live, and in each version this name follows that of its file.
+        unsafe { field(frame.identity[0], file + 8) }
     }
 
     /// The object in a frame's first parameter, which in a method is `self`.
