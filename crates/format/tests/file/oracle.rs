@@ -113,7 +113,7 @@ pub fn read(bytes: &[u8]) -> File {
     let described = described_records();
     while let Some(chunk) = chunk(&mut rest) {
         match chunk.class {
-            1..=4 | 7 | 8 => file.tables(&chunk, &described),
+            1..=4 | 7..=9 => file.tables(&chunk, &described),
             5 => assert_eq!(blake3::hash(&chunk.body).as_bytes()[..], chunk.descriptor),
             6 => {
                 index.extend(chunk.body);
@@ -168,7 +168,7 @@ impl File {
                     strings.iter().map(|column| column[row]),
                 );
                 self.records.push(record.kind, bounds.map_or(0, |bounds| bounds[0] as u32), text);
-                let duration = if matches!(chunk.class, 2 | 3 | 7 | 8) { numbers[1][row] } else { 0 };
+                let duration = if matches!(chunk.class, 2 | 3 | 7..=9) { numbers[1][row] } else { 0 };
                 keys.extend([numbers[0][row], numbers[0][row].saturating_add(duration)]);
             }
             assert!(bounds.is_none() || numbers[0].is_sorted());
@@ -217,6 +217,7 @@ fn show<'a>(
             "process" => format!("ProcessId({})", number()),
             "device" => format!("DeviceId({})", number()),
             "device?" => number().checked_sub(1).map_or("None".into(), |id| format!("Some(DeviceId({id}))")),
+            "element?" => variant("Element", number()).map_or("None".into(), |name| format!("Some({name})")),
             "frame" => format!("FrameId({})", number()),
             "stack" => format!("StackId({})", number()),
             "handle" => format!("Handle({})", number()),
@@ -229,7 +230,7 @@ fn show<'a>(
                 (2, list) => format!("Blocks(BlockList({list:?}))"),
                 _ => "Absent".into(),
             },
-            code => variant(code, number()),
+            code => variant(code, number()).unwrap(),
         };
         format!("{name}: {value}")
     }));
@@ -237,8 +238,8 @@ fn show<'a>(
     format!("{0}({0} {{ {1} }})", record.name, fields.join(", "))
 }
 
-fn variant(code: &str, number: u64) -> String {
+fn variant(code: &str, number: u64) -> Option<String> {
     let mut values = described_codes()[code].split(", ");
-    let label = values.find_map(|value| value.strip_prefix(&format!("{number} "))).unwrap();
-    label.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+    let label = values.find_map(|value| value.strip_prefix(&format!("{number} ")))?;
+    Some(label.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect())
 }

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpureel_format::Family;
 use gpureel_format::event::{AccessKind, Event, Memory, RangeKind, Role};
 use gpureel_format::fact::{Ending, Fact, FrameKind, Mode, Vendor};
 use gpureel_format::op::{Condition, Op, StreamKind};
+use gpureel_format::{Element, Family};
 use proptest::prelude::*;
 
 use crate::oracle::{self, Described};
@@ -20,6 +20,7 @@ fn type_name(rust: &'static str) -> &'static str {
         "ProcessId" => "process",
         "DeviceId" => "device",
         "Option<DeviceId>" => "device?",
+        "Option<Element>" => "element?",
         "FrameId" => "frame",
         "StackId" => "stack",
         "Handle" => "handle",
@@ -50,8 +51,9 @@ fn it_has_every_code() {
             Vec::from_iter($code::ALL.iter().map(|&value| format!("{} {}", value as u64, value.label()))).join(", "),
         )),*]};
     }
-    let expected =
-        listed!(Condition, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, AccessKind, StreamKind);
+    let expected = listed!(
+        Condition, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, AccessKind, StreamKind, Element
+    );
     let expected = BTreeMap::from_iter(expected.iter().map(|(code, values)| (*code, values.as_str())));
     assert_eq!(oracle::described_codes(), expected);
 }

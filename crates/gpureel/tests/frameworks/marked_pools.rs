@@ -216,3 +216,11 @@ fn an_export_for_pytorchs_tools_keeps_the_peak() {
     let peak = Recording { file, ..trace }.json("summary")["tensor_memory"][0]["peak"].take();
     assert_eq!([&peak["allocated_bytes"], &peak["reserved_bytes"], &peak["unseen_bytes"]], [784, 1 << 20, 0]);
 }
+
+#[needs(rocm, nvidia_packages)]
+#[test]
+fn a_kernel_of_torch_compile_is_an_operator_of_its_own_name() {
+    let operators = |subcommand| record(subcommand, "compiled").json("summary")["by_operator"].take();
+    assert_eq!(column(operators("trace").as_array().unwrap(), "name"), json!(["triton_poi_fused_add_0"]));
+    assert_eq!(operators("trace --without operators"), json!([]));
+}

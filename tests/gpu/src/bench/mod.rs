@@ -22,7 +22,18 @@ const STORM: Workload = Workload {
     turn: (10_000, "launch"),
     kernels: 1,
     times_ending: true,
-    tracers: &[Untraced, Floor, FloorAndCallbacks, Trace, Callbacks, HostOnly, Capture, Nsys],
+    tracers: &[
+        Untraced,
+        Floor,
+        FloorAndCallbacks,
+        Trace,
+        Callbacks,
+        HostOnly,
+        Capture,
+        BaselineTrace,
+        BaselineCapture,
+        Nsys,
+    ],
 };
 const TRANSFORMER: Workload = Workload {
     name: "transformer",
@@ -106,6 +117,10 @@ fn storm(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
     for (tracer, base) in [(FloorAndCallbacks, Floor), (Trace, FloorAndCallbacks), (HostOnly, Callbacks)] {
         let added = rounds.pairs(tracer, base, |it, base| it.time - base.time);
         added.inspect(|added| println!("{} takes {added} µs more than {}", tracer.name(), base.name()));
+    }
+    for (tracer, base) in [(Trace, BaselineTrace), (Capture, BaselineCapture)] {
+        let ratio = rounds.pairs(tracer, base, |it, base| it.time / base.time);
+        ratio.inspect(|ratio| println!("{} takes {ratio} times as long as {}", tracer.name(), base.name()));
     }
     let later = rounds.pairs(Trace, Untraced, |traced, untraced| traced.ending - untraced.ending);
     let ending =

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::turns::{Entrant, TURNS};
 use crate::jobs::needing;
-use crate::rig::{Ran, Rig, Skip, has, number};
+use crate::rig::{FILE, Ran, Rig, Skip, has, number};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tracer {
@@ -26,6 +26,9 @@ pub enum Tracer {
     HostOnly,
     Stacks,
     Capture,
+    /// Another build of gpureel, to compare this one with.
+    BaselineTrace,
+    BaselineCapture,
     Nsys,
     Torch,
     TorchOperators,
@@ -70,6 +73,8 @@ impl Tracer {
             Tracer::HostOnly => "trace --host-only",
             Tracer::Stacks => "trace --stacks",
             Tracer::Capture => "capture",
+            Tracer::BaselineTrace => "the baseline's trace",
+            Tracer::BaselineCapture => "the baseline's capture",
             Tracer::Nsys => "Nsight Systems",
             Tracer::Torch => "torch.profiler",
             Tracer::TorchOperators => "torch.profiler, operators",
@@ -81,6 +86,7 @@ impl Tracer {
     /// Fails with [`Skip`] if this machine lacks it.
     pub fn is_here(self, rig: &Rig) -> Result<()> {
         match self {
+            Tracer::BaselineTrace | Tracer::BaselineCapture => baseline().map(drop),
             Tracer::Nsys => nsys().map(drop),
             Tracer::Proton => needing(rig, "triton").map(drop),
             _ => Ok(()),
@@ -110,6 +116,11 @@ impl Tracer {
             let rig = rig.with("CUDA_INJECTION64_PATH", rig.home.join("lib/libfloor.so"));
             rig.with("FLOOR_TAKES", takes).run(&rig.program(program))
         };
+        let by_baseline = |verb: &str| {
+            let tool =
+                [baseline()?].into_iter().chain([verb, "--force", "-o", FILE, "--"].map(OsString::from));
+            rig.run(&Vec::from_iter(tool.chain(rig.program(program))))
+        };
         match self {
             Tracer::Untraced => rig.run(&rig.program(program)),
             Tracer::Floor => floor("records"),
@@ -122,6 +133,8 @@ impl Tracer {
             | Tracer::HostOnly
             | Tracer::Stacks
             | Tracer::Capture => rig.record(self.name(), program),
+            Tracer::BaselineTrace => by_baseline("trace"),
+            Tracer::BaselineCapture => by_baseline("capture"),
             Tracer::Nsys => {
                 // With its sampling of the CPU turned off, so that it does no more than `trace` does.
                 let flags =
@@ -150,7 +163,9 @@ impl Tracer {
             | Tracer::AllDetails
             | Tracer::HostOnly
             | Tracer::Stacks
-            | Tracer::Capture => {
+            | Tracer::Capture
+            | Tracer::BaselineTrace
+            | Tracer::BaselineCapture => {
                 let info = rig.read("info")?;
                 has(&info, json!({"complete": true, "lost_events": 0}))?;
                 Ok((
@@ -179,6 +194,10 @@ fn chrome(path: &Path) -> Result<(u64, u64)> {
         kernels += events.as_array().into_iter().flatten().filter(|event| event["cat"] == "kernel").count();
     }
     Ok((kernels as u64, text.len() as u64))
+}
+
+fn baseline() -> Result<OsString> {
+    Ok(std::env::var_os("GPUREEL_BASELINE").ok_or(Skip("GPUREEL_BASELINE names no other build".into()))?)
 }
 
 fn nsys() -> Result<PathBuf> {

@@ -33,6 +33,7 @@ __global__ void add(float *sum, const float *x, int shift) { sum[threadIdx.x] = 
 __global__ void spoil(float *x) { x[21] = sqrtf(-x[21]); }
 __global__ void spoil_byte(unsigned char *x) { x[9] = 0x7f; }
 __global__ void stamp(float *x) { x[3] = (float)(clock64() & 0xfffff); }
+extern "C" __global__ void triton_poi_fused_add_0(float *x) { x[threadIdx.x] += 1; }
 
 static void read_back(const void *block, size_t bytes) {
   std::vector<char> host(bytes);
@@ -111,6 +112,13 @@ static void nvtx() {
   read_back(pool + 4096, 256);
 }
 
+// Its second kernel is named as those of torch.compile are.
+static void compiled() {
+  count<<<1, 64>>>((float *)pool);
+  triton_poi_fused_add_0<<<1, 64>>>((float *)pool);
+  read_back(pool, 256);
+}
+
 int main(int, char **arguments) {
   (void)hipMalloc(&pool, POOL_BYTES);
   std::string name = arguments[1];
@@ -119,6 +127,7 @@ int main(int, char **arguments) {
   if (name == "varying") varying(0, 64);
   if (name == "scalar") varying(3, 1);
   if (name == "nvtx") nvtx();
+  if (name == "compiled") compiled();
   (void)hipFree(pool);
   puts("ok");
 }
