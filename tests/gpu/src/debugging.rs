@@ -116,7 +116,7 @@ fn planted_nan(rig: &Rig) -> Result<String> {
     rig.replay(FILE, "identical")?;
     let plain = began.elapsed().as_secs_f64();
     let found = finds(rig, "nan", Some(launch))?;
-    has(&found, json!({"element": "f32", "ranges": ["step 50"]}))?;
+    has(&found, json!({"element": "f32", "ranges": ["step 50", "Optimizer.step#AdamW.step"]}))?;
     let is_placed = found["operator"].to_string().contains("acos") && found["tensor"]["element"].is_array();
     ensure!(is_placed, "it is in {}, at {}", found["operator"], found["tensor"]);
     let slowdown = began.elapsed().as_secs_f64() / plain - 1.0;

@@ -24,11 +24,14 @@ pub fn add(tests: &mut Tests) {
             against_profiler(&needing(rig, modules)?, job, deterministic)
         });
     }
-    for (name, setting) in [("expandable", "expandable_segments:True"), ("pool", "backend:cudaMallocAsync")] {
+    // With the driver's pool, PyTorch's figure is the driver's, which rounds sizes in its own way.
+    let allocators =
+        [("expandable", "expandable_segments:True", 0.0), ("pool", "backend:cudaMallocAsync", 0.01)];
+    for (name, setting, tolerance) in allocators {
         tests.add(format!("operators {name} allocator"), move |rig| {
             let rig = needing(rig, "torch")?.with("PYTORCH_CUDA_ALLOC_CONF", setting);
             let ran = rig.record("trace --with all", "job transformer --steps 3 --peak")?.exited(0)?;
-            tensors(&rig, ran.word("peak")?.parse()?)
+            tensors(&rig, ran.word("peak")?.parse()?, tolerance)
         });
     }
     tests.add("operators out of memory", |rig| out_of_memory(&needing(rig, "torch")?));
@@ -40,7 +43,12 @@ pub fn add(tests: &mut Tests) {
         ensure!(names.iter().any(|name| name.contains("jit(")), "no operator has a name of JAX's: {names:?}");
         let is_own = |row: &Value| row["file"].as_str().is_some_and(|file| file.ends_with("jobs.py"));
         ensure!(rows(&summary["by_line"]).any(is_own), "no line is the job's: {}", summary["by_line"]);
-        Ok(format!("{:.1}% of kernel time, first {}", 100.0 * share_with_operator(&kernels(&rig)?), names[0]))
+        // The earlier ones are those of XLA's tuning.
+        let kernels = kernels(&rig)?;
+        let last = Vec::from_iter(kernels.iter().rev().take(5).map(|kernel| kernel.operator.as_deref()));
+        let is_named = |name: &Option<&str>| name.is_some_and(|name| name.starts_with("jit("));
+        ensure!(last.iter().all(is_named), "the last step's kernels have {last:?}");
+        Ok(format!("{last:?}"))
     });
 }
 
@@ -152,7 +160,7 @@ fn against_profiler(rig: &Rig, job: &str, deterministic: bool) -> Result<String>
     );
 
     let compared = theirs.iter().filter(|kernel| kernel.operator.is_some()).count();
-    let tensors = tensors(rig, captured.word("peak")?.parse()?)?;
+    let tensors = tensors(rig, captured.word("peak")?.parse()?, 0.0)?;
     Ok(format!(
         "{:.2}% of kernel time; {compared} of {} kernels compared; {tensors}",
         100.0 * share,
@@ -161,22 +169,30 @@ fn against_profiler(rig: &Rig, job: &str, deterministic: bool) -> Result<String>
 }
 
 /// Checks that the tensors have types, and that those which are live at the peak add up to PyTorch's own figure.
-fn tensors(rig: &Rig, peak_bytes: u64) -> Result<String> {
+fn tensors(rig: &Rig, peak_bytes: u64, tolerance: f64) -> Result<String> {
     let memory = rig.read("summary")?["tensor_memory"][0].take();
     let typed = number(&memory["typed_bytes"])? as f64 / number(&memory["total_bytes"])? as f64;
     ensure!(typed >= LEAST_TYPED_BYTES, "only {typed} of the bytes have a type");
     let held: u64 = rows(&memory["peak"]["by_site"]).filter_map(|holder| holder["bytes"].as_u64()).sum();
-    ensure!(held == peak_bytes, "the peak's tensors have {held} bytes, and PyTorch says {peak_bytes}");
-    has(&memory["peak"], json!({"allocated_bytes": peak_bytes}))?;
+    let is_close = held.abs_diff(peak_bytes) as f64 <= tolerance * peak_bytes as f64;
+    ensure!(is_close, "the peak's tensors have {held} bytes, and PyTorch says {peak_bytes}");
+    has(&memory["peak"], json!({"allocated_bytes": held}))?;
     has(&memory, json!({"growth": []}))?;
-    Ok(format!("{:.2}% of bytes typed; a peak of {peak_bytes}", 100.0 * typed))
+    let sql = "SELECT total(bytes) FROM tensors WHERE name = 'scratch memory'";
+    let scratch = rig.gpureel(&format!("query --json {FILE}"), &[sql.into()])?.exited(0)?.json()?;
+    let scratch = scratch["rows"][0][0].as_f64().unwrap_or_default() / number(&memory["total_bytes"])? as f64;
+    Ok(format!(
+        "{:.2}% of bytes typed, {:.2}% as scratch; a peak of {held} against {peak_bytes}",
+        100.0 * typed,
+        100.0 * scratch
+    ))
 }
 
 fn out_of_memory(rig: &Rig) -> Result<String> {
     rig.record("trace --with all", "job exhausted --steps 9")?.exited(0)?;
     let memory = rig.read("summary")?["tensor_memory"][0].take();
     has(&memory, json!({"out_of_memory_errors": 12}))?;
-    has(&memory["growth"][0], json!({"operator": "aten::ones", "function": "step"}))?;
+    has(&memory["growth"][0], json!({"operator": "aten::ones", "function": "exhausted.<locals>.step"}))?;
     let last = &memory["out_of_memory"][2];
     has(&last["request"], json!({"dtype": "f8e4m3", "shape": [1 << 20, 1 << 20]}))?;
     has(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use gpureel_format::event::{Event, OutOfMemory, Tensor};
 use gpureel_format::{Class, DeviceId, ProcessId, Result, Select, Text, Time};
 use serde::Serialize;
@@ -67,6 +68,8 @@ struct Survey {
     tensors: u64,
     total_bytes: u64,
     typed_bytes: u64,
+    /// What each live block of the selection has added to `typed_bytes`, by its number.
+    counted: HashMap<u64, u64>,
     failures: u64,
 }
 
@@ -153,6 +156,14 @@ impl TensorMemory {
 }
 
 impl Survey {
+    /// A block counts as typed if its latest description has a type and a shape.
+    fn count_type(&mut self, tensor: &Tensor) {
+        let Some(counted) = self.counted.get_mut(&tensor.number) else { return };
+        let typed = if tensor.element.is_some() && tensor.shape != Text::NONE { tensor.bytes } else { 0 };
+        self.typed_bytes = self.typed_bytes.saturating_sub(*counted).saturating_add(typed);
+        *counted = typed;
+    }
+
     fn add(&mut self, event: &Event, level: Level, is_selected: bool) {
         // What is allocated as the selection begins counts towards its peak.
         if is_selected && self.events > 0 {
@@ -164,10 +175,11 @@ impl Survey {
             Event::Tensor(tensor) if is_new(tensor, &mut self.last_number) && is_selected => {
                 self.tensors += 1;
                 add_saturating(&mut self.total_bytes, tensor.bytes);
-                if tensor.element.is_some() && tensor.shape != Text::NONE {
-                    add_saturating(&mut self.typed_bytes, tensor.bytes);
-                }
+                self.counted.insert(tensor.number, 0);
+                self.count_type(tensor);
             }
+            Event::Tensor(tensor) => self.count_type(tensor),
+            Event::TensorEnd(end) => drop(self.counted.remove(&end.number)),
             Event::OutOfMemory(_) if is_selected => self.failures += 1,
             _ => {}
         }

@@ -165,11 +165,12 @@ fn memory_matches(ours: &Recording, events: &[Value], imported: &Recording) {
 
     let [memory, theirs] =
         [ours, imported].map(|it| it.json("summary --range measured")["tensor_memory"][0].take());
-    // On some processors a matrix product takes scratch memory, which is no tensor.
-    let scratch =
-        "SELECT coalesce(sum(bytes), 0) AS bytes FROM tensors WHERE dtype IS NULL AND operator LIKE '%mm'";
-    let in_tensors = number(&memory["total_bytes"]) - number(&ours.query(scratch)[0]["bytes"]);
-    assert!(number(&memory["typed_bytes"]) * 100 >= in_tensors * 95, "{memory}");
+    assert!(number(&memory["typed_bytes"]) * 100 >= number(&memory["total_bytes"]) * 95, "{memory}");
+    // On the CPU, `index_select` resizes its output in a way that is not seen. That must not pass for scratch memory.
+    let untyped = ours.query(&format!("SELECT it.* FROM tensors AS it {MEASURED} WHERE it.dtype IS NULL"));
+    assert_eq!(column(&untyped, "operator"), json!(["aten::index_select"; 6].to_vec()));
+    let untyped_bytes: u64 = untyped.iter().map(|tensor| number(&tensor["bytes"])).sum();
+    assert_eq!(number(&memory["total_bytes"]) - number(&memory["typed_bytes"]), untyped_bytes);
     assert_eq!(theirs["peak"]["allocated_bytes"], peak);
     // The profiler knows nothing of what was allocated before it started.
     let earlier = ours.query(

@@ -26,4 +26,7 @@ fn a_thunk_is_an_operator_with_jaxs_name_and_line() {
         thunk("trace --without operators")["name"],
         "Thunk:#name=jvp(f)/dot_general,hlo_op=custom-call.1#"
     );
+    let operators =
+        Recording::of("trace", &program, &[]).query("SELECT name FROM operators ORDER BY start_ns");
+    assert_eq!(operators, [json!({"name": name}), json!({"name": "jit(step)/command_buffer_1"})]);
 }

@@ -8,9 +8,12 @@ use gpureel_session::{Layout, NewTensor, Totals};
 
 use crate::Follower;
 use crate::layout::{KeySet, TensorLayout, Value};
+use crate::operators::Kind;
+use crate::thread::Thread;
 
 /// A tensor of a higher rank is recorded without its type and shape.
 const MOST_EXTENTS: usize = 25;
+const SCRATCH: &[u8] = b"scratch memory";
 
 type Extents = ArrayVec<u64, MOST_EXTENTS>;
 
@@ -31,6 +34,8 @@ pub enum Request {
     },
     /// Plain bytes, which cuBLAS keeps for each stream.
     BlasWorkspace,
+    /// Plain bytes, which an operator has taken without asking for a tensor, as a reduction does for its partial sums.
+    Scratch,
 }
 
 /// The order of a new tensor's elements.
@@ -118,7 +123,21 @@ impl Follower {
     }
 
     pub(crate) fn allocated(&self, block: Block) {
+        self.with_thread(|thread| {
+            if thread.request.is_none() && thread.open.last().is_some_and(|open| open.kind == Kind::Other) {
+                thread.request = Some(Request::Scratch);
+                thread.scratch.push((block.address, thread.open.len()));
+            }
+        });
         self.describe(block, |tensor| self.session.tensor(tensor));
+    }
+
+    /// As an operator ends that lay within `depth` others: a block that outlives it was not its scratch memory after all.
+    #[inline]
+    pub(crate) fn check_scratch(&self, thread: &mut Thread, depth: usize) {
+        while let Some((address, _)) = thread.scratch.pop_if(|&mut (_, open)| open > depth) {
+            self.session.forget_description(address, SCRATCH);
+        }
     }
 
     pub(crate) fn not_allocated(&self, block: Block) {
@@ -141,6 +160,10 @@ impl Follower {
             Some(Request::BlasWorkspace) if device.is_some() => {
                 tensor.layout = Some(Layout { element: Element::U8, shape: &length, strides: &[] });
                 tensor.name = b"cuBLAS workspace";
+            }
+            Some(Request::Scratch) => {
+                tensor.layout = Some(Layout { element: Element::U8, shape: &length, strides: &[] });
+                tensor.name = SCRATCH;
             }
             _ => {}
         }

@@ -200,6 +200,7 @@ impl Follower {
             return;
         };
         thread.request = None;
+        self.check_scratch(thread, index);
         let details = self.session.details();
         let OpenOperator { name, origin, start, calls_before, inputs, .. } = thread.open[index];
 

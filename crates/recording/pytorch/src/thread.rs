@@ -19,6 +19,8 @@ pub struct Thread {
     pub frames: Frames,
     /// What the allocator is about to be asked for.
     pub request: Option<Request>,
+    /// The address of each block that has been taken for scratch memory, with how many operators were open then.
+    pub scratch: Vec<(u64, usize)>,
 }
 
 thread_local! {

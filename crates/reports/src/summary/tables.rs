@@ -167,9 +167,16 @@ fn calls(page: &mut Page, summary: &Summary) {
     timings(page, "Call on the host", Fit::Text, summary.call_time_ns, rows, has_failed)
 }
 
+/// Shapes without the empty ones at their end, which are those of an operator's options. `None` if all are empty.
+fn without_empty_ending(shapes: &str) -> Option<String> {
+    let Some(list) = shapes.strip_suffix(']') else { return Some(shapes.into()) };
+    Some(format!("{}]", list.trim_end_matches(", []"))).filter(|shortened| shortened != "[[]]")
+}
+
 fn operators(page: &mut Page, summary: &Summary) {
     let rows = summary.by_operator.iter().map(|row| {
-        let words = [Some(&row.name), row.dtype.as_ref(), row.shapes.as_ref()].into_iter().flatten();
+        let shapes = row.shapes.as_deref().and_then(without_empty_ending);
+        let words = [Some(&row.name), row.dtype.as_ref(), shapes.as_ref()].into_iter().flatten();
         (row.timing, Vec::from_iter(words.map(String::as_str)).join(" "))
     });
     timings(page, "Operator", Fit::Text, work_ns(summary), rows, |_| false)

@@ -22,24 +22,18 @@ const STORM: Workload = Workload {
     turn: (10_000, "launch"),
     kernels: 1,
     times_ending: true,
-    tracers: &[
-        Untraced,
-        Floor,
-        FloorAndCallbacks,
-        Trace,
-        Callbacks,
-        HostOnly,
-        Capture,
-        BaselineTrace,
-        BaselineCapture,
-        Nsys,
-    ],
+    tracers: &[Untraced, Floor, FloorAndCallbacks, Trace, Callbacks, HostOnly, Capture, Nsys],
+};
+const BASELINE: Workload = Workload {
+    times_ending: false,
+    tracers: &[Untraced, Trace, BaselineTrace, Capture, BaselineCapture],
+    ..STORM
 };
 const TRANSFORMER: Workload = Workload {
     name: "transformer",
     program: "job transformer --steps 1",
     modules: Some("torch"),
-    turn: (5, "step"),
+    turn: (3, "step"),
     // It has 315 with PyTorch 2.11.
     kernels: 300,
     times_ending: false,
@@ -82,8 +76,9 @@ struct Rounds(&'static Workload, Vec<(Tracer, Vec<Sample>)>);
 
 pub fn run(rig: &Rig, rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Result<ExitCode> {
     type Part = fn(&Rig, usize) -> Result<Vec<Target>>;
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 6] = [
         ("storm", storm),
+        ("baseline", baseline),
         ("transformer", transformer),
         ("graph", graph),
         ("word_lm", word_lm),
@@ -118,14 +113,18 @@ fn storm(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
         let added = rounds.pairs(tracer, base, |it, base| it.time - base.time);
         added.inspect(|added| println!("{} takes {added} µs more than {}", tracer.name(), base.name()));
     }
-    for (tracer, base) in [(Trace, BaselineTrace), (Capture, BaselineCapture)] {
-        let ratio = rounds.pairs(tracer, base, |it, base| it.time / base.time);
-        ratio.inspect(|ratio| println!("{} takes {ratio} times as long as {}", tracer.name(), base.name()));
-    }
     let later = rounds.pairs(Trace, Untraced, |traced, untraced| traced.ending - untraced.ending);
     let ending =
         later.map(|found| Target { what: "the wait for the trace, in seconds,".into(), found, most: 0.2 });
     Ok(rounds.of_trace(Trace).chain(rounds.ratio(HostOnly, Untraced, 1.15)).chain(ending).collect())
+}
+
+/// `storm`, beside another build.
+fn baseline(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
+    BaselineTrace.is_here(rig)?;
+    let rounds = Rounds::of(rig, &BASELINE, rounds)?;
+    let pairs = [(Trace, BaselineTrace), (Capture, BaselineCapture)];
+    Ok(pairs.into_iter().filter_map(|(tracer, base)| rounds.ratio(tracer, base, 1.0)).collect())
 }
 
 fn transformer(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {

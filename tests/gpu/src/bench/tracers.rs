@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::turns::{Entrant, TURNS};
 use crate::jobs::needing;
@@ -188,10 +189,19 @@ impl Tracer {
 
 /// Proton writes a document for each stream.
 fn chrome(path: &Path) -> Result<(u64, u64)> {
+    #[derive(Deserialize)]
+    struct Document {
+        #[serde(rename = "traceEvents", default)]
+        events: Vec<Event>,
+    }
+    #[derive(Deserialize)]
+    struct Event {
+        cat: Option<String>,
+    }
+
     let (text, mut kernels) = (fs::read(path).with_context(|| format!("no {}", path.display()))?, 0);
-    for document in serde_json::Deserializer::from_slice(&text).into_iter::<Value>() {
-        let events = document?["traceEvents"].take();
-        kernels += events.as_array().into_iter().flatten().filter(|event| event["cat"] == "kernel").count();
+    for document in serde_json::Deserializer::from_slice(&text).into_iter::<Document>() {
+        kernels += document?.events.iter().filter(|event| event.cat.as_deref() == Some("kernel")).count();
     }
     Ok((kernels as u64, text.len() as u64))
 }

@@ -26,5 +26,10 @@ int main(void) {
   push("XlaModule:#prefix=jit(step),hlo_module=jit_step,program_id=3#", "Common source locations", "\n/train.py:30:2[&lt;module&gt;]\n");
   push("Thunk:#name=jvp(f)/dot_general,hlo_op=custom-call.1#", "Source locations", "\n- /model.py:12:8[f] dot_general\n");
   nvtxDomainRangePop(domain);
+  // A thunk that XLA has not described in advance has a plain title.
+  nvtxEventAttributes_t plain = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+  plain.messageType = NVTX_MESSAGE_TYPE_ASCII, plain.message.ascii = "Thunk:#hlo_op=command_buffer_1#";
+  nvtxDomainRangePushEx(domain, &plain);
+  nvtxDomainRangePop(domain);
   return nvtxDomainRangePop(domain);
 }

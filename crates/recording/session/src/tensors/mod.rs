@@ -188,6 +188,16 @@ impl Session {
         }
     }
 
+    /// Takes the name, type and shape from the block at an address, if this thread made it and it has this name.
+    pub fn forget_description(&self, address: u64, name: &[u8]) {
+        let mut table = lock(&self.tensors.table);
+        if let Some(&known) = table.live.get(&address)
+            && (known.thread, known.name) == (thread::id(self), self.intern(name))
+        {
+            table.insert(self, Tensor { name: Text::NONE, element: None, shape: Text::NONE, ..known });
+        }
+    }
+
     /// Gives another size to the block at an address.
     pub fn resize_tensor(&self, address: u64, bytes: u64) {
         let mut table = lock(&self.tensors.table);

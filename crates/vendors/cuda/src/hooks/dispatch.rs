@@ -27,6 +27,8 @@ struct Site {
     treatment: Treatment,
     /// Whether it takes stream 0 for the thread's own stream.
     per_thread: bool,
+    /// Whether it can add a kernel to a graph. Its first parameter is then where it writes the new node.
+    adds_node: bool,
 }
 
 impl Site {
@@ -67,6 +69,7 @@ impl Sites {
                 text: session.intern(source.as_bytes()),
                 treatment,
                 per_thread: calls::without_stream_mark(name) != name,
+                adds_node: matches!(source, "cuGraphAddNode" | "cuGraphAddKernelNode"),
             })
         };
         let mut sites = Vec::new();
@@ -174,6 +177,9 @@ impl Tracer {
         self.capture.exit(call, site.kind(), event, |call, event| unsafe {
             match &request {
                 Some(Request::Launch(launch)) => self.complete_launch(call, &invocation, launch, event),
+                None if site.adds_node => {
+                    self.node_added(**data.functionParams.cast::<*const CUgraphNode>(), event)
+                }
                 other => self.complete(call, &invocation, *other, event),
             }
         });

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use gpureel_capture::{
     CallInProgress, Caller, Graph, GraphLaunch, GraphReader, Raw, Runtime, predecessors, topological_order,
 };
-use gpureel_format::event::Call;
+use gpureel_format::event::{Call, Role};
 
 use super::nodes::Nodes;
 use super::thread::{self, ClonedNode};
@@ -101,6 +101,22 @@ impl Tracer {
             let id = unsafe { self.node_id(data.node) };
             thread::with(|thread| thread.created_node.set(Some(id)));
         }
+    }
+
+    /// A call that adds a kernel to a graph is that kernel's origin, as a launch into a stream that is recording is.
+    ///
+    /// # Safety
+    /// The call has just made the node.
+    #[cold]
+    pub(super) unsafe fn node_added(&self, node: CUgraphNode, event: &mut Call) -> Outcome {
+        // SAFETY: the node is live.
+        unsafe {
+            if cu!(self.driver, cuGraphNodeGetType(node) -> _)? == CU_GRAPH_NODE_TYPE_KERNEL {
+                event.role = Role::Launch;
+                self.graphs.set_origin(self.node_id(node), event.id);
+            }
+        }
+        Ok(())
     }
 
     /// # Safety

@@ -125,20 +125,13 @@ pub extern "C" fn end(_: Named, id: u64) {
 unsafe extern "C" fn push<const KIND: i32>(domain: Named, what: *const c_void) -> c_int {
     let push = |session: &Session, domain_text, name: &[u8]| {
         // SAFETY: `what` is of the type that `KIND` names, and its payloads are those of this call.
-        let operator = unsafe {
-            let described =
-                what.cast::<Attributes>().as_ref().filter(|_| KIND == DESCRIBED && xla::owns(domain));
-            described.filter(|it| it.message_type == REGISTERED).and_then(|it| {
-                let count = if it.payload_type == EXTENSION_PAYLOADS { it.payload_count } else { 0 };
-                xla::operator(
-                    session,
-                    domain,
-                    (it.message as usize, name),
-                    slice(it.payloads, count as usize),
-                )
-            })
-        };
-        match operator {
+        let operator = xla::owns(domain).then(|| unsafe {
+            let described = what.cast::<Attributes>().as_ref().filter(|_| KIND == DESCRIBED);
+            let with_payloads = described.filter(|it| it.payload_type == EXTENSION_PAYLOADS);
+            let payloads = with_payloads.map(|it| slice(it.payloads, it.payload_count as usize));
+            xla::operator(session, domain, name, payloads.unwrap_or_default())
+        });
+        match operator.flatten() {
             Some(operator) => session.push_operator(domain_text, name, operator),
             None => session.push_range(domain_text, name),
         }

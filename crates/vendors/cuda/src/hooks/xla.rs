@@ -16,8 +16,7 @@ use super::nvtx_payloads::{Payload, string_in};
 /// What a module's thunks have in common.
 #[derive(Clone, Copy, Default)]
 struct Module {
-    /// The handle of its title.
-    title: usize,
+    title: Text,
     name: Text,
     /// The start of each thunk's name.
     prefix: &'static str,
@@ -25,10 +24,10 @@ struct Module {
     stack: StackId,
 }
 
-/// By the session's address and the title's handle.
-static MODULES: LazyLock<Handles<(usize, usize), Module>> = LazyLock::new(Handles::default);
-/// By the session's address, and the handles of the module's title and the thunk's.
-static THUNKS: LazyLock<Handles<(usize, usize, usize), Range>> = LazyLock::new(Handles::default);
+/// By the session's address and the title.
+static MODULES: LazyLock<Handles<(usize, Text), Module>> = LazyLock::new(Handles::default);
+/// By the session's address, the module's title and the thunk's.
+static THUNKS: LazyLock<Handles<(usize, Text, Text), Range>> = LazyLock::new(Handles::default);
 
 thread_local! {
     /// The module that this thread has last begun to run.
@@ -41,14 +40,14 @@ pub fn owns(domain: Named) -> bool {
     domain.is_some_and(|name| *name == b"TSL")
 }
 
-/// The operator that a range stands for, if it is a thunk's. Its title is given with its handle.
+/// The operator that a range stands for, if it is a thunk's.
 ///
 /// # Safety
 /// The payloads are those of the call that pushes the range, in this domain.
 pub unsafe fn operator(
     session: &Session,
     domain: Named,
-    (handle, title): (usize, &[u8]),
+    title: &[u8],
     payloads: &[Payload],
 ) -> Option<Range> {
     let details = session.details();
@@ -61,19 +60,20 @@ pub unsafe fn operator(
     };
 
     if let Some(fields) = title.strip_prefix("XlaModule:#") {
-        let key = (session_key, handle);
+        let title = session.intern(title.as_bytes());
+        let key = (session_key, title);
         let module = MODULES.get(key).unwrap_or_else(|| {
             let name = session.intern(field(fields, "hlo_module").as_bytes());
             let prefix = String::leak(field(fields, "prefix").into());
             let stack = stack_on(StackId::NONE, "Common source locations");
-            MODULES.get_or_insert(key, Module { title: handle, name, prefix, stack })
+            MODULES.get_or_insert(key, Module { title, name, prefix, stack })
         });
         RUNNING.set(Some(module));
         return None;
     }
     let fields = title.strip_prefix("Thunk:#")?;
     let module = RUNNING.get().unwrap_or_default();
-    let key = (session_key, module.title, handle);
+    let key = (session_key, module.title, session.intern(title.as_bytes()));
     let operator = THUNKS.get(key).unwrap_or_else(|| {
         let name = session.intern(operator_name(module.prefix, fields).as_bytes());
         let stack = stack_on(module.stack, "Source locations");
