@@ -38,6 +38,12 @@
 // Fill new device memory with NaN.
 #define GPUREEL_POISON 256
 
+// Have a trace record tensors, and operators' shapes and modules, as a capture does.
+#define GPUREEL_ALL_DETAILS 512
+
+// Record no operators and no tensors.
+#define GPUREEL_NO_DETAILS 1024
+
 // How a call went. After any but the first, gpureel_last_error says why.
 typedef enum gpureel_status {
   GPUREEL_OK = 0,
@@ -151,7 +157,7 @@ enum gpureel_status gpureel_export(const struct gpureel_trace *trace,
 enum gpureel_status gpureel_prepare(uint32_t flags);
 
 // Starts to record into a file, in whose name %h is the host, %p the pid and %r the rank. The flags are
-// GPUREEL_CAPTURE, GPUREEL_OVERWRITE, GPUREEL_STACKS and GPUREEL_KEEP_OUTPUTS.
+// GPUREEL_CAPTURE, GPUREEL_OVERWRITE, GPUREEL_STACKS, GPUREEL_KEEP_OUTPUTS, GPUREEL_ALL_DETAILS and GPUREEL_NO_DETAILS.
 enum gpureel_status gpureel_start(const char *path, uint32_t flags, struct gpureel_recording **recording);
 
 // The file, as an absolute path with its name's patterns filled in. It lasts until gpureel_stop.
@@ -180,6 +186,19 @@ enum gpureel_status gpureel_replay(const struct gpureel_trace *trace,
                                    uint32_t flags,
                                    enum gpureel_verdict *verdict,
                                    char **report);
+
+// Says that a block of the program's own pool now holds a tensor, in row-major order. Reports then speak of that, and not of
+// the pool. The block ends at gpureel_unmark_tensor, at a mark that overlaps it, or when its pool is freed.
+//
+// `dtype` is such as "f32", "bf16", "f8e4m3" or "i64". `shape` has `rank` extents. `name` may be NULL.
+enum gpureel_status gpureel_mark_tensor(const void *address,
+                                        const char *dtype,
+                                        const uint64_t *shape,
+                                        uintptr_t rank,
+                                        const char *name);
+
+// Says that the block which was marked at an address has gone back to its pool.
+enum gpureel_status gpureel_unmark_tensor(const void *address);
 
 #ifdef __cplusplus
 }  // extern "C"

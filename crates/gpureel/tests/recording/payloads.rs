@@ -85,21 +85,24 @@ fn code_is_compressed_harder_than_data() {
 }
 
 #[test]
-fn a_check_is_stored_as_hashes_alone() {
+fn a_check_is_stored_as_hashes_alone_unless_it_is_a_scalar() {
     let (reel, _) = record("capture", |session| {
-        for bytes in [4, 4096, BLOCK_BYTES as u64 + 5] {
+        for bytes in [8, 9, 4096, BLOCK_BYTES as u64 + 5] {
             let expected = Payload::Inline(&noise(bytes, bytes as usize));
             session.op(Download { order: session.next_order(), bytes, expected, ..Download::default() });
         }
         poll(session, 1);
     });
-    let count = each_op(&reel, |op| {
-        let Op::Download(Download { bytes, expected: Payload::Blocks(list), .. }) = op else {
-            panic!("{op:?}")
-        };
-        assert!(list.iter().eq(noise(bytes, bytes as usize).chunks(BLOCK_BYTES).map(BlockRef::of)));
+    let count = each_op(&reel, |op| match op {
+        Op::Download(Download { bytes: 8, expected, .. }) => {
+            assert_eq!(expected, Payload::Inline(&noise(8, 8)))
+        }
+        Op::Download(Download { bytes, expected: Payload::Blocks(list), .. }) => {
+            assert!(list.iter().eq(noise(bytes, bytes as usize).chunks(BLOCK_BYTES).map(BlockRef::of)));
+        }
+        _ => panic!("{op:?}"),
     });
-    assert_eq!((count, blocks(&reel)), (3, 0));
+    assert_eq!((count, blocks(&reel)), (4, 0));
     assert!(reel.size() < 4096);
 }
 
