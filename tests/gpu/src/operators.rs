@@ -24,14 +24,11 @@ pub fn add(tests: &mut Tests) {
             against_profiler(&needing(rig, modules)?, job, deterministic)
         });
     }
-    // With the driver's pool, PyTorch's figure is the driver's, which rounds sizes in its own way.
-    let allocators =
-        [("expandable", "expandable_segments:True", 0.0), ("pool", "backend:cudaMallocAsync", 0.01)];
-    for (name, setting, tolerance) in allocators {
+    for (name, setting) in [("expandable", "expandable_segments:True"), ("pool", "backend:cudaMallocAsync")] {
         tests.add(format!("operators {name} allocator"), move |rig| {
             let rig = needing(rig, "torch")?.with("PYTORCH_CUDA_ALLOC_CONF", setting);
             let ran = rig.record("trace --with all", "job transformer --steps 3 --peak")?.exited(0)?;
-            tensors(&rig, ran.word("peak")?.parse()?, tolerance)
+            tensors(&rig, ran.word("peak")?.parse()?)
         });
     }
     tests.add("operators out of memory", |rig| out_of_memory(&needing(rig, "torch")?));
@@ -160,7 +157,7 @@ fn against_profiler(rig: &Rig, job: &str, deterministic: bool) -> Result<String>
     );
 
     let compared = theirs.iter().filter(|kernel| kernel.operator.is_some()).count();
-    let tensors = tensors(rig, captured.word("peak")?.parse()?, 0.0)?;
+    let tensors = tensors(rig, captured.word("peak")?.parse()?)?;
     Ok(format!(
         "{:.2}% of kernel time; {compared} of {} kernels compared; {tensors}",
         100.0 * share,
@@ -169,20 +166,19 @@ fn against_profiler(rig: &Rig, job: &str, deterministic: bool) -> Result<String>
 }
 
 /// Checks that the tensors have types, and that those which are live at the peak add up to PyTorch's own figure.
-fn tensors(rig: &Rig, peak_bytes: u64, tolerance: f64) -> Result<String> {
+fn tensors(rig: &Rig, peak_bytes: u64) -> Result<String> {
     let memory = rig.read("summary")?["tensor_memory"][0].take();
     let typed = number(&memory["typed_bytes"])? as f64 / number(&memory["total_bytes"])? as f64;
     ensure!(typed >= LEAST_TYPED_BYTES, "only {typed} of the bytes have a type");
     let held: u64 = rows(&memory["peak"]["by_site"]).filter_map(|holder| holder["bytes"].as_u64()).sum();
-    let is_close = held.abs_diff(peak_bytes) as f64 <= tolerance * peak_bytes as f64;
-    ensure!(is_close, "the peak's tensors have {held} bytes, and PyTorch says {peak_bytes}");
+    ensure!(held == peak_bytes, "the peak's tensors have {held} bytes, and PyTorch says {peak_bytes}");
     has(&memory["peak"], json!({"allocated_bytes": held}))?;
     has(&memory, json!({"growth": []}))?;
     let sql = "SELECT total(bytes) FROM tensors WHERE name = 'scratch memory'";
     let scratch = rig.gpureel(&format!("query --json {FILE}"), &[sql.into()])?.exited(0)?.json()?;
     let scratch = scratch["rows"][0][0].as_f64().unwrap_or_default() / number(&memory["total_bytes"])? as f64;
     Ok(format!(
-        "{:.2}% of bytes typed, {:.2}% as scratch; a peak of {held} against {peak_bytes}",
+        "{:.2}% of bytes typed, {:.2}% as scratch; a peak of {peak_bytes}",
         100.0 * typed,
         100.0 * scratch
     ))

@@ -285,17 +285,35 @@ fn every_byte_of_each_fp8_type_is_read_as_pytorch_reads_it() {
     }
 }
 
-#[needs(pytorch, rocm)]
-#[test]
-fn only_operators_that_use_the_gpu_are_kept_with_the_details_that_are_asked_for() {
+/// Records a case that is given a library with kernels for the simulated GPU.
+fn record_on_a_gpu(subcommand: &str, case: &str) -> Recording {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let steps = fs::read_to_string(root().join("examples/embedding/steps.cu")).unwrap();
     let examples = format!("-I{}", root().join("examples").display());
     let library = gpu.stack.compile(&steps, gpu.architecture, &["-shared", "-fPIC", &examples]);
-    let record = |subcommand: &str| {
-        let subcommand = format!("{subcommand} --sim={}", gpu.architecture);
-        PyTorch(pytorch(PYTORCH)).record(&subcommand, &format!("on_a_gpu {}", library.display()))
-    };
+    let subcommand = format!("{subcommand} --sim={}", gpu.architecture);
+    PyTorch(pytorch(PYTORCH)).record(&subcommand, &format!("{case} {}", library.display()))
+}
+
+#[needs(pytorch, rocm)]
+#[test]
+fn operators_that_do_no_work_are_passed_over_for_us_alone() {
+    let profiled = record_on_a_gpu("trace --without all", "views").run.stdout;
+    assert_has(&profiled, &["'aten::to'", "'aten::as_strided'", "evaluate_function: TBackward0"]);
+    let ours = record_on_a_gpu("trace --with all", "views").prints(&profiled);
+
+    let conversions = ours.query("SELECT DISTINCT name FROM operators WHERE name LIKE 'aten::%to%'");
+    assert_eq!(column(&conversions, "name"), json!(["aten::_to_copy"]));
+    let steps = ours
+        .query("SELECT forward, stack FROM operators WHERE name LIKE 'autograd%Backward0' ORDER BY start_ns");
+    assert_eq!(column(&steps, "forward"), json!(["aten::sum", "aten::_to_copy", "aten::select", "aten::t"]));
+    steps.iter().for_each(|step| assert_has(text(&step["stack"]), &[&line("views")]));
+}
+
+#[needs(pytorch, rocm)]
+#[test]
+fn only_operators_that_use_the_gpu_are_kept_with_the_details_that_are_asked_for() {
+    let record = |subcommand| record_on_a_gpu(subcommand, "on_a_gpu");
     let ranges = |recording: &Recording| {
         let rows = recording.query("SELECT name, detail, module, forward FROM ranges ORDER BY start_ns");
         Value::from_iter(rows.iter().map(|it| json!([it["name"], it["detail"], it["module"], it["forward"]])))

@@ -79,6 +79,10 @@ impl Request {
         })
     }
 
+    fn is_for(&self, device: Option<DeviceId>) -> bool {
+        !matches!(self, Request::Tensor { is_on_gpu, .. } if *is_on_gpu != device.is_some())
+    }
+
     /// The request of `aten::resize_`, whose inputs are a tensor, its new shape and a memory format.
     pub fn of_resize(inputs: &[Value], layout: &TensorLayout) -> Option<Request> {
         let [tensor, shape, format] = inputs else { return None };
@@ -124,6 +128,8 @@ impl Follower {
 
     pub(crate) fn allocated(&self, block: Block) {
         self.with_thread(|thread| {
+            // A request that was for another kind of memory was never reported.
+            thread.request.take_if(|request| !request.is_for(block.device));
             if thread.request.is_none() && thread.open.last().is_some_and(|open| open.kind == Kind::Other) {
                 thread.request = Some(Request::Scratch);
                 thread.scratch.push((block.address, thread.open.len()));

@@ -33,11 +33,13 @@ impl Scope {
     pub const USER: Scope = Scope(7);
 }
 
+/// A callback at an operator's start. It returns a `std::unique_ptr`, which goes where its first argument points.
+pub type Start = unsafe extern "C" fn(*mut usize, RecordFunction) -> *mut usize;
+
 /// An `at::RecordFunctionCallback`.
 #[repr(C)]
 pub struct Callback {
-    /// It returns a `std::unique_ptr`, which goes where its first argument points.
-    pub start: unsafe extern "C" fn(*mut usize, RecordFunction) -> *mut usize,
+    pub start: Start,
     pub end: unsafe extern "C" fn(RecordFunction, usize),
     pub sampled_share: f64,
     pub scopes: [bool; 10],
@@ -46,12 +48,50 @@ pub struct Callback {
     pub needs_ids: bool,
 }
 
+/// An `at::StepCallbacks`: the callbacks for one operator, in a vector that holds up to four within itself.
+#[repr(C)]
+pub struct StepCallbacks {
+    first: usize,
+    count: u32,
+    /// Each is a callback's start and its end.
+    within: MaybeUninit<[[usize; 2]; 4]>,
+    _thread: u64,
+    _scope: Scope,
+    pub needs_inputs: bool,
+}
+
+/// A `std::optional` of one.
+#[repr(C)]
+pub struct OptionalCallbacks {
+    pub value: MaybeUninit<StepCallbacks>,
+    pub has_value: bool,
+}
+
+impl StepCallbacks {
+    /// Whether it has one callback, which has this start. With any other layout, that would not be so.
+    #[inline]
+    pub fn is_only(&self, start: Start) -> bool {
+        let within = self.within.as_ptr().cast::<usize>();
+        // SAFETY: it has written as many callbacks as it counts.
+        self.first == within as usize && self.count == 1 && unsafe { within.read() } == start as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn clear(&mut self) {
+        self.count = 0;
+    }
+}
+
 /// The address of a live `at::RecordFunction`. Only PyTorch makes one, as it calls back, and it is not kept past that.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct RecordFunction(usize);
 
 impl RecordFunction {
+    const CALLBACKS: usize = 8;
     const THREAD: usize = 88;
     const SCOPE: usize = 96;
     const SEQUENCE: usize = 200;
@@ -93,6 +133,10 @@ impl RecordFunction {
 
     pub fn address(self) -> usize {
         self.0
+    }
+
+    pub fn callbacks(self) -> *mut StepCallbacks {
+        (self.0 + Self::CALLBACKS) as *mut StepCallbacks
     }
 
     #[inline]

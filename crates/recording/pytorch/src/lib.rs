@@ -15,6 +15,7 @@ mod operators;
 mod origin;
 mod redirects;
 mod shapes;
+mod shortcuts;
 mod thread;
 
 use std::collections::HashMap;
@@ -105,6 +106,12 @@ impl Follower {
         operators::register(self.pytorch, wanted);
         if wanted.is_none() {
             lock(&self.ranges).clear();
+        }
+        if wanted.is_some() {
+            shortcuts::engine_steps::install(self.pytorch);
+        }
+        if wanted.is_some() && !details.cpu {
+            shortcuts::passing_over::install(self.pytorch);
         }
         if details.tensors {
             redirects::install(details.cpu);

@@ -10,6 +10,10 @@ use crate::layout::{Callback, RecordFunction, Scope, TensorLayout};
 /// The releases of PyTorch 2 whose headers the layouts have been compared with.
 const KNOWN_MINORS: RangeInclusive<u64> = 9..=16;
 
+/// Those of an `at::RecordFunction`.
+pub const CONSTRUCTOR: &CStr = c"_ZN2at14RecordFunctionC1ENS_11RecordScopeE";
+pub const DESTRUCTOR: &CStr = c"_ZN2at14RecordFunctionD1Ev";
+
 /// Why PyTorch is not followed.
 pub enum NotFollowed {
     NotLoaded,
@@ -26,15 +30,21 @@ pub struct PyTorch {
     pub is_async: unsafe extern "C" fn(RecordFunction) -> bool,
     /// The sequence number that this thread's next node of the autograd graph will take.
     pub next_sequence: unsafe extern "C" fn() -> u64,
-    _library: Loaded,
+    library: Loaded,
 }
 
 /// The library that has PyTorch's operators, on any device.
+pub const OPERATORS_LIBRARY: &CStr = c"libtorch_cpu.so";
+
 pub fn hold() -> Option<Loaded> {
-    Loaded::hold(c"libtorch_cpu.so".into())
+    Loaded::hold(OPERATORS_LIBRARY.into())
 }
 
 impl PyTorch {
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        self.library.symbol(name)
+    }
+
     pub fn find() -> Result<&'static PyTorch, NotFollowed> {
         let library = hold().ok_or(NotFollowed::NotLoaded)?;
         let (version, minor) = known_version(&library)?;
@@ -47,8 +57,8 @@ impl PyTorch {
         // SAFETY: each symbol's mangled name spells its parameters, and the result is as in this release's headers.
         unsafe {
             let functions_fit = RecordFunction::layout_fits(
-                as_function(address(c"_ZN2at14RecordFunctionC1ENS_11RecordScopeE")?),
-                as_function(address(c"_ZN2at14RecordFunctionD1Ev")?),
+                as_function(address(CONSTRUCTOR)?),
+                as_function(address(DESTRUCTOR)?),
                 as_function(address(c"_ZN2at14RecordFunction15currentThreadIdEv")?),
                 Scope::USER,
             );
@@ -65,7 +75,7 @@ impl PyTorch {
                 next_sequence: as_function(address(c"_ZN2at15sequence_number4peekEv")?),
                 version,
                 tensors,
-                _library: library,
+                library,
             })))
         }
     }

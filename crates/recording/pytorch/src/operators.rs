@@ -14,7 +14,7 @@ use gpureel_session::{Session, calls_so_far, lock, now};
 
 use crate::allocator::Request;
 use crate::forward::{ForwardOperator, Node};
-use crate::layout::{Callback, RecordFunction, Scope};
+use crate::layout::{Callback, RecordFunction, Scope, Start};
 use crate::library::PyTorch;
 use crate::origin::{ModuleSearch, Origin};
 use crate::thread::Thread;
@@ -27,6 +27,8 @@ const TOO_MANY: &str = "PyTorch's operators and ranges past the most that can be
 /// A thread forgets the names that it knows when it has this many.
 const MOST_NAMES: usize = 1 << 16;
 const LONGEST_NAME: usize = 4096;
+/// A step of the autograd engine has this name, and then its node's.
+const ENGINE_STEP: &[u8] = b"autograd::engine::evaluate_function";
 
 /// What an operator's name says of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,30 +38,45 @@ pub enum Kind {
     Empty,
     /// The same, for a tensor that exists. Its second input is the new shape.
     Resize,
+    /// It makes a view, and its own node of the autograd graph. The operators within it make none.
+    View,
     /// The autograd engine's, around a backward node and the sums of its gradients.
     EngineStep,
 }
 
-/// Each name's id and kind.
 #[derive(Default)]
-pub struct Names(HashMap<Box<[u8]>, (Text, Kind)>);
+pub struct Names {
+    /// Each name's id and kind.
+    known: HashMap<Box<[u8]>, (Text, Kind)>,
+    /// The name of the engine's step around each node, by the node's.
+    steps: HashMap<Text, Text>,
+}
 
 impl Names {
+    fn of_step(&mut self, session: &Session, node: Text, spelt: &[u8]) -> Text {
+        *self.steps.entry(node).or_insert_with(|| session.intern(&[ENGINE_STEP, b": ", spelt].concat()))
+    }
+
     #[inline]
     fn get(&mut self, session: &Session, name: &[u8]) -> (Text, Kind) {
-        if let Some(&known) = self.0.get(name) {
+        if let Some(&known) = self.known.get(name) {
             return known;
         }
-        if self.0.len() == MOST_NAMES {
-            self.0.clear();
+        if self.known.len() == MOST_NAMES {
+            *self = Names::default();
         }
         let kind = match name {
             b"aten::resize_" => Kind::Resize,
+            b"aten::t" | b"aten::transpose" | b"aten::permute" | b"aten::expand" | b"aten::select"
+            | b"aten::slice" | b"aten::squeeze" | b"aten::unsqueeze" => Kind::View,
             _ if gpureel_format::only_allocates(name) => Kind::Empty,
-            _ if name.starts_with(b"autograd::engine::evaluate_function") => Kind::EngineStep,
+            _ if name.starts_with(ENGINE_STEP) => Kind::EngineStep,
             _ => Kind::Other,
         };
-        *self.0.entry(name.into()).or_insert((session.intern(&name[..name.len().min(LONGEST_NAME)]), kind))
+        *self
+            .known
+            .entry(name.into())
+            .or_insert((session.intern(&name[..name.len().min(LONGEST_NAME)]), kind))
     }
 }
 
@@ -73,6 +90,19 @@ pub struct OpenOperator {
     calls_before: u64,
     /// Where its inputs begin among the thread's shapes.
     inputs: usize,
+}
+
+impl OpenOperator {
+    #[inline]
+    fn new(
+        function: RecordFunction,
+        (name, kind): (Text, Kind),
+        origin: Origin,
+        inputs: usize,
+    ) -> OpenOperator {
+        let (function, start, calls_before) = (function.address(), now(), calls_so_far());
+        OpenOperator { function, name, kind, origin, start, calls_before, inputs }
+    }
 }
 
 /// Has PyTorch call back, with or without each operator's inputs, or with `None` no longer.
@@ -95,7 +125,7 @@ pub fn register(pytorch: &PyTorch, with_inputs: Option<bool>) {
     let Some(needs_inputs) = with_inputs else { return };
     let wanted = [Scope::OPERATOR, Scope::BACKWARD_NODE, Scope::TORCHSCRIPT, Scope::USER];
     let callback = Callback {
-        start,
+        start: START,
         end,
         sampled_share: 1.0,
         scopes: std::array::from_fn(|scope| wanted.contains(&Scope(scope as u8))),
@@ -106,6 +136,9 @@ pub fn register(pytorch: &PyTorch, with_inputs: Option<bool>) {
     // SAFETY: the structure is laid out as PyTorch's, and the library that holds the two functions is never unloaded.
     remove(HANDLE.swap(unsafe { (pytorch.add_callback)(callback) }, AcqRel));
 }
+
+/// A static, so that it has one address.
+pub static START: Start = start;
 
 unsafe extern "C" fn start(context: *mut usize, function: RecordFunction) -> *mut usize {
     hook(|follower| match function.scope() {
@@ -160,7 +193,13 @@ impl Follower {
             return self.session.lost(TOO_MANY, 1);
         }
         let details = self.session.details();
-        let (name, kind) = thread.names.get(self.session, self.name_of(function));
+        let spelt = self.name_of(function);
+        let (name, kind) = thread.names.get(self.session, spelt);
+        if let Some(step) = thread.open.last_mut().filter(|outer| outer.name == Text::NONE)
+            && function.scope() == Scope::BACKWARD_NODE
+        {
+            step.name = thread.names.of_step(self.session, name, spelt);
+        }
         let mut origin = self.origin_now(thread, details, ModuleSearch::MayTakeLock);
         if function.scope() == Scope::BACKWARD_NODE
             && let Some(sequence) = function.sequence()
@@ -179,23 +218,25 @@ impl Follower {
         if details.shapes {
             thread.shapes.push(inputs, &self.pytorch.tensors);
         }
-        thread.request = match kind {
-            Kind::Resize if details.tensors => Request::of_resize(inputs, &self.pytorch.tensors),
-            _ => None,
-        };
-        thread.open.push(OpenOperator {
-            function: function.address(),
-            name,
-            kind,
-            origin,
-            start: now(),
-            calls_before: calls_so_far(),
-            inputs: first_input,
-        });
+        thread.request = None;
+        if kind == Kind::Resize && details.tensors {
+            thread.request = Request::of_resize(inputs, &self.pytorch.tensors);
+        }
+        thread.open.push(OpenOperator::new(function, (name, kind), origin, first_input));
+    }
+
+    /// Begins a step of the autograd engine, for which PyTorch will not call back. It has no name until its node begins.
+    pub(crate) fn start_engine_step(&self, thread: &mut Thread, function: RecordFunction) {
+        if thread.open.len() == MOST_OPEN {
+            return self.session.lost(TOO_MANY, 1);
+        }
+        let origin = self.origin_now(thread, self.session.details(), ModuleSearch::MayTakeLock);
+        let step = OpenOperator::new(function, (Text::NONE, Kind::EngineStep), origin, thread.shapes.mark());
+        thread.open.push(step);
     }
 
     #[inline]
-    fn end_operator(&self, thread: &mut Thread, function: RecordFunction) {
+    pub(crate) fn end_operator(&self, thread: &mut Thread, function: RecordFunction) {
         let Some(index) = thread.open.iter().rposition(|open| open.function == function.address()) else {
             return;
         };
@@ -216,7 +257,7 @@ impl Follower {
                 node.map(|node| node.sequence).or(origin.backward.map(|backward| backward.sequence));
             self.session.operator(Range {
                 start,
-                name,
+                name: if name == Text::NONE { self.session.intern(ENGINE_STEP) } else { name },
                 detail,
                 types,
                 stack: self.stack_of(thread, index),

@@ -28,17 +28,17 @@ thread_local! {
 }
 
 impl Follower {
-    /// Gives `None` if the thread is ending, and has let its state go.
+    /// Gives `None` if the thread is ending, and has let its state go, or if that is in use.
     #[inline]
     pub(crate) fn with_thread<T>(&self, body: impl FnOnce(&mut Thread) -> T) -> Option<T> {
         let follower = std::ptr::from_ref(self) as usize;
         let with_state = |thread: &RefCell<Thread>| {
-            let mut thread = thread.borrow_mut();
+            let mut thread = thread.try_borrow_mut().ok()?;
             if thread.follower != follower {
                 *thread = Thread { follower, ..Thread::default() };
             }
-            body(&mut thread)
+            Some(body(&mut thread))
         };
-        THREAD.try_with(with_state).ok()
+        THREAD.try_with(with_state).ok()?
     }
 }

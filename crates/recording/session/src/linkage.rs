@@ -3,6 +3,7 @@
 //! A library calls an exported function through an entry of its global offset table, and those entries are rewritten here.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -22,8 +23,8 @@ const ENTRY_KINDS: [u32; 2] = [6, 7];
 pub struct Entry<'a> {
     /// What the library calls through it.
     pub symbol: &'a CStr,
-    /// Whether the library defines that symbol itself.
-    pub is_own: bool,
+    /// Where that symbol's code lies, if the library defines it itself.
+    pub own_definition: Option<Range<usize>>,
     /// Where it leads, if that is into another library. An entry that the loader has yet to bind does not.
     pub target: Option<usize>,
 }
@@ -80,6 +81,19 @@ fn look_up(handle: *mut c_void, name: &CStr) -> Option<usize> {
         return None;
     }
     Some(address as usize)
+}
+
+/// Where the code lies of the exported function that starts at an address.
+pub fn code_of(start: usize) -> Option<Range<usize>> {
+    const WANTS_SYMBOL: c_int = 1;
+    let mut place = std::mem::MaybeUninit::uninit();
+    let mut symbol = std::ptr::null_mut::<c_void>();
+    // SAFETY: the outputs are locals. With this flag, the second is null or an entry of the library's table of symbols.
+    let bytes = unsafe {
+        libc::dladdr1(start as *const c_void, place.as_mut_ptr(), &raw mut symbol, WANTS_SYMBOL);
+        symbol.cast::<Elf64_Sym>().as_ref()?.st_size
+    };
+    Some(start..start + bytes as usize)
 }
 
 /// Takes an address for a function.
@@ -169,7 +183,9 @@ unsafe fn rewrite_entries(
             let slot = unsafe { AtomicUsize::from_ptr(entry as *mut usize) };
             let current = slot.load(Ordering::Relaxed);
             let target = Some(current).filter(|&current| !is_within_library(current));
-            let ours = replacement(&Entry { symbol: name, is_own: symbol.st_shndx != 0, target });
+            let start = base + symbol.st_value as usize;
+            let own_definition = (symbol.st_shndx != 0).then(|| start..start + symbol.st_size as usize);
+            let ours = replacement(&Entry { symbol: name, own_definition, target });
             // A weak symbol that nothing defines stays null.
             let Some(ours) = ours.filter(|_| current != 0) else { continue };
             // SAFETY: the page holds the loader's tables, which only it had write-protected. Other threads may

@@ -37,21 +37,11 @@ const TRANSFORMER: Workload = Workload {
     // It has 315 with PyTorch 2.11.
     kernels: 300,
     times_ending: false,
-    tracers: &[
-        Untraced,
-        Floor,
-        NoOperators,
-        Trace,
-        Shapes,
-        AllDetails,
-        Stacks,
-        Capture,
-        Nsys,
-        Torch,
-        TorchOperators,
-        TorchShapes,
-        Proton,
-    ],
+    tracers: &[Untraced, Floor, NoOperators, Nsys, Torch, Proton],
+};
+const OPERATORS: Workload = Workload {
+    tracers: &[Untraced, Trace, Shapes, Stacks, Capture, Nsys, Torch, TorchOperators, TorchShapes],
+    ..TRANSFORMER
 };
 const GRAPH: Workload = Workload {
     name: "graph",
@@ -76,10 +66,11 @@ struct Rounds(&'static Workload, Vec<(Tracer, Vec<Sample>)>);
 
 pub fn run(rig: &Rig, rounds: usize, is_wanted: impl Fn(&str) -> bool) -> Result<ExitCode> {
     type Part = fn(&Rig, usize) -> Result<Vec<Target>>;
-    let parts: [(&str, Part); 6] = [
+    let parts: [(&str, Part); 7] = [
         ("storm", storm),
         ("baseline", baseline),
         ("transformer", transformer),
+        ("operators", operators),
         ("graph", graph),
         ("word_lm", word_lm),
         ("wheel", crate::takes::recovery),
@@ -128,7 +119,12 @@ fn baseline(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
 }
 
 fn transformer(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
-    let rounds = Rounds::of(rig, &TRANSFORMER, rounds)?;
+    Ok(Rounds::of(rig, &TRANSFORMER, rounds)?.of_trace(NoOperators).collect())
+}
+
+/// `transformer`, with each detail of its operators.
+fn operators(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
+    let rounds = Rounds::of(rig, &OPERATORS, rounds)?;
     let bytes = rounds.pairs(Trace, Trace, |it, _| it.bytes_a_kernel);
     let size = bytes.map(|found| Target { what: "a kernel, in bytes of a trace,".into(), found, most: 32.0 });
     let others = [
@@ -139,7 +135,7 @@ fn transformer(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
         rounds.ratio(Capture, Untraced, 1.4),
         size,
     ];
-    Ok(rounds.of_trace(NoOperators).chain(others.into_iter().flatten()).collect())
+    Ok(rounds.of_trace(Trace).chain(others.into_iter().flatten()).collect())
 }
 
 fn graph(rig: &Rig, rounds: usize) -> Result<Vec<Target>> {
@@ -212,10 +208,10 @@ impl Rounds {
         Some(Target { what: format!("{} over {}", tracer.name(), base.name()), found, most })
     }
 
-    /// `plain` is the trace that records no more than the floor does. Proton records no calls, and so is no peer.
-    fn of_trace(&self, plain: Tracer) -> impl Iterator<Item = Target> {
-        [(plain, Floor, 1.05), (Trace, Nsys, 1.0), (Trace, Torch, 1.0)]
+    /// Against each of the others that was measured. Proton records no calls, and so is no peer.
+    fn of_trace(&self, trace: Tracer) -> impl Iterator<Item = Target> {
+        [(Floor, 1.05), (Nsys, 1.0), (Torch, 1.0)]
             .into_iter()
-            .filter_map(|(tracer, base, most)| self.ratio(tracer, base, most))
+            .filter_map(move |(base, most)| self.ratio(trace, base, most))
     }
 }

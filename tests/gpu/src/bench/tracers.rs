@@ -23,7 +23,6 @@ pub enum Tracer {
     Trace,
     NoOperators,
     Shapes,
-    AllDetails,
     HostOnly,
     Stacks,
     Capture,
@@ -70,7 +69,6 @@ impl Tracer {
             Tracer::Trace => "trace",
             Tracer::NoOperators => "trace --without operators",
             Tracer::Shapes => "trace --with shapes",
-            Tracer::AllDetails => "trace --with all",
             Tracer::HostOnly => "trace --host-only",
             Tracer::Stacks => "trace --stacks",
             Tracer::Capture => "capture",
@@ -130,7 +128,6 @@ impl Tracer {
             Tracer::Trace
             | Tracer::NoOperators
             | Tracer::Shapes
-            | Tracer::AllDetails
             | Tracer::HostOnly
             | Tracer::Stacks
             | Tracer::Capture => rig.record(self.name(), program),
@@ -161,7 +158,6 @@ impl Tracer {
             Tracer::Trace
             | Tracer::NoOperators
             | Tracer::Shapes
-            | Tracer::AllDetails
             | Tracer::HostOnly
             | Tracer::Stacks
             | Tracer::Capture

@@ -180,4 +180,27 @@ def on_a_gpu(library):
     steps.result()
 
 
+def views(library):
+    """Views and conversions: first under PyTorch's own profiler, and then with a kernel in every operator that does any work."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    steps = ctypes.CDLL(library)
+
+    class Launching(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            steps.step(ctypes.c_float(2))
+            return operator(*arguments, **options or {})
+
+    def work():
+        torch.ones(2, 3, requires_grad=True).t()[0].to(torch.float64).sum().backward()  # views
+
+    steps.result()
+    with torch.profiler.profile() as profiler:
+        work()
+    print([event.name for event in profiler.events()])
+    with Launching():
+        work()
+    steps.result()
+
+
 globals()[sys.argv[1]](*sys.argv[2:])

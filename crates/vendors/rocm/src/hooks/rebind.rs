@@ -28,7 +28,7 @@ pub fn rebind_hip() {
     HAS_REBOUND.store(true, Ordering::Relaxed);
     linkage::redirect(
         |file_name| !file_name.starts_with(HIP_LIBRARY.as_bytes()),
-        |entry| if entry.is_own { None } else { stand_in(entry.symbol) },
+        |entry| if entry.own_definition.is_some() { None } else { stand_in(entry.symbol) },
     );
 }
 
