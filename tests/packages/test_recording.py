@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from support import COMMAND, column, simulate
+from support import COMMAND, STACKS, column, simulate
 
 import gpureel
 
@@ -266,9 +266,17 @@ def test_pytorchs_operators_are_recorded_within_each_recording_that_wants_them()
             with gpureel.trace(f"{name}.reel", details=details):
                 Step.apply(torch.ones(2))
     """
-    simulate(script, python=python, PATH=f"{COMMAND.parent}:{os.environ['PATH']}")
+    simulate(script, python=python, PYTHONPATH="", PATH=f"{COMMAND.parent}:{os.environ['PATH']}")
     found = [
         list(gpureel.open(f"{name}.reel").query("SELECT name, shapes FROM operators"))
         for name in ("usual", "none", "shapes")
     ]
     assert found == [[("Step", None)], [], [("Step", "[[2]]")]]
+
+
+@pytest.mark.skipif(len(STACKS) < 2, reason="it needs a second stack of ROCm")
+def test_a_replay_that_fails_on_another_hip_names_the_programs_own(monkeypatch):
+    simulate('with gpureel.capture("run.reel"): step(), result()', STACKS[-1])
+    monkeypatch.delenv("CONDA_PREFIX")
+    with pytest.raises(gpureel.UnavailableError, match="to use that copy, set GPUREEL_HIP"):
+        gpureel.open("run.reel").replay(sim=True)

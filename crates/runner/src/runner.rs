@@ -168,6 +168,11 @@ impl<'a> Runner<'a> {
             order.moves_host_memory = clashes >= ATTEMPTS_WITH_HOST_ADDRESSES;
             match self.run_worker(&order) {
                 Err(Error::AddressTaken(_)) if clashes + 1 < ATTEMPTS => clashes += 1,
+                // Another HIP than the program's may not load its code, and a library's user has heard nothing of that yet.
+                Err(Error::Unavailable(why)) => {
+                    let causes = [why].into_iter().chain(recorded_hip(self.reel).passed_over());
+                    return Err(Error::Unavailable(Vec::from_iter(causes).join("; ")));
+                }
                 Err(Error::Hung) if !order.job.options.follow && matches!(order.task, Task::Replay) => {
                     (self.launcher.say)(
                         "the replay makes no progress; running it again, and following each launch",

@@ -68,11 +68,12 @@ pub fn test(keep: Option<PathBuf>, meanwhile: impl FnOnce() -> Result<()> + Send
     run(cargo_install.arg(&url).arg("--root").arg(site.join("cargo-git")).envs(variables))?;
 
     programs(&site.join("programs"))?;
-    let pytorch = gpureel_test_support::pytorch(gpureel_test_support::PYTORCH);
-    let pytest = || {
-        run(python().args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site).env("GPUREEL_PYTORCH", &pytorch))
-    };
-    shell::beside(pytest, meanwhile)
+    let mut pytest = python();
+    pytest.args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site);
+    pytest.env("GPUREEL_PYTORCH", gpureel_test_support::pytorch(gpureel_test_support::PYTORCH));
+    // A replay looks there for the HIP that its program used.
+    pytest.env("CONDA_PREFIX", gpureel_test_support::conda_prefix());
+    shell::beside(move || run(&mut pytest), meanwhile)
 }
 
 /// Gives the folder of the Python packages.
