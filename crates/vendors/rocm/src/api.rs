@@ -199,6 +199,7 @@ api! {
         hsa_amd_signal_create(value: i64, consumers: u32, agents: *const Raw, attributes: u64, signal: *mut Raw);
         hsa_signal_load_scacquire(signal: Raw) -> i64 = 0;
         hsa_signal_silent_store_relaxed(signal: Raw, value: i64) -> () = ();
+        hsa_queue_destroy(queue: Raw);
         hsa_amd_profiling_set_profiler_enabled(queue: Raw, enable: i32);
         hsa_amd_profiling_async_copy_enable(enable: bool);
         hsa_amd_profiling_get_dispatch_time(agent: Raw, signal: Raw, times: *mut [u64; 2]);

@@ -16,6 +16,7 @@ use super::code::{self, RUNTIME_KERNEL};
 use super::completions::{Submitted, Work};
 use super::current::{Current, with_current};
 use super::owners::Owners;
+use super::room::Room;
 use super::transfers::Transfer;
 use crate::api::Raw;
 
@@ -54,7 +55,11 @@ pub struct Queue {
     /// What events call it, when no stream is known.
     pub number: OnceLock<u64>,
     pub owners: &'static Owners,
+    pub room: Room,
 }
+
+/// HSA's function that submits packets.
+pub type Writer = unsafe extern "C" fn(*const Packet, u64);
 
 /// Where some work comes from.
 #[derive(Clone, Copy)]
@@ -110,12 +115,13 @@ pub unsafe extern "C" fn intercept(
     count: u64,
     first_place: u64,
     queue: *mut c_void,
-    write: unsafe extern "C" fn(*const Packet, u64),
+    write: Writer,
 ) {
     // SAFETY: `queue` is the one that we registered, and HSA passes `count` packets and the function that submits them.
     unsafe {
         let queue = &*queue.cast::<Queue>();
         for index in 0..count {
+            queue.room.wait(write);
             let mut packet = packets.add(index as usize).read_unaligned();
             queue.owners.show(first_place + index, |tracer| tracer.follow(queue, &mut packet));
             write(&packet, 1);

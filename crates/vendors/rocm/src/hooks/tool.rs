@@ -9,11 +9,12 @@ use gpureel_format::DeviceId;
 
 use super::owners::Owners;
 use super::queues::{self, Queue};
+use super::room::Room;
 use super::tables::{HSA_AMD, HSA_CORE, SITES};
 use super::transfers::{HsaCopy, around_copy};
-use super::{Tracer, arrays, faults, hook, kfd, shield, sites, start};
+use super::{Tracer, arrays, cooperative, faults, hook, kfd, shield, sites, start};
 use crate::agents::Agent;
-use crate::api::{Hsa, QueueErrorHandler, Raw, Status};
+use crate::api::{Hsa, QueueErrorHandler, Raw, Status, output};
 
 /// A table of functions, which follow its version.
 #[repr(C)]
@@ -106,27 +107,44 @@ replacements! {
         let Some((device, hsa)) = found.filter(|_| !CREATING.replace(true)) else { return real() };
         // SAFETY: these are the functions of those names, and the arguments are the caller's. A queue's data
         // is never freed.
-        unsafe {
+        let intercepting = || unsafe {
             let create = std::mem::transmute::<usize, Create>(INTERCEPT_CREATE.load(Ordering::Acquire));
             let register = std::mem::transmute::<usize, Register>(INTERCEPT_REGISTER.load(Ordering::Acquire));
             let (on_error, data) = faults::recording_first(on_error, data);
-            let status = create(agent, size, kind, on_error, data, private, group, queue);
-            CREATING.set(false);
-            if status == 0 {
-                let owners = Owners::for_new_queue();
-                shield(|tracer| {
-                    tracer.queues.insert(*queue, owners);
-                    (!tracer.session.settings().host_only).then(|| hsa.hsa_amd_profiling_set_profiler_enabled(*queue, 1))
-                });
-                register(*queue, queues::intercept as *const (), Box::leak(Box::new(Queue { agent, device, is_cooperative: kind == COOPERATIVE, number: OnceLock::new(), owners })));
-            }
-            status
-        }
+            let created = output(|created| create(agent, size, kind, on_error, data, private, group, created))?;
+            let owners = Owners::for_new_queue();
+            shield(|tracer| {
+                tracer.queues.insert(created, owners);
+                (!tracer.session.settings().host_only).then(|| hsa.hsa_amd_profiling_set_profiler_enabled(created, 1))
+            });
+            // This function came after markers did, and before batches.
+            let room = Room::new(hsa.library.symbol(c"hsa_amd_queue_get_info").is_some());
+            let ours = Queue { agent, device, is_cooperative: kind == COOPERATIVE, number: OnceLock::new(), owners, room };
+            register(created, queues::intercept as *const (), Box::leak(Box::new(ours)));
+            Ok(created)
+        };
+        // SAFETY: the call has written the caller's output.
+        let beneath = || match real() { 0 => Ok(unsafe { *queue }), status => Err(status) };
+        let created = match kind {
+            COOPERATIVE => cooperative::acquire(agent, || Ok([intercepting()?, beneath()?])),
+            _ => intercepting(),
+        };
+        CREATING.set(false);
+        // SAFETY: it is the caller's output.
+        created.map(|created| unsafe { queue.write(created) }).err().unwrap_or(0)
     }
 
     fn hsa_queue_destroy(queue: Raw) -> Status, real {
-        shield(|tracer| tracer.queues.remove(queue));
-        real()
+        let references = cooperative::release(queue);
+        if !references.is_empty() {
+            shield(|tracer| tracer.queues.remove(queue));
+        }
+        if references == [queue] {
+            return real();
+        }
+        let hsa = shield(|tracer| tracer.capture.runtime.hsa()).flatten();
+        // SAFETY: each is a reference that HSA has given out.
+        hsa.map_or(0, |hsa| references.into_iter().fold(0, |_, beneath| unsafe { hsa.hsa_queue_destroy(beneath) }))
     }
     fn hsa_queue_add_write_index_scacq_screl | hsa_queue_add_write_index_scacquire | hsa_queue_add_write_index_relaxed
         | hsa_queue_add_write_index_screlease(queue: Raw, count: u64) -> u64, real {
@@ -276,6 +294,7 @@ impl Tracer {
                 hsa.hsa_amd_profiling_async_copy_enable(true);
             }
         }
+        cooperative::forget_all();
         faults::listen(hsa);
         let agents = Vec::from_iter(Agent::all(hsa).iter().map(|agent| agent.raw));
         IS_INSTALLED.store(!agents.is_empty(), Ordering::Release);
