@@ -141,10 +141,16 @@ pub(crate) fn gaps(reel: &Reel, matters: impl Fn(ProcessId) -> bool) -> Vec<Stri
     // A failure says more about its process than this could.
     let mut explained: HashSet<_> = facts.failures.iter().map(|failure| failure.process).collect();
     explained.extend(facts.processes.iter().map(|process| process.id).filter(|&id| !matters(id)));
+    let size_limit = facts.omissions.iter().map(|omission| omission.size_limit).find(|&bytes| bytes > 0);
     for end in &facts.process_ends {
         if explained.insert(end.process) && !end.complete {
             let process = labels.process(end.process);
-            reasons.push(format!("{process} ended before it had handed over all of its events"));
+            reasons.push(match size_limit {
+                Some(bytes) => {
+                    format!("recording stopped in {process}, to keep the file within {bytes} bytes")
+                }
+                None => format!("{process} ended before it had handed over all of its events"),
+            });
         }
     }
     // Without an end to the recording, that a process has none goes without saying.

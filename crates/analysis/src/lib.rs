@@ -74,7 +74,7 @@ pub use machine::{DeviceInfo, HostInfo, LinkInfo};
 pub use memory::{MemoryRow, MemoryUsage, Unfreed};
 pub use occupancy::{Occupancy, Split};
 pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
-pub use replayable::{not_replayable_because, working_processes};
+pub use replayable::{Replayability, working_processes};
 pub use strips::{Column, Strip, Strips};
 pub use summary::{
     Activity, CallRow, CauseRow, CounterRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, ModuleRow,

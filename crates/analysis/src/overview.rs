@@ -7,7 +7,7 @@ use gpureel_format::fact::{Ending, Mode};
 use gpureel_format::{Class, Contents, Reel, Result, Select, Text};
 use serde::Serialize;
 
-use crate::{Counts, Coverage, DeviceInfo, HostInfo, LinkInfo, Unfinished, not_replayable_because};
+use crate::{Counts, Coverage, DeviceInfo, HostInfo, LinkInfo, Replayability, Unfinished};
 
 /// What a file is a recording of. Whatever the file does not say is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -43,6 +43,8 @@ pub struct Overview {
     pub replayable: bool,
     /// What does.
     pub not_replayable_because: Vec<String>,
+    /// Why a replay ends before the program did, if it does.
+    pub cut_short_because: Vec<String>,
     /// The events of each kind.
     #[serde(flatten)]
     pub counts: Counts,
@@ -165,7 +167,7 @@ impl Overview {
         let facts = reel.facts();
         let recording = facts.recording;
         let end = facts.end;
-        let not_replayable_because = not_replayable_because(reel, None);
+        let Replayability { refused_because, cut_short_because } = Replayability::of(reel, None);
         Ok(Overview {
             format_version: reel.version(),
             writer: recording.map(|recording| reel.text(recording.writer).into()),
@@ -184,8 +186,9 @@ impl Overview {
             exit_status: end.filter(|end| end.ending == Ending::Exited).map(|end| end.status),
             signal: end.filter(|end| end.ending == Ending::Signalled).map(|end| end.status),
             coverage: Coverage::of(reel),
-            replayable: not_replayable_because.is_empty(),
-            not_replayable_because,
+            replayable: refused_because.is_empty(),
+            not_replayable_because: refused_because,
+            cut_short_because,
             counts,
             unfinished: if is_short { Unfinished::all(reel)? } else { Vec::new() },
             operations,

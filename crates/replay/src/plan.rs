@@ -59,7 +59,7 @@ pub struct Plan {
     /// The first addresses in its launches' arguments that lie in no memory that it knows of.
     pub(crate) unknown_pointers: UnknownPointers,
     /// Its lowest launch number and its highest.
-    pub(crate) launch_numbers: Option<(u64, u64)>,
+    pub launch_numbers: Option<(u64, u64)>,
     /// Whether the program's data was left out.
     pub stripped: bool,
     /// Whether it is one launch of another capture.
@@ -68,6 +68,8 @@ pub struct Plan {
     pub kept_outputs: bool,
     /// How the GPU faulted while it was recorded.
     pub fault: Option<String>,
+    /// Why it ends before the program did, if it does.
+    pub cut_short_because: Vec<String>,
     /// What may not have been recorded in full.
     pub(crate) doubts: Vec<String>,
 }

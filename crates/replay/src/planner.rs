@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
+use gpureel_analysis::Replayability;
 use gpureel_format::op::{
     Allocate, AllocateInStream, CreateTexture, Download, Launch, Map, Op, Share, Upload, Write,
 };
@@ -204,6 +205,11 @@ impl Planner<'_> {
                 memory_bytes,
                 uuid: self.reel.text(device.uuid).into(),
             });
+        }
+
+        if self.reel.cut(self.plan.process).is_some() {
+            self.plan.cut_short_because =
+                Replayability::of(self.reel, Some(self.plan.process)).cut_short_because;
         }
 
         let host_only = self.host_addresses.ranges().filter(|range| !self.device_addresses.touches(range));

@@ -81,6 +81,8 @@ pub struct Report {
     pub pid: u32,
     /// What was replayed, unless it was all.
     pub part: Option<Part>,
+    /// Why the capture ends before the program did, if it does. The verdict is then on what comes before that cut.
+    pub cut_short_because: Vec<String>,
     /// The kernels that were launched, with those that a part depends on.
     pub launches: u64,
     /// The copies to the host that were compared.
@@ -164,6 +166,7 @@ impl Report {
             simulated: false,
             pid: plan.pid,
             part: None,
+            cut_short_because: plan.cut_short_because.clone(),
             launches: 0,
             checks: 0,
             checks_within_tolerance: 0,
@@ -199,6 +202,9 @@ impl Report {
         }
         if matches!(self.verdict, Verdict::Differs | Verdict::Faulted) && self.recorded_fault.is_none() {
             self.notes.extend(plan.unknown_pointers.note(self.verdict == Verdict::Faulted));
+            if self.stuck_launch.is_some() && !plan.cut_short_because.is_empty() {
+                self.notes.push("it may be waiting for work that lies past the cut".into());
+            }
             self.notes.extend(possible_causes(reel, plan, options));
         }
         self

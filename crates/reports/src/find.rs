@@ -24,6 +24,11 @@ pub struct SearchReport<'r> {
     pub others: Vec<LaunchDetails<'r>>,
     /// Whatever is wrong and has no launch to name.
     pub notes: Vec<String>,
+    /// Why the capture ends before the program did, if it does.
+    pub cut_short_because: Vec<String>,
+    /// The capture's last launch.
+    #[serde(skip)]
+    pub last_launch: Option<u64>,
     /// Whether the search ran on the simulated GPU.
     pub simulated: bool,
 }
@@ -36,6 +41,7 @@ impl SearchReport<'_> {
             None => vec![format!("none: {nothing_found}")],
         };
         lines.extend(self.others.iter().map(|other| format!("also: {}", other.headline())));
+        lines.extend(crate::replay::cut(&self.cut_short_because, self.last_launch));
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         text::lines(&lines)
     }
@@ -46,7 +52,8 @@ impl SearchReport<'_> {
             Some(_) => format!("found: {}", self.first.headline()),
             None => "none: no launch was found".into(),
         };
-        text::with_notes(&headline, &self.notes)
+        let cut = crate::replay::cut(&self.cut_short_because, self.last_launch);
+        text::with_notes(&headline, &Vec::from_iter(cut.into_iter().chain(self.notes.clone())))
     }
 }
 

@@ -58,7 +58,7 @@ fn sections(overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         ("Complete", yes_unless(&coverage.incomplete_because)),
         ("Left out", crate::caveats::left_out(coverage).collect()),
         ("Lost", losses(overview)),
-        ("Replayable", yes_unless(&overview.not_replayable_because)),
+        ("Replayable", replayable(overview)),
         ("File", file(overview)),
     ]
 }
@@ -73,6 +73,13 @@ fn if_known(number: u64, spell: impl Fn(u64) -> String) -> String {
     if number == 0 { String::new() } else { spell(number) }
 }
 
+fn replayable(overview: &Overview) -> Vec<String> {
+    match &overview.cut_short_because[..] {
+        [] => yes_unless(&overview.not_replayable_because),
+        reasons => reasons.iter().map(|reason| format!("up to a cut: {reason}")).collect(),
+    }
+}
+
 fn yes_unless(reasons: &[String]) -> Vec<String> {
     match reasons {
         [] => vec!["yes".into()],
@@ -82,7 +89,7 @@ fn yes_unless(reasons: &[String]) -> Vec<String> {
 
 fn mode(overview: &Overview) -> String {
     let memory = match overview.zeroed {
-        Some(true) => "with new device memory zeroed",
+        Some(true) => "with new device memory stored or zeroed",
         Some(false) => "with new device memory left as it was",
         None => "",
     };

@@ -14,6 +14,7 @@ const NAME_CHARACTERS: usize = 100;
 /// All that is said of one process's replay.
 pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
     let mut lines = vec![verdict(report)];
+    lines.extend(cut(&report.cut_short_because, plan.launch_numbers.map(|(_, last)| last)));
     lines.extend(report.part.map(|Part { first_launch, last_launch, stream }| {
         let launches =
             (first_launch <= last_launch).then(|| format!("launches {first_launch}..{last_launch}"));
@@ -44,18 +45,26 @@ pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
     lines
 }
 
+/// The line on where a capture ends, and why, if that is before its program did.
+pub fn cut(reasons: &[String], last_launch: Option<u64>) -> Option<String> {
+    let place =
+        last_launch.map_or("before its first launch".into(), |launch| format!("after launch {launch}"));
+    (!reasons.is_empty()).then(|| format!("cut: the capture ends {place}, since {}", reasons.join("; and ")))
+}
+
 /// The first line, which begins with the verdict.
 pub fn verdict(report: &Report) -> String {
     let launches = counted(report.launches, "launch", "launches");
     let checks = counted(report.checks, "check", "checks");
     let on = if report.simulated { " on a simulated GPU" } else { "" };
     let ran = format!("{launches} in {}{on}", units::duration(report.elapsed_ns));
+    let extent = if report.cut_short_because.is_empty() { "" } else { " up to a cut" };
     let fault = report.fault.as_deref().unwrap_or_default();
     match (report.verdict, report.checks_within_tolerance) {
-        (Verdict::Identical, 0) => format!("identical: {ran}, and {checks} matched"),
+        (Verdict::Identical, 0) => format!("identical{extent}: {ran}, and {checks} matched"),
         (Verdict::Identical, close) => {
             format!(
-                "identical within the tolerance: {ran}, and {checks} matched, {} not exactly",
+                "identical within the tolerance{extent}: {ran}, and {checks} matched, {} not exactly",
                 units::count(close)
             )
         }

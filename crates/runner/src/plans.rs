@@ -1,6 +1,6 @@
 //! Which of a capture's processes can run, and why the others cannot.
 
-use gpureel_analysis::{not_replayable_because, working_processes};
+use gpureel_analysis::{Replayability, working_processes};
 use gpureel_format::{ProcessId, Reel};
 use gpureel_replay::Plan;
 
@@ -36,17 +36,18 @@ pub fn plans(reel: &Reel, pid: Option<u32>) -> Result<Vec<Plan>> {
         Vec::from_iter(working.iter().copied().filter(|process| pid.is_none() || named.contains(process)));
     let planned: gpureel_replay::Result<Vec<_>> =
         chosen.iter().map(|&process| Plan::new(reel, process)).collect();
+    let refused_because = |process| Replayability::of(reel, process).refused_because;
     let mut reasons = match pid {
-        None => not_replayable_because(reel, None),
-        Some(_) if chosen.is_empty() => not_replayable_because(reel, named.last().copied()),
-        Some(_) => chosen.iter().flat_map(|&process| not_replayable_because(reel, Some(process))).collect(),
+        None => refused_because(None),
+        Some(_) if chosen.is_empty() => refused_because(named.last().copied()),
+        Some(_) => chosen.iter().flat_map(|&process| refused_because(Some(process))).collect(),
     };
     // Damage is reported first. The reasons come next, since they explain any inconsistency that planning has met.
     if reasons.is_empty() || matches!(planned, Err(gpureel_replay::Error::File(_))) {
         return Ok(planned?);
     }
     if pid.is_none() {
-        let is_replayable = |process: &&ProcessId| not_replayable_because(reel, Some(**process)).is_empty();
+        let is_replayable = |process: &&ProcessId| refused_because(Some(**process)).is_empty();
         let replayable = working.iter().filter(is_replayable);
         let pids = list(replayable.filter_map(|&process| Some(facts.process(process)?.pid)));
         if !pids.is_empty() {

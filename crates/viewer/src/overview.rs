@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpureel_analysis::{Diff, not_replayable_because};
+use gpureel_analysis::{Diff, Replayability};
 use gpureel_format::{DeviceId, ProcessId};
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ impl Trace {
             "name": self.name,
             "command": facts.recording.map(|recording| reel.text(recording.command).replace('\0', " ")),
             "imported": facts.import.map(|import| reel.text(import.format)),
-            "not_replayable_because": not_replayable_because(reel, None),
+            "not_replayable_because": Replayability::of(reel, None).refused_because,
             "processes": facts.processes.len(),
             "files": self.files,
             "coverage": summary.coverage,

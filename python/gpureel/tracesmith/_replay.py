@@ -100,7 +100,8 @@ def _capture_of(events: list[TraceEvent]) -> Source | str:
     recorded = {row[:7] for row in source.rows}
     if any(event._source is not source or event._row()[:7] not in recorded for event in events):
         return "these events have been changed, or are not all from one capture"
-    obstacles = Trace(source.path).info()["not_replayable_because"]
+    info = Trace(source.path).info()
+    obstacles = info["not_replayable_because"] + info["cut_short_because"]
     return f"these events' recording cannot be replayed: {'; '.join(obstacles)}" if obstacles else source
 
 

@@ -59,7 +59,7 @@ pub fn add(tests: &mut Tests) {
     tests.add("cupti 12 counts the calls that it cannot report", |rig| {
         with_old_cupti(rig).record("capture", "batched_copies")?.exited(0)?;
         let info = rig.read("info")?;
-        let reasons = info["not_replayable_because"].to_string();
+        let reasons = format!("{} {}", info["not_replayable_because"], info["cut_short_because"]);
         ensure!(reasons.contains("cuMemcpyBatchAsync, which CUPTI 12.8 cannot report"), "{reasons}");
         ensure!(number(&info["lost_events"])? > 0, "nothing is lost");
         Ok(info["losses"].to_string())

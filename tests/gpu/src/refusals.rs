@@ -22,7 +22,13 @@ pub fn add(tests: &mut Tests) {
                 (rig.run(&rig.program(program))?, rig.record("capture", program)?.exited(0)?);
             ensure!(alone.stdout == captured.stdout, "{} became {}", alone.stdout, captured.stdout);
             let info = rig.read("info")?;
-            has(&info, json!({"replayable": false, "complete": true, "lost_events": 0}))?;
+            has(&info, json!({"complete": true, "lost_events": 0}))?;
+            // A program that has launched a kernel by then replays up to there.
+            if info["cut_short_because"].to_string().contains(reason) {
+                let report = rig.gpureel(&format!("replay --json {FILE}"), &[])?.json()?;
+                ensure!(report["verdict"] == "identical" || report["verdict"] == "unverified", "{report}");
+                return Ok(format!("replays {} launches, up to its cut", report["launches"]));
+            }
             ensure!(
                 info["not_replayable_because"].to_string().contains(reason),
                 "{}",

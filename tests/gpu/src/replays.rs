@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::Tests;
 use crate::alter::{self, Change};
-use crate::rig::{FILE, Rig, has};
+use crate::rig::{FILE, Rig, has, number};
 
 /// Each program, its verdict, and how many checks it has.
 const PROGRAMS: &[(&str, &str, u64)] = &[
@@ -123,13 +123,20 @@ pub fn add(tests: &mut Tests) {
         rig.record("capture --ring-size 4K", "storm 20000")?.exited(0)?;
         describe(rig, &replays_as(rig, "identical")?)
     });
-    tests.add("capture zeroes new memory", |rig| {
-        for (verb, zeros) in [("capture", "4"), ("capture --no-zero", "0"), ("trace", "0")] {
+    tests.add("capture leaves new memory as it is", |rig| {
+        for verb in ["capture", "capture --no-zero", "trace"] {
             let ran = rig.record(verb, "reused_memory")?.exited(0)?;
-            ensure!(ran.word("zeros")? == zeros, "{verb}: {}", ran.stdout);
+            ensure!(ran.word("zeros")? == "0", "{verb}: {}", ran.stdout);
             has(&rig.read("summary")?, json!({"memsets": 0, "lost_events": 0}))?;
         }
-        Ok("and only a capture does".to_owned())
+        Ok("the program reads what was left there".to_owned())
+    });
+    tests.add("replay killed", |rig| {
+        rig.record("capture", "killed returned 20000")?;
+        let returned = u64::from_le_bytes(std::fs::read(rig.folder.join("returned"))?.as_slice().try_into()?);
+        let report = rig.replay(FILE, "unverified")?;
+        ensure!((returned..=returned + 1).contains(&number(&report["launches"])?), "{report} of {returned}");
+        describe(rig, &report)
     });
     tests.add("replay serial", |rig| {
         rig.record("capture", "stream_order")?.exited(0)?;

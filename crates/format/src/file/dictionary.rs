@@ -39,6 +39,7 @@ pub struct Facts {
     pub stacks: Vec<Stack>,
     pub clock_corrections: Vec<ClockCorrection>,
     pub streams: Vec<Stream>,
+    pub watermarks: Vec<Watermark>,
 }
 
 impl Facts {
@@ -50,6 +51,14 @@ impl Facts {
     /// The process with this id.
     pub fn process(&self, id: ProcessId) -> Option<&Process> {
         self.processes.iter().find(|process| process.id == id)
+    }
+
+    /// The last watermark of a process, which is its highest.
+    pub fn watermark(&self, process: ProcessId) -> Option<u64> {
+        self.watermarks
+            .iter()
+            .rfind(|watermark| watermark.process == process)
+            .map(|watermark| watermark.order)
     }
 
     /// A stack's frames, the innermost first. It ends at anything that the file does not define.
@@ -89,6 +98,7 @@ impl Facts {
             .chain(facts(&self.stacks))
             .chain(facts(&self.clock_corrections))
             .chain(facts(&self.streams))
+            .chain(facts(&self.watermarks))
     }
 }
 
@@ -165,6 +175,7 @@ impl Dictionary {
             Fact::Stack(stack) => facts.stacks.push(stack),
             Fact::ClockCorrection(clock_correction) => facts.clock_corrections.push(clock_correction),
             Fact::Stream(stream) => facts.streams.push(stream),
+            Fact::Watermark(watermark) => facts.watermarks.push(watermark),
         }
         Ok(())
     }

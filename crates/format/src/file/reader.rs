@@ -178,14 +178,31 @@ impl Reel {
         Ok(self.storage.lock().unwrap_or_else(PoisonError::into_inner).copy_to(out)?)
     }
 
-    /// Reads one process's operations in order.
+    /// The order at which a replay of a process has to stop, if its capture was cut short and the file says where.
+    pub fn cut(&self, process: ProcessId) -> Option<u64> {
+        let facts = self.facts();
+        let is_whole = self.is_closed()
+            && facts.end.is_some()
+            && facts.process_ends.iter().any(|end| end.process == process && end.complete);
+        let watermark = facts.watermark(process).filter(|_| !is_whole);
+        let obstacles = facts.obstacles.iter().filter(|obstacle| obstacle.process == process);
+        obstacles.map(|obstacle| obstacle.last_order).filter(|&order| order > 0).chain(watermark).min()
+    }
+
+    /// Reads one process's operations in order, up to its [cut](Reel::cut).
     pub fn ops(&self, process: ProcessId) -> Ops<'_> {
+        Ops { last_order: self.cut(process).unwrap_or(u64::MAX), ..self.all_ops(process) }
+    }
+
+    /// Reads one process's operations in order, with any past its cut, which a replay may not run.
+    pub fn all_ops(&self, process: ProcessId) -> Ops<'_> {
         let chunks =
             self.record_chunks(|class, bounds| class == Class::Operations && bounds.process == process);
-        Ops(Merge::new(self, chunks, |table| match table.is_in::<Op>() {
+        let merge = Merge::new(self, chunks, |table| match table.is_in::<Op>() {
             false if table.needed => Err(Error::UnknownNeededRecord(table.kind)),
             known => Ok(known),
-        }))
+        });
+        Ops { merge, last_order: u64::MAX }
     }
 
     /// Whether the file holds this block's contents.
@@ -288,12 +305,16 @@ impl Iterator for Events<'_> {
 }
 
 /// A process's operations, in order.
-pub struct Ops<'r>(Merge<'r>);
+pub struct Ops<'r> {
+    merge: Merge<'r>,
+    last_order: u64,
+}
 
 impl Ops<'_> {
     /// The next operation. It borrows its arguments and data from its chunk.
     #[inline]
     pub fn read(&mut self) -> Result<Option<Op<'_>>> {
-        Ok(self.0.read()?.and_then(|(_, table, row)| table.record(row)))
+        let Some((_, table, row)) = self.merge.read()? else { return Ok(None) };
+        Ok(if table.key(row) <= self.last_order { table.record(row) } else { None })
     }
 }

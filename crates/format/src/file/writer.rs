@@ -172,6 +172,11 @@ impl<W: Write> Writer<W> {
         self.written
     }
 
+    /// The most that the closing index of the chunks so far can take.
+    pub fn index_bytes(&self) -> u64 {
+        self.index.iter().map(|headers| headers.len() as u64).sum()
+    }
+
     /// Gives a string its id. Ids count up from 1, so interning another file's strings in order gives
     /// them the ids that they had there.
     pub fn intern(&mut self, bytes: &[u8]) -> Text {

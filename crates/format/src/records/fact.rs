@@ -63,7 +63,7 @@ family! {
         /// The program and its arguments, with a zero byte between each two.
         command: Text,
         directory: Text,
-        /// Whether new device memory was zeroed.
+        /// Whether new device memory is known: zeros, but for the `Write` operations of what was left over in it.
         zeroed: bool,
     }
 
@@ -151,10 +151,12 @@ family! {
         events: u64,
     }
 
-    /// Why a process of a capture cannot be replayed.
+    /// Why a process of a capture cannot be replayed to its end.
     11 => Obstacle {
         process: ProcessId,
         reason: Text,
+        /// The last order that a replay can run, or 0 if it can run nothing.
+        last_order: u64,
     }
 
     /// Why recording stopped, or never began, in a process.
@@ -205,6 +207,10 @@ family! {
         no_data: bool,
         /// Whether the file is of part of the run alone, as when recording started late or stopped early.
         windowed: bool,
+        /// If recording stopped because the file could grow no more, the size that it was held to.
+        size_limit: u64,
+        /// Whether some new device memory was zeroed, because what it held could not be stored.
+        left_overs: bool,
     }
 
     /// A place in a program's code. Whatever is not known of it is zero.
@@ -246,5 +252,11 @@ family! {
         /// The vendor's number for it, as in events.
         stream: u64,
         kind: StreamKind,
+    }
+
+    /// A process of a capture can be replayed up to this order from the chunks before this fact, whatever becomes of the rest.
+    24 => Watermark {
+        process: ProcessId,
+        order: u64,
     }
 }

@@ -356,6 +356,8 @@ operations! {
         data: Payload<'a>,
         /// The length of the data, if that was left out of the file.
         omitted: u64,
+        /// Whether nobody wrote it: it is what new memory happened to hold.
+        is_left_over: bool,
     }
     [stream: none, payload: stored(data), privacy: redacted]
 
@@ -459,7 +461,13 @@ impl SharedChange<'_> {
     }
 
     fn redacted(self) -> Write<'static> {
-        Write { order: self.order, address: self.address, data: Payload::Absent, omitted: self.bytes() }
+        Write {
+            order: self.order,
+            address: self.address,
+            data: Payload::Absent,
+            omitted: self.bytes(),
+            ..Write::default()
+        }
     }
 }
 

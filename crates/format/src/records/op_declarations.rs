@@ -31,6 +31,13 @@ macro_rules! operations {
 
         #[allow(unused_variables, reason = "an arm reads its record only if the declaration names a field")]
         impl<'a> Op<'a> {
+            /// The operation's place in a replay.
+            pub fn order(&self) -> u64 {
+                match self {
+                    $(Op::$name(record) => record.order,)*
+                }
+            }
+
             /// The stream that the operation is put in.
             pub fn stream(&self) -> Option<Handle> {
                 match self {

@@ -27,7 +27,7 @@ proptest! {
 
         prop_assert!(reel.events(Select::default()).map(|item| item.unwrap().1.span().0).is_sorted());
         for process in PROCESSES {
-let mut ops = reel.ops(process);
+let mut ops = reel.all_ops(process);
 let mut orders = Vec::new();
             while let Some(op) = ops.read().unwrap() {
                 let mut order = FirstNumber::default();

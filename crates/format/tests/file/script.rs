@@ -165,7 +165,7 @@ impl Records {
             records.add(process, event);
         }
         for process in PROCESSES {
-            let mut ops = reel.ops(process);
+            let mut ops = reel.all_ops(process);
             while let Some(op) = ops.read()? {
                 records.add(process, op);
             }

@@ -269,8 +269,15 @@ fn coverage(builder: &mut Builder, it: Value<'_>) {
         ["host_only", "dropped_calls", "cut", "instrumented", "windowed"]
             .map(|key| it.get(key).raw() == b"true");
     let earlier_events = it.get("earlier_events").count();
-    builder.facts.omission =
-        Omission { earlier_events, host_only, dropped_calls, cut, instrumented, no_data: false, windowed };
+    builder.facts.omission = Omission {
+        earlier_events,
+        host_only,
+        dropped_calls,
+        cut,
+        instrumented,
+        windowed,
+        ..Omission::default()
+    };
     for loss in it.get("losses").items() {
         let cause = String::from_utf8_lossy(&loss.get("cause").text()).into_owned();
         builder.facts.lose(cause, loss.get("events").count());

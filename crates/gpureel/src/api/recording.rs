@@ -210,11 +210,14 @@ impl Recording {
         if outcome.lost > 0 {
             problems.push(format!("{} events were lost", outcome.lost));
         }
-        if outcome.incomplete {
+        if outcome.is_full {
+            problems.push("it stopped at its size limit".into());
+        } else if outcome.incomplete {
             problems.push("it is incomplete, and how much is missing is unknown".into());
         }
-        problems
-            .extend(outcome.obstacles.iter().map(|obstacle| format!("it cannot be replayed: {obstacle}")));
+        problems.extend(
+            outcome.obstacles.iter().map(|obstacle| format!("it cannot be replayed to its end: {obstacle}")),
+        );
         Ok(Recorded { path: self.path.clone(), kernels: outcome.kernels, memcpys: outcome.copies, problems })
     }
 }

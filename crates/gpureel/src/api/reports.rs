@@ -23,6 +23,8 @@ pub struct Info {
     pub complete: bool,
     /// What stands in the way of a replay. It is empty if nothing does.
     pub not_replayable_because: Vec<String>,
+    /// Why a replay ends before the program did. It is empty if it does not.
+    pub cut_short_because: Vec<String>,
     whole: Overview,
 }
 
@@ -142,6 +144,7 @@ impl Trace {
             command: whole.command.clone(),
             complete: whole.coverage.complete,
             not_replayable_because: whole.not_replayable_because.clone(),
+            cut_short_because: whole.cut_short_because.clone(),
             whole,
         })
     }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use gpureel_recorder::Mode;
+use gpureel_reports::units;
 
 use super::recording;
 
@@ -17,8 +18,8 @@ pub struct Args {
 /// What a capture holds.
 #[derive(Clone, Copy, clap::Args)]
 struct Contents {
-    /// Leave new device memory as it is. Zeroing keeps padding from making a replay differ, but can hide
-    /// a read of memory that was never written
+    /// Neither store what new device memory holds, nor zero what is too large to store. Bytes that the program never
+    /// writes can then make a replay differ
     #[arg(long)]
     no_zero: bool,
     /// Keep what each copy to the host brought, and not just its hash, so that a replay can measure its error
@@ -27,6 +28,16 @@ struct Contents {
     /// Leave out the data that the program copies. A replay then runs on zeros, and compares nothing
     #[arg(long, conflicts_with = "keep_outputs")]
     no_host_data: bool,
+    /// Stop recording before the file grows past this, such as 20G. The program runs on, and the file replays up to
+    /// there [default: short of filling the disk]
+    #[arg(long, value_name = "SIZE", value_parser = max_bytes)]
+    max_size: Option<u64>,
+}
+
+fn max_bytes(size: &str) -> Result<u64, &'static str> {
+    units::parse_bytes(size)
+        .filter(|&bytes| bytes >= 2 << 20)
+        .ok_or("give a size of at least 2M, such as 500M or 20G")
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -35,5 +46,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     recording.options.no_zero = args.contents.no_zero;
     recording.options.keep_outputs = args.contents.keep_outputs;
     recording.options.no_data = args.contents.no_host_data;
+    recording.options.max_bytes = args.contents.max_size;
     recording::record(recording, quiet)
 }

@@ -31,7 +31,7 @@ pub struct Args {
     /// Run it on simulated AMD GPUs like those that it was captured on
     #[arg(long)]
     sim: bool,
-    /// Fill new device memory with NaN and not with zeros, to expose reads of memory that was never written
+    /// Fill new device memory with NaN and not with what it held, to expose reads of memory that was never written
     #[arg(long)]
     poison: bool,
     /// Let each value of a kept output be off by this fraction, such as 1e-5

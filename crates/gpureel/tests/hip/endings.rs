@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
 use crate::harness::{Gpu, Run, gpureel};
-use crate::recording::{Recording, text};
+use crate::recording::{Recording, number, text};
 
 /// Each with the signal that it ends by.
 const WAYS: [(&str, Option<i32>); 5] = [
@@ -57,6 +57,17 @@ fn end_at_random_moments(runs: usize) {
         recording.has(&info, json!({"signal": signal}));
         if signal.is_some() {
             recording.has(&info, json!({"complete": false, "lost_events": null}));
+        }
+        if subcommand == "capture" {
+            let report = recording.json("replay --sim");
+            let verdict = if report["checks"] == 0 { "unverified" } else { "identical" };
+            recording.has(&report, json!({"verdict": verdict}));
+            // The last may have been recorded, and its call not yet.
+            let launches = calls.iter().filter(|call| call["role"] == "launch").count() as u64;
+            assert!(
+                (launches..=launches + 1).contains(&number(&report["launches"])),
+                "{report}: {recording}"
+            );
         }
     }
 }
@@ -133,7 +144,8 @@ fn a_program_outlives_a_recorder_that_is_killed_or_stopped() {
             for (signal, why) in [(Signal::KILL, "cut short"), (Signal::STOP, "killed or stopped")] {
                 scope.spawn(move || {
                     let info = lose_the_recorder(gpu, subcommand, signal);
-                    assert!(info["lost_events"].is_null() && info["replayable"] == false, "{info}");
+                    assert!(info["lost_events"].is_null(), "{info}");
+                    assert!(info["replayable"] == false || info["cut_short_because"] != json!([]), "{info}");
                     assert!(text(&info["incomplete_because"][0]).contains(why), "{info}");
                 });
             }

@@ -22,7 +22,7 @@ fn record(gpu: Gpu, subcommand: &str, cases: &[&str]) -> Recording {
 #[test]
 fn every_copy_with_an_array_is_identical() {
     for gpu in with_images() {
-        // `large` reads an array that nothing has written, and passes only because a capture zeroes it.
+        // `large` reads an array that nothing has written, and replays only because a capture stores what that held.
         let capture = record(gpu, "capture", &["copies", "large", "surfaces"]);
         let checks = if gpu.has_rocm_6() { 18 } else { 15 };
         capture.has(&capture.replays_as("identical"), json!({"checks": checks}));

@@ -10,6 +10,7 @@ mod own_process;
 
 mod analyses;
 mod calls;
+mod cuts;
 mod debugging;
 mod endings;
 mod graphs;

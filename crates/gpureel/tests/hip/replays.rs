@@ -115,6 +115,27 @@ fn a_program_that_reads_nothing_back_is_checked_as_its_memory_ends() {
 
 #[needs(rocm)]
 #[test]
+fn a_program_sees_what_a_freed_allocation_left_behind_and_so_does_its_replay() {
+    let mut left_overs_seen = false;
+    for gpu in Gpu::of_each_stack() {
+        let untouched = gpu.record_as("trace", &gpu.portable(), "reused_memory", &[]).run.stdout;
+        let capture = gpu.capture("", "reused_memory", &[]).prints(&untouched);
+        assert!(!capture.run.stderr.contains("zeroed"), "{capture}");
+        capture.has(&capture.replays_as("identical"), json!({"checks": 5}));
+        left_overs_seen |= untouched != "zeros=4\n";
+    }
+    assert!(left_overs_seen);
+}
+
+#[needs(rocm)]
+#[test]
+fn memory_that_is_zeroed_is_said_to_be() {
+    let capture = Gpu::of_each_stack().last().unwrap().capture("", "no_check", &["pool"]);
+    assert_eq!(capture.run.stderr.matches("some new device memory was zeroed").count(), 1, "{capture}");
+}
+
+#[needs(rocm)]
+#[test]
 fn a_crash_replays() {
     for gpu in Gpu::of_each_stack() {
         let capture = gpu.record("capture", &gpu.cases(), &["fault"]);
@@ -153,7 +174,6 @@ portable! {
     pitched_copies "" 3,
     stream_values "" 1,
     pinned_source "" 1,
-    reused_memory "zeros=4\n" 5,
     stream_order "" 1,
     threads "" 8,
     variable_pointer "" 2,

@@ -10,7 +10,7 @@ use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
 use crate::harness::{Gpu, Run, gpureel, limited};
-use crate::recording::{Recording, column, text};
+use crate::recording::{Recording, column, number, text};
 
 const NOBODY: u32 = 65534;
 
@@ -46,19 +46,19 @@ fn a_small_dev_shm_is_enough_and_nothing_is_left_behind() {
 
 #[needs(rocm, private_mounts)]
 #[test]
-fn a_disk_that_fills_ends_the_file_and_not_the_program() {
+fn a_capture_stops_short_of_filling_the_disk_and_the_program_runs_on() {
     let script = r#"
-        mkdir disk; mount -t tmpfs -o size=3m none disk
-        "$gpureel" capture --sim -o disk/run.reel "$program" noisy 12
-        ls -A disk; cp disk/run.reel "$kept"
+        mkdir disk; mount -t tmpfs -o size=10m none disk
+        "$gpureel" capture --sim -o disk/run.reel "$program" noisy 40
+        head -c 1000k /dev/zero >disk/other; cp disk/run.reel "$kept"
     "#;
     for capture in Gpu::of_each_stack().map(|gpu| with_own_mounts(gpu, script)) {
-        let capture = capture.prints("ok\nrun.reel\n");
-        assert!(capture.run.stderr.matches("No space left").count() == 1, "{capture}");
-        let info = capture.json("info");
-        capture.has(&info, json!({"complete": false, "lost_events": null, "replayable": false}));
-        assert!(text(&info["incomplete_because"][0]).contains("cut short"), "{info}");
-        capture.refuses("replay --sim", 3, "incomplete");
+        let capture = capture.passes();
+        assert!(capture.run.stderr.matches("all that the disk has room for").count() == 1, "{capture}");
+        capture.has(&capture.json("info"), json!({"complete": false, "lost_events": null}));
+        // The program reads nothing back until its end.
+        let report = capture.replays_up_to_a_cut("unverified", "to keep the file within");
+        assert!((1..10).contains(&number(&report["launches"])), "{report}");
     }
 }
 

@@ -93,8 +93,8 @@ fn each_failure_and_obstacle_is_named_once() {
     let mut writer = sample::recording(Mode::Capture);
     let reason = writer.intern(b"it calls cuIpcOpenMemHandle");
     let message = writer.intern(b"no room");
-    writer.fact(&Obstacle { process: MAIN, reason }.into());
-    writer.fact(&Obstacle { process: CHILD, reason }.into());
+    writer.fact(&Obstacle { process: MAIN, reason, last_order: 0 }.into());
+    writer.fact(&Obstacle { process: CHILD, reason, last_order: 0 }.into());
     writer.fact(&Failure { process: CHILD, message }.into());
     assert_eq!(reasons(writer), ["recording failed in process 600: no room", "it calls cuIpcOpenMemHandle"]);
 }

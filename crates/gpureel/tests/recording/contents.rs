@@ -25,7 +25,7 @@ fn a_trace_describes_itself() {
     let site = Site::new();
     let mut command = site.recording("trace", |session| {
         assert_eq!(
-            (session.mode(), session.wants_ops(), session.zeroes_memory()),
+            (session.mode(), session.wants_ops(), session.knows_new_memory()),
             (Mode::Trace, false, false)
         );
         session.intern(b"never used");
@@ -182,7 +182,7 @@ fn a_launch_with_no_kernel_is_lost_once() {
 #[test]
 fn obstacles_are_kept_once_each_and_end_the_operations() {
     let (reel, ended) = record("capture --no-zero", |session| {
-        assert!(session.wants_ops() && !session.zeroes_memory());
+        assert!(session.wants_ops() && !session.knows_new_memory());
         session.op(Free { order: 1, address: 1 });
         for at in 0..100 {
             session.obstacle(&format!("reason {}.", at / 2));

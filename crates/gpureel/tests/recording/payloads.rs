@@ -45,7 +45,7 @@ fn blocks(reel: &Reel) -> usize {
 fn uploads_of_every_size_from_many_threads_come_back_exactly() {
     const SIZES: [usize; 7] = [0, 1, 4096, 4097, BLOCK_BYTES, BLOCK_BYTES + 1, 2 * BLOCK_BYTES + 3];
     let (reel, ended) = record("capture --ring-size 4K", |session| {
-        assert!(session.zeroes_memory());
+        assert!(session.knows_new_memory());
         let uploads =
             |seed| SIZES.iter().for_each(|&len| upload(session, seed << 32 | len as u64, &noise(seed, len)));
         std::thread::scope(|scope| (1..=3).for_each(|seed| drop(scope.spawn(move || uploads(seed)))));

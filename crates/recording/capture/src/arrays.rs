@@ -117,10 +117,10 @@ impl<R: Runtime> Arrays<R> {
         event.bytes = array.bytes();
         event.memory = Memory::Array;
         event.device = Some(context.device);
-        if self.session.wants_ops() {
-            self.memory.zero(context, array.range())?;
-        }
         self.session.op(CreateArray { order: self.session.next_order(), context: context.handle, ..array });
+        if self.session.wants_ops() {
+            self.memory.store_left_overs(context, array.range())?;
+        }
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The one path that each of the program's calls takes: [`Capture::enter`], the runtime's own function, [`Capture::exit`].
 
 use gpureel_format::event::{Call, Role};
-use gpureel_session::Session;
+use gpureel_session::{HeldOrder, Session};
 
 use crate::host::AnnouncedWrites;
 use crate::unread::Ending;
@@ -28,6 +28,7 @@ pub struct CallKind<'a> {
 pub struct CallInProgress {
     pass: Pass,
     pub(crate) notes: EntryNotes,
+    held_order: Option<HeldOrder>,
     /// The host's buffers that the call's kernels can reach.
     pub host_access: HostAccess,
     pub(crate) announced: AnnouncedWrites,
@@ -64,6 +65,7 @@ impl CallInProgress {
     pub fn is_empty(&self) -> bool {
         !self.pass.is_held()
             && self.notes == EntryNotes::default()
+            && self.held_order.is_none()
             && self.host_access.is_empty()
             && self.announced.is_empty()
     }
@@ -188,6 +190,9 @@ impl<R: Runtime> Capture<R> {
                 call.notes.order = None;
             }
             _ => {}
+        }
+        if let Some(order) = call.notes.order.filter(|_| wants_ops) {
+            call.held_order = Some(self.session.hold_order(order));
         }
     }
 

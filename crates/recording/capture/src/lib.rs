@@ -17,6 +17,7 @@ mod contexts;
 mod graphs;
 mod host;
 mod launches;
+mod left_overs;
 mod mappings;
 mod memory;
 mod modules;

@@ -27,8 +27,8 @@ struct Backing {
     was_writable: bool,
 }
 
-/// A mapping of a backing that no GPU has yet been able to write. Until one can, it cannot be zeroed.
-struct UnzeroedMapping {
+/// A mapping of a backing that no GPU has yet been able to write. Until one can, it can be neither read nor zeroed.
+struct NewMapping {
     backing: Handle,
     range: Range<u64>,
 }
@@ -48,7 +48,7 @@ pub struct Mappings<R> {
     memory: Arc<DeviceMemory<R>>,
     /// By the runtime's handles. It is locked before any of the lists.
     backings: Mutex<HashMap<u64, Backing>>,
-    unzeroed: Mutex<Vec<UnzeroedMapping>>,
+    new_mappings: Mutex<Vec<NewMapping>>,
     on_host: Mutex<Vec<HostMapping>>,
     /// The mappings of device memory. They are kept only if a replay cannot have two of the same memory.
     on_device: Mutex<Vec<Map>>,
@@ -69,7 +69,7 @@ impl<R: Runtime> Mappings<R> {
             host: host.clone(),
             memory: memory.clone(),
             backings: Mutex::default(),
-            unzeroed: Mutex::default(),
+            new_mappings: Mutex::default(),
             on_host: Mutex::default(),
             on_device: Mutex::default(),
         }
@@ -120,7 +120,7 @@ impl<R: Runtime> Mappings<R> {
             }
             MappingRequest::Unmap { address, bytes } => {
                 let range = address..address + bytes;
-                lock(&self.unzeroed).retain(|mapping| !range.contains(&mapping.range.start));
+                lock(&self.new_mappings).retain(|mapping| !range.contains(&mapping.range.start));
                 lock(&self.on_device).retain(|mapping| !range.contains(&mapping.address));
                 self.session.op(Unmap { order: notes.first_order(self.session, 1), address, bytes });
             }
@@ -171,7 +171,7 @@ impl<R: Runtime> Mappings<R> {
             return self.map_on_host(backing.handle, range);
         }
         if !backing.was_writable {
-            lock(&self.unzeroed).push(UnzeroedMapping { backing: backing.handle, range: range.clone() });
+            lock(&self.new_mappings).push(NewMapping { backing: backing.handle, range: range.clone() });
         }
         let (address, bytes) = (range.start, range.end - range.start);
         let mapping =
@@ -228,26 +228,28 @@ impl<R: Runtime> Mappings<R> {
         if writers.is_empty() {
             return Ok(());
         }
-        let to_zero = self.take_unzeroed(&range);
+        let now_writable = self.take_new_mappings(&range);
         let mut writing_gpus = writers.iter().filter_map(|grant| self.device_at(&grant.location));
         let Some(context) = writing_gpus.find_map(|device| self.contexts.on_device(device)) else {
             return Ok(());
         };
-        for mapping in to_zero {
-            self.memory
-                .zero(context, mapping.range.start.max(range.start)..mapping.range.end.min(range.end))?;
+        for mapping in now_writable {
+            self.memory.store_left_overs(
+                context,
+                mapping.range.start.max(range.start)..mapping.range.end.min(range.end),
+            )?;
         }
         Ok(())
     }
 
-    /// Takes the unzeroed mappings in a range that is becoming writable. From here on the program may write their
-    /// backings, so no other mapping of those is ever zeroed.
-    fn take_unzeroed(&self, range: &Range<u64>) -> Vec<UnzeroedMapping> {
+    /// Takes the new mappings in a range that is becoming writable. From here on the program may write their
+    /// backings, so no other mapping of those is new memory.
+    fn take_new_mappings(&self, range: &Range<u64>) -> Vec<NewMapping> {
         let mut backings = lock(&self.backings);
-        let mut unzeroed = lock(&self.unzeroed);
-        let taken = Vec::from_iter(unzeroed.extract_if(.., |mapping| overlap(&mapping.range, range)));
+        let mut new_mappings = lock(&self.new_mappings);
+        let taken = Vec::from_iter(new_mappings.extract_if(.., |mapping| overlap(&mapping.range, range)));
         let becomes_writable = |backing| taken.iter().any(|mapping| mapping.backing == backing);
-        unzeroed.retain(|mapping| !becomes_writable(mapping.backing));
+        new_mappings.retain(|mapping| !becomes_writable(mapping.backing));
         for backing in backings.values_mut() {
             backing.was_writable |= becomes_writable(backing.handle);
         }

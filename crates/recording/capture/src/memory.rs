@@ -11,13 +11,13 @@ use gpureel_session::Session;
 
 use crate::call::EntryNotes;
 use crate::host::BufferKind;
+use crate::left_overs::LeftOvers;
 use crate::unread::{Ending, UnreadMemory};
 use crate::{
     Caller, Context, Contexts, HostMemory, MemoryRequest, Outcome, Raw, Runtime, Streams, lock, overlap,
 };
 
-const GRAPH_MEMORY_IS_NOT_ZEROED: &str =
-    "a graph allocates memory, which a capture cannot zero, so bytes that it never writes can differ";
+const GRAPH_MEMORY_IS_UNKNOWN: &str = "a graph allocates memory, which a capture can neither read nor zero, so bytes that it never writes can differ";
 
 /// The addresses that one of a graph's nodes allocates at each launch.
 struct GraphAllocation {
@@ -33,6 +33,7 @@ pub struct DeviceMemory<R> {
     streams: Arc<Streams<R>>,
     host: Arc<HostMemory<R>>,
     unread: Arc<UnreadMemory<R>>,
+    left_overs: LeftOvers<R>,
     /// By their addresses. The runtime knows such an address only while it is allocated.
     graph_allocations: Mutex<BTreeMap<u64, GraphAllocation>>,
 }
@@ -53,6 +54,7 @@ impl<R: Runtime> DeviceMemory<R> {
             streams: streams.clone(),
             host: host.clone(),
             unread: unread.clone(),
+            left_overs: LeftOvers::new(session, runtime),
             graph_allocations: Mutex::default(),
         }
     }
@@ -135,7 +137,6 @@ impl<R: Runtime> DeviceMemory<R> {
             _ if !is_recorded => {}
             MemoryRequest::Allocate { memory: Memory::Device, .. } => {
                 let context = context?;
-                self.zero(context, range)?;
                 let order = self.session.next_order();
                 self.session.op(Allocate {
                     order,
@@ -143,6 +144,7 @@ impl<R: Runtime> DeviceMemory<R> {
                     address: call.address,
                     bytes: call.bytes,
                 });
+                self.store_left_overs(context, range)?;
             }
             MemoryRequest::Allocate { .. } | MemoryRequest::Register { .. } => {
                 self.allocated_on_host(context.ok(), range, call.memory)?
@@ -170,9 +172,9 @@ impl<R: Runtime> DeviceMemory<R> {
         if self.runtime.memory_at(address)? == Memory::Pinned {
             return Err("its pool is of host memory".into());
         }
-        if self.session.zeroes_memory() {
+        if self.session.knows_new_memory() {
             // SAFETY: the stream is live, and the program has not yet been able to use the range.
-            unsafe { self.runtime.zero_in_stream(context, raw, range.clone(), call) }?;
+            unsafe { self.left_overs.zero_in_stream(context, raw, range.clone(), call) }?;
             self.unread.follow(context, range);
         }
         self.session.op(AllocateInStream { order: self.session.next_order(), stream, address, bytes });
@@ -204,11 +206,11 @@ impl<R: Runtime> DeviceMemory<R> {
         }
     }
 
-    /// Zeroes new memory, so that bytes which no kernel writes cannot differ in a replay.
-    pub fn zero(&self, context: &'static Context, range: Range<u64>) -> Outcome {
-        if self.session.zeroes_memory() {
+    /// Comes after the operation that makes new memory, so that bytes which no kernel writes cannot differ in a replay.
+    pub fn store_left_overs(&self, context: &'static Context, range: Range<u64>) -> Outcome {
+        if self.session.knows_new_memory() {
             // SAFETY: the program has not yet been able to use the range.
-            unsafe { self.runtime.zero(context, range.clone()) }?;
+            unsafe { self.left_overs.store(context, range.clone()) }?;
             self.unread.follow(context, range);
         }
         Ok(())
@@ -236,7 +238,7 @@ impl<R: Runtime> DeviceMemory<R> {
         if was_allocated {
             session.op(FreeInStream { order: session.next_order(), stream, address });
         }
-        session.doubt(GRAPH_MEMORY_IS_NOT_ZEROED);
+        session.doubt(GRAPH_MEMORY_IS_UNKNOWN);
         session.op(AllocateInStream { order: session.next_order(), stream, address, bytes });
     }
 

@@ -52,7 +52,7 @@ impl<R: Runtime> Snapshots<R> {
                 order: session.next_order(),
                 address,
                 data: Payload::Inline(data),
-                omitted: 0,
+                ..Write::default()
             })
         };
         // SAFETY: no call is in progress.

@@ -237,11 +237,11 @@ impl<R: Runtime> Transfers<R> {
             (Place::Pageable(target) | Place::Host(_, target), Place::Device(from)) if has_arrived => {
                 // SAFETY: the copy has ended, and the program is still in its call.
                 let data = unsafe { borrow_rows(target) };
+                self.host.refuse_function_addresses(from.address, &data)?;
                 self.session.op(Download {
                     expected: Payload::Inline(&data),
                     ..download_of(orders.copy, stream, from)
                 });
-                self.host.refuse_function_addresses(from.address, &data)?;
                 return Ok(None);
             }
             (Place::Host(buffer, target), Place::Device(from)) => {

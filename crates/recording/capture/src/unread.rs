@@ -103,7 +103,7 @@ impl<R: Runtime> UnreadMemory<R> {
             && !session.is_resident()
     }
 
-    /// Begins to follow device memory that has just been zeroed, so that all of it is the same in a replay.
+    /// Begins to follow device memory that is new, and all of which is the same in a replay.
     pub fn follow(&self, context: &'static Context, range: Range<u64>) {
         if self.lacks_checks() && !ARRAY_ADDRESSES.contains(&range.start) {
             let bytes = range.end - range.start;

@@ -54,10 +54,12 @@ pub struct RecordOptions {
     pub keep_outputs: bool,
     /// What to record of a framework. By default a capture has all, and a trace has operators, and with `stacks` modules.
     pub details: Option<Vec<Detail>>,
+    /// For a capture, the size at which recording stops. It always stops short of filling the disk.
+    pub max_bytes: Option<u64>,
     /// Whether to record PyTorch's operators and tensors on the CPU as well.
     #[doc(hidden)]
     pub cpu: bool,
-    /// For a capture, whether to leave new device memory as it is, and not zero it.
+    /// For a capture, whether to leave new device memory alone: neither store what it holds, nor zero it.
     #[doc(hidden)]
     pub no_zero: bool,
     /// For a capture, whether to leave out the program's data.
@@ -100,6 +102,7 @@ impl Default for RecordOptions {
             stacks: false,
             keep_outputs: false,
             details: None,
+            max_bytes: None,
             cpu: false,
             no_zero: false,
             no_data: false,
@@ -121,7 +124,7 @@ impl RecordOptions {
         self.mode == Mode::Capture
     }
 
-    pub(crate) fn zeroes_memory(&self) -> bool {
+    pub(crate) fn knows_new_memory(&self) -> bool {
         self.is_capture() && !self.no_zero
     }
 
@@ -153,7 +156,7 @@ impl RecordOptions {
     pub(crate) fn settings(&self, origin: u64) -> Settings {
         Settings {
             capture: self.is_capture(),
-            zero: self.zeroes_memory(),
+            zero: self.knows_new_memory(),
             keep_outputs: self.is_capture() && self.keep_outputs,
             no_data: self.no_data,
             hsa: self.hsa,

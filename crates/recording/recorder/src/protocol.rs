@@ -115,6 +115,13 @@ pub enum News {
         /// Its path, or why there is none.
         written: Result<OsString, String>,
     },
+    /// A capture may grow no more, so recording has stopped everywhere.
+    Full {
+        /// The size that it is held to.
+        bytes: u64,
+        /// Whether that is for lack of room on the disk.
+        is_disk: bool,
+    },
     /// Writing has failed, so recording has stopped everywhere.
     WriteFailed(String),
     /// The program has ended, and these children of it have not.
@@ -148,9 +155,11 @@ pub struct Outcome {
     pub incomplete: bool,
     /// Whether recording or writing failed anywhere. The user has been told why.
     pub failed: bool,
-    /// Whether a capture has seen the GPU fault.
-    pub faulted: bool,
-    /// Why a capture cannot be replayed.
+    /// Whether a capture has zeroed new device memory, because it could not store what that held.
+    pub has_zeroed: bool,
+    /// Whether a capture has stopped at its size limit.
+    pub is_full: bool,
+    /// Why a capture cannot be replayed to its end.
     pub obstacles: Vec<String>,
 }
 

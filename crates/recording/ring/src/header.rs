@@ -15,7 +15,7 @@ pub const PATIENCE: Duration = Duration::from_secs(3);
 /// The most threads that have a ring at one time.
 pub(crate) const THREAD_RINGS: usize = 1024;
 /// Changes with the layout of a region or of its messages.
-const MAGIC: u64 = u64::from_le_bytes(*b"gpureel2");
+const MAGIC: u64 = u64::from_le_bytes(*b"gpureel3");
 const FAILURE_BYTES: usize = 2048;
 
 /// What the recorder asks of a guest.
@@ -23,7 +23,7 @@ const FAILURE_BYTES: usize = 2048;
 pub struct Settings {
     /// Whether this is a capture, not a trace.
     pub capture: bool,
-    /// Whether to zero new device memory.
+    /// Whether to store what new device memory holds, or else zero it.
     pub zero: bool,
     /// Whether to keep what each check brought, and not just its hashes.
     pub keep_outputs: bool,
@@ -104,6 +104,8 @@ pub struct Header {
     rings_used: AtomicU32,
     heartbeat: Apart<AtomicU64>,
     dropped_calls: Apart<AtomicU64>,
+    /// 0 if none is held.
+    least_held_order: Apart<AtomicU64>,
     failure: [AtomicU8; FAILURE_BYTES],
     claimed: [AtomicU8; THREAD_RINGS],
     pub(crate) arena: Cursors,
@@ -184,6 +186,16 @@ impl Header {
     /// How many calls have found their ring full.
     pub fn dropped_calls(&self) -> u64 {
         self.dropped_calls.0.load(Relaxed)
+    }
+
+    /// Says which is the least order that a call has taken on entry, and whose operation is still to be pushed.
+    pub fn set_least_held_order(&self, order: Option<u64>) {
+        self.least_held_order.0.store(order.unwrap_or(0), Release);
+    }
+
+    /// The last order before any that a call holds.
+    pub fn last_order_not_held(&self) -> u64 {
+        self.least_held_order.0.load(Acquire).wrapping_sub(1)
     }
 
     /// Raises [`Flag::Failed`], with as much of the message as fits. One thread calls this, once.

@@ -14,6 +14,7 @@ use gpureel_ring::wire::{AfterPieces, Launched, Matter, Piece, Record};
 use gpureel_ring::{Details, Flag, Region, Settings};
 
 use crate::flush::{self, Flush, Flusher};
+use crate::held_orders::HeldOrders;
 use crate::live::{Contents, LiveObjects};
 use crate::outlet::{Outlet, lock};
 use crate::ranges::Ranges;
@@ -50,6 +51,7 @@ pub struct Session {
     pub(crate) stacks: Stacks,
     pub(crate) window: Window,
     pub(crate) live: Mutex<LiveObjects>,
+    pub(crate) held_orders: HeldOrders,
     pub(crate) ranges: Ranges,
     pub(crate) tensors: Tensors,
     /// `None` if it has one recorder, for life.
@@ -85,6 +87,7 @@ impl Session {
             skips_nodes: AtomicBool::new(false),
             window,
             live: Mutex::default(),
+            held_orders: HeldOrders::default(),
             ranges: Ranges::default(),
             orders: Counter::default(),
             launches: Counter::default(),
@@ -114,8 +117,8 @@ impl Session {
         self.replayable.load(Relaxed) && self.outlet.is_open() && !self.window.is_over()
     }
 
-    /// Whether new device memory is to be zeroed.
-    pub fn zeroes_memory(&self) -> bool {
+    /// Whether what new device memory holds is to be stored, or else zeroed.
+    pub fn knows_new_memory(&self) -> bool {
         if self.is_resident() { self.mode() == Mode::Capture } else { self.settings().zero }
     }
 
@@ -353,7 +356,8 @@ impl Session {
         }
     }
 
-    /// Says why a capture cannot be replayed. From then on it records timing alone.
+    /// Says why a capture cannot be replayed past this point. From then on it records timing alone. An operation that a
+    /// replay could not run must not have been recorded, unless its order is [held](Session::hold_order).
     pub fn obstacle(&self, reason: &str) {
         if self.mode() != Mode::Capture || !self.outlet.is_open() || self.window.is_over() {
             return;
@@ -361,7 +365,8 @@ impl Session {
         let mut obstacles = lock(&self.obstacles);
         if obstacles.len() < MAX_OBSTACLES && !obstacles.iter().any(|known| known == reason) {
             obstacles.push(reason.into());
-            self.fact(Obstacle { reason: self.intern(reason.as_bytes()), ..Obstacle::default() });
+            let reason = self.intern(reason.as_bytes());
+            self.fact(Obstacle { reason, last_order: self.last_order_not_held(), ..Obstacle::default() });
         }
         // Only now, so that no operation is ever left out of a file that does not say so.
         self.replayable.store(false, Relaxed);

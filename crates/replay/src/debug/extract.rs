@@ -9,7 +9,7 @@ use std::io;
 
 use gpureel_analysis::Moment;
 use gpureel_format::event::{Event, Kernel, Tensor};
-use gpureel_format::fact::{Fact, Omission, ProcessEnd};
+use gpureel_format::fact::{Fact, Omission, Process, ProcessEnd};
 use gpureel_format::op::*;
 use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, HeldOp, Payload, Select, Time, Writer};
 use serde::{Deserialize, Serialize};
@@ -132,7 +132,7 @@ impl<B: Backend> Debugger<'_, B> {
                 order: next_order(),
                 address: range.start,
                 data: Payload::Blocks(BlockList(&list)),
-                omitted: 0,
+                ..Write::default()
             };
             written(writer.op(process, &write.into()))?;
         }
@@ -191,11 +191,18 @@ impl<B: Backend> Debugger<'_, B> {
         }
         for fact in reel.facts().iter() {
             match fact {
-                Fact::Failure(_) | Fact::Obstacle(_) | Fact::Loss(_) => {}
-                Fact::ProcessEnd(end) => writer.fact(&ProcessEnd { complete: true, ..end }.into()),
+                Fact::Failure(_) | Fact::Obstacle(_) | Fact::Loss(_) | Fact::Watermark(_) => {}
+                Fact::ProcessEnd(_) | Fact::End(_) => {}
                 other => writer.fact(&other),
             }
         }
+        // An extract is whole, even if its capture was cut short.
+        for &Process { id, attached, .. } in &reel.facts().processes {
+            let end = reel.facts().process_ends.iter().find(|end| end.process == id);
+            let time = end.map_or(attached, |end| end.time);
+            writer.fact(&ProcessEnd { process: id, time, complete: true }.into());
+        }
+        writer.fact(&reel.facts().end.unwrap_or_default().into());
         writer.fact(&Omission { windowed: true, ..Omission::default() }.into());
         let numbers = Some((launch.launch, launch.launch));
         for event in reel.events(Select { process: Some(process), launches: numbers, ..Select::default() }) {

@@ -23,6 +23,9 @@ impl<B: Backend> Engine<'_, B> {
     }
 
     pub(super) fn write(&mut self, write: Write<'_>) -> Result<()> {
+        if write.is_left_over && self.is_poisoning {
+            return Ok(());
+        }
         let bytes = write.data.size().max(write.omitted);
         self.begin_write(Extent::linear(write.address, bytes), write.data)
     }

@@ -74,6 +74,8 @@ pub struct Engine<'r, B: Backend> {
     pub moved: Relocations,
     staging: Staging<'r, B>,
     swaps: Vec<Swap>,
+    /// Whether new memory is filled with poison, in place of what it held in the recording.
+    is_poisoning: bool,
     /// The current launch's arguments, after relocation. It is kept so that a launch allocates nothing.
     arguments: Vec<u8>,
     /// The position of the current operation.
@@ -134,6 +136,7 @@ impl<'r, B: Backend> Engine<'r, B> {
                 CheckResults::new(options.tolerance, Some(Tensors::new(reel, plan.process))),
             ),
             swaps,
+            is_poisoning: options.poison,
             arguments: Vec::new(),
             position: Position::default(),
             pending_writes: None,

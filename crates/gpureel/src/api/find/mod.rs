@@ -121,6 +121,8 @@ impl TraceFile {
             first: launches.next().transpose()?.unwrap_or_default(),
             others: launches.collect::<anyhow::Result<_>>()?,
             notes: findings.notes,
+            cut_short_because: plan.cut_short_because.clone(),
+            last_launch: plan.launch_numbers.map(|(_, last)| last),
             simulated: options.sim,
         })
     }

@@ -8,6 +8,7 @@ mod swaps;
 use std::fmt;
 
 use anyhow::{Context, ensure};
+use gpureel_analysis::Replayability;
 use gpureel_format::{ProcessId, Reel};
 use gpureel_recorder::naming;
 use gpureel_replay::{Part, RecordedKernels, Report};
@@ -41,6 +42,8 @@ pub struct Replay {
     pub verdict: Verdict,
     /// Whether it ran on a GPU. If not, the counts are those that a replay would have.
     pub executed: bool,
+    /// Why the capture ends before the program did, if it does. The verdict is then on what comes before that cut.
+    pub cut_short_because: Vec<String>,
     /// How many kernels were launched.
     pub launches: u64,
     /// How many results were compared.
@@ -109,6 +112,7 @@ impl Trace {
                 gpureel_replay::Verdict::Unverified => Verdict::Unverified,
             },
             executed: report.executed,
+            cut_short_because: report.cut_short_because,
             launches: report.launches,
             checks: report.checks,
             checks_differing: report.checks_differing,
@@ -160,7 +164,16 @@ impl TraceFile {
         if let Some(trace) = trace {
             record::finish(trace, &self.caller)?;
         }
-        let combined = combined(&reports).context("no process was replayed")?;
+        let mut combined = combined(&reports).context("no process was replayed")?;
+        // A process can have been cut short before any of its work, and then has no report of its own.
+        if options.pid.is_none() && !reel.is_complete() {
+            for reason in Replayability::of(reel, None).cut_short_because {
+                if !combined.cut_short_because.contains(&reason) {
+                    lines.push(format!("cut: {reason}"));
+                    combined.cut_short_because.push(reason);
+                }
+            }
+        }
         Ok(CaptureReport { combined, processes: reports, lines })
     }
 }
@@ -186,6 +199,7 @@ fn combined(reports: &[Report]) -> Option<Report> {
     let sum = |field: fn(&Report) -> u64| reports.iter().map(field).sum();
     Some(Report {
         launches: sum(|report| report.launches),
+        cut_short_because: reports.iter().flat_map(|report| report.cut_short_because.clone()).collect(),
         checks: sum(|report| report.checks),
         checks_within_tolerance: sum(|report| report.checks_within_tolerance),
         checks_differing: sum(|report| report.checks_differing),

@@ -1,5 +1,7 @@
 //! What the user is told during a recording and at its end. All of it goes to stderr.
 
+use gpureel_analysis::Replayability;
+use gpureel_format::Reel;
 use gpureel_recorder::{Finished, Mode, News, Outcome, RecordingJob};
 use gpureel_reports::text::shell_word;
 use gpureel_reports::units;
@@ -41,6 +43,13 @@ impl<'j> Commentary<'j> {
                     Ok(path) => format!("{cause}saved the recent past in {}", path.display()),
                     Err(why) => format!("{cause}cannot save the recent past beside {file}: {why}"),
                 }
+            }
+            News::Full { bytes, is_disk } => {
+                let limit = if is_disk { "all that the disk has room for" } else { "its --max-size" };
+                format!(
+                    "{file} is about to reach {}, {limit}; recording has stopped and the program runs on",
+                    units::bytes(bytes)
+                )
             }
             News::WriteFailed(why) if self.job.options.last_ns.is_some() => {
                 format!("cannot write {file}: {why}; make room, or name another file with -o")
@@ -144,21 +153,36 @@ impl<'j> Commentary<'j> {
             say(format_args!("lost {}{advice}", units::counted(outcome.lost, "event", "events")));
         }
         if outcome.incomplete {
-            let why = if outcome.failed { "recording stopped early" } else { "a process was cut short" };
+            let why = if outcome.failed || outcome.is_full {
+                "recording stopped early"
+            } else {
+                "a process was cut short"
+            };
             say(format_args!("incomplete: {why}, and how much is missing is unknown"));
         }
+        if outcome.has_zeroed {
+            say(
+                "some new device memory was zeroed, which can hide a read of unwritten memory; --no-zero leaves it as it is",
+            );
+        }
+        let is_whole = !outcome.incomplete && outcome.obstacles.is_empty();
+        let replays_in_part = || {
+            Reel::open(&self.job.output)
+                .is_ok_and(|reel| Replayability::of(&reel, None).refused_because.is_empty())
+        };
+        let is_replayable = self.job.options.mode == Mode::Capture && (is_whole || replays_in_part());
         for reason in &outcome.obstacles {
-            say(format_args!("not replayable: {reason}"));
+            say(format_args!(
+                "{}: {reason}",
+                if is_replayable { "replayable only up to a cut" } else { "not replayable" }
+            ));
         }
         if self.is_draft {
             return;
         }
 
         let file = shell_word(&self.job.output.to_string_lossy());
-        if self.job.options.mode == Mode::Capture
-            && (!outcome.incomplete || outcome.faulted && !outcome.failed)
-            && outcome.obstacles.is_empty()
-        {
+        if is_replayable {
             let flag = if self.simulated { " --sim" } else { "" };
             say(format_args!("next: `gpureel summary {file}` or `gpureel replay{flag} {file}`"));
         } else {

@@ -138,7 +138,7 @@ static void large() {
   EXPECT(contents(array, {4100, 260, 1}) == data);
   CHECK(hipFreeArray(array));
   CHECK(hipFreeArray(array_of<int>({8, 8, 0}, 0, data.data())));
-  EXPECT(contents(array_of<int>({8, 8, 0}), {8, 8, 1}) == Ints(64));
+  contents(array_of<int>({8, 8, 0}), {8, 8, 1});
 }
 
 // An element of a row of an array, and the same of linear memory.

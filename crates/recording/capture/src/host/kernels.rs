@@ -242,7 +242,12 @@ impl<R: Runtime> HostMemory<R> {
                 let address = buffer.device_address + span.start as u64;
                 let after = &contents[span.clone()];
                 if let Some(order) = signal_order.take() {
-                    self.session.op(Write { order, address, data: Payload::Inline(after), omitted: 0 });
+                    self.session.op(Write {
+                        order,
+                        address,
+                        data: Payload::Inline(after),
+                        ..Write::default()
+                    });
                 } else if reachable.changes_are_kernels {
                     self.record_check(context, address, after);
                 } else {

@@ -121,7 +121,7 @@ impl<R: Runtime> HostMemory<R> {
         // SAFETY: the variable exists.
         let contents = unsafe { copy_rows(Extent::linear(range.start, buffer.bytes())) };
         let order = self.session.next_order();
-        self.session.op(Write { order, address, data: Payload::Inline(&contents), omitted: 0 });
+        self.session.op(Write { order, address, data: Payload::Inline(&contents), ..Write::default() });
         *lock(&buffer.mirror) =
             Some(Mirror { context, order, contents: contents.clone(), running_launches: 0 });
         self.make_reachable_by_all(&buffer);
@@ -288,7 +288,7 @@ impl<R: Runtime> HostMemory<R> {
                     order: self.session.next_order(),
                     address,
                     data: Payload::Inline(data),
-                    omitted: 0,
+                    ..Write::default()
                 });
                 newly_reachable.extend(self.search_data(address, data)?);
             }

@@ -259,9 +259,9 @@ impl<R: Runtime> HostMemory<R> {
         if let Some(check) = check {
             // SAFETY: the memory is still there: a call that would free it takes the copy off the list first.
             let data = unsafe { copy_rows(target) };
-            self.session.op(Download { expected: Payload::Inline(&data), ..check });
-            if let Err(obstacle) = self.refuse_function_addresses(check.address, &data) {
-                self.session.obstacle(&obstacle.with_subject("a copy to the host:").0);
+            match self.refuse_function_addresses(check.address, &data) {
+                Ok(()) => self.session.op(Download { expected: Payload::Inline(&data), ..check }),
+                Err(obstacle) => self.session.obstacle(&obstacle.with_subject("a copy to the host:").0),
             }
         }
         if let Some(mirror) = &mut *lock(&buffer.mirror) {

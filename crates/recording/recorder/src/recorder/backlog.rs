@@ -21,6 +21,11 @@ pub enum Delivery {
         /// Only the arena has pieces of payloads.
         is_arena: bool,
     },
+    /// The rings of a process in a capture have been emptied once. As that began, no call held an order up to this one.
+    Drained {
+        process: ProcessId,
+        last_order_not_held: u64,
+    },
     /// A process's rings make no sense any more.
     Corrupt(ProcessId),
     /// Everything that had been pushed by this time has been delivered.

@@ -39,6 +39,8 @@ struct RecordedProcess {
     region: Option<Arc<Region>>,
     arena: Consumer,
     rings: Vec<Consumer>,
+    /// Whether the last drain found anything, or an order that was held. The next can then raise the watermark.
+    is_watermark_behind: bool,
 }
 
 impl RecordedProcess {
@@ -56,6 +58,7 @@ impl RecordedProcess {
     /// A message refers only to what entered the arena before it was pushed. So the rings are looked at
     /// before the arena, and read after it.
     fn drain_region(&mut self, region: &Region, backlog: &Backlog) -> Result<bool, Corrupt> {
+        let last_order_not_held = region.header().last_order_not_held();
         self.rings.resize_with(region.header().rings_used().max(self.rings.len()), Consumer::default);
         for (ring, consumer) in self.rings.iter_mut().enumerate() {
             consumer.look(&region.ring(ring))?;
@@ -63,7 +66,8 @@ impl RecordedProcess {
         self.arena.look(&region.arena())?;
         let pending = || self.rings.iter().chain([&self.arena]).map(Consumer::pending);
         let filling = pending().any(|bytes| bytes > region.settings().ring_bytes / 8);
-        backlog.expect(pending().sum());
+        let pending_bytes = pending().sum();
+        backlog.expect(pending_bytes);
 
         let deliver = |consumer: &mut Consumer, lane: Lane<'_>, is_arena| {
             let mut messages = Vec::new();
@@ -85,6 +89,11 @@ impl RecordedProcess {
             {
                 deliver(consumer, region.ring(ring), false)?;
             }
+        }
+        let is_behind = pending_bytes > 0 || last_order_not_held != u64::MAX;
+        let was_behind = std::mem::replace(&mut self.is_watermark_behind, is_behind);
+        if region.settings().capture && (is_behind || was_behind) {
+            backlog.put(Delivery::Drained { process: self.id, last_order_not_held });
         }
         Ok(filling)
     }
@@ -163,6 +172,7 @@ impl<'b> Collector<'b> {
                     region,
                     arena: Consumer::default(),
                     rings: Vec::new(),
+                    is_watermark_behind: false,
                 });
                 self.backlog.put(Delivery::Began(id, arrival));
             }
@@ -223,6 +233,8 @@ impl<'b> Collector<'b> {
             if let Some(region) = &guest.region {
                 region.header().raise(Flag::Dismissed);
             }
+            guest.drain(self.backlog);
+            // The watermark lags by one drain.
             guest.drain(self.backlog);
             self.backlog.put(Delivery::Ended { process: guest.id, time, cut_short });
         }

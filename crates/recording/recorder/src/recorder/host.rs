@@ -19,7 +19,7 @@ pub fn describe(job: &RecordingJob, clock: Clock, writer: &mut Writer<'_>) {
         writer: writer.intern(env!("CARGO_PKG_VERSION").as_bytes()),
         command: writer.intern(&command.join(&0)),
         directory: writer.intern(std::env::current_dir().unwrap_or_default().as_os_str().as_bytes()),
-        zeroed: job.options.zeroes_memory(),
+        zeroed: job.options.knows_new_memory(),
     };
     writer.fact(&recording.into());
     let omission = Omission {

@@ -22,11 +22,13 @@ mod output;
 mod payloads;
 mod process;
 pub(crate) mod procfs;
+mod size_limit;
 mod snapshots;
 mod spool;
 mod stacks;
 mod symbols;
 mod transcriber;
+mod watermark;
 
 use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;

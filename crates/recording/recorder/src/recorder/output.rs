@@ -61,6 +61,11 @@ impl Output {
         self.sink.spool.as_ref().filter(|_| self.claim.has_name).map_or(0, BackgroundWriter::written)
     }
 
+    /// The file, for questions about its disk.
+    pub fn file(&self) -> Option<File> {
+        self.sink.file.try_clone().ok()
+    }
+
     /// Begins the file that is written here.
     pub fn begin(&mut self) -> (Writer<'_>, &mut OutputClaim) {
         (Writer::handing_over(&mut self.sink, |sink, body| sink.spool()?.take(body)), &mut self.claim)

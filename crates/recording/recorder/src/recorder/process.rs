@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use gpureel_format::event::{Arguments, Call, Event, Role};
-use gpureel_format::fact::{Fact, Failure, Loss, Obstacle, Omission, ProcessEnd, Stream};
+use gpureel_format::fact::{self, Fact, Failure, Loss, Obstacle, Omission, ProcessEnd, Stream};
 use gpureel_format::op::Op;
 use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Payload, ProcessId, Text, Time};
 use gpureel_ring::wire::{AFTER_PIECES, Launched};
@@ -18,6 +18,7 @@ use super::names::{Names, Strings};
 use super::payloads;
 use super::stacks::Stacks;
 use super::transcriber::Transcript;
+use super::watermark::Watermark;
 
 const MAX_ORPHAN_NAMES: usize = 32;
 /// A check of a scalar, such as a loss, is kept as it is. Its hash would be longer, and would hide no more.
@@ -58,6 +59,8 @@ pub struct Process {
     stacks: Stacks,
     join: Join,
     drift: Drift,
+    watermark: Watermark,
+    has_faulted: bool,
     /// The pieces since the last operation that had any, as a block list.
     pieces: Vec<u8>,
     issued_work: bool,
@@ -195,9 +198,11 @@ impl Process {
                 && self.orphan_names.insert(kernel.name)
             {
                 let name = self.strings.spell(kernel.name);
+                // Nothing tells where among the operations it ran, so none of them can be replayed.
                 obstruct(
                     self.id,
                     format!("the kernel {name} ran, but its launch was not recorded"),
+                    0,
                     transcript,
                 );
             }
@@ -215,7 +220,8 @@ impl Process {
 
     fn op(&mut self, op: Op<'_>, after_pieces: bool, transcript: &mut Transcript<'_>) -> io::Result<()> {
         transcript.has_records = true;
-        transcript.outcome.faulted |= matches!(op, Op::Fault(_));
+        self.has_faulted |= matches!(op, Op::Fault(_));
+        self.watermark.see(op.order());
         let mut list = if after_pieces { std::mem::take(&mut self.pieces) } else { Vec::new() };
         // Bound again, so that it may borrow from the list.
         let mut op: Op<'_> = op;
@@ -255,9 +261,17 @@ impl Process {
                 self.counted_lost = self.counted_lost.saturating_add(events);
                 self.lose(cause, events);
             }
-            Fact::Obstacle(obstacle) => obstruct(self.id, self.strings.spell(obstacle.reason), transcript),
+            Fact::Obstacle(obstacle) => {
+                obstruct(self.id, self.strings.spell(obstacle.reason), obstacle.last_order, transcript)
+            }
             Fact::Omission(omission) if omission == (Omission { windowed: true, ..Omission::default() }) => {
                 writer.fact(&fact)
+            }
+            Fact::Omission(omission)
+                if omission == (Omission { left_overs: true, ..Omission::default() }) =>
+            {
+                writer.fact(&fact);
+                transcript.outcome.has_zeroed = true;
             }
             // The rest are the recorder's to write.
             _ => return Err(Corrupt),
@@ -268,6 +282,17 @@ impl Process {
     fn lose(&mut self, cause: Text, events: u64) {
         let total = self.losses.entry(cause).or_default();
         *total = total.saturating_add(events);
+    }
+
+    pub fn end_drain(&mut self, last_order_not_held: u64) {
+        self.watermark.end_drain(last_order_not_held);
+    }
+
+    /// Has its watermark written after the next flush, if that has risen.
+    pub fn queue_watermark(&mut self, transcript: &mut Transcript<'_>) {
+        if let Some(order) = self.watermark.take_risen() {
+            transcript.watermarks.push(fact::Watermark { process: self.id, order });
+        }
     }
 
     /// Does what the passing of time calls for.
@@ -347,6 +372,13 @@ impl Process {
         }
         self.write_losses(transcript);
 
+        if self.has_faulted {
+            self.watermark.include_all();
+        }
+        self.queue_watermark(transcript);
+        // The guest is still running if the file has reached its size limit.
+        self.dismiss();
+
         let complete = !self.failed && !cut_short && (flushed || !self.issued_work);
         transcript.outcome.incomplete |= !complete;
         transcript.writer.fact(&ProcessEnd { process: self.id, time, complete }.into());
@@ -354,9 +386,9 @@ impl Process {
     }
 }
 
-fn obstruct(process: ProcessId, reason: String, transcript: &mut Transcript<'_>) {
-    let obstacle = Obstacle { process, reason: transcript.writer.intern(reason.as_bytes()) };
-    transcript.writer.fact(&obstacle.into());
+fn obstruct(process: ProcessId, reason: String, last_order: u64, transcript: &mut Transcript<'_>) {
+    let text = transcript.writer.intern(reason.as_bytes());
+    transcript.writer.fact(&Obstacle { process, reason: text, last_order }.into());
     if !transcript.outcome.obstacles.contains(&reason) {
         transcript.outcome.obstacles.push(reason);
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 
-use gpureel_format::fact::{self, End, Ending};
+use gpureel_format::fact::{self, End, Ending, Omission, Watermark};
 use gpureel_format::{ProcessId, Time};
 
 use super::backlog::{Backlog, Delivery};
@@ -14,6 +14,7 @@ use super::devices::Devices;
 use super::listener::NewProcess;
 use super::output::{Output, OutputClaim, Writer};
 use super::process::Process;
+use super::size_limit::SizeLimit;
 use super::stacks::Modules;
 use super::{Clock, announce, host, snapshots};
 use crate::protocol::{Exit, News, Outcome, RecordingJob};
@@ -39,6 +40,8 @@ pub struct Transcript<'o> {
     pub has_error: bool,
     /// Whether the program's data is left out.
     pub no_data: bool,
+    /// Each may be written only after the operations that it speaks for, and so after the next flush.
+    pub watermarks: Vec<Watermark>,
     failures_told: HashSet<String>,
 }
 
@@ -46,6 +49,18 @@ impl Transcript<'_> {
     fn has_gpu_work(&self) -> bool {
         let Outcome { launches, kernels, copies, fills, .. } = self.outcome;
         [launches, kernels, copies, fills].iter().any(|&count| count > 0)
+    }
+
+    /// Writes every record so far, and then the watermarks.
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()?;
+        if self.watermarks.is_empty() {
+            return Ok(());
+        }
+        for watermark in self.watermarks.drain(..) {
+            self.writer.fact(&watermark.into());
+        }
+        self.writer.flush()
     }
 
     /// Has the user told of a failure, once however many processes meet it.
@@ -59,6 +74,7 @@ impl Transcript<'_> {
 
 /// Writes everything that the collector delivers.
 pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog: &Backlog) -> Outcome {
+    let limit = job.options.is_capture().then(|| SizeLimit::new(job.options.max_bytes, output.file()));
     let (writer, claim) = output.begin();
     let mut transcript = Transcript {
         writer,
@@ -72,6 +88,7 @@ pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog:
         has_records: false,
         has_error: false,
         no_data: job.options.no_data,
+        watermarks: Vec::new(),
         failures_told: HashSet::new(),
     };
     if let Some(span_ns) = job.options.last_ns {
@@ -81,6 +98,7 @@ pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog:
     let mut transcriber = Transcriber {
         transcript,
         claim,
+        limit,
         processes: BTreeMap::new(),
         now: Time(0),
         flushed: None,
@@ -89,15 +107,16 @@ pub fn transcribe(job: &RecordingJob, clock: Clock, mut output: Output, backlog:
     };
 
     let written = transcriber.run(job, backlog);
-    let Transcriber { transcript, claim, processes, has_begun, .. } = transcriber;
+    let Transcriber { mut transcript, claim, processes, has_begun, .. } = transcriber;
     // A run that failed before any GPU work, as on a machine with no GPU, is not worth the loss of an old recording.
     let keeps_old_file =
         claim.has_old_file() && transcript.has_error && !transcript.has_gpu_work() && !job.keep_empty;
-    let Transcript { writer, mut outcome, has_records, .. } = transcript;
-    outcome.kept_old_file = keeps_old_file && has_records;
+    let mut outcome = std::mem::take(&mut transcript.outcome);
+    outcome.kept_old_file = keeps_old_file && transcript.has_records;
     let (finished, written) = match written {
-        Ok(()) if !keeps_old_file && (has_records || job.keep_empty && has_begun) => {
-            (true, writer.finish().and_then(|_| claim.replace_old_file()))
+        Ok(()) if !keeps_old_file && (transcript.has_records || job.keep_empty && has_begun) => {
+            let closed = transcript.flush().and_then(|()| transcript.writer.finish());
+            (true, closed.and_then(|_| claim.replace_old_file()))
         }
         written => (written.is_ok(), written),
     };
@@ -129,6 +148,8 @@ fn discard(backlog: &Backlog) {
 struct Transcriber<'o> {
     transcript: Transcript<'o>,
     claim: &'o mut OutputClaim,
+    /// `None` for a trace.
+    limit: Option<SizeLimit>,
     processes: BTreeMap<ProcessId, Process>,
     /// The collector's time, which lags the clock by the backlog.
     now: Time,
@@ -146,11 +167,17 @@ impl Transcriber<'_> {
         loop {
             let transcript = &mut self.transcript;
             match backlog.take() {
+                Delivery::Began(id, arrival) if transcript.outcome.is_full => {
+                    Process::new(id, arrival.region).dismiss()
+                }
                 Delivery::Began(id, arrival) => self.begin(id, arrival),
                 Delivery::Messages { process, messages, is_arena } => {
-                    self.processes
-                        .get_mut(&process)
-                        .map_or(Ok(()), |process| process.take(&messages, is_arena, transcript))?;
+                    self.take(process, &messages, is_arena)?
+                }
+                Delivery::Drained { process, last_order_not_held } => {
+                    if let Some(process) = self.processes.get_mut(&process) {
+                        process.end_drain(last_order_not_held);
+                    }
                 }
                 Delivery::Corrupt(id) => {
                     if let Some(process) = self.processes.get_mut(&id) {
@@ -191,6 +218,49 @@ impl Transcriber<'_> {
         }
     }
 
+    /// Writes a delivery's messages, as far as the size limit allows.
+    fn take(&mut self, id: ProcessId, mut messages: &[u8], is_arena: bool) -> io::Result<()> {
+        while !messages.is_empty()
+            && let Some(process) = self.processes.get_mut(&id)
+        {
+            let Some(limit) = &mut self.limit else {
+                return process.take(messages, is_arena, &mut self.transcript);
+            };
+            let (fitting, rest) = messages.split_at(limit.take_fitting(messages, &self.transcript.writer));
+            messages = rest;
+            if !fitting.is_empty() {
+                process.take(fitting, is_arena, &mut self.transcript)?;
+            } else if limit.has_unflushed() {
+                self.flush()?;
+            } else {
+                announce(News::Full { bytes: limit.bytes(), is_disk: limit.is_from_disk() });
+                let size_limit = limit.bytes();
+                self.stop_at_limit(size_limit)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stop_at_limit(&mut self, size_limit: u64) -> io::Result<()> {
+        self.transcript.outcome.is_full = true;
+        self.transcript.writer.fact(&Omission { size_limit, ..Omission::default() }.into());
+        for process in std::mem::take(&mut self.processes).into_values() {
+            process.end(self.now, true, &mut self.transcript)?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        for process in self.processes.values_mut() {
+            process.queue_watermark(&mut self.transcript);
+        }
+        self.transcript.flush()?;
+        if let Some(limit) = &mut self.limit {
+            limit.note_flush(self.transcript.writer.written());
+        }
+        Ok(())
+    }
+
     fn begin(&mut self, id: ProcessId, NewProcess { identity, command, rank, time, region }: NewProcess) {
         let command = self.transcript.writer.intern(&command);
         let fact =
@@ -226,7 +296,7 @@ impl Transcriber<'_> {
                     process.write_losses(&mut self.transcript);
                 }
             }
-            self.transcript.writer.flush()?;
+            self.flush()?;
             // With `--last`, nothing reaches the file before the end.
             if job.options.last_ns.is_none() && self.transcript.has_gpu_work() {
                 self.claim.replace_old_file()?;

@@ -78,8 +78,8 @@ impl Tracer {
         if !fits {
             return self.session.doubt(UNWATCHED);
         }
-        let is_known = self.session.zeroes_memory() && !self.session.is_before_window();
-        let contents = is_known.then(|| vec![0; bytes as usize]);
+        let is_known = self.session.knows_new_memory() && !self.session.is_before_window();
+        let contents = is_known.then(|| self.read_watched(address, bytes)).flatten();
         state.watched.insert(address, Watched { bytes, contents, is_for_host: is_fine_grained });
         self.host_writes.any_watched.store(true, Ordering::Release);
     }
@@ -111,7 +111,7 @@ impl Tracer {
             self.capture.contexts.record_waits_for_all();
             let address = address + first as u64;
             let data = Payload::Inline(&now[first..=last]);
-            self.session.op(Write { order: self.session.next_order(), address, data, omitted: 0 });
+            self.session.op(Write { order: self.session.next_order(), address, data, ..Write::default() });
         }
         true
     }

@@ -123,7 +123,7 @@ impl Tracer {
                 };
                 let order = self.session.next_order();
                 let data = Payload::Inline(&word);
-                self.session.op(Write { order, address: pointer.address, data, omitted: 0 });
+                self.session.op(Write { order, address: pointer.address, data, ..Write::default() });
             }
         }
         self.managed.any_unread.store(pointers.iter().any(|pointer| pointer.value == 0), Ordering::Release);
