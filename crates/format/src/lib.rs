@@ -33,6 +33,7 @@ mod records;
 mod special_kernel;
 #[cfg(feature = "file")]
 mod values;
+mod variation;
 
 pub use allocating_operator::only_allocates;
 pub use array::{ARRAY_ADDRESSES, Level, Levels, Patch};
@@ -45,3 +46,4 @@ pub use payload::{BLOCK_BYTES, BlockHash, BlockList, BlockRef, Payload};
 pub use records::element::Element;
 pub use records::{Family, Schema, event, fact, op};
 pub use special_kernel::{ROCM_RUNTIME_PREFIX, SpecialKernel};
+pub use variation::Variation;
