@@ -118,6 +118,7 @@ fn fetch() -> Result<()> {
     readers::libraries()?;
     viewer::packages()?;
     nvidia::headers()?;
+    nvidia::disassemblers()?;
     Ok(std::fs::File::create(gpureel_test_support::setup_stamp())?
         .set_modified(std::time::SystemTime::now())?)
 }

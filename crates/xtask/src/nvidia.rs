@@ -71,6 +71,11 @@ pub fn toolkit() -> Result<PathBuf> {
     Ok(wheels::install("toolkit", &parts)?.join("nvidia/cu13"))
 }
 
+/// Installs `cuobjdump` and `nvdisasm`, which the tests of `gpureel-nvidia-isa` compare with.
+pub fn disassemblers() -> Result<PathBuf> {
+    wheels::install("disassemblers", &["nvidia-cuda-cuobjdump==13.2.86", "nvidia-cuda-nvdisasm==13.2.86"])
+}
+
 /// Writes the PTX of the kernel with which a replay looks at memory, under its source.
 pub fn write_scan_kernel() -> Result<()> {
     let (bin, source) = (toolkit()?.join("bin"), shell::root().join("crates/replay/src/debug/scan.cu"));

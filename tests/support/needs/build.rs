@@ -26,6 +26,7 @@ const NEEDS: &[Need] = &[
     Need { name: "system_rocm", is_met: has_system_rocm, why_not: "the system's ROCm is not installed; run `cargo xtask setup`" },
     Need { name: "rocm_6_3", is_met: has_rocm_6_3, why_not: "ROCm 6.3 is not installed; install micromamba, and run `cargo xtask setup`" },
     Need { name: "nvidia_packages", is_met: || places::nvidia_packages().join("nvtx").exists(), why_not: "NVIDIA's headers are not fetched; run `cargo xtask setup`" },
+    Need { name: "nvidia_compiler", is_met: has_nvidia_compiler, why_not: "NVIDIA's compiler and disassemblers are not fetched; run `cargo xtask setup`" },
     Need { name: "pytorch", is_met: || places::pytorch(places::PYTORCH).exists(), why_not: "PyTorch is not installed; install micromamba, and run `cargo xtask setup`" },
     Need { name: "corpus", is_met: || env::var_os(places::CORPUS_VARIABLE).is_some(), why_not: "GPUREEL_CORPUS does not name a folder of real traces" },
     Need { name: "sqlite3", is_met: || runs("sqlite3"), why_not: "sqlite3 is not installed; run `cargo xtask setup`" },
@@ -88,6 +89,11 @@ fn has_system_rocm() -> bool {
 
 fn has_rocm_6_3() -> bool {
     places::conda_prefix().join("bin/clang++").exists() && places::hip_7_include().exists()
+}
+
+fn has_nvidia_compiler() -> bool {
+    places::nvidia_toolkit().join("bin/nvcc").exists()
+        && places::nvidia_disassemblers().join("bin/nvdisasm").exists()
 }
 
 fn allows_private_mounts() -> bool {

@@ -53,6 +53,16 @@ pub fn nvidia_packages() -> PathBuf {
     target().join("fetched/nvidia")
 }
 
+/// The CUDA toolkit that has `bin/nvcc`.
+pub fn nvidia_toolkit() -> PathBuf {
+    target().join("fetched/toolkit/nvidia/cu13")
+}
+
+/// The folder that has `bin/cuobjdump` and `bin/nvdisasm`.
+pub fn nvidia_disassemblers() -> PathBuf {
+    target().join("fetched/disassemblers/nvidia/cu13")
+}
+
 /// A file that `cargo xtask setup` touches when it has finished, so that the machine is searched for needs again.
 pub fn setup_stamp() -> PathBuf {
     target().join("setup-stamp")

@@ -27,6 +27,16 @@ impl Architecture {
         }
     }
 
+    /// The one that the low byte of a code object's `e_flags` names.
+    pub const fn from_elf_machine(number: u8) -> Option<Self> {
+        match number {
+            0x30 => Some(Self::Gfx908),
+            0x3f => Some(Self::Gfx90a),
+            0x4c => Some(Self::Gfx942),
+            _ => None,
+        }
+    }
+
     /// The major version, minor version and stepping that the name spells.
     pub const fn version(self) -> [u32; 3] {
         match self {

@@ -1,6 +1,6 @@
 //! The machine code of AMD's CDNA GPUs: kernel descriptors, a decoder whose text is LLVM's, and a small assembler.
 //!
-//! Internal to gpureel.
+//! Internal to gpureel. It also finds the kernels of a code object whose results can vary: see [`varying_kernels`].
 //!
 //! An [`Instruction`] is one of four kinds, after the unit that executes it. Each kind has a table of
 //! opcodes, a decoder and a printer. Decoding spells out what an encoding leaves implicit, so that a reader
@@ -27,6 +27,7 @@ mod operand;
 mod scalar;
 mod table;
 mod text;
+mod variation;
 mod vector;
 
 pub use access::{Access, Action, Atomic, Half, Space};
@@ -37,4 +38,5 @@ pub use image::{Image, ImageAction};
 pub use instruction::{Instruction, Undecodable, decode};
 pub use operand::{Operand, Place, State, Type, sgpr};
 pub use scalar::{HardwareField, Scalar, ScalarOp};
+pub use variation::{Unscannable, code_variation, varying_kernels};
 pub use vector::{Dpp, Form, Part, Relation, Shuffle, Source, Unused, Vector, VectorOp};
