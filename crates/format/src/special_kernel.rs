@@ -20,6 +20,8 @@ pub enum SpecialKernel {
     WritesMask,
     /// `torch.compile` has generated it. PyTorch calls it as an operator of the same name.
     Inductor,
+    /// Its integer atomics and its reads of a clock only hand out tiles or find the last block, and change no result.
+    OnlySchedules,
 }
 
 impl SpecialKernel {
@@ -49,6 +51,7 @@ impl SpecialKernel {
                     .iter()
                     .any(|kind| rest.starts_with(kind))
             }),
+            SpecialKernel::OnlySchedules => contains_any(name, ONLY_SCHEDULING),
             SpecialKernel::WritesMask => {
                 contains_any(&name.to_ascii_lowercase(), &["fill", "mask", "where", "triu", "tril"])
             }
@@ -83,6 +86,10 @@ const COMMUNICATION: &[&str] = &[
     "userbuffers_fp16_sum",
     "kuserbuffers_",
 ];
+
+/// Parts of mangled names: the matrix products and convolutions of cuBLAS, cuDNN, CUTLASS and Tensile, and PyTorch's reductions.
+const ONLY_SCHEDULING: &[&str] =
+    &["xmma", "nvjet", "cutlass", "cublas", "cudnn", "gemmk1", "Cijk_", "2at6native13reduce_kernel"];
 
 /// Kernels of the communication libraries that stay on their own GPU.
 const NOT_COMMUNICATION: &[&str] = &["get_dispatch_layout"];

@@ -7,6 +7,7 @@ use gpureel_format::{BLOCK_BYTES, BlockRef, Payload, Reel};
 use serde::{Deserialize, Serialize};
 
 use crate::differing_piece::DifferingPiece;
+use crate::value_error::{ValueError, largest_error, median_magnitude};
 use crate::{Difference, DifferingValue, Element, LargestError, Result, guess};
 
 /// How far a check whose output was kept may be off.
@@ -77,28 +78,6 @@ enum Match {
 struct PartialCheck {
     bytes_compared: u64,
     worst: Match,
-}
-
-/// How far one value is from its recording. Errors are ordered by `relative` first.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-struct ValueError {
-    relative: f64,
-    absolute: f64,
-}
-
-impl ValueError {
-    /// A value near zero is mostly what is left of larger ones, so the relative error is taken against the `typical`
-    /// magnitude if that is larger than the value's own.
-    fn between(recorded: f64, arrived: f64, typical: f64) -> ValueError {
-        let absolute = (recorded - arrived).abs();
-        if recorded == arrived || (recorded.is_nan() && arrived.is_nan()) {
-            ValueError::default()
-        } else if absolute.is_finite() {
-            ValueError { relative: (absolute / recorded.abs().max(typical)).min(f64::MAX), absolute }
-        } else {
-            ValueError { relative: f64::MAX, absolute: f64::MAX }
-        }
-    }
 }
 
 /// The results of the checks so far. A check counts once all of its pieces have been compared, in any order.
@@ -177,7 +156,8 @@ impl<'r> CheckResults<'r> {
         let Some(element) = element.filter(|element| recorded.len().is_multiple_of(element.bytes())) else {
             return Match::Differs;
         };
-        let (index, ValueError { relative, absolute }) = largest_error(element, recorded, arrived);
+        let (index, ValueError { relative, absolute }) =
+            largest_error(element, recorded, arrived, median_magnitude(element, recorded));
         if self.largest_error.is_none_or(|largest| relative > largest.relative) {
             let offset = piece_offset + (index * element.bytes()) as u64;
             self.largest_error =
@@ -213,29 +193,6 @@ impl<'r> CheckResults<'r> {
         }
         is_first
     }
-}
-
-/// The index of the value that is furthest from its recording, and its error.
-fn largest_error(element: Element, recorded: &[u8], arrived: &[u8]) -> (usize, ValueError) {
-    let typical = median_magnitude(element, recorded);
-    let mut largest_index = 0;
-    let mut largest = ValueError::default();
-    for (index, (recorded, arrived)) in element.values(recorded).zip(element.values(arrived)).enumerate() {
-        let error = ValueError::between(recorded, arrived, typical);
-        if error > largest {
-            largest_index = index;
-            largest = error;
-        }
-    }
-    (largest_index, largest)
-}
-
-/// The median magnitude of the values that are not zero, subnormal, infinite or NaN. It is 0 if there are none.
-fn median_magnitude(element: Element, bytes: &[u8]) -> f64 {
-    let mut magnitudes =
-        Vec::from_iter(element.values(bytes).map(f64::abs).filter(|value| value.is_normal()));
-    magnitudes.sort_unstable_by(f64::total_cmp);
-    magnitudes.get(magnitudes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
 }
 
 #[cfg(test)]

@@ -13,12 +13,27 @@ pub fn prepare(
     notes: &mut Vec<String>,
 ) -> Result<BTreeMap<DeviceId, Ordinal>> {
     let ordinals = assign(needed, backend.gpus())?;
-    backend.prepare(&ordinals, staging::BYTES)?;
+    let mut used = Vec::new();
+    for ordinal in &ordinals {
+        if !used.contains(ordinal) {
+            used.push(*ordinal);
+        }
+    }
+    backend.prepare(&used, staging::BYTES)?;
+    if used.len() < needed.len() {
+        notes.push(format!(
+            "its {} GPUs were replayed on {}, so its times mean little, and a kernel that waits for another GPU's may never end",
+            needed.len(),
+            used.len()
+        ));
+    }
     for (recorded, &ordinal) in needed.iter().zip(&ordinals) {
         let free_bytes = backend.free_bytes(ordinal)?;
         let name = &backend.gpus()[ordinal.0].name;
-        if free_bytes < recorded.memory_bytes {
-            let needed = recorded.memory_bytes.div_ceil(1 << 20);
+        let sharing = needed.iter().zip(&ordinals).filter(|&(_, &other)| other == ordinal);
+        let needed_bytes = sharing.fold(0u64, |sum, (gpu, _)| sum.saturating_add(gpu.memory_bytes));
+        if free_bytes < needed_bytes {
+            let needed = needed_bytes.div_ceil(1 << 20);
             let free = free_bytes.div_ceil(1 << 20);
             return Err(Error::WrongMachine(format!(
                 "it needs {needed} MiB on the {name}, which has {free} MiB free; free some, or use a larger GPU"
@@ -35,7 +50,7 @@ pub fn prepare(
 }
 
 /// Gives a different GPU for each that is needed: the same card if it is here, else the same model, else
-/// any of the same architecture.
+/// any of the same architecture. If there are too few, each that is left shares the one with the least to hold.
 fn assign(needed: &[NeededGpu], here: &[Gpu]) -> Result<Vec<Ordinal>> {
     let preferences: [fn(&NeededGpu, &Gpu) -> bool; 3] =
         [|recorded, gpu| recorded.uuid == gpu.uuid, |recorded, gpu| recorded.name == gpu.name, |_, _| true];
@@ -51,6 +66,16 @@ fn assign(needed: &[NeededGpu], here: &[Gpu]) -> Result<Vec<Ordinal>> {
                 !is_taken && gpu.architecture == recorded.architecture && is_preferred(recorded, gpu)
             });
         }
+    }
+    for (index, recorded) in needed.iter().enumerate() {
+        let bytes_on = |ordinal: &Ordinal| {
+            let placed = needed.iter().zip(&chosen).filter(|(_, chosen)| **chosen == Some(*ordinal));
+            placed.fold(0u64, |sum, (gpu, _)| sum.saturating_add(gpu.memory_bytes))
+        };
+        let fitting = (0..here.len())
+            .map(Ordinal)
+            .filter(|ordinal| here[ordinal.0].architecture == recorded.architecture);
+        chosen[index] = chosen[index].or_else(|| fitting.min_by_key(bytes_on));
     }
     chosen.into_iter().collect::<Option<_>>().ok_or_else(|| {
         let wanted = describe_gpus(needed.iter().map(|gpu| (&gpu.architecture, &gpu.name)));
@@ -107,16 +132,17 @@ mod tests {
     }
 
     #[test]
-    fn another_architecture_or_too_few_gpus_is_explained() {
+    fn another_architecture_is_explained() {
         let message = assigned(&["sm_90 H200 x"], &["sm_80 A100 a"]).unwrap_err().to_string();
         assert!(
             message.starts_with("it needs 1 sm_90 GPU (H200), and this machine has 1 sm_80 GPU (A100);"),
             "{message}"
         );
-        let message = assigned(&["sm_90 H200 x", "sm_90 H200 y"], &["sm_90 H200 x"]).unwrap_err().to_string();
-        assert!(
-            message.starts_with("it needs 2 sm_90 GPUs (H200), and this machine has 1 sm_90"),
-            "{message}"
-        );
+    }
+
+    #[test]
+    fn too_few_gpus_are_shared_within_their_architecture() {
+        let here = ["sm_80 A100 a", "sm_90 H200 y"];
+        assert_eq!(assigned(&["sm_90 H200 x", "sm_90 H200 y"], &here).unwrap(), [1, 1]);
     }
 }

@@ -41,9 +41,11 @@ mod selection;
 mod shared_change;
 mod shuffle;
 mod staging;
+mod stored_results;
 mod stream_order;
 mod timing_waits;
 mod unknown_pointers;
+mod value_error;
 
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
 pub use comparison::Tolerance;
@@ -62,3 +64,4 @@ pub use progress::Progress;
 pub use recorded::RecordedKernels;
 pub use replay::{Options, Replay, Swap};
 pub use report::{Difference, DifferingValue, LargestError, Report, Verdict};
+pub use stored_results::{Restorations, ResultError};

@@ -336,6 +336,13 @@ impl LiveObjects {
                 }
                 self.covers(Extent::linear(change.address, change.bytes()))
             }
+            Op::StoredResult(result) => {
+                let bytes = result.data.size();
+                if !(1..=StoredResult::MOST_BYTES).contains(&bytes) {
+                    return Err(format!("has a stored result of {bytes} bytes"));
+                }
+                self.covers(Extent::linear(result.address, bytes))
+            }
             Op::Upload(upload) => self.covers(Extent::of_upload(&upload)),
             Op::Download(download) => self.covers(Extent::of_download(&download)),
             Op::Move(copy) => Extent::of_move(&copy).into_iter().try_for_each(|side| self.covers(side)),

@@ -66,6 +66,8 @@ pub struct Plan {
     pub(crate) is_extract: bool,
     /// Whether the file holds the output of any check.
     pub kept_outputs: bool,
+    /// Whether it holds the results of launches that can vary.
+    pub has_stored_results: bool,
     /// How the GPU faulted while it was recorded.
     pub fault: Option<String>,
     /// Why it ends before the program did, if it does.

@@ -99,6 +99,11 @@ impl Planner<'_> {
                 self.plan.checks += 1;
             }
 
+            Op::StoredResult(result) => {
+                self.check_payload(result.data)?;
+                self.plan.has_stored_results = true;
+            }
+
             Op::Extracted(_) => self.plan.is_extract = true,
             Op::Fault(fault) if self.plan.fault.is_none() => {
                 self.plan.fault = Some(self.reel.text(fault.what).into())

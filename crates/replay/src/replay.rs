@@ -179,6 +179,7 @@ impl<'r, B: Backend> Replay<'r, B> {
             first_difference: results.first_difference,
             differing_value: results.differing_value.clone(),
             largest_error: results.largest_error,
+            restorations: self.engine.judge.findings(),
             host_writes: self.engine.host_writes.clone(),
             elapsed_ns: self.started.elapsed().as_nanos() as u64,
             ..self.report
@@ -223,6 +224,8 @@ impl<'r, B: Backend> Replay<'r, B> {
         let is_in_part = treatment == Treatment::Run;
 
         self.position.check = None;
+        // A replay of one stream leaves out work that a stored result may show.
+        self.position.compares_results = is_in_part && self.options.part.stream.is_none();
         // The hashes of unread memory cover bytes that nothing wrote. Those were zeros, and poison would change them.
         let is_spoilt_by_poison = self.options.poison && matches!(op, Op::Download(copy) if copy.unread);
         if let Op::Launch(launch) = op {

@@ -5,7 +5,7 @@ use gpureel_format::Reel;
 use serde::{Deserialize, Serialize};
 
 use crate::selection::Selection;
-use crate::{Element, NeededGpu, Options, Part, Plan, Result};
+use crate::{Element, NeededGpu, Options, Part, Plan, Restorations, Result};
 
 /// How a replay compares with its recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,7 +13,7 @@ use crate::{Element, NeededGpu, Options, Part, Plan, Result};
 pub enum Verdict {
     /// Kernels ran, there was at least one check, and every check matched.
     Identical,
-    /// A check did not match, or only the recording faulted.
+    /// A check did not match, a result was far from the stored one, or only the recording faulted.
     Differs,
     /// The GPU faulted, or got stuck.
     Faulted,
@@ -99,6 +99,11 @@ pub struct Report {
     pub host_writes: Vec<u64>,
     /// The largest error in any kept output.
     pub largest_error: Option<LargestError>,
+    /// What became of the launches whose results were stored.
+    #[serde(flatten)]
+    pub restorations: Restorations,
+    /// The first launch that gives other bytes from the same input, if a search after a difference has found one.
+    pub nondeterministic_launch: Option<u64>,
     /// What the driver said of a fault.
     pub fault: Option<String>,
     /// What the driver said of a fault in the recording.
@@ -175,6 +180,8 @@ impl Report {
             differing_value: None,
             host_writes: Vec::new(),
             largest_error: None,
+            restorations: Restorations::default(),
+            nondeterministic_launch: None,
             fault: None,
             recorded_fault: None,
             stuck_launch: None,
@@ -232,9 +239,9 @@ impl Report {
     fn verdict_from_counts(&self) -> Verdict {
         match self {
             Report { fault: Some(_), .. } => Verdict::Faulted,
-            Report { checks_differing: 1.., .. } | Report { recorded_fault: Some(_), part: None, .. } => {
-                Verdict::Differs
-            }
+            Report { restorations: Restorations { wrong_result: Some(_), .. }, .. }
+            | Report { checks_differing: 1.., .. }
+            | Report { recorded_fault: Some(_), part: None, .. } => Verdict::Differs,
             Report { executed: true, launches: 1.., checks: 1.., .. } => Verdict::Identical,
             _ => Verdict::Unverified,
         }

@@ -1,9 +1,10 @@
 //! A replay's report, for people.
 
-use gpureel_analysis::Labels;
+use gpureel_analysis::{Labels, names};
 use gpureel_format::Reel;
 use gpureel_replay::{
-    Difference, DifferingValue, LargestError, Part, Plan, RecordedKernels, Report, Verdict,
+    Difference, DifferingValue, LargestError, Outline, Part, Plan, RecordedKernels, Report, Restorations,
+    ResultError, Verdict,
 };
 
 use crate::units::{self, counted};
@@ -31,6 +32,17 @@ pub fn lines(reel: &Reel, plan: &Plan, report: &Report) -> Vec<String> {
         lines.extend(difference(reel, plan, first, report.differing_value.as_ref()));
     }
     lines.extend(report.largest_error.map(error));
+    lines.extend(restorations(reel, plan, &report.restorations));
+    if let Some(launch) = report.nondeterministic_launch {
+        lines.push(format!(
+            "nondeterministic: {} gives different bytes from the same input",
+            launch_of(reel, plan, launch)
+        ));
+        lines.push(
+            "next: `gpureel capture --exact` stores the results of such kernels, so that the program replays"
+                .into(),
+        );
+    }
     lines.extend(times(report));
     if !report.executed {
         lines.extend(report.gpus.iter().map(|gpu| {
@@ -67,6 +79,11 @@ pub fn verdict(report: &Report) -> String {
                 "identical within the tolerance{extent}: {ran}, and {checks} matched, {} not exactly",
                 units::count(close)
             )
+        }
+        (Verdict::Differs, _)
+            if report.checks_differing == 0 && report.restorations.wrong_result.is_some() =>
+        {
+            format!("differs: {ran}, and a launch's result is far from the stored one")
         }
         (Verdict::Differs, _) if report.checks_differing == 0 => format!("differs: {ran}, with no fault"),
         (Verdict::Differs, _) => {
@@ -115,6 +132,45 @@ fn difference(reel: &Reel, plan: &Plan, first: Difference, value: Option<&Differ
                 .then(|| format!("  and {} before those", counted(more, "other kernel", "other kernels"))),
         );
     }
+    lines
+}
+
+/// A launch's number and kernel.
+fn launch_of(reel: &Reel, plan: &Plan, launch: u64) -> String {
+    let Ok(outline) = Outline::of(reel, plan, launch) else { return format!("launch {launch}") };
+    let labels = Labels::new(reel);
+    let kernel = labels.demangled(outline.kernel);
+    format!("launch {launch}, of {},", names::shorten(&kernel, NAME_CHARACTERS))
+}
+
+fn restorations(reel: &Reel, plan: &Plan, found: &Restorations) -> Vec<String> {
+    if found.restored_launches == 0 {
+        return Vec::new();
+    }
+    let size = |error: &ResultError| match error.relative {
+        Some(f64::MAX) => "by a value that is finite on one side only".into(),
+        Some(relative) => format!("by {relative:.1e} relative"),
+        None => format!("at {:#x}", error.address),
+    };
+    let off =
+        |error: &ResultError| format!("{} was off {}", launch_of(reel, plan, error.launch), size(error));
+    let mut lines = Vec::new();
+    if let Some(wrong) = &found.wrong_result {
+        lines.push(format!("wrong result: {}, which is beyond rounding", off(wrong)));
+        lines.extend(differing_value(&wrong.value));
+    }
+    lines.push(format!(
+        "restored: the stored results of {} that can vary; {} had given other bytes",
+        counted(found.restored_launches, "launch", "launches"),
+        units::count(found.restored_differing)
+    ));
+    lines.extend(found.largest_rounding.iter().map(|largest| format!("largest rounding: {}", off(largest))));
+    lines.extend(found.unjudged_result.iter().map(|first| {
+        format!(
+            "not judged: {}, which a clock, the order of atomics or later kernels of its graph can explain",
+            off(first)
+        )
+    }));
     lines
 }
 

@@ -52,6 +52,14 @@ fn operation(op: &Op<'_>, step: &Step) -> String {
         Op::SharedChange(change) => {
             format!("change to pinned memory: {} at {:#x}", bytes(change.bytes()), change.address)
         }
+        Op::StoredResult(result) => {
+            format!(
+                "stored result of launch {}: {} at {:#x}",
+                result.launch,
+                bytes(result.data.size()),
+                result.address
+            )
+        }
         Op::Move(copy) => {
             format!("copy{stream}: {} from {:#x} to {:#x}", bytes(copy.bytes), copy.from, copy.to)
         }

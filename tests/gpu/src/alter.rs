@@ -12,6 +12,8 @@ use gpureel_format::{BlockList, Payload, Reel, Writer};
 pub enum Change {
     /// Flips a bit in the middle of the largest upload.
     Input,
+    /// Flips a bit of the exponent of the first word of the first stored result that is this long.
+    Result(u64),
     /// Says that the GPUs were of this architecture.
     Architecture(&'static str),
     /// Changes each operation.
@@ -31,7 +33,7 @@ pub fn copy(from: &Path, to: &Path, change: Change) -> Result<()> {
         writer.fact(&fact);
     }
 
-    let mut altered = !matches!(change, Change::Input);
+    let mut altered = !matches!(change, Change::Input | Change::Result(_));
     for process in &reel.facts().processes {
         let (mut ops, mut largest) = (reel.ops(process.id), 0);
         while let Some(op) = ops.read()? {
@@ -43,12 +45,20 @@ pub fn copy(from: &Path, to: &Path, change: Change) -> Result<()> {
         let mut ops = reel.ops(process.id);
         while let Some(op) = ops.read()? {
             let (list, mut op) = (&mut Vec::new(), op);
-            let is_input = matches!(op, Op::Upload(upload) if upload.data.size() == largest);
+            let altered_byte = match (op, &change) {
+                // The high byte of a word, so that rounding cannot swallow the change.
+                (Op::Upload(upload), Change::Input) if upload.data.size() == largest => {
+                    Some(largest as usize / 8 * 4 + 3)
+                }
+                (Op::StoredResult(result), &Change::Result(bytes)) if result.data.size() == bytes => Some(3),
+                _ => None,
+            };
             if let Some((payload, true)) = op.payload_mut() {
                 let mut contents = reel.payload(*payload)?;
-                if is_input && !std::mem::replace(&mut altered, true) {
-                    // The high byte of a word, so that rounding cannot swallow the change.
-                    contents[largest as usize / 8 * 4 + 3] ^= 1;
+                if let Some(byte) = altered_byte
+                    && !std::mem::replace(&mut altered, true)
+                {
+                    contents[byte] ^= 1;
                 }
                 *list = writer.payload(&contents)?;
                 *payload = Payload::Blocks(BlockList(list));
@@ -56,7 +66,7 @@ pub fn copy(from: &Path, to: &Path, change: Change) -> Result<()> {
             writer.op(process.id, &if let Change::Operations(change) = change { change(op) } else { op })?;
         }
     }
-    ensure!(altered, "the capture has no upload");
+    ensure!(altered, "the capture has nothing of that kind to change");
     writer.finish()?;
     Ok(())
 }

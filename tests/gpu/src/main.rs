@@ -6,6 +6,7 @@ mod accounting;
 mod alter;
 mod bench;
 mod debugging;
+mod exact;
 mod features;
 mod jobs;
 mod operators;
@@ -79,6 +80,7 @@ fn main() -> Result<ExitCode> {
     for add in [
         operators::add,
         jobs::add,
+        exact::add,
         accounting::add,
         debugging::add,
         takes::add,

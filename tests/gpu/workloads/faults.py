@@ -17,6 +17,13 @@ def bad_index() -> None:
     print(total.item())
 
 
+def atomics() -> None:
+    """Sums that depend on the order of a million floating-point atomics."""
+    values = torch.randn(1 << 20, device="cuda")
+    bins = torch.randint(0, 16, (1 << 20,), device="cuda")
+    print((torch.zeros(16, device="cuda").index_add_(0, bins, values.tanh()) * 2).tolist())
+
+
 def train_rank(rank: int, store: str) -> None:
     # NCCL takes the ranks for two hosts, and so lets them share a GPU.
     os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
@@ -36,4 +43,4 @@ def two_ranks() -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    {"bad_index": bad_index, "two_ranks": two_ranks}[sys.argv[1]]()
+    {"atomics": atomics, "bad_index": bad_index, "two_ranks": two_ranks}[sys.argv[1]]()

@@ -32,6 +32,18 @@ code! {
     }
 }
 
+code! {
+    /// How far a launch's result may be from the stored one, in a healthy program.
+    enum Leeway {
+        /// No comparison means anything, as for a kernel that reads a clock.
+        Any = 0 "any",
+        /// Values can change places, as when threads take their slots from a counter.
+        Order = 1 "order",
+        /// Floating-point values can be rounded differently.
+        Rounding = 2 "rounding",
+    }
+}
+
 operations! {
     /// A context begins.
     64 => CreateContext {
@@ -449,6 +461,22 @@ operations! {
         contents: Payload<'a>,
     }
     [stream: none, payload: stored(contents), privacy: redacted]
+
+    /// What some memory held after a launch that can vary from run to run, and that has ended. A replay measures how far
+    /// its own memory is from this, and then writes it.
+    106 => StoredResult<'a> {
+        order: u64,
+        launch: u64,
+        address: u64,
+        data: Payload<'a>,
+        leeway: Leeway,
+    }
+    [stream: none, payload: stored(data), privacy: dropped]
+}
+
+impl StoredResult<'_> {
+    /// The most memory that one operation covers.
+    pub const MOST_BYTES: u64 = 1 << 20;
 }
 
 impl SharedChange<'_> {

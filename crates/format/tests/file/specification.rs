@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpureel_format::event::{AccessKind, Event, Memory, RangeKind, Role};
 use gpureel_format::fact::{Ending, Fact, FrameKind, Mode, Vendor};
-use gpureel_format::op::{Condition, Op, StreamKind};
+use gpureel_format::op::{Condition, Leeway, Op, StreamKind};
 use gpureel_format::{Element, Family};
 use proptest::prelude::*;
 
@@ -52,7 +52,8 @@ fn it_has_every_code() {
         )),*]};
     }
     let expected = listed!(
-        Condition, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, AccessKind, StreamKind, Element
+        Condition, Leeway, Mode, Vendor, Ending, FrameKind, Role, Memory, RangeKind, AccessKind, StreamKind,
+        Element
     );
     let expected = BTreeMap::from_iter(expected.iter().map(|(code, values)| (*code, values.as_str())));
     assert_eq!(oracle::described_codes(), expected);

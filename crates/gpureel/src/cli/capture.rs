@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use clap::builder::NonEmptyStringValueParser;
 use gpureel_recorder::Mode;
 use gpureel_reports::units;
 
@@ -16,8 +17,15 @@ pub struct Args {
 }
 
 /// What a capture holds.
-#[derive(Clone, Copy, clap::Args)]
+#[derive(clap::Args)]
 struct Contents {
+    /// Also store the results of kernels that can vary, such as those with floating-point atomics, so that a
+    /// nondeterministic program replays. Each of their launches then waits for the GPU
+    #[arg(long, conflicts_with_all = ["no_host_data", "no_zero"])]
+    exact: bool,
+    /// The same, and also for each kernel whose mangled name holds this, where * is any text
+    #[arg(long, value_name = "PATTERN", conflicts_with_all = ["no_host_data", "no_zero"], value_parser = NonEmptyStringValueParser::new())]
+    exact_kernel: Vec<String>,
     /// Neither store what new device memory holds, nor zero what is too large to store. Bytes that the program never
     /// writes can then make a replay differ
     #[arg(long)]
@@ -47,5 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     recording.options.keep_outputs = args.contents.keep_outputs;
     recording.options.no_data = args.contents.no_host_data;
     recording.options.max_bytes = args.contents.max_size;
+    recording.options.exact = args.contents.exact || !args.contents.exact_kernel.is_empty();
+    recording.options.exact_kernels = args.contents.exact_kernel;
     recording::record(recording, quiet)
 }

@@ -13,6 +13,7 @@ mod calls;
 mod cuts;
 mod debugging;
 mod endings;
+mod exact;
 mod graphs;
 mod guest;
 mod host_memory;

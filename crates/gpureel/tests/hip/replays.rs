@@ -17,6 +17,19 @@ pub fn capture_example(gpu: Gpu, name: &str) -> Recording {
 
 #[needs(rocm)]
 #[test]
+fn the_work_of_two_gpus_replays_on_one() {
+    for gpu in Gpu::of_each_stack() {
+        let capture = capture_example(gpu, "pipeline");
+        let run = Run::of(gpureel("replay --sim").arg(&capture.file).env("ROCR_VISIBLE_DEVICES", "0"));
+        assert!(
+            run.stdout.starts_with("identical") && run.stdout.contains("its 2 GPUs were replayed on 1"),
+            "{run}"
+        );
+    }
+}
+
+#[needs(rocm)]
+#[test]
 fn every_example_is_identical() {
     for gpu in Gpu::all() {
         for name in EXAMPLES {

@@ -90,7 +90,7 @@ impl<R: Runtime> Capture<R> {
         prepare: impl FnOnce(&mut CallInProgress) -> Outcome,
     ) -> CallInProgress {
         let mut call = CallInProgress::default();
-        if self.session.has_window() {
+        if self.session.can_hold_calls() {
             call.pass = self.window.admit(id(), kind.role, is_nested());
         }
         if let Err(obstacle) = prepare(&mut call) {
@@ -125,6 +125,18 @@ impl<R: Runtime> Capture<R> {
             self.session.call(event);
         }
         self.window.release(call.pass);
+        // A call within another leaves that to the outer one, which is still counted as calling.
+        if call.pass.is_held() && self.results.any_is_due() {
+            self.store_results();
+        }
+    }
+
+    #[cold]
+    fn store_results(&self) {
+        // SAFETY: no thread is in a call, and none is admitted meanwhile.
+        if !self.window.alone(|| unsafe { self.results.store_due() }) {
+            self.results.give_up();
+        }
     }
 
     /// A call that returns may be how the program learns that a copy has ended, and it may then change the buffer.

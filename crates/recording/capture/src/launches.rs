@@ -7,22 +7,29 @@ use gpureel_format::op::{Launch, Parameter};
 use gpureel_session::Session;
 
 use crate::host::ReachableBuffers;
+use crate::results::{DueResult, StoredResults};
 use crate::{Context, HostAccess, HostMemory, Outcome, Raw, Runtime, Stream};
 
 /// Why a collective cannot be replayed. Its subject is the kernel's name.
 pub const FROM_OTHER_RANKS: &str =
     "is a collective, whose data comes from other ranks and is not in the capture";
 
-/// The launch path. Unless a kernel can reach the host's memory, nothing here takes a lock or allocates.
+/// The launch path. Unless a kernel can reach the host's memory or results are stored, nothing here takes a lock or allocates.
 pub struct Launches<R> {
     session: &'static Session,
     runtime: Arc<R>,
     host: Arc<HostMemory<R>>,
+    results: Arc<StoredResults<R>>,
 }
 
 impl<R: Runtime> Launches<R> {
-    pub(crate) fn new(session: &'static Session, runtime: &Arc<R>, host: &Arc<HostMemory<R>>) -> Self {
-        Launches { session, runtime: runtime.clone(), host: host.clone() }
+    pub(crate) fn new(
+        session: &'static Session,
+        runtime: &Arc<R>,
+        host: &Arc<HostMemory<R>>,
+        results: &Arc<StoredResults<R>>,
+    ) -> Self {
+        Launches { session, runtime: runtime.clone(), host: host.clone(), results: results.clone() }
     }
 
     /// Whether a launch needs [`Launches::prepare`]. It does only in a capture of a program that has host buffers.
@@ -67,19 +74,30 @@ impl<R: Runtime> Launches<R> {
     pub unsafe fn complete(
         &self,
         launch: Launch<'_>,
-        access: HostAccess,
+        mut access: HostAccess,
         stream: Stream,
         raw: Raw,
     ) -> Outcome {
-        self.record(Launch { stream: stream.handle, ..launch });
+        let mut due = None;
+        self.record(Launch { stream: stream.handle, ..launch }, &mut due);
+        if let Some(due) = due {
+            self.schedule_result(due, false, &mut access);
+        }
         // SAFETY: the kernel has just been put in this stream.
         unsafe { self.host.end_access(access, stream, raw) }
     }
 
-    /// Records a launch, which takes its order here.
+    /// Records a launch, which takes its order here. `due` gathers what has to be stored of the call's result.
     #[inline]
-    pub(crate) fn record(&self, launch: Launch<'_>) {
+    pub(crate) fn record(&self, launch: Launch<'_>, due: &mut Option<DueResult>) {
         self.session.op(Launch { order: self.session.next_order(), ..launch });
+        self.results.add_launch(due, launch.launch, launch.function, launch.arguments);
+    }
+
+    /// Has a call's result stored, both in device memory and in the host's buffers that it can reach.
+    #[cold]
+    pub(crate) fn schedule_result(&self, due: DueResult, is_of_graph: bool, access: &mut HostAccess) {
+        access.store_changes_as(self.results.schedule(due, is_of_graph));
     }
 
     /// Refuses a launch of one of NCCL's kernels, unless its communicator has one rank. The first argument is the

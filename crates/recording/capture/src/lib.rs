@@ -23,6 +23,7 @@ mod memory;
 mod modules;
 mod obstacle;
 mod request;
+mod results;
 mod runtime;
 mod snapshots;
 mod streams;
@@ -72,6 +73,7 @@ pub struct Capture<R> {
     session: &'static Session,
     memory: Arc<memory::DeviceMemory<R>>,
     mappings: mappings::Mappings<R>,
+    results: Arc<results::StoredResults<R>>,
     transfers: Arc<transfers::Transfers<R>>,
     synchronization: synchronization::Synchronization<R>,
     unread: Arc<unread::UnreadMemory<R>>,
@@ -88,9 +90,10 @@ impl<R: Runtime> Capture<R> {
         let memory =
             Arc::new(memory::DeviceMemory::new(session, &runtime, &contexts, &streams, &host, &unread));
         let transfers = Arc::new(transfers::Transfers::new(session, &runtime, &streams, &host, &memory));
-        let launches = Arc::new(Launches::new(session, &runtime, &host));
+        let results = Arc::new(results::StoredResults::new(session, &runtime, &contexts, &streams, &host));
+        let launches = Arc::new(Launches::new(session, &runtime, &host, &results));
         Capture {
-            modules: Modules::new(session, &host),
+            modules: Modules::new(session, &host, &results),
             arrays: Arrays::new(session, &runtime, &memory),
             graphs: Graphs::new(session, &contexts, &streams, &host, &memory, &transfers, &launches),
             window: WindowEdges::new(session, &runtime, &contexts, &host),
@@ -104,6 +107,7 @@ impl<R: Runtime> Capture<R> {
             streams,
             host,
             memory,
+            results,
             transfers,
             launches,
             unread,

@@ -8,6 +8,7 @@ use gpureel_format::op::{self, FunctionAttribute, LoadModule, Parameter, UnloadM
 use gpureel_format::{Handle, Payload, SpecialKernel};
 use gpureel_session::Session;
 
+use crate::results::StoredResults;
 use crate::{Context, HostMemory, Outcome, Runtime, lock};
 
 /// A kernel, as launches refer to it.
@@ -40,17 +41,23 @@ struct Module {
 pub struct Modules<R> {
     session: &'static Session,
     host: Arc<HostMemory<R>>,
+    results: Arc<StoredResults<R>>,
     loaded: Mutex<HashMap<Handle, Module>>,
 }
 
 impl<R: Runtime> Modules<R> {
-    pub(crate) fn new(session: &'static Session, host: &Arc<HostMemory<R>>) -> Self {
-        Modules { session, host: host.clone(), loaded: Mutex::default() }
+    pub(crate) fn new(
+        session: &'static Session,
+        host: &Arc<HostMemory<R>>,
+        results: &Arc<StoredResults<R>>,
+    ) -> Self {
+        Modules { session, host: host.clone(), results: results.clone(), loaded: Mutex::default() }
     }
 
     /// Records a module that has been loaded, and gives its handle. `image` is its code for the context's GPU.
     pub fn load(&self, context: &'static Context, image: &[u8]) -> Handle {
         let handle = self.session.next_handle();
+        self.results.add_module(handle, image);
         let (order, image) = (self.session.next_order(), Payload::Inline(image));
         self.session.op(LoadModule { order, context: context.handle, module: handle, image });
         let module = Module {
@@ -68,13 +75,15 @@ impl<R: Runtime> Modules<R> {
     pub fn unload(&self, handle: Handle) {
         let Some(module) = lock(&self.loaded).remove(&handle) else { return };
         self.forget_addresses(module);
+        self.results.remove_module(handle);
         self.session.op(UnloadModule { order: self.session.next_order(), module: handle });
     }
 
     /// Forgets the modules of the contexts that have ended.
     pub(crate) fn forget_ended(&self) {
         let ended = Vec::from_iter(lock(&self.loaded).extract_if(|_, module| module.context.has_ended()));
-        for (_, module) in ended {
+        for (handle, module) in ended {
+            self.results.remove_module(handle);
             self.forget_addresses(module);
         }
     }
@@ -98,6 +107,7 @@ impl<R: Runtime> Modules<R> {
             name: self.session.intern(name),
             parameters: &Parameter::encode(&parameters),
         });
+        self.results.add_kernel(handle, module, name);
         let argument_bytes = parameters.iter().map(|parameter| parameter.range().end).max().unwrap_or(0);
         Function {
             handle,
@@ -125,6 +135,7 @@ impl<R: Runtime> Modules<R> {
             loaded.get_mut(&module).is_some_and(|module| module.variable_addresses.insert(range.start));
         // The lock is still held, so no other thread can use the variable before it has its order.
         if is_new {
+            self.results.add_variable(module, range.start);
             let (order, name) = (self.session.next_order(), self.session.intern(name));
             self.session.op(Variable {
                 order,

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use gpureel_format::DeviceId;
 use gpureel_format::event::Memory;
 use gpureel_format::op::StreamKind;
+use gpureel_format::{DeviceId, Variation};
 
 use crate::{Context, Outcome};
 
@@ -21,6 +21,9 @@ pub type Raw = usize;
 pub trait Runtime {
     /// Whether a replay can map the same device memory at two addresses at once.
     const CAN_ALIAS_MEMORY: bool;
+
+    /// The kernels of a module's image that can vary from run to run, or `None` if its machine code cannot be read.
+    fn varying_kernels(image: &[u8]) -> Option<Vec<(&[u8], Variation)>>;
 
     /// The count of the graphs that streams are recording. The runtime only holds it.
     fn graph_recordings(&self) -> &GraphRecordings;

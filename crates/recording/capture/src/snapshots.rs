@@ -81,7 +81,7 @@ impl<R: Runtime> Snapshots<R> {
     /// Gives `record` each piece of device memory, with its context and address.
     unsafe fn read_each_piece(&self, record: impl Fn(&Context, u64, &[u8])) -> Outcome {
         let mut piece = Vec::new();
-        for Contents { range, device, is_variable } in self.session.device_contents() {
+        for Contents { range, device, is_variable, .. } in self.session.device_contents() {
             let Some(context) = self.contexts.on_device(device) else { continue };
             for address in range.clone().step_by(PIECE_BYTES as usize) {
                 piece.resize(PIECE_BYTES.min(range.end - address) as usize, 0);

@@ -1,6 +1,7 @@
 //! The edges of a window. Every call falls wholly on one side of each, however many threads are calling.
 //!
 //! Each call is admitted as it begins, and the first to find an edge due crosses it. No call is admitted meanwhile.
+//! Storing a result needs the same stillness, and gets it from [`WindowEdges::alone`].
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -76,7 +77,7 @@ impl<R: Runtime> WindowEdges<R> {
             self.note_inner_call(call);
             return pass;
         }
-        if self.session.has_edge_ahead() {
+        if self.session.has_edge_ahead() || self.session.stores_results() {
             self.note_inner_call(call);
             pass = self.wait_for_pass(matches!(role, Role::Launch | Role::GraphLaunch));
         }
@@ -175,6 +176,19 @@ impl<R: Runtime> WindowEdges<R> {
 
     /// Crosses an edge of a capture, once no other thread is in a call. Gives whether it could.
     fn cross_alone(&self, edge: Edge) -> bool {
+        // SAFETY: no thread is in a call, and none is admitted meanwhile.
+        self.with_calls_held(|| unsafe { self.cross_with_snapshot(edge) })
+    }
+
+    /// Runs `work` once no thread is in a call, and admits none meanwhile. Gives whether it could. The caller's own call
+    /// has been released.
+    pub(crate) fn alone(&self, work: impl FnOnce()) -> bool {
+        let _crossing = lock(&self.crossing);
+        self.with_calls_held(work)
+    }
+
+    /// The caller holds the lock of `crossing`.
+    fn with_calls_held(&self, work: impl FnOnce()) -> bool {
         // Waiting for a GPU would invalidate a graph that is being recorded.
         let is_recording_graph = || self.runtime.graph_recordings().any();
         if is_recording_graph() {
@@ -183,8 +197,7 @@ impl<R: Runtime> WindowEdges<R> {
         self.is_crossing.store(true, SeqCst);
         let is_alone = wait_until(PATIENCE, || self.calling.load(SeqCst) == 0) && !is_recording_graph();
         if is_alone {
-            // SAFETY: no thread is in a call, and none is admitted until `is_crossing` is cleared.
-            unsafe { self.cross_with_snapshot(edge) };
+            work();
         }
         self.is_crossing.store(false, SeqCst);
         is_alone

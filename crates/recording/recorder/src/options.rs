@@ -62,6 +62,12 @@ pub struct RecordOptions {
     /// For a capture, whether to leave new device memory alone: neither store what it holds, nor zero it.
     #[doc(hidden)]
     pub no_zero: bool,
+    /// For a capture, whether to store the results of kernels that can vary.
+    #[doc(hidden)]
+    pub exact: bool,
+    /// Patterns of more kernels whose results an exact capture stores.
+    #[doc(hidden)]
+    pub exact_kernels: Vec<String>,
     /// For a capture, whether to leave out the program's data.
     #[doc(hidden)]
     pub no_data: bool,
@@ -105,6 +111,8 @@ impl Default for RecordOptions {
             max_bytes: None,
             cpu: false,
             no_zero: false,
+            exact: false,
+            exact_kernels: Vec::new(),
             no_data: false,
             hsa: false,
             kfd: false,
@@ -158,6 +166,7 @@ impl RecordOptions {
             capture: self.is_capture(),
             zero: self.knows_new_memory(),
             keep_outputs: self.is_capture() && self.keep_outputs,
+            exact: self.is_capture() && self.exact,
             no_data: self.no_data,
             hsa: self.hsa,
             kfd: self.kfd,

@@ -22,6 +22,8 @@ use crate::PATIENCE;
 pub const SOCKET_VARIABLE: &str = "GPUREEL_RECORDER";
 /// If this is not empty, a process is recorded from when it imports PyTorch, and need not use a GPU.
 pub const CPU_VARIABLE: &str = "GPUREEL_CPU";
+/// The kernels whose results an exact capture stores whatever their code: a pattern on each line.
+pub const EXACT_KERNELS_VARIABLE: &str = "GPUREEL_EXACT_KERNELS";
 
 /// Opens the recorder's socket.
 pub fn listen(name: &str) -> io::Result<UnixListener> {

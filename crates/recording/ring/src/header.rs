@@ -27,6 +27,8 @@ pub struct Settings {
     pub zero: bool,
     /// Whether to keep what each check brought, and not just its hashes.
     pub keep_outputs: bool,
+    /// Whether to store the results of kernels that can vary.
+    pub exact: bool,
     /// Whether to leave out the program's data.
     pub no_data: bool,
     /// Whether to record calls to HSA as well as to HIP.
@@ -97,6 +99,7 @@ pub struct Header {
     origin: AtomicU64,
     stacks: AtomicU8,
     host_only: AtomicU8,
+    exact: AtomicU8,
     details: [AtomicU8; 5],
     ring_bytes: AtomicU64,
     flags: AtomicU32,
@@ -123,6 +126,7 @@ impl Header {
         self.origin.store(settings.origin, Relaxed);
         self.stacks.store(settings.stacks.into(), Relaxed);
         self.host_only.store(settings.host_only.into(), Relaxed);
+        self.exact.store(settings.exact.into(), Relaxed);
         let Details { operators, shapes, modules, tensors, cpu } = settings.details;
         for (switch, on) in self.details.iter().zip([operators, shapes, modules, tensors, cpu]) {
             switch.store(on.into(), Relaxed);
@@ -147,6 +151,7 @@ impl Header {
             arguments,
             stacks: self.stacks.load(Relaxed) != 0,
             host_only: self.host_only.load(Relaxed) != 0,
+            exact: self.exact.load(Relaxed) != 0,
             details: Details { operators, shapes, modules, tensors, cpu },
             origin: self.origin.load(Relaxed),
             ring_bytes: self.ring_bytes.load(Relaxed) as usize,

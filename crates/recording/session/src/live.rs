@@ -18,6 +18,8 @@ pub struct Contents {
     pub device: DeviceId,
     /// Whether it is a module's variable.
     pub is_variable: bool,
+    /// Whether it is a mapping of virtual memory, which a buffer can run past the end of into the next.
+    pub is_mapping: bool,
 }
 
 /// One thread's free can be recorded after another's allocation of the same address, so an address alone is no key.
@@ -92,7 +94,7 @@ impl Effect {
             | DestroyEvent(_) | FunctionAttribute(_) | Doubt(_) => Effect::Tabled,
             Launch(_) | Upload(_) | Download(_) | Move(_) | Fill(_) | Write(_) | SharedChange(_)
             | RecordEvent(_) | StreamWait(_) | WaitForStream(_) | WaitForEvent(_) | WaitForContext(_)
-            | WaitForValue(_) | Extracted(_) => Effect::Passing,
+            | WaitForValue(_) | Extracted(_) | StoredResult(_) => Effect::Passing,
         }
     }
 }
@@ -232,7 +234,7 @@ impl LiveObjects {
                 Op::CreateArray(array) => (array.range(), device_of(array.context)?),
                 _ => return None,
             };
-            Some(Contents { range, device, is_variable: false })
+            Some(Contents { range, device, is_variable: false, is_mapping: matches!(op, Op::Map(_)) })
         });
         let mut all = Vec::from_iter(memory);
         for module in self.modules.values() {
@@ -241,6 +243,7 @@ impl LiveObjects {
                 range,
                 device,
                 is_variable: true,
+                is_mapping: false,
             }));
         }
         all.retain(|contents| !contents.range.is_empty());

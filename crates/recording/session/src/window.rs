@@ -187,10 +187,16 @@ impl Window {
 }
 
 impl Session {
-    /// Whether only part of the run is recorded.
+    /// Whether calls can be held up: at the edges of a window, or while a result is stored.
     #[inline]
-    pub fn has_window(&self) -> bool {
-        self.window.triggers.iter().any(Option::is_some) || self.is_resident()
+    pub fn can_hold_calls(&self) -> bool {
+        self.window.triggers.iter().any(Option::is_some) || self.is_resident() || self.stores_results()
+    }
+
+    /// Whether the results of kernels that can vary are stored.
+    #[inline]
+    pub fn stores_results(&self) -> bool {
+        self.settings().exact
     }
 
     /// Places a call that is beginning now past every edge that has been crossed.

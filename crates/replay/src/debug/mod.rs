@@ -62,7 +62,7 @@ impl<'r, B: Backend> Debugger<'r, B> {
     /// Issues one operation, and does not wait for it.
     fn step(&mut self, op: &Op<'_>) -> Result<()> {
         let launch = if let Op::Launch(launch) = op { launch.launch } else { self.engine.position.launch };
-        self.engine.step(op, Position { launch, check: None })
+        self.engine.step(op, Position { launch, ..Position::default() })
     }
 
     /// Issues a launch, and lets it end.

@@ -97,6 +97,7 @@ fn ends_a_step(op: &Op<'_>) -> bool {
             | Op::Write(_)
             | Op::Download(_)
             | Op::SharedChange(_)
+            | Op::StoredResult(_)
             | Op::Move(_)
             | Op::Fill(_)
     )

@@ -44,6 +44,7 @@ fn exposes_or_frees_memory(op: &Op<'_>) -> bool {
         op,
         Op::Download(_)
             | Op::SharedChange(_)
+            | Op::StoredResult(_)
             | Op::Free(_)
             | Op::FreeInStream(_)
             | Op::Unmap(_)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpureel_format::op::{Download, Fill, Move, SharedChange, Upload, Write};
+use gpureel_format::op::{Download, Fill, Move, SharedChange, StoredResult, Upload, Write};
 use gpureel_format::{BLOCK_BYTES, DeviceId, Extent, Handle, Payload};
 
 use super::{Engine, Position};
@@ -135,9 +135,25 @@ impl<B: Backend> Engine<'_, B> {
         Ok(())
     }
 
+    /// Compares memory with the stored result of a launch that has ended, and puts that result in its place.
+    pub(super) fn restore(&mut self, result: StoredResult<'_>) -> Result<()> {
+        let stored = self.reel.payload(result.data)?;
+        let place = Extent::linear(result.address, stored.len() as u64);
+        let mut now = Vec::new();
+        self.read(place.hull(), |piece| now.extend_from_slice(piece))?;
+        let is_same = now == stored;
+        if self.position.compares_results {
+            if self.is_poisoning {
+                forgive_unwritten_words(&stored, &mut now);
+            }
+            self.judge.compare(&result, &stored, &now)?;
+        }
+        if is_same { Ok(()) } else { self.begin_write(place, Payload::Inline(&stored)) }
+    }
+
     /// What to report if the current operation differs, or `None` if it is not a check that is to be compared.
     fn place_of_check(&self, address: u64, bytes: u64) -> Option<Difference> {
-        let Position { launch, check } = self.position;
+        let Position { launch, check, .. } = self.position;
         check.map(|check| Difference {
             check: check.number,
             address,
@@ -179,6 +195,15 @@ impl<B: Backend> Engine<'_, B> {
             take(self.staging.read(&mut self.backend, &self.moved, stream, piece)?);
         }
         Ok(())
+    }
+}
+
+/// Takes a word that still holds poison for what the recording had there. Nothing has written it, and that alone is no fault.
+fn forgive_unwritten_words(stored: &[u8], now: &mut [u8]) {
+    for (stored, now) in stored.chunks(2).zip(now.chunks_mut(2)) {
+        if now.iter().all(|&byte| byte == u8::MAX) {
+            now.copy_from_slice(stored);
+        }
     }
 }
 

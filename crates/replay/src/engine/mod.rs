@@ -21,6 +21,7 @@ use crate::live::{Checked, LiveObjects};
 use crate::memory::Memory;
 use crate::relocation::Relocations;
 use crate::staging::Staging;
+use crate::stored_results::Judge;
 use crate::timing_waits::TimingWaits;
 use crate::{Backend, Error, Options, Ordinal, Plan, Progress, Result, Swap, gpu_choice};
 
@@ -31,6 +32,8 @@ pub struct Position {
     pub launch: u64,
     /// Set if the operation is a check that is to be compared.
     pub check: Option<CheckPosition>,
+    /// Whether a stored result here is compared, and not just put back.
+    pub compares_results: bool,
 }
 
 /// Where a check lies among the others.
@@ -73,6 +76,7 @@ pub struct Engine<'r, B: Backend> {
     /// The memory that does not lie at its recorded address.
     pub moved: Relocations,
     staging: Staging<'r, B>,
+    pub judge: Judge<'r>,
     swaps: Vec<Swap>,
     /// Whether new memory is filled with poison, in place of what it held in the recording.
     is_poisoning: bool,
@@ -134,6 +138,11 @@ impl<'r, B: Backend> Engine<'r, B> {
             staging: Staging::new(
                 reel,
                 CheckResults::new(options.tolerance, Some(Tensors::new(reel, plan.process))),
+            ),
+            judge: Judge::new(
+                Tensors::new(reel, plan.process),
+                options.tolerance,
+                options.poison || !swaps.is_empty(),
             ),
             swaps,
             is_poisoning: options.poison,
@@ -245,6 +254,7 @@ impl<'r, B: Backend> Engine<'r, B> {
 
             Op::Write(write) => self.write(write)?,
             Op::SharedChange(change) => self.compare_or_write(change)?,
+            Op::StoredResult(result) => self.restore(result)?,
             Op::Upload(upload) => self.upload(upload)?,
             Op::Download(download) => self.download(download)?,
             Op::Move(copy) => self.copy_on_device(copy)?,

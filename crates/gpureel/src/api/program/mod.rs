@@ -13,7 +13,7 @@ use std::{env, fs, io};
 use anyhow::{Result, anyhow, bail};
 use gpureel_output::Request;
 use gpureel_recorder::{Error, Finished, News, Outcome, RecordOptions, RecordingJob, Refusal, naming, rank};
-use gpureel_ring::handover::CPU_VARIABLE;
+use gpureel_ring::handover::{CPU_VARIABLE, EXACT_KERNELS_VARIABLE};
 use gpureel_ring::{TRIGGER_VARIABLES, Trigger};
 use gpureel_runner::{Environment, SimulatedGpus};
 
@@ -119,6 +119,9 @@ impl ProgramRecording {
         }
         if self.options.cpu || env::var_os(CPU_VARIABLE).is_some() {
             environment.push((CPU_VARIABLE, if self.options.cpu { "1" } else { "" }.into()));
+        }
+        if self.options.exact {
+            environment.push((EXACT_KERNELS_VARIABLE, self.options.exact_kernels.join("\n").into()));
         }
         let log = self.memtrace.map(|options| Instrumentation::new(options, &mut environment)).transpose()?;
 

@@ -1,5 +1,6 @@
 //! Runs a capture's GPU work again, in workers, and compares the results.
 
+mod explanation;
 mod options;
 mod record;
 mod runs;
@@ -11,7 +12,7 @@ use anyhow::{Context, ensure};
 use gpureel_analysis::Replayability;
 use gpureel_format::{ProcessId, Reel};
 use gpureel_recorder::naming;
-use gpureel_replay::{Part, RecordedKernels, Report};
+use gpureel_replay::{Part, RecordedKernels, Report, Restorations};
 use gpureel_reports::{json, text};
 use serde::Serialize;
 
@@ -50,6 +51,10 @@ pub struct Replay {
     pub checks: u64,
     /// How many of those did not match.
     pub checks_differing: u64,
+    /// How many launches had their stored results put back.
+    pub restored_launches: u64,
+    /// The first launch that gives other bytes from the same input, if that is why a check did not match.
+    pub nondeterministic_launch: Option<u64>,
     /// With swaps or repeats, the time of each run, from the first launch to the end of the last.
     pub times_ns: Vec<u64>,
     /// With swaps, the same for the recorded code.
@@ -116,6 +121,8 @@ impl Trace {
             launches: report.launches,
             checks: report.checks,
             checks_differing: report.checks_differing,
+            restored_launches: report.restorations.restored_launches,
+            nondeterministic_launch: report.nondeterministic_launch,
             times_ns: report.times_ns,
             baseline_ns: report.baseline_ns,
             text,
@@ -133,7 +140,8 @@ impl TraceFile {
             gpureel_runner::only_plan(&plans)?;
         }
         ensure!(
-            options.tolerance.is_none() || plans.iter().any(|plan| plan.kept_outputs),
+            options.tolerance.is_none()
+                || plans.iter().any(|plan| plan.kept_outputs || plan.has_stored_results),
             "it holds only the hashes of its outputs, which have no tolerance; capture with --keep-outputs"
         );
         let trace_path = options.record.as_ref().map(|pattern| naming::expand(pattern, std::process::id()));
@@ -155,6 +163,7 @@ impl TraceFile {
                 }
                 report = runs::replay_process(runner, reel, plan, part, options)?;
                 report.simulated = options.sim;
+                explanation::add(&mut report, runner, plan, options);
             }
             let prefix = if plans.len() > 1 { format!("pid {}: ", plan.pid) } else { String::new() };
             let own_lines = gpureel_reports::replay::lines(reel, plan, &report);
@@ -197,13 +206,19 @@ fn worst(reports: &[Report]) -> Option<&Report> {
 
 fn combined(reports: &[Report]) -> Option<Report> {
     let sum = |field: fn(&Report) -> u64| reports.iter().map(field).sum();
+    let worst = worst(reports)?;
     Some(Report {
+        restorations: Restorations {
+            restored_launches: sum(|report| report.restorations.restored_launches),
+            restored_differing: sum(|report| report.restorations.restored_differing),
+            ..worst.restorations.clone()
+        },
         launches: sum(|report| report.launches),
         cut_short_because: reports.iter().flat_map(|report| report.cut_short_because.clone()).collect(),
         checks: sum(|report| report.checks),
         checks_within_tolerance: sum(|report| report.checks_within_tolerance),
         checks_differing: sum(|report| report.checks_differing),
         elapsed_ns: sum(|report| report.elapsed_ns),
-        ..worst(reports)?.clone()
+        ..worst.clone()
     })
 }

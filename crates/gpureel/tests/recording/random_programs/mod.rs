@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use gpureel_format::Reel;
 use gpureel_format::op::Op;
-use gpureel_replay::{Options, Plan, Progress, Replay, Report, Verdict};
+use gpureel_replay::{Options, Plan, Progress, Replay, Report, Restorations, Verdict};
 
 use self::backend::BackendDouble;
 use self::gpu::Mix;
@@ -97,6 +97,23 @@ fn a_whole_program_leaves_the_same_memory_in_a_replay() {
 #[test]
 fn a_window_that_opens_while_threads_are_calling_leaves_the_same_memory() {
     seeds().for_each(|seed| assert_replays(program::run, seed, &format!("--start launch:{}", 2 + seed % 30)));
+}
+
+#[test]
+fn results_that_are_stored_while_threads_are_calling_are_those_that_a_replay_gives() {
+    for seed in seeds() {
+        let (reel, memory) = capture(program::run, seed, "--exact");
+        let (report, is_same) = replay(&reel, Options::default(), BackendDouble::new(!seed), &memory);
+        let Restorations { restored_launches, restored_differing, .. } = report.restorations;
+        if !is_same
+            || report.verdict != Verdict::Identical
+            || restored_launches == 0
+            || restored_differing > 0
+        {
+            print_operations(&reel);
+            panic!("seed {seed}, same memory: {is_same}, {report:?}");
+        }
+    }
 }
 
 #[test]

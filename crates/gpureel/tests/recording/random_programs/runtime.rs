@@ -29,6 +29,11 @@ impl RuntimeDouble {
 impl Runtime for RuntimeDouble {
     const CAN_ALIAS_MEMORY: bool = false;
 
+    /// The model's code cannot be read, so an exact capture stores the result of every launch.
+    fn varying_kernels(_: &[u8]) -> Option<Vec<(&[u8], gpureel_format::Variation)>> {
+        None
+    }
+
     fn graph_recordings(&self) -> &GraphRecordings {
         &self.graph_recordings
     }

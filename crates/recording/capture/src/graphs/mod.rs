@@ -19,6 +19,7 @@ use self::nodes::{FlatNode, places_in};
 pub use self::nodes::{Graph, GraphReader, KernelStep, Step, predecessors, topological_order};
 use crate::host::ReachableBuffers;
 use crate::memory::DeviceMemory;
+use crate::results::DueResult;
 use crate::transfers::{Place, Route, Transfers};
 use crate::{
     CallInProgress, Caller, Contexts, HostMemory, Launches, Obstacle, Outcome, Raw, Runtime, Stream, Streams,
@@ -190,16 +191,20 @@ impl<R: Runtime> Graphs<R> {
 
         // SAFETY: the graph has just been put in this stream.
         let host_side = unsafe { HostSide::wait_if_needed(self, &nodes, stream, raw) }?;
+        let mut due = None;
         branches.record_launch(stream, &placements, |place, branch| {
             let node = order[place];
             let route = Route { replay_stream: branch.handle, stream, raw };
             match (nodes[node].step, kernels[node]) {
                 _ if !nodes[node].is_enabled => Ok(()),
                 (_, Some(kernel)) => {
-                    self.record_kernel(branch, kernel);
+                    self.record_kernel(branch, kernel, &mut due);
                     Ok(())
                 }
                 (Step::Copy(copy), _) => {
+                    if let Some(due) = &mut due {
+                        due.add_target(copy.target().start);
+                    }
                     // SAFETY: the copy has been issued with its graph, by this route.
                     copy.planes()
                         .try_for_each(|plane| unsafe { host_side.record_copy(self, route, node, plane) })
@@ -211,24 +216,24 @@ impl<R: Runtime> Graphs<R> {
         if host_side.has_ended {
             self.session.op(WaitForStream { order: self.session.next_order(), stream: stream.handle });
         }
+        if let Some(due) = due {
+            self.launches.schedule_result(due, true, &mut call.host_access);
+        }
         // SAFETY: the graph's kernels have just been put in this stream.
         unsafe { self.host.end_access(std::mem::take(&mut call.host_access), stream, raw) }
     }
 
-    fn record_kernel(&self, branch: Stream, NumberedKernel { launch, kernel }: NumberedKernel<'_>) {
+    fn record_kernel(
+        &self,
+        branch: Stream,
+        NumberedKernel { launch, kernel }: NumberedKernel<'_>,
+        due: &mut Option<DueResult>,
+    ) {
         let KernelStep { function, grid, block, shared_bytes, ref attributes, ref arguments, .. } = *kernel;
         let stream = branch.handle;
-        self.launches.record(Launch {
-            order: 0,
-            launch,
-            stream,
-            function,
-            grid,
-            block,
-            shared_bytes,
-            attributes,
-            arguments,
-        });
+        let launch =
+            Launch { order: 0, launch, stream, function, grid, block, shared_bytes, attributes, arguments };
+        self.launches.record(launch, due);
     }
 
     /// Records a node that is neither a kernel nor a copy.

@@ -17,6 +17,7 @@ use gpureel_format::{Payload, SpecialKernel};
 use super::buffer::Mirror;
 use super::pending::Work;
 use super::{HostBuffer, HostMemory};
+use crate::results::ResultOf;
 use crate::{Context, Outcome, Raw, Runtime, Stream, lock};
 
 const WRITES_MAY_BE_MISSING: &str = "kernels that could reach pinned or managed memory ran on after their launches, or \
@@ -37,6 +38,8 @@ struct Reachable {
     is_signal_from_host: bool,
     /// For such a buffer, an order before the launch's, which is set aside for the host's write.
     signal_order: Option<u64>,
+    /// Set if the kernel can vary, so that its changes are a stored result and no check.
+    result_of: Option<ResultOf>,
 }
 
 /// The buffers that a launch's arguments point into.
@@ -67,6 +70,7 @@ impl ReachableBuffers {
                 changes_are_kernels,
                 is_signal_from_host: false,
                 signal_order: None,
+                result_of: None,
             }),
         }
     }
@@ -81,6 +85,13 @@ impl HostAccess {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Has what the launch changes in these buffers stored as its result.
+    pub(crate) fn store_changes_as(&mut self, result_of: ResultOf) {
+        for reachable in &mut self.0 {
+            reachable.result_of = Some(result_of);
+        }
     }
 
     #[cold]
@@ -248,6 +259,10 @@ impl<R: Runtime> HostMemory<R> {
                         data: Payload::Inline(after),
                         ..Write::default()
                     });
+                } else if let Some(result_of) = reachable.result_of {
+                    let result_of =
+                        if reachable.changes_are_kernels { result_of } else { result_of.unjudged() };
+                    result_of.record(self.session, address, after);
                 } else if reachable.changes_are_kernels {
                     self.record_check(context, address, after);
                 } else {

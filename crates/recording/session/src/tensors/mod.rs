@@ -180,6 +180,13 @@ impl Session {
         lock(&self.tensors.table).end_all(self, starts, Time(u64::MAX));
     }
 
+    /// The addresses of the block that holds this one.
+    pub fn tensor_at(&self, address: u64) -> Option<Range<u64>> {
+        let table = lock(&self.tensors.table);
+        let (&start, tensor) = table.live.range(..=address).next_back()?;
+        Some(start..start.saturating_add(tensor.bytes)).filter(|block| block.contains(&address))
+    }
+
     /// Gives a name to the block at an address.
     pub fn name_tensor(&self, address: u64, name: &[u8]) {
         let mut table = lock(&self.tensors.table);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use gpureel_capture::{Context, GraphRecordings, Obstacle, Outcome, Raw, Runtime, lock, wait_until};
+use gpureel_format::Variation;
 use gpureel_format::event::Memory;
 use gpureel_format::op::StreamKind;
 use gpureel_format::{ARRAY_ADDRESSES, DeviceId, Handle, Patch};
@@ -78,6 +79,10 @@ impl NvidiaRuntime {
 
 impl Runtime for NvidiaRuntime {
     const CAN_ALIAS_MEMORY: bool = true;
+
+    fn varying_kernels(image: &[u8]) -> Option<Vec<(&[u8], Variation)>> {
+        gpureel_nvidia_isa::varying_kernels(image).ok()
+    }
 
     #[inline]
     fn graph_recordings(&self) -> &GraphRecordings {

@@ -188,7 +188,7 @@ impl Tracer {
                 |call| unsafe { self.prepare(call, &mut invocation, current) },
             )
         };
-        let call = if self.session.has_window() { runtime.before_call(enter) } else { enter() };
+        let call = if self.session.can_hold_calls() { runtime.before_call(enter) } else { enter() };
 
         (current.id, current.role) = (id, role);
         if !matches!(role, Role::Other | Role::Load) {

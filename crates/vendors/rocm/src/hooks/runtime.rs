@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use gpureel_capture::*;
+use gpureel_format::Variation;
 use gpureel_format::event::{Call, Memory};
 use gpureel_format::fact::Library as LibraryFact;
 use gpureel_format::op::StreamKind;
@@ -271,6 +272,10 @@ fn for_hip(stream: Raw) -> Raw {
 
 impl Runtime for AmdRuntime {
     const CAN_ALIAS_MEMORY: bool = false;
+
+    fn varying_kernels(image: &[u8]) -> Option<Vec<(&[u8], Variation)>> {
+        gpureel_amd_isa::varying_kernels(image).ok()
+    }
 
     #[inline]
     fn graph_recordings(&self) -> &GraphRecordings {
