@@ -52,9 +52,10 @@ impl SpecialKernel {
                     .any(|kind| rest.starts_with(kind))
             }),
             SpecialKernel::OnlySchedules => contains_any(name, ONLY_SCHEDULING),
-            SpecialKernel::WritesMask => {
-                contains_any(&name.to_ascii_lowercase(), &["fill", "mask", "where", "triu", "tril"])
-            }
+            SpecialKernel::WritesMask => contains_any(
+                &name.to_ascii_lowercase().replace("prefill", ""),
+                &["fill", "mask", "where", "triu", "tril"],
+            ),
         }
     }
 }

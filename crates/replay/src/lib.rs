@@ -50,7 +50,8 @@ mod value_error;
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
 pub use comparison::Tolerance;
 pub use debug::{
-    CheckOutcome, Counted, Debugger, Extract, NamedMemory, SCAN_SOURCE, Step, Stepper, searches,
+    Chain, CheckOutcome, Counted, Debugger, Extract, Link, LinkKind, NamedMemory, SCAN_SOURCE, Step, Stepper,
+    searches,
 };
 pub use driver_calls::{Arguments, aligned, c_name};
 pub use error::{Error, Result};

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use gpureel_analysis::{FrameInfo, TensorPlace, names};
 use gpureel_format::Dim3;
-use gpureel_replay::{Argument, Element, NearbyBuffer};
+use gpureel_replay::{Argument, Chain, Element, LinkKind, NearbyBuffer};
 use serde::Serialize;
 
 use crate::text::{self, shell_word};
 use crate::units;
 
+/// The starts of the functions that the compiler and its libraries put on a stack.
+const HIDDEN_FRAMES: [&str; 4] = ["std::", "__device_stub__", "__libc_start", "_start ("];
 const FRAMES_SHOWN: usize = 12;
 const TENSORS_SHOWN: usize = 6;
 const VALUE_CHARACTERS: usize = 32;
@@ -20,10 +22,18 @@ pub struct SearchReport<'r> {
     /// The first launch that was found. All of its keys are null if there is none.
     #[serde(flatten)]
     pub first: LaunchDetails<'r>,
+    /// What was seen to be wrong, where the search went back from that.
+    pub symptom: Option<String>,
+    /// From there, or from the launch, back to the origin.
+    pub chain: Vec<LinkDetails<'r>>,
+    /// How many links are left out of the middle of a long chain.
+    pub links_left_out: u64,
     /// The later ones.
     pub others: Vec<LaunchDetails<'r>>,
     /// Whatever is wrong and has no launch to name.
     pub notes: Vec<String>,
+    /// Whatever is worth knowing and is not wrong.
+    pub remarks: Vec<String>,
     /// Why the capture ends before the program did, if it does.
     pub cut_short_because: Vec<String>,
     /// The capture's last launch.
@@ -36,20 +46,49 @@ pub struct SearchReport<'r> {
 impl SearchReport<'_> {
     /// Every line. `nothing_found` is what the search says if it names no launch.
     pub fn text(&self, file: &Path, nothing_found: &str) -> String {
-        let mut lines = match self.first.launch {
-            Some(_) => self.first.lines(file, self.simulated),
-            None => vec![format!("none: {nothing_found}")],
+        let mut notes = self.notes.iter();
+        let mut lines = match (self.first.launch, &self.symptom) {
+            (Some(_), _) => self.first.lines(file, self.simulated),
+            // The first note says where it came from.
+            (None, Some(_)) => Vec::from_iter(notes.next().map(|note| format!("found: {note}"))),
+            (None, None) => vec![format!("none: {nothing_found}")],
         };
+        let next = lines.pop_if(|line| line.starts_with("next: "));
+        if !self.chain.is_empty() {
+            lines.push(match &self.symptom {
+                Some(symptom) => format!("chain: {symptom}; going back from there,"),
+                None => "chain: going back from one of its inputs,".into(),
+            });
+            lines.extend(self.chain_lines());
+        }
+        lines.extend(next);
         lines.extend(self.others.iter().map(|other| format!("also: {}", other.headline())));
         lines.extend(crate::replay::cut(&self.cut_short_because, self.last_launch));
-        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        lines.extend(notes.chain(&self.remarks).map(|note| format!("note: {note}")));
         text::lines(&lines)
+    }
+
+    /// The launch in one line, and the chain.
+    pub fn chain_text(&self) -> String {
+        text::lines(&[vec![self.first.headline()], self.chain_lines()].concat())
+    }
+
+    fn chain_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (index, link) in self.chain.iter().enumerate() {
+            if index == Chain::NEAR_END && self.links_left_out > 0 {
+                lines.push(format!("  … and {} more that pass it on …", units::count(self.links_left_out)));
+            }
+            lines.extend(link.lines());
+        }
+        lines
     }
 
     /// The first launch in one line, and the notes.
     pub fn brief(&self) -> String {
         let headline = match self.first.launch {
             Some(_) => format!("found: {}", self.first.headline()),
+            None if self.symptom.is_some() => "found: no launch is to blame".into(),
             None => "none: no launch was found".into(),
         };
         let cut = crate::replay::cut(&self.cut_short_because, self.last_launch);
@@ -78,7 +117,15 @@ pub struct LaunchDetails<'r> {
     /// The buffer that holds the address, or else the nearest on each side.
     pub buffers: Vec<NearbyBuffer>,
     pub arguments: Vec<Argument>,
-    /// The innermost around the launch.
+    #[serde(flatten)]
+    pub origin: Origin<'r>,
+}
+
+/// Where in the program some work came from.
+#[allow(missing_docs, reason = "a field has a comment where its name is not enough")]
+#[derive(Default, Serialize)]
+pub struct Origin<'r> {
+    /// The innermost around it.
     pub operator: Option<String>,
     /// The shapes of that operator's inputs.
     pub shapes: Option<String>,
@@ -89,6 +136,72 @@ pub struct LaunchDetails<'r> {
     pub ranges: Vec<String>,
     /// The innermost first.
     pub stack: Vec<FrameInfo<'r>>,
+}
+
+impl Origin<'_> {
+    /// The frames that are shown, the innermost first. Beneath Python, the native ones are those of its libraries.
+    fn frames(&self) -> impl Iterator<Item = String> {
+        let has_python = self.stack.iter().any(|frame| frame.kind == "python");
+        let frames = self.stack.iter().filter(move |frame| !has_python || frame.kind == "python");
+        frames
+            .map(ToString::to_string)
+            .filter(|frame| !HIDDEN_FRAMES.iter().any(|start| frame.starts_with(start)))
+    }
+
+    fn operator_line(&self) -> Option<String> {
+        let mut line = self.operator.clone()?;
+        line.extend(self.shapes.iter().map(|shapes| format!(" {shapes}")));
+        line.extend(self.forward.iter().map(|forward| format!(", in the backward of {forward}")));
+        line.extend(self.module.iter().map(|module| format!(", in {module}")));
+        Some(line)
+    }
+}
+
+/// All that a capture says of one link of a chain.
+#[allow(missing_docs, reason = "the fields are those of a link, and of a launch's details")]
+#[derive(Serialize)]
+pub struct LinkDetails<'r> {
+    pub kind: LinkKind,
+    pub launch: Option<u64>,
+    pub after_launch: u64,
+    pub kernel: Option<String>,
+    pub what: String,
+    pub address: u64,
+    pub tensor: Option<TensorPlace>,
+    #[serde(flatten)]
+    pub origin: Origin<'r>,
+}
+
+impl LinkDetails<'_> {
+    /// What it is and what it did, in one sentence.
+    pub fn headline(&self) -> String {
+        let when = match self.after_launch {
+            0 => "before the first launch".into(),
+            launch => format!("after launch {launch}"),
+        };
+        let subject = match self.kind {
+            LinkKind::Launch => {
+                let kernel = names::shorten(self.kernel.as_deref().unwrap_or_default(), 80);
+                format!("launch {}, of {kernel},", self.launch.unwrap_or(0))
+            }
+            LinkKind::Upload => format!("the host's upload {when}"),
+            LinkKind::Copy => format!("a copy {when}"),
+            LinkKind::Fill => format!("a memset {when}"),
+            LinkKind::Snapshot => "the snapshot at the window's start".into(),
+            LinkKind::Uninitialized | LinkKind::Unknown => "the memory".into(),
+        };
+        format!("{subject} {}", self.what)
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let place = self.tensor.as_ref().map_or_else(|| format!("{:#x}", self.address), ToString::to_string);
+        let mut lines = vec![format!("  {}", self.headline()), format!("      at {place}")];
+        let is_own = |frame: &String| !frame.contains("site-packages/") && !frame.contains("dist-packages/");
+        let frame = self.origin.frames().find(is_own).or_else(|| self.origin.frames().next());
+        lines.extend(self.origin.operator_line().map(|operator| format!("      by {operator}")));
+        lines.extend(frame.map(|frame| format!("      from {frame}")));
+        lines
+    }
 }
 
 fn place(NearbyBuffer { address, bytes, kind, name, offset }: &NearbyBuffer) -> String {
@@ -109,14 +222,6 @@ impl LaunchDetails<'_> {
         format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
     }
 
-    fn operator_line(&self) -> Option<String> {
-        let mut line = format!("operator: {}", self.operator.as_ref()?);
-        line.extend(self.shapes.iter().map(|shapes| format!(" {shapes}")));
-        line.extend(self.forward.iter().map(|forward| format!(", in the backward of {forward}")));
-        line.extend(self.module.iter().map(|module| format!(", in {module}")));
-        Some(line)
-    }
-
     fn lines(&self, file: &Path, sim: bool) -> Vec<String> {
         let mut lines = vec![format!("found: {}", self.headline())];
         let address = self.address.unwrap_or(0);
@@ -128,7 +233,7 @@ impl LaunchDetails<'_> {
         if let Some((expected, actual)) = self.expected.as_ref().zip(self.actual.as_ref()) {
             lines.push(format!("value: {expected} in one run, and {actual} in another"));
         }
-        lines.extend(self.operator_line());
+        lines.extend(self.origin.operator_line().map(|operator| format!("operator: {operator}")));
         lines.push(format!(
             "shape: grid {:?}, block {:?}",
             self.grid.unwrap_or_default(),
@@ -154,15 +259,10 @@ impl LaunchDetails<'_> {
                 }
             }
         }
-        if !self.ranges.is_empty() {
-            lines.push(format!("range: {}", self.ranges.join(" > ")));
+        if !self.origin.ranges.is_empty() {
+            lines.push(format!("range: {}", self.origin.ranges.join(" > ")));
         }
-        // Beneath Python, the native frames are those of its libraries.
-        let has_python = self.stack.iter().any(|frame| frame.kind == "python");
-        let frames = self.stack.iter().filter(|frame| !has_python || frame.kind == "python");
-        let frames =
-            frames.map(|frame| format!("from: {frame}")).filter(|line| !line.starts_with("from: std::"));
-        lines.extend(frames.take(FRAMES_SHOWN));
+        lines.extend(self.origin.frames().take(FRAMES_SHOWN).map(|frame| format!("from: {frame}")));
         let file = shell_word(&file.to_string_lossy());
         let launch = self.launch.unwrap_or(0);
         let flag = if sim { " --sim" } else { "" };

@@ -140,7 +140,7 @@ fn launch_of(reel: &Reel, plan: &Plan, launch: u64) -> String {
     let Ok(outline) = Outline::of(reel, plan, launch) else { return format!("launch {launch}") };
     let labels = Labels::new(reel);
     let kernel = labels.demangled(outline.kernel);
-    format!("launch {launch}, of {},", names::shorten(&kernel, NAME_CHARACTERS))
+    format!("launch {launch}, of {},", names::shorten(kernel, NAME_CHARACTERS))
 }
 
 fn restorations(reel: &Reel, plan: &Plan, found: &Restorations) -> Vec<String> {

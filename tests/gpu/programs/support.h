@@ -9,6 +9,7 @@
 #include <vector>
 
 #ifdef __HIP__
+using Half = _Float16;
 #define IS_ROCM_5 (HIP_VERSION_MAJOR == 5)
 // A program that links to no ROCTx finds these only when it is being recorded.
 extern "C" __attribute__((weak)) int roctxRangePushA(const char *), roctxRangePop();
@@ -17,7 +18,9 @@ inline void pop_range() { if (roctxRangePushA) roctxRangePop(); }
 #define PROFILER(verb) (void)cudaProfiler##verb()
 #else
 #include <cuda.h>
+#include <cuda_fp16.h>
 #include <nvtx3/nvToolsExt.h>
+using Half = __half;
 #define IS_ROCM_5 0
 inline void push_range(const char *name) { nvtxRangePushA(name); }
 inline void pop_range() { nvtxRangePop(); }

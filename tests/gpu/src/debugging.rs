@@ -36,6 +36,32 @@ pub fn add(tests: &mut Tests) {
         has(&finds(rig, "nan", Some(7))?, json!({"element": "bf16", "ranges": ["launched", "recorded"]}))?;
         Ok("launch 7".into())
     });
+    tests.add("debug origin overflow", |rig| {
+        rig.record("capture", "nan_origins overflow")?.exited(0)?;
+        let origin = finds(rig, "nan", Some(4))?["chain"][3].take();
+        has(&origin, json!({"launch": 2, "what": "turns a finite f16 into inf"}))?;
+        has(&rig.read("why --launch 4")?["chain"][1], json!({"launch": 2}))?;
+        Ok("launch 4, from the infinity of launch 2".into())
+    });
+    tests.add("debug origin upload", |rig| {
+        rig.record("capture", "nan_origins upload")?.exited(0)?;
+        let found = rig.gpureel(&format!("find nan --json {FILE}"), &[])?.exited(1)?.json()?;
+        has(&found, json!({"launch": null}))?;
+        has(&found["chain"][1], json!({"kind": "upload"}))?;
+        Ok("the upload".into())
+    });
+    tests.add("debug origin index", |rig| {
+        rig.record("capture", "nan_origins index")?;
+        has(&finds(rig, "fault", Some(4))?["chain"][0], json!({"launch": 2}))?;
+        Ok("launch 4, by the index of launch 2".into())
+    });
+    tests.add("debug origin harmless", |rig| {
+        for way in ["discarded", "integers", "prefill"] {
+            rig.record("capture", &format!("nan_origins {way}"))?.exited(0)?;
+            finds(rig, "nan", None)?;
+        }
+        Ok("no alarm".into())
+    });
     tests.add("debug unfinished", |rig| {
         let line = ["timeout", "--signal=KILL", "6"]
             .map(OsString::from)

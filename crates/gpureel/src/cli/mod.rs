@@ -35,6 +35,7 @@ mod timeline;
 mod trace;
 mod values;
 mod view;
+mod why;
 
 use std::io;
 use std::path::PathBuf;
@@ -85,8 +86,10 @@ enum Subcommand {
     Replay(replay::Args),
     #[command(hide = true)]
     ReplayWorker { order: PathBuf, file: PathBuf, answer: PathBuf },
-    /// Name the first launch that makes a NaN, varies from run to run, or faults
+    /// Name the launch that made a NaN, varies from run to run, or faults
     Find(find::Args),
+    /// Say who last wrote what a launch reads, and from what
+    Why(why::Args),
     /// Write a small capture of one launch, with its real input and output
     Extract(extract::Args),
     /// Record each load, store and atomic of a capture's kernels, on a replay
@@ -154,6 +157,7 @@ fn run(subcommand: Subcommand) -> anyhow::Result<ExitCode> {
             Ok(Status::Fine.into())
         }
         Subcommand::Find(args) => find::run(args),
+        Subcommand::Why(args) => why::run(args),
         Subcommand::Extract(args) => extract::run(args),
         Subcommand::Memtrace(args) => memtrace::run(args),
         Subcommand::Counters(args) => counters::run(args),

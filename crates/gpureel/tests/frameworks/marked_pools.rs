@@ -113,13 +113,22 @@ fn a_nan_is_found_by_its_tensors_type_and_told_as_an_element() {
     assert_eq!([&found["launch"], &found["tensor"]["element"]], [&json!(6), &json!([2, 5])]);
     assert_has(
         &capture.words("find nan --sim"),
-        &[", f32[8, 8], sum, element [2, 5] ", "argument 1: 0x", ", f32[8, 8], sum next:"],
+        &[", f32[8, 8], sum, element [2, 5] ", "argument 1: 0x", ", f32[8, 8], sum chain:"],
     );
     assert_has(
         &capture.words("find nan --sim --launch 7.."),
         &["launch 7", "f8e4m3[4, 4], cache, element [2, 1]"],
     );
     assert_eq!(capture.json("find nan --sim --launch 7.. --dtype f8e4m3")["launch"], 7);
+}
+
+#[needs(rocm, nvidia_packages)]
+#[test]
+fn a_nan_that_an_earlier_tensor_left_is_blamed_on_the_read() {
+    let found = record("capture", "left_over").json("find nan --sim");
+    assert_eq!([&found["launch"], &found["tensor"]["name"]], [&json!(3), &json!("empty")]);
+    assert_eq!(found["what"], "reads nan from memory that nothing has written");
+    assert_eq!(found["chain"][1]["kind"], "uninitialized");
 }
 
 #[needs(rocm, nvidia_packages)]

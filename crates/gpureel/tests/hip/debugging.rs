@@ -10,7 +10,7 @@ use crate::recording::{Recording, number, text};
 
 impl Recording {
     #[track_caller]
-    fn finds(&self, what: &str, launch: Option<u64>) -> Value {
+    pub fn finds(&self, what: &str, launch: Option<u64>) -> Value {
         let run = self.then(&format!("find {what} --sim --json"));
         assert!(run.status.code() == Some(launch.is_some().into()), "{run}\nafter {self}");
         let found = serde_json::from_str(&run.stdout).unwrap();

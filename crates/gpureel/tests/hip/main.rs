@@ -22,6 +22,7 @@ mod images;
 mod library;
 mod memtrace;
 mod options;
+mod origins;
 mod outputs;
 mod overwriting;
 mod packets;

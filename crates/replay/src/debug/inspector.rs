@@ -14,6 +14,8 @@ use crate::{Backend, BackendError, Error, Ordinal, Result};
 pub const SCAN_SOURCE: &str = include_str!("scan.cu");
 
 pub const BLOCK_BYTES: u64 = 64 << 10;
+/// Of the kernel's `wanted`: infinities are suspect.
+pub const INFINITE: u32 = 4;
 /// Of the kernel's `wanted`: words that look like addresses are left out, since modules move from run to run.
 pub const WITHOUT_POINTERS: u32 = 8;
 const PARAMETERS: [(u32, u32); 3] = [(0, 8), (8, 8), (16, 4)];
@@ -30,6 +32,12 @@ pub struct Block {
     pub hash: u64,
     /// Whether it may hold what was wanted.
     pub is_suspect: bool,
+}
+
+/// Cuts a range into the pieces that are hashed.
+pub fn blocks_of(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(BLOCK_BYTES as usize).map(move |start| start..end.min(start + BLOCK_BYTES))
 }
 
 /// Memory of the inspector's own, which grows as it is needed.
@@ -95,12 +103,15 @@ impl<B: Backend> Default for Inspector<B> {
 }
 
 impl<B: Backend> Debugger<'_, B> {
-    fn buffers_by_device(&self) -> BTreeMap<DeviceId, Vec<Range<u64>>> {
-        let live = &self.engine.live;
+    fn all_buffers(&self) -> Vec<Range<u64>> {
+        self.engine.live.buffers().map(|buffer| buffer.range).collect()
+    }
+
+    fn by_device(&self, ranges: Vec<Range<u64>>) -> BTreeMap<DeviceId, Vec<Range<u64>>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        for buffer in live.buffers() {
-            if let Ok(device) = live.device_at(buffer.range.start) {
-                all.entry(device).or_default().push(buffer.range);
+        for range in ranges {
+            if let Ok(device) = self.engine.live.device_at(range.start) {
+                all.entry(device).or_default().push(range);
             }
         }
         all
@@ -113,19 +124,22 @@ impl<B: Backend> Debugger<'_, B> {
 
     /// As `hash_blocks`, and flags suspect blocks. `wanted` is the kernel's: a bit for each kind of value that is suspect.
     pub(super) fn scan(&mut self, wanted: u32) -> Result<Vec<Block>> {
+        let parts_of = |buffer: Range<u64>| {
+            let cuts = self.inspector.cuts.range(buffer.clone()).copied();
+            let edges = Vec::from_iter([buffer.start].into_iter().chain(cuts).chain([buffer.end]));
+            Vec::from_iter(edges.windows(2).map(|pair| pair[0]..pair[1]))
+        };
+        let mut ranges =
+            Vec::from_iter(self.all_buffers().into_iter().flat_map(parts_of).flat_map(blocks_of));
+        ranges.sort_unstable_by_key(|range| range.start);
+        self.scan_ranges(ranges, wanted)
+    }
+
+    /// The same for some blocks, each of at most [`BLOCK_BYTES`], which are in rising order.
+    pub(super) fn scan_ranges(&mut self, ranges: Vec<Range<u64>>, wanted: u32) -> Result<Vec<Block>> {
         self.engine.wait_for_all()?;
         let mut all = Vec::new();
-        for (device, buffers) in self.buffers_by_device() {
-            let blocks_of = |buffer: Range<u64>| {
-                let end = buffer.end;
-                buffer.step_by(BLOCK_BYTES as usize).map(move |start| start..end.min(start + BLOCK_BYTES))
-            };
-            let parts_of = |buffer: Range<u64>| {
-                let cuts = self.inspector.cuts.range(buffer.clone()).copied();
-                let edges = Vec::from_iter([buffer.start].into_iter().chain(cuts).chain([buffer.end]));
-                Vec::from_iter(edges.windows(2).map(|pair| pair[0]..pair[1]))
-            };
-            let ranges = Vec::from_iter(buffers.into_iter().flat_map(parts_of).flat_map(blocks_of));
+        for (device, ranges) in self.by_device(ranges) {
             // For each block, the kernel gives a word of hash and a word that counts suspect values.
             let results = self.scan_on(device, &ranges, wanted)?;
             let (words, _) = results.as_chunks::<8>();
@@ -202,11 +216,16 @@ impl<B: Backend> Debugger<'_, B> {
 
     /// Copies all memory into scratch memory on its own GPU, for `restore` and `read_saved`.
     pub(super) fn save(&mut self) -> Result<()> {
+        self.save_ranges(self.all_buffers())
+    }
+
+    /// The same for some ranges, each within one buffer, in place of whatever was saved before.
+    pub(super) fn save_ranges(&mut self, ranges: Vec<Range<u64>>) -> Result<()> {
         /// Copies are quickest between addresses that are aligned alike.
         const ALIGNMENT: u64 = 256;
         self.engine.wait_for_all()?;
         self.inspector.saved.clear();
-        for (device, buffers) in self.buffers_by_device() {
+        for (device, buffers) in self.by_device(ranges) {
             let backend = &mut self.engine.backend;
             let &crate::backend::StreamOnGpu { ref stream, gpu } = self.engine.memory.own_stream(device);
             let room = |buffer: &Range<u64>| (buffer.end - buffer.start).next_multiple_of(ALIGNMENT);
@@ -236,6 +255,14 @@ impl<B: Backend> Debugger<'_, B> {
         let (start, &SavedBuffer { device, copy, .. }) =
             found.ok_or_else(|| Error::NotInFile(format!("{address:#x} was not saved")))?;
         Ok((device, copy + (address - start)))
+    }
+
+    pub(super) fn is_saved(&self, block: &Range<u64>) -> bool {
+        self.inspector
+            .saved
+            .range(..=block.start)
+            .next_back()
+            .is_some_and(|(_, saved)| block.end <= saved.end)
     }
 
     /// Puts back what was saved, but for some ranges, each within one buffer, that become zeros.

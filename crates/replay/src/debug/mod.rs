@@ -2,10 +2,14 @@
 //! at launches to look at the GPU's memory.
 
 mod bench;
+mod chain;
 mod count;
+mod declared_types;
+mod effects;
 mod extract;
 mod inspector;
 mod non_finite;
+mod objects;
 mod reach;
 pub mod searches;
 mod step;
@@ -17,6 +21,7 @@ use gpureel_analysis::Tensors;
 use gpureel_format::op::{Launch, Op};
 use gpureel_format::{HeldOp, Reel};
 
+pub use self::chain::{Chain, Link, LinkKind};
 pub use self::count::Counted;
 pub use self::extract::Extract;
 pub use self::inspector::SCAN_SOURCE;
@@ -32,6 +37,8 @@ pub struct Debugger<'r, B: Backend> {
     inspector: inspector::Inspector<B>,
     /// A tool moves this to the launch that it looks at.
     tensors: Tensors<'r>,
+    /// Empty until a tool has them learnt.
+    objects: objects::Objects,
 }
 
 impl<'r, B: Backend> Debugger<'r, B> {
@@ -55,8 +62,22 @@ impl<'r, B: Backend> Debugger<'r, B> {
             plan,
             engine,
             inspector: Default::default(),
+            objects: Default::default(),
             tensors: Tensors::new(reel, plan.process),
         })
+    }
+
+    /// The lowest number of any of the capture's launches.
+    fn first_launch(&self) -> u64 {
+        self.plan.launch_numbers.map_or(0, |(first, _)| first)
+    }
+
+    /// Where the next operation lies.
+    fn place(&self) -> chain::Place {
+        let after_launch = self.engine.position.launch;
+        let is_at_window_start =
+            after_launch == 0 && self.reel.facts().omissions.iter().any(|omission| omission.windowed);
+        chain::Place { after_launch, is_at_window_start }
     }
 
     /// Issues one operation, and does not wait for it.

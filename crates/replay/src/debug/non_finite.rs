@@ -3,9 +3,9 @@
 //! A GPU makes only a few patterns of NaN, so the likes of an integer -1 are never taken for one. A pattern then has
 //! to fit what its launch wrote around it, or failing that the kernel's name, or failing that what lies around it.
 
-use gpureel_analysis::Tensors;
 use serde::{Deserialize, Serialize};
 
+use super::inspector::INFINITE;
 use crate::{Element, guess};
 
 /// How far to each side of a value its type is judged from.
@@ -30,12 +30,13 @@ pub struct KernelHints {
 }
 
 impl KernelHints {
-    /// Takes a demangled name. Of its parameters, only those that are not plain numbers tell of memory.
+    /// Takes a demangled name. Of its parameters, only those of a template's type tell of memory: a plain pointer gives
+    /// its own memory a type, and says nothing of any other.
     pub fn of(name: &str) -> KernelHints {
         let name = name.to_ascii_lowercase();
         let (head, parameters) = name.rsplit_once('(').unwrap_or((&name, ""));
         let types = Vec::from_iter(
-            parameters.split(',').filter(|parameter| parameter.contains(['*', '<', '>'])).chain([head]),
+            parameters.split(',').filter(|parameter| parameter.contains(['<', '>'])).chain([head]),
         )
         .join(" ");
         let has = |parts: &[&str]| parts.iter().any(|part| types.contains(part));
@@ -58,10 +59,16 @@ pub struct NonFiniteValue {
     pub value: f64,
 }
 
+/// Whether a value that is not finite `now` was finite `before`, or has gone from an infinity to a NaN.
+fn is_worse(element: Element, value: std::ops::Range<usize>, now: &[u8], before: &[u8]) -> bool {
+    let mut pairs = element.values(&now[value.clone()]).zip(element.values(&before[value]));
+    pairs.all(|(now, before)| before.is_finite() || now.is_nan() && !before.is_nan())
+}
+
 impl NanFilter {
     /// The scan kernel's `wanted`.
     pub(crate) fn wanted(self) -> u32 {
-        (if self.element.is_some() { 2 } else { 1 }) | if self.infinities { 4 } else { 0 }
+        (if self.element.is_some() { 2 } else { 1 }) | if self.infinities { INFINITE } else { 0 }
     }
 
     /// Whether a value's bits are a pattern that is looked for.
@@ -79,51 +86,19 @@ impl NanFilter {
         value.is_nan() && is_usual || value.is_infinite() && self.infinities
     }
 
-    /// Like [`NanFilter::find`], for a block at an address. The part of it in a tensor of a known type is read as that type.
-    pub(crate) fn find_in_tensors(
-        self,
-        tensors: &Tensors<'_>,
-        address: u64,
-        now: &[u8],
-        before: Option<&[u8]>,
-        hints: KernelHints,
-    ) -> Vec<NonFiniteValue> {
-        if let Some(element) = self.element {
-            return self.find_as(element, 0..now.len(), now, before).collect();
-        }
-        let has_no_type = |found: &NonFiniteValue| {
-            tensors.at(address + found.offset as u64).is_none_or(|tensor| tensor.element.is_none())
-        };
-        let mut found = Vec::from_iter(self.find(now, before, hints).filter(has_no_type));
-        for tensor in tensors.within(address..address + now.len() as u64) {
-            let Some(element) = tensor.element.map(Element::scalar).filter(|it| it.is_float()) else {
-                continue;
-            };
-            // A tensor that began in an earlier block may have a value that lies across the edge.
-            let skipped = address.saturating_sub(tensor.address).next_multiple_of(element.bytes() as u64);
-            let start = (tensor.address + skipped - address) as usize;
-            let end = (tensor.address.saturating_add(tensor.bytes) - address).min(now.len() as u64) as usize;
-            found.extend(self.find_as(element, start.min(end)..end, now, before));
-        }
-        found.sort_by_key(|found| found.offset);
-        found
-    }
-
-    /// The values of a known type, in part of a block, that are not finite and were `before`.
-    fn find_as(
+    /// The values of a known type that are not finite in a block, and were not so `before`.
+    pub(crate) fn find_as(
         self,
         element: Element,
-        part: std::ops::Range<usize>,
         now: &[u8],
         before: Option<&[u8]>,
     ) -> impl Iterator<Item = NonFiniteValue> {
         let width = element.bytes();
-        let values = (part.start..).step_by(width).zip(element.values(&now[part]));
+        let values = (0..).step_by(width).zip(element.values(now));
         values.filter_map(move |(offset, value)| {
-            let was_finite =
-                |before: &[u8]| element.values(&before[offset..offset + width]).all(f64::is_finite);
             let is_wanted = value.is_nan() || value.is_infinite() && self.infinities;
-            (is_wanted && before.is_none_or(was_finite)).then_some(NonFiniteValue { offset, element, value })
+            let is_new = |before| is_worse(element, offset..offset + width, now, before);
+            (is_wanted && before.is_none_or(is_new)).then_some(NonFiniteValue { offset, element, value })
         })
     }
 
@@ -143,9 +118,9 @@ impl NanFilter {
                 let offset = end
                     .checked_sub(element.bytes())
                     .filter(|offset| offset.is_multiple_of(element.bytes()))?;
-                let was_finite = |before: &[u8]| element.values(&before[offset..end]).all(f64::is_finite);
+                let is_new = |before| is_worse(element, offset..end, now, before);
                 let is_match = self.is_pattern(element, &now[offset..end])
-                    && before.is_none_or(was_finite)
+                    && before.is_none_or(is_new)
                     && self.is_of_type(element, offset, now, before, hints);
                 is_match.then(|| NonFiniteValue {
                     offset,

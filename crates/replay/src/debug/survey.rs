@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Debugger;
 use crate::{Backend, Result};
 
-/// A survey looks about this often, and also before memory is freed or copied to the host.
+/// A survey looks about this often, and also after the last launch.
 const CHECKPOINTS: u64 = 512;
 
 /// Consecutive launches, each counted by how many were issued before it.
@@ -38,7 +38,24 @@ pub struct NextLaunch<'a> {
     pub is_past_stretches: bool,
 }
 
-/// Whether an operation shows memory to the host or does away with it, so that a survey has to look first.
+/// Where else a survey looks.
+#[derive(Clone, Copy)]
+pub enum Stops {
+    /// Before each copy that the program made to the host.
+    BeforeReadBack,
+    /// Before memory is shown to the host in any way, or done away with.
+    BeforeAnyLoss,
+}
+
+impl Stops {
+    fn is_before(self, op: &Op<'_>) -> bool {
+        match self {
+            Stops::BeforeReadBack => matches!(op, Op::Download(copy) if !copy.unread),
+            Stops::BeforeAnyLoss => exposes_or_frees_memory(op),
+        }
+    }
+}
+
 fn exposes_or_frees_memory(op: &Op<'_>) -> bool {
     matches!(
         op,
@@ -58,6 +75,7 @@ impl<B: Backend> Debugger<'_, B> {
     pub(super) fn survey<T>(
         mut self,
         (first, last): (u64, u64),
+        stops: Stops,
         mut look: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<Checkpoint<T>>> {
         let stride = self.plan.launches.min(last - first + 1).div_ceil(CHECKPOINTS);
@@ -67,8 +85,10 @@ impl<B: Backend> Debugger<'_, B> {
         let mut last_issued = 0;
         loop {
             let op = ops.read()?.filter(|op| !matches!(op, Op::Launch(launch) if launch.launch > last));
-            let is_due =
-                stretch.end - stretch.start >= stride || op.as_ref().is_none_or(exposes_or_frees_memory);
+            let is_last = stretch.end == self.plan.launches || last_issued == last;
+            let is_due = stretch.end - stretch.start >= stride
+                || is_last
+                || op.as_ref().is_none_or(|op| stops.is_before(op));
             if is_due && !stretch.is_empty() {
                 let seen = look(&mut self)?;
                 checkpoints.push(Checkpoint { stretch: stretch.clone(), launch: last_issued, seen });
@@ -77,6 +97,7 @@ impl<B: Backend> Debugger<'_, B> {
             let Some(op) = op else { return Ok(checkpoints) };
             self.step(&op)?;
             if let Op::Launch(launch) = op {
+                self.objects.follow(&launch);
                 last_issued = launch.launch;
                 stretch.end += 1;
                 if last_issued < first {

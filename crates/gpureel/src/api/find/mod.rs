@@ -18,7 +18,7 @@ use super::{Error, ErrorKind, ReplayOptions, Result, Trace};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Quarry {
-    /// The first launch that turns a finite value into NaN.
+    /// The origin of a NaN that reached the host, or that is in a tensor at the end.
     Nan,
     /// The first launch that gives different bytes from the same input.
     Nondeterminism,
@@ -115,15 +115,32 @@ impl TraceFile {
         let plan = self.plan_to_examine(&plans)?;
         let findings = runner.search(plan, search.entry, options.launch_bounds(), &search.flags)?;
 
-        let mut launches =
-            findings.launches.into_iter().map(|found| launch_details::describe(&self.reel, plan, found));
-        Ok(SearchReport {
+        let describe = |found| launch_details::describe(&self.reel, plan, found);
+        let mut launches = findings.launches.into_iter().map(describe);
+        let links = findings
+            .chain
+            .links
+            .into_iter()
+            .map(|link| launch_details::describe_link(&self.reel, plan, link));
+        let mut report = SearchReport {
             first: launches.next().transpose()?.unwrap_or_default(),
-            others: launches.collect::<anyhow::Result<_>>()?,
+            symptom: findings.symptom,
+            chain: links.collect::<anyhow::Result<_>>()?,
+            links_left_out: findings.chain.left_out,
+            others: launches
+                .chain(findings.others.into_iter().map(describe))
+                .collect::<anyhow::Result<_>>()?,
+            remarks: findings.remarks,
             notes: findings.notes,
             cut_short_because: plan.cut_short_because.clone(),
             last_launch: plan.launch_numbers.map(|(_, last)| last),
             simulated: options.sim,
-        })
+        };
+        if let (None, Some(symptom), Some(origin)) =
+            (report.first.launch, &report.symptom, report.chain.last())
+        {
+            report.notes.insert(0, format!("{symptom}, and no launch made it: {}", origin.headline()));
+        }
+        Ok(report)
     }
 }

@@ -76,6 +76,17 @@ static void graph() {
   read_back(output, 256);
 }
 
+// The NaN is harmless until another tensor gets its block, and is read before it is written.
+static void left_over() {
+  float *scratch = mark<float>(0, F32, 8, 8, "scratch");
+  count<<<1, 64>>>(scratch);       // 1
+  spoil<<<1, 1>>>(scratch);        // 2
+  unmark(scratch);
+  float *empty = mark<float>(0, F32, 8, 8, "empty"), *sum = mark<float>(4096, F32, 8, 8, "sum");
+  add<<<1, 64>>>(sum, empty, 0);   // 3
+  read_back(sum, 256);
+}
+
 static void varying(size_t first, size_t values) {
   float *x = mark<float>(0, F32, 32, 2, "x");
   count<<<1, 64>>>(x);
@@ -124,6 +135,7 @@ int main(int, char **arguments) {
   std::string name = arguments[1];
   if (name == "typed") typed();
   if (name == "graph") graph();
+  if (name == "left_over") left_over();
   if (name == "varying") varying(0, 64);
   if (name == "scalar") varying(3, 1);
   if (name == "nvtx") nvtx();

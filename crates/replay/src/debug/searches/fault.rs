@@ -1,5 +1,6 @@
 //! `find fault`. A replay at full speed shows whether there is a fault, and one launch at a time shows whose it is.
 
+use super::why::{self, Subject};
 use super::{Context, Demangle, Description, Findings, FoundLaunch, Search, SearchResult};
 use crate::{Backend, Debugger, Options, Part, Result};
 
@@ -49,14 +50,15 @@ impl Search for Fault {
         let address = fault.rsplit_once(" 0x").and_then(|(_, digits)| u64::from_str_radix(digits, 16).ok());
         let what =
             if report.stuck_launch.is_some() { "never ends".into() } else { format!("faults: {fault}") };
-        findings.launches.push(FoundLaunch {
-            launch,
-            what,
-            address,
-            element: None,
-            expected: None,
-            actual: None,
-        });
+        findings.launches.push(FoundLaunch { launch, what, address, ..FoundLaunch::default() });
+        if !context.plan.stripped {
+            match why::chain_before(context, launch, Subject::Index) {
+                Ok(chain) => findings.chain = chain,
+                Err(error) => {
+                    findings.remarks.push(format!("who wrote its inputs could not be found: {error}"))
+                }
+            }
+        }
         if launch < first_launch {
             findings.notes.push("that is before the launches that were asked for, which never ran".into());
         }

@@ -9,6 +9,7 @@
 mod fault;
 mod nan;
 mod nondeterminism;
+mod why;
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Debugger;
-use crate::{Backend, Element, Error, Options, Part, Plan, Report, Result};
+use crate::{Backend, Chain, Element, Error, Options, Part, Plan, Report, Result};
 
 macro_rules! table {
     ($($search:ty),* $(,)?) => {
@@ -33,15 +34,30 @@ macro_rules! table {
             demangle: Demangle<'_>,
         ) -> Result<Value> {
             $(if name == <$search>::DESCRIPTION.name {
-                let pass = serde_json::from_value(pass).map_err(garbled)?;
-                return serde_json::to_value(<$search>::run_pass(pass, debugger, demangle)?).map_err(garbled);
+                return run_typed_pass::<$search, B>(pass, debugger, demangle);
             })*
+            if name == WHY.description.name {
+                return run_typed_pass::<why::Why, B>(pass, debugger, demangle);
+            }
             Err(Error::NotInFile(format!("there is no search named {name}")))
         }
     };
 }
 
 table![nan::Nan, nondeterminism::Nondeterminism, fault::Fault];
+
+/// `gpureel why`, which runs as a search does. Its launch is the first of [`Context::launches`], and its flags are
+/// `argument` and `address`, in decimal.
+pub const WHY: Entry = Entry { description: why::Why::DESCRIPTION, run: why::Why::run };
+
+fn run_typed_pass<S: Search, B: Backend>(
+    pass: Value,
+    debugger: Debugger<'_, B>,
+    demangle: Demangle<'_>,
+) -> Result<Value> {
+    let pass = serde_json::from_value(pass).map_err(garbled)?;
+    serde_json::to_value(S::run_pass(pass, debugger, demangle)?).map_err(garbled)
+}
 
 /// One way of looking for a launch that goes wrong.
 trait Search {
@@ -151,10 +167,18 @@ pub struct Findings {
     pub launches: Vec<FoundLaunch>,
     /// Whatever is wrong and has no launch to name.
     pub notes: Vec<String>,
+    /// What was seen to be wrong, where a search goes back from that.
+    pub symptom: Option<String>,
+    /// The way back from there, or from the first launch, to the origin.
+    pub chain: Chain,
+    /// Launches that were asked for, and that do no harm.
+    pub others: Vec<FoundLaunch>,
+    /// Whatever is worth knowing and is not wrong.
+    pub remarks: Vec<String>,
 }
 
 /// A launch that goes wrong.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FoundLaunch {
     /// Its number.
     pub launch: u64,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, Demangle, Description, Findings, Flag, FoundLaunch, Search, SearchResult};
 use crate::debug::inspector::WITHOUT_POINTERS;
-use crate::debug::survey::{Checkpoint, Stretch};
+use crate::debug::survey::{Checkpoint, Stops, Stretch};
 use crate::differing_piece::DifferingPiece;
 use crate::{Backend, Debugger, DifferingValue, Element, Result};
 
@@ -78,7 +78,7 @@ impl Search for Nondeterminism {
         }
 
         let stretches = Vec::from_iter(first_unlike.map(|checkpoint| checkpoint.stretch.clone()));
-        let mut findings = Findings { launches: pass(Some(stretches))?.found, notes: Vec::new() };
+        let mut findings = Findings { launches: pass(Some(stretches))?.found, ..Findings::default() };
         if let Some(checkpoint) = first_unlike
             && findings.launches.is_empty()
         {
@@ -94,7 +94,10 @@ impl Search for Nondeterminism {
     fn run_pass<B: Backend>(pass: Pass, debugger: Debugger<'_, B>, _: Demangle<'_>) -> Result<PassResult> {
         let mut result = PassResult::default();
         match &pass.stretches {
-            None => result.memory_hashes = debugger.survey(pass.launches, hash_all_memory)?,
+            None => {
+                result.memory_hashes =
+                    debugger.survey(pass.launches, Stops::BeforeAnyLoss, hash_all_memory)?
+            }
             Some(stretches) => result.found = examine(debugger, &pass, stretches)?,
         }
         Ok(result)
