@@ -10,7 +10,7 @@ from ._native import VERSION as _VERSION
 from ._ranges import mark as mark
 from ._ranges import range as range
 from ._recording import Recording, capture, prepare, trace
-from ._reports import Change, Dependencies, Diff, Finding, KernelTime, Replay, Summary, Timeline, Totals
+from ._reports import Change, Dependencies, Diff, Finding, KernelTime, Replay, Steps, Summary, Timeline, Totals
 from ._table import Table
 from ._tensors import mark_tensor, unmark_tensor
 from ._trace import Trace
@@ -29,6 +29,7 @@ __all__ = [
     "ReadError",
     "Recording",
     "Replay",
+    "Steps",
     "Summary",
     "Table",
     "Timeline",

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 from . import _native
@@ -13,6 +14,17 @@ class KernelTime(NamedTuple):
     name: str
     calls: int
     total_ns: int
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The step that a program repeats, after its warm-up."""
+
+    count: int
+    median_ns: int
+    min_ns: int
+    max_ns: int
+    startup_ns: int
 
 
 class Change(NamedTuple):
@@ -63,7 +75,7 @@ class _Times(_HtmlReport):
 
 
 class Summary(_Times):
-    """Where the time went. A notebook shows it as tables.
+    """Where the time went. It prints as the first screen, and a notebook shows every table.
 
     Attributes:
         kernels: How many kernels ran. ``memcpys`` and ``memsets`` count copies and fills.
@@ -73,13 +85,19 @@ class Summary(_Times):
         lost_events: ``None`` if the file is incomplete, since what it lacks was then not counted.
         simulated: Whether the times are the simulated GPU's, and so say nothing about hardware.
         by_kernel: The longest total first.
+        steps: ``None`` if nothing repeats.
     """
+
+    def _read(self, data: dict[str, Any]) -> None:
+        super()._read(data)
+        steps = data["steps"]
+        self.steps = None if steps is None else Steps(**{field.name: steps[field.name] for field in fields(Steps)})
 
 
 class Totals(_Times):
     """What several files add up to. Two of them add exactly, with ``+``.
 
-    It has the attributes of a ``Summary``, where ``busy_ns`` and ``span_ns`` are sums of the files' own.
+    It has the attributes of a ``Summary`` but ``steps``, where ``busy_ns`` and ``span_ns`` are sums of the files' own.
 
     Attributes:
         failed: Why each file that is left out could not be read, by its absolute path.

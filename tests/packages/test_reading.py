@@ -31,6 +31,14 @@ def test_reports_are_those_of_the_command():
     assert any(line.startswith("GPU 0 stream") and len(line) == 90 for line in str(trace.timeline(90)).splitlines())
 
 
+def test_a_summary_has_the_step_if_something_repeats():
+    kernel = {"ph": "X", "cat": "kernel", "name": "relax", "pid": 0, "tid": 7, "dur": 5}
+    events = [kernel | {"ts": 1 + 100 * step, "args": {"device": 0, "stream": 7}} for step in range(8)]
+    Path("loop.json").write_text(json.dumps({"traceEvents": events}))
+    assert gpureel.open("loop.json").summary().steps == gpureel.Steps(8, 100_000, 100_000, 100_000, 0)
+    assert gpureel.open(CHASE).summary().steps is None
+
+
 def test_a_notebook_shows_tables_in_which_names_stay_text():
     name = '<script>alert("$x$")</script>\x1b[2J&amp;'
     event = {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1, "dur": 5}

@@ -44,6 +44,7 @@ pub mod names;
 mod occupancy;
 mod overview;
 mod replayable;
+mod steps;
 mod strips;
 mod summary;
 mod sums;
@@ -75,6 +76,9 @@ pub use memory::{MemoryRow, MemoryUsage, Unfreed};
 pub use occupancy::{Occupancy, Split};
 pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
 pub use replayable::{Replayability, working_processes};
+pub use steps::{
+    GrownKernel, LongGap, RankSteps, SlowStep, StepKernel, StepOwner, StepPart, StepRow, StepTime, Steps,
+};
 pub use strips::{Column, Strip, Strips};
 pub use summary::{
     Activity, CallRow, CauseRow, CounterRow, DeviceRow, GapBin, GapRow, KernelRow, LineRow, ModuleRow,

@@ -43,6 +43,12 @@ impl IntervalUnion {
         self.covered_ns += end.since(start.max(self.latest_end));
         self.latest_end = self.latest_end.max(end);
     }
+
+    /// The union up to a time that no interval has started after.
+    fn before(self, time: Time) -> IntervalUnion {
+        let covered_ns = self.covered_ns.saturating_sub(self.latest_end.since(time));
+        IntervalUnion { latest_end: self.latest_end.min(time), covered_ns }
+    }
 }
 
 /// The time that each kind of work covers. Exposed time is a difference of unions, so it needs no sweep over the ends.
@@ -77,6 +83,13 @@ impl BusyTime {
         let busy_ns = self.all.covered_ns;
         let span_ns = self.span.covered_ns;
         Occupancy { busy_ns, idle_ns: span_ns - busy_ns, span_ns }
+    }
+
+    /// The split up to a time that no work has started after.
+    pub fn split_before(&self, time: Time) -> Split {
+        let [all, compute, communication, not_copies] =
+            [self.all, self.compute, self.communication, self.not_copies].map(|union| union.before(time));
+        BusyTime { all, compute, communication, not_copies, ..*self }.split()
     }
 
     pub fn split(&self) -> Split {

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use crate::Timing;
 
 /// Which way a copy goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs, reason = "a variant has a comment where its name is not enough")]
 pub enum Direction {
     HostToDevice,

@@ -1,17 +1,23 @@
 //! The faults that cost most. `docs/analysis.md` gives each rule.
 
-mod finding;
-
-use std::cmp::Reverse;
+mod cost;
+mod exposure;
+mod faults;
+mod judging;
+mod places;
 
 use foldhash::HashMap;
 use gpureel_format::event::{Call, Event, Kernel, Memcpy, Memory, Role};
-use gpureel_format::{DeviceId, ProcessId, Reel, Time};
+use gpureel_format::{DeviceId, ProcessId, Reel, Text, Time};
 
-pub use self::finding::{Advice, Inefficiency, Occurrences};
-use crate::model::{Cause, HostCall, Location, Purpose, Site, Work};
+use self::cost::Cost;
+use self::exposure::{ExposedTime, Exposure};
+pub use self::faults::{Advice, Inefficiency, Occurrences};
+use crate::Direction;
+use crate::model::{Cause, HostCall, Purpose, Site, Work};
+use crate::occupancy::BusyTime;
+use crate::steps::Phase;
 use crate::sums::{KeyedSums, add_saturating, get_or_grow};
-use crate::{Direction, Labels};
 
 /// Launch-bound stretches are judged this much work at a time.
 const STRETCH_WORK: u32 = 32;
@@ -22,29 +28,32 @@ const TINY_COPY_BYTES: u64 = 16 << 10;
 const STAGED_COPY_BYTES: u64 = 64 << 10;
 /// A shorter kernel is mostly overhead, whatever its grid.
 const SMALL_GRID_NS: u64 = 20_000;
-/// A finding has to cost this many hundredths of the span.
-const LEAST_PERCENT: u64 = 1;
-const MOST_PLACES: usize = 10;
 
+/// The gaps of one cause, less the host's stalls.
 #[derive(Default)]
-struct Cost {
-    time_ns: u64,
-    count: u64,
-    /// What the most costly occurrence cost.
-    worst_ns: u64,
-    worst_at: Time,
+struct GapsOfCause {
+    cost: Cost,
+    /// Where the work that ended the longest came from.
+    after_longest: Site,
 }
 
-impl Cost {
+impl GapsOfCause {
     #[inline]
-    fn add(&mut self, at: Time, time_ns: u64, count: u64) {
-        add_saturating(&mut self.time_ns, time_ns);
-        self.count += count;
-        if time_ns > self.worst_ns {
-            self.worst_ns = time_ns;
-            self.worst_at = at;
+    fn add(&mut self, site: Site, start: Time, length_ns: u64, during: Text) {
+        if length_ns > self.cost.worst_ns {
+            self.after_longest = site;
         }
+        self.cost.add_during(start, length_ns, 1, during);
     }
+}
+
+#[derive(Default)]
+struct Gpu {
+    stretch: Stretch,
+    steady: BusyTime,
+    /// Whether its latest work was in the steady state.
+    is_steady: bool,
+    exposure: Exposure,
 }
 
 /// The latest work on one GPU.
@@ -80,8 +89,14 @@ impl Stretch {
 
 pub(crate) struct Adviser {
     multiprocessors: HashMap<DeviceId, u32>,
-    costs: [KeyedSums<Site, Cost>; Inefficiency::ALL.len()],
-    stretches: Vec<Stretch>,
+    costs: [KeyedSums<Site, Cost>; Inefficiency::RULES.len()],
+    /// The part of long gaps that is blamed on a wait, by that wait's site and the next work's. It counts as a stall if the wait
+    /// turns out not to be in a loop.
+    stalls_after_waits: KeyedSums<(Site, Site), Cost>,
+    gaps: [GapsOfCause; Inefficiency::OF_CAUSES.len()],
+    /// The gaps and the exposed communication that are not in the steady state.
+    outside_steps: KeyedSums<Site, Cost>,
+    gpus: Vec<Gpu>,
     /// Whether memory from each place has been freed since that place last allocated.
     was_freed: KeyedSums<(ProcessId, Site), bool>,
 }
@@ -96,7 +111,10 @@ impl Adviser {
                 .map(|device| (device.id, device.multiprocessors))
                 .collect(),
             costs: Default::default(),
-            stretches: Vec::new(),
+            stalls_after_waits: KeyedSums::default(),
+            gaps: Default::default(),
+            outside_steps: KeyedSums::default(),
+            gpus: Vec::new(),
             was_freed: KeyedSums::default(),
         }
     }
@@ -125,10 +143,30 @@ impl Adviser {
         }
     }
 
+    /// `during` is what the host was in during the gap before the work.
     #[inline]
-    pub fn work(&mut self, work: &Work<'_>, duration: u64, is_alone: bool) {
-        let late = work.idle_since.filter(|&since| work.cause(since) == Cause::HostLate);
-        let late = late.and_then(|since| self.blame_late_host(work, since));
+    pub fn work(&mut self, work: &Work<'_>, span: (Time, Time), is_alone: bool, phase: Phase, during: Text) {
+        let gpu = get_or_grow(&mut self.gpus, work.stream.gpu);
+        let was_steady = std::mem::replace(&mut gpu.is_steady, phase != Phase::OutsideSteps);
+        if phase != Phase::OutsideSteps {
+            gpu.steady.add(span, work.purpose, work.is_first || phase == Phase::EntersSteadyState);
+        }
+        if let Some(exposed) = gpu.exposure.add(work, span) {
+            self.charge_exposure(exposed, was_steady);
+        }
+        let late = match work.idle_since {
+            Some(since) if phase == Phase::SteadyState => self.blame_gap(work, since, during),
+            Some(since) => {
+                self.outside_steps.entry(work.site).add_during(since, work.start.since(since), 1, during);
+                None
+            }
+            None => None,
+        };
+        if phase == Phase::OutsideSteps {
+            return;
+        }
+        let (start, end) = span;
+        let duration = end.since(start);
         self.add_to_stretch(work, duration, late);
         match work.event {
             Event::Kernel(kernel) if is_alone && duration >= SMALL_GRID_NS => {
@@ -139,27 +177,51 @@ impl Adviser {
         }
     }
 
-    /// Blames a gap for which the host was late, or gives it back if it may be part of a launch-bound stretch.
+    fn charge_exposure(&mut self, exposed: ExposedTime, is_steady: bool) {
+        let cost = match is_steady {
+            true => self.cost(Inefficiency::ExposedCommunication, exposed.site),
+            false => self.outside_steps.entry(exposed.site),
+        };
+        cost.add(exposed.start, exposed.length_ns, exposed.is_first.into());
+    }
+
+    /// Blames a gap, or gives its start back if it may be part of a launch-bound stretch.
     #[inline]
-    fn blame_late_host(&mut self, work: &Work<'_>, since: Time) -> Option<Time> {
-        let issued = work.issued?;
+    fn blame_gap(&mut self, work: &Work<'_>, since: Time, during: Text) -> Option<Time> {
+        let cause = work.cause(since);
+        let length_ns = work.start.since(since);
+        let issued = work.issued.unwrap_or(work.start).max(since);
+        // A launch that has to load its kernel stalls inside its own call.
+        let in_call_ns = work.issue.map_or(0, |call| call.end.min(work.start).since(issued));
+        let mut late_ns = if in_call_ns >= STALL_NS && cause != Cause::Event { in_call_ns } else { 0 };
         let after_wait = work.issue.and_then(|call| call.after_wait);
-        let mut late_ns = issued.since(since);
-        if let Some((wait, waited_ns)) = after_wait {
-            // Without the wait, the host would have been only that much further on.
-            let blamed = late_ns.min(waited_ns);
-            self.cost(Inefficiency::WaitInLoop, wait).add(since, blamed + work.start.since(issued), 1);
-            late_ns -= blamed;
+        if cause == Cause::HostLate {
+            let latency_ns = work.start.since(issued) - late_ns;
+            late_ns += issued.since(since);
+            if let Some((wait, waited_ns)) = after_wait {
+                // Without the wait, the host would have been only that much further on.
+                let blamed = issued.since(since).min(waited_ns);
+                self.cost(Inefficiency::WaitInLoop, wait).add(since, blamed + latency_ns, 1);
+                let is_long = late_ns >= STALL_NS;
+                late_ns -= blamed;
+                if is_long {
+                    let is_not_counted_below = late_ns < STALL_NS;
+                    let stalls = self.stalls_after_waits.entry((wait, work.site));
+                    stalls.add_during(since, blamed, is_not_counted_below.into(), during);
+                }
+            }
         }
-        if late_ns >= STALL_NS {
-            self.cost(Inefficiency::HostStall, work.site).add(since, late_ns, 1);
+        let stall_ns = if late_ns >= STALL_NS { late_ns } else { 0 };
+        if stall_ns > 0 {
+            self.cost(Inefficiency::HostStall, work.site).add_during(since, stall_ns, 1, during);
         }
-        (after_wait.is_none() && late_ns < STALL_NS).then_some(since)
+        self.gaps[cause as usize].add(work.site, since, length_ns - stall_ns, during);
+        (cause == Cause::HostLate && after_wait.is_none() && stall_ns == 0).then_some(since)
     }
 
     #[inline]
     fn add_to_stretch(&mut self, work: &Work<'_>, duration: u64, late: Option<Time>) {
-        let stretch = get_or_grow(&mut self.stretches, work.stream.gpu);
+        let stretch = &mut self.gpus[work.stream.gpu].stretch;
         stretch.work += 1;
         add_saturating(&mut stretch.busy_ns, duration);
         if let Some(since) = late {
@@ -204,30 +266,15 @@ impl Adviser {
         self.cost(fault, work.site).add(since, time_ns, 1);
     }
 
-    pub fn finish(mut self, labels: &Labels<'_>, span_ns: u64) -> Vec<Advice> {
-        for stretch in self.stretches.iter_mut() {
-            stretch.judge(&mut self.costs[Inefficiency::LaunchBound as usize]);
-        }
-        let findings = Inefficiency::ALL.into_iter().zip(&self.costs).map(|(fault, costs)| {
-            let mut places = costs.largest_first(|cost| cost.time_ns);
-            places.retain(|(_, cost)| cost.count >= fault.least_count());
-            Advice {
-                fault,
-                problem: fault.problem(),
-                remedy: fault.remedy(),
-                time_ns: places.iter().fold(0, |sum, (_, cost)| sum.saturating_add(cost.time_ns)),
-                count: places.iter().map(|(_, cost)| cost.count).sum(),
-                places: Vec::from_iter(places.iter().take(MOST_PLACES).map(|&(site, cost)| Occurrences {
-                    location: Location::of(labels, site),
-                    time_ns: cost.time_ns,
-                    count: cost.count,
-                    worst_at_ns: cost.worst_at.0,
-                })),
+    /// Judges what was still waiting for later work when the file ended.
+    fn judge_the_rest(&mut self) {
+        for index in 0..self.gpus.len() {
+            let gpu = &mut self.gpus[index];
+            gpu.stretch.judge(&mut self.costs[Inefficiency::LaunchBound as usize]);
+            let is_steady = gpu.is_steady;
+            if let Some(exposed) = gpu.exposure.judge_until(Time(u64::MAX)) {
+                self.charge_exposure(exposed, is_steady);
             }
-        });
-        let mut findings =
-            Vec::from_iter(findings.filter(|finding| finding.time_ns > span_ns / 100 * LEAST_PERCENT));
-        findings.sort_by_key(|finding| Reverse(finding.time_ns));
-        findings
+        }
     }
 }

@@ -61,6 +61,10 @@ pub trait Observer {
     fn wait(&mut self, wait: &Wait<'_>) {}
     /// A value has been measured, whether or not the selection holds it.
     fn counter(&mut self, process: ProcessId, counter: &Counter) {}
+    /// Whether the pass can end here. It is asked after each event of a GPU's.
+    fn has_seen_enough(&self) -> bool {
+        false
+    }
 }
 
 /// Observes nothing.
@@ -187,6 +191,9 @@ impl<O: Observer> Model<'_, O> {
             let Some(start) = next_work else { break };
             self.end_waits(|end| end < start);
             self.on_device(device.take(), &mut host)?;
+            if self.observer.has_seen_enough() {
+                return Ok(());
+            }
         }
         self.end_waits(|end| end <= last);
         Ok(())

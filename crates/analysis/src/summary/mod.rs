@@ -2,19 +2,21 @@
 
 mod counters;
 mod gaps;
+mod host_activity;
 mod names;
 mod origins;
 mod places;
 
 use std::collections::{HashMap, HashSet};
 
-use gpureel_format::event::{Call, Event, Range};
+use gpureel_format::event::{Call, Event, Range, Role};
 use gpureel_format::{Class, ProcessId, Reel, Result, Time};
 use serde::Serialize;
 
 pub use self::counters::CounterRow;
 use self::gaps::IdleGaps;
 pub use self::gaps::{CauseRow, GapBin, GapRow};
+use self::host_activity::HostActivity;
 use self::names::TotalsByName;
 pub use self::names::{CallRow, KernelRow};
 use self::origins::TotalsByOrigin;
@@ -27,10 +29,11 @@ use crate::job::Collectives;
 use crate::memory::MemoryUsage;
 use crate::model::{self, HostCall, Observer, Selection, Work};
 use crate::occupancy::BusyTime;
+use crate::steps::StepTracker;
 use crate::transfer::Transfers;
 use crate::{
     Advice, ClockRow, CopyRow, Counts, Coverage, FillRow, Labels, MemoryRow, Occupancy, Ranks, Split,
-    TensorMemory, Timing,
+    StepRow, Steps, TensorMemory, Timing,
 };
 
 /// Where the time went. Lists of names and sites have the longest total first.
@@ -56,6 +59,10 @@ pub struct Summary {
     /// The busy time, by the purpose of the work.
     #[serde(flatten)]
     pub split: Split,
+    /// The step that the program repeats, if there is one.
+    pub steps: Option<Steps>,
+    /// Each step of each process on each GPU.
+    pub by_step: Vec<StepRow>,
     /// Each GPU that did any work, by id.
     pub by_device: Vec<DeviceRow>,
     /// Each process that did any work.
@@ -98,12 +105,12 @@ pub struct Summary {
     pub clocks: Vec<ClockRow>,
     /// How processes wait for each other, if several take part in collectives.
     pub ranks: Option<Ranks>,
-    /// What to change, the most costly first.
+    /// What to change in the steady state, the most costly first, and then what is lost outside it.
     pub advice: Vec<Advice>,
 }
 
 /// What is kept while the events go by.
-struct SummaryBuilder {
+struct SummaryBuilder<'r> {
     counts: Counts,
     work: BusyTime,
     names: TotalsByName,
@@ -116,6 +123,8 @@ struct SummaryBuilder {
     memory: MemoryUsage,
     clocks: Clocks,
     collectives: Collectives,
+    host_activity: HostActivity,
+    steps: StepTracker<'r>,
     adviser: Adviser,
     /// When each kernel of a named range began, if there are counters to pick out by that.
     selected_kernel_starts: Option<HashSet<(ProcessId, Time)>>,
@@ -123,19 +132,27 @@ struct SummaryBuilder {
     selected_spans: Option<HashMap<ProcessId, Vec<(Time, Time)>>>,
 }
 
-impl Observer for SummaryBuilder {
+impl Observer for SummaryBuilder<'_> {
     #[inline]
     fn call(&mut self, process: ProcessId, call: &Call, issue: &HostCall) {
         let freed = self.memory.add_call(process, call, issue);
+        if call.role != Role::Wait {
+            self.host_activity.add(process, call.thread, call.name, call.start, call.duration);
+        }
         if issue.selected {
             self.counts.add_call(call);
             self.names.add_call(call);
             self.places.add_call(process, call);
-            self.adviser.call(process, call, issue, freed);
+            if matches!(call.role, Role::Allocate | Role::Free)
+                && self.steps.is_steady_call(process, call.start)
+            {
+                self.adviser.call(process, call, issue, freed);
+            }
         }
     }
 
     fn range(&mut self, process: ProcessId, range: &Range, selected: Option<(Time, Time)>) {
+        self.host_activity.add(process, range.thread, range.name, range.start, range.duration);
         let Some((start, end)) = selected else { return };
         self.origins.add_range(range, end.since(start));
         if let Some(spans) = self.selected_spans.as_mut().map(|all| all.entry(process).or_default()) {
@@ -181,7 +198,9 @@ impl Observer for SummaryBuilder {
         self.gaps.add(work);
         self.clocks.add(work);
         self.collectives.add(work);
-        self.adviser.work(work, duration, is_alone);
+        let during = self.host_activity.during_gap_before(work).unwrap_or_default();
+        let phase = self.steps.add(work, span, during);
+        self.adviser.work(work, span, is_alone, phase, during);
     }
 }
 
@@ -216,6 +235,8 @@ impl Summary {
             memory: MemoryUsage::default(),
             clocks: Clocks::default(),
             collectives: Collectives::default(),
+            host_activity: HostActivity::default(),
+            steps: StepTracker::new(reel, selection)?,
             adviser: Adviser::new(reel),
             selected_kernel_starts: if selection.range.is_some() && has_counters {
                 Some(HashSet::new())
@@ -232,6 +253,11 @@ impl Summary {
         let by_call = builder.names.by_call(reel);
         let by_memcpy = builder.transfers.copies();
         let by_memset = builder.transfers.fills();
+        let by_device = builder.places.by_device(reel);
+        let spans_ns =
+            by_device.iter().map(|row| row.activity.occupancy.span_ns).fold(0, u64::saturating_add);
+        let (steps, by_step) = builder.steps.finish(&labels);
+        let advice = builder.adviser.finish(&labels, spans_ns, steps.as_ref());
         Ok(Summary {
             coverage: Coverage::of(reel),
             counts: builder.counts,
@@ -241,7 +267,9 @@ impl Summary {
             call_time_ns: total_ns(by_call.iter().map(|row| row.timing)),
             occupancy,
             split: builder.work.split(),
-            by_device: builder.places.by_device(reel),
+            steps,
+            by_step,
+            by_device,
             by_process: builder.places.by_process(&labels),
             by_stream: builder.places.by_stream(&labels),
             by_kernel,
@@ -275,7 +303,7 @@ impl Summary {
             })?,
             clocks: builder.clocks.rows(reel),
             ranks: builder.collectives.finish(&labels),
-            advice: builder.adviser.finish(&labels, occupancy.span_ns),
+            advice,
         })
     }
 }

@@ -5,5 +5,7 @@ mod dependencies;
 mod jobs;
 mod occupancy;
 mod origins;
+mod program;
 mod script;
+mod steps;
 mod streams;

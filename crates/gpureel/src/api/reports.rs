@@ -84,20 +84,24 @@ impl Summary {
         WithFiles { report: &self.whole, files: &self.files }
     }
 
-    /// What it displays, as one HTML element with no script. All text from the file is escaped.
+    /// What `gpureel summary --all` shows, as one HTML element with no script. All text from the file is escaped.
     pub fn to_html(&self) -> String {
         self.report(Layout::HTML, &[])
     }
 
-    /// The chosen tables, or with none the usual report.
+    /// The chosen tables, or with none the whole report.
     pub(crate) fn report(&self, layout: Layout, tables: &[By]) -> String {
         summary::report(layout, &self.whole, &self.files, tables, self.is_whole_file)
+    }
+
+    pub(crate) fn first_screen(&self, layout: Layout) -> String {
+        summary::first_screen(layout, &self.whole, &self.files, self.is_whole_file)
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.report(Layout::TEXT, &[]).trim_end())
+        formatter.write_str(self.first_screen(Layout::TEXT).trim_end())
     }
 }
 

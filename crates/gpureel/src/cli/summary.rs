@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{ArgPredicate, PossibleValuesParser, TypedValueParser};
 use gpureel_reports::caveats;
 use gpureel_reports::summary::{self, By};
 
@@ -22,6 +22,9 @@ pub struct Args {
     /// Show these tables alone, with commas between them
     #[arg(long, value_name = "TABLE", value_delimiter = ',', value_parser = table())]
     by: Vec<By>,
+    /// Show the whole report, and not only its first screen; --top does too
+    #[arg(long, conflicts_with_all = ["by", "csv"], default_value_if("top", ArgPredicate::IsPresent, "true"))]
+    all: bool,
     #[command(flatten)]
     layout: LayoutFlags,
     /// Print one table as CSV, with every row: that of kernels, or the one that --by names
@@ -53,8 +56,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         io::stderr().write_all(caveats::paragraph(&summary.whole.coverage).as_bytes())?;
         CALLER.say_all(summary::range_limits(&summary.whole));
         terminal::print(&table)?;
-    } else {
+    } else if args.all || !args.by.is_empty() {
         terminal::print(&summary.report(args.layout.for_terminal(), &args.by))?;
+    } else {
+        terminal::print(&summary.first_screen(args.layout.for_terminal()))?;
     }
     Ok(Status::Fine.into())
 }

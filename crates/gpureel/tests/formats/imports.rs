@@ -237,7 +237,7 @@ fn nsight_systems_keeps_processes_and_their_gpus_apart() {
 #[test]
 fn counters_over_kernels_are_summed_up() {
     let folder = Folder::with(fixture("rocprof.csv"));
-    for subcommand in ["counters trace", "summary trace"] {
+    for subcommand in ["counters trace", "summary --all trace"] {
         let row = &folder.json(&format!("{subcommand} --json"))["by_counter"][0];
         assert!(
             row["kernel"] == "scale(float*, int)" && row["name"] == "SQ_WAVES" && row["mean"] == 8.0,

@@ -44,7 +44,7 @@ fn each_piece_of_advice_names_its_line_and_is_silent_once_that_is_mended() {
             };
             let faulty = trace(gpu, &[fault]);
             let mended = trace(gpu, &[fault, "mended"]);
-            let text = faulty.then("summary");
+            let text = faulty.then("summary --all");
             assert_eq!(advised_line(&faulty), Some(line(fault).into()), "{fault}: {text}");
             let advice = text.stdout.split_once("\nAdvice\n").unwrap().1;
             assert!(advice.contains(&format!("source.hip:{} in {fault}", line(fault))), "{text}");

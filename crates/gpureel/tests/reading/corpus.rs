@@ -1,5 +1,6 @@
 //! Other people's real traces, against the answers of other tools. `GPUREEL_CORPUS` names their folder.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use gpureel_test_needs::needs;
@@ -130,4 +131,71 @@ fn a_diff_is_that_of_nsys_ai() {
         assert_eq!([sum("before_calls"), sum("after_calls")], calls);
         assert_eq!((sum("change_ns") as f64 / 1e4).round() as i64, hundredths_of_ms);
     }
+}
+
+/// The durations of a PyTorch trace's steps in nanoseconds, read from its JSON, and the trace with their names hidden.
+fn profiler_steps(path: &Path) -> (Vec<f64>, tempfile::NamedTempFile) {
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()).read_to_string(&mut text).unwrap();
+    let trace: Value = serde_json::from_str(&text).unwrap();
+    let is_step = |event: &&Value| {
+        event["name"].as_str().is_some_and(|name| name.starts_with("ProfilerStep#"))
+            && event["cat"] != "gpu_user_annotation"
+    };
+    let steps = rows(&trace["traceEvents"]).filter(is_step);
+    let durations = steps.map(|step| step["dur"].as_f64().unwrap() * 1000.0).collect();
+    let hidden = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(hidden.path(), text.replace("ProfilerStep", "Hidden")).unwrap();
+    (durations, hidden)
+}
+
+#[needs(corpus)]
+#[test]
+fn steps_are_the_profilers_with_its_ranges_and_without_them() {
+    let files =
+        "hta_2rank/rank-0 hta_2rank/rank-1 hta_diff_control hta_diff_test hta_ns_resolution tb_resnet50_2021";
+    for file in files.split(' ') {
+        let path = corpus().join(format!("kineto/{file}.json.gz"));
+        let (mut theirs, hidden) = profiler_steps(&path);
+        theirs.sort_by(f64::total_cmp);
+        let median = (theirs[(theirs.len() - 1) / 2] + theirs[theirs.len() / 2]) / 2.0;
+        for (path, range) in [(path.as_path(), json!("ProfilerStep#*")), (hidden.path(), Value::Null)] {
+            let steps = &report("summary", path)["steps"];
+            assert_has(steps, json!({"count": theirs.len(), "range": range}));
+            let ours = steps["median_ns"].as_f64().unwrap();
+            assert!((ours / median - 1.0).abs() < 0.03, "{file}, by {range}: {ours} against {median}");
+        }
+    }
+}
+
+#[needs(corpus)]
+#[test]
+fn a_part_of_one_step_has_no_steps() {
+    let files = [
+        "kineto/tl_h100_bert.json.gz",
+        "kineto/tl_mi210_gpu_only.json.gz",
+        "kineto/tl_vllm_graph_decode.json.gz",
+        "nsys/mfu_2gpu_before.sqlite.gz",
+    ];
+    for file in files {
+        assert_has(&report("summary", &corpus().join(file)), json!({"steps": null, "by_step": []}));
+    }
+}
+
+#[needs(corpus)]
+#[test]
+fn each_trace_has_a_short_first_screen_with_advice_if_it_is_mostly_idle() {
+    let corpus = corpus();
+    let expected = read(corpus.join("expected.json"));
+    let mut mostly_idle = 0;
+    for (file, expected) in expected.as_object().unwrap() {
+        let text = stdout(gpureel("summary", &corpus.join(file)).env("COLUMNS", "80"));
+        assert!(text.lines().count() <= 30, "{file}:\n{text}");
+        let [busy_ns, span_ns] = ["busy_ns", "span_ns"].map(|key| expected[key].as_u64().unwrap_or(0));
+        if busy_ns * 2 < span_ns {
+            mostly_idle += 1;
+            assert!(text.contains("\nAdvice\n1. "), "{file}:\n{text}");
+        }
+    }
+    assert!(mostly_idle > 0);
 }

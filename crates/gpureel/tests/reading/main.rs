@@ -14,5 +14,6 @@ mod library;
 mod own_process;
 mod real;
 mod sample;
+mod steps;
 mod summary;
 mod view;

@@ -71,6 +71,11 @@ fn copies_are_grouped_with_their_bandwidth() {
 
 #[test]
 fn layout() {
+    insta::assert_snapshot!(sample::trace().text("summary --all"));
+}
+
+#[test]
+fn first_screen_without_steps() {
     insta::assert_snapshot!(sample::trace().text("summary"));
 }
 
@@ -84,8 +89,10 @@ fn narrow_layout_accounts_for_hidden_rows_and_keeps_failures() {
 fn tables_fit_the_width_unless_full_names_are_asked_for() {
     let file = sample::trace();
     for width in [72, 80, 100, 133] {
-        let text = stdout(gpureel("summary", &file.path).env("COLUMNS", width.to_string()));
-        assert!(text.lines().all(|line| line.width() <= width), "at {width}:\n{text}");
+        for words in ["summary", "summary --all"] {
+            let text = stdout(gpureel(words, &file.path).env("COLUMNS", width.to_string()));
+            assert!(text.lines().all(|line| line.width() <= width), "at {width}:\n{text}");
+        }
     }
     assert!(stdout(gpureel("summary --full-names", &file.path).env("COLUMNS", "80")).contains(ADD_IN_FULL));
 }
@@ -95,4 +102,5 @@ fn a_file_without_work_says_so() {
     let file = File::of(sample::empty(Mode::Trace));
     assert_eq!(file.text("summary"), "No kernel, copy or fill is in this file.\n");
     assert_has(&file.json("summary"), json!({"kernels": 0, "busy_ns": 0, "span_ns": 0, "by_kernel": []}));
+    assert_has(&file.json("summary"), json!({"steps": null, "by_step": []}));
 }

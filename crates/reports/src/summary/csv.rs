@@ -10,6 +10,8 @@ use crate::csv::{self, Quoting};
 const TIMING: &str = "calls total_ns mean_ns min_ns max_ns";
 const ACTIVITY: &str = "kernels memcpys memsets span_ns busy_ns idle_ns compute_ns exposed_communication_ns \
                         exposed_copy_ns communication_ns";
+const STEP_TIME: &str =
+    "start_ns duration_ns compute_ns exposed_communication_ns exposed_copy_ns idle_ns work";
 const STREAM: &str = "empty_ns waiting_ns queued_ns launch_latency/mean_ns queue_delay/mean_ns max_queue_depth \
                       mean_queue_depth";
 
@@ -37,6 +39,10 @@ fn holders_of_peaks(summary: &Summary) -> serde_json::Result<Value> {
 /// One table, with every row.
 pub fn csv(summary: &Summary, by: By) -> serde_json::Result<String> {
     let (rows, keys) = match by {
+        By::Step => (
+            to_value(&summary.by_step),
+            ["process pid rank device step name", STEP_TIME, "host_ns warmup slow"],
+        ),
         By::Kernel => (to_value(&summary.by_kernel), ["name", TIMING, "mangled_name"]),
         By::Copy => (to_value(&summary.by_memcpy), ["direction from to", TIMING, "bytes bytes_per_second"]),
         By::Call => (to_value(&summary.by_call), ["name role", TIMING, "failures"]),

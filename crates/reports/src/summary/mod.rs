@@ -1,23 +1,33 @@
 //! Where the time went.
 
+mod advice;
 mod csv;
+mod first_screen;
 mod sentences;
+mod steps;
 pub(crate) mod tables;
 mod tensors;
 
-use gpureel_analysis::{Alignment, CounterRow, Summary};
+use gpureel_analysis::{Alignment, CounterRow, Summary, names};
 
 pub use self::csv::csv;
+pub use self::first_screen::first_screen;
 pub use self::sentences::range_limits;
 use crate::page::{Layout, Page};
+use crate::text;
 
 /// How many rows the tables that explain the others have, unless they are asked for by name.
 const ASIDE_ROWS: usize = 5;
+/// The room for a name in a sentence.
+const NAME_WIDTH: usize = 56;
+/// How many places each piece of advice names.
+const PLACES_SHOWN: usize = 3;
 
 /// One of a summary's tables, named for what each row stands for.
 #[allow(missing_docs, reason = "the type's comment covers them")]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {
+    Step,
     Kernel,
     Copy,
     Call,
@@ -35,7 +45,8 @@ pub enum By {
 
 impl By {
     /// Each table, with its name in `--by`.
-    pub const NAMED: [(&str, By); 13] = [
+    pub const NAMED: [(&str, By); 14] = [
+        ("step", By::Step),
         ("kernel", By::Kernel),
         ("copy", By::Copy),
         ("call", By::Call),
@@ -52,6 +63,11 @@ impl By {
     ];
 }
 
+/// A range's or a call's name, to stand in a sentence. It is escaped first, since that makes it longer.
+fn name_in_words(name: &str) -> String {
+    names::clip(&text::plain(name), NAME_WIDTH)
+}
+
 /// The report of `gpureel counters`.
 pub fn counters(layout: Layout, rows: &[CounterRow]) -> String {
     let mut page = Page::new(layout);
@@ -60,7 +76,7 @@ pub fn counters(layout: Layout, rows: &[CounterRow]) -> String {
     page.finish()
 }
 
-/// Lays out the chosen tables, or with none the usual report.
+/// Lays out the chosen tables, or with none the whole report.
 pub fn report(
     layout: Layout,
     summary: &Summary,
@@ -71,18 +87,25 @@ pub fn report(
     let mut page = Page::new(layout);
     page.caveats(&summary.coverage);
     page.alignments(files);
-    sentences::headline(&mut page, summary, is_whole_file);
+    sentences::headline(&mut page, summary, is_whole_file, usize::MAX);
     for limit in range_limits(summary) {
         page.sentence("", &limit);
     }
-    for &by in chosen {
+    if chosen.is_empty() || chosen.contains(&By::Step) {
+        steps::section(&mut page, summary);
+    }
+    let headline_has_devices = summary.by_device.len() > 1;
+    for &by in chosen.iter().filter(|&&by| by != By::Device || !headline_has_devices) {
         if !tables::write(&mut page, summary, by) {
             page.blank();
             page.sentence("", sentences::why_empty(by));
         }
     }
     if chosen.is_empty() {
-        for by in [By::Device, By::Kernel, By::Copy, By::Call] {
+        if !headline_has_devices {
+            tables::write(&mut page, summary, By::Device);
+        }
+        for by in [By::Kernel, By::Copy, By::Call] {
             tables::write(&mut page, summary, by);
         }
         if page.top != usize::MAX {
@@ -94,7 +117,10 @@ pub fn report(
         }
         tables::ranks(&mut page, summary);
         sentences::notes(&mut page, summary);
-        sentences::advice(&mut page, summary);
+        advice::write(&mut page, summary, usize::MAX, PLACES_SHOWN);
+        if advice::listed(summary).next().is_some() && summary.by_line.is_empty() {
+            page.sentence("", "Record with --stacks to see the source lines.");
+        }
     }
     page.finish()
 }

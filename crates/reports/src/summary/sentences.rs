@@ -3,14 +3,16 @@
 use gpureel_analysis::Summary;
 use gpureel_analysis::model::MAX_RANGE_DEPTH;
 
-use super::By;
+use super::{By, name_in_words, tables};
 use crate::page::Page;
 use crate::text;
 use crate::units::{bytes, count, counted, duration, share};
 
-const PLACES_SHOWN: usize = 3;
+/// How many functions that failed are named in one sentence.
+const FAILURES_NAMED: usize = 3;
 
-pub fn headline(page: &mut Page, summary: &Summary, is_whole_file: bool) {
+/// The work, and how busy it kept the GPU. Several GPUs get a row each, as their union would hide an idle one.
+pub fn headline(page: &mut Page, summary: &Summary, is_whole_file: bool, most_gpus: usize) {
     let counts = summary.counts;
     let time = summary.occupancy;
     let split = summary.split;
@@ -27,11 +29,13 @@ pub fn headline(page: &mut Page, summary: &Summary, is_whole_file: bool) {
     let work = work.map(|(n, one, many, ns)| format!("{} in {}", counted(n, one, many), duration(ns)));
     page.sentence("", &format!("{}.", Vec::from_iter(work).join(", ")));
 
+    if summary.by_device.len() > 1 {
+        return tables::devices(page, summary, most_gpus);
+    }
     let part = |ns| format!("{} ({})", duration(ns), share(ns, time.span_ns));
-    let who = if summary.by_device.len() == 1 { "The GPU" } else { "Some GPU" };
     let busy = part(time.busy_ns);
     let span = duration(time.span_ns);
-    page.sentence("", &format!("{who} was busy for {busy} of a span of {span}."));
+    page.sentence("", &format!("The GPU was busy for {busy} of a span of {span}."));
     let others = [
         ("exposed communication", split.exposed_communication_ns),
         ("exposed copies", split.exposed_copy_ns),
@@ -63,6 +67,7 @@ pub fn range_limits(summary: &Summary) -> Vec<String> {
 
 pub fn why_empty(by: By) -> &'static str {
     match by {
+        By::Step => "There are no steps: nothing repeats. Ranges named `step` would mark them.",
         By::Line => "No work has a source line; record with --stacks, and without --host-only.",
         By::Range => "There are no ranges; mark the program with NVTX or ROCTx.",
         By::Operator => {
@@ -81,18 +86,33 @@ pub fn why_empty(by: By) -> &'static str {
     }
 }
 
+pub fn straggler(summary: &Summary) -> Option<String> {
+    let ranks = summary.ranks.as_ref()?;
+    let row = ranks.by_rank.iter().find(|row| Some(row.process) == ranks.straggler)?;
+    Some(format!(
+        "The straggler is {}: it arrived last at {} of {}, and held them up for {}.",
+        text::process_name(row.process, row.pid, row.rank),
+        row.arrived_last,
+        counted(ranks.collectives, "collective", "collectives"),
+        duration(row.delayed_ns),
+    ))
+}
+
+/// The calls that failed, for a report that has no table of calls.
+pub fn failures(summary: &Summary) -> Option<String> {
+    let failing = Vec::from_iter(summary.by_call.iter().filter(|row| row.failures > 0));
+    let failures = failing.iter().map(|row| row.failures).reduce(u64::saturating_add)?;
+    let names = Vec::from_iter(failing.iter().take(FAILURES_NAMED).map(|row| name_in_words(&row.name)));
+    let others = if failing.len() > FAILURES_NAMED { ", and others that --by call lists" } else { "" };
+    Some(format!("{} failed: {}{others}.", counted(failures, "call", "calls"), names.join(", ")))
+}
+
 /// The straggler, memory and clocks.
 pub fn notes(page: &mut Page, summary: &Summary) {
     let mut notes = Vec::new();
     if let Some(ranks) = &summary.ranks {
-        notes.push(match ranks.by_rank.iter().find(|row| Some(row.process) == ranks.straggler) {
-            Some(row) => format!(
-                "The straggler is {}: it arrived last at {} of {}, and held them up for {}.",
-                text::process_name(row.process, row.pid, row.rank),
-                row.arrived_last,
-                counted(ranks.collectives, "collective", "collectives"),
-                duration(row.delayed_ns),
-            ),
+        notes.push(match straggler(summary) {
+            Some(sentence) => sentence,
             None if ranks.matched_collectives == 0 => "Whether any rank is a straggler is not known.".into(),
             None => "No rank stands out as a straggler.".into(),
         });
@@ -142,27 +162,5 @@ pub fn notes(page: &mut Page, summary: &Summary) {
     }
     for note in notes {
         page.sentence("", &note);
-    }
-}
-
-pub fn advice(page: &mut Page, summary: &Summary) {
-    if summary.advice.is_empty() {
-        return;
-    }
-    page.blank();
-    page.sentence("", "Advice");
-    for (number, advice) in (1..).zip(&summary.advice) {
-        let time = duration(advice.time_ns);
-        let part = share(advice.time_ns, summary.occupancy.span_ns);
-        let text = format!("{time} ({part} of the span). {} {}", advice.problem, advice.remedy);
-        page.sentence(&format!("{number}. "), &text);
-        for place in advice.places.iter().take(PLACES_SHOWN) {
-            let lead =
-                format!("   {:>8}  {:>12}  ", duration(place.time_ns), counted(place.count, "time", "times"));
-            page.sentence(&lead, &page.location(&place.location));
-        }
-    }
-    if summary.by_line.is_empty() {
-        page.sentence("", "Record with --stacks to see the source lines.");
     }
 }

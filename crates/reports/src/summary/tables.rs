@@ -2,7 +2,7 @@
 
 use gpureel_analysis::{Activity, CounterRow, RangeRow, Summary, Timing, Traffic};
 
-use super::{By, tensors};
+use super::{By, steps, tensors};
 use crate::page::{Fit, Page};
 use crate::table::{Column, Table};
 use crate::text;
@@ -13,6 +13,7 @@ type WriteTable = fn(&mut Page, &Summary);
 /// Writes a table, and gives whether it had any rows.
 pub fn write(page: &mut Page, summary: &Summary, by: By) -> bool {
     let (rows, write): (usize, WriteTable) = match by {
+        By::Step => (summary.by_step.len(), steps::table),
         By::Kernel => (summary.by_kernel.len(), kernels),
         By::Copy => (summary.by_memcpy.len() + summary.by_memset.len(), transfers),
         By::Call => (summary.by_call.len(), calls),
@@ -22,7 +23,7 @@ pub fn write(page: &mut Page, summary: &Summary, by: By) -> bool {
         By::Tensor => (summary.tensor_memory.len(), tensors::tables),
         By::Line => (summary.by_line.len(), lines),
         By::Stream => (summary.by_stream.len(), streams),
-        By::Device => (summary.by_device.len(), devices),
+        By::Device => (summary.by_device.len(), |page, summary| devices(page, summary, usize::MAX)),
         By::Process => (summary.by_process.len(), processes),
         By::Gap => (summary.by_gap.len(), gaps),
         By::Counter => (summary.by_counter.len(), |page, summary| counters(page, &summary.by_counter)),
@@ -61,13 +62,16 @@ fn activity_row(Activity { kernels, occupancy: time, split, .. }: Activity, name
     ]
 }
 
-fn devices(page: &mut Page, summary: &Summary) {
+pub fn devices(page: &mut Page, summary: &Summary, most: usize) {
     let mut table = activity_table("GPU");
-    for row in &summary.by_device {
+    for row in summary.by_device.iter().take(most) {
         let simulated = if row.simulated { " (simulated)" } else { "" };
         table.row(activity_row(row.activity, format!("{}{simulated} {}", row.device, row.name)));
     }
     page.table(table, Fit::Text);
+    if summary.by_device.len() > most {
+        page.sentence("", &format!("and {} more", count((summary.by_device.len() - most) as u64)));
+    }
 }
 
 fn processes(page: &mut Page, summary: &Summary) {
@@ -152,7 +156,7 @@ fn work_ns(summary: &Summary) -> u64 {
     summary.kernel_time_ns.saturating_add(summary.memcpy_time_ns).saturating_add(summary.memset_time_ns)
 }
 
-fn kernels(page: &mut Page, summary: &Summary) {
+pub fn kernels(page: &mut Page, summary: &Summary) {
     let rows = summary.by_kernel.iter().map(|row| (row.timing, row.name.clone()));
     timings(page, "Kernel", Fit::Kernel, summary.kernel_time_ns, rows, |_| false)
 }

@@ -62,25 +62,43 @@ fn place(page: &Page, holder: &Holder) -> String {
 }
 
 /// The sentences for a summary's first page.
-pub fn notes(page: &Page, summary: &Summary) -> Vec<String> {
+fn growth_sentence(page: &Page, memory: &TensorMemory) -> Option<String> {
+    let holder = &memory.growth.first()?.holder;
+    let tensors = counted(holder.tensors, "tensor", "tensors");
+    Some(format!("Memory keeps growing: {} in {tensors} from {}.", bytes(holder.bytes), place(page, holder)))
+}
+
+fn last_failure_sentence(summary: &Summary, memory: &TensorMemory) -> Option<String> {
+    memory.out_of_memory.last().map(|failure| failure_sentence(summary, memory, failure))
+}
+
+fn peak_note(summary: &Summary, memory: &TensorMemory) -> String {
+    format!("{} `--by tensor` shows what held that.", peak_sentence(summary, memory))
+}
+
+/// The GPUs' tensors, or without any the host's.
+fn noted(summary: &Summary) -> impl Iterator<Item = &TensorMemory> {
     let has_gpu = summary.tensor_memory.iter().any(|memory| memory.device.is_some());
+    summary.tensor_memory.iter().filter(move |memory| memory.device.is_some() || !has_gpu)
+}
+
+pub fn notes(page: &Page, summary: &Summary) -> Vec<String> {
     let mut notes = Vec::new();
-    for memory in
-        summary.tensor_memory.iter().filter(|memory| memory.device.is_some() || !has_gpu).take(page.top)
-    {
-        notes.push(format!("{} `--by tensor` shows what held that.", peak_sentence(summary, memory)));
-        notes.extend(memory.out_of_memory.last().map(|failure| failure_sentence(summary, memory, failure)));
-        notes.extend(memory.growth.first().map(|growth| {
-            let Holder { tensors, bytes: held, .. } = growth.holder;
-            let tensors = counted(tensors, "tensor", "tensors");
-            format!(
-                "Memory keeps growing: {} in {tensors} from {}.",
-                bytes(held),
-                place(page, &growth.holder)
-            )
-        }));
+    for memory in noted(summary).take(page.top) {
+        notes.push(peak_note(summary, memory));
+        notes.extend(last_failure_sentence(summary, memory));
+        notes.extend(growth_sentence(page, memory));
     }
     notes
+}
+
+/// One note of each kind, however many GPUs there are: the highest peak, a failure, and growth.
+pub fn chief_notes(page: &Page, summary: &Summary) -> impl Iterator<Item = String> {
+    let highest = noted(summary).max_by_key(|memory| memory.peak.allocated_bytes);
+    let peak = highest.map(|memory| peak_note(summary, memory));
+    let failure = noted(summary).find_map(|memory| last_failure_sentence(summary, memory));
+    let growth = noted(summary).find_map(|memory| growth_sentence(page, memory));
+    [peak, failure, growth].into_iter().flatten()
 }
 
 pub fn tables(page: &mut Page, summary: &Summary) {
