@@ -233,6 +233,11 @@ impl Loop {
     }
 
     fn is_much_of(&self, sample: &Sample) -> bool {
+        // Many short launches before a few long ones are a set-up.
+        let after = self.extent().end..sample.launches.len();
+        if sample.kernel_time_ns(after) > sample.kernel_time_ns(self.extent()) {
+            return false;
+        }
         let work: u64 = self.iterations.iter().map(|iteration| sample.work_in(iteration.clone())).sum();
         let ends_the_run = sample.work_from(self.extent().end) <= work / 4;
         work * 2 >= sample.work

@@ -65,6 +65,12 @@ impl Sample {
         self.work_in(launch..usize::MAX)
     }
 
+    /// The sum of the durations of the kernels and graphs among these launches.
+    pub fn kernel_time_ns(&self, launches: Range<usize>) -> u64 {
+        let kernels = self.launches[launches].iter().filter(|sampled| sampled.launch.runs_code());
+        kernels.fold(0, |sum, kernel| sum.saturating_add(kernel.end.since(kernel.start)))
+    }
+
     /// When the last of these launches' work ended.
     pub fn end_of(&self, launches: Range<usize>) -> Time {
         self.launches[launches].iter().map(|launch| launch.end).max().unwrap_or_default()

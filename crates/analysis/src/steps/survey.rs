@@ -13,8 +13,8 @@ use super::repetition;
 use super::sample::{Sample, lower_median, upper_median};
 use crate::model::{self, Observer, Selection, Work};
 
-/// The survey ends when one process has had this much work on one GPU, or all have had the second amount. That bounds its memory, and
-/// what it adds to the time of a large file.
+/// The survey ends when one process has had this much work on one GPU, or all have had the second amount. That
+/// bounds its memory, and what it adds to the time of a large file.
 const MOST_WORK_OF_ONE: u64 = 500_000;
 const MOST_WORK: u64 = 1_500_000;
 /// No program has this many kinds of step.

@@ -53,8 +53,8 @@ impl HostActivity {
         kept.push(activity);
     }
 
-    /// The innermost call or range, of the thread that issued some work, that fills most of the gap before that work. One that lies
-    /// mostly outside the gap does not explain it.
+    /// The innermost call or range, of the thread that issued some work, that fills most of the gap before that work.
+    /// One that lies mostly outside the gap does not explain it.
     #[inline]
     pub fn during_gap_before(&self, work: &Work<'_>) -> Option<Text> {
         let since = work.idle_since.filter(|&since| work.start.since(since) >= LEAST_GAP_NS)?;

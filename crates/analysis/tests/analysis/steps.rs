@@ -1,8 +1,8 @@
 //! Steps, in programs that are played here, so that their own clocks give the answers.
 
 use gpureel_analysis::{RankSteps, StepPart, Summary};
-use gpureel_format::ProcessId;
-use gpureel_format::event::RangeKind;
+use gpureel_format::event::{Call, Kernel, Range, RangeKind, Role};
+use gpureel_format::{DeviceId, ProcessId, Time};
 use proptest::prelude::*;
 
 use crate::program::{LAUNCH, Program, TRAINING_KERNELS};
@@ -68,6 +68,14 @@ fn a_long_loop_that_tunes_a_kernel_is_start_up() {
         program.training_step(2);
     }
     assert_eq!(count_and_median(program), (13, HOST_BOUND_STEP));
+}
+
+#[test]
+fn a_short_loop_before_the_real_work_is_not_the_step() {
+    let mut program = Program::new();
+    program.kernels(&"initialise ".repeat(40), 2);
+    program.kernels("factorise solve", 5000);
+    assert_eq!(program.summary().steps, None);
 }
 
 #[test]
@@ -291,6 +299,11 @@ fn more_steps_than_are_listed_or_surveyed_are_all_measured() {
     assert_eq!(summary.by_step.len(), 20_000);
 }
 
+/// Ordinary times, and some that outlast the clock.
+fn any_time() -> impl Strategy<Value = u64> {
+    prop_oneof![1 => Just(0), 20 => 0..100_000_000u64, 1 => any::<u64>(), 1 => Just(u64::MAX)]
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -317,6 +330,35 @@ proptest! {
         prop_assert_eq!(Vec::from_iter(summary.by_step.iter().map(|row| row.start_ns)), starts);
         for row in &summary.by_step {
             prop_assert_eq!(row.time.compute_ns, (body.len() as u64 + 2) * 3 * US);
+        }
+    }
+
+    #[test]
+    fn steps_of_any_times_stay_in_order(
+        work in prop::collection::vec((any_time(), any_time(), any_time(), 0..8u8), 0..60),
+        period in 1..4usize,
+        has_ranges in any::<bool>(),
+    ) {
+        let mut script = Script::new();
+        let names = ["a", "ncclAllReduce", "b"].map(|name| script.text(name));
+        let step = script.text("step");
+        let mut now = Time(0);
+        for (index, &(pause, latency, duration, kind)) in work.iter().enumerate() {
+            now = now.after(pause / 64);
+            let id = index as u64 + 1;
+            if has_ranges && kind < 3 {
+                script.event(Range { start: now, duration, name: step, ..Range::default() });
+            }
+            let role = [Role::GraphLaunch, Role::Wait].get(usize::from(kind)).copied().unwrap_or(Role::Launch);
+            script.event(Call { id, start: now, duration: latency, role, launches: 1, ..Call::default() });
+            let start = now.after(latency / 64);
+            let device = DeviceId(u32::from(kind == 7));
+            script.event(Kernel { call: id, start, duration, device, name: names[index % period], ..Kernel::default() });
+        }
+        for steps in script.summary().steps.into_iter().flat_map(|steps| steps.by_rank) {
+            prop_assert!(steps.count > steps.slow_steps);
+            let RankSteps { min_ns, lower_quartile_ns, median_ns, upper_quartile_ns, max_ns, .. } = steps;
+            prop_assert!([min_ns, lower_quartile_ns, median_ns, upper_quartile_ns, max_ns].is_sorted());
         }
     }
 

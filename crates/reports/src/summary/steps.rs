@@ -63,7 +63,7 @@ pub fn headline(page: &mut Page, steps: &Steps) {
         format!("{} {} ({})", part_name(part), duration(ns / busiest.count), share(ns, total.duration_ns))
     });
     let mean = duration(total.duration_ns / busiest.count);
-    page.sentence("", &format!("Of the mean, {mean}: {}.", Vec::from_iter(parts).join(", ")));
+    page.sentence("", &format!("The mean is {mean}: {}.", Vec::from_iter(parts).join(", ")));
 }
 
 fn ranks(page: &mut Page, steps: &Steps) {
