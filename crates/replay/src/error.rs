@@ -23,6 +23,9 @@ pub enum Error {
     /// The user has asked for something that the capture does not have.
     #[error("{0}")]
     NotInFile(String),
+    /// A search cannot use its temporary file.
+    #[error("cannot use a temporary file: {0}; check TMPDIR")]
+    Scratch(std::io::Error),
     /// The driver refused.
     #[error(transparent)]
     Backend(#[from] BackendError),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use gpureel_analysis::{FrameInfo, TensorPlace, names};
 use gpureel_format::Dim3;
+use gpureel_replay::searches::difference::Divergence;
 use gpureel_replay::{Argument, Chain, Element, LinkKind, NearbyBuffer};
 use serde::Serialize;
 
@@ -22,6 +23,8 @@ pub struct SearchReport<'r> {
     /// The first launch that was found. All of its keys are null if there is none.
     #[serde(flatten)]
     pub first: LaunchDetails<'r>,
+    /// How that launch differs from its counterpart in another capture.
+    pub difference: Option<Divergence>,
     /// What was seen to be wrong, where the search went back from that.
     pub symptom: Option<String>,
     /// From there, or from the launch, back to the origin.
@@ -48,7 +51,7 @@ impl SearchReport<'_> {
     pub fn text(&self, file: &Path, nothing_found: &str) -> String {
         let mut notes = self.notes.iter();
         let mut lines = match (self.first.launch, &self.symptom) {
-            (Some(_), _) => self.first.lines(file, self.simulated),
+            (Some(_), _) => self.first.lines(file, self.simulated, self.difference.as_ref()),
             // The first note says where it came from.
             (None, Some(_)) => Vec::from_iter(notes.next().map(|note| format!("found: {note}"))),
             (None, None) => vec![format!("none: {nothing_found}")],
@@ -222,7 +225,7 @@ impl LaunchDetails<'_> {
         format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
     }
 
-    fn lines(&self, file: &Path, sim: bool) -> Vec<String> {
+    fn lines(&self, file: &Path, sim: bool, difference: Option<&Divergence>) -> Vec<String> {
         let mut lines = vec![format!("found: {}", self.headline())];
         let address = self.address.unwrap_or(0);
         let places = match &self.tensor {
@@ -231,7 +234,20 @@ impl LaunchDetails<'_> {
         };
         lines.extend(places.iter().map(|place| format!("where: {address:#x}, {place}")));
         if let Some((expected, actual)) = self.expected.as_ref().zip(self.actual.as_ref()) {
-            lines.push(format!("value: {expected} in one run, and {actual} in another"));
+            lines.push(match difference {
+                Some(_) => format!("value: {expected} in the old capture, and {actual} in the new"),
+                None => format!("value: {expected} in one run, and {actual} in another"),
+            });
+        }
+        if let Some(difference) = difference {
+            let errors = difference.absolute_error.zip(difference.relative_error);
+            lines.extend(errors.map(|(absolute, relative)| {
+                format!("largest error: {absolute:.3e}, or {relative:.3e} relative")
+            }));
+            let is_renamed = Some(&difference.old_kernel) != self.kernel.as_ref();
+            lines.extend(
+                is_renamed.then(|| format!("old kernel: {}", names::shorten(&difference.old_kernel, 100))),
+            );
         }
         lines.extend(self.origin.operator_line().map(|operator| format!("operator: {operator}")));
         lines.push(format!(

@@ -43,12 +43,12 @@ impl Error {
 
 impl From<gpureel_replay::Error> for Error {
     fn from(error: gpureel_replay::Error) -> Error {
-        use gpureel_replay::Error::{Backend, File, Inconsistent, NotInFile, WrongMachine};
+        use gpureel_replay::Error::{Backend, File, Inconsistent, NotInFile, Scratch, WrongMachine};
         let message = error.to_string();
         match error {
             File(_) | NotInFile(_) => Error::BadInput(message),
             Backend(BackendError::AddressTaken(_)) => Error::AddressTaken(message),
-            Inconsistent { .. } | WrongMachine(_) | Backend(_) => Error::Unavailable(message),
+            Inconsistent { .. } | WrongMachine(_) | Scratch(_) | Backend(_) => Error::Unavailable(message),
         }
     }
 }

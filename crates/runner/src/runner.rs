@@ -147,10 +147,29 @@ impl<'a> Runner<'a> {
     ) -> Result<Findings> {
         let workers = SearchWorkers { runner: self, job: ReplayJob::new(self.reel, plan)? };
         let context = searches::Context { reel: self.reel, plan, launches, flags, workers: &workers };
-        (search.run)(&context).map_err(|error| match error.downcast::<Error>() {
-            Ok(from_worker) => *from_worker,
-            Err(other) => Error::BadInput(other.to_string()),
-        })
+        (search.run)(&context).map_err(of_search)
+    }
+
+    /// Carries out `find difference` on an old capture and a new one.
+    pub fn difference(captures: [(&Runner<'_>, &Plan); 2], tolerance: Option<f64>) -> Result<Findings> {
+        let [old, new] = captures
+            .map(|(runner, plan)| ReplayJob::new(runner.reel, plan).map(|job| SearchWorkers { runner, job }));
+        let workers = [old?, new?];
+        let flags = BTreeMap::new();
+        let contexts = [0, 1].map(|side| {
+            let (runner, plan) = captures[side];
+            searches::Context {
+                reel: runner.reel,
+                plan,
+                launches: (1, u64::MAX),
+                flags: &flags,
+                workers: &workers[side],
+            }
+        });
+        let scratch = [drafts::scratch()?, drafts::scratch()?];
+        let [old_path, new_path] = scratch.each_ref().map(|file| path::absolute(file.path()));
+        searches::difference::find(contexts.each_ref(), [&old_path?, &new_path?], tolerance)
+            .map_err(of_search)
     }
 
     fn run_to_verdict(&self, job: ReplayJob, task: Task) -> Result<Report> {
@@ -246,6 +265,12 @@ fn wait_unless_interrupted(mut worker: Child) -> io::Result<Option<ExitStatus>> 
             return Err(interrupted);
         }
     }
+}
+
+fn of_search(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
+    error
+        .downcast::<Error>()
+        .map_or_else(|other| Error::BadInput(other.to_string()), |from_worker| *from_worker)
 }
 
 struct SearchWorkers<'a> {

@@ -22,6 +22,9 @@ pub fn add(tests: &mut Tests) {
         ["nan", "nondeterminism"].into_iter().try_for_each(|what| finds(&rig, what, None).map(drop))?;
         Ok("no alarm".into())
     });
+    for form in ["eager", "graph"] {
+        tests.add(format!("debug job tf32 {form}"), move |rig| tf32_layer(&needing(rig, "torch")?, form));
+    }
     tests.add("debug job cublas", |rig| cublas(&needing(rig, "torch")?));
     for (case, what) in [("nan", "nan"), ("race", "nondeterminism"), ("fault", "fault")] {
         tests.add(format!("debug find {what}"), move |rig| {
@@ -61,6 +64,17 @@ pub fn add(tests: &mut Tests) {
             finds(rig, "nan", None)?;
         }
         Ok("no alarm".into())
+    });
+    tests.add("debug difference", |rig| {
+        for (way, launch, cause) in
+            [("kernel", 4, "kernel"), ("input", 4, "input"), ("argument", 4, "argument")]
+        {
+            let found =
+                difference(rig, "two_versions", &format!("two_versions {way} shifted"), Some(launch))?;
+            has(&found["difference"], json!({"cause": cause}))?;
+        }
+        difference(rig, "two_versions", "two_versions split shifted", None)?;
+        Ok("launch 4, for each cause".into())
     });
     tests.add("debug unfinished", |rig| {
         let line = ["timeout", "--signal=KILL", "6"]
@@ -129,6 +143,31 @@ fn finds(rig: &Rig, what: &str, launch: Option<u64>) -> Result<Value> {
         rig.gpureel(&format!("find {what} --json {FILE}"), &[])?.exited(launch.is_some().into())?.json()?;
     has(&found, json!({"launch": launch}))?;
     Ok(found)
+}
+
+/// Captures two programs, and compares them.
+fn difference(rig: &Rig, old: &str, new: &str, launch: Option<u64>) -> Result<Value> {
+    let found = compare(rig, old, new)?.exited(launch.is_some().into())?.json()?;
+    has(&found, json!({"launch": launch}))?;
+    Ok(found)
+}
+
+fn compare(rig: &Rig, old: &str, new: &str) -> Result<Ran> {
+    rig.record("capture", old)?.exited(0)?;
+    std::fs::rename(rig.folder.join(FILE), rig.folder.join("old.reel"))?;
+    rig.record("capture", new)?.exited(0)?;
+    rig.gpureel(&format!("find difference --json old.reel {FILE}"), &[])
+}
+
+fn tf32_layer(rig: &Rig, form: &str) -> Result<String> {
+    let found = compare(rig, &format!("faults tf32 {form} none"), &format!("faults tf32 {form} 2"))?
+        .exited(1)?
+        .json()?;
+    has(&found["difference"], json!({"cause": "kernel"}))?;
+    ensure!(found["ranges"].to_string().contains("layer 2"), "it is in {}", found["ranges"]);
+    let error = found["difference"]["relative_error"].as_f64().context("it has no error")?;
+    ensure!((1e-5..1e-2).contains(&error), "TF32 cannot be wrong by {error}");
+    Ok(format!("launch {}, by {error:.1e}", found["launch"]))
 }
 
 fn rows(rig: &Rig, sql: &str) -> Result<Value> {

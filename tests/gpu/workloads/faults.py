@@ -1,8 +1,9 @@
-"""PyTorch jobs that a recording has to get right when they go wrong, or have several ranks: python3 faults.py NAME."""
+"""PyTorch jobs that a recording has to get right when they go wrong, or have several ranks: python3 faults.py NAME [ARG...]."""
 
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
@@ -24,6 +25,30 @@ def atomics() -> None:
     print((torch.zeros(16, device="cuda").index_add_(0, bins, values.tanh()) * 2).tolist())
 
 
+def tf32(form: str, rough_layer: str) -> None:
+    """Four layers, `eager` or as a `graph`. If one is named it uses TF32, and an extra allocation shifts every address."""
+    ballast = torch.empty(0 if rough_layer == "none" else 5 << 16, device="cuda")
+    layers = [torch.nn.Linear(512, 512).cuda() for _ in range(4)]
+    batch = torch.randn(256, 512).cuda()
+
+    @torch.no_grad()
+    def forward(allows_tf32: bool) -> torch.Tensor:
+        values = batch
+        for index, layer in enumerate(layers):
+            torch.backends.cuda.matmul.allow_tf32 = allows_tf32 and str(index) == rough_layer
+            with torch.cuda.nvtx.range(f"layer {index}"):
+                values = layer(values).tanh()
+        return values
+
+    result = forward(allows_tf32=form == "eager")
+    if form == "graph":
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            result = forward(allows_tf32=True)
+        graph.replay()
+    print(result.sum().item(), ballast.numel())
+
+
 def train_rank(rank: int, store: str) -> None:
     # NCCL takes the ranks for two hosts, and so lets them share a GPU.
     os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
@@ -43,4 +68,10 @@ def two_ranks() -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    {"atomics": atomics, "bad_index": bad_index, "two_ranks": two_ranks}[sys.argv[1]]()
+    jobs: dict[str, Callable[..., None]] = {
+        "atomics": atomics,
+        "bad_index": bad_index,
+        "tf32": tf32,
+        "two_ranks": two_ranks,
+    }
+    jobs[sys.argv[1]](*sys.argv[2:])

@@ -1,18 +1,19 @@
 //! `gpureel find`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use gpureel_replay::searches::{self, Description, Flag};
+use gpureel_reports::find::SearchReport;
 
 use super::status::Status;
-use super::values::launches;
+use super::values::{fraction, launches};
 use super::{CALLER, terminal};
 use crate::api::ReplayOptions;
 use crate::api::files::TraceFile;
-use crate::api::find::ChosenSearch;
+use crate::api::find::{ChosenSearch, DifferenceOptions};
 
 #[derive(clap::Args)]
 #[command(
@@ -21,7 +22,38 @@ use crate::api::find::ChosenSearch;
 )]
 pub struct Args {
     #[command(subcommand)]
-    command: SearchCommand,
+    command: FindCommand,
+}
+
+#[derive(clap::Subcommand)]
+enum FindCommand {
+    #[command(flatten)]
+    Search(SearchCommand),
+    /// The first launch whose output differs between two captures
+    Difference(DifferenceArgs),
+}
+
+#[derive(clap::Args)]
+struct DifferenceArgs {
+    /// A capture
+    old: PathBuf,
+    /// Another, whose launch is named
+    new: PathBuf,
+    /// Let floating-point outputs pass that are within this relative error
+    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
+    tolerance: Option<f64>,
+    /// Run them on simulated AMD GPUs like those that they were captured on
+    #[arg(long)]
+    sim: bool,
+    /// The process of the old capture, if there are several
+    #[arg(long, value_name = "PID")]
+    old_pid: Option<u32>,
+    /// The process of the new capture, if there are several
+    #[arg(long, value_name = "PID")]
+    new_pid: Option<u32>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(clap::Args)]
@@ -99,15 +131,38 @@ impl FromArgMatches for SearchCommand {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let SearchCommand { search, common } = args.command;
+    match args.command {
+        FindCommand::Search(command) => search(command),
+        FindCommand::Difference(args) => difference(args),
+    }
+}
+
+fn difference(args: DifferenceArgs) -> anyhow::Result<ExitCode> {
+    let DifferenceArgs { old, new, tolerance, sim, old_pid, new_pid, json } = args;
+    let (old_capture, new_capture) = (TraceFile::open(&old, &CALLER)?, TraceFile::open(&new, &CALLER)?);
+    let report =
+        new_capture.find_difference(&old_capture, &DifferenceOptions { sim, old_pid, new_pid, tolerance })?;
+    print(&report, json, &new, "no launch's output was seen to differ from its counterpart's")
+}
+
+fn search(SearchCommand { search, common }: SearchCommand) -> anyhow::Result<ExitCode> {
     let launches = common.launch.map(|(first, last)| first..=last);
     let options = ReplayOptions { sim: common.sim, pid: common.pid, launches, ..ReplayOptions::default() };
     let capture = TraceFile::open(&common.file, &CALLER)?;
     let report = capture.find(&search, &options)?;
-    if common.json {
-        terminal::print_json(&report)?;
+    print(&report, common.json, &common.file, search.entry.description.nothing_found)
+}
+
+fn print(
+    report: &SearchReport<'_>,
+    json: bool,
+    file: &Path,
+    nothing_found: &str,
+) -> anyhow::Result<ExitCode> {
+    if json {
+        terminal::print_json(report)?;
     } else {
-        terminal::print(&report.text(&common.file, search.entry.description.nothing_found))?;
+        terminal::print(&report.text(file, nothing_found))?;
     }
     // A note is about something that is wrong and has no launch to name.
     let has_finding = report.first.launch.is_some() || !report.notes.is_empty();

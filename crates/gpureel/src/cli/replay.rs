@@ -10,7 +10,7 @@ use gpureel_replay::{Element, Verdict};
 use gpureel_reports::text;
 
 use super::status::Status;
-use super::values::{launches, time};
+use super::values::{fraction, launches, time};
 use super::{CALLER, terminal};
 use crate::api::files::TraceFile;
 use crate::api::replay::CaptureReport;
@@ -90,13 +90,6 @@ pub struct Args {
     /// This stream's work, and what it waits for
     #[arg(long, value_name = "N", help_heading = "Parts")]
     stream: Option<u64>,
-}
-
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|fraction| (0.0..1.0).contains(fraction))
-        .ok_or("give a fraction from 0 up to 1, such as 1e-5")
 }
 
 fn parse_swap(text: &str) -> anyhow::Result<Swap> {

@@ -24,3 +24,10 @@ pub fn time(text: &str) -> Result<Time, &'static str> {
         .map(Time)
         .ok_or("give a time since the recording began, with its unit: 1.5s, 20ms, 350us or 80ns")
 }
+
+pub fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|fraction| (0.0..1.0).contains(fraction))
+        .ok_or("give a fraction from 0 up to 1, such as 1e-5")
+}

@@ -328,7 +328,7 @@ fn only_operators_that_use_the_gpu_are_kept_with_the_details_that_are_asked_for(
         ["StepBackward", null, null, "Step"],
     ]);
     assert_eq!(ranges(&trace), expected);
-    assert_has(&trace.words("summary"), &["Range", " training ", "Operator", " StepBackward "]);
+    assert_has(&trace.words("summary --all"), &["Range", " training ", "Operator", " StepBackward "]);
     assert_eq!(ranges(&record("capture --without all")), json!([]));
 
     let capture = record("capture");

@@ -12,6 +12,7 @@ mod analyses;
 mod calls;
 mod cuts;
 mod debugging;
+mod differences;
 mod endings;
 mod exact;
 mod graphs;

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Context;
-use gpureel_replay::searches::{self, Entry};
+use gpureel_replay::Plan;
+use gpureel_replay::searches::{self, Entry, Findings};
 use gpureel_reports::find::SearchReport;
 use gpureel_reports::json;
+use gpureel_runner::Runner;
 
 use super::error::{Unavailable, classify};
 use super::files::TraceFile;
@@ -63,6 +65,15 @@ impl fmt::Display for Finding {
     }
 }
 
+/// How two captures are compared.
+pub(crate) struct DifferenceOptions {
+    pub sim: bool,
+    pub old_pid: Option<u32>,
+    pub new_pid: Option<u32>,
+    /// The largest relative error that is let pass.
+    pub tolerance: Option<f64>,
+}
+
 /// A search, and the values of its own flags.
 pub(crate) struct ChosenSearch {
     pub entry: &'static Entry,
@@ -105,16 +116,49 @@ impl TraceFile {
     }
 
     fn search(&self, search: &ChosenSearch, options: &ReplayOptions) -> anyhow::Result<SearchReport<'_>> {
-        let plans = gpureel_runner::plans(&self.reel, options.pid)?;
-        if let Some(why) = search.entry.description.needs_data_because
+        let plans = self.plans_to_search(options.pid, search.entry.description.needs_data_because)?;
+        let runner = self.runner(options.sim)?;
+        let plan = self.plan_to_examine(&plans)?;
+        let findings = runner.search(plan, search.entry, options.launch_bounds(), &search.flags)?;
+        self.report(plan, findings, options.sim)
+    }
+
+    /// Finds the first launch of this capture whose output differs from its counterpart's in an `old` one.
+    pub fn find_difference(
+        &self,
+        old: &TraceFile,
+        options: &DifferenceOptions,
+    ) -> anyhow::Result<SearchReport<'_>> {
+        let [old_plans, new_plans] = [(old, options.old_pid), (self, options.new_pid)].map(|(file, pid)| {
+            let plans = file.plans_to_search(pid, Some("its outputs cannot be made again"));
+            let plans = plans.and_then(|plans| file.plan_to_examine(&plans).map(drop).map(|()| plans));
+            plans.with_context(|| format!("cannot search {}", file.path.display()))
+        });
+        let (old_plan, plan) = (&old_plans?[0], &new_plans?[0]);
+        let captures = [(&old.runner(options.sim)?, old_plan), (&self.runner(options.sim)?, plan)];
+        let mut findings = Runner::difference(captures, options.tolerance)
+            .with_context(|| format!("cannot compare {} with {}", old.path.display(), self.path.display()))?;
+        findings.remarks.extend(
+            old_plan.cut_short_because.iter().map(|why| format!("the old capture was cut short: {why}")),
+        );
+        self.report(plan, findings, options.sim)
+    }
+
+    fn plans_to_search(
+        &self,
+        pid: Option<u32>,
+        needs_data_because: Option<&str>,
+    ) -> anyhow::Result<Vec<Plan>> {
+        let plans = gpureel_runner::plans(&self.reel, pid)?;
+        if let Some(why) = needs_data_because
             && plans.iter().any(|plan| plan.stripped)
         {
             return Err(Unavailable(format!("the program's data was left out, so {why}")).into());
         }
-        let runner = self.runner(options.sim)?;
-        let plan = self.plan_to_examine(&plans)?;
-        let findings = runner.search(plan, search.entry, options.launch_bounds(), &search.flags)?;
+        Ok(plans)
+    }
 
+    fn report(&self, plan: &Plan, findings: Findings, simulated: bool) -> anyhow::Result<SearchReport<'_>> {
         let describe = |found| launch_details::describe(&self.reel, plan, found);
         let mut launches = findings.launches.into_iter().map(describe);
         let links = findings
@@ -124,6 +168,7 @@ impl TraceFile {
             .map(|link| launch_details::describe_link(&self.reel, plan, link));
         let mut report = SearchReport {
             first: launches.next().transpose()?.unwrap_or_default(),
+            difference: findings.divergence,
             symptom: findings.symptom,
             chain: links.collect::<anyhow::Result<_>>()?,
             links_left_out: findings.chain.left_out,
@@ -134,7 +179,7 @@ impl TraceFile {
             notes: findings.notes,
             cut_short_because: plan.cut_short_because.clone(),
             last_launch: plan.launch_numbers.map(|(_, last)| last),
-            simulated: options.sim,
+            simulated,
         };
         if let (None, Some(symptom), Some(origin)) =
             (report.first.launch, &report.symptom, report.chain.last())

@@ -6,6 +6,7 @@
 //! A search has two halves. `Search::run` has no GPU: it decides which passes to make, and draws the conclusion.
 //! Each pass is a fresh replay in a worker process, where `Search::run_pass` carries it out.
 
+pub mod difference;
 mod fault;
 mod nan;
 mod nondeterminism;
@@ -38,6 +39,10 @@ macro_rules! table {
             })*
             if name == WHY.description.name {
                 return run_typed_pass::<why::Why, B>(pass, debugger, demangle);
+            }
+            if name == difference::NAME {
+                let pass = serde_json::from_value(pass).map_err(garbled)?;
+                return serde_json::to_value(difference::passes::run(pass, debugger, demangle)?).map_err(garbled);
             }
             Err(Error::NotInFile(format!("there is no search named {name}")))
         }
@@ -149,7 +154,11 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Has a worker carry out one pass.
     fn pass<S: Search>(&self, pass: S::Pass) -> SearchResult<S::PassResult> {
-        let result = self.workers.run_pass(S::DESCRIPTION.name, serde_json::to_value(pass)?)?;
+        self.named_pass(S::DESCRIPTION.name, pass)
+    }
+
+    fn named_pass<R: DeserializeOwned>(&self, search: &str, pass: impl Serialize) -> SearchResult<R> {
+        let result = self.workers.run_pass(search, serde_json::to_value(pass)?)?;
         Ok(serde_json::from_value(result)?)
     }
 
@@ -171,6 +180,8 @@ pub struct Findings {
     pub symptom: Option<String>,
     /// The way back from there, or from the first launch, to the origin.
     pub chain: Chain,
+    /// How the first launch differs from its counterpart in another capture.
+    pub divergence: Option<difference::Divergence>,
     /// Launches that were asked for, and that do no harm.
     pub others: Vec<FoundLaunch>,
     /// Whatever is worth knowing and is not wrong.

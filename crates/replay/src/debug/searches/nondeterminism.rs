@@ -104,6 +104,12 @@ impl Search for Nondeterminism {
     }
 }
 
+/// Whether one launch gives different bytes from the same input.
+pub(super) fn varies(context: &Context<'_>, launch: u64) -> SearchResult<bool> {
+    let pass = Pass { launches: (launch, launch), all: true, stretches: Some(Vec::new()) };
+    Ok(!context.pass::<Nondeterminism>(pass)?.found.is_empty())
+}
+
 fn hash_all_memory<B: Backend>(debugger: &mut Debugger<'_, B>) -> Result<u64> {
     // Variables and moved host buffers lie elsewhere in each run, so pointers to them differ for no fault of a kernel's.
     let has_variables = debugger.engine.live.buffers().any(|buffer| buffer.name != Text::NONE);
