@@ -193,6 +193,7 @@ class Finding(_Report):
         launch: The launch's number, or ``None`` if there is none.
         kernel: Its kernel, demangled.
         operator: The operator that launched it, if the capture has operators.
+        chain: The way back to the origin. Each link has the keys that ``gpureel find --json`` gives it.
         notes: Whatever is wrong and has no launch to name.
     """
 
@@ -200,6 +201,7 @@ class Finding(_Report):
         self.launch: int | None = data["launch"]
         self.kernel: str | None = data["kernel"]
         self.operator: str | None = data["operator"]
+        self.chain: list[dict[str, Any]] = data["chain"]
         self.notes: list[str] = data["notes"]
 
     def __bool__(self) -> bool:

@@ -197,9 +197,29 @@ class Trace:
         """Names the first launch that goes wrong. The options are those of ``replay``.
 
         Args:
-            what: A search of ``gpureel find``, such as ``"nan"``, ``"nondeterminism"`` or ``"fault"``.
+            what: A search of ``gpureel find``, such as ``"nan"``, ``"nondeterminism"``, ``"race"`` or ``"fault"``.
         """
         return Finding(*self._native.find(what, _Options(sim, pid, launches)))
+
+    def find_difference(self, new: "Trace", *, tolerance: float | None = None, sim: bool = False) -> Finding:
+        """Names the first launch of another capture whose output differs from its counterpart's in this one.
+
+        Args:
+            new: The other capture. Each is of one process.
+            tolerance: The relative error within which floating-point outputs pass.
+        """
+        return Finding(*self._native.find_difference(new._native, _Options(sim, None, tolerance=tolerance)))
+
+    def why(self, launch: int, argument: int | None = None, *, sim: bool = False, pid: int | None = None) -> Finding:
+        """Says who last wrote what a launch reads, and from what, as the finding's ``chain``.
+
+        Args:
+            launch: The launch's number.
+            argument: The argument to begin from, counting from 1. By default it is the input that was written last.
+        """
+        _check("launch", launch)
+        _check("argument", argument, bits=32)
+        return Finding(*self._native.why(launch, argument, _Options(sim, pid)))
 
     def buffer(
         self,

@@ -130,6 +130,8 @@ def test_find_names_the_launch(captured):
     found = trace.find("nan", sim=True)
     assert (found.launch, found.kernel) == (5, "scale(float*, float)") and "launch 5" in str(found)
     assert trace.find("nan", sim=True, launches=(1, 4)).launch is None
+    assert trace.why(5, sim=True).chain[0]["launch"] < 5
+    assert not trace.find_difference(trace, tolerance=1e-3, sim=True)
 
 
 def test_an_extract_replays_alone_and_tells_a_faulty_kernel_from_its_own(captured: Path) -> None:

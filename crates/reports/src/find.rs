@@ -188,6 +188,7 @@ impl LinkDetails<'_> {
                 format!("launch {}, of {kernel},", self.launch.unwrap_or(0))
             }
             LinkKind::Upload => format!("the host's upload {when}"),
+            LinkKind::Download => format!("a copy to the host {when}"),
             LinkKind::Copy => format!("a copy {when}"),
             LinkKind::Fill => format!("a memset {when}"),
             LinkKind::Snapshot => "the snapshot at the window's start".into(),

@@ -189,6 +189,28 @@ impl Trace {
         })
     }
 
+    fn find_difference(&self, py: Python<'_>, new: &Trace, options: Options) -> PyResult<(String, String)> {
+        interruptible(py, || {
+            self.0
+                .find_difference(&new.0, &options.into())
+                .map(|finding| (finding.to_json(), finding.to_string()))
+        })
+    }
+
+    fn why(
+        &self,
+        py: Python<'_>,
+        launch: u64,
+        argument: Option<u32>,
+        options: Options,
+    ) -> PyResult<(String, String)> {
+        interruptible(py, || {
+            self.0
+                .why(launch, argument, &options.into())
+                .map(|finding| (finding.to_json(), finding.to_string()))
+        })
+    }
+
     fn buffer<'py>(
         &self,
         py: Python<'py>,

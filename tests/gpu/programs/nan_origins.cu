@@ -56,6 +56,8 @@ int main(int argc, char **argv) {
     make_index<<<ALL>>>(index, 1ll << 38);      // 2
     scale<<<ALL>>>(second, first, 2);           // 3
     gather<<<ALL>>>(result, second, index);     // 4
+  } else if (way == "allocations") {
+    for (int count = atoi(argv[2]); count > 0; count--) ramp<<<1, 1>>>(allocate<float>());
   }
   OK(cudaMemcpy(host.data(), result, BYTES, cudaMemcpyDeviceToHost));
   EXPECT(std::isnan(host[N - 1]) == (way == "overflow") && std::isnan(host[40]) == (way == "upload"));

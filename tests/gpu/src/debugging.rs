@@ -76,6 +76,15 @@ pub fn add(tests: &mut Tests) {
         difference(rig, "two_versions", "two_versions split shifted", None)?;
         Ok("launch 4, for each cause".into())
     });
+    tests.add("debug race", |rig| {
+        rig.record("capture", "missing_wait")?.exited(0)?;
+        has(&finds(rig, "race", Some(2))?["chain"][1], json!({"launch": 1}))?;
+        for harmless in ["missing_wait waits", "two_streams halves"] {
+            rig.record("capture", harmless)?.exited(0)?;
+            finds(rig, "race", None)?;
+        }
+        Ok("launches 2 and 1".into())
+    });
     tests.add("debug unfinished", |rig| {
         let line = ["timeout", "--signal=KILL", "6"]
             .map(OsString::from)

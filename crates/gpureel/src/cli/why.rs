@@ -1,10 +1,7 @@
 //! `gpureel why`
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
-
-use gpureel_replay::searches;
 
 use super::status::Status;
 use super::{CALLER, terminal};
@@ -42,13 +39,10 @@ fn address(text: &str) -> Result<u64, std::num::ParseIntError> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut flags = BTreeMap::new();
-    flags.extend(args.argument.map(|number| ("argument", number.to_string())));
-    flags.extend(args.address.map(|address| ("address", address.to_string())));
     let launches = Some(args.launch..=args.launch);
     let options = ReplayOptions { sim: args.sim, pid: args.pid, launches, ..ReplayOptions::default() };
     let capture = TraceFile::open(&args.file, &CALLER)?;
-    let report = capture.find(&ChosenSearch { entry: &searches::WHY, flags }, &options)?;
+    let report = capture.find(&ChosenSearch::why(args.argument, args.address), &options)?;
     if args.json {
         terminal::print_json(&report)?;
     } else {

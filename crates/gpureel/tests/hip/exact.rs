@@ -25,6 +25,11 @@ fn a_difference_with_another_cause_blames_no_kernel() {
     let capture = gpu.record("capture", &gpu.cases(), &["chase"]);
     let altered = capture.altered(Change::Input);
     altered.has(&altered.replay("", "differs"), json!({"nondeterministic_launch": null}));
+    let run = altered.then("find nondeterminism --sim");
+    assert!(
+        run.status.code() == Some(1) && run.stdout.contains("a replay differs from the recording"),
+        "{run}"
+    );
 }
 
 #[needs(rocm)]

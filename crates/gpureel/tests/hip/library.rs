@@ -68,6 +68,7 @@ fn a_buffer_has_the_nan_that_the_search_names_and_its_errors_have_kinds() {
         let recording = gpu.record("capture", &gpu.cases(), &["nan"]);
         let capture = Trace::open(&recording.file).unwrap();
         assert_eq!(capture.find(Quarry::Nan, &simulated()).unwrap().launch, Some(121));
+        assert!(capture.why(121, Some(1), &simulated()).unwrap().to_string().contains("  launch 120, of "));
         let buffer = capture.buffer(121, "arg1", None, &simulated()).unwrap();
         let (values, _) = buffer.as_chunks();
         assert_eq!(values.len(), 4096);
@@ -76,6 +77,9 @@ fn a_buffer_has_the_nan_that_the_search_names_and_its_errors_have_kinds() {
 
         let faulty = gpu.record("capture", &gpu.cases(), &["fault"]);
         let faulty = Trace::open(&faulty.file).unwrap();
+        let [old, new] = [&[][..], &["kernel"]].map(|ways| gpu.capture("", "two_versions", ways));
+        let [old_trace, new_trace] = [&old, &new].map(|recording| Trace::open(&recording.file).unwrap());
+        assert_eq!(old_trace.find_difference(&new_trace, &simulated()).unwrap().launch, Some(4));
         for (trace, launch, name, kind, words) in [
             (&capture, 1, "arg9", ErrorKind::Usage, "arg9 is in no buffer"),
             (&capture, 9999, "arg1", ErrorKind::Usage, "no launch 9999"),

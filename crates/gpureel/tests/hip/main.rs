@@ -29,6 +29,7 @@ mod overwriting;
 mod packets;
 mod parts;
 mod programs;
+mod races;
 mod ranges;
 mod recording;
 mod refusals;

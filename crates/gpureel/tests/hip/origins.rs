@@ -96,3 +96,23 @@ fn why_follows_the_chosen_input_back_to_where_it_began() {
     assert_eq!(chain(&upload.json("why --sim --launch 2")), json!(["upload"]));
     assert_eq!(upload.json("why --sim --launch 2 --argument 2")["chain"][0]["launch"], 1);
 }
+
+#[needs(rocm)]
+#[test]
+fn the_work_of_a_search_grows_as_the_allocations_do() {
+    let work_items = |allocations| -> u64 {
+        let capture =
+            Gpu::of_each_stack().last().unwrap().capture("", "nan_origins", &["allocations", allocations]);
+        let log = capture
+            .then("find nan --sim")
+            .prints("none: no NaN was seen to reach the host, or to be in a tensor at the end\n")
+            .log;
+        let grids = log
+            .split("grid=")
+            .skip(1)
+            .map(|rest| rest.split(|it: char| !it.is_ascii_digit()).next().unwrap());
+        grids.map(|items| items.parse::<u64>().unwrap()).sum()
+    };
+    let (few, many) = (work_items("20"), work_items("200"));
+    assert!(many > 2 * few && many < 15 * few, "{few} and {many}");
+}

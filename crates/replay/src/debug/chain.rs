@@ -14,6 +14,8 @@ pub enum LinkKind {
     Launch,
     /// The host, by a copy or through memory that it shares.
     Upload,
+    /// A copy to the host, which writes none. Only a race has one.
+    Download,
     /// A copy within device memory.
     Copy,
     /// A memset.
@@ -82,6 +84,7 @@ impl Link {
         let (kind, launch) = match *op {
             Op::Launch(launch) => (LinkKind::Launch, Some(launch.launch)),
             Op::StoredResult(result) => (LinkKind::Launch, Some(result.launch)),
+            Op::Download(_) => (LinkKind::Download, None),
             Op::Move(_) => (LinkKind::Copy, None),
             Op::Fill(_) => (LinkKind::Fill, None),
             Op::Write(write) if write.is_left_over => (LinkKind::Uninitialized, None),
@@ -90,6 +93,7 @@ impl Link {
         };
         let bytes = match *op {
             Op::Upload(upload) => upload.data.size(),
+            Op::Download(copy) => copy.bytes,
             Op::Move(copy) => copy.bytes,
             Op::Fill(fill) => fill.count.saturating_mul(fill.width.into()),
             _ => 0,

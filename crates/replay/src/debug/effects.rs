@@ -46,6 +46,13 @@ pub type Wanted<'a> = &'a dyn Fn(&Object) -> u32;
 impl<B: Backend> Debugger<'_, B> {
     /// Hashes the objects that an operation can reach, before it is issued.
     pub(super) fn watch(&mut self, op: &Op<'_>, wanted: Wanted<'_>) -> Result<Vec<Watched>> {
+        let mut all = self.reachable(op)?;
+        self.hash_before(&mut all, wanted)?;
+        Ok(all)
+    }
+
+    /// The objects that an operation can reach, with no hashes yet.
+    pub(super) fn reachable(&mut self, op: &Op<'_>) -> Result<Vec<Watched>> {
         self.go_to_op(op)?;
         let (passed, others) = match op {
             Op::Launch(launch) => {
@@ -76,11 +83,15 @@ impl<B: Backend> Debugger<'_, B> {
         // The sort is stable, so of two that are the same object the passed one stays.
         all.sort_by_key(|watched| watched.object.range.start);
         all.dedup_by_key(|watched| watched.object.range.start);
+        Ok(all)
+    }
+
+    pub(super) fn hash_before(&mut self, all: &mut [Watched], wanted: Wanted<'_>) -> Result<()> {
         let blocks = self.scan_objects(all.iter().map(|watched| &watched.object), wanted)?;
         for (watched, before) in all.iter_mut().zip(blocks) {
             watched.before = before;
         }
-        Ok(all)
+        Ok(())
     }
 
     /// A pointer that is into no tensor can lead anywhere in its buffer.

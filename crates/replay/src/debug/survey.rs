@@ -13,6 +13,8 @@ use crate::{Backend, Result};
 
 /// A survey looks about this often, and also after the last launch.
 const CHECKPOINTS: u64 = 512;
+/// A look costs in proportion to the buffers. With many, it looks less often, so that it scans at most this many for each launch.
+const MOST_BUFFERS_A_LAUNCH: u64 = 4;
 
 /// Consecutive launches, each counted by how many were issued before it.
 pub type Stretch = Range<u64>;
@@ -78,7 +80,8 @@ impl<B: Backend> Debugger<'_, B> {
         stops: Stops,
         mut look: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<Checkpoint<T>>> {
-        let stride = self.plan.launches.min(last - first + 1).div_ceil(CHECKPOINTS);
+        let least_stride = self.plan.launches.min(last - first + 1).div_ceil(CHECKPOINTS);
+        let mut stride = least_stride;
         let mut ops = self.reel.ops(self.plan.process);
         let mut checkpoints = Vec::new();
         let mut stretch: Stretch = 0..0;
@@ -91,6 +94,7 @@ impl<B: Backend> Debugger<'_, B> {
                 || op.as_ref().is_none_or(|op| stops.is_before(op));
             if is_due && !stretch.is_empty() {
                 let seen = look(&mut self)?;
+                stride = least_stride.max(self.engine.live.buffers().count() as u64 / MOST_BUFFERS_A_LAUNCH);
                 checkpoints.push(Checkpoint { stretch: stretch.clone(), launch: last_issued, seen });
                 stretch.start = stretch.end;
             }

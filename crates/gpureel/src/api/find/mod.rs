@@ -24,6 +24,8 @@ pub enum Quarry {
     Nan,
     /// The first launch that gives different bytes from the same input.
     Nondeterminism,
+    /// Two launches or copies whose results depend on which stream runs first.
+    Race,
     /// The launch that faults or never ends.
     Fault,
 }
@@ -33,6 +35,7 @@ impl AsRef<str> for Quarry {
         match self {
             Quarry::Nan => "nan",
             Quarry::Nondeterminism => "nondeterminism",
+            Quarry::Race => "race",
             Quarry::Fault => "fault",
         }
     }
@@ -53,6 +56,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    fn of(text: String, report: SearchReport<'_>) -> Finding {
+        let json = json::document(&report);
+        Finding { text, json, launch: report.first.launch, kernel: report.first.kernel, notes: report.notes }
+    }
+
     /// All of it, with the launch's arguments, ranges and stack, as `gpureel find --json` gives it.
     pub fn to_json(&self) -> String {
         self.json.clone()
@@ -81,6 +89,14 @@ pub(crate) struct ChosenSearch {
 }
 
 impl ChosenSearch {
+    /// `why`, from an argument, from an address, or with neither from the input that was written last.
+    pub fn why(argument: Option<u32>, address: Option<u64>) -> ChosenSearch {
+        let mut flags = BTreeMap::new();
+        flags.extend(argument.map(|number| ("argument", number.to_string())));
+        flags.extend(address.map(|address| ("address", address.to_string())));
+        ChosenSearch { entry: &searches::WHY, flags }
+    }
+
     /// The search of this name, with none of its flags.
     pub fn named(name: &str) -> Result<ChosenSearch> {
         let Some(entry) = searches::ALL.iter().find(|entry| entry.description.name == name) else {
@@ -100,13 +116,31 @@ impl Trace {
         options.check_launches().map_err(classify)?;
         let file = self.reopen()?;
         let report = file.find(&search, &options.for_this_process()).map_err(classify)?;
-        Ok(Finding {
-            text: report.brief(),
-            json: json::document(&report),
-            launch: report.first.launch,
-            kernel: report.first.kernel,
-            notes: report.notes,
-        })
+        Ok(Finding::of(report.brief(), report))
+    }
+
+    /// Names the first launch of a `new` capture whose output differs from its counterpart's in this one. **This runs the GPU
+    /// code in both files.**
+    ///
+    /// Of the options, it takes `sim` and `tolerance`. Each capture is of one process.
+    pub fn find_difference(&self, new: &Trace, options: &ReplayOptions) -> Result<Finding> {
+        options.check().map_err(classify)?;
+        let ReplayOptions { sim, tolerance, .. } = options.for_this_process();
+        let (old_file, new_file) = (self.reopen()?, new.reopen()?);
+        let options = DifferenceOptions { sim, tolerance, old_pid: None, new_pid: None };
+        let report = new_file.find_difference(&old_file, &options).map_err(classify)?;
+        Ok(Finding::of(report.brief(), report))
+    }
+
+    /// Says who last wrote what a launch reads, and from what. **This runs the GPU code in the file.**
+    ///
+    /// It begins from the `argument` of this number, from 1, or else from the input that was written last.
+    pub fn why(&self, launch: u64, argument: Option<u32>, options: &ReplayOptions) -> Result<Finding> {
+        let options = ReplayOptions { launches: Some(launch..=launch), ..options.for_this_process() };
+        options.check_launches().map_err(classify)?;
+        let file = self.reopen()?;
+        let report = file.find(&ChosenSearch::why(argument, None), &options).map_err(classify)?;
+        Ok(Finding::of(report.chain_text(), report))
     }
 }
 

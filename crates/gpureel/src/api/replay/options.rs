@@ -81,7 +81,7 @@ impl ReplayOptions {
     }
 
     /// Refuses a library's caller what the command's parser refuses its user.
-    pub(super) fn check(&self) -> anyhow::Result<()> {
+    pub(in crate::api) fn check(&self) -> anyhow::Result<()> {
         self.check_launches()?;
         ensure!(
             self.tolerance.is_none_or(|fraction| (0.0..1.0).contains(&fraction)),

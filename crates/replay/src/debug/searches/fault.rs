@@ -42,7 +42,7 @@ impl Search for Fault {
         let launch = report.stuck_launch.or(context.plan.launch_at(context.reel, report.launches)?);
         let Some((launch, fault)) = launch.zip(report.fault) else {
             findings.notes.push(format!(
-                "it faults ({fault_at_full_speed}), but not one launch at a time, so streams may race; try `gpureel replay --shuffle 1`"
+                "it faults ({fault_at_full_speed}), but not one launch at a time, so streams may race; try `gpureel find race`"
             ));
             return Ok(findings);
         };

@@ -10,6 +10,7 @@ pub mod difference;
 mod fault;
 mod nan;
 mod nondeterminism;
+mod race;
 mod why;
 
 use std::collections::BTreeMap;
@@ -49,7 +50,7 @@ macro_rules! table {
     };
 }
 
-table![nan::Nan, nondeterminism::Nondeterminism, fault::Fault];
+table![nan::Nan, nondeterminism::Nondeterminism, race::Race, fault::Fault];
 
 /// `gpureel why`, which runs as a search does. Its launch is the first of [`Context::launches`], and its flags are
 /// `argument` and `address`, in decimal.

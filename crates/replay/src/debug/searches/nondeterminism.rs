@@ -14,7 +14,7 @@ use super::{Context, Demangle, Description, Findings, Flag, FoundLaunch, Search,
 use crate::debug::inspector::WITHOUT_POINTERS;
 use crate::debug::survey::{Checkpoint, Stops, Stretch};
 use crate::differing_piece::DifferingPiece;
-use crate::{Backend, Debugger, DifferingValue, Element, Result};
+use crate::{Backend, Debugger, DifferingValue, Element, Options, Part, Result, Verdict};
 
 /// How many replays are compared.
 const SURVEYS: usize = 3;
@@ -73,20 +73,26 @@ impl Search for Nondeterminism {
             checkpoints_alike = checkpoints_alike.min(alike);
         }
         let first_unlike = first_survey.get(checkpoints_alike);
-        if first_unlike.is_none() && !all {
-            return Ok(Findings::default());
+        let mut findings = Findings::default();
+        if first_unlike.is_some() || all {
+            let stretches = Vec::from_iter(first_unlike.map(|checkpoint| checkpoint.stretch.clone()));
+            findings.launches = pass(Some(stretches))?.found;
         }
-
-        let stretches = Vec::from_iter(first_unlike.map(|checkpoint| checkpoint.stretch.clone()));
-        let mut findings = Findings { launches: pass(Some(stretches))?.found, ..Findings::default() };
-        if let Some(checkpoint) = first_unlike
-            && findings.launches.is_empty()
-        {
+        if !findings.launches.is_empty() {
+            return Ok(findings);
+        }
+        if let Some(checkpoint) = first_unlike {
             findings.notes.push(format!(
                 "memory differs from run to run by launch {}, though no launch just before varies alone; streams may race \
-                 (try `gpureel replay --shuffle 1`), or the cause may lie before the launches that were looked at",
+                 (try `gpureel find race`), or the cause may lie before the launches that were looked at",
                 checkpoint.launch
             ));
+        } else if differs_at_full_speed(context)? {
+            findings.notes.push(
+                "a replay differs from the recording, though no launch was seen to vary; streams may race (try \
+                 `gpureel find race`), or a kernel may seldom vary"
+                    .into(),
+            );
         }
         Ok(findings)
     }
@@ -102,6 +108,12 @@ impl Search for Nondeterminism {
         }
         Ok(result)
     }
+}
+
+/// A survey stops the GPU to look, and that can hide a race between streams.
+fn differs_at_full_speed(context: &Context<'_>) -> SearchResult<bool> {
+    let part = Part { last_launch: context.launches.1, ..Part::default() };
+    Ok(context.workers.replay(Options { part, ..Options::default() })?.verdict == Verdict::Differs)
 }
 
 /// Whether one launch gives different bytes from the same input.

@@ -134,7 +134,7 @@ impl Comparison<'_> {
         let divergence = Divergence {
             cause: explanation.cause,
             old_launch,
-            old_kernel: names::demangle(&self.contexts[0].reel.text(old.launches[old_index].kernel)).into(),
+            old_kernel: names::demangle(&self.contexts[0].reel.text(old.launches[old_index].kernel)),
             absolute_error: mismatch.error.map(|error| error.absolute),
             relative_error: mismatch.error.map(|error| error.relative),
         };
