@@ -21,6 +21,7 @@ mod host_memory;
 mod host_only;
 mod images;
 mod library;
+mod matrices;
 mod memtrace;
 mod options;
 mod origins;

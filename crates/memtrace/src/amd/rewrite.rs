@@ -90,7 +90,7 @@ pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: Op
 fn unit(line: &Line<'_>) -> usize {
     match line.instruction {
         Ok(Instruction::Vector(_)) | Err(Undecodable::Unknown { family: "vector", .. }) => 1,
-        Err(Undecodable::Unknown { family: "matrix", .. }) => 2,
+        Ok(Instruction::Matrix(_)) | Err(Undecodable::Unknown { family: "matrix", .. }) => 2,
         Ok(Instruction::Access(_) | Instruction::Image(_))
         | Err(Undecodable::Unknown { family: "memory" | "image", .. }) => 3,
         _ => 0,

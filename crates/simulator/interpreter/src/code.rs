@@ -78,7 +78,7 @@ impl Block {
                     let is_last = match instruction {
                         Instruction::Scalar(scalar) => scalar::ends_block(&scalar),
                         Instruction::Access(access) => matches!(access.action, Action::GlobalSync { .. }),
-                        Instruction::Vector(_) | Instruction::Image(_) => false,
+                        Instruction::Vector(_) | Instruction::Matrix(_) | Instruction::Image(_) => false,
                     };
                     if is_last {
                         break;

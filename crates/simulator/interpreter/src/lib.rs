@@ -39,6 +39,7 @@ mod global_sync;
 mod host;
 mod lanes;
 mod launch;
+mod matrix;
 #[expect(unsafe_code, reason = "it states what a driver must promise")]
 mod memory;
 mod mode;

@@ -8,7 +8,7 @@ use crate::global_sync::{Barriers, Ticket};
 use crate::launch::Launch;
 use crate::scalar::{self, Flow};
 use crate::wave::Wave;
-use crate::{Stop, vector};
+use crate::{Stop, matrix, vector};
 
 /// How many jumps a wave takes before it lets the others run: it may be spinning until one of them writes.
 const JUMPS_PER_TURN: u32 = 512;
@@ -117,6 +117,10 @@ impl WaveSlot {
                         scalar::execute(instruction, wave, &machine.global).map(|next| flow = next)
                     }
                     Instruction::Vector(instruction) => vector::execute(instruction, wave),
+                    Instruction::Matrix(instruction) => {
+                        matrix::execute(instruction, wave);
+                        Ok(())
+                    }
                     Instruction::Access(instruction)
                         if matches!(instruction.action, Action::GlobalSync { .. }) =>
                     {
@@ -149,7 +153,7 @@ impl WaveSlot {
 fn has_lanes(instruction: &Instruction) -> bool {
     match instruction {
         Instruction::Scalar(_) => false,
-        Instruction::Vector(_) | Instruction::Image(_) => true,
+        Instruction::Vector(_) | Instruction::Matrix(_) | Instruction::Image(_) => true,
         Instruction::Access(access) => !matches!(access.space, Space::Scalar | Space::ScalarBuffer),
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::encoding::{Bits, Encoding};
-use crate::{Access, Architecture, Image, Scalar, Vector};
+use crate::{Access, Architecture, Image, Matrix, Scalar, Vector};
 
 /// A decoded instruction. It displays as `llvm-objdump` prints it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,8 @@ pub enum Instruction {
     Scalar(Scalar),
     /// Arithmetic that is done for each lane.
     Vector(Vector),
+    /// A product of matrices, which the lanes compute together.
+    Matrix(Matrix),
     /// An instruction for a memory unit.
     Access(Access),
     /// An instruction for the texture unit.
@@ -59,7 +61,10 @@ pub fn decode(architecture: Architecture, code: &[u8]) -> Result<(Instruction, u
     let access = || Access::decode(architecture, encoding, bits).map(Instruction::Access);
     let (instruction, family) = match encoding {
         Sop1 | Sop2 | Sopc | Sopk | Sopp => (scalar(), "scalar"),
-        Vop3p if encoding.opcode(bits) >= 62 => (vector(), "matrix"),
+        // The moves to and from accumulation registers are numbered among the matrix instructions.
+        Vop3p if matches!(encoding.opcode(bits), 62..88 | 90..) => {
+            (Matrix::decode(architecture, bits).map(Instruction::Matrix), "matrix")
+        }
         Vop1 | Vop2 | Vopc | Vop3 | Vop3p => (vector(), "vector"),
         Smem | Ds | Flat | Mubuf | Mtbuf => (access(), "memory"),
         Mimg => (Image::decode(architecture, bits).map(Instruction::Image), "image"),
@@ -77,6 +82,7 @@ impl fmt::Display for Instruction {
         match self {
             Self::Scalar(instruction) => instruction.fmt(f),
             Self::Vector(instruction) => instruction.fmt(f),
+            Self::Matrix(instruction) => instruction.fmt(f),
             Self::Access(instruction) => instruction.fmt(f),
             Self::Image(instruction) => instruction.fmt(f),
         }

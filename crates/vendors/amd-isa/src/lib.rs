@@ -2,7 +2,7 @@
 //!
 //! Internal to gpureel. It also finds the kernels of a code object whose results can vary: see [`varying_kernels`].
 //!
-//! An [`Instruction`] is one of four kinds, after the unit that executes it. Each kind has a table of
+//! An [`Instruction`] is one of five kinds, after the unit that executes it. Each kind has a table of
 //! opcodes, a decoder and a printer. Decoding spells out what an encoding leaves implicit, so that a reader
 //! need not care which encoding it was: the short form of an addition with carry names `vcc`, for example.
 //!
@@ -23,6 +23,7 @@ mod descriptor;
 mod encoding;
 mod image;
 mod instruction;
+mod matrix;
 mod operand;
 mod scalar;
 mod table;
@@ -36,6 +37,7 @@ pub use assembler::{Assembler, Comparison, Value, Write};
 pub use descriptor::{KernelDescriptor, SystemSgpr, UserSgpr};
 pub use image::{Image, ImageAction};
 pub use instruction::{Instruction, Undecodable, decode};
+pub use matrix::{Matrix, MatrixOp, NumberFormat, Slot};
 pub use operand::{Operand, Place, State, Type, sgpr};
 pub use scalar::{HardwareField, Scalar, ScalarOp};
 pub use variation::{Unscannable, code_variation, varying_kernels};

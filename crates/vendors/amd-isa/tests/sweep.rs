@@ -7,7 +7,7 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use gpureel_amd_isa::{Architecture, Instruction, ScalarOp, Undecodable, VectorOp, decode};
+use gpureel_amd_isa::{Architecture, Instruction, MatrixOp, ScalarOp, Undecodable, VectorOp, decode};
 use gpureel_test_needs::needs;
 use gpureel_test_support::Stack;
 
@@ -19,6 +19,10 @@ struct Layout(u64, Field, &'static [Field]);
 
 const SDWA: u64 = 249;
 const DPP: u64 = 250;
+
+/// Most runs of registers have to start at an even one.
+const MATRIX_FIELDS: &[Field] =
+    &[(1, 7), (8, 3), (11, 4), (15, 1), (33, 7), (42, 7), (51, 8), (59, 2), (61, 3)];
 
 #[rustfmt::skip]
 const LAYOUTS: &[Layout] = &[
@@ -43,6 +47,8 @@ const LAYOUTS: &[Layout] = &[
     Layout(0xd000_0000, (16, 10), &[(0, 8), (8, 3), (11, 4), (15, 1), (32, 9), (41, 9), (50, 9), (59, 2), (61, 3)]),
     Layout(0xd380_4000 | 3 << 59, (16, 7), &[(0, 8), (8, 3), (11, 4), (15, 1), (32, 9), (41, 9), (50, 9), (59, 5)]),
     Layout(0xd380_4000 | 3 << 59, (16, 7), &[(0, 8), (32, 9)]),
+    Layout(0xd3bc_0000 | 0x0402_0100 << 32, (16, 2), MATRIX_FIELDS),
+    Layout(0xd3c0_0000 | 0x0402_0100 << 32, (16, 6), MATRIX_FIELDS),
     Layout(0xd800_0000, (17, 8), &[(0, 8), (8, 8), (25, 1), (32, 8), (40, 8), (48, 8), (56, 8)]),
     Layout(0xd931_0000, (17, 3), &[(0, 16), (25, 1), (32, 8)]),
     Layout(0xdc00_0000, (18, 7), &[(0, 12), (16, 2), (25, 1), (32, 8), (40, 8), (55, 1), (56, 8)]),
@@ -55,7 +61,8 @@ const LAYOUTS: &[Layout] = &[
 /// Parts of the mnemonics that LLVM knows and that the tables leave out, as `docs/instruction-set.md` says.
 #[rustfmt::skip]
 const LEFT_OUT: &[&str] = &[
-    "fp8", "bf8", "qsad", "pkaccum", "interp", "screen_partition", "format_d16", "load_lds", "_src2_",
+    "cvt_f32_fp8", "cvt_f32_bf8", "pk_f32_fp8", "pk_f32_bf8", "fp8_f32", "bf8_f32",
+    "qsad", "pkaccum", "interp", "screen_partition", "format_d16", "load_lds", "_src2_",
     "addtid", "wrxchg2", "condxchg", "ds_wrap", "ds_append", "ds_consume", "ds_nop", "s_scratch", "atc_probe",
     "dcache_discard", "_fork", "_join", "cdbg", "rfe_restore", "endpgm_", "v_nop", "v_clrexcp", "gws_sema",
 ];
@@ -107,7 +114,11 @@ fn encodings(architecture: Architecture, tries: usize) -> BTreeSet<Vec<u8>> {
 /// It crashes on a constant in place of an accumulation register, and on a part that a register does not have.
 fn may_crash_llvm(family: &str, bits: u64) -> bool {
     const ACCVGPR_MOV: u64 = 0x7e00_a400;
-    family == "matrix" || bits & 0xfe01_fe00 == ACCVGPR_MOV || bits & 0x8000_01ff == SDWA
+    const ACCVGPR_READ: u64 = 0xd3d8_0000;
+    family == "matrix"
+        || bits & 0xffff_0000 == ACCVGPR_READ
+        || bits & 0xfe01_fe00 == ACCVGPR_MOV
+        || bits & 0x8000_01ff == SDWA
 }
 
 /// LLVM's text for those of the encodings that it could have made itself. It also reads others, with bits set
@@ -152,6 +163,7 @@ fn sweep(tries: usize) {
     for architecture in Architecture::ALL {
         let theirs = disassemble(&tool, architecture, &encodings(architecture, tries));
         eprintln!("{architecture}: {} encodings", theirs.len());
+        let mut matrix = HashSet::new();
         for (bytes, text) in &theirs {
             let mnemonic = text.split(' ').next().unwrap();
             let ours = decode(architecture, bytes).map(|(instruction, _)| instruction);
@@ -159,6 +171,7 @@ fn sweep(tries: usize) {
                 Ok(instruction) if instruction.to_string() == *text => match instruction {
                     Instruction::Scalar(decoded) => drop(scalar.insert(decoded.opcode)),
                     Instruction::Vector(decoded) => drop(vector.insert(decoded.opcode)),
+                    Instruction::Matrix(decoded) => drop(matrix.insert(decoded.opcode)),
                     Instruction::Access(_) | Instruction::Image(_) => {}
                 },
                 Err(_) if LEFT_OUT.iter().any(|part| mnemonic.contains(part)) => {}
@@ -174,6 +187,9 @@ fn sweep(tries: usize) {
                     wrong.insert(mnemonic.to_owned(), format!("{architecture} `{text}` is `{ours}`"));
                 }
             }
+        }
+        if let Some(opcode) = MatrixOp::all(architecture).find(|opcode| !matrix.contains(opcode)) {
+            wrong.insert(format!("{opcode:?}"), format!("{architecture} {opcode:?} was never compared"));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.into_values().collect::<Vec<_>>().join("\n"));

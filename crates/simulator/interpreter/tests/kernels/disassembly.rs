@@ -14,8 +14,8 @@ for_builds!(the_tests_kernels_read_as_llvm_reads_them);
 fn assert_agreement(architecture: &str, code_object: &Path) {
     let listing = disassemble(architecture, code_object);
     assert!(listing.len() > 10);
-    // One matrix instruction is there to be unknown.
-    for (bytes, text) in listing.iter().filter(|(_, text)| !text.starts_with("v_mfma")) {
+    // One encoding is there to be unknown, and LLVM lists it as data.
+    for (bytes, text) in listing.iter().filter(|(_, text)| !text.starts_with(".long")) {
         let ours = decode(architecture.parse().unwrap(), bytes)
             .map(|(instruction, length)| (instruction.to_string(), length));
         assert_eq!(ours, Ok((text.clone(), bytes.len())), "in {}", code_object.display());

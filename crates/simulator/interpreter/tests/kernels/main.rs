@@ -25,6 +25,7 @@ mod behaviour;
 mod builds;
 mod device;
 mod disassembly;
+mod matrix;
 mod progress;
 mod setup;
 mod stops;

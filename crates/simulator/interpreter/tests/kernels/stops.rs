@@ -44,7 +44,7 @@ fn a_stop_says_why_and_only_when_reached(build: &Build) {
     let reasons = [
         "trap 2 at pc 0x1",
         "unknown instruction `v_cubeid_f32 v0, v1, v2, v3` at pc 0x1",
-        "unknown instruction `matrix D3C40000 04020300` at pc 0x1",
+        "unknown instruction `matrix D3C30000 D3C30000` at pc 0x1",
     ];
     for (reason, how) in reasons.into_iter().zip(1..) {
         let stop = device.try_launch("stop", [1, 1], &[device.zeros(1), how]).unwrap_err().to_string();

@@ -124,7 +124,7 @@ fn written_scalar_registers(instruction: &Instruction) -> u128 {
         Instruction::Scalar(scalar) => scalar_registers(scalar.destination),
         Instruction::Vector(vector) => scalar_registers(vector.destination) | scalar_registers(vector.carry),
         Instruction::Access(access) => scalar_registers(access.result),
-        Instruction::Image(_) => 0,
+        Instruction::Matrix(_) | Instruction::Image(_) => 0,
     }
 }
 

@@ -53,7 +53,7 @@ fn instruction_variation(
             }
             access_variation(&access)
         }
-        Some(Instruction::Vector(_) | Instruction::Image(_)) => None,
+        Some(Instruction::Vector(_) | Instruction::Matrix(_) | Instruction::Image(_)) => None,
         None => may_be_atomic_or_clock(instruction).then_some(OrderedAtomics),
     }
 }

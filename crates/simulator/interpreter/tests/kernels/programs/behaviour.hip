@@ -250,6 +250,6 @@ KERNEL stop(u32 *out, u64 how) {
   *out = 1;
   if (how == 1) __builtin_trap();
   if (how == 2) asm volatile("v_cubeid_f32 v0, v1, v2, v3" ::: "v0");
-  if (how == 3) asm volatile(".long 0xd3c40000, 0x04020300");
+  if (how == 3) asm volatile(".long 0xd3c30000, 0xd3c30000");
   *(volatile u32 *)out = 2;
 }
