@@ -197,7 +197,7 @@ class Trace:
         """Names the first launch that goes wrong. The options are those of ``replay``.
 
         Args:
-            what: A search of ``gpureel find``, such as ``"nan"``, ``"nondeterminism"``, ``"race"`` or ``"fault"``.
+            what: A search of ``gpureel find``, such as ``"nan"``, ``"race"``, ``"overrun"`` or ``"fault"``.
         """
         return Finding(*self._native.find(what, _Options(sim, pid, launches)))
 

@@ -27,6 +27,7 @@ pub const ENTRIES_AT: u64 = TOTALS_AT + SLOTS as u64 * SLOT_BYTES;
 pub const MOST_BYTES: u64 = 2 << 30;
 const SLOTS_TAKEN_AT: u64 = 64;
 const OPTIONS_AT: u64 = 128;
+const OPTIONS_BYTES: usize = (TOTALS_AT - OPTIONS_AT) as usize;
 
 /// An entry's head. For an access, the address of each active lane follows it.
 pub mod head {
@@ -72,10 +73,12 @@ pub mod total {
 }
 
 /// What the user has asked for.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     /// The first launch and the last.
     pub launches: (u64, u64),
+    /// If there are any, only these launches are wanted. They are in rising order.
+    pub chosen: Vec<u64>,
     /// The room for entries.
     pub bytes: u64,
     /// Whether steps are logged.
@@ -145,17 +148,21 @@ impl Log {
     /// Makes a log. It lasts as long as the file.
     pub fn create(options: Options) -> io::Result<(Log, File)> {
         let file = File::from(rustix::fs::memfd_create("gpureel-memtrace", MemfdFlags::CLOEXEC)?);
+        let header = postcard::to_stdvec(&options).map_err(io::Error::other)?;
+        if header.len() > OPTIONS_BYTES {
+            return Err(io::Error::other("too many launches were chosen"));
+        }
         let log =
             Log { path: format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into(), options };
         file.set_len(log.mapped_bytes())?;
-        file.write_all_at(&postcard::to_stdvec(&options).map_err(io::Error::other)?, OPTIONS_AT)?;
+        file.write_all_at(&header, OPTIONS_AT)?;
         Ok((log, file))
     }
 
     /// The log that [`VARIABLE`] names, if it is set and can be read.
     pub fn from_environment(fail: impl FnOnce(&str)) -> Option<Log> {
         let path = PathBuf::from(std::env::var_os(VARIABLE)?);
-        let mut bytes = [0; 64];
+        let mut bytes = [0; OPTIONS_BYTES];
         let read = File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, OPTIONS_AT));
         let options = read.and_then(|()| postcard::from_bytes(&bytes).map_err(io::Error::other));
         let explain = |error| fail(&format!("memtrace's log, {}, cannot be read: {error}", path.display()));
@@ -188,7 +195,8 @@ impl Log {
 
     /// Whether a launch is to be instrumented.
     pub fn wants(&self, launch: u64) -> bool {
-        (self.options.launches.0..=self.options.launches.1).contains(&launch)
+        let Options { launches: (first, last), chosen, .. } = &self.options;
+        (*first..=*last).contains(&launch) && (chosen.is_empty() || chosen.binary_search(&launch).is_ok())
     }
 
     /// Opens it, and keeps other processes out until the file is closed.

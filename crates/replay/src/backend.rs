@@ -99,6 +99,10 @@ pub trait Backend {
     /// memory. It is called before any other method that takes a GPU.
     fn prepare(&mut self, gpus: &[Ordinal], staging_bytes: usize) -> Result;
     fn free_bytes(&mut self, gpu: Ordinal) -> Result<u64>;
+    /// Those of a launch's attributes that still hold when its grid or its block is changed.
+    fn attributes_for_another_shape(attributes: &[u8]) -> &[u8] {
+        attributes
+    }
     fn set_limit(&mut self, gpu: Ordinal, limit: u32, value: u64) -> Result;
 
     /// What the address and size of a mapping are multiples of.

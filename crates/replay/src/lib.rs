@@ -36,6 +36,7 @@ mod recorded;
 mod relocation;
 mod replay;
 mod report;
+pub mod reproducer;
 mod rows;
 mod selection;
 mod shared_change;
@@ -50,8 +51,8 @@ mod value_error;
 pub use backend::{Backend, BackendError, End, Gpu, Ordinal, Side};
 pub use comparison::Tolerance;
 pub use debug::{
-    Chain, CheckOutcome, Counted, Debugger, Extract, Link, LinkKind, NamedMemory, SCAN_SOURCE, Step, Stepper,
-    searches,
+    Chain, CheckOutcome, Contents, Counted, Debugger, Extract, Link, LinkKind, NamedMemory, SCAN_SOURCE,
+    Step, Stepper, searches,
 };
 pub use driver_calls::{Arguments, aligned, c_name};
 pub use error::{Error, Result};

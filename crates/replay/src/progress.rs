@@ -40,4 +40,8 @@ impl Progress {
     pub(crate) fn count_launch(&self) {
         self.launches.store(self.launches() + 1, Relaxed);
     }
+
+    pub(crate) fn uncount_launch(&self) {
+        self.launches.store(self.launches() - 1, Relaxed);
+    }
 }

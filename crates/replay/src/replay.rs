@@ -37,10 +37,16 @@ pub struct Options {
 /// Code to run in a recorded kernel's place.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Swap {
-    /// The kernel's name, mangled, which it has in both.
+    /// The recorded kernel's name, mangled.
     pub kernel: Vec<u8>,
-    /// A module that has it.
+    /// A module that has the new one.
     pub code: Vec<u8>,
+    /// The new one's name, mangled.
+    pub name: Vec<u8>,
+    /// What takes the place of each launch's grid.
+    pub grid: Option<gpureel_format::Dim3>,
+    /// The same for its block.
+    pub block: Option<gpureel_format::Dim3>,
 }
 
 /// How far a replay has come with testing swapped code.
@@ -245,7 +251,8 @@ impl<'r, B: Backend> Replay<'r, B> {
         }
 
         let engine = &mut self.engine;
-        let is_swapped_launch = matches!(op, Op::Launch(launch) if engine.swapped.contains(&launch.function));
+        let is_swapped_launch =
+            matches!(op, Op::Launch(launch) if engine.swapped.contains_key(&launch.function));
         self.swap_progress = self.swap_progress.after(is_swapped_launch, self.position.check.is_some());
 
         let is_launch_of_part = is_in_part && matches!(op, Op::Launch(_));

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use gpureel_analysis::{FrameInfo, TensorPlace, names};
 use gpureel_format::Dim3;
+use gpureel_replay::searches::FoundAccess;
 use gpureel_replay::searches::difference::Divergence;
 use gpureel_replay::{Argument, Chain, Element, LinkKind, NearbyBuffer};
 use serde::Serialize;
@@ -47,16 +48,19 @@ pub struct SearchReport<'r> {
 }
 
 impl SearchReport<'_> {
-    /// Every line. `nothing_found` is what the search says if it names no launch.
-    pub fn text(&self, file: &Path, nothing_found: &str) -> String {
+    /// Every line. `nothing_found` is what the search says if it names no launch. `details` adds the launch's shape,
+    /// its arguments and its whole stack.
+    pub fn text(&self, file: &Path, nothing_found: &str, details: bool) -> String {
         let mut notes = self.notes.iter();
         let mut lines = match (self.first.launch, &self.symptom) {
-            (Some(_), _) => self.first.lines(file, self.simulated, self.difference.as_ref()),
+            (Some(_), _) => self.first.lines(self.difference.as_ref()),
             // The first note says where it came from.
             (None, Some(_)) => Vec::from_iter(notes.next().map(|note| format!("found: {note}"))),
             (None, None) => vec![format!("none: {nothing_found}")],
         };
-        let next = lines.pop_if(|line| line.starts_with("next: "));
+        if details && self.first.launch.is_some() {
+            lines.extend(self.first.detail_lines());
+        }
         if !self.chain.is_empty() {
             lines.push(match &self.symptom {
                 Some(symptom) => format!("chain: {symptom}; going back from there,"),
@@ -64,7 +68,7 @@ impl SearchReport<'_> {
             });
             lines.extend(self.chain_lines());
         }
-        lines.extend(next);
+        lines.extend(self.first.advice(file, self.simulated, details));
         lines.extend(self.others.iter().map(|other| format!("also: {}", other.headline())));
         lines.extend(crate::replay::cut(&self.cut_short_because, self.last_launch));
         lines.extend(notes.chain(&self.remarks).map(|note| format!("note: {note}")));
@@ -115,6 +119,8 @@ pub struct LaunchDetails<'r> {
     /// What the value there should have been, and what it was.
     pub expected: Option<String>,
     pub actual: Option<String>,
+    /// The instruction and the thread, if the launch has been instrumented.
+    pub access: Option<FoundAccess>,
     /// The tensor that holds the address.
     pub tensor: Option<TensorPlace>,
     /// The buffer that holds the address, or else the nearest on each side.
@@ -149,6 +155,12 @@ impl Origin<'_> {
         frames
             .map(ToString::to_string)
             .filter(|frame| !HIDDEN_FRAMES.iter().any(|start| frame.starts_with(start)))
+    }
+
+    /// The innermost frame that is the program's own, and not a library's.
+    fn own_frame(&self) -> Option<String> {
+        let is_own = |frame: &String| !frame.contains("site-packages/") && !frame.contains("dist-packages/");
+        self.frames().find(is_own).or_else(|| self.frames().next())
     }
 
     fn operator_line(&self) -> Option<String> {
@@ -200,10 +212,8 @@ impl LinkDetails<'_> {
     fn lines(&self) -> Vec<String> {
         let place = self.tensor.as_ref().map_or_else(|| format!("{:#x}", self.address), ToString::to_string);
         let mut lines = vec![format!("  {}", self.headline()), format!("      at {place}")];
-        let is_own = |frame: &String| !frame.contains("site-packages/") && !frame.contains("dist-packages/");
-        let frame = self.origin.frames().find(is_own).or_else(|| self.origin.frames().next());
         lines.extend(self.origin.operator_line().map(|operator| format!("      by {operator}")));
-        lines.extend(frame.map(|frame| format!("      from {frame}")));
+        lines.extend(self.origin.own_frame().map(|frame| format!("      from {frame}")));
         lines
     }
 }
@@ -220,13 +230,24 @@ fn place(NearbyBuffer { address, bytes, kind, name, offset }: &NearbyBuffer) -> 
     }
 }
 
+fn access_line(access: &FoundAccess) -> String {
+    let FoundAccess { kind, bytes, block, thread, pc, instruction, file, line } = access;
+    let kind = kind.replace('_', " ");
+    let place = match (file.as_ref().zip(*line), instruction) {
+        (Some((file, line)), _) => format!("{file}:{line}"),
+        (None, Some(instruction)) => format!("{pc:#x}, {instruction}"),
+        (None, None) => format!("{pc:#x}"),
+    };
+    format!("access: {bytes}-byte {kind} by thread {thread:?} of block {block:?}, at {place}")
+}
+
 impl LaunchDetails<'_> {
     fn headline(&self) -> String {
         let [kernel, what] = [&self.kernel, &self.what].map(|text| text.as_deref().unwrap_or_default());
         format!("launch {}, of {}, {what}", self.launch.unwrap_or(0), names::shorten(kernel, 100))
     }
 
-    fn lines(&self, file: &Path, sim: bool, difference: Option<&Divergence>) -> Vec<String> {
+    fn lines(&self, difference: Option<&Divergence>) -> Vec<String> {
         let mut lines = vec![format!("found: {}", self.headline())];
         let address = self.address.unwrap_or(0);
         let places = match &self.tensor {
@@ -234,6 +255,8 @@ impl LaunchDetails<'_> {
             None => self.buffers.iter().map(place).collect(),
         };
         lines.extend(places.iter().map(|place| format!("where: {address:#x}, {place}")));
+        lines.extend(self.origin.own_frame().map(|frame| format!("from: {frame}")));
+        lines.extend(self.access.as_ref().map(access_line));
         if let Some((expected, actual)) = self.expected.as_ref().zip(self.actual.as_ref()) {
             lines.push(match difference {
                 Some(_) => format!("value: {expected} in the old capture, and {actual} in the new"),
@@ -251,11 +274,15 @@ impl LaunchDetails<'_> {
             );
         }
         lines.extend(self.origin.operator_line().map(|operator| format!("operator: {operator}")));
-        lines.push(format!(
-            "shape: grid {:?}, block {:?}",
-            self.grid.unwrap_or_default(),
-            self.block.unwrap_or_default()
-        ));
+        if !self.origin.ranges.is_empty() {
+            lines.push(format!("range: {}", self.origin.ranges.join(" > ")));
+        }
+        lines
+    }
+
+    fn detail_lines(&self) -> Vec<String> {
+        let [grid, block] = [self.grid, self.block].map(Option::unwrap_or_default);
+        let mut lines = vec![format!("shape: grid {grid:?}, block {block:?}")];
         for (number, Argument { value, buffers, tensors }) in (1..).zip(&self.arguments) {
             let is_in_no_tensor = |buffer: &&NearbyBuffer| {
                 let address = i128::from(buffer.address) + buffer.offset;
@@ -276,17 +303,20 @@ impl LaunchDetails<'_> {
                 }
             }
         }
-        if !self.origin.ranges.is_empty() {
-            lines.push(format!("range: {}", self.origin.ranges.join(" > ")));
-        }
-        lines.extend(self.origin.frames().take(FRAMES_SHOWN).map(|frame| format!("from: {frame}")));
-        let file = shell_word(&file.to_string_lossy());
-        let launch = self.launch.unwrap_or(0);
-        let flag = if sim { " --sim" } else { "" };
-        let before = launch.checked_sub(1).filter(|&previous| previous > 0);
-        lines.extend(before.map(|previous| {
-            format!("next: to see its input, `gpureel replay{flag} --step {file}`, `continue {previous}` and `print ADDRESS`")
-        }));
+        lines.extend(self.origin.frames().take(FRAMES_SHOWN).map(|frame| format!("stack: {frame}")));
         lines
+    }
+
+    fn advice(&self, file: &Path, sim: bool, has_details: bool) -> Option<String> {
+        let launch = self.launch?;
+        if !has_details {
+            return Some("next: --details adds its shape, its arguments and its stack".into());
+        }
+        let file = shell_word(&file.to_string_lossy());
+        let flag = if sim { " --sim" } else { "" };
+        let previous = launch.checked_sub(1).filter(|&previous| previous > 0)?;
+        Some(format!(
+            "next: to see its input, `gpureel replay{flag} --step {file}`, `continue {previous}` and `print ADDRESS`"
+        ))
     }
 }

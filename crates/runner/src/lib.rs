@@ -13,6 +13,7 @@ mod environment;
 mod error;
 mod injected;
 pub mod machine;
+mod meter;
 mod plans;
 mod protocol;
 mod runner;

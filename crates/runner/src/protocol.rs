@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gpureel_analysis::TensorPlace;
 use gpureel_format::Reel;
-use gpureel_replay::{Counted, Extract, Options, Part, Plan, RecordedKernels, Report, Swap};
+use gpureel_replay::{Contents, Counted, Extract, Options, Part, Plan, RecordedKernels, Report, Swap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -88,7 +88,7 @@ pub enum Task {
     },
     Extract {
         launch: u64,
-        whole: bool,
+        contents: Contents,
         output: OsString,
     },
 }
@@ -100,6 +100,8 @@ pub struct WorkOrder {
     pub task: Task,
     /// Whether pinned and managed buffers give up their recorded addresses.
     pub moves_host_memory: bool,
+    /// A file in which the worker keeps the count of its launches.
+    pub progress_file: Option<OsString>,
 }
 
 /// What a worker has done.

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use gpureel_format::Reel;
 use gpureel_format::fact::Vendor;
 use gpureel_output::drafts;
 use gpureel_replay::searches::{self, Findings, SearchResult};
-use gpureel_replay::{Counted, Extract, Options, Plan, Report};
+use gpureel_replay::{Contents, Counted, Extract, Options, Plan, Report};
 use gpureel_ring::handover::SOCKET_VARIABLE;
 use serde_json::Value;
 
 use crate::injected::{self, Environment};
+use crate::meter::Meter;
 use crate::protocol::{Task, TaskResult, WorkOrder};
 use crate::worker::recorded_hip;
 use crate::{BufferRequest, Error, ReplayJob, Result, SimulatedGpus, TimingRequest};
@@ -59,6 +60,7 @@ pub struct Runner<'a> {
     pub trace: Option<PathBuf>,
     /// Whether the workers run only part of what the program did, which their trace has to say.
     pub is_windowed: bool,
+    meter: Option<Meter>,
 }
 
 impl<'a> Runner<'a> {
@@ -84,7 +86,13 @@ impl<'a> Runner<'a> {
             }
         }
         let is_windowed = reel.facts().omissions.iter().any(|omission| omission.windowed);
-        Ok(Runner { launcher, file, reel, environment, trace: None, is_windowed })
+        Ok(Runner { launcher, file, reel, environment, trace: None, is_windowed, meter: None })
+    }
+
+    /// From now on it says every few seconds how far it has come, if a user is watching.
+    pub fn with_progress(self, plan: &Plan) -> Self {
+        let meter = self.launcher.shares_terminal.then(|| Meter::new(plan.launches, Instant::now()));
+        Runner { meter, ..self }
     }
 
     /// Replays, and compares the results. A fault is a verdict, and no error.
@@ -129,9 +137,9 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Writes a capture of one launch into `output`, which exists. `whole` keeps every byte that the launch can reach.
-    pub fn extract(&self, job: ReplayJob, launch: u64, whole: bool, output: &Path) -> Result<Extract> {
-        match self.run(job, Task::Extract { launch, whole, output: path::absolute(output)?.into() })? {
+    /// Writes a capture of one launch into `output`, which exists.
+    pub fn extract(&self, job: ReplayJob, launch: u64, contents: Contents, output: &Path) -> Result<Extract> {
+        match self.run(job, Task::Extract { launch, contents, output: path::absolute(output)?.into() })? {
             TaskResult::Extracted(extract) => Ok(extract),
             other => Err(other.into_error()),
         }
@@ -144,9 +152,11 @@ impl<'a> Runner<'a> {
         search: &searches::Entry,
         launches: (u64, u64),
         flags: &BTreeMap<&'static str, String>,
+        instrument: searches::Instrument<'_>,
     ) -> Result<Findings> {
         let workers = SearchWorkers { runner: self, job: ReplayJob::new(self.reel, plan)? };
-        let context = searches::Context { reel: self.reel, plan, launches, flags, workers: &workers };
+        let context =
+            searches::Context { reel: self.reel, plan, launches, flags, workers: &workers, instrument };
         (search.run)(&context).map_err(of_search)
     }
 
@@ -164,6 +174,7 @@ impl<'a> Runner<'a> {
                 launches: (1, u64::MAX),
                 flags: &flags,
                 workers: &workers[side],
+                instrument: searches::NO_INSTRUMENT,
             }
         });
         let scratch = [drafts::scratch()?, drafts::scratch()?];
@@ -181,11 +192,11 @@ impl<'a> Runner<'a> {
 
     /// Starts workers until one gives an answer that another try would not change.
     fn run(&self, job: ReplayJob, task: Task) -> Result<TaskResult> {
-        let mut order = WorkOrder { job, task, moves_host_memory: false };
+        let mut order = WorkOrder { job, task, moves_host_memory: false, progress_file: None };
         let mut clashes = 0;
         loop {
             order.moves_host_memory = clashes >= ATTEMPTS_WITH_HOST_ADDRESSES;
-            match self.run_worker(&order) {
+            match self.run_worker(&mut order) {
                 Err(Error::AddressTaken(_)) if clashes + 1 < ATTEMPTS => clashes += 1,
                 // Another HIP than the program's may not load its code, and a library's user has heard nothing of that yet.
                 Err(Error::Unavailable(why)) => {
@@ -203,7 +214,12 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn run_worker(&self, order: &WorkOrder) -> Result<TaskResult> {
+    fn run_worker(&self, order: &mut WorkOrder) -> Result<TaskResult> {
+        let progress_file = drafts::scratch()?;
+        if let Some(meter) = &self.meter {
+            meter.begin_replay();
+            order.progress_file = Some(path::absolute(progress_file.path())?.into());
+        }
         let answer_file = drafts::scratch()?;
         let order_file = drafts::scratch()?;
         order_file.as_file().write_all(&serde_json::to_vec(order).map_err(io::Error::from)?)?;
@@ -219,7 +235,13 @@ impl<'a> Runner<'a> {
             // Kernels can print, and stdout is kept for the verdict.
             worker.stdin(Stdio::null()).stdout(io::stderr());
         }
-        let status = wait_unless_interrupted(worker.spawn()?)?;
+        let status = wait_unless_interrupted(worker.spawn()?, || {
+            if let Some(line) =
+                self.meter.as_ref().and_then(|it| it.line(Instant::now(), progress_file.as_file()))
+            {
+                (self.launcher.say)(&line);
+            }
+        })?;
 
         serde_json::from_slice(&fs::read(answer_file.path())?).unwrap_or_else(|_| {
             let status = status.map_or("its status is unknown".into(), |status| status.to_string());
@@ -252,13 +274,14 @@ fn one_at_a_time(job: ReplayJob) -> ReplayJob {
 }
 
 /// Kills the worker if this thread is interrupted. There is no status if the calling program reaps its children itself.
-fn wait_unless_interrupted(mut worker: Child) -> io::Result<Option<ExitStatus>> {
+fn wait_unless_interrupted(mut worker: Child, meanwhile: impl Fn()) -> io::Result<Option<ExitStatus>> {
     loop {
         match worker.try_wait() {
             Ok(None) => thread::sleep(INTERRUPT_POLL),
             Ok(status) => return Ok(status),
             Err(_) => return Ok(None),
         }
+        meanwhile();
         if let Err(interrupted) = gpureel_format::interrupt::check() {
             // It may have ended by itself meanwhile.
             let _ = worker.kill().and_then(|()| worker.wait());
@@ -268,9 +291,11 @@ fn wait_unless_interrupted(mut worker: Child) -> io::Result<Option<ExitStatus>> 
 }
 
 fn of_search(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
-    error
-        .downcast::<Error>()
-        .map_or_else(|other| Error::BadInput(other.to_string()), |from_worker| *from_worker)
+    match error.downcast::<Error>() {
+        Ok(from_worker) => *from_worker,
+        Err(fault) if fault.is::<searches::PassFault>() => Error::Faulted(fault.to_string()),
+        Err(other) => Error::BadInput(other.to_string()),
+    }
 }
 
 struct SearchWorkers<'a> {
@@ -286,6 +311,10 @@ impl searches::Workers for SearchWorkers<'_> {
     fn run_pass(&self, search: &str, pass: Value) -> SearchResult<Value> {
         match self.runner.run(self.job.clone(), Task::SearchPass { search: search.into(), pass })? {
             TaskResult::SearchPass(result) => Ok(result),
+            TaskResult::Replayed(report) => {
+                let fault = report.fault.unwrap_or_default();
+                Err(searches::PassFault { fault, launches: report.launches }.into())
+            }
             other => Err(other.into_error().into()),
         }
     }

@@ -16,7 +16,7 @@ use rustix::process::{self, Signal};
 
 use crate::protocol::{Task, TaskResult, WorkOrder};
 use crate::watchdog::{AnswerFile, Watchdog};
-use crate::{BufferRequest, Error, Result};
+use crate::{BufferRequest, Error, Result, meter};
 
 /// Directs a stepped replay until its user has seen enough. It runs in the worker, and is the command line's to supply.
 pub type Prompt = fn(&mut Stepper<'_>) -> gpureel_replay::Result<()>;
@@ -85,11 +85,14 @@ fn run<B: Backend>(
     watchdog: &Arc<Watchdog>,
     prompt: Prompt,
 ) -> Result<TaskResult> {
-    let WorkOrder { job, task, .. } = order;
+    let WorkOrder { job, task, progress_file, .. } = order;
     let Watchdog { reel, plan, progress, .. } = &**watchdog;
     if let Some(timeout) = job.timeout {
         let watchdog = watchdog.clone();
         thread::spawn(move || watchdog.watch(timeout));
+    }
+    if let Some(path) = progress_file {
+        meter::publish(progress.clone(), File::options().write(true).open(path)?);
     }
     let labels = Labels::new(reel);
     let demangle = |name| labels.demangled(name).to_owned();
@@ -129,15 +132,15 @@ fn run<B: Backend>(
         Task::SearchPass { search, pass } => {
             searches::run_pass(&search, pass, new_debugger(backend)?, &demangle).map(TaskResult::SearchPass)
         }
-        Task::Time(request) => {
-            new_debugger(backend)?.time(request.launch, request.runs, request.is_cold).map(TaskResult::Timed)
-        }
+        Task::Time(request) => new_debugger(backend)?
+            .time(request.launch, request.runs, request.is_cold, &demangle)
+            .map(TaskResult::Timed),
         Task::Count { launches, metrics } => {
             new_debugger(backend)?.count(launches, &metrics).map(TaskResult::Counted)
         }
-        Task::Extract { launch, whole, output } => {
-            new_debugger(backend)?.extract(launch, whole, open_output(&output)?).map(TaskResult::Extracted)
-        }
+        Task::Extract { launch, contents, output } => new_debugger(backend)?
+            .extract(launch, &contents, open_output(&output)?)
+            .map(TaskResult::Extracted),
     };
     if let Err(gpureel_replay::Error::Backend(BackendError::Fault(fault))) = &result {
         watchdog.report_fault(fault.clone(), None);

@@ -10,3 +10,10 @@ __global__ void shift(float *x, float by) {
 #endif
   x[i] -= -by;
 }
+
+// The same with half as many threads.
+extern "C" __global__ void shift_pairs(float *x, float by) {
+  int i = 2 * (blockIdx.x * blockDim.x + threadIdx.x);
+  x[i] += by;
+  x[i + 1] += by;
+}

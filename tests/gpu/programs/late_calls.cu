@@ -6,7 +6,10 @@
 static void work() {
   int *x = filled(1);
   cudaStream_t side = stream();
-  add<<<ALL, 0, side>>>(x, 1);
+  // HIP's `<<<>>>` writes to a thread's own storage, which has been freed by then.
+  int by = 1;
+  void *arguments[] = {&x, &by};
+  OK(cudaLaunchKernel((void *)add, ALL, arguments, 0, side));
   OK(cudaEventSynchronize(event_after(side)));
   EXPECT(holds(x, 2));
   OK(cudaStreamDestroy(side));

@@ -13,6 +13,7 @@ use crate::rig::{FILE, Ran, Rig, Skip, has, number};
 /// How many times as long as a replay `find nan` may take.
 const MOST_SLOWDOWN: f64 = 20.0;
 const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
+const LAST_PRODUCT: &str = "SELECT max(launch) FROM kernels WHERE name LIKE 'nvjet%' OR name LIKE '%gemm%'";
 
 pub fn add(tests: &mut Tests) {
     tests.add_alone("debug job nan", |rig| planted_nan(&needing(rig, "torch")?));
@@ -107,6 +108,24 @@ pub fn add(tests: &mut Tests) {
         });
     }
     tests.add("debug swap", swap);
+    tests.add("debug reproducer of a fault", |rig| {
+        rig.record("capture", "nan_origins index")?;
+        rig.gpureel(&format!("extract --kernel gather -o one.reel --source source {FILE}"), &[])?
+            .exited(0)?;
+        rig.replay("one.reel", "faulted")?;
+        let said = reproduce(rig)?.exited(1)?.stdout;
+        ensure!(said.contains("\nfaulted: "), "{said}");
+        Ok(said.replace('\n', "; "))
+    });
+    tests.add("debug job reproducer of cublas", |rig| {
+        let rig = needing(rig, "torch")?;
+        rig.record("capture", "job transformer --steps 2")?.exited(0)?;
+        let launch = number(&rows(&rig, LAST_PRODUCT)?[0][0])?;
+        rig.gpureel(&format!("extract --launch {launch} --source source {FILE}"), &[])?.exited(0)?;
+        let said = reproduce(&rig)?.exited(0)?.stdout;
+        ensure!(!said.starts_with("identical: 0 "), "{said}");
+        Ok(said.trim().into())
+    });
     tests.add("debug memtrace cublas", |rig| {
         let rig = with_sanitizer(&needing(rig, "torch")?);
         rig.record("capture", "job loader --steps 1")?.exited(0)?;
@@ -147,7 +166,7 @@ pub fn add(tests: &mut Tests) {
     });
 }
 
-fn finds(rig: &Rig, what: &str, launch: Option<u64>) -> Result<Value> {
+pub fn finds(rig: &Rig, what: &str, launch: Option<u64>) -> Result<Value> {
     let found =
         rig.gpureel(&format!("find {what} --json {FILE}"), &[])?.exited(launch.is_some().into())?.json()?;
     has(&found, json!({"launch": launch}))?;
@@ -199,15 +218,14 @@ fn planted_nan(rig: &Rig) -> Result<String> {
 }
 
 /// With the library from the extras, if it is there. Other tests use the machine's own.
-fn with_sanitizer(rig: &Rig) -> Rig {
+pub fn with_sanitizer(rig: &Rig) -> Rig {
     let extra = rig.home.join("lib/libsanitizer-public.so");
     if extra.exists() { rig.with("GPUREEL_SANITIZER", extra) } else { rig.clone() }
 }
 
 fn cublas(rig: &Rig) -> Result<String> {
     rig.record("capture", "job transformer --steps 20")?.exited(0)?;
-    let sql = "SELECT max(launch) FROM kernels WHERE name LIKE 'nvjet%' OR name LIKE '%gemm%'";
-    let (launch, whole) = (number(&rows(rig, sql)?[0][0])?, rig.size()?);
+    let (launch, whole) = (number(&rows(rig, LAST_PRODUCT)?[0][0])?, rig.size()?);
     rig.gpureel(&format!("extract --launch {launch} -o one.reel {FILE}"), &[])?.exited(0)?;
     let bytes = rig.folder.join("one.reel").metadata()?.len();
     ensure!(bytes * 5 < whole, "the extract has {bytes} bytes, and the capture {whole}");
@@ -220,6 +238,12 @@ fn cublas(rig: &Rig) -> Result<String> {
     Ok(format!("{bytes} of {whole} bytes; memtrace saw {seen} bytes, and passed over {unseen} instructions"))
 }
 
+/// Builds the reproducer in `source`, and runs it.
+fn reproduce(rig: &Rig) -> Result<Ran> {
+    nvidia_tool(rig, "nvcc source/main.cu -o reproduce", &[])?;
+    rig.run(&["./reproduce".into()])
+}
+
 fn swap(rig: &Rig) -> Result<String> {
     rig.record("capture", "cases nan")?.exited(0)?;
     rig.gpureel(&format!("extract --launch 24 -o one.reel {FILE}"), &[])?.exited(0)?;
@@ -227,9 +251,14 @@ fn swap(rig: &Rig) -> Result<String> {
         std::fs::copy(rig.home.join(name), rig.folder.join(name))?;
         rig.replay(&format!("--swap shift={name} one.reel"), verdict)
     };
+    std::fs::copy(rig.home.join("equal.ptx"), rig.folder.join("equal.ptx"))?;
     if rig.read("info")?["devices"][0]["architecture"] == "sm_90" {
         with("equal.cubin", "identical")?;
     }
+    rig.replay(
+        "--swap shift=equal.ptx --swap-name shift_pairs --swap-grid 32 --swap-block 64 --repeat 1 one.reel",
+        "identical",
+    )?;
     // 1024 becomes 1024.25, which changes the second byte of element 1000.
     has(&with("faulty.ptx", "differs")?["first_difference"], json!({"offset": 4001}))?;
     Ok(format!("{} ns", with("equal.ptx", "identical")?["times_ns"]))

@@ -10,6 +10,7 @@ mod exact;
 mod features;
 mod jobs;
 mod operators;
+mod pools;
 mod refusals;
 mod replays;
 mod rig;
@@ -82,6 +83,7 @@ fn main() -> Result<ExitCode> {
         jobs::add,
         exact::add,
         accounting::add,
+        pools::add,
         debugging::add,
         takes::add,
         stacks::add,

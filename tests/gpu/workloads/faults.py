@@ -49,6 +49,32 @@ def tf32(form: str, rough_layer: str) -> None:
     print(result.sum().item(), ballast.numel())
 
 
+def unmasked() -> None:
+    """A Triton kernel with no mask writes past its output, into the next tensor."""
+    import triton
+    import triton.language as tl
+
+    # Triton looks for a kernel's names among the module's.
+    globals()["tl"] = tl
+
+    @triton.jit
+    def double_unmasked(source, target):
+        tl.store(target + tl.arange(0, 1024), 2 * tl.load(source + tl.arange(0, 1024)))
+
+    values = torch.randn(1024, device="cuda")
+    doubled, neighbour = torch.empty(640, device="cuda"), torch.ones(640, device="cuda")
+    double_unmasked[(1,)](values, doubled)
+    print(doubled.sum().item(), neighbour.sum().item())
+
+
+def unwritten() -> None:
+    """The end of a tensor still holds what an earlier one left in its block."""
+    torch.ones(4096, device="cuda").sum().item()
+    partial = torch.empty(4096, device="cuda")
+    partial[:4000] = 1
+    print((partial * 2).sum().item())
+
+
 def train_rank(rank: int, store: str) -> None:
     # NCCL takes the ranks for two hosts, and so lets them share a GPU.
     os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
@@ -73,5 +99,7 @@ if __name__ == "__main__":
         "bad_index": bad_index,
         "tf32": tf32,
         "two_ranks": two_ranks,
+        "unmasked": unmasked,
+        "unwritten": unwritten,
     }
     jobs[sys.argv[1]](*sys.argv[2:])

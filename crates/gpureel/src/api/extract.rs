@@ -1,14 +1,16 @@
 //! A small capture of one launch.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use gpureel_replay::{Extract, Outline};
-use gpureel_runner::ReplayJob;
+use gpureel_format::Reel;
+use gpureel_output::{OutputDirectory, Request};
+use gpureel_replay::{Contents, Extract, Outline, reproducer};
+use gpureel_runner::{Error, ReplayJob};
 
-use super::error::classify;
+use super::error::{cannot_write, classify};
 use super::files::{self, TraceFile};
-use super::{Result, Trace};
+use super::{Result, Trace, kernel_names};
 
 /// How to extract a launch.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,8 @@ pub struct ExtractOptions {
     pub pid: Option<u32>,
     /// Keep every byte of the buffers that the launch can reach, and not just what its output depends on.
     pub whole: bool,
+    /// A directory for a reproducer, which builds and runs without gpureel.
+    pub source: Option<PathBuf>,
     /// Whether the output may exist already.
     pub overwrite: bool,
 }
@@ -28,6 +32,10 @@ pub struct ExtractOptions {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Extracted {
+    /// The launch's number.
+    pub launch: u64,
+    /// The driver's message, if the launch faults. The extract then has its input, and no output.
+    pub fault: Option<String>,
     /// The size of the file.
     pub file_bytes: u64,
     /// The size of the buffers that the launch can reach.
@@ -60,36 +68,91 @@ impl Trace {
         output: impl AsRef<Path>,
         options: &ExtractOptions,
     ) -> Result<Extracted> {
-        let options = ExtractOptions { sim: options.sim || gpureel_runner::is_simulated(), ..*options };
-        self.reopen()?.extract(launch, output.as_ref(), &options).map_err(classify)
+        let options =
+            ExtractOptions { sim: options.sim || gpureel_runner::is_simulated(), ..options.clone() };
+        self.reopen()?
+            .extract(&ChosenLaunch::Number(launch), Some(output.as_ref()), &options)
+            .map_err(classify)
     }
 }
 
+/// The launch to extract.
+pub(crate) enum ChosenLaunch {
+    Number(u64),
+    /// The first of the kernel with this name.
+    OfKernel(String),
+}
+
 impl TraceFile {
-    pub fn extract(&self, launch: u64, output: &Path, options: &ExtractOptions) -> anyhow::Result<Extracted> {
-        let output = self.reserve_output(output, options.overwrite)?;
-        let Extract { memory_bytes, input_bytes, output_bytes } = self
-            .extract_into(launch, output.draft_path(), options)
+    /// With no `output`, only the options' `source` is written.
+    pub(crate) fn extract(
+        &self,
+        launch: &ChosenLaunch,
+        output: Option<&Path>,
+        options: &ExtractOptions,
+    ) -> anyhow::Result<Extracted> {
+        let output = output.map(|path| self.reserve_output(path, options.overwrite)).transpose()?;
+        let reserve_source = |path: &PathBuf| {
+            let request =
+                Request::new(path, options.overwrite).protecting("the capture itself", [&self.path]);
+            let directory =
+                OutputDirectory::reserve(&request, |entry| reproducer::is_own_file(entry.relative));
+            directory.with_context(|| cannot_write(path))
+        };
+        let source = options.source.as_ref().map(reserve_source).transpose()?;
+        let scratch = gpureel_output::drafts::scratch()?;
+        let draft = output.as_ref().map_or(scratch.path(), |output| output.draft_path());
+        let extracted = self
+            .extract_into(launch, draft, options)
             .with_context(|| format!("cannot extract from {}", self.path.display()))?;
-        let file_bytes = files::commit(output)?;
-        Ok(Extracted {
-            file_bytes,
-            memory_bytes,
-            input_bytes,
-            output_bytes,
-            warnings: self.caller.take_commentary(),
-        })
+        if let Some((source, path)) = source.zip(options.source.as_ref()) {
+            let extract = Reel::open(draft)?;
+            let plans = gpureel_runner::plans(&extract, None)?;
+            let plan = gpureel_runner::only_plan(&plans)?;
+            let write = |folder: &Path| {
+                let create = |name: &str| gpureel_output::private::create_new(&folder.join(name));
+                anyhow::Ok(reproducer::write(&extract, plan, &create)?)
+            };
+            source.write_whole(write).with_context(|| cannot_write(path))?;
+        }
+        let file_bytes = output.map(files::commit).transpose()?.unwrap_or(0);
+        Ok(Extracted { file_bytes, warnings: self.caller.take_commentary(), ..extracted })
     }
 
-    fn extract_into(&self, launch: u64, draft: &Path, options: &ExtractOptions) -> anyhow::Result<Extract> {
+    fn extract_into(
+        &self,
+        launch: &ChosenLaunch,
+        draft: &Path,
+        options: &ExtractOptions,
+    ) -> anyhow::Result<Extracted> {
         let plans = gpureel_runner::plans(&self.reel, options.pid)?;
         let runner = self.runner(options.sim)?;
         let plan = self.plan_to_examine(&plans)?;
+        let runner = runner.with_progress(plan);
+        let launch = match launch {
+            &ChosenLaunch::Number(number) => number,
+            ChosenLaunch::OfKernel(name) => kernel_names::find(&self.reel, plan, name)?.1,
+        };
         // This fails, with no need of a GPU, if there is no such launch.
         Outline::of(&self.reel, plan, launch)?;
         let job = ReplayJob::new(&self.reel, plan)?;
-        let attempt = |whole| runner.extract(job.clone(), launch, whole, draft);
+        let attempt = |contents| runner.extract(job.clone(), launch, contents, draft);
         // A small extract is tried with zeros in place of some input, which can make a kernel fault or hang.
-        Ok(attempt(options.whole).or_else(|_| attempt(true))?)
+        let small = if options.whole { None } else { attempt(Contents::Needed).ok() };
+        let (extract, fault) = match small.map_or_else(|| attempt(Contents::Whole), Ok) {
+            // If the fault is an earlier launch's, this fails in the same way.
+            Err(Error::Faulted(fault)) => (attempt(Contents::BeforeFault(fault.clone()))?, Some(fault)),
+            other => (other?, None),
+        };
+        let Extract { memory_bytes, input_bytes, output_bytes } = extract;
+        Ok(Extracted {
+            launch,
+            fault,
+            file_bytes: 0,
+            memory_bytes,
+            input_bytes,
+            output_bytes,
+            warnings: Vec::new(),
+        })
     }
 }

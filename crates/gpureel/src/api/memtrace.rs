@@ -1,25 +1,24 @@
 //! Each load, store and atomic of a capture's kernels: recorded on a replay, and stored in the file.
 
 use std::collections::HashMap;
+use std::io::BufWriter;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use gpureel_analysis::Labels;
 use gpureel_format::fact::Vendor;
-use gpureel_format::{Class, Reel, Text};
-use gpureel_memtrace::log::{self, Region};
-use gpureel_memtrace::{Place, Report};
-use gpureel_replay::{Launches, Part, Plan};
+use gpureel_format::{Class, Writer};
+use gpureel_memtrace::Report;
+use gpureel_memtrace::log;
+use gpureel_replay::{Part, Plan};
 use gpureel_reports::memtrace::MemtraceReport;
 use gpureel_runner::ReplayJob;
 
-use super::amendment::{self, Amendment, Destination};
-use super::error::{Unavailable, cannot_read};
+use super::amendment::{Amendment, Destination};
+use super::error::cannot_read;
 use super::files::TraceFile;
-use super::program::instrumentation::Instrumentation;
+use super::instrumented_replay::{InstrumentedReplay, none_instrumented};
 
-/// How many times as long as usual an instrumented replay may go without progress.
-const SLOWDOWN: u32 = 100;
 /// The hardware counts over at most this many launches, each of which is then measured alone.
 const MOST_COUNTED: u64 = 256;
 const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
@@ -32,27 +31,6 @@ pub struct MemtraceOptions {
     pub sim: bool,
     pub pid: Option<u32>,
     pub destination: Destination,
-}
-
-fn none_instrumented(reasons: impl IntoIterator<Item = String>, otherwise: String) -> anyhow::Error {
-    let reasons = Vec::from_iter(reasons).join("; ");
-    let why =
-        if reasons.is_empty() { otherwise } else { format!("no launch could be instrumented: {reasons}") };
-    Unavailable(why).into()
-}
-
-/// The first and last of some launches as a replay counts them. It counts from 1, and a window or an extract does not.
-fn as_counted_by_replay(reel: &Reel, plan: &Plan, (first, last): (u64, u64)) -> Result<(u64, u64)> {
-    let mut launches = Launches::new(reel, plan);
-    let mut first_count = None;
-    let mut last_count = 0;
-    while let Some((count, number)) = launches.advance()? {
-        if (first..=last).contains(&number) {
-            first_count.get_or_insert(count);
-            last_count = count;
-        }
-    }
-    Ok((first_count.unwrap_or(0), last_count))
 }
 
 impl TraceFile {
@@ -93,23 +71,8 @@ impl TraceFile {
         Part { first_launch: first, last_launch: last, stream: None }.only_launch(reel, plan)?;
         let amendment = Amendment::new(self, &options.destination)?;
 
-        let unused_trace = gpureel_output::drafts::scratch()?;
-        let mut runner = self.runner(options.sim)?;
-        runner.trace = Some(unused_trace.path().into());
-        let log_options =
-            log::Options { launches: as_counted_by_replay(reel, plan, (first, last))?, ..options.log };
-        let log = Instrumentation::new(log_options, &mut runner.environment)?;
-        let mut job = ReplayJob::new(reel, plan)?.slowed_by(SLOWDOWN);
-        job.options.part.last_launch = last;
-        job.options.follow = true;
-        let report = runner.replay(job)?;
-        if let Some(reasons) = log.why_empty()? {
-            let otherwise = match &report.fault {
-                Some(fault) => format!("the replay faults before those launches: {fault}"),
-                None => "no launch was instrumented; the message above says why".into(),
-            };
-            return Err(none_instrumented(reasons, otherwise));
-        }
+        let replay = InstrumentedReplay::run(self, plan, options.sim, &options.log)?;
+        let report = &replay.report;
 
         let mut instructions = HashMap::new();
         if plan.vendor == Vendor::Nvidia && report.fault.is_none() {
@@ -118,32 +81,11 @@ impl TraceFile {
                 Err(error) => self.caller.say(format_args!("instructions are not counted: {error:#}")),
             }
         }
-        let recorded_kernels = amendment::kernels(reel, plan.process, (first, last))?;
-        let mut launches = Launches::new(reel, plan);
         let path = amendment.finish(|out| {
-            log.write(reel, out, |logged, logged_regions| {
-                let launch =
-                    launches.advance_to(logged.number)?.filter(|launch| (first..=last).contains(launch));
-                let Some(launch) = launch else { return Ok(None) };
-                // Variables lie where the replay has them, and all else where the program had it.
-                let variables = logged_regions.iter().filter(|region| region.name.is_some()).cloned();
-                let allocations =
-                    launches.buffers().filter(|buffer| buffer.name == Text::NONE).map(|buffer| Region {
-                        address: buffer.range.start,
-                        bytes: buffer.range.end - buffer.range.start,
-                        name: None,
-                    });
-                Ok(Some(Place {
-                    process: plan.process,
-                    launch,
-                    start: recorded_kernels.get(&launch).map(|kernel| kernel.start).unwrap_or_default(),
-                    regions: variables.chain(allocations).collect(),
-                    counted_instructions: instructions.get(&launch).copied().unwrap_or(0),
-                }))
-            })
+            replay.write(Writer::replacing(reel, Class::Inspection, BufWriter::new(out))?, &instructions)
         })?;
         self.caller.say(format_args!("the accesses are stored in {}", path.display()));
-        Ok((report, path))
+        Ok((replay.report, path))
     }
 
     /// The instructions that each of some launches executes, from the hardware's counters. NVIDIA's patches see only

@@ -51,6 +51,16 @@ struct DifferenceArgs {
     /// The process of the new capture, if there are several
     #[arg(long, value_name = "PID")]
     new_pid: Option<u32>,
+    #[command(flatten)]
+    form: Form,
+}
+
+// How a finding is printed.
+#[derive(clap::Args, Clone, Copy)]
+struct Form {
+    /// Also give the launch's shape, its arguments and its whole stack
+    #[arg(long)]
+    details: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -69,9 +79,8 @@ struct CommonFlags {
     /// Look only at these launches: N, N..M (with both), N.. or ..M
     #[arg(long, value_name = "N[..M]", value_parser = launches)]
     launch: Option<(u64, u64)>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 /// One subcommand for each row of [`searches::ALL`].
@@ -138,11 +147,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn difference(args: DifferenceArgs) -> anyhow::Result<ExitCode> {
-    let DifferenceArgs { old, new, tolerance, sim, old_pid, new_pid, json } = args;
+    let DifferenceArgs { old, new, tolerance, sim, old_pid, new_pid, form } = args;
     let (old_capture, new_capture) = (TraceFile::open(&old, &CALLER)?, TraceFile::open(&new, &CALLER)?);
     let report =
         new_capture.find_difference(&old_capture, &DifferenceOptions { sim, old_pid, new_pid, tolerance })?;
-    print(&report, json, &new, "no launch's output was seen to differ from its counterpart's")
+    print(&report, form, &new, "no launch's output was seen to differ from its counterpart's")
 }
 
 fn search(SearchCommand { search, common }: SearchCommand) -> anyhow::Result<ExitCode> {
@@ -150,19 +159,19 @@ fn search(SearchCommand { search, common }: SearchCommand) -> anyhow::Result<Exi
     let options = ReplayOptions { sim: common.sim, pid: common.pid, launches, ..ReplayOptions::default() };
     let capture = TraceFile::open(&common.file, &CALLER)?;
     let report = capture.find(&search, &options)?;
-    print(&report, common.json, &common.file, search.entry.description.nothing_found)
+    print(&report, common.form, &common.file, search.entry.description.nothing_found)
 }
 
 fn print(
     report: &SearchReport<'_>,
-    json: bool,
+    Form { details, json }: Form,
     file: &Path,
     nothing_found: &str,
 ) -> anyhow::Result<ExitCode> {
     if json {
         terminal::print_json(report)?;
     } else {
-        terminal::print(&report.text(file, nothing_found))?;
+        terminal::print(&report.text(file, nothing_found, details))?;
     }
     // A note is about something that is wrong and has no launch to name.
     let has_finding = report.first.launch.is_some() || !report.notes.is_empty();

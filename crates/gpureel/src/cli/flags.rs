@@ -96,6 +96,7 @@ impl InstrumentationFlags {
     pub fn options(self, launches: Option<(u64, u64)>) -> log::Options {
         log::Options {
             launches: launches.unwrap_or((1, u64::MAX)),
+            chosen: Vec::new(),
             bytes: self.max_size.unwrap_or(64 << 20),
             steps: self.instructions,
         }

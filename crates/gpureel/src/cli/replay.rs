@@ -43,6 +43,15 @@ pub struct Args {
     /// Run this kernel from a cubin, PTX or code object, and time it against the recorded code
     #[arg(long, value_name = "KERNEL=FILE", conflicts_with_all = ["dry_run", "shuffle", "step", "record"])]
     swap: Vec<String>,
+    /// The swapped kernel's mangled name in its file, if that is another
+    #[arg(long, value_name = "NAME", requires = "swap")]
+    swap_name: Option<String>,
+    /// Launch the swapped kernel with this grid
+    #[arg(long, value_name = "X[,Y[,Z]]", requires = "swap", value_parser = super::values::dimensions)]
+    swap_grid: Option<[u32; 3]>,
+    /// Launch the swapped kernel with this block
+    #[arg(long, value_name = "X[,Y[,Z]]", requires = "swap", value_parser = super::values::dimensions)]
+    swap_block: Option<[u32; 3]>,
     /// Write a trace of the replay to this file
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     record: Option<PathBuf>,
@@ -109,6 +118,9 @@ fn replay(args: &Args) -> anyhow::Result<CaptureReport> {
         tolerance: args.tolerance,
         shuffle: args.shuffle,
         swaps: args.swap.iter().map(|swap| parse_swap(swap)).collect::<anyhow::Result<_>>()?,
+        swap_name: args.swap_name.clone(),
+        swap_grid: args.swap_grid,
+        swap_block: args.swap_block,
         repeat: args.repeat,
         time: TimeSpan { from: args.from, to: args.to },
         element: args.dtype,

@@ -17,6 +17,16 @@ pub fn launches(text: &str) -> Result<(u64, u64), &'static str> {
     }
 }
 
+/// A grid or a block.
+pub fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
+    const ADVICE: &str = "give up to three numbers from 1, such as 32,8";
+    let mut sizes = [1; 3];
+    for (axis, size) in text.split(',').enumerate() {
+        *sizes.get_mut(axis).ok_or(ADVICE)? = size.parse().ok().filter(|&size| size > 0).ok_or(ADVICE)?;
+    }
+    Ok(sizes)
+}
+
 /// A time since the recording began.
 pub fn time(text: &str) -> Result<Time, &'static str> {
     let nanoseconds = humantime::parse_duration(text).ok().and_then(|time| time.as_nanos().try_into().ok());

@@ -15,7 +15,7 @@ const PORTABLE: &str = "
     async_check big_parameters children cooperative device_assert device_reset function_pointer graph_allocation graph_capture
     graph_host_node graph_update held_stream host_callback killed late_calls managed_memory many_async_copies mapped_memory
     missing_wait nan_origins no_check noisy_output overwritten_check parts pinned_source pitched_copies registered_memory reused_memory
-    staged_copies stream_order stream_values struct_output suspects threaded_window threads two_streams two_versions variable_pointer varying_results window";
+    staged_copies stream_order stream_values struct_output suspects threaded_window threads two_streams two_versions unmarked_bugs variable_pointer varying_results window";
 
 impl Gpu {
     /// Builds `programs/known.hip`.

@@ -192,11 +192,10 @@ portable! {
     variable_pointer "" 2,
 }
 
-/// ROCm 6.3 corrupts its own heap in this program, with or without a recording.
 #[needs(rocm)]
 #[test]
 fn late_calls() {
-    for gpu in Gpu::of_each_stack().filter(|gpu| !gpu.has_rocm_6()) {
+    for gpu in Gpu::of_each_stack() {
         let capture = gpu.record_as("capture", &gpu.portable(), "late_calls", &[]);
         capture.has(&capture.replays_as("identical"), json!({"checks": 3}));
     }

@@ -35,7 +35,7 @@ pub fn instrument(
     code: &CodeObject<'_>,
     symbol: &str,
     addresses: Addresses,
-    options: Options,
+    options: &Options,
 ) -> Result<Instrumented, String> {
     let (at, descriptor) = code.descriptor(symbol).ok_or("its code object lacks its descriptor")?;
     let start = start::Start::new(code.architecture, descriptor)?;

@@ -49,7 +49,7 @@ struct Rewriter<'a> {
     next_block: Option<u64>,
 }
 
-pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: Options) -> Vec<u32> {
+pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: &Options) -> Vec<u32> {
     let copy = |widest| {
         let probes = Probes::new(
             start.architecture,

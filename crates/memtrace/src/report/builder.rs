@@ -274,7 +274,10 @@ fn row_index<K: Eq + Hash, T>(
 /// Measures a request, given the address and size of each lane's access.
 fn request_bytes(lanes: &mut [(u64, u32)], sector_bytes: u64) -> RequestBytes {
     lanes.sort_unstable();
-    RequestBytes { asked: bytes_covered(lanes, 1), in_sectors: bytes_covered(lanes, sector_bytes) }
+    RequestBytes {
+        asked: bytes_covered(lanes, 1).next_multiple_of(sector_bytes),
+        in_sectors: bytes_covered(lanes, sector_bytes),
+    }
 }
 
 /// The total size of the aligned units that the accesses, which are sorted, touch. Each unit counts once.
@@ -302,7 +305,7 @@ mod tests {
         let strided = |stride: u64| {
             sectors(&mut Vec::from_iter((0..32).rev().map(|lane| (4096 + lane * stride, 4))), 32)
         };
-        assert_eq!([0, 4, 8, 64].map(strided), [(4, 32), (128, 128), (128, 256), (128, 1024)]);
-        assert_eq!(sectors(&mut [(30, 4), (u64::MAX, 4)], 32), (4, 96));
+        assert_eq!([0, 4, 8, 64].map(strided), [(32, 32), (128, 128), (128, 256), (128, 1024)]);
+        assert_eq!(sectors(&mut [(30, 4), (u64::MAX, 4)], 32), (32, 96));
     }
 }

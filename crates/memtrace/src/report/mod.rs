@@ -18,7 +18,7 @@ pub struct Counts {
     pub atomics: u64,
     pub scalar_loads: u64,
     pub bytes: u64,
-    /// The share of the sectors that each request touched which it asked for.
+    /// The fewest sectors that each request's bytes could lie in, over those that they do.
     pub coalescing: Option<f64>,
     #[serde(skip)]
     requests: RequestBytes,
@@ -27,7 +27,7 @@ pub struct Counts {
 /// The bytes of one request, or of many. A request is one instruction's accesses in all the active lanes of a wave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct RequestBytes {
-    /// The distinct bytes that the lanes asked for.
+    /// The distinct bytes that the lanes asked for, rounded up to whole sectors.
     asked: u64,
     /// The bytes of the sectors that hold those.
     in_sectors: u64,

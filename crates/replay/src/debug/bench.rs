@@ -2,6 +2,7 @@
 
 use gpureel_format::op::Fill;
 
+use super::searches::Demangle;
 use super::{Debugger, as_launch};
 use crate::{Backend, Result};
 
@@ -15,7 +16,8 @@ impl<B: Backend> Debugger<'_, B> {
     ///
     /// Each run begins from the launch's recorded input. A warm one follows another launch; a cold one follows writes
     /// that empty the cache.
-    pub fn time(mut self, number: u64, runs: u32, is_cold: bool) -> Result<Vec<u64>> {
+    pub fn time(mut self, number: u64, runs: u32, is_cold: bool, demangle: Demangle<'_>) -> Result<Vec<u64>> {
+        self.learn_objects(demangle)?;
         let held = self.run_up_to(number, |_, _| Ok(()))?;
         let launch = as_launch(&held);
         let device = self.engine.live.device_of_stream(launch.stream).unwrap_or_default();
@@ -23,7 +25,7 @@ impl<B: Backend> Debugger<'_, B> {
         let cache_bytes = self.reel.facts().device(device).map_or(0, |device| device.l2_bytes).min(1 << 30);
         let count = if cache_bytes == 0 { USUAL_FLUSH_BYTES } else { FLUSH_FACTOR * cache_bytes };
         let flush_buffer = is_cold.then(|| self.engine.backend.allocate_scratch(gpu, count)).transpose()?;
-        self.save()?;
+        self.save_for(&launch)?;
         // The first launch of a kernel can load it.
         self.run(launch)?;
 

@@ -1,4 +1,4 @@
-//! Hashes, saves and restores all of the GPUs' memory, without its leaving them.
+//! Hashes the GPUs' memory, without its leaving them.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,13 +42,13 @@ pub fn blocks_of(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 
 /// Memory of the inspector's own, which grows as it is needed.
 #[derive(Default)]
-struct Scratch {
+pub struct Scratch {
     address: u64,
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl Scratch {
-    fn reserve(&mut self, backend: &mut impl Backend, gpu: Ordinal, bytes: u64) -> Result<u64> {
+    pub fn reserve(&mut self, backend: &mut impl Backend, gpu: Ordinal, bytes: u64) -> Result<u64> {
         if bytes > self.bytes {
             if self.bytes > 0 {
                 backend.free_scratch(gpu, self.address)?;
@@ -71,22 +71,12 @@ pub struct Inspector<B: Backend> {
     kernels: BTreeMap<DeviceId, B::Function>,
     /// The kernel's two arrays, and what the first of them holds now.
     tables: BTreeMap<DeviceId, (Scratch, Vec<u8>)>,
-    copies: BTreeMap<DeviceId, Scratch>,
     /// Where arrays are copied, for the kernel to read.
     flat: BTreeMap<DeviceId, Scratch>,
-    /// Each buffer that has been saved, by its start.
-    saved: BTreeMap<u64, SavedBuffer>,
+    /// If a tool has set it, all that counts as memory. Each range is within one buffer.
+    pub scope: Option<Vec<Range<u64>>>,
     /// Addresses at which a block ends, besides those that its size gives.
     pub cuts: BTreeSet<u64>,
-}
-
-#[derive(Clone, Copy)]
-struct SavedBuffer {
-    /// The buffer's recorded end.
-    end: u64,
-    device: DeviceId,
-    /// The address of its copy, on the same GPU.
-    copy: u64,
 }
 
 impl<B: Backend> Default for Inspector<B> {
@@ -94,20 +84,22 @@ impl<B: Backend> Default for Inspector<B> {
         Inspector {
             kernels: BTreeMap::new(),
             tables: BTreeMap::new(),
-            copies: BTreeMap::new(),
             flat: BTreeMap::new(),
-            saved: BTreeMap::new(),
+            scope: None,
             cuts: BTreeSet::new(),
         }
     }
 }
 
 impl<B: Backend> Debugger<'_, B> {
-    fn all_buffers(&self) -> Vec<Range<u64>> {
-        self.engine.live.buffers().map(|buffer| buffer.range).collect()
+    pub(super) fn all_buffers(&self) -> Vec<Range<u64>> {
+        self.inspector
+            .scope
+            .clone()
+            .unwrap_or_else(|| self.engine.live.buffers().map(|buffer| buffer.range).collect())
     }
 
-    fn by_device(&self, ranges: Vec<Range<u64>>) -> BTreeMap<DeviceId, Vec<Range<u64>>> {
+    pub(super) fn by_device(&self, ranges: Vec<Range<u64>>) -> BTreeMap<DeviceId, Vec<Range<u64>>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for range in ranges {
             if let Ok(device) = self.engine.live.device_at(range.start) {
@@ -214,72 +206,15 @@ impl<B: Backend> Debugger<'_, B> {
         Ok(found)
     }
 
-    /// Copies all memory into scratch memory on its own GPU, for `restore` and `read_saved`.
-    pub(super) fn save(&mut self) -> Result<()> {
-        self.save_ranges(self.all_buffers())
-    }
-
-    /// The same for some ranges, each within one buffer, in place of whatever was saved before.
-    pub(super) fn save_ranges(&mut self, ranges: Vec<Range<u64>>) -> Result<()> {
-        /// Copies are quickest between addresses that are aligned alike.
-        const ALIGNMENT: u64 = 256;
+    /// Sets each byte of some ranges, each within one buffer.
+    pub(super) fn fill(&mut self, ranges: &[Range<u64>], byte: u8) -> Result<()> {
         self.engine.wait_for_all()?;
-        self.inspector.saved.clear();
-        for (device, buffers) in self.by_device(ranges) {
-            let backend = &mut self.engine.backend;
-            let &crate::backend::StreamOnGpu { ref stream, gpu } = self.engine.memory.own_stream(device);
-            let room = |buffer: &Range<u64>| (buffer.end - buffer.start).next_multiple_of(ALIGNMENT);
-            let mut copy = self.inspector.copies.entry(device).or_default().reserve(
-                backend,
-                gpu,
-                buffers.iter().map(room).sum(),
-            )?;
-            for buffer in buffers {
-                backend.copy(
-                    stream,
-                    copy,
-                    self.engine.moved.forward.address(buffer.start),
-                    buffer.end - buffer.start,
-                )?;
-                self.inspector.saved.insert(buffer.start, SavedBuffer { end: buffer.end, device, copy });
-                copy += room(&buffer);
-            }
-        }
-        self.engine.wait_for_all()
-    }
-
-    /// The GPU and the saved copy of an address. No buffer has come or gone since it was saved.
-    fn saved_at(&self, address: u64) -> Result<(DeviceId, u64)> {
-        let found =
-            self.inspector.saved.range(..=address).next_back().filter(|(_, saved)| address < saved.end);
-        let (start, &SavedBuffer { device, copy, .. }) =
-            found.ok_or_else(|| Error::NotInFile(format!("{address:#x} was not saved")))?;
-        Ok((device, copy + (address - start)))
-    }
-
-    pub(super) fn is_saved(&self, block: &Range<u64>) -> bool {
-        self.inspector
-            .saved
-            .range(..=block.start)
-            .next_back()
-            .is_some_and(|(_, saved)| block.end <= saved.end)
-    }
-
-    /// Puts back what was saved, but for some ranges, each within one buffer, that become zeros.
-    pub(super) fn restore(&mut self, zeroed: &[Range<u64>]) -> Result<()> {
-        for (&start, &SavedBuffer { end, device, copy }) in &self.inspector.saved {
-            let stream = &self.engine.memory.own_stream(device).stream;
-            let to = self.engine.moved.forward.address(start);
-            self.engine.backend.copy(stream, to, copy, end - start)?;
-            for range in zeroed.iter().filter(|range| (start..end).contains(&range.start)) {
-                let fill = Fill {
-                    address: to + (range.start - start),
-                    width: 1,
-                    count: range.end - range.start,
-                    ..Fill::default()
-                };
-                self.engine.backend.fill(stream, &fill)?;
-            }
+        for range in ranges {
+            let device = self.engine.live.device_at(range.start).unwrap_or_default();
+            let address = self.engine.moved.forward.address(range.start);
+            let count = range.end - range.start;
+            let fill = Fill { address, value: byte.into(), width: 1, count, ..Fill::default() };
+            self.engine.backend.fill(&self.engine.memory.own_stream(device).stream, &fill)?;
         }
         self.engine.wait_for_all()
     }
@@ -288,18 +223,5 @@ impl<B: Backend> Debugger<'_, B> {
     pub(super) fn read(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.engine.read(range, |piece| bytes.extend_from_slice(piece)).map(|()| bytes)
-    }
-
-    /// Reads what a block held when it was saved.
-    pub(super) fn read_saved(&mut self, block: Range<u64>) -> Result<Vec<u8>> {
-        let (device, copy) = self.saved_at(block.start)?;
-        let part = 0..(block.end - block.start) as usize;
-        let backend = &mut self.engine.backend;
-        let stream = &self.engine.memory.own_stream(device).stream;
-        backend.download(stream, part.clone(), copy)?;
-        backend.wait_for_stream(stream)?;
-        let bytes = backend.staging(part);
-        self.engine.moved.back.words(bytes, block.start);
-        Ok(bytes.to_vec())
     }
 }

@@ -10,7 +10,9 @@ mod extract;
 mod inspector;
 mod non_finite;
 mod objects;
+mod own_memory;
 mod reach;
+mod saved;
 pub mod searches;
 mod step;
 mod survey;
@@ -23,7 +25,7 @@ use gpureel_format::{HeldOp, Reel};
 
 pub use self::chain::{Chain, Link, LinkKind};
 pub use self::count::Counted;
-pub use self::extract::Extract;
+pub use self::extract::{Contents, Extract};
 pub use self::inspector::SCAN_SOURCE;
 pub use self::step::{CheckOutcome, NamedMemory, Step, Stepper};
 use crate::engine::{Engine, Position};
@@ -35,6 +37,7 @@ pub struct Debugger<'r, B: Backend> {
     plan: &'r Plan,
     engine: Engine<'r, B>,
     inspector: inspector::Inspector<B>,
+    saved: saved::Saved,
     /// A tool moves this to the launch that it looks at.
     tensors: Tensors<'r>,
     /// Empty until a tool has them learnt.
@@ -62,6 +65,7 @@ impl<'r, B: Backend> Debugger<'r, B> {
             plan,
             engine,
             inspector: Default::default(),
+            saved: Default::default(),
             objects: Default::default(),
             tensors: Tensors::new(reel, plan.process),
         })
@@ -90,6 +94,18 @@ impl<'r, B: Backend> Debugger<'r, B> {
     fn run(&mut self, launch: Launch<'_>) -> Result<()> {
         self.step(&launch.into())?;
         self.engine.wait_for_all()
+    }
+
+    /// Runs a launch on trial. If it faults, the fault is its own. If not, the replay has come no further.
+    fn rehearse(&mut self, launch: Launch<'_>) -> Result<()> {
+        self.run(launch)?;
+        self.engine.progress.uncount_launch();
+        Ok(())
+    }
+
+    /// Takes the last rehearsal for the launch itself.
+    fn keep_rehearsal(&mut self) {
+        self.engine.progress.count_launch();
     }
 
     /// Runs all that comes before a launch, showing each operation to `after`, and gives the launch.

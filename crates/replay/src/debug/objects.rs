@@ -41,6 +41,8 @@ pub struct Objects {
     tensor_addresses: BTreeSet<u64>,
     /// Each address that is passed, with the type that the latest launch declared for it, or before that the first.
     cuts: BTreeMap<u64, Option<Element>>,
+    /// By address, the order of the latest launch that has declared a type for it, and that type.
+    declared: HashMap<u64, (u64, Element)>,
     kernels: HashMap<Handle, Kernel>,
     /// By a tensor's shape and strides, how many elements it spans.
     spans: HashMap<(Text, Text), Option<u64>>,
@@ -82,6 +84,7 @@ impl Objects {
         for word in self.words(launch) {
             if let Some(element) = self.cuts.get_mut(&word.value) {
                 *element = word.declared.or(*element);
+                self.declared.extend(word.declared.map(|element| (word.value, (launch.order, element))));
             }
         }
     }
@@ -94,7 +97,9 @@ impl Objects {
             .and_then(|(count, element)| count.checked_mul(element.bytes() as u64));
         let bytes = used.filter(|used| (1..tensor.bytes).contains(used)).unwrap_or(tensor.bytes);
         let range = tensor.address..tensor.address.saturating_add(bytes);
-        Object { range, element: tensor.element.map(Element::scalar), born: Some(tensor.order) }
+        let declared = self.declared.get(&tensor.address).filter(|&&(order, _)| order > tensor.order);
+        let element = tensor.element.map(Element::scalar).or(declared.map(|&(_, element)| element));
+        Object { range, element, born: Some(tensor.order) }
     }
 
     fn add_cut(&mut self, address: u64, declared: Option<Element>) {
@@ -191,7 +196,7 @@ impl<B: Backend> Debugger<'_, B> {
         Ok(self.tensors.go_to(moment)?)
     }
 
-    fn is_pool(&self, buffer: &Range<u64>) -> bool {
+    pub(super) fn is_pool(&self, buffer: &Range<u64>) -> bool {
         self.objects.tensor_addresses.range(buffer.clone()).next().is_some()
             || self.tensors.at(buffer.start).is_some()
     }

@@ -28,13 +28,14 @@ impl<B: Backend> Engine<'_, B> {
 
     /// Looks up a kernel in its recorded module, or in the user's code if the user has swapped that kernel.
     pub(super) fn load_function(&mut self, recorded: Function<'_>) -> Result<()> {
-        let name = self.reel.bytes(recorded.name);
+        let mut name = self.reel.bytes(recorded.name);
         let device = self.or_inconsistent(self.live.device_of_module(recorded.module))?;
         let swapped_module;
-        let module = match self.swaps.iter().find(|swap| swap.kernel == name) {
-            Some(swap) => {
+        let module = match self.swaps.iter().enumerate().find(|(_, swap)| swap.kernel == name) {
+            Some((index, swap)) => {
+                name = &swap.name;
                 swapped_module = self.backend.load_code(self.gpus[&device], &swap.code)?;
-                self.swapped.insert(recorded.function);
+                self.swapped.insert(recorded.function, index);
                 &swapped_module
             }
             None => &self.modules[&recorded.module],
@@ -61,7 +62,14 @@ impl<B: Backend> Engine<'_, B> {
 
         recorded.arguments.clone_into(&mut self.arguments);
         self.moved.forward.words(&mut self.arguments, 0);
-        let launch = Launch { arguments: &self.arguments, ..recorded };
+        let mut launch = Launch { arguments: &self.arguments, ..recorded };
+        if let Some(swap) = self.swapped.get(&launch.function).map(|&index| &self.swaps[index]) {
+            launch.grid = swap.grid.unwrap_or(launch.grid);
+            launch.block = swap.block.unwrap_or(launch.block);
+            if (launch.grid, launch.block) != (recorded.grid, recorded.block) {
+                launch.attributes = B::attributes_for_another_shape(launch.attributes);
+            }
+        }
         let stream = &self.streams[&launch.stream];
         self.progress.count_launch();
         self.backend.launch(&stream.stream, &self.functions[&launch.function].function, &launch)?;

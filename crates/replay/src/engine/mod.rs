@@ -7,7 +7,7 @@ mod code;
 mod copies;
 mod streams;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use gpureel_analysis::Tensors;
@@ -90,8 +90,8 @@ pub struct Engine<'r, B: Backend> {
     pub host_writes: Vec<u64>,
     /// The `host_writes` of an earlier replay. If this is set, no other check is taken for a write of the host's.
     pub known_host_writes: Option<Vec<u64>>,
-    /// The functions that run swapped code.
-    pub swapped: HashSet<Handle>,
+    /// The functions that run swapped code, each with its place among the swaps.
+    pub swapped: HashMap<Handle, usize>,
 }
 
 impl<'r, B: Backend> Engine<'r, B> {
@@ -151,7 +151,7 @@ impl<'r, B: Backend> Engine<'r, B> {
             pending_writes: None,
             host_writes: Vec::new(),
             known_host_writes: None,
-            swapped: HashSet::new(),
+            swapped: HashMap::new(),
         })
     }
 

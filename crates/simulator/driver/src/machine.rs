@@ -9,13 +9,14 @@ use crate::report;
 
 pub const MOST_DEVICES: usize = 8;
 
-/// Each device's memory. The host gives a page only when it is first touched.
-pub const VRAM_BYTES: u64 = 16 << 30;
+pub const MOST_VRAM_MIB: u64 = 16 << 10;
 
 /// The GPUs, which are all alike.
 pub struct Machine {
     pub architecture: Architecture,
     pub count: usize,
+    /// Each device's memory. The host gives a page only when it is first touched.
+    pub vram_bytes: u64,
 }
 
 /// The machine that the environment describes.
@@ -27,8 +28,12 @@ pub fn get() -> &'static Machine {
             .parse()
             .ok()
             .filter(|count| (1..=MOST_DEVICES).contains(count));
+        let vram_mib = setting("GPUREEL_SIM_MEMORY", &MOST_VRAM_MIB.to_string()).parse().ok();
+        let Some(vram_mib) = vram_mib.filter(|mib| (1..=MOST_VRAM_MIB).contains(mib)) else {
+            report::fatal(format_args!("GPUREEL_SIM_MEMORY must be from 1 to {MOST_VRAM_MIB} MiB"))
+        };
         match (architecture, count) {
-            (Ok(architecture), Some(count)) => Machine { architecture, count },
+            (Ok(architecture), Some(count)) => Machine { architecture, count, vram_bytes: vram_mib << 20 },
             (Err(error), _) => report::fatal(format_args!("GPUREEL_SIM: {error}")),
             (_, None) => report::fatal(format_args!("GPUREEL_SIM_DEVICES must be from 1 to {MOST_DEVICES}")),
         }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use gpureel_interpreter::{Architecture, LDS_BYTES};
 
-use crate::machine::{Device, Machine, VRAM_BYTES};
+use crate::machine::{self, Device, Machine};
 
 /// The folder, and the link to it.
 const ROOTS: [&str; 2] = ["/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology"];
@@ -113,7 +113,13 @@ impl Topology {
         ];
         let peers = machine.devices().filter(|&peer| peer != device).map(|peer| (XGMI, peer.node()));
         let links = Vec::from_iter([(PCIE, 0)].into_iter().chain(peers));
-        self.add_node(node, device.gpu_id(), &properties, (PUBLIC_VRAM_HEAP, VRAM_BYTES), &links);
+        self.add_node(
+            node,
+            device.gpu_id(),
+            &properties,
+            (PUBLIC_VRAM_HEAP, machine::get().vram_bytes),
+            &links,
+        );
 
         for (index, (level, kibibytes)) in caches.into_iter().enumerate() {
             let cache = [

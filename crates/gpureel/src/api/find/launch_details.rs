@@ -91,7 +91,7 @@ fn origin_of<'r>(
 }
 
 pub fn describe<'r>(reel: &'r Reel, plan: &Plan, found: FoundLaunch) -> anyhow::Result<LaunchDetails<'r>> {
-    let FoundLaunch { launch, what, address, element, expected, actual } = found;
+    let FoundLaunch { launch, what, address, element, expected, actual, access } = found;
     let outline = Outline::of(reel, plan, launch)?;
     let buffers_around =
         |address| outline.buffer_at(address).map_or_else(|| outline.nearest(address), |holder| vec![holder]);
@@ -107,6 +107,7 @@ pub fn describe<'r>(reel: &'r Reel, plan: &Plan, found: FoundLaunch) -> anyhow::
         buffers: address.map(buffers_around).unwrap_or_default(),
         expected,
         actual,
+        access,
         tensor: address.and_then(|address| outline.tensors.place_of(address)),
         origin: origin_of(reel, plan.process, calls(reel, plan.process, launch)?)?,
         arguments: outline.arguments,

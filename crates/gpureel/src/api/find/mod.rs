@@ -26,6 +26,10 @@ pub enum Quarry {
     Nondeterminism,
     /// Two launches or copies whose results depend on which stream runs first.
     Race,
+    /// A launch that reads or writes outside its tensors, where the GPU does not fault.
+    Overrun,
+    /// A launch whose result depends on bytes that nothing has written since their tensor was made.
+    Uninitialized,
     /// The launch that faults or never ends.
     Fault,
 }
@@ -36,6 +40,8 @@ impl AsRef<str> for Quarry {
             Quarry::Nan => "nan",
             Quarry::Nondeterminism => "nondeterminism",
             Quarry::Race => "race",
+            Quarry::Overrun => "overrun",
+            Quarry::Uninitialized => "uninitialized",
             Quarry::Fault => "fault",
         }
     }
@@ -153,7 +159,10 @@ impl TraceFile {
         let plans = self.plans_to_search(options.pid, search.entry.description.needs_data_because)?;
         let runner = self.runner(options.sim)?;
         let plan = self.plan_to_examine(&plans)?;
-        let findings = runner.search(plan, search.entry, options.launch_bounds(), &search.flags)?;
+        let runner = runner.with_progress(plan);
+        let instrument = |launches: &[u64]| Ok(self.accesses_of(plan, options.sim, launches)?);
+        let findings =
+            runner.search(plan, search.entry, options.launch_bounds(), &search.flags, &instrument)?;
         self.report(plan, findings, options.sim)
     }
 
@@ -169,7 +178,10 @@ impl TraceFile {
             plans.with_context(|| format!("cannot search {}", file.path.display()))
         });
         let (old_plan, plan) = (&old_plans?[0], &new_plans?[0]);
-        let captures = [(&old.runner(options.sim)?, old_plan), (&self.runner(options.sim)?, plan)];
+        let captures = [
+            (&old.runner(options.sim)?.with_progress(old_plan), old_plan),
+            (&self.runner(options.sim)?.with_progress(plan), plan),
+        ];
         let mut findings = Runner::difference(captures, options.tolerance)
             .with_context(|| format!("cannot compare {} with {}", old.path.display(), self.path.display()))?;
         findings.remarks.extend(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -32,14 +32,12 @@ impl Instrumentation {
         Ok(self.log.launches()?.into_iter().map(|launch| launch.skipped).collect())
     }
 
-    /// Writes a copy of a file, with these launches in place of any that it had.
+    /// Writes the launches, and finishes the file.
     pub fn write(
         &self,
-        reel: &Reel,
-        out: &File,
+        mut writer: Writer<impl Write>,
         place: impl FnMut(&Launch, &[Region]) -> Result<Option<Place>>,
     ) -> Result<()> {
-        let mut writer = Writer::replacing(reel, Class::Inspection, BufWriter::new(out))?;
         gpureel_memtrace::convert(&self.log, &mut writer, place)?;
         Ok(writer.finish().map(drop)?)
     }
@@ -76,12 +74,21 @@ impl Instrumentation {
             Some(IssuedLaunch { process, number: logged.number, called: facts.end.unwrap_or_default().time })
         };
         Amendment::in_place(path, &reel)?.finish(|out| {
-            self.write(&reel, out, |logged, regions| {
-                Ok(identify(logged).map(|IssuedLaunch { process, number, called }| {
-                    let start = kernel_starts.get(&(process, number)).copied().unwrap_or(called);
-                    Place { process, launch: number, start, regions: regions.into(), counted_instructions: 0 }
-                }))
-            })
+            self.write(
+                Writer::replacing(&reel, Class::Inspection, BufWriter::new(out))?,
+                |logged, regions| {
+                    Ok(identify(logged).map(|IssuedLaunch { process, number, called }| {
+                        let start = kernel_starts.get(&(process, number)).copied().unwrap_or(called);
+                        Place {
+                            process,
+                            launch: number,
+                            start,
+                            regions: regions.into(),
+                            counted_instructions: 0,
+                        }
+                    }))
+                },
+            )
         })?;
         Ok(())
     }

@@ -123,7 +123,11 @@ impl ProgramRecording {
         if self.options.exact {
             environment.push((EXACT_KERNELS_VARIABLE, self.options.exact_kernels.join("\n").into()));
         }
-        let log = self.memtrace.map(|options| Instrumentation::new(options, &mut environment)).transpose()?;
+        let log = self
+            .memtrace
+            .clone()
+            .map(|options| Instrumentation::new(options, &mut environment))
+            .transpose()?;
 
         let (status, mut finished) =
             gpureel_recorder::supervise(job, &environment, recorder(caller)?, on_news)

@@ -23,7 +23,13 @@ pub fn add(report: &mut Report, runner: &Runner<'_>, plan: &Plan, options: &Repl
         return report.notes.push(MISSED_KERNEL.into());
     }
     let Ok(search) = ChosenSearch::named("nondeterminism") else { return };
-    match runner.search(plan, search.entry, (1, difference.after_launch), &search.flags) {
+    match runner.search(
+        plan,
+        search.entry,
+        (1, difference.after_launch),
+        &search.flags,
+        gpureel_replay::searches::NO_INSTRUMENT,
+    ) {
         Ok(findings) => {
             report.nondeterministic_launch = findings.launches.first().map(|found| found.launch);
             report.notes.extend(findings.notes);

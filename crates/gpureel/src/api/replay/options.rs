@@ -36,6 +36,12 @@ pub struct ReplayOptions {
     pub shuffle: Option<u64>,
     /// Kernels to run from other files. They are timed against the recorded code.
     pub swaps: Vec<Swap>,
+    /// With one swap, the new kernel's mangled name, if that is another.
+    pub swap_name: Option<String>,
+    /// With one swap, the grid for each of its launches, in place of the recorded ones.
+    pub swap_grid: Option<[u32; 3]>,
+    /// The same for its block.
+    pub swap_block: Option<[u32; 3]>,
     /// Run it this many times, and time the launches. With swaps, the default is 5.
     pub repeat: Option<u32>,
 

@@ -60,7 +60,7 @@ pub fn replay_process(
     }
 
     // The recorded code goes first, so that a failure after it is the new code's.
-    let new_code = swaps::read(reel, plan, &options.swaps)?;
+    let new_code = swaps::read(reel, plan, options)?;
     let baseline = measure(runner, job.clone(), timing)?;
     if new_code.is_empty() {
         return Ok(Report { recorded_ns, ..baseline });
@@ -94,7 +94,10 @@ fn swap_advice(plan: &Plan, options: &ReplayOptions) -> String {
     let architecture = plan.gpus.first().map_or("", |gpu| &gpu.architecture);
     let swaps = options.swaps.iter().map(|swap| format!("{}={}", swap.kernel, swap.file.display()));
     format!(
-        "{} must be built for {architecture}, and have the recorded kernel's mangled name",
-        Vec::from_iter(swaps).join(" and ")
+        "{} must be built for {architecture}, and have {}",
+        Vec::from_iter(swaps).join(" and "),
+        options.swap_name.as_ref().map_or("the recorded kernel's mangled name".into(), |name| format!(
+            "a kernel whose mangled name is {name}"
+        ))
     )
 }

@@ -6,11 +6,14 @@
 //! A search has two halves. `Search::run` has no GPU: it decides which passes to make, and draws the conclusion.
 //! Each pass is a fresh replay in a worker process, where `Search::run_pass` carries it out.
 
+mod accesses;
 pub mod difference;
 mod fault;
 mod nan;
 mod nondeterminism;
+mod overrun;
 mod race;
+mod uninitialized;
 mod why;
 
 use std::collections::BTreeMap;
@@ -20,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::accesses::{FoundAccess, Instrument, NO_INSTRUMENT};
 use super::Debugger;
 use crate::{Backend, Chain, Element, Error, Options, Part, Plan, Report, Result};
 
@@ -50,7 +54,14 @@ macro_rules! table {
     };
 }
 
-table![nan::Nan, nondeterminism::Nondeterminism, race::Race, fault::Fault];
+table![
+    nan::Nan,
+    nondeterminism::Nondeterminism,
+    race::Race,
+    overrun::Overrun,
+    uninitialized::Uninitialized,
+    fault::Fault
+];
 
 /// `gpureel why`, which runs as a search does. Its launch is the first of [`Context::launches`], and its flags are
 /// `argument` and `address`, in decimal.
@@ -134,8 +145,25 @@ pub type SearchResult<T> = std::result::Result<T, Box<dyn std::error::Error + Se
 pub trait Workers {
     /// An ordinary replay.
     fn replay(&self, options: Options) -> SearchResult<Report>;
-    /// Has a worker call [`run_pass`].
+    /// Has a worker call [`run_pass`]. If the GPU faults, the error is a [`PassFault`].
     fn run_pass(&self, search: &str, pass: Value) -> SearchResult<Value>;
+}
+
+/// The GPU has faulted in a pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{fault}")]
+pub struct PassFault {
+    /// The driver's message.
+    pub fault: String,
+    /// How many launches had been issued.
+    pub launches: u64,
+}
+
+impl PassFault {
+    /// The number of the last launch that was issued, or 0.
+    fn launch(&self, context: &Context<'_>) -> SearchResult<u64> {
+        Ok(context.plan.launch_at(context.reel, self.launches)?.unwrap_or(0))
+    }
 }
 
 /// What a search is given.
@@ -150,12 +178,25 @@ pub struct Context<'a> {
     pub flags: &'a BTreeMap<&'static str, String>,
     /// Where replays run.
     pub workers: &'a dyn Workers,
+    /// Gives the accesses of some launches.
+    pub instrument: Instrument<'a>,
 }
 
 impl Context<'_> {
     /// Has a worker carry out one pass.
     fn pass<S: Search>(&self, pass: S::Pass) -> SearchResult<S::PassResult> {
         self.named_pass(S::DESCRIPTION.name, pass)
+    }
+
+    /// The same, for a pass whose fault says something.
+    fn pass_unless_it_faults<S: Search>(
+        &self,
+        pass: S::Pass,
+    ) -> SearchResult<std::result::Result<S::PassResult, PassFault>> {
+        match self.pass::<S>(pass) {
+            Ok(result) => Ok(Ok(result)),
+            Err(error) => error.downcast().map(|fault| Err(*fault)),
+        }
     }
 
     fn named_pass<R: DeserializeOwned>(&self, search: &str, pass: impl Serialize) -> SearchResult<R> {
@@ -204,6 +245,8 @@ pub struct FoundLaunch {
     pub expected: Option<String>,
     /// What it was.
     pub actual: Option<String>,
+    /// The instruction and the thread, if the launch has been instrumented.
+    pub access: Option<FoundAccess>,
 }
 
 fn garbled(error: serde_json::Error) -> Error {

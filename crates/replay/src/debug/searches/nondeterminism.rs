@@ -97,14 +97,21 @@ impl Search for Nondeterminism {
         Ok(findings)
     }
 
-    fn run_pass<B: Backend>(pass: Pass, debugger: Debugger<'_, B>, _: Demangle<'_>) -> Result<PassResult> {
+    fn run_pass<B: Backend>(
+        pass: Pass,
+        mut debugger: Debugger<'_, B>,
+        demangle: Demangle<'_>,
+    ) -> Result<PassResult> {
         let mut result = PassResult::default();
         match &pass.stretches {
             None => {
                 result.memory_hashes =
                     debugger.survey(pass.launches, Stops::BeforeAnyLoss, hash_all_memory)?
             }
-            Some(stretches) => result.found = examine(debugger, &pass, stretches)?,
+            Some(stretches) => {
+                debugger.learn_objects(demangle)?;
+                result.found = examine(debugger, &pass, stretches)?
+            }
         }
         Ok(result)
     }
@@ -170,13 +177,13 @@ fn block_that_varies<B: Backend>(
     debugger: &mut Debugger<'_, B>,
     launch: Launch<'_>,
 ) -> Result<Option<Range<u64>>> {
-    debugger.save()?;
+    debugger.save_for(&launch)?;
     debugger.run(launch)?;
-    let first_run = debugger.hash_blocks()?;
+    let first_run = debugger.hash_saved_blocks()?;
     for _ in 0..RERUNS_TO_DETECT {
         debugger.restore(&[])?;
-        debugger.run(launch)?;
-        let mut blocks = debugger.hash_blocks()?.into_iter().zip(&first_run);
+        debugger.rehearse(launch)?;
+        let mut blocks = debugger.hash_saved_blocks()?.into_iter().zip(&first_run);
         if let Some((block, _)) = blocks.find(|(now, first)| now != *first) {
             return Ok(Some(block.range));
         }
@@ -195,7 +202,7 @@ fn locate<B: Backend>(
     let mut runs = Vec::new();
     for _ in 0..RERUNS_TO_LOCATE {
         debugger.restore(&[])?;
-        debugger.run(launch)?;
+        debugger.rehearse(launch)?;
         let now = debugger.read(block.clone())?;
         runs.extend(now.iter().zip(&reference).position(|(now, old)| now != old).map(|byte| (byte, now)));
         if runs.len() == DIFFERING_RUNS {
@@ -214,5 +221,6 @@ fn locate<B: Backend>(
         element: dtype,
         expected,
         actual,
+        access: None,
     })
 }

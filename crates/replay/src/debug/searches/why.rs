@@ -28,6 +28,8 @@ pub enum Subject {
     Latest,
     /// The same, but any tensor of integers comes first, since a bad index is the usual cause of a fault.
     Index,
+    /// The same, with no chain if it is passed only floating-point numbers.
+    OnlyIndex,
     /// What the argument of this number, from 1, points at.
     Argument(u32),
     Address(u64),
@@ -278,7 +280,8 @@ impl History {
                     launch.launch
                 )));
             }
-            Subject::Index if inputs.iter().any(is_index) => inputs.retain(is_index),
+            Subject::Index | Subject::OnlyIndex if inputs.iter().any(is_index) => inputs.retain(is_index),
+            Subject::OnlyIndex => inputs.retain(|object| !object.element.is_some_and(|it| it.is_float())),
             Subject::Argument(_) | Subject::Index | Subject::Latest => {}
         }
 

@@ -11,7 +11,7 @@ use rustix::io::{Errno, Result};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 use rustix::process::{Resource, getrlimit};
 
-use crate::machine::{Device, MOST_DEVICES, VRAM_BYTES};
+use crate::machine::{self, Device, MOST_DEVICES, MOST_VRAM_MIB};
 use crate::thread::lock;
 
 pub const DOORBELL_PAGE_BYTES: u64 = 8192;
@@ -21,7 +21,7 @@ pub const DOORBELL_PAGE_BYTES: u64 = 8192;
 pub(super) const DOORBELL_STRIDE: u64 = 1 << 32;
 
 /// Room for all VRAM, for system memory, and for the gaps between buffers.
-const FILE_BYTES: u64 = 4 * MOST_DEVICES as u64 * VRAM_BYTES;
+const FILE_BYTES: u64 = 4 * MOST_DEVICES as u64 * (MOST_VRAM_MIB << 20);
 
 /// Where we ask to see the file: far from where Linux puts the runtime's mappings, and from a sanitiser's.
 /// Buffers then lie where they would without us, and we are not in the way when a replay wants them there.
@@ -65,7 +65,7 @@ impl Store {
     }
 
     pub fn vram_free(&self, device: Device) -> u64 {
-        VRAM_BYTES - lock(&self.bookkeeping).vram_used[device.index()]
+        machine::get().vram_bytes - lock(&self.bookkeeping).vram_used[device.index()]
     }
 
     pub(super) fn host_address(&self, offset: u64) -> usize {
@@ -75,7 +75,9 @@ impl Store {
     /// Takes some zeroed pages, out of a device's VRAM if one is named.
     pub(super) fn take(&self, bytes: u64, vram: Option<Device>) -> Result<Range<u64>> {
         let mut bookkeeping = lock(&self.bookkeeping);
-        if vram.is_some_and(|device| bytes > VRAM_BYTES - bookkeeping.vram_used[device.index()]) {
+        if vram
+            .is_some_and(|device| bytes > machine::get().vram_bytes - bookkeeping.vram_used[device.index()])
+        {
             return Err(Errno::NOMEM);
         }
         let offsets = bookkeeping.offsets.allocate_range(bytes).map_err(|_| Errno::NOMEM)?;

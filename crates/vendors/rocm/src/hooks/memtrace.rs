@@ -87,7 +87,7 @@ impl Memtrace {
             .map_err(|why| format!("the log cannot be pinned: {why}"))?;
         state.mapped = Some(log);
         state.modules.insert(base, code.extent());
-        let built = amd::instrument(&code, symbol, Addresses { code: base, log }, self.log.options)?;
+        let built = amd::instrument(&code, symbol, Addresses { code: base, log }, &self.log.options)?;
         let descriptor = load(hsa, image.agent, built.image.leak()).map_err(|status| {
             format!("HSA would not load its instrumented code ({})", hsa.error_name(status))
         })?;

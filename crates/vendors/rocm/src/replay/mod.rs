@@ -251,6 +251,11 @@ impl Backend for Rocm {
         on!(self, gpu, hipMemGetInfo(_, &mut 0))
     }
 
+    fn attributes_for_another_shape(attributes: &[u8]) -> &[u8] {
+        // Three words are the threads of a grid that is no whole number of blocks.
+        if attributes.len() == size_of::<[u32; 3]>() { &[] } else { attributes }
+    }
+
     fn set_limit(&mut self, gpu: Ordinal, limit: u32, value: u64) -> Result {
         on!(self, gpu, hipDeviceSetLimit(limit, value))
     }

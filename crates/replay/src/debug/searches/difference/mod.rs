@@ -121,6 +121,7 @@ impl Comparison<'_> {
         let old_launch = old.launches[old_index].launch;
         let (expected, actual) = mismatch.values.map(<(_, _)>::from).unzip();
         let found = FoundLaunch {
+            access: None,
             launch: new.launches[new_index].launch,
             what: format!(
                 "gives another output than launch {old_launch} of the old capture: {}",

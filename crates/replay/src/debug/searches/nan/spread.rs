@@ -398,6 +398,7 @@ impl<B: Backend> Tracer<'_, B> {
         let doubt =
             if *is_type_guessed { ", if that is the type of this memory, which is not known" } else { "" };
         Some(FoundLaunch {
+            access: None,
             launch: link.launch.filter(|_| link.kind == LinkKind::Launch)?,
             what: format!("{}{doubt}", link.what),
             address: Some(found.address),

@@ -4,21 +4,21 @@
 //! and any that the launch changes. In a pool whose tensors are known, each tensor is a buffer. Blocks of the buffers are then
 //! tried as zeros, and stay so if the launch gives the same output.
 
+mod set_up;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use gpureel_analysis::Moment;
-use gpureel_format::event::{Event, Kernel, Tensor};
-use gpureel_format::fact::{Fact, Omission, Process, ProcessEnd};
 use gpureel_format::op::*;
-use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, Handle, HeldOp, Payload, Select, Time, Writer};
+use gpureel_format::{BLOCK_BYTES, BlockList, BlockRef, HeldOp, Payload, Writer};
 use serde::{Deserialize, Serialize};
 
 use super::inspector::Block;
 use super::reach::{Grain, holder, joined};
 use super::{Debugger, as_launch};
 use crate::live::Region;
-use crate::{Backend, Result};
+use crate::{Backend, Error, Result};
 
 /// What an extract holds.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -31,13 +31,24 @@ pub struct Extract {
     pub output_bytes: u64,
 }
 
+/// What is kept of the buffers that a launch can reach.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Contents {
+    /// The input that its output depends on, and that output.
+    Needed,
+    /// All of the input, and the output.
+    Whole,
+    /// All of the input. The launch is not run, since it faults with this message.
+    BeforeFault(String),
+}
+
 fn written<T>(outcome: io::Result<T>) -> Result<T> {
     Ok(outcome.map_err(gpureel_format::Error::from)?)
 }
 
 impl<B: Backend> Debugger<'_, B> {
-    /// Writes a capture of one launch. Unless it is to be `whole`, memory that the launch can do without is left out.
-    pub fn extract(mut self, number: u64, whole: bool, out: impl io::Write) -> Result<Extract> {
+    /// Writes a capture of one launch.
+    pub fn extract(mut self, number: u64, contents: &Contents, out: impl io::Write) -> Result<Extract> {
         // The loader fills in a variable, sometimes with addresses, so one is stored only if it has changed since.
         let mut hashes_when_loaded = HashMap::new();
         let mut textures = BTreeMap::new();
@@ -62,20 +73,27 @@ impl<B: Backend> Debugger<'_, B> {
         let tensors =
             self.tensors.within(0..u64::MAX).filter_map(|tensor| self.tensor_region(tensor.address));
         self.inspector.cuts = tensors.flat_map(|region| [region.range().start, region.range().end]).collect();
+        let texture_addresses = Vec::from_iter(textures.values().map(|&(address, _)| address));
+        let fault = if let Contents::BeforeFault(fault) = contents { Some(fault) } else { None };
+        let is_narrowed = fault.is_none() && !self.has_room_to_save_all()?;
+        let left_out =
+            if is_narrowed { self.narrow_to_reach(launch, &texture_addresses)? } else { Vec::new() };
         let before = self.hash_blocks()?;
-        self.save()?;
-        self.run(launch)?;
+        if fault.is_none() {
+            self.save()?;
+            self.run(launch)?;
+            self.check_unchanged(&left_out)?;
+        }
         let after = self.hash_blocks()?;
         let changed = Vec::from_iter(
             before.iter().zip(&after).filter(|(old, new)| old != new).map(|(old, _)| old.range.start),
         );
 
         self.restore(&[])?;
-        let known =
-            Vec::from_iter(changed.iter().copied().chain(textures.values().map(|&(address, _)| address)));
+        let known = [&changed[..], &texture_addresses].concat();
         let (mut buffers, mut blocks_with_pointers) =
             self.buffers_reached(launch, &known, &before, Grain::Tensors)?;
-        if self.reads_beyond(launch, &buffers, &changed, &before, &after)? {
+        if fault.is_none() && self.reads_beyond(launch, &buffers, &changed, &before, &after)? {
             (buffers, blocks_with_pointers) =
                 self.buffers_reached(launch, &known, &before, Grain::Allocations)?;
         }
@@ -87,7 +105,7 @@ impl<B: Backend> Debugger<'_, B> {
                 && region(block).is_some_and(|region| !matches!(region, Region::Variable(_)))
         };
         let candidates = Vec::from_iter(before.iter().filter(may_be_zeroed).map(|block| block.range.clone()));
-        let zeroed = if whole || changed.is_empty() {
+        let zeroed = if *contents != Contents::Needed || changed.is_empty() {
             Vec::new()
         } else {
             self.blocks_not_needed(launch, &candidates, &changed, &after, &starts)?
@@ -137,6 +155,11 @@ impl<B: Backend> Debugger<'_, B> {
             written(writer.op(process, &write.into()))?;
         }
         written(writer.op(process, &Launch { order: next_order(), ..launch }.into()))?;
+        if let Some(fault) = fault {
+            let what = writer.intern(fault.as_bytes());
+            written(writer.op(process, &Fault { order: next_order(), what }.into()))?;
+            return written(writer.finish().and_then(|mut out| out.flush())).map(|()| extract);
+        }
 
         // What the launch changes is kept. The rest is checked too, by its hash, in case another kernel writes there.
         self.run(launch)?;
@@ -176,113 +199,26 @@ impl<B: Backend> Debugger<'_, B> {
         written(writer.finish().and_then(|mut out| out.flush())).map(|()| extract)
     }
 
-    /// Writes the facts, the launch's events, and the operations that make what it needs. Gives the last order.
-    fn write_set_up(
-        &self,
-        launch: Launch<'_>,
-        buffers: &BTreeMap<u64, Region>,
-        writer: &mut Writer<impl io::Write>,
-    ) -> Result<u64> {
-        let reel = self.reel;
-        let process = self.plan.process;
-        let live = &self.engine.live;
-        for string in reel.strings() {
-            writer.intern(string);
-        }
-        for fact in reel.facts().iter() {
-            match fact {
-                Fact::Failure(_) | Fact::Obstacle(_) | Fact::Loss(_) | Fact::Watermark(_) => {}
-                Fact::ProcessEnd(_) | Fact::End(_) => {}
-                other => writer.fact(&other),
-            }
-        }
-        // An extract is whole, even if its capture was cut short.
-        for &Process { id, attached, .. } in &reel.facts().processes {
-            let end = reel.facts().process_ends.iter().find(|end| end.process == id);
-            let time = end.map_or(attached, |end| end.time);
-            writer.fact(&ProcessEnd { process: id, time, complete: true }.into());
-        }
-        writer.fact(&reel.facts().end.unwrap_or_default().into());
-        writer.fact(&Omission { windowed: true, ..Omission::default() }.into());
-        let numbers = Some((launch.launch, launch.launch));
-        for event in reel.events(Select { process: Some(process), launches: numbers, ..Select::default() }) {
-            let event = event?.1;
-            match event {
-                _ if event.launches() != numbers => {}
-                // The call that captured it into a graph is left out.
-                Event::Kernel(kernel) => {
-                    written(writer.event(process, &Kernel { origin: 0, ..kernel }.into()))?
-                }
-                _ => written(writer.event(process, &event))?,
-            }
-        }
-        let mut allocated_bytes = 0u64;
-        let held = buffers.values().flat_map(|region| self.tensors.within(region.range()));
-        for (start, tensor) in
-            (0..).map(Time).zip(BTreeMap::from_iter(held.map(|it| (it.address, it))).into_values())
-        {
-            allocated_bytes = allocated_bytes.saturating_add(tensor.bytes);
-            let tensor = Tensor {
-                start,
-                order: 0,
-                launches: 0,
-                allocated_bytes,
-                reserved_bytes: 0,
-                is_earlier: true,
-                ..*tensor
-            };
-            written(writer.event(process, &tensor.into()))?;
-        }
+    /// For a GPU that has no room for a copy of all its memory: from now on, only the buffers that a launch can reach count.
+    /// Gives the other blocks.
+    fn narrow_to_reach(&mut self, launch: Launch<'_>, textures: &[u64]) -> Result<Vec<Block>> {
+        let mut blocks = self.hash_blocks()?;
+        let (buffers, _) = self.buffers_reached(launch, textures, &blocks, Grain::Tensors)?;
+        let scope = buffers.values().flat_map(|region| self.parts_in_buffers(&region.range())).collect();
+        self.inspector.scope = Some(scope);
+        blocks.retain(|block| holder(&buffers, block.range.start).is_none());
+        Ok(blocks)
+    }
 
-        let variables = buffers.values().filter_map(|region| {
-            if let Region::Variable(variable) = region { Some(variable.module) } else { None }
-        });
-        let modules = BTreeSet::from_iter(variables.chain([self.engine.functions[&launch.function].module]));
-        let mut ops = reel.ops(process);
-        let mut contexts = BTreeMap::<_, Handle>::new();
-        let mut order = launch.order;
-        while let Some(mut op) =
-            ops.read()?.filter(|op| !matches!(op, Op::Launch(other) if other.launch == launch.launch))
-        {
-            let is_needed = match op {
-                Op::CreateContext(create) => match live.device_of_context(create.context) {
-                    Ok(device) => {
-                        contexts.insert(device, create.context);
-                        true
-                    }
-                    Err(_) => false,
-                },
-                Op::SetLimit(limit) => live.device_of_context(limit.context).is_ok(),
-                Op::LoadModule(LoadModule { module, .. }) | Op::Variable(Variable { module, .. }) => {
-                    modules.contains(&module)
-                }
-                Op::Function(Function { function, .. })
-                | Op::FunctionAttribute(FunctionAttribute { function, .. }) => function == launch.function,
-                Op::CreateStream(stream) => stream.stream == launch.stream,
-                _ => false,
-            };
-            if is_needed {
-                if let Some((code, _)) = op.payload_mut() {
-                    written(writer.payload(&reel.payload(*code)?))?;
-                }
-                written(writer.op(process, &op))?;
-            }
+    /// Fails if any of the blocks that were left out of the scope has changed.
+    fn check_unchanged(&mut self, left_out: &[Block]) -> Result<()> {
+        let now = self.scan_ranges(left_out.iter().map(|block| block.range.clone()).collect(), 0)?;
+        match left_out.iter().zip(&now).find(|(old, new)| old != new) {
+            None => Ok(()),
+            Some((block, _)) => Err(Error::WrongMachine(format!(
+                "the launch writes near {:#x}, outside all that it is passed, and the GPU has no room for a copy of all its memory",
+                block.range.start
+            ))),
         }
-        written(writer.op(process, &Extracted { order }.into()))?;
-        for region in buffers.values().filter(|region| !matches!(region, Region::Variable(_))) {
-            let range = region.range();
-            let context = live
-                .device_at(range.start)
-                .ok()
-                .and_then(|device| contexts.get(&device).copied())
-                .unwrap_or_default();
-            order += 1;
-            let op = match *region {
-                Region::Array(array) => CreateArray { order, context, ..array }.into(),
-                _ => Allocate { order, context, address: range.start, bytes: range.end - range.start }.into(),
-            };
-            written(writer.op(process, &op))?;
-        }
-        Ok(order)
     }
 }
