@@ -14,7 +14,8 @@
 //! ```
 //!
 //! Reading happens in this process, and is safe on any file. Recording and replay each need a process of their own,
-//! for which the `gpureel` [`command`] of the same version has to be installed.
+//! for which the `gpureel` [`command`] of the same version has to be installed. They come with the default feature `gpu`,
+//! on x86-64 Linux.
 //!
 //! Structures that are marked `non_exhaustive` may gain fields, and JSON may gain keys.
 #![forbid(unsafe_code)]
@@ -22,11 +23,15 @@
 mod api;
 mod cli;
 
+#[cfg(gpu)]
 pub use api::{
-    Array, Change, Dependencies, Detail, Diff, DiffOptions, Element, Error, ErrorKind, Event, EventKind,
-    Events, ExtractOptions, Extracted, Finding, Gate, Info, Interrupt, KernelTime, Mode, Quarry, Range,
-    RecordOptions, Recorded, Recording, Replay, ReplayOptions, Result, Rows, Summary, Swap, Timeline, Totals,
-    Trace, Value, Verdict, command, mark, mark_tensor, prepare, range, unmark_tensor,
+    Array, Detail, ExtractOptions, Extracted, Finding, Mode, Quarry, Range, RecordOptions, Recorded,
+    Recording, Replay, ReplayOptions, Swap, Verdict, command, mark, mark_tensor, prepare, range,
+    unmark_tensor,
+};
+pub use api::{
+    Change, Dependencies, Diff, DiffOptions, Element, Error, ErrorKind, Event, EventKind, Events, Gate, Info,
+    Interrupt, KernelTime, Result, Rows, Summary, Timeline, Totals, Trace, Value,
 };
 /// For the `gpureel` binary alone. It is no part of the API.
 #[doc(hidden)]

@@ -5,11 +5,10 @@
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use rustix::fs::{FlockOperation, MemfdFlags};
+use rustix::fs::FlockOperation;
 use serde::{Deserialize, Serialize};
 
 /// Gives the log's path to a program, and so asks for instrumentation.
@@ -146,8 +145,11 @@ fn word(file: &File, at: u64) -> io::Result<u64> {
 
 impl Log {
     /// Makes a log. It lasts as long as the file.
+    #[cfg(target_os = "linux")]
     pub fn create(options: Options) -> io::Result<(Log, File)> {
-        let file = File::from(rustix::fs::memfd_create("gpureel-memtrace", MemfdFlags::CLOEXEC)?);
+        use std::os::fd::AsRawFd;
+
+        let file = File::from(rustix::fs::memfd_create("gpureel-memtrace", rustix::fs::MemfdFlags::CLOEXEC)?);
         let header = postcard::to_stdvec(&options).map_err(io::Error::other)?;
         if header.len() > OPTIONS_BYTES {
             return Err(io::Error::other("too many launches were chosen"));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gpureel_test_support::pytorch;
+use gpureel_test_support::{NEWER_PYTHONS, conda_python, pytorch};
 
 use crate::shell;
 
@@ -29,4 +29,16 @@ pub fn install_pytorch(version: &str, python: &str) -> Result<()> {
     let interpreter = pytorch(version);
     let prefix = interpreter.ancestors().nth(2).context("an interpreter is in the `bin` of its prefix")?;
     install(prefix, &format!("pytorch-cpu={version} python={python} numpy"), "PyTorch")
+}
+
+/// Installs the builds of Python that few machines have.
+pub fn install_pythons() -> Result<()> {
+    for version in NEWER_PYTHONS {
+        let interpreter = conda_python(version);
+        let prefix =
+            interpreter.ancestors().nth(2).context("an interpreter is in the `bin` of its prefix")?;
+        let package = format!("python={}.*=*cp{}", version.trim_end_matches('t'), version.replace('.', ""));
+        install(prefix, &package, "newer Pythons")?;
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod gpu_suite;
 mod install;
 mod manylinux;
 mod nvidia;
+mod other_machines;
 mod packages;
 mod readers;
 mod rocm;
@@ -44,6 +45,8 @@ enum Task {
     },
     /// Build the manylinux wheel into target/wheels
     Wheel,
+    /// Build the reading commands for Arm Linux and run them under QEMU, and check them for macOS; `test` does this too
+    OtherMachines,
     /// Run the long tests, optimised
     Soak,
     /// Fuzz the parsers, with 1 GB and 10 s for each input; needs a C++ compiler
@@ -78,6 +81,7 @@ fn main() -> Result<()> {
         Task::TestPackages { keep } => packages::test(keep, || Ok(())),
         Task::Install { prefix } => install::release(&prefix),
         Task::Wheel => manylinux::release().map(|wheel| println!("{}", wheel.display())),
+        Task::OtherMachines => other_machines::check(),
         Task::Soak => soak(),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
@@ -115,6 +119,7 @@ fn fetch() -> Result<()> {
     rocm::headers()?;
     rocm::conda()?;
     conda::install_pytorch(gpureel_test_support::PYTORCH, "3.13")?;
+    conda::install_pythons()?;
     readers::libraries()?;
     viewer::packages()?;
     nvidia::headers()?;
@@ -140,7 +145,8 @@ fn test() -> Result<()> {
         || run(&mut cargo("clippy --workspace --all-targets --locked -- --deny warnings")),
     )?;
     run(&mut cargo("test --locked"))?;
-    packages::test(None, || gpu_suite::compile().map(drop))
+    packages::test(None, || gpu_suite::compile().map(drop))?;
+    other_machines::check()
 }
 
 fn soak() -> Result<()> {

@@ -38,6 +38,7 @@ const NEEDS: &[Need] = &[
     Need { name: "python_3_11", is_met: || places::python("3.11").is_some(), why_not: "Python 3.11 is not installed" },
     Need { name: "python_3_12", is_met: || places::python("3.12").is_some(), why_not: "Python 3.12 is not installed" },
     Need { name: "python_3_13", is_met: || places::python("3.13").is_some(), why_not: "Python 3.13 is not installed" },
+    Need { name: "newer_pythons", is_met: || places::NEWER_PYTHONS.iter().all(|version| places::conda_python(version).exists()), why_not: "Python 3.14 and the free-threaded builds are not installed; install micromamba, and run `cargo xtask setup`" },
     Need { name: "private_mounts", is_met: allows_private_mounts, why_not: "this machine allows no private mounts" },
     Need { name: "unprivileged_user", is_met: || unprivileged_user_can_run().unwrap_or(false), why_not: "no user other than root can run a program in the temporary directory" },
     Need { name: "no_amd_gpu", is_met: || !Path::new("/dev/kfd").exists(), why_not: "this machine has an AMD GPU" },

@@ -21,8 +21,9 @@ mod stack;
 pub use crate::generated::check_generated;
 pub use crate::listing::{disassemble, disassemble_bare};
 pub use crate::places::{
-    OLDER_PYTORCH, PYTORCH, conda_prefix, corpus, front_end, hip_7_include, nvidia_disassemblers,
-    nvidia_packages, nvidia_toolkit, python, python_readers, pytorch, root, setup_stamp, target,
+    NEWER_PYTHONS, OLDER_PYTORCH, PYTORCH, conda_prefix, conda_python, corpus, front_end, hip_7_include,
+    nvidia_disassemblers, nvidia_packages, nvidia_toolkit, python, python_readers, pytorch, root,
+    setup_stamp, target,
 };
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::Stack;

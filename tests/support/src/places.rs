@@ -90,3 +90,11 @@ pub fn python(version: &str) -> Option<PathBuf> {
     };
     folders.map(|folder| folder.join(format!("python{version}"))).find(works)
 }
+
+/// The builds of Python that are installed from conda-forge. A `t` is for free-threaded.
+pub const NEWER_PYTHONS: [&str; 3] = ["3.13t", "3.14", "3.14t"];
+
+/// The interpreter of one of those.
+pub fn conda_python(version: &str) -> PathBuf {
+    target().join(format!("fetched/python-{version}/bin/python"))
+}

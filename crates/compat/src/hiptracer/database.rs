@@ -1,5 +1,5 @@
 //! A capture as HIPTracer's database. Its tables are for scripts; a replay reads the capture's own bytes,
-//! which one more table holds.
+//! which one more table holds, less the blocks of data that the other tables have.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -8,10 +8,10 @@ use std::path::Path;
 
 use gpureel_format::event::{Call, Event, Memory, Role};
 use gpureel_format::op::{Op, Parameter};
-use gpureel_format::{Payload, ProcessId, Reel};
+use gpureel_format::{BLOCK_BYTES, BlockHash, BlockRef, Chunk, Contents, Payload, ProcessId, Reel};
 use gpureel_formats::Result;
 use gpureel_formats::export::{Item, Source, WHOLE};
-use gpureel_formats::import::{CAPTURE_TABLE, open_untrusted};
+use gpureel_formats::import::{CAPTURE_TABLE, LEAST_SHARED_BYTES, open_untrusted};
 use rusqlite::{Connection, Params, params};
 
 use crate::Host;
@@ -28,6 +28,8 @@ struct Writer<'a> {
     launches: HashMap<(ProcessId, u64), i64>,
     /// The rows of the copies to each address with each size, in order.
     uploads: HashMap<(ProcessId, u64, u64), VecDeque<i64>>,
+    /// The capture's blocks that a column has.
+    stored: HashSet<BlockHash>,
     /// How many payloads were too large for their columns.
     oversized: &'a Cell<u64>,
 }
@@ -59,6 +61,7 @@ pub fn write(reel: &Reel, path: &Path, tell: &dyn Fn(&str), host: &dyn Host) -> 
         connection,
         launches: HashMap::new(),
         uploads: HashMap::new(),
+        stored: HashSet::new(),
         oversized: &Cell::new(0),
     };
     let source = Source::new(reel, WHOLE);
@@ -76,7 +79,14 @@ pub fn write(reel: &Reel, path: &Path, tell: &dyn Fn(&str), host: &dyn Host) -> 
 
     connection.execute_batch(&format!("CREATE TABLE {CAPTURE_TABLE} (Id INTEGER PRIMARY KEY, Data BLOB)"))?;
     let mut pieces = BufWriter::with_capacity(PIECE_BYTES, Pieces(connection));
-    reel.copy_to(&mut pieces)?;
+    if reel.is_closed() {
+        let is_kept =
+            |chunk: &Chunk| !matches!(chunk.contents, Contents::Block(hash) if writer.stored.contains(&hash));
+        gpureel_format::Writer::copying(reel, is_kept, &mut pieces)?.finish()?;
+    } else {
+        // A copy with an index would pass for whole.
+        reel.copy_to(&mut pieces)?;
+    }
     pieces.flush()?;
     Ok(connection.execute_batch("INSERT INTO EventsMalloc SELECT *, Ptr, NULL FROM EventMalloc; COMMIT")?)
 }
@@ -173,6 +183,12 @@ impl Writer<'_> {
         )
     }
 
+    fn note_stored(&mut self, blob: Option<Vec<u8>>) {
+        if let Some(blob) = blob.filter(|blob| blob.len() >= LEAST_SHARED_BYTES) {
+            self.stored.extend(blob.chunks(BLOCK_BYTES).map(|piece| BlockRef::of(piece).hash));
+        }
+    }
+
     /// Adds what only operations have: code, arguments and data.
     fn operations(&mut self, process: ProcessId) -> Result<()> {
         let reel = self.reel;
@@ -186,7 +202,9 @@ impl Writer<'_> {
         while let Some(operation) = operations.read()? {
             match operation {
                 Op::LoadModule(module) => {
-                    self.run("INSERT INTO Code (Data) VALUES (?)", [blob(module.image)])?
+                    let code = blob(module.image);
+                    self.run("INSERT INTO Code (Data) VALUES (?)", [&code])?;
+                    self.note_stored(code);
                 }
                 Op::Function(function) if described.insert(function.name) => {
                     for (parameter, index) in Parameter::decode(function.parameters).iter().zip(0..) {
@@ -210,10 +228,9 @@ impl Writer<'_> {
                         .uploads
                         .get_mut(&(process, upload.address, upload.data.size()))
                         .and_then(VecDeque::pop_front);
-                    self.run(
-                        "UPDATE EventMemcpy SET HostData = ? WHERE Id = ?",
-                        params![id.and_then(|_| blob(upload.data)), id],
-                    )?;
+                    let data = id.and_then(|_| blob(upload.data));
+                    self.run("UPDATE EventMemcpy SET HostData = ? WHERE Id = ?", params![data, id])?;
+                    self.note_stored(data);
                 }
                 _ => {}
             }

@@ -156,12 +156,20 @@ impl<W: Write> Writer<W> {
 
     /// Begins a file with all of another's chunks but those of one class. Strings keep their ids.
     pub fn replacing(reel: &Reel, class: Class, out: W) -> super::Result<Self> {
+        Writer::copying(reel, |chunk| chunk.class != Some(class), out)
+    }
+
+    /// Begins a file with some of another's chunks, which must include its dictionary.
+    pub fn copying(reel: &Reel, is_kept: impl Fn(&super::Chunk) -> bool, out: W) -> super::Result<Self> {
         let mut writer = Writer::new(out);
         writer.strings.extend(reel.strings().zip(1..).map(|(bytes, id)| (bytes.into(), Text(id))));
         writer.string_count = reel.strings().count() as u32;
         writer.frame_count = reel.facts().frames.len() as u32;
         writer.stack_count = reel.facts().stacks.len() as u32;
-        for chunk in reel.chunks().iter().filter(|chunk| chunk.class != Some(class)) {
+        for chunk in reel.chunks().iter().filter(|chunk| is_kept(chunk)) {
+            if let Contents::Block(hash) = chunk.contents {
+                writer.blocks.insert(hash);
+            }
             writer.write(reel.packed(chunk)?)?;
         }
         Ok(writer)

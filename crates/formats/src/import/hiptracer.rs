@@ -1,10 +1,10 @@
 //! HIPTracer's database, which has calls in order and no times.
 
-use std::fs::File;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
 use gpureel_format::event::{Call, Event, Kernel, Memcpy, Memory, Role};
 use gpureel_format::fact::Vendor;
+use gpureel_format::{Reel, Writer};
 
 use super::builder::{Builder, DeviceTracing};
 use super::database::Database;
@@ -13,12 +13,30 @@ use crate::Result;
 
 /// The table in which our stand-in keeps the bytes of its capture, in pieces.
 pub const CAPTURE_TABLE: &str = "GpureelCapture";
+/// That capture leaves out the data of any upload or code object of this size or more that its own column has.
+pub const LEAST_SHARED_BYTES: usize = 4096;
 
 /// The capture within a database of our stand-in's.
-pub fn capture(database: &Database) -> Result<File> {
+pub fn capture(database: &Database) -> Result<Reel> {
     let mut file = super::temporary()?;
     database.rows(CAPTURE_TABLE, |row| Ok(file.write_all(row.get("data").text())?))?;
-    Ok(file)
+    let partial = Reel::from_file(file)?;
+    if !partial.is_closed() {
+        return Ok(partial);
+    }
+    let whole = super::temporary()?;
+    let mut writer = Writer::copying(&partial, |_| true, BufWriter::new(&whole))?;
+    for (table, column) in [("Code", "data"), ("EventMemcpy", "hostdata")] {
+        database.rows(table, |row| {
+            let blob = row.get(column).text();
+            if blob.len() >= LEAST_SHARED_BYTES {
+                writer.payload(blob)?;
+            }
+            Ok(())
+        })?;
+    }
+    writer.finish()?;
+    Ok(Reel::from_file(whole)?)
 }
 
 pub fn recognises(database: &Database) -> bool {

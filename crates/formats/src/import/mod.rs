@@ -37,7 +37,7 @@ mod xla;
 pub(crate) use self::database::MAGIC as SQLITE_MAGIC;
 pub use self::database::open_untrusted;
 pub use self::folder::parts;
-pub use self::hiptracer::CAPTURE_TABLE;
+pub use self::hiptracer::{CAPTURE_TABLE, LEAST_SHARED_BYTES};
 use self::importer::{Certainty, DatabaseReader, FileReader, Importer};
 pub use self::importer::{format_names, trace_extensions};
 pub use self::input::Input;

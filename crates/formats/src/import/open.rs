@@ -77,7 +77,7 @@ fn open_file(path: &Path) -> Result<Opened> {
 
 fn open_database(database: &Database) -> Result<Opened> {
     if database.has(CAPTURE_TABLE) {
-        return Ok(Opened::unconverted(Reel::from_file(hiptracer::capture(database)?)?));
+        return Ok(Opened::unconverted(hiptracer::capture(database)?));
     }
     let reader = importer::database_reader(database, Certainty::Sure)
         .or_else(|| importer::database_reader(database, Certainty::Guess));

@@ -2,11 +2,9 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use gpureel_reports::text::plain;
-use gpureel_runner::Launcher;
 
 /// Decides where commentary goes, and how recorders and workers are started.
 #[derive(Clone)]
@@ -43,21 +41,5 @@ impl Caller {
             Caller::Command { .. } => Vec::new(),
             Caller::Library { commentary } => commentary.take(),
         }
-    }
-
-    /// The `gpureel` command of this version.
-    pub fn command(&self) -> anyhow::Result<PathBuf> {
-        Ok(match self {
-            Caller::Command { .. } => std::env::current_exe()?,
-            Caller::Library { .. } => super::command()?.into(),
-        })
-    }
-
-    pub fn launcher(&self) -> anyhow::Result<Launcher<'_>> {
-        Ok(Launcher {
-            command: self.command()?,
-            shares_terminal: matches!(self, Caller::Command { .. }),
-            say: Box::new(|message| self.say(message)),
-        })
     }
 }

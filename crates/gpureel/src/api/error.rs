@@ -87,8 +87,11 @@ pub(crate) fn cannot_write(path: &Path) -> CannotWrite {
 
 /// Whether an error's request was sound, and the machine or the file is what stands in its way.
 pub(crate) fn is_unavailable(error: &anyhow::Error) -> bool {
+    #[cfg(gpu)]
+    if error.downcast_ref().is_some_and(gpureel_runner::Error::is_unavailable) {
+        return true;
+    }
     error.is::<Unavailable>()
-        || error.downcast_ref().is_some_and(gpureel_runner::Error::is_unavailable)
         || error.downcast_ref().is_some_and(|error: &Error| error.kind == ErrorKind::Unavailable)
 }
 

@@ -1,44 +1,28 @@
 //! The `gpureel` command. It parses its arguments, calls [`api`](crate::api) and prints. There is a module for each
 //! subcommand, and a few for the flags and the output that they share.
 
-mod capture;
-mod compat;
 mod completions;
-mod counters;
 mod deps;
 mod diff;
-mod doctor;
 mod export;
-mod extract;
 mod filters;
-mod find;
 mod flags;
+#[cfg(gpu)]
+mod gpu;
 mod info;
-mod library;
 mod manual;
-mod memtrace;
 mod open;
-mod program;
 mod query;
-mod recorder;
-mod recording;
-mod replay;
 mod report;
-mod run;
-mod simulation;
 mod status;
-mod step;
 mod strip;
 mod summary;
 mod terminal;
 mod timeline;
-mod trace;
 mod values;
 mod view;
-mod why;
 
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -53,6 +37,10 @@ const CALLER: Caller = Caller::Command { show: |message| terminal::say(message) 
 /// Records a GPU program into one file, shows where the time went, and replays it bit for bit.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
+#[cfg_attr(
+    not(gpu),
+    command(after_help = "This build only reads. Recording and replay need one for x86-64 Linux.")
+)]
 struct Cli {
     #[command(subcommand)]
     subcommand: Subcommand,
@@ -60,12 +48,9 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Subcommand {
-    /// Run a program and record when its GPU calls and kernels ran
-    Trace(trace::Args),
-    /// Run a program and record its timing, and the code and data that a replay needs
-    Capture(capture::Args),
-    #[command(hide = true)]
-    Recorder,
+    #[cfg(gpu)]
+    #[command(flatten)]
+    Gpu(gpu::Subcommand),
     /// Say what a file is a recording of, and whether it is complete and replayable
     Info(info::Args),
     /// Show where the time went, why the GPU idled, and what to change
@@ -82,34 +67,12 @@ enum Subcommand {
     Open(open::Args),
     /// Write the same page as one HTML file, to send to someone
     Report(report::Args),
-    /// Run a capture's GPU work again, without the program, and compare the results
-    Replay(replay::Args),
-    #[command(hide = true)]
-    ReplayWorker { order: PathBuf, file: PathBuf, answer: PathBuf },
-    /// Name the launch that made a NaN, varies from run to run, or faults
-    Find(find::Args),
-    /// Say who last wrote what a launch reads, and from what
-    Why(why::Args),
-    /// Write a small capture of one launch, with its real input and output
-    Extract(extract::Args),
-    /// Record each load, store and atomic of a capture's kernels, on a replay
-    Memtrace(memtrace::Args),
-    /// Read an NVIDIA GPU's hardware counters over a capture's kernels, on a replay
-    Counters(counters::Args),
     /// Copy a capture without the data that the program copied
     Strip(strip::Args),
     /// Write a trace in another format, for a viewer, a database or a script
     Export(export::Args),
     /// Ask about a trace in SQL
     Query(query::Args),
-    #[command(about = compat::ABOUT)]
-    Compat(compat::Args),
-    /// Run a HIP program on the simulated GPU, with no recording
-    Run(run::Args),
-    /// Say what this machine can do, and what it lacks
-    Doctor(doctor::Args),
-    /// Print the path of the library that records a program by itself, from LD_PRELOAD or HSA_TOOLS_LIB
-    Library,
     /// Print a shell's script for completing commands
     Completions(completions::Args),
     /// Print the man page
@@ -126,23 +89,31 @@ fn public_command() -> clap::Command {
         .subcommand_required(true)
 }
 
+#[cfg(not(gpu))]
+fn remove_drafts_before_dying() -> io::Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            gpureel_output::drafts::remove_all();
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+    Ok(())
+}
+
 fn run(subcommand: Subcommand) -> anyhow::Result<ExitCode> {
-    // These run a program, or the GPU's code, and see to signals themselves.
-    if !matches!(
-        subcommand,
-        Subcommand::Trace(_)
-            | Subcommand::Capture(_)
-            | Subcommand::Recorder
-            | Subcommand::Run(_)
-            | Subcommand::Compat(_)
-            | Subcommand::ReplayWorker { .. }
-    ) {
-        gpureel_recorder::tidy_before_dying(gpureel_output::drafts::remove_all)?;
-    }
+    #[cfg(gpu)]
+    gpu::prepare_for_signals(if let Subcommand::Gpu(subcommand) = &subcommand {
+        Some(subcommand)
+    } else {
+        None
+    })?;
+    #[cfg(not(gpu))]
+    remove_drafts_before_dying()?;
     match subcommand {
-        Subcommand::Trace(args) => trace::run(args),
-        Subcommand::Capture(args) => capture::run(args),
-        Subcommand::Recorder => recorder::run(),
+        #[cfg(gpu)]
+        Subcommand::Gpu(subcommand) => gpu::run(subcommand),
         Subcommand::Info(args) => info::run(args),
         Subcommand::Summary(args) => summary::run(args),
         Subcommand::View(args) => view::run(args),
@@ -151,23 +122,9 @@ fn run(subcommand: Subcommand) -> anyhow::Result<ExitCode> {
         Subcommand::Diff(args) => diff::run(args),
         Subcommand::Open(args) => open::run(args),
         Subcommand::Report(args) => report::run(args),
-        Subcommand::Replay(args) => replay::run(args),
-        Subcommand::ReplayWorker { order, file, answer } => {
-            gpureel_runner::serve(&order, &file, &answer, step::prompt)?;
-            Ok(Status::Fine.into())
-        }
-        Subcommand::Find(args) => find::run(args),
-        Subcommand::Why(args) => why::run(args),
-        Subcommand::Extract(args) => extract::run(args),
-        Subcommand::Memtrace(args) => memtrace::run(args),
-        Subcommand::Counters(args) => counters::run(args),
         Subcommand::Strip(args) => strip::run(args),
         Subcommand::Export(args) => export::run(args),
         Subcommand::Query(args) => query::run(args),
-        Subcommand::Compat(args) => compat::run(args),
-        Subcommand::Run(args) => run::run(args),
-        Subcommand::Doctor(args) => doctor::run(args),
-        Subcommand::Library => library::run(),
         Subcommand::Completions(args) => completions::run(args, public_command()),
         Subcommand::Manual(args) => manual::run(args, public_command()),
     }
@@ -175,7 +132,11 @@ fn run(subcommand: Subcommand) -> anyhow::Result<ExitCode> {
 
 /// Is the command, from its arguments to its exit status.
 pub fn main() -> ExitCode {
-    let outcome = run(Cli::parse_from(compat::arguments()).subcommand);
+    #[cfg(gpu)]
+    let arguments = gpu::arguments();
+    #[cfg(not(gpu))]
+    let arguments = std::env::args_os();
+    let outcome = run(Cli::parse_from(arguments).subcommand);
     if gpureel_analysis::names::has_given_up() {
         terminal::say("a malformed symbol stalled the demangler, so the C++ names after it are left mangled");
     }

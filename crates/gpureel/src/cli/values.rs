@@ -17,27 +17,10 @@ pub fn launches(text: &str) -> Result<(u64, u64), &'static str> {
     }
 }
 
-/// A grid or a block.
-pub fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
-    const ADVICE: &str = "give up to three numbers from 1, such as 32,8";
-    let mut sizes = [1; 3];
-    for (axis, size) in text.split(',').enumerate() {
-        *sizes.get_mut(axis).ok_or(ADVICE)? = size.parse().ok().filter(|&size| size > 0).ok_or(ADVICE)?;
-    }
-    Ok(sizes)
-}
-
 /// A time since the recording began.
 pub fn time(text: &str) -> Result<Time, &'static str> {
     let nanoseconds = humantime::parse_duration(text).ok().and_then(|time| time.as_nanos().try_into().ok());
     nanoseconds
         .map(Time)
         .ok_or("give a time since the recording began, with its unit: 1.5s, 20ms, 350us or 80ns")
-}
-
-pub fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|fraction| (0.0..1.0).contains(fraction))
-        .ok_or("give a fraction from 0 up to 1, such as 1e-5")
 }

@@ -100,29 +100,49 @@ fn there_are_no_stacks_unless_they_are_asked_for() {
 #[needs(rocm, python_3_10)]
 #[test]
 fn python_3_10_frames() {
-    python_frames_are_those_that_python_sees("3.10");
+    python_frames_are_those_that_python_sees(gpureel_test_support::python("3.10").unwrap());
 }
 
 #[needs(rocm, python_3_11)]
 #[test]
 fn python_3_11_frames() {
-    python_frames_are_those_that_python_sees("3.11");
+    python_frames_are_those_that_python_sees(gpureel_test_support::python("3.11").unwrap());
 }
 
 #[needs(rocm, python_3_12)]
 #[test]
 fn python_3_12_frames() {
-    python_frames_are_those_that_python_sees("3.12");
+    python_frames_are_those_that_python_sees(gpureel_test_support::python("3.12").unwrap());
 }
 
 #[needs(rocm, python_3_13)]
 #[test]
 fn python_3_13_frames() {
-    python_frames_are_those_that_python_sees("3.13");
+    python_frames_are_those_that_python_sees(gpureel_test_support::python("3.13").unwrap());
 }
 
-fn python_frames_are_those_that_python_sees(version: &str) {
-    let python = gpureel_test_support::python(version).unwrap();
+#[needs(rocm, newer_pythons)]
+#[test]
+fn python_3_14_and_free_threaded_frames() {
+    for version in gpureel_test_support::NEWER_PYTHONS {
+        python_frames_are_those_that_python_sees(gpureel_test_support::conda_python(version));
+    }
+}
+
+#[needs(rocm)]
+#[test]
+fn a_python_whose_frames_cannot_be_read_is_named_once() {
+    let gpu = Gpu::of_each_stack().next().unwrap();
+    let source = r#"#include <hip/hip_runtime.h>
+        extern "C" const char *Py_GetVersion() { return "3.99.1 (main)"; }
+        int main() { void *block; return hipMalloc(&block, 8) || hipFree(block); }"#;
+    let trace =
+        gpu.record("trace --stacks", &gpu.stack.compile(source, gpu.architecture, &["-rdynamic"]), &[]);
+    assert_eq!(trace.run.stderr.matches("this Python 3.99.1 cannot be read").count(), 1, "{trace}");
+    assert!(trace.calls("hipMalloc")[0]["stack"][0].is_object(), "{trace}");
+}
+
+fn python_frames_are_those_that_python_sees(python: std::path::PathBuf) {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let hip = gpu.stack.libraries.join("libamdhip64.so");
     let trace =

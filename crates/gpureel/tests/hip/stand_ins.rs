@@ -99,6 +99,40 @@ fn hiptracer_leaves_one_database_that_replays() {
     }
 }
 
+#[needs(rocm, sqlite3)]
+#[test]
+fn hiptracers_database_holds_an_upload_once() {
+    let bench = Bench::any();
+    let source = "#include <hip/hip_runtime.h>
+        int main() {
+          static char noise[6 << 20];
+          for (char &byte : noise) byte = rand();
+          void *device;
+          return hipMalloc(&device, sizeof noise) || hipMemcpy(device, noise, sizeof noise, hipMemcpyHostToDevice) ||
+                 hipMemcpy(noise, device, sizeof noise, hipMemcpyDeviceToHost);
+        }";
+    fs::hard_link(bench.1.stack.compile(source, bench.1.architecture, &[]), bench.path("noise")).unwrap();
+    bench.text("hiptracer -o noise.db ./noise");
+    assert_eq!(bench.sql("noise.db", "SELECT sum(length(HostData)) FROM EventMemcpy"), (6 << 20).to_string());
+    let bytes = bench.path("noise.db").metadata().unwrap().len();
+    assert!(bytes < 7 << 20, "{bytes}");
+    assert_eq!(bench.verdict("noise.db"), "identical");
+
+    bench.sql("noise.db", "UPDATE EventMemcpy SET HostData = NULL");
+    let run = bench.sh("$GPUREEL replay --sim noise.db");
+    assert!(!run.status.success() && run.stdout.is_empty(), "{run}");
+}
+
+#[needs(rocm)]
+#[test]
+fn a_preload_that_replaces_the_simulated_gpu_says_how_to_keep_it() {
+    let bench = Bench::any();
+    let run = bench.sh("LD_LIBRARY_PATH=$PWD/bin LD_PRELOAD=libhiptracer.so ./known calls");
+    let advice = run.stderr.lines().find_map(|line| line.split("keep it with ").nth(1));
+    bench.sh(&format!("{} ./known calls", advice.unwrap_or_else(|| panic!("{run}")))).passes();
+    assert_eq!(bench.verdict("tracer-default.db"), "identical");
+}
+
 #[needs(rocm)]
 #[test]
 fn hiptracer_counts_accesses() {

@@ -126,3 +126,9 @@ fn only_the_vendors_the_injected_library_and_the_runner_import_a_vendor() {
 fn only_one_subcommand_knows_of_the_stand_ins_and_nothing_of_the_c_library() {
     assert_eq!(users_of(&["gpureel_compat", "gpureel_capi"], &[]), ["crates/gpureel/src/cli/compat.rs"]);
 }
+
+#[test]
+fn only_what_records_or_replays_knows_of_x86() {
+    let allowed = ["crates/recording/", "crates/vendors/", "crates/simulator/", "crates/xtask/"];
+    assert_eq!(users_of(&["x86_64", "asm!", "naked_asm!", "target_arch"], &allowed), NONE);
+}

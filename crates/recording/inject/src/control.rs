@@ -63,9 +63,13 @@ fn obey(request: u32, text: &[u8]) -> Result<(), Denial> {
     outcome.unwrap_or_else(|| Err(FAILED.into()))
 }
 
+pub fn has_simulated_gpu() -> bool {
+    VENDORS.iter().any(|vendor| vendor.is_simulated())
+}
+
 /// The vendors that this process may use: those with a simulated GPU if there are any, and otherwise all.
 fn usable_vendors() -> impl Iterator<Item = &'static dyn Vendor> {
-    let any_is_simulated = VENDORS.iter().any(|vendor| vendor.is_simulated());
+    let any_is_simulated = has_simulated_gpu();
     VENDORS.into_iter().filter(move |vendor| vendor.is_simulated() || !any_is_simulated)
 }
 

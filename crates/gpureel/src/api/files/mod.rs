@@ -8,8 +8,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use gpureel_format::Reel;
 use gpureel_output::{OutputFile, Request};
-use gpureel_replay::Plan;
-use gpureel_runner::Runner;
 
 pub use self::job_files::{JobFiles, open_apart, output_request, ranks, world_size};
 use super::caller::Caller;
@@ -19,6 +17,7 @@ use super::error::{cannot_read, cannot_write};
 pub struct TraceFile {
     pub path: PathBuf,
     pub reel: Reel,
+    #[cfg_attr(not(gpu), expect(dead_code, reason = "only work on a GPU has more to say"))]
     pub caller: Caller,
 }
 
@@ -45,22 +44,6 @@ impl TraceFile {
         let request =
             Request::new(path, overwrite).protecting("the capture itself; name another file", [&self.path]);
         OutputFile::reserve(&request).with_context(|| cannot_write(path))
-    }
-
-    /// Gets ready to run its GPU code.
-    pub fn runner(&self, simulated: bool) -> Result<Runner<'_>> {
-        Ok(Runner::new(self.caller.launcher()?, &self.path, &self.reel, simulated)?)
-    }
-
-    /// The one plan, for work that looks at a replay and gives no report of it. Missing data is mentioned here instead.
-    pub fn plan_to_examine<'p>(&self, plans: &'p [Plan]) -> Result<&'p Plan> {
-        let plan = gpureel_runner::only_plan(plans)?;
-        if plan.stripped {
-            self.caller.say(
-                "the program's data was left out, so zeros stand in for it, and kernels may behave otherwise than they did",
-            );
-        }
-        Ok(plan)
     }
 }
 

@@ -48,6 +48,14 @@ impl Modules {
         frames: &[PythonFrame],
         search: ModuleSearch,
     ) -> Option<Text> {
+        // Without the interpreter's lock, another thread could change a model while it is read.
+        if python.is_free_threaded() {
+            static SAID: std::sync::Once = std::sync::Once::new();
+            SAID.call_once(|| {
+                gpureel_session::say("this Python is free-threaded, so operators have lines and no modules")
+            });
+            return None;
+        }
         let may_take_lock = search == ModuleSearch::MayTakeLock && !frames.is_empty();
         // No thread waits for another's search, since that needs the interpreter's lock.
         let interpreter = self.interpreter.get().or_else(|| {

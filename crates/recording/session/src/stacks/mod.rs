@@ -3,6 +3,7 @@
 //! A thread walks its stack into buffers of its own, hashes what it finds, and looks the hash up in a table of
 //! its own. Only a stack that is new to the thread takes a lock, to be named and sent to the recorder.
 
+mod line_table;
 mod modules;
 mod python;
 mod tree;
@@ -52,7 +53,15 @@ impl Session {
         // search.
         let python = self.stacks.python.get().unwrap_or_else(|| {
             let found = Python::find();
-            self.stacks.python.get_or_init(|| found)
+            self.stacks.python.get_or_init(|| {
+                found.unwrap_or_else(|version| {
+                    crate::say(&format!(
+                        "the frames of this Python {version} cannot be read, so there are no Python lines or modules; \
+                         use an ordinary build of CPython 3.10 to 3.14"
+                    ));
+                    None
+                })
+            })
         });
         python.as_ref()
     }

@@ -1,15 +1,23 @@
-//! The frames of CPython 3.10 to 3.13, read from the interpreter's own structures.
+//! The frames of CPython 3.10 to 3.14, read from the interpreter's own structures.
 //!
 //! A thread's frames change only while that thread runs Python, and they keep their code and its names alive.
 //! So the thread may read them in the middle of a call, whether or not it holds the interpreter's lock. The
 //! functions that are used here only read, and take no lock.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Acquire;
 
+use super::line_table;
 use crate::linkage;
 
-/// The frame is no Python code, but marks where the interpreter was entered. It lies on the native stack.
+/// A frame with this owner or a later one is no Python code, but marks where the interpreter was entered. It lies on the
+/// native stack.
 const OWNED_BY_NATIVE_STACK: u8 = 3;
+/// How much longer each object's head is in a free-threaded build.
+const FREE_THREADED_HEAD: usize = 16;
+/// From 3.14, a frame's references have flags in these bits.
+const TAGS: usize = 3;
 const MAX_NAME_CHARACTERS: isize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,11 +26,14 @@ enum Version {
     V11,
     V12,
     V13,
+    V14,
 }
 
 /// The process's interpreter.
 pub struct Python {
     version: Version,
+    /// How much longer each object's head is than usual.
+    head: usize,
     /// Where a code object has its file's name, its own fullest name, and its first line.
     fields: [usize; 3],
     is_initialised: unsafe extern "C" fn() -> c_int,
@@ -75,28 +86,46 @@ impl PythonFrame {
 }
 
 impl Python {
-    /// The process's interpreter, if it has one whose layout is known.
-    pub(super) fn find() -> Option<Python> {
-        // SAFETY: the types are those of CPython's headers, and its version is a static string.
+    /// The process's interpreter, if it has one. The error is the version of one whose layout is not known.
+    pub(super) fn find() -> Result<Option<Python>, String> {
+        // SAFETY: the type is that of CPython's headers, and its version is a static string.
+        let version = unsafe {
+            function::<unsafe extern "C" fn() -> *const c_char>(c"Py_GetVersion")
+                .map(|it| CStr::from_ptr(it()))
+        };
+        let Some(version) = version else { return Ok(None) };
+        let number = || version.to_string_lossy().split(' ').next().unwrap_or_default().to_owned();
+        Python::of_version(version.to_bytes()).map(Some).ok_or_else(number)
+    }
+
+    /// Whether it runs without the interpreter's lock. Its objects then begin differently.
+    pub fn is_free_threaded(&self) -> bool {
+        self.head != 0
+    }
+
+    fn of_version(version: &[u8]) -> Option<Python> {
+        // SAFETY: the types are those of CPython's headers.
         unsafe {
-            let version = function::<unsafe extern "C" fn() -> *const c_char>(c"Py_GetVersion")?;
-            let (version, fields) = match CStr::from_ptr(version()).to_bytes().get(..5)? {
+            let (version, fields) = match version.get(..5)? {
                 b"3.10." => (Version::V10, [104, 112, 40]),
                 b"3.11." => (Version::V11, [112, 128, 72]),
                 b"3.12." => (Version::V12, [112, 128, 68]),
                 b"3.13." => (Version::V13, [112, 128, 68]),
+                b"3.14." => (Version::V14, [112, 128, 68]),
                 _ => return None,
             };
-            // Free-threaded builds, and those that trace references, begin each object differently.
-            if [c"_Py_DecRefShared", c"_Py_ForgetReference"]
+            // Builds that trace references, or that debug a frame's, have other layouts.
+            if [c"_Py_ForgetReference", c"_Py_stackref_get_object"]
                 .iter()
-                .any(|symbol| function::<usize>(symbol).is_some())
+                .any(|it| function::<usize>(it).is_some())
             {
                 return None;
             }
+            let head = function::<usize>(c"_Py_DecRefShared").map_or(0, |_| FREE_THREADED_HEAD);
             Some(Python {
                 version,
-                fields,
+                head,
+                fields: fields.map(|offset| offset + head),
                 is_initialised: function(c"Py_IsInitialized")?,
                 this_thread: function(c"PyGILState_GetThisThreadState")?,
                 line_at: function(c"PyCode_Addr2Line")?,
@@ -119,8 +148,8 @@ impl Python {
         unsafe {
             match self.version {
                 Version::V10 | Version::V11 => self.walk_with_activations(thread, frames),
-                Version::V12 => self.walk_with_shims(field(field(thread, 56), 0), 192, frames),
-                Version::V13 => self.walk_with_shims(field(thread, 72), 200, frames),
+                Version::V12 => self.walk_with_shims(field(field(thread, 56), 0), frames),
+                Version::V13 | Version::V14 => self.walk_with_shims(field(thread, 72), frames),
             }
         }
     }
@@ -157,28 +186,60 @@ impl Python {
         }
     }
 
-    /// From 3.12, an entry is marked in the list of frames itself. A code object's instructions begin at
-    /// the offset `instructions`.
+    /// From 3.12, an entry is marked in the list of frames itself.
     ///
     /// # Safety
     /// `frame` is this thread's innermost, or 0.
-    unsafe fn walk_with_shims(&self, mut frame: usize, instructions: usize, frames: &mut Vec<PythonFrame>) {
+    unsafe fn walk_with_shims(&self, mut frame: usize, frames: &mut Vec<PythonFrame>) {
+        let owner = match self.version {
+            Version::V14 if self.is_free_threaded() => 78,
+            Version::V14 => 74,
+            _ => 70,
+        };
         let mut anchored = 0;
         while frame != 0 && frames.len() < frames.capacity() {
-            // SAFETY: the offsets are those of `_PyInterpreterFrame` in both versions.
+            // SAFETY: the offsets are those of `_PyInterpreterFrame` in each version.
             unsafe {
-                if field::<u8>(frame, 70) == OWNED_BY_NATIVE_STACK {
+                if field::<u8>(frame, owner) >= OWNED_BY_NATIVE_STACK {
                     for unanchored in frames[anchored..].iter_mut() {
                         unanchored.anchor = frame as u64;
                     }
                     anchored = frames.len();
                 } else {
-                    let code: usize = field(frame, 0);
-                    let offset = field::<usize>(frame, 56).wrapping_sub(code + instructions);
+                    let code = field::<usize>(frame, 0) & !TAGS;
+                    let offset = field::<usize>(frame, 56).wrapping_sub(self.instructions(frame, code));
                     frames.push(self.frame(frame, code, offset, u64::MAX));
                 }
                 frame = field(frame, 8);
             }
+        }
+    }
+
+    /// Where the instructions begin that a frame runs, from 3.12 on.
+    ///
+    /// # Safety
+    /// `frame` is one of this thread's, and `code` is its code object.
+    #[inline]
+    unsafe fn instructions(&self, frame: usize, code: usize) -> usize {
+        match self.version {
+            // Each thread has its own copy. The table of those is freed when it grows, so the entry counts only if the
+            // table is still the code's afterwards.
+            Version::V14 if self.is_free_threaded() => loop {
+                // SAFETY: the offsets are those of `co_tlbc`, `tlbc_index` and `entries`. A table that has just been freed
+                // is still mapped.
+                unsafe {
+                    let current = || AtomicUsize::from_ptr((code + 224) as *mut usize).load(Acquire);
+                    let table = current();
+                    let entry = table + 8 + 8 * field::<u32>(frame, 72) as usize;
+                    let copy = AtomicUsize::from_ptr(entry as *mut usize).load(Acquire);
+                    if table == current() {
+                        break copy;
+                    }
+                }
+            },
+            Version::V14 => code + 208,
+            Version::V13 => code + 200 + self.head,
+            _ => code + 192,
         }
     }
 
@@ -216,11 +277,12 @@ impl Python {
             Version::V10 => (16, 352),
             Version::V11 => (56, 72),
             Version::V12 | Version::V13 => (52, 72),
+            Version::V14 => (52, 80),
         };
         // SAFETY: the frame and its code are live, and a frame's variables begin with its parameters.
         let argument = unsafe {
-            let has_parameter = field::<c_int>(frame.identity[0], count) > 0;
-            has_parameter.then(|| field::<usize>(frame.address, variables))
+            let has_parameter = field::<c_int>(frame.identity[0], count + self.head) > 0;
+            has_parameter.then(|| field::<usize>(frame.address, variables) & !TAGS)
         };
         argument.filter(|&object| object != 0)
     }
@@ -239,8 +301,26 @@ impl Python {
                 let characters = (0..length).map(|index| char::from_u32((self.character)(string, index)));
                 characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
             };
-            let line = u32::try_from((self.line_at)(code, offset as c_int)).ok()?;
-            Some((text(name), text(file), line))
+            Some((text(name), text(file), self.line(code, offset)?))
+        }
+    }
+
+    /// # Safety
+    /// `code` is a live code object.
+    unsafe fn line(&self, code: usize, offset: usize) -> Option<u32> {
+        let [_, name, first_line] = self.fields;
+        // SAFETY: the code keeps its table alive, which follows its name and is a `bytes` that never changes.
+        unsafe {
+            // In a free-threaded build the interpreter's function can take a lock, which this thread may have no right to.
+            if !self.is_free_threaded() {
+                return u32::try_from((self.line_at)(code, offset as c_int)).ok();
+            }
+            let table: usize = field(code, name + 8);
+            let bytes = std::slice::from_raw_parts(
+                (table + self.head + 32) as *const u8,
+                field(table, self.head + 16),
+            );
+            line_table::line_at(bytes, field(code, first_line), offset)
         }
     }
 }
