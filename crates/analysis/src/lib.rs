@@ -31,6 +31,7 @@ mod counts;
 mod coverage;
 mod deps;
 mod diff;
+mod efficiency;
 mod entry;
 mod filter;
 mod frames;
@@ -63,6 +64,7 @@ pub use deps::{
     Bound, BoundRow, Contribution, CriticalPath, Dependencies, EdgeInfo, NodeInfo, Path, Predecessors, Step,
 };
 pub use diff::{Change, Diff, Gate, Trend};
+pub use efficiency::{CollectiveRow, EfficiencyRow, Family};
 pub use entry::{
     BarrierEntry, CallEntry, Detail, Entry, KernelEntry, MemcpyEntry, MemsetEntry, Place, RangeEntry,
 };

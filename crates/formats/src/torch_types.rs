@@ -41,3 +41,19 @@ pub fn element(name: &[u8]) -> Option<Element> {
 pub fn name(label: &str) -> &'static str {
     NAMES.iter().find(|(element, _)| element.label() == label).map_or("", |&(_, name)| name)
 }
+
+/// The type that a collective's record names, as `c10::ScalarType` does.
+pub fn of_scalar_type(name: &str) -> Option<Element> {
+    let plain = [
+        ("Float", F32),
+        ("Double", F64),
+        ("Char", I8),
+        ("Byte", U8),
+        ("Short", I16),
+        ("Int", I32),
+        ("Long", I64),
+        ("Bool", Bool),
+    ];
+    let found = plain.into_iter().find(|&(known, _)| known == name);
+    found.map(|(_, element)| element).or_else(|| element(format!("c10::{name}").as_bytes()))
+}

@@ -25,6 +25,7 @@ use self::places::TotalsByPlace;
 pub use self::places::{Activity, DeviceRow, ProcessRow, StreamRow};
 use crate::advice::Adviser;
 use crate::clocks::Clocks;
+use crate::efficiency::Efficiency;
 use crate::job::Collectives;
 use crate::memory::MemoryUsage;
 use crate::model::{self, HostCall, Observer, Selection, Work};
@@ -32,8 +33,8 @@ use crate::occupancy::BusyTime;
 use crate::steps::StepTracker;
 use crate::transfer::Transfers;
 use crate::{
-    Advice, ClockRow, CopyRow, Counts, Coverage, FillRow, Labels, MemoryRow, Occupancy, Ranks, Split,
-    StepRow, Steps, TensorMemory, Timing,
+    Advice, ClockRow, CollectiveRow, CopyRow, Counts, Coverage, EfficiencyRow, FillRow, Labels, MemoryRow,
+    Occupancy, Ranks, Split, StepRow, Steps, TensorMemory, Timing,
 };
 
 /// Where the time went. Lists of names and sites have the longest total first.
@@ -85,6 +86,12 @@ pub struct Summary {
     pub other_threads_work: Timing,
     /// The innermost operators around work, by name and shapes.
     pub by_operator: Vec<OperatorRow>,
+    /// The operators whose FLOPs or bytes are known, by name and inputs.
+    pub by_efficiency: Vec<EfficiencyRow>,
+    /// The collectives, by kind, size and group.
+    pub by_collective: Vec<CollectiveRow>,
+    /// The sum of the communication kernels' durations.
+    pub communication_time_ns: u64,
     /// The modules that called those operators.
     pub by_module: Vec<ModuleRow>,
     /// Work that has a stack, by source line.
@@ -117,6 +124,8 @@ struct SummaryBuilder<'r> {
     transfers: Transfers,
     places: TotalsByPlace,
     origins: TotalsByOrigin,
+    efficiency: Efficiency<'r>,
+    communication_time_ns: u64,
     ranges_too_deep: u64,
     other_threads_work: Timing,
     gaps: IdleGaps,
@@ -195,6 +204,12 @@ impl Observer for SummaryBuilder<'_> {
         }
         let is_alone = self.places.add_work(work, span);
         self.origins.add_work(work, duration);
+        if span == (work.start, work.end) {
+            self.efficiency.add(work);
+        }
+        if work.purpose == model::Purpose::Communication {
+            self.communication_time_ns = self.communication_time_ns.saturating_add(duration);
+        }
         self.gaps.add(work);
         self.clocks.add(work);
         self.collectives.add(work);
@@ -229,6 +244,8 @@ impl Summary {
             transfers: Transfers::default(),
             places: TotalsByPlace::default(),
             origins: TotalsByOrigin::new(reel),
+            efficiency: Efficiency::new(reel),
+            communication_time_ns: 0,
             ranges_too_deep: 0,
             other_threads_work: Timing::default(),
             gaps: IdleGaps::default(),
@@ -280,6 +297,9 @@ impl Summary {
             ranges_too_deep: builder.ranges_too_deep,
             other_threads_work: builder.other_threads_work,
             by_operator: builder.origins.by_operator(&labels),
+            by_efficiency: builder.efficiency.by_operator(),
+            by_collective: builder.efficiency.by_collective(),
+            communication_time_ns: builder.communication_time_ns,
             by_module: builder.origins.by_module(reel),
             by_line: builder.origins.by_line(&labels),
             by_cause: builder.gaps.by_cause(),

@@ -2,6 +2,7 @@
 
 mod advice;
 mod dependencies;
+mod efficiency;
 mod jobs;
 mod occupancy;
 mod origins;

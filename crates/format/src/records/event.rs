@@ -218,6 +218,8 @@ family! {
         forward: Text,
         /// A number that a forward operator shares with the backward ones that come of it, or 0.
         sequence: u64,
+        /// For an operator, what its cost depends on besides its inputs' shapes, as a JSON object.
+        settings: Text,
     }
 
     /// A measured value: a sample, or what a hardware counter counted over a kernel.

@@ -272,6 +272,8 @@ impl Writer<'_> {
                     .unwrap_or_default();
                 let types = Vec::from_iter(types.iter().map(|label| crate::torch_types::name(label)));
                 put("Input type", &json!(types), !types.is_empty())?;
+                let settings = source.spell(Name::Text(range.settings));
+                put("settings", &json!(*settings), !settings.is_empty())?;
                 put("Sequence number", &range.sequence.saturating_sub(1), range.sequence != 0)?;
                 put("Fwd thread id", &u8::from(range.forward != Text::NONE), range.sequence != 0)?;
                 put("module", &json!(*source.spell(Name::Text(range.module))), range.module != Text::NONE)?;

@@ -191,6 +191,7 @@ events! { |item, record|
         forward: Name = record.forward,
         sequence: Integer = some(record.sequence),
         stack: Name = record.stack,
+        settings: Name = record.settings,
     }
     counters = Counter {
         device: Integer = record.device,

@@ -22,6 +22,7 @@ mod number;
 mod nvprof;
 mod open;
 mod pytorch;
+mod pytorch_settings;
 mod rocpd;
 mod rocprof;
 mod rocprof_json;

@@ -150,6 +150,7 @@ impl Reader {
                 let (process, thread) = item.thread(builder, ranks);
                 let detail = builder.text(&shapes(args.get("Input Dims")));
                 let types = builder.text(types(args.get("Input type")).as_bytes());
+                let settings = builder.text(super::pytorch_settings::of(args).as_bytes());
                 let module = builder.text(&args.get("module").text());
                 let sequence =
                     args.get("Sequence number").integer().and_then(|number| u64::try_from(number).ok());
@@ -158,8 +159,19 @@ impl Reader {
                 // The builder puts the forward operator's name in the place of a backward one's own.
                 let forward =
                     if sequence != 0 && args.get("Fwd thread id").count() > 0 { name } else { Text::NONE };
-                let range =
-                    Range { thread, name, kind, domain, detail, types, module, forward, sequence, ..range };
+                let range = Range {
+                    thread,
+                    name,
+                    kind,
+                    domain,
+                    detail,
+                    types,
+                    module,
+                    forward,
+                    sequence,
+                    settings,
+                    ..range
+                };
                 match args.get("Call stack").text() {
                     frames if frames.is_empty() => {}
                     frames => builder.python_stack(process, range, &frames)?,

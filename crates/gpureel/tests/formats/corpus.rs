@@ -175,3 +175,31 @@ fn sbt_survives_a_round_trip() {
         assert_eq!(contents("again.sbt"), contents("trace"));
     }
 }
+
+/// The figures are those of TraceLens's own reports on these traces.
+#[needs(corpus)]
+#[test]
+fn flops_bytes_and_times_are_those_of_tracelens() {
+    for (file, product_ns, attention_ns) in
+        [("tl_h100_bert", 98_718, 37_408), ("tl_mi300_bert", 85_736, 113_656)]
+    {
+        let folder = Folder::with(fs::read(corpus().join(format!("kineto/{file}.json.gz"))).unwrap());
+        let rows = folder.json("summary --json trace")["by_efficiency"].take();
+        let find = |flops: f64| rows.as_array().unwrap().iter().find(|row| row["flops"] == flops).unwrap();
+        for (flops, mebibytes, calls) in [
+            (73_996_800.0, 0.7763671875, 17),
+            (4_411_192_050.0, 38.211021423339844, 1),
+            (295_770_624.0, 2.689453125, 4),
+            (295_987_200.0, 2.6923828125, 4),
+            (40_716_288.0, 0.55078125, 4),
+        ] {
+            assert_eq!(
+                [&find(flops)["bytes"], &find(flops)["calls"]],
+                [&json!(mebibytes * 1048576.0), &json!(calls)]
+            );
+        }
+        for (flops, ns) in [(73_996_800.0, product_ns), (40_716_288.0, attention_ns)] {
+            assert!(find(flops)["total_ns"].as_u64().unwrap().abs_diff(ns) < 10, "{}", find(flops));
+        }
+    }
+}

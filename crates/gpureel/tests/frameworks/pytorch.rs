@@ -69,6 +69,7 @@ of_each_version! {
     each_tensor_has_its_type_shape_strides_and_maker,
     a_leak_and_a_lack_of_memory_are_placed,
     compilation_is_not_upset,
+    settings_and_flops_are_those_that_pytorch_gives,
     threads_and_forks_are_followed,
     a_module_at_a_reused_address_has_its_own_name,
 }
@@ -89,6 +90,49 @@ fn training_is_recorded_as_its_own_profiler_records_it(pytorch: &PyTorch) {
     operators_match(&ours, &events);
     backward_operators_lead_to_forward_ones(&ours);
     memory_matches(&ours, &events, &imported);
+}
+
+fn settings_and_flops_are_those_that_pytorch_gives(pytorch: &PyTorch) {
+    let folder = folder();
+    let profile = folder.path().join("profile.json");
+    let ours = pytorch.record("trace --cpu --with shapes", &format!("flops {}", profile.display()));
+    let counted: Value = serde_json::from_str(&ours.run.stdout).unwrap();
+
+    // Each counted operator is given a kernel, as it would have on a GPU.
+    let mut trace: Value = serde_json::from_slice(&fs::read(&profile).unwrap()).unwrap();
+    let events = trace["traceEvents"].as_array_mut().unwrap();
+    let operators = events
+        .clone()
+        .into_iter()
+        .filter(|event| counted.get(event["name"].as_str().unwrap_or("")).is_some());
+    for (id, operator) in (1..).zip(operators) {
+        let start = operator["ts"].as_f64().unwrap() + 0.1;
+        let args = json!({"correlation": id, "device": 0, "stream": 7});
+        let event = |category, name| json!({"ph": "X", "cat": category, "name": name, "pid": operator["pid"], "tid": operator["tid"], "ts": start, "dur": 0.1, "args": args});
+        events.extend([event("cuda_runtime", "cudaLaunchKernel"), event("kernel", "kernel")]);
+    }
+    fs::write(&profile, trace.to_string()).unwrap();
+    let imported = Recording { run: Run::of(&mut limited("true")), file: profile, folder };
+
+    let sql = format!(
+        "SELECT it.name, it.settings FROM ranges AS it {MEASURED} WHERE it.settings NOT NULL ORDER BY it.start_ns"
+    );
+    let settings = ours.query(&sql);
+    assert!(
+        settings.len() >= 4 && settings == imported.query(&sql),
+        "{settings:?}\n{:?}",
+        imported.query(&sql)
+    );
+    let rows = imported.json("summary")["by_efficiency"].take();
+    assert_eq!(counted.as_object().unwrap().len(), 3);
+    for (name, flops) in counted.as_object().unwrap() {
+        let own = rows.as_array().unwrap().iter().filter(|row| row["name"] == **name);
+        assert_eq!(
+            own.map(|row| row["flops"].as_f64().unwrap() * number(&row["calls"]) as f64).sum::<f64>(),
+            number(flops) as f64,
+            "{name}: {rows}"
+        );
+    }
 }
 
 const MEASURED: &str =

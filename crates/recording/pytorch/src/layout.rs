@@ -179,12 +179,17 @@ pub struct Value {
 impl Value {
     const TENSOR: u32 = 1;
     const INTEGER: u32 = 5;
+    const BOOLEAN: u32 = 10;
     const LIST: u32 = 14;
     /// Where a list has the `std::vector` of its items.
     const ITEMS: usize = 16;
 
     pub fn integer(&self) -> Option<u64> {
         (self.tag == Self::INTEGER).then_some(self.payload as u64)
+    }
+
+    pub fn boolean(&self) -> Option<bool> {
+        (self.tag == Self::BOOLEAN).then_some(self.payload as u8 != 0)
     }
 
     #[inline]

@@ -252,7 +252,7 @@ impl Follower {
         }
         if details.operators && (details.cpu || calls_so_far() != calls_before) {
             let end_of_inputs = thread.open.get(index + 1).map_or(thread.shapes.mark(), |inner| inner.inputs);
-            let (detail, types) = thread.shapes.texts(self.session, inputs..end_of_inputs);
+            let [detail, types, settings] = thread.shapes.texts(self.session, inputs..end_of_inputs);
             let sequence =
                 node.map(|node| node.sequence).or(origin.backward.map(|backward| backward.sequence));
             self.session.operator(Range {
@@ -260,6 +260,7 @@ impl Follower {
                 name: if name == Text::NONE { self.session.intern(ENGINE_STEP) } else { name },
                 detail,
                 types,
+                settings,
                 stack: self.stack_of(thread, index),
                 module: origin.module,
                 forward: origin.forward(),

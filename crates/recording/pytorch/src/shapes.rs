@@ -1,4 +1,4 @@
-//! The shapes and types of operators' inputs. They can be read only at an operator's start, and are spelt only at its end.
+//! The shapes, types and settings of operators' inputs. They can be read only at an operator's start, and are spelt only at its end.
 
 use std::ops::Range;
 
@@ -19,12 +19,24 @@ const NO_TENSOR: u64 = 0;
 const TENSOR: u64 = 1;
 /// Then a count, and as many inputs.
 const LIST: u64 = 2;
+/// Then 0 or 1.
+const BOOLEAN: u64 = 3;
+/// Then its bits. It is only ever in a list.
+const INTEGER: u64 = 4;
+
+/// Only operators with this many inputs keep their settings. That takes in attention and convolutions, and leaves out those
+/// whose numbers keep changing.
+const LEAST_INPUTS_WITH_SETTINGS: usize = 7;
+/// A stride or a padding has an item for each dimension of an image.
+const LONGEST_SETTING: usize = 3;
+/// Then a count, and as many booleans or integers.
+const SETTING_LIST: u64 = 5;
 
 /// The inputs of a thread's open operators, the outermost first.
 #[derive(Default)]
 pub struct Shapes {
     words: Vec<u64>,
-    known: HashMap<Box<[u64]>, (Text, Text)>,
+    known: HashMap<Box<[u64]>, [Text; 3]>,
 }
 
 impl Shapes {
@@ -49,9 +61,25 @@ impl Shapes {
                     self.words.extend([LIST, items.len() as u64]);
                     items.iter().for_each(|item| self.push_tensor(item.tensor(layout)));
                 }
+                None if inputs.len() >= LEAST_INPUTS_WITH_SETTINGS && self.push_setting(input) => {}
                 None => self.push_tensor(input.tensor(layout)),
             }
         }
+    }
+
+    /// Gives whether the input is a setting.
+    fn push_setting(&mut self, input: &Value) -> bool {
+        let flag = |value: &Value| value.boolean().map(|flag| [BOOLEAN, flag.into()]);
+        let item = |value: &Value| flag(value).or(value.integer().map(|number| [INTEGER, number]));
+        let is_short = |items: &&[Value]| {
+            (1..=LONGEST_SETTING).contains(&items.len()) && items.iter().all(|it| item(it).is_some())
+        };
+        if let Some(items) = input.list().filter(is_short) {
+            self.words.extend([SETTING_LIST, items.len() as u64]);
+            self.words.extend(items.iter().filter_map(item).flatten());
+            return true;
+        }
+        flag(input).map(|words| self.words.extend(words)).is_some()
     }
 
     #[inline]
@@ -61,9 +89,9 @@ impl Shapes {
         self.words.extend_from_slice(shape);
     }
 
-    /// One operator's shapes, as `[[8, 512], []]`, and its types, as `["bf16", ""]`.
+    /// One operator's shapes, as `[[8, 512], []]`, its types, as `["bf16", ""]`, and its settings, as `{"4":true}`.
     #[inline]
-    pub fn texts(&mut self, session: &Session, inputs: Range<usize>) -> (Text, Text) {
+    pub fn texts(&mut self, session: &Session, inputs: Range<usize>) -> [Text; 3] {
         let Some(words) = self.words.get(inputs).filter(|words| !words.is_empty()) else {
             return Default::default();
         };
@@ -73,12 +101,38 @@ impl Shapes {
         if self.known.len() == MOST_KNOWN {
             return Default::default();
         }
-        let mut rest = words.iter().copied();
-        let (shapes, types): (Vec<_>, Vec<_>) = std::iter::from_fn(|| spell_input(&mut rest)).unzip();
-        let [shapes, types] = [format!("[{}]", shapes.join(", ")), format!("{types:?}")];
-        let texts = (session.intern(shapes.as_bytes()), session.intern(types.as_bytes()));
+        let mut rest = words.iter().copied().peekable();
+        let (mut shapes, mut types, mut settings) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(&kind) = rest.peek() {
+            let (shape, element) = if matches!(kind, BOOLEAN | SETTING_LIST) {
+                settings.push(format!(
+                    "\"{}\":{}",
+                    shapes.len(),
+                    spell_setting(&mut rest).unwrap_or_default()
+                ));
+                ("[]".into(), "")
+            } else {
+                spell_input(&mut rest).unwrap_or_default()
+            };
+            shapes.push(shape);
+            types.push(element);
+        }
+        let settings =
+            if settings.is_empty() { String::new() } else { format!("{{{}}}", settings.join(",")) };
+        let texts = [format!("[{}]", shapes.join(", ")), format!("{types:?}"), settings];
+        let texts =
+            texts.map(|text| if text.is_empty() { Text::NONE } else { session.intern(text.as_bytes()) });
         *self.known.entry(words.into()).or_insert(texts)
     }
+}
+
+fn spell_setting(words: &mut impl Iterator<Item = u64>) -> Option<String> {
+    let (kind, word) = (words.next()?, words.next()?);
+    Some(match kind {
+        BOOLEAN => (word != 0).to_string(),
+        INTEGER => (word as i64).to_string(),
+        _ => format!("[{}]", Vec::from_iter((0..word).map_while(|_| spell_setting(words))).join(",")),
+    })
 }
 
 /// The next input's shape and type. A list has the type of its first tensor.

@@ -51,6 +51,22 @@ pub fn csv(summary: &Summary, by: By) -> serde_json::Result<String> {
             ["name kind", "occurrences host_ns", "work gpu_ns self_gpu_ns gpu_span_ns"],
         ),
         By::Operator => (to_value(&summary.by_operator), ["name shapes", TIMING, "dtype"]),
+        By::Efficiency => (
+            to_value(&summary.by_efficiency),
+            [
+                "name family shapes dtype calls total_ns",
+                "flops bytes flops_per_second bytes_per_second",
+                "peak_flops_per_second peak_bytes_per_second",
+            ],
+        ),
+        By::Collective => (
+            to_value(&summary.by_collective),
+            [
+                "name dtype bytes group ranks ranks_assumed",
+                "calls total_ns",
+                "bytes_per_second bus_bytes_per_second",
+            ],
+        ),
         By::Module => (to_value(&summary.by_module), ["name", TIMING, "backward_ns"]),
         By::Tensor => (
             holders_of_peaks(summary),

@@ -2,6 +2,7 @@
 
 mod advice;
 mod csv;
+mod efficiency;
 mod first_screen;
 mod sentences;
 mod steps;
@@ -33,6 +34,8 @@ pub enum By {
     Call,
     Range,
     Operator,
+    Efficiency,
+    Collective,
     Module,
     Line,
     Stream,
@@ -45,13 +48,15 @@ pub enum By {
 
 impl By {
     /// Each table, with its name in `--by`.
-    pub const NAMED: [(&str, By); 14] = [
+    pub const NAMED: [(&str, By); 16] = [
         ("step", By::Step),
         ("kernel", By::Kernel),
         ("copy", By::Copy),
         ("call", By::Call),
         ("range", By::Range),
         ("operator", By::Operator),
+        ("efficiency", By::Efficiency),
+        ("collective", By::Collective),
         ("module", By::Module),
         ("line", By::Line),
         ("stream", By::Stream),
@@ -112,7 +117,7 @@ pub fn report(
             page.top = page.top.min(ASIDE_ROWS);
         }
         tables::own_ranges(&mut page, summary);
-        for by in [By::Operator, By::Module, By::Line, By::Gap, By::Counter] {
+        for by in [By::Operator, By::Efficiency, By::Collective, By::Module, By::Line, By::Gap, By::Counter] {
             tables::write(&mut page, summary, by);
         }
         tables::ranks(&mut page, summary);

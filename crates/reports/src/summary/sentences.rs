@@ -73,6 +73,10 @@ pub fn why_empty(by: By) -> &'static str {
         By::Operator => {
             "There are no operators; a recording of PyTorch or JAX has them, unless it is --without them."
         }
+        By::Efficiency => {
+            "No operator's FLOPs or bytes are known; record PyTorch with `trace --with shapes`, or with `capture`."
+        }
+        By::Collective => "No communication kernel is in one of PyTorch's collectives.",
         By::Module => "No work has a module; record PyTorch with `trace --with modules`, or with `capture`.",
         By::Tensor => {
             "There are no tensors; record PyTorch or a marked pool with `trace --with tensors`, or with `capture`."

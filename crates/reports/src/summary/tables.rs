@@ -2,7 +2,7 @@
 
 use gpureel_analysis::{Activity, CounterRow, RangeRow, Summary, Timing, Traffic};
 
-use super::{By, steps, tensors};
+use super::{By, efficiency, steps, tensors};
 use crate::page::{Fit, Page};
 use crate::table::{Column, Table};
 use crate::text;
@@ -19,6 +19,8 @@ pub fn write(page: &mut Page, summary: &Summary, by: By) -> bool {
         By::Call => (summary.by_call.len(), calls),
         By::Range => (summary.by_range.len(), |page, summary| ranges(page, summary, |_| true)),
         By::Operator => (summary.by_operator.len(), operators),
+        By::Efficiency => (summary.by_efficiency.len(), efficiency::operators),
+        By::Collective => (summary.by_collective.len(), efficiency::collectives),
         By::Module => (summary.by_module.len(), modules),
         By::Tensor => (summary.tensor_memory.len(), tensors::tables),
         By::Line => (summary.by_line.len(), lines),
@@ -152,7 +154,7 @@ pub fn timings(
     page.sentence("", &format!("and {rows} more, in {time} ({share}); --top 0 shows all"));
 }
 
-fn work_ns(summary: &Summary) -> u64 {
+pub fn work_ns(summary: &Summary) -> u64 {
     summary.kernel_time_ns.saturating_add(summary.memcpy_time_ns).saturating_add(summary.memset_time_ns)
 }
 
@@ -172,7 +174,7 @@ fn calls(page: &mut Page, summary: &Summary) {
 }
 
 /// Shapes without the empty ones at their end, which are those of an operator's options. `None` if all are empty.
-fn without_empty_ending(shapes: &str) -> Option<String> {
+pub fn without_empty_ending(shapes: &str) -> Option<String> {
     let Some(list) = shapes.strip_suffix(']') else { return Some(shapes.into()) };
     Some(format!("{}]", list.trim_end_matches(", []"))).filter(|shortened| shortened != "[[]]")
 }

@@ -79,6 +79,26 @@ def training(profile=None):
     print(losses)
 
 
+def flops(profile):
+    """Prints what PyTorch counts for each operator. Its profiler's trace goes to a file."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    def run():
+        images = torch.ones(2, 4, 17, 12, requires_grad=True)
+        layers = nn.Sequential(
+            nn.Conv2d(4, 6, 3, stride=(2, 1), padding=2, dilation=(1, 2), bias=False),
+            nn.ConvTranspose2d(6, 2, 2, stride=2, bias=False),
+        )
+        (layers(images).flatten(2) @ torch.ones(2, 480, 3)).sum().backward()
+
+    with FlopCounterMode(display=False) as counter:
+        run()
+    with torch.profiler.profile(record_shapes=True) as profiler, torch.profiler.record_function("measured"):
+        run()
+    profiler.export_chrome_trace(profile)
+    print(json.dumps({str(name).replace(".", "::"): count for name, count in counter.flop_counts["Global"].items()}))
+
+
 def compiled():
     model = torch.compile(nn.Sequential(nn.Linear(4, 4), nn.ReLU()), backend="aot_eager", fullgraph=True)
     for _ in range(3):
