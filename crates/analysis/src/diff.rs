@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::sums::add_saturating;
-use crate::{Coverage, Iterations, Summary};
+use crate::{Coverage, Iterations, StepDiff, Summary};
 
 /// What became of something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -86,12 +86,18 @@ pub struct Diff {
     pub by_range: Vec<Change>,
     /// Calls on the host.
     pub by_call: Vec<Change>,
+    /// The work of operators, by name.
+    pub by_operator: Vec<Change>,
+    /// That of modules.
+    pub by_module: Vec<Change>,
+    /// `None` unless both runs have steps.
+    pub steps: Option<StepDiff>,
     /// `None` unless the runs repeat the same kernels a different number of times. The totals are then not alike.
     pub iterations: Option<Iterations>,
 }
 
 /// Pairs the rows of two runs by name. `rows` gives a run's, each as a name, a time and a count.
-fn compare(runs: [&Summary; 2], rows: fn(&Summary) -> Vec<(String, u64, u64)>) -> Vec<Change> {
+pub(crate) fn compare(runs: [&Summary; 2], rows: fn(&Summary) -> Vec<(String, u64, u64)>) -> Vec<Change> {
     let mut names = BTreeMap::<String, ([u64; 2], [u64; 2])>::new();
     for (side, run) in runs.into_iter().enumerate() {
         for (name, time_ns, calls) in rows(run) {
@@ -149,6 +155,19 @@ impl Diff {
                     .map(|row| (row.name.clone(), row.timing.total_ns, row.timing.calls))
                     .collect()
             }),
+            by_operator: compare(runs, |run| {
+                run.by_operator
+                    .iter()
+                    .map(|row| (row.name.clone(), row.timing.total_ns, row.timing.calls))
+                    .collect()
+            }),
+            by_module: compare(runs, |run| {
+                run.by_module
+                    .iter()
+                    .map(|row| (row.name.clone(), row.timing.total_ns, row.timing.calls))
+                    .collect()
+            }),
+            steps: StepDiff::of(runs),
             iterations: None,
         };
         diff.iterations = Iterations::of(&diff, runs.map(|run| run.by_device.len() as u64));

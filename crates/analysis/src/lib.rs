@@ -45,6 +45,7 @@ pub mod names;
 mod occupancy;
 mod overview;
 mod replayable;
+mod step_diff;
 mod steps;
 mod strips;
 mod summary;
@@ -78,6 +79,7 @@ pub use memory::{MemoryRow, MemoryUsage, Unfreed};
 pub use occupancy::{Occupancy, Split};
 pub use overview::{FileBytes, LibraryInfo, Overview, ProcessInfo, ThreadInfo};
 pub use replayable::{Replayability, working_processes};
+pub use step_diff::StepDiff;
 pub use steps::{
     GrownKernel, LongGap, RankSteps, SlowStep, StepKernel, StepOwner, StepPart, StepRow, StepTime, Steps,
 };

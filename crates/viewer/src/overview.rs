@@ -12,6 +12,13 @@ use crate::{Document, Trace};
 
 /// The diff lists this many of the largest changes of each kind.
 const MOST_CHANGES: usize = 500;
+/// The page has this many steps, and this many rows of each table of operators, modules and collectives.
+const MOST_STEPS: usize = 2000;
+const MOST_ROWS: usize = 500;
+
+fn first_rows<T>(rows: &[T]) -> &[T] {
+    &rows[..rows.len().min(MOST_ROWS)]
+}
 
 /// Where a track goes within its group, from the top down.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +41,10 @@ impl Document {
             // The page shows only the totals of an iteration.
             if let Some(iterations) = &mut diff.iterations {
                 iterations.by_kernel.clear();
+            }
+            (diff.by_operator, diff.by_module) = Default::default();
+            if let Some(steps) = &mut diff.steps {
+                steps.by_kernel.clear();
             }
             let lists = [&mut diff.by_kernel, &mut diff.by_memcpy, &mut diff.by_range, &mut diff.by_call];
             let mut left_out = 0;
@@ -71,7 +82,34 @@ impl Trace {
             .chain(index.extent(|_| true))
             .reduce(|(from, to), (start, end)| (from.min(start), to.max(end)));
         let facts = reel.facts();
+        let busiest = summary.steps.as_ref().map(|steps| steps.busiest.owner);
+        let steps =
+            summary.by_step.iter().filter(|row| Some(row.owner) == busiest).take(MOST_STEPS).map(|row| {
+                let time = &row.time;
+                let parts =
+                    [time.compute_ns, time.exposed_communication_ns, time.exposed_copy_ns, time.idle_ns];
+                (row.step, row.start_ns, time.duration_ns, parts, row.warmup, row.slow)
+            });
+        let peaks = summary.tensor_memory.iter().map(|memory| {
+            let peak = &memory.peak;
+            json!({
+                "process": memory.process, "pid": memory.pid, "rank": memory.rank, "device": memory.device, "at_ns": peak.at_ns,
+                "allocated_bytes": peak.allocated_bytes, "holders": first_rows(&peak.by_site),
+            })
+        });
+        let tables = json!({
+            "steps": summary.steps.as_ref().map(|steps| &steps.busiest),
+            "steps_by_rank": summary.steps.as_ref().map_or(&[][..], |steps| &steps.by_rank),
+            "by_step": Vec::from_iter(steps),
+            "by_efficiency": first_rows(&summary.by_efficiency),
+            "by_collective": first_rows(&summary.by_collective),
+            "by_module": first_rows(&summary.by_module),
+            "by_process": summary.by_process,
+            "tensor_peaks": Vec::from_iter(peaks),
+            "work_ns": summary.kernel_time_ns.saturating_add(summary.memcpy_time_ns).saturating_add(summary.memset_time_ns),
+        });
         json!({
+            "tables": tables,
             "name": self.name,
             "command": facts.recording.map(|recording| reel.text(recording.command).replace('\0', " ")),
             "imported": facts.import.map(|import| reel.text(import.format)),

@@ -51,6 +51,7 @@ impl Cost {
             time_ns: self.time_ns,
             count: self.count,
             worst_at_ns: self.worst_at.0,
+            worst_ns: self.worst_ns,
             during: labels.optional(self.worst_during).map(String::from),
         }
     }

@@ -182,6 +182,8 @@ pub struct Occurrences {
     pub count: u64,
     /// When the most costly occurrence began.
     pub worst_at_ns: u64,
+    /// What that one cost.
+    pub worst_ns: u64,
     /// If that occurrence is a gap, the call or range that the host was in for most of it.
     pub during: Option<String>,
 }

@@ -398,3 +398,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn two_runs_of_different_lengths_are_compared_by_their_steps() {
+    let run = |count, duration| {
+        let mut program = Program::new();
+        (0..count).for_each(|_| program.training_step(duration));
+        program.summary()
+    };
+    let steps = gpureel_analysis::Diff::of(&run(40, 30), &run(20, 33)).steps.unwrap();
+    let change = (3 * TRAINING_KERNELS * US) as i64;
+    assert_eq!((steps.median.change_ns, steps.interval_ns), (change, Some([change; 2])));
+    assert_eq!(steps.by_kernel.iter().map(|row| row.change_ns).sum::<i64>(), change);
+    assert!(steps.by_kernel.iter().all(|row| row.before_calls == row.after_calls));
+    assert_eq!(gpureel_analysis::Diff::of(&run(40, 30), &run(5, 33)).steps.unwrap().interval_ns, None);
+}

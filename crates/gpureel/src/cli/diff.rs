@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use gpureel_reports::diff::regression;
+use gpureel_reports::diff::{By, regression};
 
 use super::flags::{LayoutFlags, ScopeFlags};
 use super::status::Status;
+use super::values::one_of;
 use super::{CALLER, terminal};
 use crate::api::diff::Run;
 use crate::api::{Diff, DiffOptions, Gate, Trace};
@@ -17,6 +18,9 @@ pub struct Args {
     before: PathBuf,
     /// The later one
     after: PathBuf,
+    /// Show these tables alone, with commas between them
+    #[arg(long, value_name = "TABLE", value_delimiter = ',', value_parser = one_of(By::NAMED))]
+    by: Vec<By>,
     /// Exit with 1 if the time that --gate names grew by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_over: Option<f64>,
@@ -70,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         terminal::print_json(diff.serializable())?;
     } else {
-        terminal::print(&diff.report(args.layout.for_terminal()))?;
+        terminal::print(&diff.report(args.layout.for_terminal(), &args.by))?;
     }
     for change in &diff.regressions {
         terminal::say(regression(

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use clap::builder::{ArgPredicate, PossibleValuesParser, TypedValueParser};
+use clap::builder::ArgPredicate;
 use gpureel_reports::caveats;
 use gpureel_reports::summary::{self, By};
 
 use super::flags::{LayoutFlags, ScopeFlags};
 use super::status::Status;
+use super::values::one_of;
 use super::{CALLER, terminal};
 use crate::api::Trace;
 
@@ -20,7 +21,7 @@ pub struct Args {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show these tables alone, with commas between them
-    #[arg(long, value_name = "TABLE", value_delimiter = ',', value_parser = table())]
+    #[arg(long, value_name = "TABLE", value_delimiter = ',', value_parser = one_of(By::NAMED))]
     by: Vec<By>,
     /// Show the whole report, and not only its first screen; --top does too
     #[arg(long, conflicts_with_all = ["by", "csv"], default_value_if("top", ArgPredicate::IsPresent, "true"))]
@@ -35,12 +36,6 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     scope: ScopeFlags,
-}
-
-fn table() -> impl TypedValueParser<Value = By> {
-    let named = |name: String| By::NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, by)| by);
-    PossibleValuesParser::new(By::NAMED.map(|(name, _)| name))
-        .try_map(move |name| named(name).ok_or("no such table"))
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

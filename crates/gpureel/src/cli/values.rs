@@ -1,6 +1,17 @@
 //! Parsers for the values that the flags of several subcommands take.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gpureel_format::Time;
+
+/// One of some named choices.
+pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T); N],
+) -> impl TypedValueParser<Value = T> {
+    let named =
+        move |name: String| choices.into_iter().find(|(known, _)| *known == name).map(|(_, choice)| choice);
+    PossibleValuesParser::new(choices.map(|(name, _)| name))
+        .try_map(move |name| named(name).ok_or("no such choice"))
+}
 
 /// `N`, `N..M`, `N..` or `..M`, as the first launch and the last.
 pub fn launches(text: &str) -> Result<(u64, u64), &'static str> {

@@ -104,7 +104,9 @@ fn hiptracer_leaves_one_database_that_replays() {
 fn hiptracers_database_holds_an_upload_once() {
     let bench = Bench::any();
     let source = "#include <hip/hip_runtime.h>
+        __global__ void nothing() {}
         int main() {
+          nothing<<<1, 1>>>();
           static char noise[6 << 20];
           for (char &byte : noise) byte = rand();
           void *device;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use gpureel_format::event::{
-    Access, Arguments, Call, Counter, Event, Inspection, Kernel, Memory, Range, RangeKind, Role,
+    Access, Arguments, Call, Counter, Event, Inspection, Kernel, Memory, Range, RangeKind, Role, Tensor,
 };
 use gpureel_format::fact::{Device, End, Frame, FrameKind, Loss, Omission, Process, ProcessEnd, Rank};
 use gpureel_format::{DeviceId, ProcessId, StackId, Time, Writer};
@@ -156,6 +156,53 @@ fn sample(gemm_ends: u64) -> Program {
     program
 }
 
+/// Twelve steps of a product, a kernel whose name has the product's in it, and an all-reduce. The eighth is slow.
+fn training(rank: u32) -> Program {
+    let mut program = Program::new();
+    let texts = [
+        "NVIDIA H100 80GB HBM3",
+        "aten::mm",
+        "[[1000, 2000], [2000, 4000]]",
+        r#"["bf16", "bf16"]"#,
+        "model.head",
+        "nccl:all_reduce",
+        "[[1000000]]",
+    ];
+    let [gpu, name, detail, types, module, collective, size] =
+        texts.map(|text| program.writer.intern(text.as_bytes()));
+    program.writer.fact(&Device { name: gpu, ..Device::default() }.into());
+    program.writer.fact(&Rank { process: PROCESS, rank, world_size: 2 }.into());
+    let tensor = Tensor {
+        number: 1,
+        address: 0x1000,
+        bytes: 8 << 20,
+        allocated_bytes: 8 << 20,
+        operator: name,
+        ..Tensor::default()
+    };
+    program.put(Tensor { device: Some(DeviceId(0)), ..tensor });
+    let mut at = 100;
+    for step in 1..=12 {
+        let pause = if step == 8 { 5000 } else { 0 };
+        let operator =
+            Range { thread: 7, duration: 8 * US, types, kind: RangeKind::Operator, ..Range::default() };
+        program.range("step", "", (at, at + 900 + pause));
+        program.put(Range { start: Time((at + 1) * US), name, detail, module, ..operator });
+        program.launch("gemm", at + 2, 1, (at + 10, at + 110));
+        at += pause;
+        program.launch("gemm_epilogue", at + 112, 1, (at + 120, at + 150 + 400 * u64::from(rank)));
+        program.put(Range { start: Time((at + 130) * US), name: collective, detail: size, ..operator });
+        program.launch(
+            "ncclAllReduce",
+            at + 131,
+            1,
+            (at + 150 + 400 * u64::from(rank), at + 900 + step * u64::from(rank)),
+        );
+        at += 1000;
+    }
+    program
+}
+
 pub fn folder() -> TempDir {
     let folder = TempDir::new().unwrap();
     let write = |name: &str, bytes: Vec<u8>| fs::write(folder.path().join(name), bytes).unwrap();
@@ -172,7 +219,10 @@ pub fn folder() -> TempDir {
         let mut program = sample(3000);
         program.writer.fact(&Rank { process: PROCESS, rank, world_size: 2 }.into());
         write(&format!("rank-{rank}.reel"), program.finish());
+        write(&format!("training-{rank}.reel"), training(rank).finish());
     }
+    fs::copy(gpureel_test_support::root().join("testdata/golden/v1.reel"), folder.path().join("golden.reel"))
+        .unwrap();
 
     let mut writer = sample(3000).writer;
     let cause = writer.intern(b"a ring was full");

@@ -17,7 +17,7 @@ pub enum Direction {
 /// A step through the events whose names hold some text, in the order of their starts, rows and places.
 #[derive(Clone, Debug)]
 pub struct Search {
-    /// The text, in any case.
+    /// A part of a name in any case, or a whole name in double quotes.
     pub text: String,
     /// The start, row and place of the event to step from.
     pub from: Option<(u64, u32, u32)>,
@@ -34,8 +34,12 @@ struct SearchResult<'t> {
 impl Trace {
     /// Whether each label holds some text.
     pub(super) fn matching(&self, text: &str) -> Vec<bool> {
-        let text = text.to_lowercase();
-        let holds = |name: &str| !text.is_empty() && name.to_lowercase().contains(&text);
+        let whole = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let part = text.to_lowercase();
+        let holds = |name: &str| match whole {
+            Some(whole) => name == whole,
+            None => !part.is_empty() && name.to_lowercase().contains(&part),
+        };
         let labels = self.index.names.labels.iter();
         labels
             .map(|label| {

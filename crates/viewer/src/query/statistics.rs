@@ -16,6 +16,8 @@ const MOST_NAMES: usize = 200;
 struct Statistics<'t> {
     /// The time during which any GPU worked.
     busy_ns: u64,
+    /// From the first start of that work to its last end.
+    span_ns: u64,
     /// Events that a saved page has merged, and so cannot count by name. The index has none.
     merged: u64,
     /// Each kind's events and their time.
@@ -76,11 +78,12 @@ impl Trace {
             }
         }
         let kinds = kinds.iter().map(|of_kind| (of_kind.kind, of_kind.totals.events, of_kind.totals.time_ns));
-        Statistics { busy_ns: self.busy(from, to), merged: 0, kinds: kinds.collect(), names }
+        let (busy_ns, span_ns) = self.busy_and_span(from, to);
+        Statistics { busy_ns, span_ns, merged: 0, kinds: kinds.collect(), names }
     }
 
-    /// The union of all streams' work, from a merge of their rows.
-    fn busy(&self, from: u64, to: u64) -> u64 {
+    /// The union of all streams' work, from a merge of their rows, and its extent.
+    fn busy_and_span(&self, from: u64, to: u64) -> (u64, u64) {
         let rows = self.index.rows.iter().filter(|row| matches!(self.index.place_of(row), Place::Stream(..)));
         let mut rows =
             Vec::from_iter(rows.map(|row| (row, row.within(from, to))).filter(|(_, run)| !run.is_empty()));
@@ -89,12 +92,17 @@ impl Trace {
         let mut heads = BinaryHeap::from_iter(firsts);
         let mut reached = from;
         let mut busy = 0;
+        let mut first_start = None;
         while let Some(mut head) = heads.peek_mut() {
             let Reverse((start, number)) = *head;
             let (row, rest) = &mut rows[number];
             let end = row.ends[rest.start].min(to);
-            busy += end.saturating_sub(start.max(reached));
-            reached = reached.max(end);
+            // Work that only touches an edge is not in the span.
+            if start < to && (end > from || start >= from) {
+                first_start.get_or_insert(start.max(from));
+                busy += end.saturating_sub(start.max(reached));
+                reached = reached.max(end);
+            }
             rest.start += 1;
             if rest.start < rest.end {
                 *head = Reverse((row.starts[rest.start], number));
@@ -102,6 +110,6 @@ impl Trace {
                 PeekMut::pop(head);
             }
         }
-        busy
+        (busy, first_start.map_or(0, |start| reached - start))
     }
 }

@@ -55,6 +55,7 @@ export interface Occurrences {
   time_ns: number;
   count: number;
   worst_at_ns: number;
+  worst_ns: number;
 }
 
 export interface Kernel {
@@ -78,13 +79,82 @@ export interface Flame {
   total_ns: number;
 }
 
+export interface Owner {
+  process: number;
+  pid: number | null;
+  rank: number | null;
+}
+
+export type Step = [
+  number: number,
+  start: number,
+  duration: number,
+  parts: [compute: number, communication: number, copies: number, idle: number],
+  warmup: boolean,
+  slow: boolean,
+];
+
+export interface Efficiency {
+  name: string;
+  shapes: string;
+  dtype: string | null;
+  calls: number;
+  total_ns: number;
+  flops_per_second: number | null;
+  bytes_per_second: number | null;
+  peak_flops_per_second: number | null;
+  peak_bytes_per_second: number | null;
+}
+
+export interface Collective {
+  name: string;
+  dtype: string | null;
+  bytes: number | null;
+  group: string | null;
+  ranks: number | null;
+  ranks_assumed: boolean;
+  calls: number;
+  total_ns: number;
+  bus_bytes_per_second: number | null;
+}
+
+export interface Holder {
+  name: string | null;
+  operator: string | null;
+  module: string | null;
+  file: string | null;
+  line: number | null;
+  tensors: number;
+  bytes: number;
+}
+
+/** The first rows of some of the summary's tables. */
+export interface Tables {
+  steps: { count: number; median_ns: number; warmup_steps: number } | null;
+  steps_by_rank: (Owner & { median_ns: number })[];
+  by_step: Step[];
+  by_efficiency: Efficiency[];
+  by_collective: Collective[];
+  by_module: { name: string; calls: number; total_ns: number; backward_ns: number }[];
+  by_process: (Owner & { busy_ns: number; span_ns: number; compute_ns: number; exposed_communication_ns: number })[];
+  tensor_peaks: (Owner & { device: number | null; at_ns: number; allocated_bytes: number; holders: Holder[] })[];
+  work_ns: number;
+}
+
+export const ownerName = ({ rank, pid, process }: Owner) =>
+  rank === null ? `process ${pid ?? process}` : `rank ${rank}`;
+
+/** The search for one whole name. */
+export const exactly = (name: string) => `"${name}"`;
+
 export interface Overview {
+  tables: Tables;
   name: string;
   command: string | null;
   imported: string | null;
   not_replayable_because: string[];
   processes: number;
-  files: { file: string; aligned_on: "reference" | "collectives" | "wall_clock" }[];
+  files: { file: string; aligned_on: "reference" | "collectives" | "wall_clock"; error_ns: number }[];
   coverage: Coverage;
   counts: { calls: number; kernels: number; memcpys: number; memsets: number };
   kernel_time_ns: number;
@@ -94,7 +164,7 @@ export interface Overview {
   ranks: {
     collectives: number;
     straggler: number | null;
-    by_rank: { process: number; pid: number | null; rank: number | null; arrived_last: number; delayed_ns: number }[];
+    by_rank: (Owner & { arrived_last: number; delayed_ns: number; waited_ns: number })[];
   } | null;
   advice: { problem: string; remedy: string; time_ns: number; places: Occurrences[] }[];
   extent: Interval | null;
@@ -122,6 +192,7 @@ export interface Change {
 export interface Diff {
   changes: Record<"totals" | "by_kernel" | "by_memcpy" | "by_range" | "by_call", Change[]> &
     Record<"before" | "after", Coverage> & {
+      steps: { median: Change; interval_ns: Interval | null } | null;
       iterations: { before: number; after: number; totals: Change[] } | null;
     };
   /** Those of `by_kernel`. */
@@ -177,6 +248,8 @@ export interface Found {
 
 export interface Statistics {
   busy_ns: number;
+  /** From the first start of work to the last end. */
+  span_ns: number;
   merged: number;
   kinds: [kind: Kind, count: number, total: number][];
   names: [name: string, kind: Kind, count: number, total: number][];

@@ -1,17 +1,18 @@
 // What stands above the timeline: the trace's name, what it lacks, and the headline figures.
 
-import type { Coverage, Hit, Source } from "./data";
+import { type Coverage, type Hit, ownerName, type Source } from "./data";
 import { button, choice, div, element, span, titled } from "./dom";
 import { bytes, counted, duration, share } from "./numbers";
 import { searchBox } from "./search";
 import type { Session } from "./session";
 
-function themeButton(): HTMLElement {
+function themeButton(session: Session): HTMLElement {
   const [{ dataset }, system] = [document.documentElement, matchMedia("(prefers-color-scheme: dark)")];
-  const follow = () => (dataset.theme = system.matches ? "dark" : "light");
+  const follow = () =>
+    (dataset.theme = (session.state.theme ? session.state.theme === "dark" : system.matches) ? "dark" : "light");
   system.addEventListener("change", follow);
-  follow();
-  const flip = () => (dataset.theme = dataset.theme === "dark" ? "light" : "dark");
+  session.on(["theme"], follow);
+  const flip = () => session.set({ theme: dataset.theme === "dark" ? "light" : "dark" });
   return titled("Light or dark", button("plain theme", flip));
 }
 
@@ -21,7 +22,7 @@ export function bar(session: Session): HTMLElement {
   session.on(["critical"], () => (critical.ariaPressed = String(session.state.critical)));
   const files = overview.files.length > 0 && `${counted(overview.files.length, "file")} as one job`;
   const about = files || overview.command || (overview.imported ?? "");
-  const turn = (chosen: number) => (location.hash = `trace=${chosen}&tab=${encodeURIComponent(session.state.tab)}`);
+  const turn = (chosen: number) => session.turnTo(chosen);
   return element(
     "header",
     "",
@@ -31,7 +32,7 @@ export function bar(session: Session): HTMLElement {
     titled(about, span("about", about)),
     overview.extent && searchBox(session),
     overview.work_extent && titled("Fade all that is off the critical path (C)", critical),
-    themeButton(),
+    themeButton(session),
   );
 }
 
@@ -92,8 +93,22 @@ export function headline(session: Session): HTMLElement | null {
     overview.memory.toSorted((a, b) => b[1] - a[1]),
   ];
 
+  const {
+    ranks,
+    tables: { steps },
+  } = overview;
+  const straggler = ranks?.by_rank.find((it) => it.process === ranks.straggler);
+
   return div(
     "figures",
+    steps &&
+      figure("Median step", duration(steps.median_ns), `of ${steps.count}`, "the steps", () =>
+        session.set({ tab: "steps" }),
+      ),
+    straggler &&
+      figure("Straggler", ownerName(straggler), duration(straggler.delayed_ns), "each rank's figures", () =>
+        session.set({ tab: "ranks" }),
+      ),
     figure("Span", duration(occupancy.span_ns), "", "all of the GPU's work", all),
     part("Busy", occupancy.busy_ns, "all of the work, and select it", () => {
       all();

@@ -38,4 +38,5 @@ async function start() {
 
 addEventListener("error", (event) => fail(event.error));
 addEventListener("unhandledrejection", (event) => fail(event.reason));
+addEventListener("answered", () => alert.textContent?.startsWith("The server does not answer") && alert.remove());
 void start();

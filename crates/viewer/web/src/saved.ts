@@ -41,7 +41,9 @@ class Queries {
   }
 
   private matching(text: string): boolean[] {
-    const holds = (name: string) => text !== "" && name.toLowerCase().includes(text.toLowerCase());
+    const whole = /^"(.*)"$/s.exec(text)?.[1];
+    const holds = (name: string) =>
+      whole === undefined ? text !== "" && name.toLowerCase().includes(text.toLowerCase()) : name === whole;
     return this.copy.labels.map(([short, , full]) => holds(full) || holds(short));
   }
 
@@ -127,7 +129,14 @@ class Queries {
       kinds.set(kind, [events + count, time + total, listed + 1]);
       if (listed < MOST_NAMES) names.push([name, kind, count, total]);
     }
-    return { busy_ns: Math.round(busy), merged, names, kinds: [...kinds].map(([kind, it]) => [kind, it[0], it[1]]) };
+    const span_ns = work.length > 0 ? reached - work[0][0] : 0;
+    return {
+      busy_ns: Math.round(busy),
+      span_ns,
+      merged,
+      names,
+      kinds: [...kinds].map(([kind, it]) => [kind, it[0], it[1]]),
+    };
   }
 
   details(id: Id): Details | null {

@@ -2,13 +2,18 @@
 
 import { chooseTrace, type Contents, type Source } from "./data";
 
+/** The server's times have 64 bits, and a view's margin can reach past that. */
+const LATEST_NS = 1.8e19;
+
 async function ask<T>(path: string, parameters: Record<string, string | number | number[]>): Promise<T> {
   const query = new URLSearchParams(location.search);
-  for (const [name, value] of Object.entries(parameters)) query.set(name, String(value));
+  for (const [name, value] of Object.entries(parameters))
+    query.set(name, String(typeof value === "number" ? Math.min(value, LATEST_NS) : value));
   const response = await fetch(`${path}?${query.toString()}`).catch(() => {
     throw new Error("The server does not answer. Run `gpureel open` again, or check the SSH tunnel.");
   });
   if (!response.ok) throw new Error(`The server says: ${await response.text()}`);
+  dispatchEvent(new Event("answered"));
   return (await response.json()) as T;
 }
 

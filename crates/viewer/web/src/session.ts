@@ -18,6 +18,10 @@ export interface State {
   /** Whether all that is off the critical path is faded. */
   critical: boolean;
   tab: string;
+  /** The table that was last sorted, its column, and 1 or -1, with commas between. */
+  sort: string;
+  /** Empty, to follow the system. */
+  theme: string;
 }
 
 /** `details` changes when those of the event have come, and `reveal` when its row should be brought into sight. */
@@ -61,11 +65,13 @@ export class Session {
       search: address().get("search") ?? "",
       critical: address().has("critical"),
       tab: address().get("tab") ?? "",
+      sort: address().get("sort") ?? "",
+      theme: address().get("theme") ?? "",
     };
   }
 
   private write() {
-    const { view, span, mark, event, search, critical, tab } = this.state;
+    const { view, span, mark, event, search, critical, tab, sort, theme } = this.state;
     const parts = {
       trace: this.source.contents.diff && String(this.source.trace),
       view: view.map(Math.round).join("_"),
@@ -75,6 +81,8 @@ export class Session {
       search,
       critical: critical && "1",
       tab,
+      sort,
+      theme,
     };
     const given = Object.entries(parts).filter((part): part is [string, string] => Boolean(part[1]));
     history.replaceState(null, "", `#${new URLSearchParams(given).toString()}`);
@@ -145,6 +153,13 @@ export class Session {
     const stays = isLegible && start >= from && start + duration <= to;
     this.set({ event: { row, index }, mark: null, view: stays ? [from, to] : [middle - half, middle + half] });
     this.tell(["reveal"]);
+  }
+
+  /** Shows the other of two traces. Its times and events are its own, and the rest stays. */
+  turnTo(trace: number) {
+    const { search, tab, sort, theme } = this.state;
+    clearTimeout(this.timer);
+    location.hash = new URLSearchParams({ trace: String(trace), search, tab, sort, theme }).toString();
   }
 
   /** Marks a moment, and shows what lies around a thing of this length that begins then. */

@@ -95,7 +95,7 @@ for (const form of ["served", "saved"] as const) {
       await screen.click("Stream 1", 2600 * US);
       await screen.shows("aside", "on the critical path", "Duration 790 µs", "Grid 64 × 2 × 1", "Block 128 × 1 × 1");
       await screen.shows("aside", "sharedMemBytes 4096", "dram_reads 1,234", "aten::mm [[8, 16]] step");
-      await screen.shows("aside", "Loads 2 Stores 0", "Coalescing 12.5%", "load gemm.cu:12, 8 B, 12.5% coalesced");
+      await screen.shows("aside", "Loads 2 Stores 0", "Coalescing 50.0%", "load gemm.cu:12, 8 B, 50.0% coalesced");
       await screen.shows("aside", "forward train.py:40 main train.py:9", "--launch 41");
 
       await screen.click("Stream 2", 2500 * US);
@@ -214,7 +214,7 @@ for (const form of ["served", "saved"] as const) {
 }
 
 test("a coarsened page says so, and keeps its long kernels and exact figures", () =>
-  visit(browser, "saved", ["many.reel", "--max-size", "70kB"], async (screen) => {
+  visit(browser, "saved", ["many.reel", "--max-size", "105kB"], async (screen) => {
     await screen.shows(".caveats", "Coarsened.");
     await screen.shows(".figures", "20,000 kernels");
     await screen.page.keyboard.type("/rare\n");

@@ -75,15 +75,15 @@ impl Diff {
 
     /// What it displays, as one HTML element with no script. All text from the files is escaped.
     pub fn to_html(&self) -> String {
-        self.report(Layout::HTML)
+        self.report(Layout::HTML, &[])
     }
 
     pub(crate) fn serializable(&self) -> &impl Serialize {
         &self.whole
     }
 
-    pub(crate) fn report(&self, layout: Layout) -> String {
-        diff::report(layout, &self.whole.diff)
+    pub(crate) fn report(&self, layout: Layout, chosen: &[diff::By]) -> String {
+        diff::report(layout, &self.whole.diff, chosen)
     }
 
     /// Fails if the runs have no work to compare, or are too unlike for the gate to judge at all.
@@ -123,7 +123,7 @@ fn cannot_judge(why: String) -> anyhow::Error {
 
 impl fmt::Display for Diff {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.report(Layout::TEXT).trim_end())
+        formatter.write_str(self.report(Layout::TEXT, &[]).trim_end())
     }
 }
 

@@ -114,11 +114,10 @@ impl Python {
                 b"3.14." => (Version::V14, [112, 128, 68]),
                 _ => return None,
             };
-            // Builds that trace references, or that debug a frame's, have other layouts.
-            if [c"_Py_ForgetReference", c"_Py_stackref_get_object"]
-                .iter()
-                .any(|it| function::<usize>(it).is_some())
-            {
+            // Builds that trace references have other layouts up to 3.12, and so do later ones that debug a frame's.
+            let of_another_layout =
+                if version <= Version::V12 { c"_Py_ForgetReference" } else { c"_Py_stackref_get_object" };
+            if function::<usize>(of_another_layout).is_some() {
                 return None;
             }
             let head = function::<usize>(c"_Py_DecRefShared").map_or(0, |_| FREE_THREADED_HEAD);

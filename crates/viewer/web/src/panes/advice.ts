@@ -1,6 +1,6 @@
 // What to change. Each place leads to its most costly occurrence.
 
-import type { Occurrences, Overview } from "../data";
+import { exactly, type Occurrences, type Overview, ownerName } from "../data";
 import { button, div, element, note, span, titled } from "../dom";
 import { count, counted, duration, share } from "../numbers";
 import type { Session } from "../session";
@@ -16,13 +16,24 @@ function where(place: Occurrences, kernels: Overview["kernels"]): string {
   );
 }
 
-function straggler({ ranks }: Overview): HTMLElement | null {
+/** Shows a place's most costly occurrence, and selects the work or the call that it is about. */
+async function visit(session: Session, { name, worst_at_ns: at, worst_ns: length }: Occurrences) {
+  const before = { start: Math.max(0, at - 1), row: 2 ** 32 - 1, index: 0 };
+  const hit = name ? (await session.source.search(exactly(name), before, "forward")).hit : null;
+  // Past the last of that name, a search begins again from the first.
+  if (!hit || hit.start < at) return session.point(at, length);
+  session.go(hit);
+  session.set({ mark: at, view: session.around([at, Math.max(at + length, hit.start + hit.duration)], 3) });
+}
+
+function straggler(session: Session): HTMLElement | null {
+  const { ranks } = session.source.overview;
   const row = ranks?.by_rank.find((it) => it.process === ranks.straggler);
   if (!ranks || !row) return null;
-  const who = row.rank === null ? `process ${row.pid ?? row.process}` : `rank ${row.rank}`;
+  const link = button("link place", () => session.set({ tab: "ranks" }), "Each rank's figures");
   const how = ` It arrived last at ${count(row.arrived_last)} of ${counted(ranks.collectives, "collective")}.`;
   const cost = div("cost", element("b", "", duration(row.delayed_ns)), span("quiet", "of delay"));
-  return div("finding", cost, div("", element("strong", "", `The straggler is ${who}.`), how));
+  return div("finding", cost, div("", element("strong", "", `The straggler is ${ownerName(row)}.`), how, link));
 }
 
 export function advice(session: Session): HTMLElement {
@@ -32,7 +43,7 @@ export function advice(session: Session): HTMLElement {
       "Go to the most costly occurrence",
       button(
         "link place",
-        () => session.point(place.worst_at_ns, (2 * place.time_ns) / place.count),
+        () => void visit(session, place),
         span("quiet", `${duration(place.time_ns)} · ${counted(place.count, "time")}`),
         where(place, overview.kernels),
       ),
@@ -48,8 +59,8 @@ export function advice(session: Session): HTMLElement {
       div("", element("strong", "", problem), ` ${remedy}`, ...places.slice(0, PLACES).map(link)),
     ),
   );
-  const late = straggler(overview);
+  const late = straggler(session);
   return findings.length > 0 || late
-    ? div("", ...findings, late)
+    ? div("", late, ...findings)
     : note("None of the faults that gpureel looks for costs 1% of the span.");
 }

@@ -157,6 +157,10 @@ function describe(session: Session, details: Details, issuer: Details | null): C
   const link = (other: Hit) => button("link", () => session.go(other), other.name);
   const parameters = (issuer ?? details).shape.event?.arguments ?? [];
   return [
+    Object.assign(
+      button("plain close", () => session.set({ event: null }), "×"),
+      { ariaLabel: "Close the details" },
+    ),
     element("h2", "", tinted(span("swatch"), hit.name, hit.kind), span("", hit.name)),
     div("quiet", hit.kind, details.critical && span("on-path", "on the critical path")),
     facts("", [
@@ -200,6 +204,7 @@ export function details(session: Session): HTMLElement {
   pane.ariaLabel = "Details";
   const show = async () => {
     const { details: shown, state, source } = session;
+    pane.classList.toggle("unused", !state.event);
     if (shown) {
       const issuer = shown.call && (await source.details(shown.call));
       if (shown === session.details) fill(pane, ...describe(session, shown, issuer)).scrollTop = 0;

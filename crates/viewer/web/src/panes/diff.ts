@@ -1,6 +1,6 @@
 // What changed between two traces.
 
-import type { Change, Diff, Kind } from "../data";
+import { type Change, type Diff, exactly, type Kind } from "../data";
 import { choice, div, fill, note, span } from "../dom";
 import { caveat, lacks } from "../header";
 import { change, count, counted, duration } from "../numbers";
@@ -24,6 +24,23 @@ function proportion(row: Change): string {
   return row.before_ns ? `${percent < 0 ? "−" : "+"}${Math.abs(percent).toFixed(1)}%` : "–";
 }
 
+function step({ steps }: Diff["changes"]): HTMLElement | null {
+  if (!steps) return null;
+  const { median, interval_ns: interval } = steps;
+  const certainty = interval
+    ? `, with a 95% interval from ${interval.map(change).join(" to ")}`
+    : ", from too few steps to tell that from noise";
+  return div(
+    "tools",
+    span(
+      "",
+      `The median step went from ${duration(median.before_ns)} to ${duration(median.after_ns)}: `,
+      trend(median, change(median.change_ns)),
+      `${certainty}.`,
+    ),
+  );
+}
+
 /** Totals mislead when the two traces hold different numbers of iterations. */
 function unlike({ iterations }: Diff["changes"]): HTMLElement | null {
   if (!iterations) return null;
@@ -42,7 +59,7 @@ export function diff(session: Session, { changes, short_names, left_out }: Diff)
     named(
       "Name",
       (row) => [name(row), kind, row.name],
-      (row) => session.set({ search: name(row) }),
+      (row) => session.set({ search: exactly(row.name) }),
     ),
     numeric("Before", (row) => row.before_ns, duration),
     numeric("After", (row) => row.after_ns, duration),
@@ -59,7 +76,9 @@ export function diff(session: Session, { changes, short_names, left_out }: Diff)
     const [, key, kind] = LISTS[chosen];
     return fill(
       holder,
-      changes[key].length > 0 ? table(columns(kind), changes[key], "Change") : note("Neither trace has any."),
+      changes[key].length > 0
+        ? table(session, "diff", columns(kind), changes[key], "Change")
+        : note("Neither trace has any."),
     );
   };
   const totals = changes.totals
@@ -76,6 +95,7 @@ export function diff(session: Session, { changes, short_names, left_out }: Diff)
     "",
     ...lacks(changes.before, "Before: "),
     ...lacks(changes.after, "After: "),
+    step(changes),
     unlike(changes),
     div(
       "tools",

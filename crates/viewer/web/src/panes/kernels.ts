@@ -1,7 +1,7 @@
 // Every kernel, with a histogram of its durations.
 
 import { tinted } from "../colours";
-import type { Kernel } from "../data";
+import { exactly, type Kernel } from "../data";
 import { div, note, span, titled } from "../dom";
 import { count, counted, duration, share } from "../numbers";
 import type { Session } from "../session";
@@ -30,10 +30,13 @@ export function kernels(session: Session): HTMLElement {
   const { kernels: rows, kernel_time_ns: whole } = session.source.overview;
   if (rows.length === 0) return note("There are no kernels.");
   const find = (row: Kernel) => {
-    session.set({ search: row.short });
+    const isShared = rows.some((other) => other !== row && other.short === row.short);
+    session.set({ search: exactly(isShared ? row.name : row.short) });
     session.go(row.longest);
   };
   return table<Kernel>(
+    session,
+    "kernels",
     [
       named("Kernel", (row) => [row.short, row.kind, row.name], find),
       numeric(

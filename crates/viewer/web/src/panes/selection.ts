@@ -1,6 +1,6 @@
 // The statistics of the selected span.
 
-import { isWork, type Interval, type Kind, type Statistics } from "../data";
+import { exactly, isWork, type Interval, type Kind, type Statistics } from "../data";
 import { choice, div, element, fill, note, span } from "../dom";
 import { count, counted, duration, instant, share } from "../numbers";
 import type { Session } from "../session";
@@ -14,13 +14,17 @@ const LISTS: [string, (kind: Kind) => boolean][] = [
   ["Ranges", (kind) => kind === "range"],
 ];
 
-function show(session: Session, [from, to]: Interval, { busy_ns, merged, kinds, names }: Statistics): HTMLElement {
+function show(
+  session: Session,
+  [from, to]: Interval,
+  { busy_ns, span_ns, merged, kinds, names }: Statistics,
+): HTMLElement {
   const holder = div("");
   const columns = [
     named<Row>(
       "Name",
       ([name, kind]) => [name, kind],
-      ([search]) => session.set({ search }),
+      ([name]) => session.set({ search: exactly(name) }),
     ),
     numeric<Row>(
       "Of span",
@@ -33,13 +37,16 @@ function show(session: Session, [from, to]: Interval, { busy_ns, merged, kinds, 
   ];
   const list = (chosen: number) => {
     const rows = names.filter((row) => LISTS[chosen][1](row[1]));
-    return fill(holder, rows.length > 0 ? table(columns, rows, "Total") : note("There is none in this span."));
+    return fill(
+      holder,
+      rows.length > 0 ? table(session, "selection", columns, rows, "Total") : note("There is none in this span."),
+    );
   };
   const work = kinds.filter(([kind]) => isWork(kind));
   const parts = work.map(
     ([kind, events, ns]) => `${counted(events, kind, kind === "copy" ? "copies" : undefined)} in ${duration(ns)}`,
   );
-  const busy = `busy for ${merged > 0 ? "about " : ""}${duration(busy_ns)} (${share(busy_ns, to - from)})`;
+  const busy = `busy for ${merged > 0 ? "about " : ""}${duration(busy_ns)} (${share(busy_ns, span_ns)} of the ${duration(span_ns)} from the first work to the last)`;
   const sentence = span(
     "",
     element("b", "", duration(to - from)),

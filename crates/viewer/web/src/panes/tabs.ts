@@ -7,6 +7,9 @@ import { advice } from "./advice";
 import { diff } from "./diff";
 import { flames } from "./flames";
 import { kernels } from "./kernels";
+import { efficiency, modules, tensors } from "./operators";
+import { collectives, ranks } from "./ranks";
+import { steps } from "./steps";
 import { selection } from "./selection";
 
 interface Tab {
@@ -21,10 +24,19 @@ export function tabs(session: Session): HTMLElement {
     contents: { diff: changes },
     overview,
   } = session.source;
+  const { tables } = overview;
+  const ifAny = (rows: unknown[], name: string, make: Tab["make"]) =>
+    rows.length > 0 ? [{ id: name.toLowerCase(), name, make }] : [];
   const all: Tab[] = [
     ...(changes ? [{ id: "diff", name: "Diff", make: () => diff(session, changes) }] : []),
     { id: "advice", name: overview.advice.length > 0 ? `Advice (${overview.advice.length})` : "Advice", make: advice },
     { id: "kernels", name: "Kernels", make: kernels },
+    ...ifAny(tables.by_step, "Steps", steps),
+    ...ifAny(tables.by_efficiency, "Efficiency", efficiency),
+    ...ifAny(tables.by_module, "Modules", modules),
+    ...ifAny(tables.tensor_peaks, "Memory", tensors),
+    ...ifAny(tables.by_process.slice(1), "Ranks", ranks),
+    ...ifAny(tables.by_collective, "Collectives", collectives),
     { id: "flames", name: "Flame graph", make: flames },
     { id: "selection", name: "Selection", make: selection },
   ];

@@ -50,7 +50,7 @@ function select(timeline: Timeline, down: PointerEvent) {
   const anchor = time(down);
   drag(
     down,
-    (event) => session.set({ span: [Math.min(anchor, time(event)), Math.max(anchor, time(event))] }),
+    (event) => session.set({ event: null, span: [Math.min(anchor, time(event)), Math.max(anchor, time(event))] }),
     (moved) => session.set(moved ? { tab: "selection" } : { span: null }),
   );
 }
@@ -98,7 +98,7 @@ function keys({ session }: Timeline, pivot: () => number) {
   };
   addEventListener("keydown", (event) => {
     if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (!MOVES[event.code]) return actions[event.key]?.();
+    if (!MOVES[event.code]) return actions[event.key.length === 1 ? event.key.toLowerCase() : event.key]?.();
     if (held.has(event.code)) return;
     move(event.code, TAP_SECONDS);
     if (held.add(event.code).size === 1) glide(performance.now());

@@ -87,12 +87,15 @@ export class Painter {
     return times.map((time) => [time, instant(time, step, to)]);
   }
 
-  private span([start, length, label, , events, busy, flags]: Span, lane: Lane) {
+  private span([start, length, label, index, events, busy, flags]: Span, lane: Lane) {
     const [left, right] = [Math.max(this.x(start), -2), Math.min(this.x(start + length), this.width + 2)];
     if (right < 0 || left > this.width) return;
     const { search, critical } = this.session.state;
     const [[name, kind], y, height] = [this.view.labels[label], this.tracks.y(lane.top), lane.height - 1];
-    const fade = (search && !(flags & MATCHES)) || (critical && !(flags & CRITICAL)) ? FADED : 1;
+    const call = this.session.details?.call;
+    const hasSelectedCall =
+      call && this.tracks.lanes.get(call.row) === lane && index <= call.index && call.index < index + events;
+    const fade = (search && !(flags & MATCHES) && !hasSelectedCall) || (critical && !(flags & CRITICAL)) ? FADED : 1;
     const [x, whole] = [Math.round(left), Math.max(1, Math.round(right) - Math.round(left))];
     const width = events === 1 && whole > 4 ? whole - 1 : whole;
     if (!this.fills.has(label)) this.fills.set(label, colour(name, kind)[this.theme]);
