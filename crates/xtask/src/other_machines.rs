@@ -51,10 +51,13 @@ pub fn check() -> Result<()> {
         .env("CC_aarch64_unknown_linux_gnu", &compiler)
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", &compiler);
     shell::run(build.env("AR_aarch64_unknown_linux_gnu", bin.join("aarch64-conda-linux-gnu-ar")))?;
-    shell::run(&mut shell::cargo("build --quiet --locked"))?;
+    shell::run(&mut shell::cargo("test --quiet --locked --no-run"))?;
     for line in COMMANDS {
         let mut emulated = shell::command(bin.join("qemu-execve-aarch64"));
         emulated.arg("-L").arg(prefix.join("aarch64-conda-linux-gnu/sysroot"));
+        emulated
+            .arg("-E")
+            .arg(format!("LD_LIBRARY_PATH={}", prefix.join("aarch64-conda-linux-gnu/lib").display()));
         emulated.arg(folder.join(ARM_LINUX).join("debug/gpureel"));
         let native = shell::command(shell::target().join("debug/gpureel"));
         ensure!(

@@ -112,7 +112,7 @@ fn a_nan_is_found_by_its_tensors_type_and_told_as_an_element() {
     let found = capture.json("find nan --sim");
     assert_eq!([&found["launch"], &found["tensor"]["element"]], [&json!(6), &json!([2, 5])]);
     assert_has(
-        &capture.words("find nan --sim"),
+        &capture.words("find nan --sim --details"),
         &[", f32[8, 8], sum, element [2, 5] ", "argument 1: 0x", ", f32[8, 8], sum chain:"],
     );
     assert_has(

@@ -63,7 +63,11 @@ impl<B: Backend> Debugger<'_, B> {
         self.go_to_op(&(*launch).into())?;
         self.objects.follow(launch);
         // A packed structure can hold a pointer at any multiple of four.
-        let words = launch.arguments.array_windows().step_by(4).map(|&word| u64::from_le_bytes(word));
+        let words = launch
+            .arguments
+            .windows(8)
+            .step_by(4)
+            .filter_map(|word| Some(u64::from_le_bytes(*word.first_chunk()?)));
         let mut passed = Vec::from_iter(words.filter_map(|word| self.object_behind(word)));
         passed.sort_by_key(|object| object.range.start);
         passed.dedup_by_key(|object| object.range.start);
