@@ -251,6 +251,10 @@ impl Probes {
         }
         self.code.scalar(s_max_u32, 10, &[S(10), Int(1)]);
         self.code.scalar(s_mul_i32, 11, &[S(11), S(10)]);
+        // The scalar offset counts against the size, and may be beyond it.
+        self.fetch(10, access.scalar, 0);
+        self.code.scalar(s_min_u32, 10, &[S(10), S(11)]);
+        self.code.scalar(s_sub_u32, 11, &[S(11), S(10)]);
         self.code.scalar(s_mov_b32, 10, &[Int(access.offset as u32)]);
         self.code.vector(v_add_u32, self.offset, &[S(10), offset]);
         self.retain(v_cmp_u32, Comparison::Less, [V(self.offset), S(11)]);

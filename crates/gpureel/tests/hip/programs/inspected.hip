@@ -61,6 +61,7 @@ __device__ void buffer_store(int, Resource, int, int, int) __asm("llvm.amdgcn.ra
 __global__ void buffers(int *x) {
   Resource resource = {int((size_t)x), int((size_t)x >> 32), 400, 0x00020000};
   buffer_store(buffer_load(resource, 4 * I + 8, 0, 0) + 1, resource, 4 * I + 8, 0, 0);
+  x[512 + I] = buffer_load(resource, 4 * I, 200, 0) + buffer_load(resource, 4 * I, 404, 0);
 }
 
 // With its probes, the loop is too long for a branch.

@@ -70,7 +70,8 @@ pub fn execute(
     let ends = each(|lane| match resource.stride != 0 && indexed {
         true if index(lane) < resource.records => u64::MAX,
         true => 0,
-        false => start + resource.extent().1,
+        // The scalar offset counts against the size. rocBLAS relies on that to read zeros past a matrix's end.
+        false => resource.base + resource.extent().1,
     });
     let (Action::FormattedLoad(count) | Action::FormattedStore(count)) = access.action else {
         return transfer(access, wave, &addresses, &mut Bounded { global, ends });

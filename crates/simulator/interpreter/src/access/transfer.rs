@@ -29,11 +29,9 @@ pub fn transfer(
             if signed {
                 update(&mut values, |value| ((value << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64);
             }
+            // With `sramecc+` a register is written whole, so its other half becomes zero.
             if let Some(half) = half {
-                let old = wave.row(access.result, 0);
-                let shift = shift(half);
-                values =
-                    each(|lane| u64::from(old[lane]) & !(0xffff << shift) | (values[lane] & 0xffff) << shift);
+                update(&mut values, |value| (value & 0xffff) << shift(half));
             }
             write(wave, access.result, dword, bytes, &values);
             Ok(())

@@ -11,6 +11,7 @@ for_builds!(
     flat_pointers_reach_every_segment,
     private_data_is_each_lanes_own,
     buffers_have_bounds,
+    a_load_of_half_a_register_clears_the_other_half,
     atomics_combine_every_lane,
     lanes_exchange_values,
     data_parallel_primitives_shift_rows,
@@ -107,6 +108,14 @@ fn buffers_have_bounds(build: &Build) {
     let buffer = device.upload([1, 10, 100, 1000, 10_000, 100_000]);
     assert_eq!(device.results("bounded_buffer", [1, 6], 6, &[buffer, 16]), [110, 1100, 1000, 0, 0, 0]);
     assert_eq!(device.download(buffer), [0, 4, 8, 12, 10_000, 100_000]);
+    assert_eq!(device.results("shifted_buffer", [1, 4], 4, &[buffer, 16]), [8, 12, 0, 0]);
+    assert_eq!(device.results("shifted_buffer", [1, 1], 1, &[buffer, 4]), [0]);
+}
+
+fn a_load_of_half_a_register_clears_the_other_half(build: &Build) {
+    let device = build.load(BEHAVIOUR);
+    let word = device.upload([0x1234_5680]);
+    assert_eq!(device.results("half_loads", [1, 1], 2, &[word]), [0x5680, 0xff80_0000]);
 }
 
 fn atomics_combine_every_lane(build: &Build) {

@@ -116,6 +116,19 @@ KERNEL bounded_buffer(u32 *out, u64 in, u64 bytes) {
   out[ID] = pair.x + pair.y;
 }
 
+KERNEL shifted_buffer(u32 *out, u64 in, u64 bytes) {
+  u32x4 resource = {u32(in), u32(in >> 32), u32(bytes), 0x20000};
+  out[ID] = buffer_load(resource, 4 * ID, /* scalar offset */ 8, 0).x;
+}
+
+// A compiler does not rely on the other half of the register, but rocBLAS's assembly does.
+KERNEL half_loads(u32 *out, u64 in) {
+  u32 low = ~0u, high = ~0u;
+  asm volatile("global_load_short_d16 %0, %2, off\n global_load_sbyte_d16_hi %1, %2, off\n s_waitcnt vmcnt(0)"
+               : "+&v"(low), "+&v"(high) : "v"(in));
+  out[0] = low, out[1] = high;
+}
+
 // Reads shared and private memory that it has written only if `fill` is not zero.
 KERNEL leftovers(u32 *out, u64 fill) {
   __shared__ volatile u32 shared[64];
