@@ -51,7 +51,7 @@ mod wave;
 mod workgroup;
 
 pub use dispatch::Dispatch;
-pub use gpureel_amd_isa::{Action, Architecture};
+pub use gpureel_amd_isa::{Action, Architecture, Instruction};
 pub use memory::{LDS_APERTURE, LDS_BYTES, Memory, SCRATCH_APERTURE, Span, Watcher};
 pub use processor::{Processor, RESIDENT_WAVES};
 pub use stop::Stop;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpureel_amd_isa::Action;
+use gpureel_amd_isa::{Action, Instruction};
 
 /// The flat addresses that lead to a workgroup's LDS. The driver must report this aperture.
 pub const LDS_APERTURE: Range<u64> = aperture(1);
@@ -52,8 +52,8 @@ pub unsafe trait Memory: Sync {
 
 /// Is told what a dispatch does.
 pub trait Watcher {
-    /// A wave is about to execute so many instructions.
-    fn instructions(&self, count: usize);
+    /// A wave is about to execute the instructions at `pc`. Each comes with its length in bytes.
+    fn block(&self, pc: u64, instructions: &[(Instruction, u8)]);
     /// A thread, by its index in its workgroup, is about to reach global memory with a vector instruction.
     fn access(&self, workgroup: [u32; 3], thread: usize, action: Action, address: u64);
 }

@@ -104,7 +104,7 @@ impl WaveSlot {
             let mut flow = Flow::Next;
             let block = machine.code.block(wave.pc, &mut machine.global)?;
             if let Some(watcher) = machine.global.watcher {
-                watcher.instructions(block.len());
+                watcher.block(wave.pc, block);
             }
             for (instruction, bytes) in block {
                 let pc = wave.pc;

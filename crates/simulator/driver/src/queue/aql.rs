@@ -149,7 +149,7 @@ impl Aql {
         };
         let bus = Bus::new(&self.engine);
         let outcome = self.processor.run(&dispatch, &bus, halt);
-        let accesses = { bus }.accesses.take().map(|accesses| accesses.words()).unwrap_or_default();
+        let accesses = { bus }.accesses.take().map(|accesses| accesses.words(&dispatch)).unwrap_or_default();
         outcome.map_err(|stop| self.report(stop))?;
         let [x, y, z] = grid;
         let [width, height, depth] = workgroup;
