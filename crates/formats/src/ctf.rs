@@ -39,25 +39,34 @@ pub enum Type {
     /// Of 64 bits, not aligned, and shown in hexadecimal.
     Hex,
     String,
+    /// A sequence, after a field of 32 bits that has its length and is not aligned.
+    U64s,
+    /// The same, of strings.
+    Strings,
 }
 
 impl Type {
     fn alignment(self) -> usize {
         match self {
             Type::U32 => 4,
-            Type::U64 | Type::I64 | Type::F64 => 8,
-            Type::Hex | Type::String => 1,
+            Type::U64 | Type::I64 | Type::F64 | Type::U64s => 8,
+            Type::Hex | Type::String | Type::Strings => 1,
         }
     }
 
+    fn is_sequence(self) -> bool {
+        matches!(self, Type::U64s | Type::Strings)
+    }
+
+    /// For a sequence, that of an element.
     fn declaration(self) -> &'static str {
         match self {
             Type::U32 => "integer { size = 32; align = 32; }",
-            Type::U64 => "integer { size = 64; align = 64; }",
+            Type::U64 | Type::U64s => "integer { size = 64; align = 64; }",
             Type::I64 => "integer { size = 64; align = 64; signed = true; }",
             Type::F64 => "floating_point { mant_dig = 53; exp_dig = 11; align = 64; }",
             Type::Hex => "integer { size = 64; align = 8; base = 16; }",
-            Type::String => "string { encoding = UTF8; }",
+            Type::String | Type::Strings => "string { encoding = UTF8; }",
         }
     }
 }
@@ -79,6 +88,36 @@ pub enum Value<'a> {
     Number(u64),
     /// A zero byte in it is written as U+FFFD.
     String(Cow<'a, str>),
+    /// The elements of a sequence.
+    Sequence(Vec<Value<'static>>),
+}
+
+fn align(packet: &mut Vec<u8>, bytes: usize) {
+    packet.resize(packet.len().next_multiple_of(bytes), 0);
+}
+
+impl Value<'_> {
+    fn write(&self, kind: Type, packet: &mut Vec<u8>) {
+        if let Value::Sequence(elements) = self {
+            packet.extend((elements.len() as u32).to_le_bytes());
+        }
+        align(packet, kind.alignment());
+        match self {
+            Value::Number(number) => {
+                packet.extend(&number.to_le_bytes()[..if kind == Type::U32 { 4 } else { 8 }])
+            }
+            Value::String(text) => {
+                let text = if text.contains('\0') {
+                    text.replace('\0', "\u{fffd}").into()
+                } else {
+                    Cow::from(&**text)
+                };
+                packet.extend(text.as_bytes());
+                packet.push(0);
+            }
+            Value::Sequence(elements) => elements.iter().for_each(|element| element.write(kind, packet)),
+        }
+    }
 }
 
 /// One file of a stream.
@@ -165,7 +204,12 @@ impl Trace {
             for (field, kind) in fields {
                 // Readers take off an underscore, which lets a field have a keyword's name.
                 let escape = if ["stream", "event"].contains(field) { "_" } else { "" };
-                let _ = writeln!(text, "\t\t{} {escape}{field};", kind.declaration());
+                let mut length = String::new();
+                if kind.is_sequence() {
+                    let _ = writeln!(text, "\t\tinteger {{ size = 32; align = 8; }} __{field}_len;");
+                    length = format!("[__{field}_len]");
+                }
+                let _ = writeln!(text, "\t\t{} {escape}{field}{length};", kind.declaration());
             }
             text.push_str("\t};\n};\n");
         }
@@ -230,28 +274,10 @@ impl Trace {
         part.last = time;
 
         let packet = &mut part.packet;
-        let align =
-            |packet: &mut Vec<u8>, bytes: usize| packet.resize(packet.len().next_multiple_of(bytes), 0);
         packet.extend([class.id, time].map(u64::to_le_bytes).as_flattened());
         align(packet, class.fields.iter().map(|(_, kind)| kind.alignment()).max().unwrap_or(1));
         for ((_, kind), value) in class.fields.iter().zip(values) {
-            align(packet, kind.alignment());
-            match value {
-                Value::Number(number) => {
-                    packet.extend(&number.to_le_bytes()[..if *kind == Type::U32 { 4 } else { 8 }])
-                }
-                Value::String(text) => {
-                    packet.extend(
-                        if text.contains('\0') {
-                            text.replace('\0', "\u{fffd}").into()
-                        } else {
-                            Cow::from(&**text)
-                        }
-                        .as_bytes(),
-                    );
-                    packet.push(0);
-                }
-            }
+            value.write(*kind, packet);
         }
         if packet.len() >= PACKET_BYTES { part.flush() } else { Ok(()) }
     }
