@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gpureel_format::Reel;
+use gpureel_memtrace::counters::Metric;
 use gpureel_output::Request;
 use gpureel_recorder::RecordOptions;
 
@@ -34,6 +35,8 @@ pub struct Setup {
     pub simulate: bool,
     /// Whether its kernels are instrumented.
     pub memtrace: bool,
+    /// What instrumentation is to count over each launch.
+    pub counters: Vec<&'static Metric>,
 }
 
 /// What a stand-in needs of the command that runs it.

@@ -7,7 +7,9 @@ use std::io::{self, Write};
 use gpureel_format::event::{Access, AccessKind, Inspection, Step};
 use gpureel_format::{Dim3, ProcessId, Text, Time, Writer};
 
-use crate::log::{ENTRIES_AT, Kind, Launch, Log, Note, Region, SLOT_BYTES, TOTALS_AT, head, total};
+use crate::log::{
+    ENTRIES_AT, InstructionClass, Kind, Launch, Log, Note, Region, SLOT_BYTES, TOTALS_AT, Totals, head, total,
+};
 use crate::sites::Sites;
 
 /// Where a launch of the log belongs in a file.
@@ -147,7 +149,7 @@ impl<W: Write> Converter<'_, '_, W> {
         &mut self,
         note: &Launch,
         place: Place,
-        totals: [u64; total::COUNT],
+        totals: Totals,
         entries: &[Entry<'_>],
     ) -> io::Result<()> {
         let Place { process, launch, start, mut regions, counted_instructions } = place;
@@ -164,6 +166,10 @@ impl<W: Write> Converter<'_, '_, W> {
             .or_insert_with(|| (Sites::new(image, &note.kernel), HashMap::new()));
         // A wave that faults never adds to the totals.
         let accesses: [u64; 4] = std::array::from_fn(|kind| totals[kind].max(kept[kind]));
+        let mut instructions = [0u64; 4];
+        for class in InstructionClass::ALL {
+            instructions[class.unit()] = instructions[class.unit()].saturating_add(totals[class.total()]);
+        }
         let inspection = Inspection {
             start,
             duration: 0,
@@ -175,7 +181,7 @@ impl<W: Write> Converter<'_, '_, W> {
             dropped: (0..4).fold(0, |sum, kind| (accesses[kind] - kept[kind]).saturating_add(sum)),
             is_cut: self.is_cut,
             unseen: totals[total::UNSEEN].max(sites.tensor_copies),
-            instructions: std::array::from_fn(|unit| totals[total::INSTRUCTIONS + unit]),
+            instructions,
             counted_instructions,
         };
         writer.event(process, &inspection.into())?;

@@ -17,7 +17,7 @@ pub const VARIABLE: &str = "GPUREEL_MEMTRACE";
 /// How many launches can be instrumented.
 pub const SLOTS: u32 = 1 << 16;
 /// The room for one launch's totals.
-pub const SLOT_BYTES: u64 = 128;
+pub const SLOT_BYTES: u64 = 256;
 /// Where the totals begin. The header's first word counts the bytes of entries that were asked for.
 pub const TOTALS_AT: u64 = 4096;
 /// Where the entries begin.
@@ -59,16 +59,90 @@ pub enum Kind {
     Step = 5,
 }
 
+impl Kind {
+    /// The place among the totals of the bytes of this kind of access.
+    pub const fn bytes_total(self) -> usize {
+        total::BYTES_BY_KIND + self as usize - Kind::Load as usize
+    }
+}
+
+/// The classes in which the probes on AMD count instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstructionClass {
+    /// Scalar arithmetic, comparisons and moves.
+    ScalarArithmetic,
+    /// Branches, calls and returns, taken or not.
+    Branch,
+    /// The other scalar instructions, such as waits and barriers.
+    Control,
+    /// Vector arithmetic, but for the matrix instructions.
+    VectorArithmetic,
+    /// MFMA and SMFMAC.
+    Matrix,
+    /// Those of the scalar memory unit.
+    ScalarMemory,
+    /// `ds_*`.
+    Lds,
+    /// Flat, global, scratch, buffer and image loads.
+    VectorRead,
+    /// Their stores and atomics.
+    VectorWrite,
+    /// Those that act on a cache, and those that the decoder does not know.
+    OtherVectorMemory,
+}
+
+impl InstructionClass {
+    /// Every class.
+    pub const ALL: [Self; 10] = [
+        Self::ScalarArithmetic,
+        Self::Branch,
+        Self::Control,
+        Self::VectorArithmetic,
+        Self::Matrix,
+        Self::ScalarMemory,
+        Self::Lds,
+        Self::VectorRead,
+        Self::VectorWrite,
+        Self::OtherVectorMemory,
+    ];
+
+    /// Its place among the totals.
+    pub const fn total(self) -> usize {
+        total::INSTRUCTIONS + self as usize
+    }
+
+    /// Its place among a file's four counts: of scalar, vector, matrix and memory instructions.
+    pub const fn unit(self) -> usize {
+        match self {
+            Self::ScalarArithmetic | Self::Branch | Self::Control => 0,
+            Self::VectorArithmetic => 1,
+            Self::Matrix => 2,
+            Self::ScalarMemory
+            | Self::Lds
+            | Self::VectorRead
+            | Self::VectorWrite
+            | Self::OtherVectorMemory => 3,
+        }
+    }
+}
+
+/// All that was counted over a launch.
+pub type Totals = [u64; total::COUNT];
+
 /// The places of a launch's other totals, each of 64 bits.
 pub mod total {
     /// Of all accesses.
     pub const BYTES: usize = 4;
     /// Instructions that may reach global memory unseen, and jumps into code that was not instrumented.
     pub const UNSEEN: usize = 5;
-    /// Scalar, vector, matrix and memory instructions, in four places.
-    pub const INSTRUCTIONS: usize = 6;
+    /// On AMD, the waves.
+    pub const WAVES: usize = 6;
+    /// On AMD, the bytes of each kind of access, in four places.
+    pub const BYTES_BY_KIND: usize = 7;
+    /// On AMD, a place for each [`InstructionClass`](super::InstructionClass).
+    pub const INSTRUCTIONS: usize = 11;
     /// How many there are.
-    pub const COUNT: usize = 10;
+    pub const COUNT: usize = INSTRUCTIONS + super::InstructionClass::ALL.len();
 }
 
 /// What the user has asked for.
@@ -82,6 +156,13 @@ pub struct Options {
     pub bytes: u64,
     /// Whether steps are logged.
     pub steps: bool,
+}
+
+impl Options {
+    /// For counters, which need the totals of these launches and no entries.
+    pub fn totals_only(launches: (u64, u64)) -> Options {
+        Options { launches, chosen: Vec::new(), bytes: 0, steps: false }
+    }
 }
 
 /// Memory that a kernel may touch.
@@ -183,6 +264,13 @@ impl Log {
             notes = rest;
         }
         Ok(launches)
+    }
+
+    /// What the waves that have ended counted in a slot.
+    pub fn totals(&self, slot: u32) -> io::Result<Totals> {
+        let mut words = [[0; 8]; total::COUNT];
+        self.open()?.read_exact_at(words.as_flattened_mut(), TOTALS_AT + u64::from(slot) * SLOT_BYTES)?;
+        Ok(words.map(u64::from_le_bytes))
     }
 
     /// The value of [`VARIABLE`].

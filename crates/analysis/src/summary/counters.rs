@@ -1,4 +1,4 @@
-//! What hardware counters counted over kernels.
+//! What was counted over kernels.
 
 use std::collections::HashMap;
 
@@ -21,6 +21,8 @@ pub struct CounterRow {
     pub mean: f64,
     pub min: f64,
     pub max: f64,
+    /// Whether probes in the kernel counted it, and not the hardware.
+    pub by_instrumentation: bool,
 }
 
 impl CounterRow {
@@ -53,6 +55,7 @@ impl CounterRow {
                     mean: 0.0,
                     min: value,
                     max: value,
+                    by_instrumentation: counter.by_instrumentation,
                 });
             }
             rows[row_index].add(value);

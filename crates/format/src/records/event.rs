@@ -222,7 +222,7 @@ family! {
         settings: Text,
     }
 
-    /// A measured value: a sample, or what a hardware counter counted over a kernel.
+    /// A measured value: a sample, or what was counted over a kernel.
     48 => Counter {
         start: Time,
         /// Zero for a sample, which holds until the next.
@@ -234,8 +234,10 @@ family! {
         value: u64,
         /// The name of the kernel that it was counted over.
         kernel: Text,
-        /// That kernel's launch number, if it was counted in a replay.
+        /// That kernel's launch number, if it was counted in a replay or by instrumentation.
         launch: u64,
+        /// Whether probes in the kernel counted it, and not the hardware.
+        by_instrumentation: bool,
     }
 
     /// A launch that was to be instrumented, and all that it did. Its accesses and steps come after it.

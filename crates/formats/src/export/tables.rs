@@ -199,6 +199,7 @@ events! { |item, record|
         value: Real = f64::from_bits(record.value),
         kernel: Name = some(record.kernel).map(Name::Kernel),
         launch: Integer = some(record.launch),
+        by_instrumentation: Integer = record.by_instrumentation,
     }
     inspections = Inspection {
         launch: Integer = record.launch,

@@ -210,13 +210,12 @@ fn read_run(database: &Database, table: &dyn Fn(&str) -> String, builder: &mut B
         };
         for (counter, value) in counters.remove(&row.get("eventid").count()).unwrap_or_default() {
             let counter = Counter {
-                launch: 0,
                 start,
                 duration,
                 device: Some(kernel.device),
                 kernel: name,
                 name: counter,
-                value: 0,
+                ..Counter::default()
             };
             builder.counter(process, counter, value)?;
         }

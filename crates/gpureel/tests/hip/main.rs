@@ -10,6 +10,7 @@ mod own_process;
 
 mod analyses;
 mod calls;
+mod counters;
 mod cuts;
 mod debugging;
 mod differences;

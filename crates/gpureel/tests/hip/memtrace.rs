@@ -22,7 +22,7 @@ impl Gpu {
 
 impl Recording {
     #[track_caller]
-    fn rows(&self, sql: &str) -> Vec<Value> {
+    pub fn rows(&self, sql: &str) -> Vec<Value> {
         let run = Run::of(gpureel("query --json").arg(&self.file).arg(sql));
         let mut answer: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run}"));
         serde_json::from_value(answer["rows"].take()).unwrap()
@@ -272,7 +272,8 @@ fn a_graphs_kernels_and_an_extract_keep_their_numbers() {
     let (extract, _) = capture.extract("--launch 7");
     extract.has(&extract.json("memtrace --sim"), json!({"verdict": "identical"}));
     assert_eq!(extract.rows(stores), [json!([7, 2, 1024])]);
-    extract.refuses("counters", 3, "collecting counters on AMD GPUs is not supported");
+    extract.json("counters --sim --metrics STORE_BYTES");
+    assert_eq!(extract.rows("SELECT launch, value FROM counters"), [json!([7, 2048.0])]);
 }
 
 /// The simulated GPU runs the probes as our own decoder reads them, and a real one would as LLVM does.

@@ -117,6 +117,7 @@ fn sample(gemm_ends: u64) -> Program {
         kernel,
         value: 1234f64.to_bits(),
         launch: program.launches,
+        by_instrumentation: false,
     });
     let launch = program.launches;
     let file = program.writer.intern(b"src/gemm.cu");

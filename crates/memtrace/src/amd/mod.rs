@@ -4,6 +4,7 @@
 //! give those, and an indirect jump looks its target up in a table. So constants, variables and function pointers
 //! need no relocation. The probes keep all of their state in eight vector registers above the kernel's own.
 
+mod classes;
 mod flow;
 mod object;
 mod probes;

@@ -200,6 +200,7 @@ impl Probes {
         self.count(kind as usize - 1, S(COUNT));
         self.code.scalar(s_mul_i32, BYTES, &[S(COUNT), Int(bytes)]);
         self.count(total::BYTES, S(BYTES));
+        self.count(kind.bytes_total(), S(BYTES));
         self.entry(kind, bytes, pc);
         self.code.land(none);
     }

@@ -7,6 +7,7 @@ use gpureel_amd_isa::Value::{Int, S};
 use gpureel_amd_isa::{Access, Action, Instruction, Place, Scalar, Space, Undecodable};
 
 use super::Addresses;
+use super::classes::{LDS_ENCODING, class_of};
 use super::flow::{Flow, Line};
 use super::probes::Probes;
 use super::start::Start;
@@ -73,6 +74,7 @@ pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: &O
         };
         start.write(&mut rewriter.probes);
         rewriter.probes.enter();
+        rewriter.probes.count(total::WAVES, Int(1));
         rewriter.go_entered(flow.entry);
         let nexts = flow.blocks.keys().skip(1).copied().map(Some).chain([None]);
         for ((&at, lines), next) in flow.blocks.iter().zip(nexts) {
@@ -84,17 +86,6 @@ pub fn rewrite(flow: &Flow<'_>, start: &Start, addresses: Addresses, options: &O
     };
     let widest = copy(None).labels;
     copy(Some(&widest)).finish()
-}
-
-/// The place among the totals of instructions.
-fn unit(line: &Line<'_>) -> usize {
-    match line.instruction {
-        Ok(Instruction::Vector(_)) | Err(Undecodable::Unknown { family: "vector", .. }) => 1,
-        Ok(Instruction::Matrix(_)) | Err(Undecodable::Unknown { family: "matrix", .. }) => 2,
-        Ok(Instruction::Access(_) | Instruction::Image(_))
-        | Err(Undecodable::Unknown { family: "memory" | "image", .. }) => 3,
-        _ => 0,
-    }
 }
 
 /// What an instruction does to global memory, and each lane's bytes.
@@ -113,14 +104,13 @@ fn traffic(access: &Access) -> Option<(Kind, u32)> {
 
 /// Whether it may reach global memory in a way that no probe understands.
 fn is_unseen(line: &Line<'_>) -> bool {
-    const LDS: u32 = 0x36;
     match line.instruction {
         Ok(Instruction::Access(access)) => {
             matches!(access.action, Action::FormattedLoad(_) | Action::FormattedStore(_))
         }
         Ok(Instruction::Image(_)) => true,
         Err(Undecodable::Unknown { family: "memory" | "image", encoding, .. }) => {
-            encoding as u32 >> 26 != LDS
+            encoding as u32 >> 26 != LDS_ENCODING
         }
         _ => false,
     }
@@ -146,7 +136,7 @@ impl Rewriter<'_> {
         self.labels.insert(self.current_block, Labels { start, entered: self.probes.code.here() });
         let mut amounts = [0; total::COUNT];
         for line in lines {
-            amounts[total::INSTRUCTIONS + unit(line)] += 1;
+            amounts[class_of(&line.instruction).total()] += 1;
             amounts[total::UNSEEN] += u32::from(is_unseen(line));
         }
         for (total, amount) in amounts.into_iter().enumerate().filter(|&(_, amount)| amount > 0) {

@@ -81,7 +81,10 @@ pub fn csv(summary: &Summary, by: By) -> serde_json::Result<String> {
         By::Process => {
             (to_value(&summary.by_process), ["process pid rank", ACTIVITY, "call_time_ns wait_time_ns"])
         }
-        By::Counter => (to_value(&summary.by_counter), ["kernel name", "launches", "total mean min max"]),
+        By::Counter => (
+            to_value(&summary.by_counter),
+            ["kernel name", "launches", "total mean min max by_instrumentation"],
+        ),
         By::Gap => {
             (to_value(&summary.by_gap), ["cause file line function range name", TIMING, "longest_at_ns"])
         }

@@ -76,7 +76,8 @@ fn name_in_words(name: &str) -> String {
 /// The report of `gpureel counters`.
 pub fn counters(layout: Layout, rows: &[CounterRow]) -> String {
     let mut page = Page::new(layout);
-    page.sentence("", "What the hardware counted over each kernel.");
+    let counted_by = if rows.iter().any(|row| row.by_instrumentation) { "was" } else { "the hardware" };
+    page.sentence("", &format!("What {counted_by} counted over each kernel."));
     tables::counters(&mut page, rows);
     page.finish()
 }

@@ -346,4 +346,8 @@ pub fn counters(page: &mut Page, rows: &[CounterRow]) {
     }
     page.table(table, Fit::Kernel);
     page.more(kernels().count());
+    if rows.iter().any(|row| row.by_instrumentation) {
+        page.blank();
+        page.sentence("", "Counted by instrumentation, not by the hardware.");
+    }
 }

@@ -1,17 +1,21 @@
 //! A replay in which some launches are instrumented. It is traced as `trace --memtrace` would trace any program.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
+use gpureel_format::event::Kernel;
 use gpureel_format::{Reel, Text, Writer};
 use gpureel_memtrace::Place;
+use gpureel_memtrace::counters::Metric;
 use gpureel_memtrace::log::{Options, Region};
 use gpureel_replay::{Launches, Plan, Report};
 use gpureel_runner::ReplayJob;
 
 use super::amendment;
 use super::program::instrumentation::Instrumentation;
+use crate::api::caller::Caller;
 use crate::api::error::Unavailable;
 use crate::api::files::TraceFile;
 
@@ -101,6 +105,19 @@ impl<'a> InstrumentedReplay<'a> {
                 regions: variables.chain(allocations).collect(),
                 counted_instructions: instructions.get(&launch).copied().unwrap_or(0),
             }))
+        })
+    }
+
+    /// Writes a copy of the capture, with these metrics of the launches in place of any counters that it had.
+    pub fn write_counters(&self, out: &File, metrics: &[&Metric], caller: &Caller) -> Result<()> {
+        let &InstrumentedReplay { reel, plan, launches: (first, last), .. } = self;
+        let recorded_kernels = amendment::kernels(reel, plan.process, (first, last))?;
+        let mut launches = Launches::new(reel, plan);
+        self.log.write_counters(reel, out, metrics, caller, |logged| {
+            let launch = launches.advance_to(logged.number)?.filter(|launch| (first..=last).contains(launch));
+            let Some(launch) = launch else { return Ok(None) };
+            let recorded = recorded_kernels.get(&launch).copied().unwrap_or_default();
+            Ok(Some((plan.process, Kernel { launch, ..recorded })))
         })
     }
 }

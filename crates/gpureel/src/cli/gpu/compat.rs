@@ -67,6 +67,7 @@ impl Host for Gpureel {
             options,
             simulation: setup.simulate.then_some(simulation::USUAL_GPUS),
             memtrace: setup.memtrace.then(|| InstrumentationFlags::default().options(None)),
+            counters: setup.counters,
             ..ProgramRecording::default()
         };
         if recording::hand_over_to_converter(&recording)? {

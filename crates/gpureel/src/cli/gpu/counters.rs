@@ -17,19 +17,19 @@ use crate::cli::{CALLER, terminal};
 #[derive(clap::Args)]
 #[command(after_help = "This runs the GPU code that the file holds. Use it only on files that you trust.")]
 pub struct Args {
-    /// A capture from an NVIDIA GPU, or any trace that has counters
+    /// A capture, or any trace that has counters
     file: PathBuf,
-    /// Measure these launches: N, N..M (with both), N.. or ..M [default: the first of each kernel and shape]
+    /// Measure these launches: N, N..M (with both), N.. or ..M [default: on NVIDIA the first of each kernel and shape, on AMD all]
     #[arg(long, value_name = "N[..M]", value_parser = launches)]
     launch: Option<(u64, u64)>,
-    /// Nsight Compute's names, with commas between them [default: time, instructions, throughput and occupancy]
+    /// Nsight Compute's names on NVIDIA and rocprof's on AMD, with commas between them [default: the usual ones]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     metrics: Vec<String>,
     /// Run nothing, and show the counters that the file already has
     #[arg(long, conflicts_with_all = ["metrics", "output", "pid"])]
     stored: bool,
-    /// The simulated GPU has no counters
-    #[arg(long, hide = true)]
+    /// Replay on the simulated GPU
+    #[arg(long)]
     sim: bool,
     /// The process, if there are several
     #[arg(long)]

@@ -45,7 +45,7 @@ pub enum Subcommand {
     Extract(extract::Args),
     /// Record each load, store and atomic of a capture's kernels, on a replay
     Memtrace(memtrace::Args),
-    /// Read an NVIDIA GPU's hardware counters over a capture's kernels, on a replay
+    /// Count what a capture's kernels do, on a replay: by NVIDIA's hardware, or by instrumentation on AMD
     Counters(counters::Args),
     #[command(about = compat::ABOUT)]
     Compat(compat::Args),

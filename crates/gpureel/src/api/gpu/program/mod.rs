@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitStatus};
 use std::{env, fs, io};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use gpureel_memtrace::counters::Metric;
+use gpureel_memtrace::log;
 use gpureel_output::Request;
 use gpureel_recorder::{Error, Finished, News, Outcome, RecordOptions, RecordingJob, Refusal, naming, rank};
 use gpureel_ring::handover::{CPU_VARIABLE, EXACT_KERNELS_VARIABLE};
@@ -49,7 +51,9 @@ pub struct ProgramRecording {
     pub window: Window,
     pub simulation: Option<SimulatedGpus>,
     /// How its kernels are instrumented, if they are.
-    pub memtrace: Option<gpureel_memtrace::log::Options>,
+    pub memtrace: Option<log::Options>,
+    /// What instrumentation counts over each launch. With any of these, no accesses are kept.
+    pub counters: Vec<&'static Metric>,
 }
 
 /// The program could not be started.
@@ -74,6 +78,14 @@ impl ProgramRecording {
         name.into()
     }
 
+    fn instrumentation(&self) -> Option<log::Options> {
+        if self.counters.is_empty() {
+            self.memtrace.clone()
+        } else {
+            Some(log::Options::totals_only((1, u64::MAX)))
+        }
+    }
+
     pub fn program(&self) -> &Path {
         self.command[0].as_ref()
     }
@@ -91,7 +103,7 @@ impl ProgramRecording {
             command: self.command.clone(),
             output: output.into(),
             options: self.options.clone(),
-            is_instrumented: self.memtrace.is_some(),
+            is_instrumented: self.instrumentation().is_some(),
             starts_on_signal: self.window.start == Some(Trigger::Signal),
             stops_on_signal: self.window.stop == Some(Trigger::Signal),
             ..RecordingJob::default()
@@ -124,8 +136,7 @@ impl ProgramRecording {
             environment.push((EXACT_KERNELS_VARIABLE, self.options.exact_kernels.join("\n").into()));
         }
         let log = self
-            .memtrace
-            .clone()
+            .instrumentation()
             .map(|options| Instrumentation::new(options, &mut environment))
             .transpose()?;
 
@@ -135,8 +146,14 @@ impl ProgramRecording {
         if let Some(log) = log
             && let Finished::Recorded(Outcome { file_bytes: Some(bytes), .. }) = &mut finished
         {
-            if let Err(error) = log.add_to_trace(job.output.as_ref()) {
-                caller.say(format_args!("no accesses were kept: {error:#}"));
+            let path = job.output.as_ref();
+            let added = if self.counters.is_empty() {
+                log.add_to_trace(path).context("no accesses were kept")
+            } else {
+                log.add_counters_to_trace(path, &self.counters, caller).context("no counters were kept")
+            };
+            if let Err(error) = added {
+                caller.say(format_args!("{error:#}"));
             }
             *bytes = fs::metadata(&job.output).map_or(*bytes, |file| file.len());
         }

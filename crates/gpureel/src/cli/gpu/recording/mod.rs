@@ -105,6 +105,7 @@ impl Args {
             window: self.window.window()?,
             simulation: self.simulation.gpus(),
             memtrace: None,
+            counters: Vec::new(),
         })
     }
 }

@@ -1,9 +1,12 @@
 //! `rocprof --ctf-format`, with the streams and events of the CTF plugin for ROCm 4.2.
 
+mod input;
+mod metrics;
+
 use std::collections::HashMap;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use gpureel_analysis::Direction;
@@ -11,8 +14,11 @@ use gpureel_format::event::{Call, Event, Kernel};
 use gpureel_format::{DeviceId, Reel, Text};
 use gpureel_formats::ctf::{self, Class, Trace, Type, Value};
 use gpureel_formats::export::{Item, Name, Recent, Source, WHOLE};
+use gpureel_memtrace::counters::Metric;
 use gpureel_output::{Entry, OutputDirectory, private};
 
+use self::input::Input;
+use self::metrics::{Metrics, Request};
 use crate::{Host, Program, Setup};
 
 #[derive(clap::Args)]
@@ -34,6 +40,9 @@ pub struct Args {
     sys_trace: bool,
     #[arg(long = "timestamp", hide = true)]
     _timestamp: Option<String>,
+    /// Count, by instrumentation, what the `pmc` lines of this file name
+    #[arg(short, value_name = "FILE")]
+    input: Option<PathBuf>,
     /// Where to put the folder CTF_trace
     #[arg(short, value_name = "DIR")]
     directory: PathBuf,
@@ -54,6 +63,7 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
         hsa: args.hsa_trace || args.sys_trace,
         kfd: args.kfd_trace,
     };
+    let counters = args.input.as_deref().map(|path| read_request(path, host)).transpose()?;
     let folder = args.directory.join("CTF_trace");
     let cannot_write = || format!("cannot write {}", folder.display());
     private::create_directories(&args.directory).with_context(cannot_write)?;
@@ -63,11 +73,24 @@ pub fn run(args: Args, host: &dyn Host) -> Result<ExitCode> {
     setup.options.hsa = layers.hsa;
     setup.options.kfd = layers.kfd;
     setup.options.arguments = true;
+    setup.counters = counters.as_ref().map(|request| request.metrics.clone()).unwrap_or_default();
     host.record(setup, args.program, &|reel| {
-        directory.write_whole(|draft| write(reel, draft, layers)).with_context(cannot_write)?;
+        directory
+            .write_whole(|draft| write(reel, draft, layers, counters.as_ref()))
+            .with_context(cannot_write)?;
+        if counters.is_some() {
+            host.say("the metrics were counted by instrumentation, which has slowed the kernels down");
+        }
         host.say(&format!("wrote {}", folder.display()));
         Ok(())
     })
+}
+
+fn read_request(path: &Path, host: &dyn Host) -> Result<Request> {
+    let read = || Input::parse(&fs::read_to_string(path)?);
+    let input = read().with_context(|| format!("cannot read {}", path.display()))?;
+    let metrics = Metric::named(&input.counters).map_err(|why| host.unavailable(why))?;
+    Ok(Request { input, metrics })
 }
 
 /// Whether an entry of `CTF_trace` has one of the names that the plugin gives its files.
@@ -91,6 +114,10 @@ const HSA_ACTIVITY: usize = 5;
 const HSA_API: usize = 6;
 const KERNEL: usize = 9;
 const KFD_API: usize = 11;
+const METRICS_TABLE: usize = 14;
+const METRICS_VALUES: usize = 15;
+
+const METRICS_STREAM: &str = "metrics_stream";
 
 /// In the order of their ids. After a beginning comes its end, and then, for a call, its table of names.
 fn classes() -> Vec<Class> {
@@ -115,11 +142,15 @@ fn classes() -> Vec<Class> {
         ("kfd_begin", CALL),
         ("kfd_end", "tid"),
         ("kfd_function_name", FUNCTION),
+        ("metrics_table", "metrics_names:s[]"),
+        ("metrics_values", "dispatch gpu_id metrics:l[]"),
     ];
     let field = |field: &'static str| match field.split_once(':') {
         None => (field, Type::U32),
         Some((name, "l")) => (name, Type::U64),
         Some((name, "x")) => (name, Type::Hex),
+        Some((name, "l[]")) => (name, Type::U64s),
+        Some((name, "s[]")) => (name, Type::Strings),
         Some((name, _)) => (name, Type::String),
     };
     let class = |((name, fields), id): ((&str, &'static str), u64)| Class {
@@ -142,6 +173,7 @@ struct Writer<'a> {
     source: &'a Source<'a>,
     trace: Trace,
     layers: Layers,
+    metrics: Option<Metrics<'a>>,
     /// Each function's `cid`.
     functions: HashMap<Text, u64>,
     threads: Recent<u32>,
@@ -150,23 +182,34 @@ struct Writer<'a> {
     queue_indices: HashMap<(DeviceId, u64), u64>,
 }
 
-fn write(reel: &Reel, folder: &Path, layers: Layers) -> gpureel_formats::Result<()> {
+fn write(
+    reel: &Reel,
+    folder: &Path,
+    layers: Layers,
+    counters: Option<&Request>,
+) -> gpureel_formats::Result<()> {
     let source = &Source::new(reel, WHOLE);
-    let trace = Trace::new(folder, classes());
+    let metrics = counters.map(|request| Metrics::read(reel, request)).transpose()?;
+    let mut trace = Trace::new(folder, classes());
     trace.describe(
         0,
         &[
             ("domain", "bare"),
             ("tracer_name", "barectf"),
             ("simulated", &source.coverage.simulated.to_string()),
+            ("instrumented", &source.coverage.instrumented.to_string()),
             ("complete", &source.coverage.complete.to_string()),
             ("lost_events", &source.coverage.lost_events.map_or("unknown".into(), |lost| lost.to_string())),
         ],
     )?;
+    if let Some(metrics) = &metrics {
+        trace.event(METRICS_STREAM, 0, METRICS_TABLE, &[metrics.names()])?;
+    }
     let mut writer = Writer {
         source,
         trace,
         layers,
+        metrics,
         functions: Default::default(),
         threads: Default::default(),
         dispatches: 0,
@@ -200,7 +243,7 @@ impl Writer<'_> {
             Event::Call(call) => return self.call(item, &call),
             Event::Kernel(kernel) => {
                 // With nothing to trace, rocprof times kernels.
-                if hsa || !(hip || kfd) {
+                if hsa || !(hip || kfd) || self.metrics.is_some() {
                     self.kernel(item, &kernel)?;
                 }
                 ("KernelExecution", kernel.device, kernel.stream, kernel.call)
@@ -279,6 +322,14 @@ impl Writer<'_> {
         };
         let group = volume(kernel.block);
         let lds = u64::from(kernel.static_shared_bytes) + u64::from(kernel.dynamic_shared_bytes);
+        let name = self.source.spell(Name::Kernel(kernel.name));
+        if let Some(metrics) = &self.metrics
+            && metrics.request.input.selects(dispatch, gpu, &name)
+            && let Some(values) = metrics.values(item.process, kernel.launch)
+        {
+            let fields = [Value::Number(dispatch), Value::Number(gpu), values];
+            self.trace.event(METRICS_STREAM, kernel.start.0, METRICS_VALUES, &fields)?;
+        }
         let begin = [
             numbers([
                 dispatch,
@@ -291,7 +342,7 @@ impl Writer<'_> {
                 group,
             ]),
             numbers([lds, kernel.local_bytes.into(), kernel.registers.into(), 0, 0, 0, 0]),
-            string(self.source.spell(Name::Kernel(kernel.name))),
+            string(name),
             numbers([kernel.enqueued.0, item.event.span().1.0]),
         ];
         self.span(item, "kernel_events", (KERNEL, KERNEL + 1), &begin.concat(), numbers([dispatch, gpu]))
