@@ -113,6 +113,12 @@ fn only_a_processs_own_kfd_answers() {
 
 #[needs(rocm)]
 #[test]
+fn the_topology_answers_the_calls_that_rccl_makes() {
+    drop(Gpu::of_each_stack().next().unwrap().hsa("topology").passes());
+}
+
+#[needs(rocm)]
+#[test]
 fn the_log_has_each_launch_once() {
     for gpu in Gpu::of_each_stack() {
         let run = gpu.example("stream");

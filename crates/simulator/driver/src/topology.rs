@@ -24,6 +24,10 @@ const PUBLIC_VRAM_HEAP: u64 = 1;
 
 const GPU_DATA_CACHE: u64 = 0b1001;
 
+const AMD_VENDOR_ID: u64 = 0x1002;
+/// A display controller of no particular kind.
+const PCI_CLASS: u64 = 0x03_8000;
+
 const PCIE: u64 = 2;
 const XGMI: u64 = 11;
 
@@ -31,6 +35,18 @@ const XGMI: u64 = 11;
 pub fn inside(path: &str) -> Option<&str> {
     let rest = ROOTS.iter().find_map(|root| path.strip_prefix(root))?;
     (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_matches('/'))
+}
+
+/// Where a GPU's files as a PCI device are, if `path` is the link by which RCCL looks for them. A real device can have the
+/// same address, so they lie inside the topology, and hide none of its files.
+pub fn follow_pci_link(path: &str) -> Option<String> {
+    let link = path.strip_prefix("/sys/class/pci_bus/")?;
+    let leads_to = |device: &Device| link == format!("0000:{0:02x}/../../0000:{0:02x}:00.0", device.node());
+    Some(format!("{}/{}", ROOTS[0], pci_folder(machine::get().devices().find(leads_to)?)))
+}
+
+fn pci_folder(device: Device) -> String {
+    format!("pci0000:00/0000:{:02x}:00.0", device.node())
 }
 
 pub fn pci_device_id(architecture: Architecture) -> u32 {
@@ -52,6 +68,7 @@ impl Topology {
         topology.add_cpu(machine);
         for device in machine.devices() {
             topology.add_gpu(machine, device);
+            topology.add_pci_device(machine, device);
         }
         topology
     }
@@ -95,8 +112,9 @@ impl Topology {
             ("simd_per_cu", SIMDS_PER_UNIT),
             ("max_slots_scratch_cu", 32),
             ("gfx_target_version", u64::from(major * 10_000 + minor * 100 + stepping)),
-            ("vendor_id", 0x1002),
+            ("vendor_id", AMD_VENDOR_ID),
             ("device_id", pci_device_id(machine.architecture).into()),
+            ("domain", 0),
             ("location_id", node << 8),
             ("drm_render_minor", device.render_minor().into()),
             ("hive_id", in_hive),
@@ -134,6 +152,18 @@ impl Topology {
         }
     }
 
+    fn add_pci_device(&mut self, machine: &Machine, device: Device) {
+        let files = [
+            ("class", format!("{PCI_CLASS:#08x}")),
+            ("vendor", format!("{AMD_VENDOR_ID:#06x}")),
+            ("device", format!("{:#06x}", pci_device_id(machine.architecture))),
+            ("numa_node", "0".into()),
+        ];
+        for (name, value) in files {
+            self.0.insert(format!("{}/{name}", pci_folder(device)), value + "\n");
+        }
+    }
+
     fn add_node(
         &mut self,
         node: u64,
@@ -151,8 +181,16 @@ impl Topology {
             // ROCr takes the weight for a distance: these are the kernel's figures for one hop. The one
             // flag says that the others, all clear, are to be believed, so every link has atomics.
             let weight = if kind == XGMI { 15 } else { 20 };
-            let link =
-                [("type", kind), ("node_from", node), ("node_to", to), ("weight", weight), ("flags", 1)];
+            let megabytes_per_second = if kind == XGMI { 50_000 } else { 32_000 };
+            let link = [
+                ("type", kind),
+                ("node_from", node),
+                ("node_to", to),
+                ("weight", weight),
+                ("min_bandwidth", megabytes_per_second),
+                ("max_bandwidth", megabytes_per_second),
+                ("flags", 1),
+            ];
             self.add(format!("nodes/{node}/io_links/{index}/properties"), &link);
         }
     }

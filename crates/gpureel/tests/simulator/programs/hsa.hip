@@ -3,13 +3,16 @@
 #include <hsa/hsa_ext_amd.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <dirent.h>
 #include <fcntl.h>
 #include <map>
 #include <string>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <vector>
@@ -158,10 +161,28 @@ static void descriptors() {
   EXPECT(ioctl(kfd, get_version, version) == -1 && errno == ENOTTY);
 }
 
+// RCCL reads the topology by itself, and with other calls than ROCr's.
+static void topology() {
+  struct stat status;
+  EXPECT(stat("/sys/class/kfd/kfd/topology/nodes/1/properties", &status) == 0 && S_ISREG(status.st_mode));
+  EXPECT(stat("/sys/class/kfd/kfd/topology/nodes/1", &status) == 0 && S_ISDIR(status.st_mode));
+  EXPECT(stat("/sys/class/kfd/kfd/topology/nodes/2", &status) == -1 && errno == ENOENT);
+  EXPECT(stat("/dev/null", &status) == 0 && S_ISCHR(status.st_mode));
+  EXPECT(readdir(opendir("/sys/class/kfd/kfd/topology/nodes/1/io_links/"))->d_type == DT_DIR);
+
+  unsigned device_class = 0;
+  const char *folder = realpath("/sys/class/pci_bus/0000:01/../../0000:01:00.0", nullptr);
+  FILE *file = folder ? fopen((std::string(folder) + "/class").c_str(), "r") : nullptr;
+  EXPECT(file && fscanf(file, "%x", &device_class) == 1 && device_class == 0x038000);
+  char buffer[PATH_MAX];
+  for (char *result : {buffer, (char *)nullptr}) EXPECT(realpath("/dev/../dev/null", result) == std::string("/dev/null"));
+}
+
 int main(int, char **argv) {
 #define CASE(name) {#name, name}
   std::map<std::string, void (*)()> cases{
       CASE(barriers), CASE(timestamps), CASE(restarts), CASE(unknown_packet), CASE(wild_signal), CASE(descriptors),
+      CASE(topology),
   };
   cases.at(argv[1])();
   puts("ok");

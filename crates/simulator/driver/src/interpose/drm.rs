@@ -130,6 +130,15 @@ interpose! {
         buffer(handle).map(|_| -libc::ENOSYS)
     } else -libc::ENOSYS;
 
+    /// ROCr 7.2 notes on a buffer that it has shared it, and goes on if it cannot.
+    [amdgpu_bo_query_info](handle: u64, info: *mut c_void) -> c_int {
+        buffer(handle).map(|_| -libc::ENOSYS)
+    } else -libc::ENOSYS;
+
+    [amdgpu_bo_set_metadata](handle: u64, metadata: *mut c_void) -> c_int {
+        buffer(handle).map(|_| -libc::ENOSYS)
+    } else -libc::ENOSYS;
+
     [amdgpu_bo_free](handle: u64) -> c_int {
         buffer(handle).map(|buffer| status(|driver| driver.memory.remove(buffer).map(drop)))
     } else -libc::ENOSYS;

@@ -60,7 +60,9 @@ interpose! {
 
 fn list(folder: &str) -> Result<*mut DIR> {
     let topology = Topology::of(machine::get());
-    let entries: Box<[_]> = topology.folder(folder).into_iter().map(entry).collect();
+    let is_file = |name| topology.file(format!("{folder}/{name}").trim_start_matches('/')).is_some();
+    let entries: Box<[_]> =
+        topology.folder(folder).into_iter().map(|name| entry(name, is_file(name))).collect();
     if entries.is_empty() {
         return Err(Errno::NOENT);
     }
@@ -74,7 +76,7 @@ fn list(folder: &str) -> Result<*mut DIR> {
     Ok(stream)
 }
 
-fn entry(name: &str) -> dirent64 {
+fn entry(name: &str, is_file: bool) -> dirent64 {
     let mut d_name = [0; 256];
     for (place, byte) in d_name.iter_mut().zip(name.bytes()) {
         *place = byte as c_char;
@@ -83,7 +85,7 @@ fn entry(name: &str) -> dirent64 {
         d_ino: 1,
         d_off: 0,
         d_reclen: mem::size_of::<dirent64>() as u16,
-        d_type: libc::DT_UNKNOWN,
+        d_type: if is_file { libc::DT_REG } else { libc::DT_DIR },
         d_name,
     }
 }

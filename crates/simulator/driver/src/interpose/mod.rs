@@ -11,6 +11,7 @@ mod files;
 mod folders;
 mod ioctl;
 mod next;
+mod paths;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::os::fd::BorrowedFd;
