@@ -27,7 +27,7 @@ struct AssignedIds {
     processes: u32,
     devices: u32,
     /// Ranks on one machine may each describe all of its GPUs.
-    by_uuid: HashMap<Text, DeviceId>,
+    by_identity: HashMap<(Text, Text), DeviceId>,
 }
 
 /// Turns one file's ids into the job's, by encoding a record and decoding it again.
@@ -105,13 +105,14 @@ impl Renumbering<'_> {
                 Fact::Process(process) => process.attached = process.attached.after(shift),
                 Fact::ProcessEnd(process_end) => process_end.time = process_end.time.after(shift),
                 Fact::Device(device) if device.uuid != Text::NONE && !device.simulated => {
-                    let uuid = self.map_text(device.uuid);
-                    if let Some(&known) = self.assigned.by_uuid.get(&uuid) {
+                    // The partitions of one card may share a UUID.
+                    let identity = (self.map_text(device.uuid), self.map_text(device.pci_address));
+                    if let Some(&known) = self.assigned.by_identity.get(&identity) {
                         self.devices.insert(device.id, known);
                         continue;
                     }
                     let id = self.map_device(device.id);
-                    self.assigned.by_uuid.insert(uuid, id);
+                    self.assigned.by_identity.insert(identity, id);
                 }
                 _ => {}
             }

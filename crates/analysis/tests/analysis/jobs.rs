@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use gpureel_analysis::{Basis, Job, Summary};
-use gpureel_format::fact::{Rank, Recording};
-use gpureel_format::{ProcessId, Reel};
+use gpureel_format::fact::{Device, Rank, Recording};
+use gpureel_format::{DeviceId, ProcessId, Reel};
 
 use crate::script::{Script, US};
 
@@ -85,4 +85,21 @@ fn a_file_without_collectives_goes_by_its_own_clock() {
     let job = Job::of(&[rank(1, 50, 0..0, None), rank(0, 0, 0..3, None)]).unwrap();
     let found = Vec::from_iter(job.files.iter().map(|file| (file.aligned_on, file.shift_ns)));
     assert_eq!(found, [(Basis::WallClock, 827 * US), (Basis::Reference, 0)]);
+}
+
+#[test]
+fn partitions_that_share_a_uuid_are_separate_gpus() {
+    let ranks = [0, 1].map(|rank| {
+        let mut script = Script::new();
+        script.fact(Rank { process: ProcessId(1), rank, world_size: 2 });
+        for (id, address) in [(1, "0000:05:00.0"), (2, "0000:05:00.1")] {
+            let [uuid, pci_address] = ["GPU-1", address].map(|text| script.text(text));
+            script.fact(Device { id: DeviceId(id), uuid, pci_address, ..Device::default() });
+        }
+        script.launch("gemm", 5, 1, (10, 20));
+        (format!("rank-{rank}"), script.finish())
+    });
+    let reel = Job::of(&ranks).unwrap().reel;
+    let addresses = reel.facts().devices.iter().map(|device| reel.text(device.pci_address));
+    assert_eq!(Vec::from_iter(addresses.filter(|text| !text.is_empty())), ["0000:05:00.0", "0000:05:00.1"]);
 }

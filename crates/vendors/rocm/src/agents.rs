@@ -1,5 +1,6 @@
 //! The GPUs, as HSA describes them. HIP's description changes its layout between releases, and HSA's does not.
 
+use std::env;
 use std::ffi::CStr;
 
 use crate::api::{Hip, Hsa, Raw, collect};
@@ -74,16 +75,52 @@ pub fn of_hip_devices(hip: &Hip, agents: &[Agent<'_>]) -> Vec<usize> {
     let mut count = 0;
     // SAFETY: the only argument is the output.
     unsafe { hip.hipGetDeviceCount(&raw mut count) };
+    // HIP tells only a device's card. Which of the card's partitions it is follows from the variable, or else from HSA's order.
+    let mut values =
+        ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| env::var(name).ok());
+    let visible = values.find(|value| !value.is_empty()).unwrap_or_default();
+    let uuids = Vec::from_iter(agents.iter().map(|agent| agent.text(UUID)));
+    let mut candidates = named_places(&visible, &uuids);
+    candidates.extend(0..agents.len());
+
     let mut places = Vec::new();
     for device in 0..count {
         let mut address = [0; 32];
         // SAFETY: the buffer is passed with its length.
         unsafe { hip.hipDeviceGetPCIBusId(address.as_mut_ptr(), address.len() as i32, device) };
-        // HIP prints every function as 0, and the partitions of one card then keep HSA's order.
-        let on_this_card =
-            |agent: &Agent<'_>| agent.pci_address().as_bytes()[..10].eq_ignore_ascii_case(&address[..10]);
-        let place = (0..agents.len()).find(|place| !places.contains(place) && on_this_card(&agents[*place]));
+        let address = CStr::from_bytes_until_nul(&address).unwrap_or_default().to_string_lossy();
+        let is_on_card =
+            |place: usize| card(&agents[place].pci_address()).eq_ignore_ascii_case(card(&address));
+        let mut unused = candidates.iter().copied().filter(|place| !places.contains(place));
+        let place = unused.clone().find(|&place| is_on_card(place)).or_else(|| unused.next());
         places.push(place.unwrap_or(device as usize));
     }
     places
+}
+
+/// A PCI address without its function, which tells a card's partitions apart and which HIP prints as 0.
+fn card(pci_address: &str) -> &str {
+    pci_address.split('.').next().unwrap_or_default()
+}
+
+/// Reads a list of visible devices as HIP does. Each entry is a place or the start of a UUID, and a bad one ends the list.
+fn named_places(list: &str, uuids: &[String]) -> Vec<usize> {
+    let place = |entry: &str| match entry.contains("GPU-") {
+        true => uuids.iter().position(|uuid| uuid.contains(entry)),
+        false => (0..uuids.len()).find(|place| place.to_string() == entry),
+    };
+    list.split(',').map_while(place).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_visible_devices_has_places_and_uuids_and_ends_at_a_bad_entry() {
+        let uuids = ["GPU-aa01", "GPU-bb02", "GPU-cc03"].map(String::from);
+        assert_eq!(named_places("2,GPU-bb,0", &uuids), [2, 1, 0]);
+        assert_eq!(named_places("1,3,0", &uuids), [1]);
+        assert!(named_places("", &uuids).is_empty());
+    }
 }

@@ -14,7 +14,8 @@ const MAX_ORDINALS: u32 = 4096;
 #[derive(Default)]
 pub struct Devices {
     count: u32,
-    by_uuid: HashMap<Text, DeviceId>,
+    /// By UUID and PCI address. The partitions of one card may share a UUID.
+    by_identity: HashMap<(Text, Text), DeviceId>,
     described: HashSet<DeviceId>,
     linked: HashSet<(DeviceId, DeviceId)>,
 }
@@ -50,10 +51,11 @@ impl Ordinals {
 
     /// Takes in a device whose `id` is an ordinal.
     pub fn describe(&mut self, device: Device, devices: &mut Devices, writer: &mut Writer<'_>) -> Option<()> {
-        let known = devices.by_uuid.get(&device.uuid).copied();
+        let identity = (device.uuid, device.pci_address);
+        let known = devices.by_identity.get(&identity).copied();
         let id = *self.place(device.id)?.get_or_insert_with(|| known.unwrap_or_else(|| devices.add()));
         if device.uuid != Text::NONE {
-            devices.by_uuid.entry(device.uuid).or_insert(id);
+            devices.by_identity.entry(identity).or_insert(id);
         }
         if devices.described.insert(id) {
             writer.fact(&Device { id, ..device }.into());
