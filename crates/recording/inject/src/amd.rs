@@ -49,6 +49,11 @@ unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void)
     })
 }
 
+/// HSA takes any loaded library with this symbol for a tool, so a program that changes `HSA_TOOLS_LIB` does not lose us.
+/// The highest number is loaded last.
+#[unsafe(no_mangle)]
+static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
+
 /// The entry point that `hsa_init` calls in each tool.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {

@@ -18,6 +18,7 @@ static LOADED: extern "C" fn() = {
             .filter(|library| gpureel_session::environment::names_library("LD_PRELOAD", library))
         {
             gpureel_rocm::hooks::Amd::add_tool(library);
+            gpureel_rocm::hooks::rebind_newer_calls();
             let was_simulated = std::env::var_os("GPUREEL_SIM").is_some_and(|name| !name.is_empty());
             if was_simulated && !control::has_simulated_gpu() {
                 gpureel_session::say(&format!(

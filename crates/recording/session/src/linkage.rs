@@ -5,7 +5,7 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use libc::{Elf64_Phdr, Elf64_Sym, PROT_READ, PROT_WRITE, dl_phdr_info};
 
@@ -40,6 +40,50 @@ fn each_library(mut visit: impl FnMut(&dl_phdr_info, &CStr)) {
     let mut visit: Visit<'_> = &mut visit;
     // SAFETY: the callback has the declared type, and its data outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(pass_on), (&raw mut visit).cast()) };
+}
+
+fn file_name(path: &CStr) -> &[u8] {
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+/// Whether a library whose file name starts so is in the loader's list.
+pub fn is_loaded(start: &str) -> bool {
+    let mut is_found = false;
+    each_library(|_, path| is_found |= file_name(path).starts_with(start.as_bytes()));
+    is_found
+}
+
+/// Shows `visit` the file name and each imported symbol of the libraries that are new. `searched_loads` remembers how many
+/// the process had loaded at the last search.
+///
+/// It only reads, so unlike [`redirect`] it never has a library's initialisers run early. `visit` must not call the loader.
+pub fn each_new_import(searched_loads: &AtomicU64, visit: impl Fn(&[u8], &CStr)) {
+    let mut listed = 0u64;
+    let mut loads = 0;
+    each_library(|library, _| {
+        listed += 1;
+        loads = library.dlpi_adds;
+    });
+    let new = loads.saturating_sub(searched_loads.fetch_max(loads, Ordering::Relaxed));
+    if new == 0 {
+        return;
+    }
+    // The list is in the order of loading.
+    let mut old = listed.saturating_sub(new);
+    each_library(|library, path| {
+        if old > 0 {
+            old -= 1;
+            return;
+        }
+        let show = |entry: &Entry<'_>| {
+            if entry.own_definition.is_none() {
+                visit(file_name(path), entry.symbol);
+            }
+            None
+        };
+        // SAFETY: a library in the list is mapped, and nothing is replaced.
+        unsafe { rewrite_entries(library, show) };
+    });
 }
 
 /// A library that the loader has finished relocating, and that stays loaded until this is dropped.
@@ -121,7 +165,7 @@ pub fn redirect(is_wanted: impl Fn(&[u8]) -> bool, replacement: impl Fn(&Entry<'
     static REDIRECTING: Mutex<()> = Mutex::new(());
     let mut paths = Vec::new();
     each_library(|_, path| {
-        if path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(&is_wanted) {
+        if is_wanted(file_name(path)) {
             paths.push(path.to_owned());
         }
     });
@@ -136,7 +180,7 @@ pub fn redirect(is_wanted: impl Fn(&[u8]) -> bool, replacement: impl Fn(&Entry<'
 }
 
 /// # Safety
-/// The loader has described, and has relocated, this library.
+/// The loader has described this library, and has relocated it if `replacement` gives anything.
 unsafe fn rewrite_entries(
     library: &dl_phdr_info,
     replacement: impl Fn(&Entry<'_>) -> Option<usize>,

@@ -191,6 +191,8 @@ api! {
         hsa_memory_copy(to: *mut u8, from: u64, bytes: usize);
         hsa_amd_memory_fill(address: u64, value: u32, count: u64);
         hsa_amd_memory_lock(host: usize, bytes: usize, agents: usize, count: i32, address: *mut u64);
+        hsa_amd_memory_unlock(host: usize);
+        hsa_amd_memory_async_copy(to: u64, to_agent: Raw, from: u64, from_agent: Raw, bytes: u64, count: u32, after: usize, signal: Raw);
         hsa_code_object_reader_create_from_memory(image: *const u8, len: usize, reader: *mut Raw);
         hsa_executable_create_alt(profile: u32, rounding: u32, options: usize, executable: *mut Raw);
         hsa_executable_load_agent_code_object(executable: Raw, agent: Raw, reader: Raw, options: usize, loaded: usize);
@@ -199,7 +201,15 @@ api! {
         hsa_amd_signal_create(value: i64, consumers: u32, agents: *const Raw, attributes: u64, signal: *mut Raw);
         hsa_signal_load_scacquire(signal: Raw) -> i64 = 0;
         hsa_signal_silent_store_relaxed(signal: Raw, value: i64) -> () = ();
+        hsa_signal_store_screlease(signal: Raw, value: i64) -> () = ();
+        hsa_signal_wait_scacquire(signal: Raw, condition: u32, value: i64, timeout: u64, wait: u32) -> i64 = 0;
+        hsa_signal_destroy(signal: Raw);
         hsa_queue_destroy(queue: Raw);
+        hsa_queue_add_write_index_screlease(queue: Raw, count: u64) -> u64 = 0;
+        hsa_queue_load_read_index_scacquire(queue: Raw) -> u64 = 0;
+        hsa_amd_queue_set_priority(queue: Raw, priority: u32);
+        hsa_amd_queue_cu_set_mask(queue: Raw, bits: u32, mask: *const u32);
+        hsa_amd_queue_cu_get_mask(queue: Raw, bits: u32, mask: *mut u32);
         hsa_amd_profiling_set_profiler_enabled(queue: Raw, enable: i32);
         hsa_amd_profiling_async_copy_enable(enable: bool);
         hsa_amd_profiling_get_dispatch_time(agent: Raw, signal: Raw, times: *mut [u64; 2]);

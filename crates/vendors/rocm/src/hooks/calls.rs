@@ -18,7 +18,7 @@ use super::signature::{Frame, Stack};
 use super::sites::{self, Details, Site};
 use super::tables::{HIP, SITES};
 use super::transfers::{IS_DISPATCH_DEFERRED, Transfer};
-use super::{Tracer, hook, host_writes, owners, start};
+use super::{Tracer, hook, host_writes, newer_calls, owners, start};
 
 /// `hipErrorSharedObjectSymbolNotFound`
 const NO_SUCH_FUNCTION: u64 = 302;
@@ -52,7 +52,14 @@ impl Invocation<'_> {
 
     /// The stream among its arguments, if it has one.
     fn stream(&self) -> Option<Raw> {
-        self.details.stream.map(|place| place.read(self.frame) as Raw)
+        /// Where `hipLaunchConfig_t` and `HIP_LAUNCH_CONFIG` both have it.
+        const OFFSET: usize = 32;
+        let Some(place) = self.details.configuration else {
+            return self.details.stream.map(|place| place.read(self.frame) as Raw);
+        };
+        let configuration = place.read(self.frame) as *const Raw;
+        // SAFETY: the program is passing it to a call that takes null or this structure.
+        (!configuration.is_null()).then(|| unsafe { configuration.byte_add(OFFSET).read() })
     }
 }
 
@@ -82,13 +89,14 @@ pub unsafe extern "C-unwind" fn enter(
 ) -> u64 {
     let frame = Frame { registers: [a, b, c, d, e, f], floats: [x, y], stack };
     let place = place.to_bits() as usize;
-    let site = &SITES[place];
+    let Some(site) = sites::at(place) else { return NO_SUCH_FUNCTION };
     let Some(real) = site.real() else { return NO_SUCH_FUNCTION };
     // SAFETY: the frame holds the program's arguments for this very function.
     let call = || unsafe { frame.call(real) };
 
-    if !HIP.contains(&place) {
-        let begun = hook(|tracer| tracer.begin_event(tracer.next_call(), tracer.details(place), &frame));
+    if (HIP.end..SITES.len()).contains(&place) {
+        let begun =
+            hook(|tracer| tracer.begin_event(tracer.next_call(), tracer.details(place, site), &frame));
         let result = call();
         begun.and_then(|event| {
             hook(|tracer| tracer.session.call(tracer.end_event(site, event, result, false)))
@@ -102,7 +110,8 @@ pub unsafe extern "C-unwind" fn enter(
     start();
     let mut current = Current::default();
     // SAFETY: these are the arguments of the call that is about to be made.
-    let entered = hook(|tracer| unsafe { tracer.on_entry(tracer.details(place), &frame, &mut current) });
+    let entered =
+        hook(|tracer| unsafe { tracer.on_entry(tracer.details(place, site), &frame, &mut current) });
     let Some(entered) = entered.flatten() else { return call() };
     let result = {
         let _shown = Finally(|| owners::wait_until_shown(&current));
@@ -169,6 +178,9 @@ impl Tracer {
         let role = details.treatment.role;
         if details.treatment.class == Class::Ignored {
             return None;
+        }
+        if matches!(role, Role::Allocate | Role::Load) {
+            newer_calls::rebind_newer_calls();
         }
         let id = self.next_call();
         let mut invocation =

@@ -8,6 +8,7 @@ use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
 use gpureel_capture::lock;
@@ -22,6 +23,9 @@ const CAPACITY: usize = 8192;
 const BUCKETS: usize = 4096;
 /// How long one reading of HSA's clock against ours serves.
 const ANCHOR_LIFE_NS: u64 = 1_000_000_000;
+/// How long a process that is ending waits for its last barriers, and how often it looks.
+const BARRIER_PATIENCE: Duration = Duration::from_millis(500);
+const BARRIER_POLL: Duration = Duration::from_micros(100);
 
 const SYSTEM_TIMESTAMP: u32 = 2;
 const SYSTEM_TIMESTAMP_FREQUENCY: u32 = 3;
@@ -174,6 +178,18 @@ impl Tracer {
         self.collect();
         let state = self.completions.lock();
         state.awaited.is_empty() && self.completions.incoming.is_empty()
+    }
+
+    /// Waits a little, if barriers are all that has not ended. HIP 7 submits some that it never waits for, as in `hipFree`.
+    pub(super) fn wait_for_last_barriers(&self) {
+        let began = Instant::now();
+        let is_barrier = |submitted: &Submitted| matches!(submitted.work, Work::Barrier(_));
+        while !self.are_gpus_idle()
+            && self.completions.lock().awaited.iter().all(is_barrier)
+            && began.elapsed() < BARRIER_PATIENCE
+        {
+            std::thread::sleep(BARRIER_POLL);
+        }
     }
 
     /// Comes before the runtime stores to a signal or destroys it, also within a call that a hook has made.

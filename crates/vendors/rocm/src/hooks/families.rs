@@ -15,8 +15,8 @@ pub const FAMILIES: Families = Families(&[
     // A launch is read from its packet.
     (Replayed, Role::Launch, "
         LaunchKernel ModuleLaunchKernel ExtLaunchKernel ExtModuleLaunchKernel HccModuleLaunchKernel
-        LaunchCooperativeKernel ModuleLaunchCooperativeKernel"),
-    (Unsupported, Role::Launch, "LaunchByPtr LaunchKernelExC DrvLaunchKernelEx"),
+        LaunchCooperativeKernel ModuleLaunchCooperativeKernel LaunchKernelExC DrvLaunchKernelEx"),
+    (Unsupported, Role::Launch, "LaunchByPtr"),
     (Unsupported, Role::GraphLaunch, "*MultiDevice"),
 
     (External, Role::Other, "

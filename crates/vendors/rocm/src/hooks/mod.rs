@@ -14,13 +14,17 @@ mod current;
 mod devices;
 mod families;
 mod faults;
+mod forwarding;
 mod graphs;
 mod host_writes;
 mod kfd;
 mod managed;
+mod mapped_memory;
 mod memtrace;
 mod metadata;
+mod newer_calls;
 mod owners;
+mod queue_creation;
 mod queues;
 mod rebind;
 mod requests;
@@ -46,6 +50,7 @@ use gpureel_session::{Flush, Handles, Session};
 
 pub use calls::enter;
 pub use kfd::ioctl;
+pub use newer_calls::rebind_newer_calls;
 pub use rebind::rebind_hip;
 pub use sites::{choose_dlsym, symbol_after_ours};
 pub use tool::on_load;
@@ -94,7 +99,7 @@ impl Tracer {
             capture: Capture::new(session, runtime::AmdRuntime::default()),
             code: Default::default(),
             completions: Default::default(),
-            details: tables::SITES.iter().map(|_| OnceLock::new()).collect(),
+            details: (0..sites::PLACES).map(|_| OnceLock::new()).collect(),
             graphs: Default::default(),
             host_writes: Default::default(),
             managed: Default::default(),
@@ -112,6 +117,7 @@ impl Tracer {
     fn flush(&self, flush: Flush) {
         self.collect();
         if flush == Flush::Last {
+            self.wait_for_last_barriers();
             self.record_last_host_writes();
             self.capture.finish();
             self.abandon_unfinished("it had not ended when the process did");
@@ -140,6 +146,7 @@ fn start_once() {
     gpureel_session::attach();
     gpureel_session::shield(|session| {
         TRACER.store(Box::leak(Box::new(Tracer::new(session))), Ordering::Release);
+        newer_calls::rebind_newer_calls();
         session.flush_with(COLLECTION_PERIOD, |_, flush| {
             if let Some(tracer) = tracer() {
                 tracer.flush(flush);

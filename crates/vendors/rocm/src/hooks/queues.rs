@@ -15,8 +15,9 @@ use super::Tracer;
 use super::code::{self, RUNTIME_KERNEL};
 use super::completions::{Submitted, Work};
 use super::current::{Current, with_current};
+use super::forwarding::Forwarding;
 use super::owners::Owners;
-use super::room::Room;
+use super::room::{MARKER_FORMAT, Room};
 use super::transfers::Transfer;
 use crate::api::Raw;
 
@@ -55,7 +56,15 @@ pub struct Queue {
     /// What events call it, when no stream is known.
     pub number: OnceLock<u64>,
     pub owners: &'static Owners,
-    pub room: Room,
+    pub outlet: Outlet,
+}
+
+/// Where a queue's packets go once we have seen them.
+pub enum Outlet {
+    /// On through HSA, to the GPU's own queue beneath this one.
+    Own(Room),
+    /// To a queue of a tool that HSA loaded before us.
+    EarlierTools(Forwarding),
 }
 
 /// HSA's function that submits packets.
@@ -121,10 +130,17 @@ pub unsafe extern "C" fn intercept(
     unsafe {
         let queue = &*queue.cast::<Queue>();
         for index in 0..count {
-            queue.room.wait(write);
+            if let Outlet::Own(room) = &queue.outlet {
+                room.wait(write);
+            }
             let mut packet = packets.add(index as usize).read_unaligned();
             queue.owners.show(first_place + index, |tracer| tracer.follow(queue, &mut packet));
-            write(&packet, 1);
+            // A later tool's marker is for HSA, and not for a GPU.
+            let is_marker = (packet.header as u8, packet.setup as u8) == (VENDOR, MARKER_FORMAT);
+            match &queue.outlet {
+                Outlet::EarlierTools(forwarding) if !is_marker => forwarding.submit(&packet),
+                _ => write(&packet, 1),
+            }
         }
     }
 }

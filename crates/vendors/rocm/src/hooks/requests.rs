@@ -339,6 +339,7 @@ decoded! {
 mod tests {
     use gpureel_test_support::Stack;
 
+    use super::super::newer_calls::is_name_of_call;
     use super::super::signature::Signature;
     use super::super::tables::{HIP, SITES};
     use super::*;
@@ -384,15 +385,10 @@ mod tests {
                 .unwrap();
             let listing = String::from_utf8(listing.stdout).unwrap();
             let symbols = listing.lines().filter_map(|line| line.split_once(" T ")?.1.split('@').next());
-            let for_tools = |name: &str| {
-                name.starts_with("hiprtc")
-                    || name.ends_with("Callback") && !name.contains("Stream")
-                    || name == "hipGetCmdName"
+            let is_call = |name: &&str| {
+                is_name_of_call(name.trim_start_matches("_Z").trim_start_matches(char::is_numeric))
             };
-            let is_call = |name: &str| {
-                name.trim_start_matches("_Z").trim_start_matches(char::is_numeric).starts_with("hip")
-            };
-            let calls = Vec::from_iter(symbols.filter(|name| is_call(name) && !for_tools(name)));
+            let calls = Vec::from_iter(symbols.filter(is_call));
             let missed =
                 Vec::from_iter(calls.iter().filter(|&&name| {
                     SITES[HIP].iter().all(|site| site.symbol.to_bytes() != name.as_bytes())

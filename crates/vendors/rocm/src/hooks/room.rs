@@ -14,6 +14,8 @@ const WRITTEN: usize = 56;
 const READ: usize = 128;
 /// HSA keeps one place free for a packet of its own.
 const PLACES_NEEDED: u64 = 2;
+/// A tool beneath us may add packets around each of ours.
+const PLACES_NEEDED_WITH_A_TOOL: u64 = 32;
 const POLL: Duration = Duration::from_micros(20);
 
 /// A packet that HSA does not submit. It calls back instead, with the GPU's own queue.
@@ -27,7 +29,7 @@ struct Marker {
     unused: [u64; 5],
 }
 
-const MARKER_FORMAT: u8 = 0xfe;
+pub const MARKER_FORMAT: u8 = 0xfe;
 
 unsafe extern "C" fn on_marker(marker: &Marker, own_queue: usize, _place: u64) {
     // SAFETY: HSA calls back while it is being given the marker, whose answer outlives that.
@@ -40,11 +42,17 @@ pub struct Room {
     has_markers: bool,
     /// Its address, or 0 before the first packet.
     own_queue: AtomicUsize,
+    places_needed: u64,
 }
 
 impl Room {
     pub fn new(has_markers: bool) -> Room {
-        Room { has_markers, own_queue: AtomicUsize::new(0) }
+        Room { has_markers, own_queue: AtomicUsize::new(0), places_needed: PLACES_NEEDED }
+    }
+
+    /// For a queue whose packets another tool sees after us.
+    pub fn shared_with_a_tool(has_markers: bool) -> Room {
+        Room { places_needed: PLACES_NEEDED_WITH_A_TOOL, ..Room::new(has_markers) }
     }
 
     /// Returns once one more packet fits.
@@ -72,7 +80,8 @@ impl Room {
             let count = |offset| AtomicU64::from_ptr((own_queue + offset) as *mut u64);
             (u64::from(*((own_queue + SIZE) as *const u32)), [WRITTEN, READ].map(count))
         };
-        while written.load(Ordering::Relaxed) + PLACES_NEEDED > read.load(Ordering::Acquire) + size {
+        let needed = self.places_needed.min(size);
+        while written.load(Ordering::Relaxed) + needed > read.load(Ordering::Acquire) + size {
             std::thread::sleep(POLL);
         }
     }

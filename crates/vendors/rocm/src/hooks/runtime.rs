@@ -17,6 +17,7 @@ use gpureel_format::op::StreamKind;
 use gpureel_format::{ARRAY_ADDRESSES, DeviceId};
 use gpureel_session::{Handles, Session};
 
+use super::mapped_memory;
 use super::requests::SymbolCopy;
 use super::transfers::Side;
 use crate::agents::{self, Agent};
@@ -253,6 +254,15 @@ impl AmdRuntime {
         }
     }
 
+    /// The GPU to name for device memory that HSA has not allocated by itself, and so cannot place.
+    fn gpu_of_mapping(&self, context: &Context, address: u64) -> Option<(&Hsa, Raw)> {
+        let hsa = self.hsa()?;
+        if self.place_of(address).0 != Memory::Device || hsa.owner_of(address).is_some() {
+            return None;
+        }
+        Some((hsa, Agent::all(hsa).get(context.raw.checked_sub(1)?)?.raw))
+    }
+
     /// Reads device memory, beneath HIP.
     ///
     /// # Safety
@@ -307,9 +317,13 @@ impl Runtime for AmdRuntime {
     unsafe fn read(&self, context: &Context, address: u64, into: &mut [u8]) -> Outcome {
         // SAFETY: the memory or array exists, and no work is using it.
         unsafe {
-            match ARRAY_ADDRESSES.contains(&address) {
-                true => self.within(context, |hip| super::arrays::read(hip, address, into)),
-                false => self.read_memory(address, into),
+            if ARRAY_ADDRESSES.contains(&address) {
+                return self.within(context, |hip| super::arrays::read(hip, address, into));
+            }
+            match self.gpu_of_mapping(context, address) {
+                Some((hsa, gpu)) => mapped_memory::read(hsa, gpu, address, into)
+                    .map_err(|status| Obstacle(hsa.error_name(status))),
+                None => self.read_memory(address, into),
             }
         }
     }
@@ -345,7 +359,7 @@ impl Runtime for AmdRuntime {
     }
 
     /// HSA does this in a queue of its own. A stream of ours would share a queue with one of the program's.
-    unsafe fn zero(&self, _: &Context, range: Range<u64>) -> Outcome {
+    unsafe fn zero(&self, context: &Context, range: Range<u64>) -> Outcome {
         let hsa = self.hsa().ok_or("HSA's library was not found")?;
         let memory = if ARRAY_ADDRESSES.contains(&range.start) {
             super::arrays::memory_beneath(&range)
@@ -354,9 +368,14 @@ impl Runtime for AmdRuntime {
         };
         let Some(range) = memory else { return Ok(()) };
         // SAFETY: the range is not in use, and allocations are whole words.
-        let filled = checked(unsafe {
-            hsa.hsa_amd_memory_fill(range.start, 0, (range.end - range.start).div_ceil(4))
-        });
+        let filled = unsafe {
+            match self.gpu_of_mapping(context, range.start) {
+                Some((_, gpu)) => mapped_memory::zero(hsa, gpu, range),
+                None => {
+                    checked(hsa.hsa_amd_memory_fill(range.start, 0, (range.end - range.start).div_ceil(4)))
+                }
+            }
+        };
         filled
             .map_err(|status| Obstacle(format!("its memory could not be zeroed: {}", hsa.error_name(status))))
     }

@@ -7,11 +7,12 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpureel_format::Text;
+use gpureel_format::event::Role;
 
-use super::Tracer;
 use super::requests::{self, Treatment};
 use super::signature::{Place, Signature};
 use super::tables::{HIP, SITES};
+use super::{Tracer, hook, newer_calls, tracer};
 use crate::api::HIP_LIBRARY;
 use crate::library::{Dlsym, Library, look_up, real_dlsym};
 
@@ -35,6 +36,8 @@ pub struct Details {
     pub treatment: Treatment,
     pub per_thread: bool,
     pub stream: Option<Place>,
+    /// The structure that holds the stream of an extended launch.
+    pub configuration: Option<Place>,
     pub stop_event: Option<Place>,
 }
 
@@ -63,17 +66,21 @@ impl Site {
 impl Tracer {
     /// The details of the site at a place in the table.
     #[inline]
-    pub(super) fn details(&self, place: usize) -> &Details {
+    pub(super) fn details(&self, place: usize, site: &'static Site) -> &Details {
         self.details[place].get_or_init(|| {
-            let site = &SITES[place];
             let signature = Signature::parse(site.signature);
+            let treatment = match place < SITES.len() {
+                true => requests::treatment(site.name).unwrap_or(Treatment::TIMED),
+                false => newer_calls::treatment(site.name),
+            };
             Details {
                 site,
                 source_name: requests::source_name(site.name),
                 name: self.session.intern(requests::source_name(site.name).as_bytes()),
-                treatment: requests::treatment(site.name).unwrap_or(Treatment::TIMED),
+                treatment,
                 per_thread: site.name.ends_with("_spt"),
                 stream: signature.find(&["stream", "hStream"]),
+                configuration: signature.find(&["config"]).filter(|_| treatment.role == Role::Launch),
                 stop_event: signature.find(&["stopEvent"]),
                 signature: (signature, self.session.intern(site.signature.as_bytes())),
             }
@@ -84,6 +91,14 @@ impl Tracer {
 /// The definition of a symbol that ours hides.
 pub fn symbol_after_ours(name: &CStr) -> Option<usize> {
     look_up(libc::RTLD_NEXT, name)
+}
+
+/// How many sites there can be: those of the table, and then those of newer calls.
+pub const PLACES: usize = super::tables::HSA_AMD.end + newer_calls::MOST;
+
+#[inline]
+pub fn at(place: usize) -> Option<&'static Site> {
+    SITES.get(place).or_else(|| newer_calls::site(place))
 }
 
 const THUNK_BYTES: usize = 16;
@@ -103,7 +118,7 @@ unsafe extern "C" fn thunks() {
         ".byte 0xcc, 0xcc",
         ".set .Lgpureel_place, .Lgpureel_place + 1",
         ".endr",
-        count = const super::tables::HSA_AMD.end,
+        count = const PLACES,
         enter = sym super::enter,
     )
 }
@@ -121,7 +136,7 @@ pub fn in_place_of(name: &[u8], found: usize) -> usize {
         let site = &SITES[place];
         alike(site) && (site.real() == Some(found) || in_hip(site) == Some(found))
     });
-    place.map_or(found, thunk)
+    place.map(thunk).or_else(|| newer_calls::thunk(symbol_at(found)?)).unwrap_or(found)
 }
 
 /// Chooses what a call to `dlsym` is to jump to. Only a jump lets the C library see who is asking, which
@@ -130,14 +145,18 @@ pub fn in_place_of(name: &[u8], found: usize) -> usize {
 /// # Safety
 /// `name` is null or a C string.
 pub unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> Dlsym {
-    // No function is called before the name is known to be HIP's: a sanitizer may still be starting.
+    // A program that has loaded a library comes here next.
+    if tracer().is_some() {
+        hook(|_| newer_calls::rebind_newer_calls());
+    }
+    // Until then no function is called before the name is known to be HIP's: a sanitizer may still be starting.
     // SAFETY: reading stops at the first byte that differs, which the last of a string does.
     let starts =
         |start: &[u8]| start.iter().enumerate().all(|(at, &byte)| unsafe { *name.add(at) } as u8 == byte);
     if handle != libc::RTLD_NEXT && !name.is_null() && (starts(b"hip") || starts(b"_Z2")) {
         // SAFETY: `name` is not null here, so it is a C string.
         let name = unsafe { CStr::from_ptr(name) };
-        if SITES[HIP].iter().any(|site| site.symbol == name) {
+        if SITES[HIP].iter().any(|site| site.symbol == name) || newer_calls::thunk(name).is_some() {
             return dlsym_of_hip;
         }
     }
@@ -152,6 +171,9 @@ unsafe extern "C" fn dlsym_of_hip(handle: *mut c_void, name: *const c_char) -> *
     let (found, symbol) = unsafe { (real_dlsym()(handle, name), CStr::from_ptr(name)) };
     if found.is_null() {
         return found;
+    }
+    if let Some(thunk) = newer_calls::thunk(symbol) {
+        return thunk as *mut c_void;
     }
     // A program that asks whether there is such a function is not to find ours when HIP has none.
     match SITES[HIP].iter().find(|site| site.symbol == symbol).and_then(Site::real) {
@@ -168,16 +190,30 @@ unsafe extern "C" fn dlsym_of_roctx(handle: *mut c_void, name: *const c_char) ->
     super::roctx::stand_in(symbol).filter(|_| !found.is_null()).map_or(found, |ours| ours as *mut c_void)
 }
 
+/// What the loader knows of an address, or zeros.
+fn describe(address: usize) -> libc::Dl_info {
+    let mut place = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: the output is a local, for which zeros are valid.
+    unsafe {
+        libc::dladdr(address as *const c_void, place.as_mut_ptr());
+        place.assume_init()
+    }
+}
+
+/// The name of the function of HIP's that starts at an address.
+fn symbol_at(address: usize) -> Option<&'static CStr> {
+    let place = describe(address);
+    let is_named = place.dli_saddr as usize == address && !place.dli_sname.is_null();
+    // SAFETY: the name lies in HIP's library, which is never unloaded.
+    is_named.then(|| unsafe { CStr::from_ptr(place.dli_sname) })
+}
+
+pub fn are_in_one_library(first: usize, second: usize) -> bool {
+    describe(first).dli_fbase == describe(second).dli_fbase
+}
+
 fn is_ours(address: *const c_void) -> bool {
-    let base = |address| {
-        let mut place = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-        // SAFETY: the output is a local, for which zeros are valid.
-        unsafe {
-            libc::dladdr(address, place.as_mut_ptr());
-            place.assume_init().dli_fbase
-        }
-    };
-    base(address) == base(thunks as *const c_void)
+    are_in_one_library(address as usize, thunk(0))
 }
 
 pub fn is_thunk(address: usize) -> bool {

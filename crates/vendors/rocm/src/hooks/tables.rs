@@ -2,12 +2,12 @@
 
 use super::sites::Site;
 
-pub const HIP: std::ops::Range<usize> = 0..507;
-pub const HSA_CORE: std::ops::Range<usize> = 507..632;
-pub const HSA_AMD: std::ops::Range<usize> = 632..703;
+pub const HIP: std::ops::Range<usize> = 0..512;
+pub const HSA_CORE: std::ops::Range<usize> = 512..637;
+pub const HSA_AMD: std::ops::Range<usize> = 637..724;
 
 #[rustfmt::skip]
-pub static SITES: [Site; 703] = [
+pub static SITES: [Site; 724] = [
     Site::new(c"__hipRegisterManagedVar", "__hipRegisterManagedVar", "module:x pointer:x init_value:x name:x size:u align:i", false),
     Site::new(c"hipApiName", "hipApiName", "id:i", false),
     Site::new(c"hipArray3DCreate", "hipArray3DCreate", "array:x pAllocateArray:x", true),
@@ -257,6 +257,8 @@ pub static SITES: [Site; 703] = [
     Site::new(c"hipIpcGetMemHandle", "hipIpcGetMemHandle", "handle:x devPtr:x", true),
     Site::new(c"hipIpcOpenEventHandle", "hipIpcOpenEventHandle", "event:x handle:8", true),
     Site::new(c"hipIpcOpenMemHandle", "hipIpcOpenMemHandle", "devPtr:x handle:8 flags:i", true),
+    Site::new(c"hipKernelGetLibrary", "hipKernelGetLibrary", "library:x kernel:x", true),
+    Site::new(c"hipKernelGetName", "hipKernelGetName", "name:x kernel:x", true),
     Site::new(c"hipKernelNameRef", "hipKernelNameRef", "f:x", false),
     Site::new(c"hipKernelNameRefByPtr", "hipKernelNameRefByPtr", "hostFunction:x stream:x", false),
     Site::new(c"hipLaunchByPtr", "hipLaunchByPtr", "func:x", true),
@@ -268,6 +270,7 @@ pub static SITES: [Site; 703] = [
     Site::new(c"hipLaunchKernel", "hipLaunchKernel", "function_address:x numBlocks:d dimBlocks:d args:x sharedMemBytes:u stream:x", true),
     Site::new(c"hipLaunchKernelExC", "hipLaunchKernelExC", "config:x fPtr:x args:x", true),
     Site::new(c"hipLaunchKernel_spt", "hipLaunchKernel_spt", "function_address:x numBlocks:d dimBlocks:d args:x sharedMemBytes:u stream:x", true),
+    Site::new(c"hipLibraryEnumerateKernels", "hipLibraryEnumerateKernels", "kernels:x numKernels:i library:x", true),
     Site::new(c"hipLibraryGetKernel", "hipLibraryGetKernel", "pKernel:x library:x name:x", true),
     Site::new(c"hipLibraryGetKernelCount", "hipLibraryGetKernelCount", "count:x library:x", true),
     Site::new(c"hipLibraryLoadData", "hipLibraryLoadData", "library:x code:x jitOptions:x jitOptionsValues:x numJitOptions:i libraryOptions:x libraryOptionValues:x numLibraryOptions:i", true),
@@ -422,6 +425,7 @@ pub static SITES: [Site; 703] = [
     Site::new(c"hipModuleOccupancyMaxPotentialBlockSize", "hipModuleOccupancyMaxPotentialBlockSize", "gridSize:x blockSize:x f:x dynSharedMemPerBlk:u blockSizeLimit:i", true),
     Site::new(c"hipModuleOccupancyMaxPotentialBlockSizeWithFlags", "hipModuleOccupancyMaxPotentialBlockSizeWithFlags", "gridSize:x blockSize:x f:x dynSharedMemPerBlk:u blockSizeLimit:i flags:i", true),
     Site::new(c"hipModuleUnload", "hipModuleUnload", "module:x", true),
+    Site::new(c"hipOccupancyAvailableDynamicSMemPerBlock", "hipOccupancyAvailableDynamicSMemPerBlock", "dynamicSmemSize:x f:x numBlocks:i blockSize:i", true),
     Site::new(c"hipOccupancyMaxActiveBlocksPerMultiprocessor", "hipOccupancyMaxActiveBlocksPerMultiprocessor", "numBlocks:x f:x blockSize:i dynSharedMemPerBlk:u", true),
     Site::new(c"hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", "hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", "numBlocks:x f:x blockSize:i dynSharedMemPerBlk:u flags:i", true),
     Site::new(c"hipOccupancyMaxPotentialBlockSize", "hipOccupancyMaxPotentialBlockSize", "gridSize:x blockSize:x f:x dynSharedMemPerBlk:u blockSizeLimit:i", true),
@@ -444,6 +448,7 @@ pub static SITES: [Site; 703] = [
     Site::new(c"hipStreamBeginCapture", "hipStreamBeginCapture", "stream:x mode:i", true),
     Site::new(c"hipStreamBeginCaptureToGraph", "hipStreamBeginCaptureToGraph", "stream:x graph:x dependencies:x dependencyData:x numDependencies:u mode:i", true),
     Site::new(c"hipStreamBeginCapture_spt", "hipStreamBeginCapture_spt", "stream:x mode:i", true),
+    Site::new(c"hipStreamCopyAttributes", "hipStreamCopyAttributes", "dst:x src:x", true),
     Site::new(c"hipStreamCreate", "hipStreamCreate", "stream:x", true),
     Site::new(c"hipStreamCreateWithFlags", "hipStreamCreateWithFlags", "stream:x flags:i", true),
     Site::new(c"hipStreamCreateWithPriority", "hipStreamCreateWithPriority", "stream:x flags:i priority:i", true),
@@ -711,6 +716,22 @@ pub static SITES: [Site; 703] = [
     Site::new(c"hsa_amd_queue_get_info", "hsa_amd_queue_get_info", "queue:x attribute:i value:x", true),
     Site::new(c"hsa_amd_vmem_address_reserve_align", "hsa_amd_vmem_address_reserve_align", "va:x size:u address:u alignment:u flags:u", true),
     Site::new(c"hsa_amd_enable_logging", "hsa_amd_enable_logging", "flags:x file:x", true),
+    Site::new(c"hsa_amd_signal_wait_all", "hsa_amd_signal_wait_all", "signal_count:i signals:x conds:x values:x timeout_hint:u wait_hint:i satisfying_values:x", false),
+    Site::new(c"hsa_amd_memory_get_preferred_copy_engine", "hsa_amd_memory_get_preferred_copy_engine", "dst_agent:x src_agent:x recommended_ids_mask:x", true),
+    Site::new(c"hsa_amd_portable_export_dmabuf_v2", "hsa_amd_portable_export_dmabuf_v2", "ptr:x size:u dmabuf:x offset:x flags:u", true),
+    Site::new(c"hsa_amd_ais_file_write", "hsa_amd_ais_file_write", "handle:x devicePtr:x size:u file_offset:x size_copied:x status:x", true),
+    Site::new(c"hsa_amd_ais_file_read", "hsa_amd_ais_file_read", "handle:x devicePtr:x size:u file_offset:x size_copied:x status:x", true),
+    Site::new(c"hsa_amd_counted_queue_acquire", "hsa_amd_counted_queue_acquire", "", true),
+    Site::new(c"hsa_amd_counted_queue_release", "hsa_amd_counted_queue_release", "", true),
+    Site::new(c"hsa_amd_memory_async_batch_copy", "hsa_amd_memory_async_batch_copy", "", true),
+    Site::new(c"hsa_amd_agent_preload", "hsa_amd_agent_preload", "", true),
+    Site::new(c"hsa_amd_svm_discard_batch_async", "hsa_amd_svm_discard_batch_async", "", true),
+    Site::new(c"hsa_amd_signal_get_event_id", "hsa_amd_signal_get_event_id", "", true),
+    Site::new(c"hsa_amd_external_semaphore_handle_open", "hsa_amd_external_semaphore_handle_open", "", true),
+    Site::new(c"hsa_amd_external_semaphore_handle_close", "hsa_amd_external_semaphore_handle_close", "", true),
+    Site::new(c"hsa_amd_vmem_export_fabric_handle", "hsa_amd_vmem_export_fabric_handle", "", true),
+    Site::new(c"hsa_amd_vmem_import_fabric_handle", "hsa_amd_vmem_import_fabric_handle", "", true),
+    Site::new(c"hsa_amd_queue_create", "hsa_amd_queue_create", "", true),
 ];
 
 /// Gives a macro the place in the table and the symbol of each of HIP's functions.
@@ -967,263 +988,268 @@ macro_rules! with_hip_symbols {
         246 hipIpcGetMemHandle
         247 hipIpcOpenEventHandle
         248 hipIpcOpenMemHandle
-        249 hipKernelNameRef
-        250 hipKernelNameRefByPtr
-        251 hipLaunchByPtr
-        252 hipLaunchCooperativeKernel
-        253 hipLaunchCooperativeKernelMultiDevice
-        254 hipLaunchCooperativeKernel_spt
-        255 hipLaunchHostFunc
-        256 hipLaunchHostFunc_spt
-        257 hipLaunchKernel
-        258 hipLaunchKernelExC
-        259 hipLaunchKernel_spt
-        260 hipLibraryGetKernel
-        261 hipLibraryGetKernelCount
-        262 hipLibraryLoadData
-        263 hipLibraryLoadFromFile
-        264 hipLibraryUnload
-        265 hipLinkAddData
-        266 hipLinkAddFile
-        267 hipLinkComplete
-        268 hipLinkCreate
-        269 hipLinkDestroy
-        270 hipMalloc
-        271 hipMalloc3D
-        272 hipMalloc3DArray
-        273 hipMallocArray
-        274 hipMallocAsync
-        275 hipMallocFromPoolAsync
-        276 hipMallocHost
-        277 hipMallocManaged
-        278 hipMallocMipmappedArray
-        279 hipMallocPitch
-        280 hipMemAddressFree
-        281 hipMemAddressReserve
-        282 hipMemAdvise
-        283 hipMemAdvise_v2
-        284 hipMemAllocHost
-        285 hipMemAllocPitch
-        286 hipMemCreate
-        287 hipMemExportToShareableHandle
-        288 hipMemGetAccess
-        289 hipMemGetAddressRange
-        290 hipMemGetAllocationGranularity
-        291 hipMemGetAllocationPropertiesFromHandle
-        292 hipMemGetHandleForAddressRange
-        293 hipMemGetInfo
-        294 hipMemImportFromShareableHandle
-        295 hipMemMap
-        296 hipMemMapArrayAsync
-        297 hipMemPoolCreate
-        298 hipMemPoolDestroy
-        299 hipMemPoolExportPointer
-        300 hipMemPoolExportToShareableHandle
-        301 hipMemPoolGetAccess
-        302 hipMemPoolGetAttribute
-        303 hipMemPoolImportFromShareableHandle
-        304 hipMemPoolImportPointer
-        305 hipMemPoolSetAccess
-        306 hipMemPoolSetAttribute
-        307 hipMemPoolTrimTo
-        308 hipMemPrefetchAsync
-        309 hipMemPrefetchAsync_v2
-        310 hipMemPtrGetInfo
-        311 hipMemRangeGetAttribute
-        312 hipMemRangeGetAttributes
-        313 hipMemRelease
-        314 hipMemRetainAllocationHandle
-        315 hipMemSetAccess
-        316 hipMemUnmap
-        317 hipMemcpy
-        318 hipMemcpy2D
-        319 hipMemcpy2DArrayToArray
-        320 hipMemcpy2DAsync
-        321 hipMemcpy2DAsync_spt
-        322 hipMemcpy2DFromArray
-        323 hipMemcpy2DFromArrayAsync
-        324 hipMemcpy2DFromArrayAsync_spt
-        325 hipMemcpy2DFromArray_spt
-        326 hipMemcpy2DToArray
-        327 hipMemcpy2DToArrayAsync
-        328 hipMemcpy2DToArrayAsync_spt
-        329 hipMemcpy2DToArray_spt
-        330 hipMemcpy2D_spt
-        331 hipMemcpy3D
-        332 hipMemcpy3DAsync
-        333 hipMemcpy3DAsync_spt
-        334 hipMemcpy3DBatchAsync
-        335 hipMemcpy3DPeer
-        336 hipMemcpy3DPeerAsync
-        337 hipMemcpy3D_spt
-        338 hipMemcpyAsync
-        339 hipMemcpyAsync_spt
-        340 hipMemcpyAtoA
-        341 hipMemcpyAtoD
-        342 hipMemcpyAtoH
-        343 hipMemcpyAtoHAsync
-        344 hipMemcpyBatchAsync
-        345 hipMemcpyDtoA
-        346 hipMemcpyDtoD
-        347 hipMemcpyDtoDAsync
-        348 hipMemcpyDtoH
-        349 hipMemcpyDtoHAsync
-        350 hipMemcpyFromArray
-        351 hipMemcpyFromArray_spt
-        352 hipMemcpyFromSymbol
-        353 hipMemcpyFromSymbolAsync
-        354 hipMemcpyFromSymbolAsync_spt
-        355 hipMemcpyFromSymbol_spt
-        356 hipMemcpyHtoA
-        357 hipMemcpyHtoAAsync
-        358 hipMemcpyHtoD
-        359 hipMemcpyHtoDAsync
-        360 hipMemcpyParam2D
-        361 hipMemcpyParam2DAsync
-        362 hipMemcpyPeer
-        363 hipMemcpyPeerAsync
-        364 hipMemcpyToArray
-        365 hipMemcpyToSymbol
-        366 hipMemcpyToSymbolAsync
-        367 hipMemcpyToSymbolAsync_spt
-        368 hipMemcpyToSymbol_spt
-        369 hipMemcpyWithStream
-        370 hipMemcpy_spt
-        371 hipMemset
-        372 hipMemset2D
-        373 hipMemset2DAsync
-        374 hipMemset2DAsync_spt
-        375 hipMemset2D_spt
-        376 hipMemset3D
-        377 hipMemset3DAsync
-        378 hipMemset3DAsync_spt
-        379 hipMemset3D_spt
-        380 hipMemsetAsync
-        381 hipMemsetAsync_spt
-        382 hipMemsetD16
-        383 hipMemsetD16Async
-        384 hipMemsetD2D16
-        385 hipMemsetD2D16Async
-        386 hipMemsetD2D32
-        387 hipMemsetD2D32Async
-        388 hipMemsetD2D8
-        389 hipMemsetD2D8Async
-        390 hipMemsetD32
-        391 hipMemsetD32Async
-        392 hipMemsetD8
-        393 hipMemsetD8Async
-        394 hipMemset_spt
-        395 hipMipmappedArrayCreate
-        396 hipMipmappedArrayDestroy
-        397 hipMipmappedArrayGetLevel
-        398 hipModuleGetFunction
-        399 hipModuleGetFunctionCount
-        400 hipModuleGetGlobal
-        401 hipModuleGetTexRef
-        402 hipModuleLaunchCooperativeKernel
-        403 hipModuleLaunchCooperativeKernelMultiDevice
-        404 hipModuleLaunchKernel
-        405 hipModuleLoad
-        406 hipModuleLoadData
-        407 hipModuleLoadDataEx
-        408 hipModuleLoadFatBinary
-        409 hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
-        410 hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-        411 hipModuleOccupancyMaxPotentialBlockSize
-        412 hipModuleOccupancyMaxPotentialBlockSizeWithFlags
-        413 hipModuleUnload
-        414 hipOccupancyMaxActiveBlocksPerMultiprocessor
-        415 hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-        416 hipOccupancyMaxPotentialBlockSize
-        417 hipPeekAtLastError
-        418 hipPointerGetAttribute
-        419 hipPointerGetAttributes
-        420 hipPointerSetAttribute
-        421 hipProfilerStart
-        422 hipProfilerStop
-        423 hipRuntimeGetVersion
-        424 hipSetDevice
-        425 hipSetDeviceFlags
-        426 hipSetValidDevices
-        427 hipSetupArgument
-        428 hipSignalExternalSemaphoresAsync
-        429 hipStreamAddCallback
-        430 hipStreamAddCallback_spt
-        431 hipStreamAttachMemAsync
-        432 hipStreamBatchMemOp
-        433 hipStreamBeginCapture
-        434 hipStreamBeginCaptureToGraph
-        435 hipStreamBeginCapture_spt
-        436 hipStreamCreate
-        437 hipStreamCreateWithFlags
-        438 hipStreamCreateWithPriority
-        439 hipStreamDestroy
-        440 hipStreamEndCapture
-        441 hipStreamEndCapture_spt
-        442 hipStreamGetAttribute
-        443 hipStreamGetCaptureInfo
-        444 hipStreamGetCaptureInfo_spt
-        445 hipStreamGetCaptureInfo_v2
-        446 hipStreamGetCaptureInfo_v2_spt
-        447 hipStreamGetDevice
-        448 hipStreamGetFlags
-        449 hipStreamGetFlags_spt
-        450 hipStreamGetId
-        451 hipStreamGetPriority
-        452 hipStreamGetPriority_spt
-        453 hipStreamIsCapturing
-        454 hipStreamIsCapturing_spt
-        455 hipStreamQuery
-        456 hipStreamQuery_spt
-        457 hipStreamSetAttribute
-        458 hipStreamSynchronize
-        459 hipStreamSynchronize_spt
-        460 hipStreamUpdateCaptureDependencies
-        461 hipStreamWaitEvent
-        462 hipStreamWaitEvent_spt
-        463 hipStreamWaitValue32
-        464 hipStreamWaitValue64
-        465 hipStreamWriteValue32
-        466 hipStreamWriteValue64
-        467 hipTexObjectCreate
-        468 hipTexObjectDestroy
-        469 hipTexObjectGetResourceDesc
-        470 hipTexObjectGetResourceViewDesc
-        471 hipTexObjectGetTextureDesc
-        472 hipTexRefGetAddress
-        473 hipTexRefGetAddressMode
-        474 hipTexRefGetArray
-        475 hipTexRefGetBorderColor
-        476 hipTexRefGetFilterMode
-        477 hipTexRefGetFlags
-        478 hipTexRefGetFormat
-        479 hipTexRefGetMaxAnisotropy
-        480 hipTexRefGetMipMappedArray
-        481 hipTexRefGetMipmapFilterMode
-        482 hipTexRefGetMipmapLevelBias
-        483 hipTexRefGetMipmapLevelClamp
-        484 hipTexRefSetAddress
-        485 hipTexRefSetAddress2D
-        486 hipTexRefSetAddressMode
-        487 hipTexRefSetArray
-        488 hipTexRefSetBorderColor
-        489 hipTexRefSetFilterMode
-        490 hipTexRefSetFlags
-        491 hipTexRefSetFormat
-        492 hipTexRefSetMaxAnisotropy
-        493 hipTexRefSetMipmapFilterMode
-        494 hipTexRefSetMipmapLevelBias
-        495 hipTexRefSetMipmapLevelClamp
-        496 hipTexRefSetMipmappedArray
-        497 hipThreadExchangeStreamCaptureMode
-        498 hipUnbindTexture
-        499 hipUserObjectCreate
-        500 hipUserObjectRelease
-        501 hipUserObjectRetain
-        502 hipWaitExternalSemaphoresAsync
-        503 _Z22hipCreateSurfaceObjectPP13__hip_surfacePK15hipResourceDesc
-        504 _Z23hipDestroySurfaceObjectP13__hip_surface
-        505 _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j
-        506 _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_
+        249 hipKernelGetLibrary
+        250 hipKernelGetName
+        251 hipKernelNameRef
+        252 hipKernelNameRefByPtr
+        253 hipLaunchByPtr
+        254 hipLaunchCooperativeKernel
+        255 hipLaunchCooperativeKernelMultiDevice
+        256 hipLaunchCooperativeKernel_spt
+        257 hipLaunchHostFunc
+        258 hipLaunchHostFunc_spt
+        259 hipLaunchKernel
+        260 hipLaunchKernelExC
+        261 hipLaunchKernel_spt
+        262 hipLibraryEnumerateKernels
+        263 hipLibraryGetKernel
+        264 hipLibraryGetKernelCount
+        265 hipLibraryLoadData
+        266 hipLibraryLoadFromFile
+        267 hipLibraryUnload
+        268 hipLinkAddData
+        269 hipLinkAddFile
+        270 hipLinkComplete
+        271 hipLinkCreate
+        272 hipLinkDestroy
+        273 hipMalloc
+        274 hipMalloc3D
+        275 hipMalloc3DArray
+        276 hipMallocArray
+        277 hipMallocAsync
+        278 hipMallocFromPoolAsync
+        279 hipMallocHost
+        280 hipMallocManaged
+        281 hipMallocMipmappedArray
+        282 hipMallocPitch
+        283 hipMemAddressFree
+        284 hipMemAddressReserve
+        285 hipMemAdvise
+        286 hipMemAdvise_v2
+        287 hipMemAllocHost
+        288 hipMemAllocPitch
+        289 hipMemCreate
+        290 hipMemExportToShareableHandle
+        291 hipMemGetAccess
+        292 hipMemGetAddressRange
+        293 hipMemGetAllocationGranularity
+        294 hipMemGetAllocationPropertiesFromHandle
+        295 hipMemGetHandleForAddressRange
+        296 hipMemGetInfo
+        297 hipMemImportFromShareableHandle
+        298 hipMemMap
+        299 hipMemMapArrayAsync
+        300 hipMemPoolCreate
+        301 hipMemPoolDestroy
+        302 hipMemPoolExportPointer
+        303 hipMemPoolExportToShareableHandle
+        304 hipMemPoolGetAccess
+        305 hipMemPoolGetAttribute
+        306 hipMemPoolImportFromShareableHandle
+        307 hipMemPoolImportPointer
+        308 hipMemPoolSetAccess
+        309 hipMemPoolSetAttribute
+        310 hipMemPoolTrimTo
+        311 hipMemPrefetchAsync
+        312 hipMemPrefetchAsync_v2
+        313 hipMemPtrGetInfo
+        314 hipMemRangeGetAttribute
+        315 hipMemRangeGetAttributes
+        316 hipMemRelease
+        317 hipMemRetainAllocationHandle
+        318 hipMemSetAccess
+        319 hipMemUnmap
+        320 hipMemcpy
+        321 hipMemcpy2D
+        322 hipMemcpy2DArrayToArray
+        323 hipMemcpy2DAsync
+        324 hipMemcpy2DAsync_spt
+        325 hipMemcpy2DFromArray
+        326 hipMemcpy2DFromArrayAsync
+        327 hipMemcpy2DFromArrayAsync_spt
+        328 hipMemcpy2DFromArray_spt
+        329 hipMemcpy2DToArray
+        330 hipMemcpy2DToArrayAsync
+        331 hipMemcpy2DToArrayAsync_spt
+        332 hipMemcpy2DToArray_spt
+        333 hipMemcpy2D_spt
+        334 hipMemcpy3D
+        335 hipMemcpy3DAsync
+        336 hipMemcpy3DAsync_spt
+        337 hipMemcpy3DBatchAsync
+        338 hipMemcpy3DPeer
+        339 hipMemcpy3DPeerAsync
+        340 hipMemcpy3D_spt
+        341 hipMemcpyAsync
+        342 hipMemcpyAsync_spt
+        343 hipMemcpyAtoA
+        344 hipMemcpyAtoD
+        345 hipMemcpyAtoH
+        346 hipMemcpyAtoHAsync
+        347 hipMemcpyBatchAsync
+        348 hipMemcpyDtoA
+        349 hipMemcpyDtoD
+        350 hipMemcpyDtoDAsync
+        351 hipMemcpyDtoH
+        352 hipMemcpyDtoHAsync
+        353 hipMemcpyFromArray
+        354 hipMemcpyFromArray_spt
+        355 hipMemcpyFromSymbol
+        356 hipMemcpyFromSymbolAsync
+        357 hipMemcpyFromSymbolAsync_spt
+        358 hipMemcpyFromSymbol_spt
+        359 hipMemcpyHtoA
+        360 hipMemcpyHtoAAsync
+        361 hipMemcpyHtoD
+        362 hipMemcpyHtoDAsync
+        363 hipMemcpyParam2D
+        364 hipMemcpyParam2DAsync
+        365 hipMemcpyPeer
+        366 hipMemcpyPeerAsync
+        367 hipMemcpyToArray
+        368 hipMemcpyToSymbol
+        369 hipMemcpyToSymbolAsync
+        370 hipMemcpyToSymbolAsync_spt
+        371 hipMemcpyToSymbol_spt
+        372 hipMemcpyWithStream
+        373 hipMemcpy_spt
+        374 hipMemset
+        375 hipMemset2D
+        376 hipMemset2DAsync
+        377 hipMemset2DAsync_spt
+        378 hipMemset2D_spt
+        379 hipMemset3D
+        380 hipMemset3DAsync
+        381 hipMemset3DAsync_spt
+        382 hipMemset3D_spt
+        383 hipMemsetAsync
+        384 hipMemsetAsync_spt
+        385 hipMemsetD16
+        386 hipMemsetD16Async
+        387 hipMemsetD2D16
+        388 hipMemsetD2D16Async
+        389 hipMemsetD2D32
+        390 hipMemsetD2D32Async
+        391 hipMemsetD2D8
+        392 hipMemsetD2D8Async
+        393 hipMemsetD32
+        394 hipMemsetD32Async
+        395 hipMemsetD8
+        396 hipMemsetD8Async
+        397 hipMemset_spt
+        398 hipMipmappedArrayCreate
+        399 hipMipmappedArrayDestroy
+        400 hipMipmappedArrayGetLevel
+        401 hipModuleGetFunction
+        402 hipModuleGetFunctionCount
+        403 hipModuleGetGlobal
+        404 hipModuleGetTexRef
+        405 hipModuleLaunchCooperativeKernel
+        406 hipModuleLaunchCooperativeKernelMultiDevice
+        407 hipModuleLaunchKernel
+        408 hipModuleLoad
+        409 hipModuleLoadData
+        410 hipModuleLoadDataEx
+        411 hipModuleLoadFatBinary
+        412 hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
+        413 hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        414 hipModuleOccupancyMaxPotentialBlockSize
+        415 hipModuleOccupancyMaxPotentialBlockSizeWithFlags
+        416 hipModuleUnload
+        417 hipOccupancyAvailableDynamicSMemPerBlock
+        418 hipOccupancyMaxActiveBlocksPerMultiprocessor
+        419 hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        420 hipOccupancyMaxPotentialBlockSize
+        421 hipPeekAtLastError
+        422 hipPointerGetAttribute
+        423 hipPointerGetAttributes
+        424 hipPointerSetAttribute
+        425 hipProfilerStart
+        426 hipProfilerStop
+        427 hipRuntimeGetVersion
+        428 hipSetDevice
+        429 hipSetDeviceFlags
+        430 hipSetValidDevices
+        431 hipSetupArgument
+        432 hipSignalExternalSemaphoresAsync
+        433 hipStreamAddCallback
+        434 hipStreamAddCallback_spt
+        435 hipStreamAttachMemAsync
+        436 hipStreamBatchMemOp
+        437 hipStreamBeginCapture
+        438 hipStreamBeginCaptureToGraph
+        439 hipStreamBeginCapture_spt
+        440 hipStreamCopyAttributes
+        441 hipStreamCreate
+        442 hipStreamCreateWithFlags
+        443 hipStreamCreateWithPriority
+        444 hipStreamDestroy
+        445 hipStreamEndCapture
+        446 hipStreamEndCapture_spt
+        447 hipStreamGetAttribute
+        448 hipStreamGetCaptureInfo
+        449 hipStreamGetCaptureInfo_spt
+        450 hipStreamGetCaptureInfo_v2
+        451 hipStreamGetCaptureInfo_v2_spt
+        452 hipStreamGetDevice
+        453 hipStreamGetFlags
+        454 hipStreamGetFlags_spt
+        455 hipStreamGetId
+        456 hipStreamGetPriority
+        457 hipStreamGetPriority_spt
+        458 hipStreamIsCapturing
+        459 hipStreamIsCapturing_spt
+        460 hipStreamQuery
+        461 hipStreamQuery_spt
+        462 hipStreamSetAttribute
+        463 hipStreamSynchronize
+        464 hipStreamSynchronize_spt
+        465 hipStreamUpdateCaptureDependencies
+        466 hipStreamWaitEvent
+        467 hipStreamWaitEvent_spt
+        468 hipStreamWaitValue32
+        469 hipStreamWaitValue64
+        470 hipStreamWriteValue32
+        471 hipStreamWriteValue64
+        472 hipTexObjectCreate
+        473 hipTexObjectDestroy
+        474 hipTexObjectGetResourceDesc
+        475 hipTexObjectGetResourceViewDesc
+        476 hipTexObjectGetTextureDesc
+        477 hipTexRefGetAddress
+        478 hipTexRefGetAddressMode
+        479 hipTexRefGetArray
+        480 hipTexRefGetBorderColor
+        481 hipTexRefGetFilterMode
+        482 hipTexRefGetFlags
+        483 hipTexRefGetFormat
+        484 hipTexRefGetMaxAnisotropy
+        485 hipTexRefGetMipMappedArray
+        486 hipTexRefGetMipmapFilterMode
+        487 hipTexRefGetMipmapLevelBias
+        488 hipTexRefGetMipmapLevelClamp
+        489 hipTexRefSetAddress
+        490 hipTexRefSetAddress2D
+        491 hipTexRefSetAddressMode
+        492 hipTexRefSetArray
+        493 hipTexRefSetBorderColor
+        494 hipTexRefSetFilterMode
+        495 hipTexRefSetFlags
+        496 hipTexRefSetFormat
+        497 hipTexRefSetMaxAnisotropy
+        498 hipTexRefSetMipmapFilterMode
+        499 hipTexRefSetMipmapLevelBias
+        500 hipTexRefSetMipmapLevelClamp
+        501 hipTexRefSetMipmappedArray
+        502 hipThreadExchangeStreamCaptureMode
+        503 hipUnbindTexture
+        504 hipUserObjectCreate
+        505 hipUserObjectRelease
+        506 hipUserObjectRetain
+        507 hipWaitExternalSemaphoresAsync
+        508 _Z22hipCreateSurfaceObjectPP13__hip_surfacePK15hipResourceDesc
+        509 _Z23hipDestroySurfaceObjectP13__hip_surface
+        510 _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j
+        511 _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_
     } };
 }

@@ -1,20 +1,19 @@
 //! What HSA's tables are changed to, when it loads us as a tool.
 
 use std::ffi::c_void;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use gpureel_capture::{Obstacle, Outcome, lock};
 use gpureel_format::DeviceId;
 
-use super::owners::Owners;
-use super::queues::{self, Queue};
-use super::room::Room;
+use super::forwarding::Forwarding;
+use super::queue_creation::{self, INTERCEPT_CREATE, INTERCEPT_REGISTER, NEXT_CREATE, NEXT_CREATE_DESCRIBED};
 use super::tables::{HSA_AMD, HSA_CORE, SITES};
 use super::transfers::{HsaCopy, around_copy};
 use super::{Tracer, arrays, cooperative, faults, hook, kfd, shield, sites, start};
 use crate::agents::Agent;
-use crate::api::{Hsa, QueueErrorHandler, Raw, Status, output};
+use crate::api::{Hsa, Raw, Status};
 
 /// A table of functions, which follow its version.
 #[repr(C)]
@@ -36,9 +35,6 @@ struct Tables {
 const INSERTED: [&str; 2] = ["hsa_amd_memory_async_copy_on_engine", "hsa_amd_memory_copy_engine_status"];
 /// Before that, releases differ from this slot on.
 const FIRST_UNSETTLED: &str = "hsa_amd_spm_acquire";
-
-/// A type of queue.
-const COOPERATIVE: u32 = 2;
 
 /// The GPUs, in HSA's order.
 static AGENTS: Mutex<Vec<Raw>> = Mutex::new(Vec::new());
@@ -94,47 +90,13 @@ fn note(outcome: impl FnOnce(&Tracer) -> Outcome) {
     });
 }
 
-/// The functions that only HSA's table has.
-static INTERCEPT_CREATE: AtomicUsize = AtomicUsize::new(0);
-static INTERCEPT_REGISTER: AtomicUsize = AtomicUsize::new(0);
-
 replacements! {
-    fn hsa_queue_create(agent: Raw, size: u32, kind: u32, on_error: Option<QueueErrorHandler>, data: usize, private: u32, group: u32, queue: *mut Raw) -> Status, real {
-        type Create = unsafe extern "C" fn(Raw, u32, u32, Option<QueueErrorHandler>, usize, u32, u32, *mut Raw) -> Status;
-        type Register = unsafe extern "C" fn(Raw, *const (), *mut Queue) -> Status;
-        thread_local!(static CREATING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-        let found = shield(|tracer| tracer.device_of_agent(agent).zip(tracer.capture.runtime.hsa())).flatten();
-        let Some((device, hsa)) = found.filter(|_| !CREATING.replace(true)) else { return real() };
-        // SAFETY: these are the functions of those names, and the arguments are the caller's. A queue's data
-        // is never freed.
-        let intercepting = || unsafe {
-            let create = std::mem::transmute::<usize, Create>(INTERCEPT_CREATE.load(Ordering::Acquire));
-            let register = std::mem::transmute::<usize, Register>(INTERCEPT_REGISTER.load(Ordering::Acquire));
-            let (on_error, data) = faults::recording_first(on_error, data);
-            let created = output(|created| create(agent, size, kind, on_error, data, private, group, created))?;
-            let owners = Owners::for_new_queue();
-            shield(|tracer| {
-                tracer.queues.insert(created, owners);
-                (!tracer.session.settings().host_only).then(|| hsa.hsa_amd_profiling_set_profiler_enabled(created, 1))
-            });
-            // This function came after markers did, and before batches.
-            let room = Room::new(hsa.library.symbol(c"hsa_amd_queue_get_info").is_some());
-            let ours = Queue { agent, device, is_cooperative: kind == COOPERATIVE, number: OnceLock::new(), owners, room };
-            register(created, queues::intercept as *const (), Box::leak(Box::new(ours)));
-            Ok(created)
-        };
-        // SAFETY: the call has written the caller's output.
-        let beneath = || match real() { 0 => Ok(unsafe { *queue }), status => Err(status) };
-        let created = match kind {
-            COOPERATIVE => cooperative::acquire(agent, || Ok([intercepting()?, beneath()?])),
-            _ => intercepting(),
-        };
-        CREATING.set(false);
-        // SAFETY: it is the caller's output.
-        created.map(|created| unsafe { queue.write(created) }).err().unwrap_or(0)
-    }
-
     fn hsa_queue_destroy(queue: Raw) -> Status, real {
+        if let Some(Forwarding { hsa, behind, .. }) = Forwarding::take(queue) {
+            shield(|tracer| tracer.queues.remove(queue));
+            // SAFETY: nothing else has the queue behind, and its user has finished with it.
+            return real().max(unsafe { hsa.hsa_queue_destroy(behind) });
+        }
         let references = cooperative::release(queue);
         if !references.is_empty() {
             shield(|tracer| tracer.queues.remove(queue));
@@ -155,9 +117,28 @@ replacements! {
         first
     }
 
+    // These concern the queue in which the kernels run.
+    fn hsa_amd_queue_set_priority(queue: Raw, priority: u32) -> Status, real {
+        // SAFETY: the queue behind is live, and the rest is the caller's.
+        Forwarding::of(queue).map_or_else(real, |to| unsafe { to.hsa.hsa_amd_queue_set_priority(to.behind, priority) })
+    }
+    fn hsa_amd_queue_cu_set_mask(queue: Raw, bits: u32, mask: *const u32) -> Status, real {
+        // SAFETY: as above.
+        Forwarding::of(queue).map_or_else(real, |to| unsafe { to.hsa.hsa_amd_queue_cu_set_mask(to.behind, bits, mask) })
+    }
+    fn hsa_amd_queue_cu_get_mask(queue: Raw, bits: u32, mask: *mut u32) -> Status, real {
+        // SAFETY: as above.
+        Forwarding::of(queue).map_or_else(real, |to| unsafe { to.hsa.hsa_amd_queue_cu_get_mask(to.behind, bits, mask) })
+    }
+
     // Times stay on, whatever the runtime wants for itself.
     fn hsa_amd_profiling_set_profiler_enabled(queue: Raw, enable: i32) -> Status, real {
-        if enable == 0 { 0 } else { real() }
+        match Forwarding::of(queue) {
+            _ if enable == 0 => 0,
+            // SAFETY: the queue behind is live.
+            Some(to) => unsafe { to.hsa.hsa_amd_profiling_set_profiler_enabled(to.behind, enable) },
+            None => real(),
+        }
     }
     fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Status, real {
         if enable { real() } else { 0 }
@@ -258,7 +239,16 @@ impl Tracer {
     unsafe fn install(&self, tables: &Tables) -> Result<(), &'static str> {
         let hsa = self.capture.runtime.hsa().ok_or("HSA's library has a name that gpureel does not know")?;
         // SAFETY: `tables` are HSA's own, and no other thread uses them yet.
-        let (slots, replacements) = (unsafe { slots(tables, hsa) }, replacements());
+        let slots = unsafe { slots(tables, hsa) };
+        let mut replacements = replacements();
+        replacements.extend([
+            ("hsa_queue_create", &NEXT_CREATE, queue_creation::create as *const () as usize),
+            (
+                "hsa_amd_queue_create",
+                &NEXT_CREATE_DESCRIBED,
+                queue_creation::create_described as *const () as usize,
+            ),
+        ]);
         let slot = |name| slots.iter().find(|&&(place, _)| SITES[place].name == name).map(|&(_, slot)| slot);
         // SAFETY: each slot lies within its table, and gets a function of its type.
         unsafe {
@@ -295,6 +285,7 @@ impl Tracer {
             }
         }
         cooperative::forget_all();
+        Forwarding::forget_all();
         faults::listen(hsa);
         let agents = Vec::from_iter(Agent::all(hsa).iter().map(|agent| agent.raw));
         IS_INSTALLED.store(!agents.is_empty(), Ordering::Release);
