@@ -1,12 +1,13 @@
 //! Writes `crates/vendors/rocm/src/hooks/tables.rs`: the name and parameters of each call to HIP and HSA.
 //!
-//! The prototypes come from HIP 7's headers, and a C compiler says how each parameter is passed.
+//! The prototypes come from the headers of ROCm 7.2, and a C compiler says how each parameter is passed.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
+use gpureel_test_support::ROCM_7_2;
 
 use crate::shell;
 
@@ -65,7 +66,11 @@ const AMD_SLOTS: &str = "
     portable_close_dmabuf vmem_address_reserve vmem_address_free vmem_handle_create vmem_handle_release
     vmem_map vmem_unmap vmem_set_access vmem_get_access vmem_export_shareable_handle
     vmem_import_shareable_handle vmem_retain_alloc_handle vmem_get_alloc_properties_from_handle
-    agent_set_async_scratch_limit queue_get_info vmem_address_reserve_align enable_logging";
+    agent_set_async_scratch_limit queue_get_info vmem_address_reserve_align enable_logging signal_wait_all
+    memory_get_preferred_copy_engine portable_export_dmabuf_v2 ais_file_write ais_file_read
+    counted_queue_acquire counted_queue_release memory_async_batch_copy agent_preload svm_discard_batch_async
+    signal_get_event_id external_semaphore_handle_open external_semaphore_handle_close
+    vmem_export_fabric_handle vmem_import_fabric_handle queue_create";
 
 /// Each function's return type and parameters, as C.
 fn prototypes(preprocessed: &str) -> BTreeMap<&str, (&str, Vec<&str>)> {
@@ -109,6 +114,7 @@ fn name_of(parameter: &str) -> &str {
 }
 
 pub fn write() -> Result<()> {
+    ensure!(ROCM_7_2.is_installed(), "the tables are written from the headers of ROCm 7.2");
     let folder = shell::target().join("amd-tables");
     fs::create_dir_all(&folder)?;
     let output = |program: &str, flags: &str| -> Result<String> {
@@ -118,7 +124,7 @@ pub fn write() -> Result<()> {
     };
     let cc = |source: &str, flags: &str| {
         fs::write(folder.join("a.c"), source)?;
-        output("cc", &format!("-w -I../fetched/hip-7/include a.c {flags}"))
+        output("cc", &format!("-w -I../fetched/rocm-7.2/include a.c {flags}"))
     };
     let preprocessed = cc(PRELUDE, "-E -P")?;
     let prototypes = prototypes(&preprocessed);

@@ -4,12 +4,15 @@
 mod amd_tables;
 mod apt;
 mod conda;
+mod debian;
+mod debian_rocm;
 mod demo;
 mod fuzz;
 mod gpu_suite;
 mod install;
 mod manylinux;
 mod nvidia;
+mod older_glibc;
 mod other_machines;
 mod packages;
 mod readers;
@@ -47,7 +50,7 @@ enum Task {
     Wheel,
     /// Build the reading commands for Arm Linux and run them under QEMU, and check them for macOS; `test` does this too
     OtherMachines,
-    /// Run the long tests, optimised
+    /// Run the long tests, and the tests of HIP on ROCm 6.3 and 6.4, optimised
     Soak,
     /// Fuzz the parsers, with 1 GB and 10 s for each input; needs a C++ compiler
     Fuzz {
@@ -59,6 +62,12 @@ enum Task {
     },
     /// Install what the tests need, so that `cargo test` runs them all
     Setup,
+    /// Run the tests that depend on ROCm's release on some releases, which are fetched first
+    TestRocm {
+        /// Such as 6.3, 6.4 or 7.2
+        #[arg(required = true)]
+        releases: Vec<String>,
+    },
     /// Build a folder that runs the GPU tests on any machine with an NVIDIA GPU
     GpuSuite {
         /// Where to put it [default: target/gpu-suite]
@@ -86,6 +95,7 @@ fn main() -> Result<()> {
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
         Task::Setup => setup(),
+        Task::TestRocm { releases } => rocm::test(&releases),
         Task::GpuSuite { output, extras } => {
             gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")), extras)
         }
@@ -116,14 +126,18 @@ fn install_programs() -> Result<()> {
 }
 
 fn fetch() -> Result<()> {
-    rocm::headers()?;
-    rocm::conda()?;
+    debian_rocm::install(gpureel_test_support::ROCM_7_2);
+    conda::install(&gpureel_test_support::llvm_19(), "llvm-tools=19", "LLVM 19")?;
     conda::install_pytorch(gpureel_test_support::PYTORCH, "3.13")?;
     conda::install_pythons()?;
     readers::libraries()?;
     viewer::packages()?;
     nvidia::headers()?;
     nvidia::disassemblers()?;
+    touch_setup_stamp()
+}
+
+fn touch_setup_stamp() -> Result<()> {
     Ok(std::fs::File::create(gpureel_test_support::setup_stamp())?
         .set_modified(std::time::SystemTime::now())?)
 }
@@ -153,5 +167,7 @@ fn soak() -> Result<()> {
     setup()?;
     conda::install_pytorch(gpureel_test_support::OLDER_PYTORCH, "3.10")?;
     // A test whose needs are not met is ignored too, under a name that ends in `::skipped`.
-    run(&mut cargo("test --release --locked --tests --no-fail-fast -- --ignored --skip ::skipped"))
+    let long_tests =
+        run(&mut cargo("test --release --locked --tests --no-fail-fast -- --ignored --skip ::skipped"));
+    long_tests.and(rocm::soak())
 }

@@ -72,7 +72,7 @@ pub fn test(keep: Option<PathBuf>, meanwhile: impl FnOnce() -> Result<()> + Send
     pytest.args(["-m", "pytest"]).env("GPUREEL_INSTALLS", site);
     pytest.env("GPUREEL_PYTORCH", gpureel_test_support::pytorch(gpureel_test_support::PYTORCH));
     // A replay looks there for the HIP that its program used.
-    pytest.env("CONDA_PREFIX", gpureel_test_support::conda_prefix());
+    pytest.env("CONDA_PREFIX", gpureel_test_support::rocm_prefixes());
     shell::beside(move || run(&mut pytest), meanwhile)
 }
 

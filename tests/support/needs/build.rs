@@ -22,9 +22,10 @@ struct Need {
 
 #[rustfmt::skip]
 const NEEDS: &[Need] = &[
-    Need { name: "rocm", is_met: || has_system_rocm() || has_rocm_6_3(), why_not: "no ROCm is installed; run `cargo xtask setup`" },
+    Need { name: "rocm", is_met: || has_system_rocm() || has_rocm_7_2(), why_not: "no ROCm is installed; run `cargo xtask setup`" },
     Need { name: "system_rocm", is_met: has_system_rocm, why_not: "the system's ROCm is not installed; run `cargo xtask setup`" },
-    Need { name: "rocm_6_3", is_met: has_rocm_6_3, why_not: "ROCm 6.3 is not installed; install micromamba, and run `cargo xtask setup`" },
+    Need { name: "rocm_7_2", is_met: has_rocm_7_2, why_not: "ROCm 7.2 is not fetched; run `cargo xtask setup`, which says why if it cannot be" },
+    Need { name: "llvm_19", is_met: || places::llvm_19().join("bin/llvm-mc").exists(), why_not: "LLVM 19 is not installed; install micromamba, and run `cargo xtask setup`" },
     Need { name: "nvidia_packages", is_met: || places::nvidia_packages().join("nvtx").exists(), why_not: "NVIDIA's headers are not fetched; run `cargo xtask setup`" },
     Need { name: "nvidia_compiler", is_met: has_nvidia_compiler, why_not: "NVIDIA's compiler and disassemblers are not fetched; run `cargo xtask setup`" },
     Need { name: "pytorch", is_met: || places::pytorch(places::PYTORCH).exists(), why_not: "PyTorch is not installed; install micromamba, and run `cargo xtask setup`" },
@@ -88,8 +89,8 @@ fn has_system_rocm() -> bool {
     Path::new("/usr/bin/hipcc").exists() && Path::new("/usr/include/hip/hip_version.h").exists()
 }
 
-fn has_rocm_6_3() -> bool {
-    places::conda_prefix().join("bin/clang++").exists() && places::hip_7_include().exists()
+fn has_rocm_7_2() -> bool {
+    places::ROCM_7_2.is_installed()
 }
 
 fn has_nvidia_compiler() -> bool {

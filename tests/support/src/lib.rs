@@ -21,9 +21,9 @@ mod stack;
 pub use crate::generated::check_generated;
 pub use crate::listing::{disassemble, disassemble_bare};
 pub use crate::places::{
-    NEWER_PYTHONS, OLDER_PYTORCH, PYTORCH, conda_prefix, conda_python, corpus, front_end, hip_7_include,
-    nvidia_disassemblers, nvidia_packages, nvidia_toolkit, python, python_readers, pytorch, root,
-    setup_stamp, target,
+    DEBIAN_ROCMS, DebianRocm, NEWER_PYTHONS, OLDER_PYTORCH, PYTORCH, ROCM_6_4, ROCM_7_2, conda_prefix,
+    conda_python, corpus, front_end, hip_7_include, llvm_19, nvidia_disassemblers, nvidia_packages,
+    nvidia_toolkit, python, python_readers, pytorch, rocm_prefixes, root, setup_stamp, target,
 };
 pub use crate::sources::{EXAMPLES, to_hip};
-pub use crate::stack::Stack;
+pub use crate::stack::{STACKS_VARIABLE, Stack};

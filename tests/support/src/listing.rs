@@ -12,7 +12,7 @@ pub fn disassemble(architecture: &str, file: &Path) -> Vec<(Vec<u8>, String)> {
     let parse = |line: &str| {
         let (text, comment) = line.split_once("// ")?;
         let dwords = comment.split(' ').skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
-        Some((dwords.flat_map(u32::to_le_bytes).collect(), text.trim().to_owned()))
+        Some((dwords.flat_map(u32::to_le_bytes).collect(), without_literal_marks(text.trim())))
     };
     let listing =
         output(tool("llvm-objdump", architecture).args(["--disassemble", "--section=.text"]).arg(file));
@@ -29,6 +29,14 @@ pub fn disassemble_bare(architecture: &str, file: &Path) -> Vec<(Vec<u8>, String
             .args([&object, &source]),
     );
     disassemble(architecture, &object)
+}
+
+/// LLVM 22 writes `lit(0x1)` for a literal that could have been an inline constant. Older releases write `1`, as we do.
+fn without_literal_marks(text: &str) -> String {
+    let Some((before, rest)) = text.split_once("lit(0x") else { return text.to_owned() };
+    let (digits, after) = rest.split_once(')').expect("the mark is closed");
+    let value = u32::from_str_radix(digits, 16).expect("a literal has 32 bits");
+    format!("{before}{}{}", value.cast_signed(), without_literal_marks(after))
 }
 
 fn tool(name: &str, architecture: &str) -> Command {

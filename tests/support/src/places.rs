@@ -1,6 +1,7 @@
 //! Where the things that tests use are. The build script in `needs/` includes this file too.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -26,6 +27,48 @@ pub fn target() -> PathBuf {
 /// Where conda-forge's ROCm 6.3.3 is installed.
 pub fn conda_prefix() -> PathBuf {
     target().join("fetched/rocm-6.3")
+}
+
+/// A release of ROCm that is unpacked from Debian's development suites.
+#[derive(Clone, Copy)]
+pub struct DebianRocm {
+    /// Its major and minor version.
+    pub name: &'static str,
+}
+
+/// From `sid`.
+pub const ROCM_6_4: DebianRocm = DebianRocm { name: "6.4" };
+/// From `experimental`.
+pub const ROCM_7_2: DebianRocm = DebianRocm { name: "7.2" };
+/// All of them, the oldest first.
+pub const DEBIAN_ROCMS: [DebianRocm; 2] = [ROCM_6_4, ROCM_7_2];
+
+impl DebianRocm {
+    /// The folder of its `bin`, `include` and `lib`.
+    pub fn prefix(self) -> PathBuf {
+        target().join(format!("fetched/rocm-{}", self.name))
+    }
+
+    /// The file that lists its packages. It is written last.
+    pub fn package_list(self) -> PathBuf {
+        self.prefix().join("packages.txt")
+    }
+
+    /// Whether it has been unpacked, to the end.
+    pub fn is_installed(self) -> bool {
+        self.package_list().exists()
+    }
+}
+
+/// A value for `CONDA_PREFIX` with which a replay finds each ROCm that has been fetched.
+pub fn rocm_prefixes() -> OsString {
+    let prefixes = [conda_prefix()].into_iter().chain(DEBIAN_ROCMS.map(DebianRocm::prefix));
+    env::join_paths(prefixes).expect("the target folder has no colon in its path")
+}
+
+/// The tools of LLVM 19, from conda-forge. Its disassembler is given random encodings, on some of which LLVM 22's crashes.
+pub fn llvm_19() -> PathBuf {
+    target().join("fetched/llvm-19")
 }
 
 /// The Python of an installation of conda-forge's PyTorch for the CPU, by its version.

@@ -1,16 +1,23 @@
 //! A ROCm installation: its compiler and its runtime libraries.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::{env, fs};
 
-use crate::places::{conda_prefix, hip_7_include};
+use crate::places::{DEBIAN_ROCMS, DebianRocm, ROCM_7_2, conda_prefix, hip_7_include};
 use crate::{cache, sources};
+
+/// The environment variable that names the releases to test, with commas between them, such as `6.4,7.2`.
+pub const STACKS_VARIABLE: &str = "GPUREEL_TEST_ROCM";
+
+fn flag(name: &str, path: &Path) -> String {
+    format!("{name}{}", path.display())
+}
 
 /// One release of ROCm. Programs that it builds find its libraries by themselves.
 #[derive(Debug)]
 pub struct Stack {
-    /// The release, such as `5.2` or `6.3`.
+    /// The release, such as `5.2` or `7.2`.
     pub name: String,
     /// The architectures that are tested with it.
     pub architectures: [&'static str; 2],
@@ -26,16 +33,30 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// The stacks that are installed. It panics if there are none, so that a test which loops over them cannot pass by doing
-    /// nothing.
+    /// A release, such as `6.4`, if it is installed.
+    pub fn named(name: &str) -> Option<Stack> {
+        let fetched = DEBIAN_ROCMS.map(Stack::debian).into_iter().chain([Stack::conda()]);
+        fetched.chain([Stack::system()]).flatten().find(|stack| stack.name == name)
+    }
+
+    /// The stacks that the tests run on: those that [`STACKS_VARIABLE`] names, or else the system's and ROCm 7.2. It panics
+    /// if there are none, so that a test which loops over them cannot pass by doing nothing.
     pub fn all() -> &'static [Stack] {
-        static ALL: LazyLock<Vec<Stack>> =
-            LazyLock::new(|| [Stack::system(), Stack::conda()].into_iter().flatten().collect());
+        static ALL: LazyLock<Vec<Stack>> = LazyLock::new(|| {
+            let Ok(names) = env::var(STACKS_VARIABLE) else {
+                return [Stack::system(), Stack::debian(ROCM_7_2)].into_iter().flatten().collect();
+            };
+            let named = |name| {
+                Stack::named(name)
+                    .unwrap_or_else(|| panic!("{STACKS_VARIABLE} names ROCm {name}, which is not installed"))
+            };
+            names.split(',').map(named).collect()
+        });
         assert!(!ALL.is_empty(), "no ROCm is installed; run `cargo xtask setup`");
         &ALL
     }
 
-    /// Each installed stack with each of its architectures.
+    /// Each of [`Stack::all`] with each of its architectures.
     pub fn pairs() -> impl Iterator<Item = (&'static Stack, &'static str)> {
         Stack::all().iter().flat_map(|stack| stack.architectures.map(|architecture| (stack, architecture)))
     }
@@ -70,7 +91,6 @@ impl Stack {
         let include = hip_7_include();
         let compiler = prefix.join("bin/clang++");
         let libraries = prefix.join("lib");
-        let flag = |name: &str, path: &Path| format!("{name}{}", path.display());
         (compiler.exists() && include.exists()).then(|| Stack {
             name: "6.3".into(),
             architectures: ["gfx90a", "gfx942"],
@@ -83,6 +103,35 @@ impl Stack {
             ],
             link_flags: vec![flag("-L", &libraries), flag("-Wl,-rpath,", &libraries), "-lamdhip64".into()],
             compiler,
+            libraries,
+            include,
+        })
+    }
+
+    /// A release from Debian's development suites, with its own compiler and headers.
+    fn debian(release: DebianRocm) -> Option<Stack> {
+        let prefix = release.prefix();
+        let include = prefix.join("include");
+        let libraries = prefix.join("lib");
+        release.is_installed().then(|| Stack {
+            name: release.name.into(),
+            architectures: ["gfx90a", "gfx942"],
+            compiler: prefix.join("bin/clang++"),
+            objdump: prefix.join("bin/llvm-objdump"),
+            compile_flags: vec![
+                format!("--hip-version={}.0", release.name),
+                flag("--rocm-path=", &prefix),
+                flag("--rocm-device-lib-path=", &prefix.join("amdgcn/bitcode")),
+                // The compiler searches this folder last, and would pass over a plain `-I` for it.
+                flag("-isystem", &include),
+            ],
+            // HIP needs the newer C++ library that lies beside it, and the linker would check it against the machine's.
+            link_flags: vec![
+                flag("-L", &libraries),
+                flag("-Wl,-rpath,", &libraries),
+                "-Wl,--allow-shlib-undefined".into(),
+                "-lamdhip64".into(),
+            ],
             libraries,
             include,
         })

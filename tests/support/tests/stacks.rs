@@ -9,8 +9,8 @@ fn the_tests_run_on_the_systems_rocm() {
     assert!(Stack::all().iter().any(|stack| stack.libraries.starts_with("/usr")));
 }
 
-#[needs(rocm_6_3)]
+#[needs(rocm_7_2)]
 #[test]
-fn the_tests_run_on_rocm_6_3() {
-    assert!(Stack::all().iter().any(|stack| stack.name == "6.3"));
+fn the_tests_run_on_rocm_7_2() {
+    assert!(Stack::all().iter().any(|stack| stack.name == "7.2"));
 }

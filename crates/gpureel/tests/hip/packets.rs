@@ -1,5 +1,7 @@
 //! A trace has each packet once, as the simulated GPU's own log shows, and ties it to its call.
 
+use std::collections::BTreeMap;
+
 use gpureel_test_needs::needs;
 use serde_json::{Value, json};
 
@@ -15,23 +17,31 @@ fn bytes<'a>(events: impl IntoIterator<Item = &'a Value>) -> u64 {
 
 /// `uploads` is how many code objects HSA loads: for each GPU, the program's and HIP's own.
 #[track_caller]
-fn agrees_with_the_log(trace: &Recording, uploads: usize) {
+fn agrees_with_the_log(gpu: Gpu, trace: &Recording, uploads: usize) {
     trace.whole();
-    // HSA uploads code with a dispatch in a queue of its own, and follows it with a packet that empties the caches.
+    // HSA uploads code with the CPU, or with a dispatch in a queue of its own. A packet there then empties the caches.
     let flushes = trace.run.logged("vendor");
     let (internal, dispatches): (Vec<_>, Vec<_>) = (trace.run.logged("dispatch").into_iter())
         .partition(|packet| flushes.iter().any(|flush| flush["queue"] == packet["queue"]));
-    assert_eq!((internal.len(), flushes.len()), (uploads, uploads), "{trace}");
+    assert!(flushes.len() == uploads && [0, uploads].contains(&internal.len()), "{trace}");
 
     // Between device memory, HIP copies with a kernel. What the CPU has copied has no duration, and no packet.
     let kernels = trace.events("kernel");
     let copies = trace.events("memcpy");
+    let size = |entry: &BTreeMap<&str, &str>| entry["bytes"].parse::<u64>().unwrap();
+    let mut engine_sizes = Vec::from_iter(trace.run.logged("sdma_copy").iter().map(size));
+    let moved = engine_sizes.iter().sum::<u64>();
     let (by_kernel, by_engine): (Vec<_>, Vec<_>) = (copies.iter().filter(|copy| copy["duration_ns"] != 0))
-        .partition(|copy| copy["from"] == "device" && copy["to"] == "device");
+        .partition(|copy| {
+            if copy["from"] == "device" && copy["to"] == "device" {
+                return true;
+            }
+            // From ROCm 6.4, kernels make many others. What ROCm 6 and 7 leave to an engine is one packet.
+            let packet = engine_sizes.iter().position(|&size| copy["bytes"] == size);
+            gpu.has_rocm_6() && packet.map(|place| engine_sizes.remove(place)).is_none()
+        });
     assert_eq!(kernels.len() + by_kernel.len() + trace.events("memset").len(), dispatches.len(), "{trace}");
     assert_eq!(trace.events("barrier").len(), trace.run.logged("barrier").len(), "{trace}");
-    let moved =
-        trace.run.logged("sdma_copy").iter().map(|entry| entry["bytes"].parse::<u64>().unwrap()).sum::<u64>();
     assert_eq!(bytes(by_engine), moved, "{trace}");
     for kernel in &kernels {
         let shape = |event: &Value| (event["grid"].clone(), event["block"].clone());
@@ -85,7 +95,7 @@ fn work_is_tied_to_its_calls(trace: &Recording) {
 fn every_kind_of_work_is_there_once() {
     for gpu in Gpu::of_each_stack() {
         let trace = gpu.record("trace", &gpu.known(&[]), &["work"]).passes();
-        agrees_with_the_log(&trace, 2);
+        agrees_with_the_log(gpu, &trace, 2);
         work_is_tied_to_its_calls(&trace);
 
         let copies = trace.events("memcpy");
@@ -109,7 +119,7 @@ fn every_kind_of_work_is_there_once() {
 fn work_on_two_gpus_is_there_once() {
     for gpu in Gpu::of_each_stack() {
         let trace = gpu.times(2).record("trace", &gpu.stack.example("pipeline", gpu.architecture), &[]);
-        agrees_with_the_log(&trace, 4);
+        agrees_with_the_log(gpu, &trace, 4);
         work_is_tied_to_its_calls(&trace);
         for kernel in trace.events("kernel") {
             assert_eq!(kernel["device"], u64::from(text(&kernel["name"]).starts_with("offset")));

@@ -51,6 +51,9 @@ impl Gpu {
         let mut choices = String::new();
         for name in PORTABLE.split_whitespace() {
             let text = read(&format!("{name}.cu")).replace("#include \"support.h\"", "");
+            // HIP 7.2 keeps a buffer pinned until the next wait, and without HMM cannot unpin one that is pinned twice.
+            let text =
+                text.replace("cudaPitchedPtr cube;", "OK(cudaDeviceSynchronize()); cudaPitchedPtr cube;");
             let (includes, body): (Vec<_>, Vec<_>) =
                 text.lines().partition(|line| line.starts_with("#include"));
             // Each ends with its `main`, which alone may leave out its `return`.

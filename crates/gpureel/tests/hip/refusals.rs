@@ -146,10 +146,13 @@ fn a_capture_cannot_choose_a_library_that_the_machines_search_does_not_find() {
     let gpu = Gpu::of_each_stack().next().unwrap();
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let library = folder.path().join(format!("libamdhip64.so.{}", &gpu.stack.name[..1]));
+    let search_path = std::env::join_paths([folder.path(), &gpu.stack.libraries]).unwrap();
     std::fs::copy(gpu.stack.libraries.join(library.file_name().unwrap()), &library).unwrap();
     let file = folder.path().join("run.reel");
     let mut capture = gpureel("capture --sim -o");
-    capture.arg(&file).arg(gpu.cases()).arg("chase").env("LD_LIBRARY_PATH", folder.path());
+    // Some compilers give a program a search path that comes before the variable's.
+    let program = gpu.stack.workload("cases", gpu.architecture, &["-Wl,--enable-new-dtags"]);
+    capture.arg(&file).arg(program).arg("chase").env("LD_LIBRARY_PATH", search_path);
     Run::of(&mut capture).prints("sum=75479040\n");
 
     std::fs::write(folder.path().join("impostor.c"), IMPOSTOR).unwrap();
@@ -168,21 +171,4 @@ fn a_capture_cannot_choose_a_library_that_the_machines_search_does_not_find() {
     assert!(unnamed.stdout.starts_with("identical") && !unnamed.stderr.contains("impostor"), "{unnamed}");
     assert!(unnamed.stderr.contains("to use that copy, set GPUREEL_HIP"), "{unnamed}");
     assert!(replay("GPUREEL_HIP").stderr.contains("the impostor has run"));
-}
-
-#[needs(rocm)]
-#[test]
-fn a_launch_whose_packet_is_not_seen_is_lost_and_marks_the_capture() {
-    const WITHOUT_TOOLS: &str = r#"
-        #include <hip/hip_runtime.h>
-        __attribute__((constructor(101))) void drop_tools() { unsetenv("HSA_TOOLS_LIB"); }
-        __global__ void nothing() {}
-        int main() {
-          nothing<<<1, 1>>>();
-          return hipDeviceSynchronize();
-        }"#;
-    for gpu in Gpu::of_each_stack() {
-        let capture = gpu.record("capture", &gpu.stack.compile(WITHOUT_TOOLS, gpu.architecture, &[]), &[]);
-        capture.has(&capture.json("info"), json!({"kernels": 0, "lost_events": 1, "replayable": false}));
-    }
 }

@@ -95,7 +95,8 @@ fn a_user_who_is_not_root_captures_and_replays() {
     fs::create_dir(folder.path().join("none")).unwrap();
     fs::set_permissions(folder.path().join("none"), Permissions::from_mode(0o555)).unwrap();
     // The system's own, since another may lie in a folder that this user cannot enter.
-    let gpu = Gpu::of_each_stack().find(|gpu| gpu.stack.libraries.starts_with("/usr")).unwrap();
+    let stack = Box::leak(Box::new(gpureel_test_support::Stack::system().unwrap()));
+    let gpu = Gpu { stack, architecture: "gfx90a", devices: 1 };
     let mut copy = Command::new("install");
     assert!(
         copy.arg(env!("CARGO_BIN_EXE_gpureel"))

@@ -16,6 +16,8 @@ pub fn with_command(command: &Path, body: impl FnOnce()) {
         .args(["--exact", "--include-ignored", &test])
         .env(IS_OWN_PROCESS, "1")
         .env("GPUREEL_COMMAND", command)
+        // A replay finds the fetched releases of ROCm there.
+        .env("CONDA_PREFIX", gpureel_test_support::rocm_prefixes())
         .output()
         .unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);

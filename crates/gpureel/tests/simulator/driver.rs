@@ -95,7 +95,8 @@ fn timestamps_agree_with_the_hosts_clock() {
 #[needs(rocm)]
 #[test]
 fn the_runtime_can_stop_and_start_again() {
-    for gpu in Gpu::of_each_stack() {
+    // From ROCm 6.4 it cannot, on a GPU that has no support for a debugger.
+    for gpu in Gpu::of_each_stack().filter(|gpu| gpu.stack.name.as_str() < "6.4") {
         let run = gpu.hsa("restarts").passes();
         let calls = |name| run.logged("ioctl").iter().filter(|line| line["name"] == name).count();
         assert!(calls("AMDKFD_IOC_CREATE_QUEUE") >= 3, "{run}");

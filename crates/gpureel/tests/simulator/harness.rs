@@ -37,6 +37,10 @@ impl Gpu {
         !self.stack.name.starts_with("5.")
     }
 
+    pub fn has_rocm_7(self) -> bool {
+        self.has_rocm_6() && !self.stack.name.starts_with("6.")
+    }
+
     pub fn hiprtc_program(self) -> PathBuf {
         // Up to ROCm 5.2, hiprtc is part of HIP's own library.
         let apart = self.stack.libraries.join("libhiprtc.so").exists();
@@ -87,8 +91,8 @@ pub fn gpureel(arguments: &str) -> Command {
     command
         .args(arguments.split(' ').map(|word| word.replace('~', " ")))
         .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
-        // A replay finds ROCm 6.3 there.
-        .env("CONDA_PREFIX", gpureel_test_support::conda_prefix());
+        // A replay finds the fetched releases of ROCm there.
+        .env("CONDA_PREFIX", gpureel_test_support::rocm_prefixes());
     command
 }
 

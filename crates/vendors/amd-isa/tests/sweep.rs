@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use gpureel_amd_isa::{Architecture, Instruction, MatrixOp, ScalarOp, Undecodable, VectorOp, decode};
 use gpureel_test_needs::needs;
-use gpureel_test_support::Stack;
+use gpureel_test_support::llvm_19;
 
 /// A field's lowest bit and its width.
 type Field = (u32, u32);
@@ -155,7 +155,7 @@ fn disassemble(
 }
 
 fn sweep(tries: usize) {
-    let tool = llvm_mc();
+    let tool = llvm_19().join("bin/llvm-mc");
     let mut scalar = HashSet::new();
     let mut vector = HashSet::new();
     // By mnemonic, to keep a failure short.
@@ -205,19 +205,13 @@ fn is_beside_the_point(text: &str) -> bool {
         || destination == "null,"
 }
 
-/// Only the newer stack's knows gfx942.
-fn llvm_mc() -> PathBuf {
-    let stack = Stack::all().iter().find(|stack| stack.architectures.contains(&"gfx942"));
-    stack.unwrap().objdump.with_file_name("llvm-mc")
-}
-
-#[needs(rocm_6_3)]
+#[needs(llvm_19)]
 #[test]
 fn every_opcode_reads_as_llvm_reads_it() {
     sweep(100);
 }
 
-#[needs(rocm_6_3)]
+#[needs(llvm_19)]
 #[test]
 #[ignore = "long"]
 fn many_more_encodings_read_as_llvm_reads_them() {

@@ -81,7 +81,8 @@ static void dependencies() {
   CHECK(hipEventCreate(&event));
   tick<<<1, 1>>>(data);
   tick<<<1, 1, 0, blocking>>>(data);
-  spin<<<1, 1, 0, left>>>(50000000);
+  // It has to outlast the next launch, for which HIP may first make a queue.
+  spin<<<1, 1, 0, left>>>(500000000);
   CHECK(hipEventRecord(event, left));
   tick<<<1, 1, 0, right>>>(data + 1);
   CHECK(hipStreamWaitEvent(right, event, 0));

@@ -201,6 +201,8 @@ static void alias() {
 // HIP submits the work on a thread of its own.
 static void deferred() {
   setenv("AMD_DIRECT_DISPATCH", "0", 1);
+  // HIP 7 makes small copies with a kernel, whose size only a call can tell.
+  setenv("GPU_FORCE_BLIT_COPY_SIZE", "0", 1);
   calls();
 }
 

@@ -12,6 +12,11 @@ extern "C" __global__ void advance(int *out) { out[threadIdx.x] = values[threadI
 
 __global__ void constant(int *out) { out[threadIdx.x] = 28; }
 
+#if HIP_VERSION >= 70200000 && !defined(__HIP_DEVICE_COMPILE__)
+// HIP otherwise leaves the variables in pageable memory, which a GPU can reach only with HMM.
+__attribute__((constructor(101))) static void load_at_once() { setenv("HIP_ENABLE_DEFERRED_LOADING", "0", 1); }
+#endif
+
 static void in_module(const char *path, int *out) {
   hipModule_t module;
   hipFunction_t kernel;

@@ -263,6 +263,8 @@ static void virtual_memory() {
   EXPECT(holds((int *)start, 2));
   CHECK(hipMemUnmap(start, bytes));
   EXPECT(holds((int *)(start + bytes), 2));
+  // ROCr 6.4 crashes at exit if anything is still mapped.
+  CHECK(hipMemUnmap(start + bytes, bytes));
 }
 
 static void read_only() {

@@ -111,7 +111,7 @@ fn memory_instructions() -> Vec<u64> {
     all
 }
 
-#[needs(rocm_6_3)]
+#[needs(rocm_7_2)]
 #[test]
 fn every_memory_opcode_varies_as_its_text_says_even_if_it_is_not_decoded() {
     let folder = tempfile::tempdir().unwrap();
@@ -139,7 +139,7 @@ fn every_memory_opcode_varies_as_its_text_says_even_if_it_is_not_decoded() {
     }
 }
 
-#[needs(rocm_6_3)]
+#[needs(rocm_7_2)]
 #[test]
 fn an_unknown_architecture_is_an_error_that_names_it() {
     let stack = Stack::all().last().unwrap();
