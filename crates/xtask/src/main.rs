@@ -17,6 +17,7 @@ mod other_machines;
 mod packages;
 mod readers;
 mod rocm;
+mod rocm_libraries;
 mod shell;
 mod viewer;
 mod wheels;
@@ -62,6 +63,8 @@ enum Task {
     },
     /// Install what the tests need, so that `cargo test` runs them all
     Setup,
+    /// Fetch rocBLAS and RCCL, and run their tests on the simulated GPU; `soak` includes this
+    TestLibraries,
     /// Run the tests that depend on ROCm's release on some releases, which are fetched first
     TestRocm {
         /// Such as 6.3, 6.4 or 7.2
@@ -95,6 +98,7 @@ fn main() -> Result<()> {
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::Viewer => viewer::build(),
         Task::Setup => setup(),
+        Task::TestLibraries => rocm_libraries::test(),
         Task::TestRocm { releases } => rocm::test(&releases),
         Task::GpuSuite { output, extras } => {
             gpu_suite::build(&output.unwrap_or_else(|| shell::target().join("gpu-suite")), extras)
@@ -167,7 +171,11 @@ fn soak() -> Result<()> {
     setup()?;
     conda::install_pytorch(gpureel_test_support::OLDER_PYTORCH, "3.10")?;
     // A test whose needs are not met is ignored too, under a name that ends in `::skipped`.
-    let long_tests =
-        run(&mut cargo("test --release --locked --tests --no-fail-fast -- --ignored --skip ::skipped"));
-    long_tests.and(rocm::soak())
+    let mut long_tests =
+        cargo("test --release --locked --tests --no-fail-fast -- --ignored --skip ::skipped");
+    if let Err(error) = rocm_libraries::install() {
+        eprintln!("xtask: rocBLAS and RCCL could not be fetched, so their tests will be skipped: {error:#}");
+        long_tests.args(["--skip", rocm_libraries::TESTS]);
+    }
+    run(&mut long_tests).and(rocm::soak())
 }

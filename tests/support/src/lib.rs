@@ -23,7 +23,8 @@ pub use crate::listing::{disassemble, disassemble_bare};
 pub use crate::places::{
     DEBIAN_ROCMS, DebianRocm, NEWER_PYTHONS, OLDER_PYTORCH, PYTORCH, ROCM_6_4, ROCM_7_2, conda_prefix,
     conda_python, corpus, front_end, hip_7_include, llvm_19, nvidia_disassemblers, nvidia_packages,
-    nvidia_toolkit, python, python_readers, pytorch, rocm_prefixes, root, setup_stamp, target,
+    nvidia_toolkit, python, python_readers, pytorch, rocm_libraries, rocm_prefixes, root, setup_stamp,
+    target,
 };
 pub use crate::sources::{EXAMPLES, to_hip};
 pub use crate::stack::{STACKS_VARIABLE, Stack};

@@ -66,6 +66,11 @@ pub fn rocm_prefixes() -> OsString {
     env::join_paths(prefixes).expect("the target folder has no colon in its path")
 }
 
+/// Where Debian's rocBLAS and RCCL for ROCm 7.2 are unpacked, for the long tests.
+pub fn rocm_libraries() -> PathBuf {
+    target().join("fetched/rocm-libraries")
+}
+
 /// The tools of LLVM 19, from conda-forge. Its disassembler is given random encodings, on some of which LLVM 22's crashes.
 pub fn llvm_19() -> PathBuf {
     target().join("fetched/llvm-19")

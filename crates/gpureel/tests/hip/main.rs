@@ -40,6 +40,7 @@ mod recording;
 mod refusals;
 mod replays;
 mod reproducers;
+mod rocm_libraries;
 mod scheduling;
 mod soak;
 mod stacks;
