@@ -8,7 +8,7 @@ use crate::{conda, shell};
 
 /// A standard library works only with its own release of the compiler, so both come from conda-forge.
 const PACKAGES: &str = "rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 rust-std-aarch64-apple-darwin=1.94.0 \
-                        gcc_impl_linux-aarch64 qemu-execve-aarch64";
+                        gcc_impl_linux-aarch64=15.2.0 qemu-execve-aarch64";
 const ARM_LINUX: &str = "aarch64-unknown-linux-gnu";
 /// Each is run on both machines, and has to print the same.
 const COMMANDS: [&str; 9] = [
@@ -52,12 +52,11 @@ pub fn check() -> Result<()> {
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", &compiler);
     shell::run(build.env("AR_aarch64_unknown_linux_gnu", bin.join("aarch64-conda-linux-gnu-ar")))?;
     shell::run(&mut shell::cargo("test --quiet --locked --no-run"))?;
+    let libraries = prefix.join("lib/gcc/aarch64-conda-linux-gnu/15.2.0");
     for line in COMMANDS {
         let mut emulated = shell::command(bin.join("qemu-execve-aarch64"));
         emulated.arg("-L").arg(prefix.join("aarch64-conda-linux-gnu/sysroot"));
-        emulated
-            .arg("-E")
-            .arg(format!("LD_LIBRARY_PATH={}", prefix.join("aarch64-conda-linux-gnu/lib").display()));
+        emulated.arg("-E").arg(format!("LD_LIBRARY_PATH={}", libraries.display()));
         emulated.arg(folder.join(ARM_LINUX).join("debug/gpureel"));
         let native = shell::command(shell::target().join("debug/gpureel"));
         ensure!(

@@ -63,6 +63,7 @@ fn a_read_of_what_a_tensor_never_had_written_is_named_in_a_used_block_and_in_a_n
     for bug in ["reused", "fresh"] {
         let capture = capture(&[bug]);
         let found = capture.finds("uninitialized", Some(7));
+        capture.has(&found, json!({"remarks": []}));
         capture.has(&found["access"], json!({"kind": "load", "line": line_of("accumulate")}));
         // The first three blocks have been cleared.
         assert!((3..8).contains(&number(&found["tensor"]["element"][0])), "{found}");

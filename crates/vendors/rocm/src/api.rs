@@ -121,7 +121,6 @@ api! {
             is_constant: i32, is_global: i32) -> () = ();
         hipGetStreamDeviceId(stream: Raw) -> i32 = -1;
         hipStreamCreateWithPriority(stream: *mut Raw, flags: u32, priority: i32);
-        hipStreamDestroy(stream: Raw);
         hipStreamGetFlags(stream: Raw, flags: *mut u32);
         hipStreamGetPriority(stream: Raw, priority: *mut i32);
         hipStreamIsCapturing(stream: Raw, status: *mut u32);

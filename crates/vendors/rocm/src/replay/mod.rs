@@ -14,6 +14,7 @@ mod locate;
 mod managed;
 mod textures;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -59,6 +60,11 @@ pub struct Rocm {
     backings: Backings,
     textures: Textures,
     twins: Twins,
+    /// The GPU, flags and priority of each stream that has been made.
+    stream_settings: HashMap<Raw, (Ordinal, u32, i64)>,
+    /// Streams that the program has destroyed. An event goes on pointing to the stream that it was recorded in, and HIP follows
+    /// that pointer in a wait, so these are used again and never destroyed.
+    spare_streams: Vec<Raw>,
     staging: (usize, usize),
     arguments: Arguments,
 }
@@ -125,6 +131,8 @@ impl Rocm {
             backings: Backings::default(),
             textures: Textures::default(),
             twins: Twins::default(),
+            stream_settings: HashMap::new(),
+            spare_streams: Vec::new(),
             staging: (0, 0),
             arguments: Arguments::default(),
         })
@@ -372,12 +380,22 @@ impl Backend for Rocm {
             StreamKind::Blocking => 0,
             StreamKind::NonBlocking => api::STREAM_NON_BLOCKING,
         };
-        Ok(Owned(on!(self, gpu, hipStreamCreateWithPriority(_, flags, priority as i32))?, gpu))
+        let settings = (gpu, flags, priority);
+        // SAFETY: see the module's comment.
+        let is_idle = |stream| checked(unsafe { self.hip.hipStreamQuery(stream) }).is_ok();
+        let fits = |&stream: &Raw| self.stream_settings[&stream] == settings && is_idle(stream);
+        if let Some(place) = self.spare_streams.iter().position(fits) {
+            return Ok(Owned(self.spare_streams.remove(place), gpu));
+        }
+        let stream = on!(self, gpu, hipStreamCreateWithPriority(_, flags, priority as i32))?;
+        self.stream_settings.insert(stream, settings);
+        Ok(Owned(stream, gpu))
     }
 
     fn destroy_stream(&mut self, Owned(stream, gpu): Owned) -> Result {
         self.textures.stream_ended(stream, gpu);
-        if stream == 0 { Ok(()) } else { on!(self, gpu, hipStreamDestroy(stream)) }
+        self.spare_streams.extend((stream != 0).then_some(stream));
+        Ok(())
     }
 
     fn create_event(&mut self, gpu: Ordinal) -> Result<Owned> {
