@@ -20,6 +20,7 @@ mod runner;
 mod simulation;
 mod watchdog;
 mod worker;
+mod worker_output;
 
 pub use environment::{recording_library, with_recording_library};
 pub use error::{Error, Result};

@@ -1,5 +1,6 @@
 //! Starts workers on one capture, and waits for their answers.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
@@ -19,6 +20,7 @@ use crate::injected::{self, Environment};
 use crate::meter::Meter;
 use crate::protocol::{Task, TaskResult, WorkOrder};
 use crate::worker::recorded_hip;
+use crate::worker_output::WorkerOutput;
 use crate::{BufferRequest, Error, ReplayJob, Result, SimulatedGpus, TimingRequest};
 
 /// How many workers are tried while addresses clash. A capture that fills a large GPU clashes about one time in five.
@@ -61,6 +63,8 @@ pub struct Runner<'a> {
     /// Whether the workers run only part of what the program did, which their trace has to say.
     pub is_windowed: bool,
     meter: Option<Meter>,
+    /// With a meter, what workers print passes through this.
+    output: RefCell<WorkerOutput>,
 }
 
 impl<'a> Runner<'a> {
@@ -86,10 +90,20 @@ impl<'a> Runner<'a> {
             }
         }
         let is_windowed = reel.facts().omissions.iter().any(|omission| omission.windowed);
-        Ok(Runner { launcher, file, reel, environment, trace: None, is_windowed, meter: None })
+        Ok(Runner {
+            launcher,
+            file,
+            reel,
+            environment,
+            trace: None,
+            is_windowed,
+            meter: None,
+            output: RefCell::default(),
+        })
     }
 
-    /// From now on it says every few seconds how far it has come, if a user is watching.
+    /// For work of several replays. If a user is watching, it says every few seconds how far it has come, and passes on each of
+    /// its workers' messages once.
     pub fn with_progress(self, plan: &Plan) -> Self {
         let meter = self.launcher.shares_terminal.then(|| Meter::new(plan.launches, Instant::now()));
         Runner { meter, ..self }
@@ -229,8 +243,14 @@ impl<'a> Runner<'a> {
             worker.arg(path::absolute(file)?);
         }
         let private_directory = if self.launcher.shares_terminal { None } else { Some(tempfile::tempdir()?) };
+        let printed = drafts::scratch()?;
         if let Some(directory) = &private_directory {
             worker.current_dir(directory).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        } else if self.meter.is_some() {
+            worker
+                .stdin(Stdio::null())
+                .stdout(printed.as_file().try_clone()?)
+                .stderr(printed.as_file().try_clone()?);
         } else if !matches!(order.task, Task::Step) {
             // Kernels can print, and stdout is kept for the verdict.
             worker.stdin(Stdio::null()).stdout(io::stderr());
@@ -242,6 +262,9 @@ impl<'a> Runner<'a> {
                 (self.launcher.say)(&line);
             }
         })?;
+        for line in self.output.borrow_mut().new_lines(&String::from_utf8_lossy(&fs::read(printed.path())?)) {
+            (self.launcher.say)(line);
+        }
 
         serde_json::from_slice(&fs::read(answer_file.path())?).unwrap_or_else(|_| {
             let status = status.map_or("its status is unknown".into(), |status| status.to_string());

@@ -24,7 +24,10 @@ pub fn add(tests: &mut Tests) {
         });
     }
     tests.add("debug pool healthy", |rig| no_alarm(rig, "pool_bugs none"));
-    tests.add("debug job pool healthy", |rig| no_alarm(&needing(rig, "torch")?, "job transformer --steps 2"));
+    // It waits for the GPU many times at each launch, and each wait would be for the other tests' turns too.
+    tests.add_alone("debug job pool healthy", |rig| {
+        no_alarm(&needing(rig, "torch")?, "job transformer --steps 2")
+    });
     tests.add("debug job pool overrun", |rig| {
         let rig = with_sanitizer(&needing(rig, "torch triton")?);
         rig.record("capture", "faults unmasked")?.exited(0)?;

@@ -233,3 +233,25 @@ fn a_kernel_of_torch_compile_is_an_operator_of_its_own_name() {
     assert_eq!(column(operators("trace").as_array().unwrap(), "name"), json!(["triton_poi_fused_add_0"]));
     assert_eq!(operators("trace --without operators"), json!([]));
 }
+
+#[needs(rocm, nvidia_packages)]
+#[test]
+fn a_nan_that_is_written_over_the_same_nan_is_its_writers() {
+    let found = record("capture", "rewritten").json("find nan --sim");
+    assert_eq!(
+        [&found["launch"], &found["what"]],
+        [&json!(4), &json!("turns a finite f32 into nan")],
+        "{found}"
+    );
+}
+
+#[needs(rocm, nvidia_packages)]
+#[test]
+fn a_nan_is_followed_through_a_workspace_to_its_upload() {
+    let found = record("capture", "workspace").json("find nan --sim");
+    let chain = Vec::from_iter(
+        found["chain"].as_array().unwrap().iter().map(|link| json!([link["kind"], link["launch"]])),
+    );
+    assert_eq!(json!(chain), json!([["launch", 4], ["launch", 3], ["upload", null]]), "{found}");
+    assert!(found["launch"].is_null() && found["remarks"] == json!([]), "{found}");
+}

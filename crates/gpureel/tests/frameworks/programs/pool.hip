@@ -8,7 +8,7 @@
 #include <vector>
 
 constexpr size_t POOL_BYTES = 1 << 20;
-enum Type : uint64_t { F32 = 3, I32 = 9, F8E4M3 = 14 };
+enum Type : uint64_t { F32 = 3, U8 = 6, I32 = 9, F8E4M3 = 14 };
 
 static char *pool;
 
@@ -31,6 +31,7 @@ __global__ void count(float *x) { x[threadIdx.x] = threadIdx.x; }
 __global__ void fill(int *x, int value) { x[threadIdx.x] = value; }
 __global__ void add(float *sum, const float *x, int shift) { sum[threadIdx.x] = x[threadIdx.x + shift] + 0.5f; }
 __global__ void spoil(float *x) { x[21] = sqrtf(-x[21]); }
+__global__ void root_of_negative(float *out, const float *x) { out[threadIdx.x] = sqrtf(-1 - x[threadIdx.x]); }
 __global__ void spoil_byte(unsigned char *x) { x[9] = 0x7f; }
 __global__ void stamp(float *x) { x[3] = (float)(clock64() & 0xfffff); }
 extern "C" __global__ void triton_poi_fused_add_0(float *x) { x[threadIdx.x] += 1; }
@@ -87,6 +88,33 @@ static void left_over() {
   read_back(sum, 256);
 }
 
+// Each step's tensor gets the last one's block, and the same NaN.
+static void rewritten() {
+  float *x = mark<float>(4096, F32, 8, 8, "x");
+  count<<<1, 64>>>(x);  // 1
+  for (int step = 0; step < 3; step++) {
+    float *roots = mark<float>(0, F32, 8, 8, "roots");
+    root_of_negative<<<1, 64>>>(roots, x);  // 2 to 4
+    if (step < 2) unmark(roots);
+  }
+  float *sum = mark<float>(8192, F32, 8, 8, "sum");
+  add<<<1, 64>>>(sum, (float *)pool, 0);  // 5
+  read_back(sum, 256);
+}
+
+// A NaN in the data goes through a workspace, and is gone by the end.
+static void workspace() {
+  float *batch = mark<float>(0, F32, 8, 8, "batch"), *out = mark<float>(4096, F32, 8, 8, "out");
+  float *partial = (float *)mark<unsigned char>(8192, U8, 1, 256, "workspace");
+  for (float value : {1.f, NAN, 2.f}) {
+    std::vector<float> host(64, value);
+    (void)hipMemcpy(batch, host.data(), 256, hipMemcpyHostToDevice);
+    add<<<1, 64>>>(partial, batch, 0);  // 1, 3 and 5
+    add<<<1, 64>>>(out, partial, 0);    // 2, 4 and 6
+  }
+  read_back(out, 256);
+}
+
 static void varying(size_t first, size_t values) {
   float *x = mark<float>(0, F32, 32, 2, "x");
   count<<<1, 64>>>(x);
@@ -136,6 +164,8 @@ int main(int, char **arguments) {
   if (name == "typed") typed();
   if (name == "graph") graph();
   if (name == "left_over") left_over();
+  if (name == "rewritten") rewritten();
+  if (name == "workspace") workspace();
   if (name == "varying") varying(0, 64);
   if (name == "scalar") varying(3, 1);
   if (name == "nvtx") nvtx();

@@ -132,7 +132,8 @@ fn findings(traced: Traced, names_all: bool) -> Findings {
 /// Gives the stretches after which there may be a new NaN.
 fn survey<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass) -> Result<Vec<Stretch>> {
     let mut contents = Contents::new(pass.filter, pass.follows_infinities);
-    // The address and hash of each suspect block at the latest checkpoint.
+    // The address and hash of each suspect block at the latest checkpoint, and its tensor's birth. A loop's next tensor often
+    // gets the same block, and the same bytes.
     let mut suspects = HashSet::new();
     let checkpoints = debugger.survey(pass.launches, Stops::BeforeReadBack, |debugger| {
         let earlier_suspects = std::mem::take(&mut suspects);
@@ -142,12 +143,15 @@ fn survey<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass) -> Result<Vec<Stre
         let wanted = contents.wanted();
         for (object, mut blocks) in objects.iter().zip(debugger.scan_objects(objects.iter(), &wanted)?) {
             blocks.retain(|block| contents.is_suspect(object, block));
-            suspects.extend(blocks.iter().map(|block| (block.range.start, block.hash)));
-            blocks.retain(|block| !earlier_suspects.contains(&(block.range.start, block.hash)));
+            suspects.extend(blocks.iter().map(|block| (block.range.start, block.hash, object.born)));
+            blocks.retain(|block| !earlier_suspects.contains(&(block.range.start, block.hash, object.born)));
             has_new_nan = has_new_nan || contents.held(debugger, object, &blocks)?.worst().is_some();
         }
         Ok(has_new_nan)
     })?;
-    let suspect = checkpoints.into_iter().filter(|checkpoint| checkpoint.seen);
-    Ok(suspect.map(|checkpoint| checkpoint.stretch).collect())
+    let earliest = checkpoints.first().map_or(0, |checkpoint| checkpoint.stretch.start);
+    let suspect =
+        checkpoints.into_iter().filter(|checkpoint| checkpoint.seen).map(|checkpoint| checkpoint.stretch);
+    // The launch before a stretch may have put its NaN in a workspace, where the survey does not look.
+    Ok(suspect.map(|stretch| stretch.start.saturating_sub(1).max(earliest)..stretch.end).collect())
 }

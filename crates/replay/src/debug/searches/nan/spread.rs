@@ -15,10 +15,12 @@ use crate::debug::inspector::INFINITE;
 use crate::debug::objects::{Object, source_and_target};
 use crate::debug::searches::FoundLaunch;
 use crate::debug::survey::Stretch;
-use crate::{Backend, Debugger, Result};
+use crate::{Backend, Debugger, Element, Result};
 
 /// How many of the launches whose NaNs went nowhere are named.
 const MOST_HARMLESS: usize = 20;
+/// A launch that can reach more than this is not rehearsed.
+const MOST_REHEARSED_BYTES: u64 = 1 << 30;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Traced {
@@ -68,6 +70,8 @@ struct Tracer<'r, B: Backend> {
     all: Vec<Spoilt>,
     nans: Writers,
     infinities: Writers,
+    /// For each workspace, the launch that last wrote it, if that had read a NaN.
+    workspaces: Writers,
     issued: u64,
     /// The orders of the launches that made a NaN from no other, and that are passed memory which may hold an infinity.
     read_infinities: HashSet<u64>,
@@ -85,6 +89,7 @@ pub fn trace<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass, stretches: &[St
         all: Vec::new(),
         nans: Writers::default(),
         infinities: Writers::default(),
+        workspaces: Writers::default(),
         issued: 0,
         read_infinities: HashSet::new(),
     };
@@ -122,6 +127,11 @@ pub fn trace<B: Backend>(debugger: Debugger<'_, B>, pass: &Pass, stretches: &[St
     }
     let symptom = at_end.or(second_best).or_else(|| tracer.spread_from_data());
     Ok(tracer.conclude(symptom))
+}
+
+/// Whether it is a tensor of plain bytes that an operation is passed.
+fn is_workspace(watched: &Watched) -> bool {
+    watched.is_passed && watched.object.born.is_some() && watched.object.element == Some(Element::U8)
 }
 
 fn spell(found: Found) -> String {
@@ -188,7 +198,10 @@ impl<B: Backend> Tracer<'_, B> {
         let hints = self.debugger.objects.hints(op);
         let wanted = self.contents.wanted();
         let mut all = self.debugger.watch(op, &wanted)?;
-        let inputs = self.inputs(&all)?;
+        let mut inputs = self.inputs(&all)?;
+        let written_anew = self.written_anew(op, &all, &inputs)?;
+        inputs.retain(|input| !written_anew.contains(&input.watched));
+        let from_workspace = self.workspace_input(&all);
         self.save_for_comparison(&all)?;
         let may_read_infinity = inputs.is_empty() && self.is_passed_infinity(&all)?;
         self.debugger.run_watched(op, &mut all, &wanted)?;
@@ -198,12 +211,29 @@ impl<B: Backend> Tracer<'_, B> {
         for (index, watched) in all.iter().enumerate() {
             let object = &watched.object;
             // Writing a NaN over one that was left there changes no byte.
-            let is_overwritten = |input: &&Input| input.watched == index && input.is_left_over;
-            let rewritten = inputs
-                .iter()
-                .find(is_overwritten)
-                .filter(|_| best.is_some_and(|best| !best.is_left_over && best.found.value.is_nan()));
-            if !watched.has_changed() && rewritten.is_none() {
+            let is_overwritten = |input: &Input| input.watched == index && input.is_left_over;
+            let read_nan = best.filter(|best| !best.is_left_over && best.found.value.is_nan());
+            let is_rewritten =
+                written_anew.contains(&index) || read_nan.is_some() && inputs.iter().any(is_overwritten);
+            if !watched.has_changed() && !is_rewritten {
+                continue;
+            }
+            if is_workspace(watched)
+                && matches!(op, Op::Launch(_))
+                && self.contents.element_of(object) == object.element
+            {
+                self.workspaces.clear(&object.range);
+                if let Some(input) = read_nan {
+                    let parent = *source.get_or_insert_with(|| self.source(input, op, place));
+                    let link = Link::of(
+                        op,
+                        place,
+                        object.range.start,
+                        "reads the nan, and writes a workspace".into(),
+                    );
+                    let index = self.add(link, input.found, Some(parent));
+                    self.workspaces.set(&object.range, index);
+                }
                 continue;
             }
             let held = self.contents.held(&mut self.debugger, object, &watched.after)?;
@@ -214,10 +244,19 @@ impl<B: Backend> Tracer<'_, B> {
                 self.infinities.clear(&object.range);
             }
             let written = self.contents.written(&mut self.debugger, watched, hints)?.worst();
-            let Some(found) = written.or(held.nan.filter(|_| rewritten.is_some())) else { continue };
+            let Some(found) = written.or(held
+                .worst()
+                .filter(|found| is_rewritten && (found.value.is_nan() || written_anew.contains(&index))))
+            else {
+                continue;
+            };
 
-            let from = best.filter(|best| found.value.is_nan() || !best.found.value.is_nan());
-            let parent = from.map(|input| *source.get_or_insert_with(|| self.source(input, op, place)));
+            let from = read_nan.or(from_workspace).filter(|_| found.value.is_nan());
+            let from = from.or(best.filter(|best| found.value.is_nan() || !best.found.value.is_nan()));
+            let parent = from.map(|input| match input.writer.filter(|_| !input.is_left_over) {
+                Some(writer) => writer,
+                None => *source.get_or_insert_with(|| self.source(input, op, place)),
+            });
             let (element, value) = (found.element, spell(found));
             let what = match (op, from.map(|input| input.found)) {
                 (_, Some(read)) if read.value.is_nan() == found.value.is_nan() => {
@@ -239,6 +278,57 @@ impl<B: Backend> Tracer<'_, B> {
             self.writers(found).set(&object.range, index);
         }
         Ok(())
+    }
+
+    /// The tensors that hold a NaN or an infinity which is not known to be their own, and into which a launch writes one
+    /// whatever they hold. A write of the bytes that were there is no change, so it is rehearsed with those tensors zeroed.
+    fn written_anew(&mut self, op: &Op<'_>, all: &[Watched], inputs: &[Input]) -> Result<Vec<usize>> {
+        let is_doubtful = |input: &&Input| {
+            let Watched { object, is_passed, .. } = &all[input.watched];
+            *is_passed && object.born.is_some() && (input.is_left_over || input.writer.is_none())
+        };
+        let doubtful = Vec::from_iter(inputs.iter().filter(is_doubtful).map(|input| input.watched));
+        let bytes: u64 =
+            all.iter().map(|watched| watched.object.range.end - watched.object.range.start).sum();
+        let Op::Launch(launch) = *op else { return Ok(Vec::new()) };
+        if doubtful.is_empty() || bytes > MOST_REHEARSED_BYTES {
+            return Ok(Vec::new());
+        }
+        let objects = || doubtful.iter().map(|&index| &all[index].object);
+        let debugger = &mut self.debugger;
+        debugger.save_ranges(
+            all.iter().flat_map(|watched| debugger.parts_in_buffers(&watched.object.range)).collect(),
+        )?;
+        debugger.fill(
+            &Vec::from_iter(objects().flat_map(|object| debugger.parts_in_buffers(&object.range))),
+            0,
+        )?;
+        debugger.rehearse(launch)?;
+        let mut written = Vec::new();
+        for (&index, blocks) in
+            doubtful.iter().zip(debugger.scan_objects(objects(), &self.contents.wanted())?)
+        {
+            if self.contents.held(debugger, &all[index].object, &blocks)?.worst().is_some() {
+                written.push(index);
+            }
+        }
+        debugger.restore(&[])?;
+        Ok(written)
+    }
+
+    /// A workspace that an operation is passed, and that the launch before it wrote after reading a NaN. A library's product is
+    /// often two launches, with its partial sums in such bytes.
+    fn workspace_input(&self, all: &[Watched]) -> Option<Input> {
+        all.iter().enumerate().filter(|(_, watched)| is_workspace(watched)).find_map(|(index, watched)| {
+            let is_just_before = |&writer: &usize| self.all[writer].issued_before + 1 == self.issued;
+            let writer = self.workspaces.within(&watched.object.range).find(is_just_before)?;
+            Some(Input {
+                watched: index,
+                found: self.all[writer].found,
+                writer: Some(writer),
+                is_left_over: false,
+            })
+        })
     }
 
     /// What the objects that an operation can read hold before it runs.
