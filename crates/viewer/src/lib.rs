@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod accesses;
+mod finding;
 mod flame;
 mod index;
 mod overview;
@@ -19,6 +20,7 @@ use gpureel_analysis::{Alignment, Job, Summary};
 use gpureel_format::Reel;
 
 use crate::accesses::Inspections;
+pub use crate::finding::{Finding, FindingError};
 use crate::index::Index;
 pub use crate::query::{Direction, Search, Window};
 pub use crate::saved::{SaveError, Saved};
@@ -35,6 +37,8 @@ pub struct Trace {
     summary: Summary,
     index: Index,
     inspections: Inspections,
+    /// Null, unless a finding is shown.
+    finding: serde_json::Value,
 }
 
 impl Trace {
@@ -42,7 +46,15 @@ impl Trace {
     /// suggests.
     pub fn new(name: String, Job { reel, files }: Job) -> gpureel_format::Result<Trace> {
         let (index, summary) = Index::with_summary(&reel)?;
-        Ok(Trace { inspections: Inspections::of(&reel)?, name, reel, files, summary, index })
+        Ok(Trace {
+            inspections: Inspections::of(&reel)?,
+            name,
+            reel,
+            files,
+            summary,
+            index,
+            finding: serde_json::Value::Null,
+        })
     }
 
     /// Where its time went.
@@ -60,5 +72,10 @@ impl Document {
     /// A trace, and an earlier one to compare it with.
     pub fn new(trace: Trace, before: Option<Trace>) -> Document {
         Document { traces: before.into_iter().chain([trace]).collect() }
+    }
+
+    /// Shows a finding in the later trace, which is the one that `find difference` names a launch of.
+    pub fn show_finding(&mut self, finding: &Finding) -> Result<(), FindingError> {
+        self.traces.last_mut().map_or(Ok(()), |trace| trace.show_finding(finding))
     }
 }

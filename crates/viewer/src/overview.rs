@@ -110,6 +110,7 @@ impl Trace {
         });
         json!({
             "tables": tables,
+            "finding": self.finding,
             "name": self.name,
             "command": facts.recording.map(|recording| reel.text(recording.command).replace('\0', " ")),
             "imported": facts.import.map(|import| reel.text(import.format)),

@@ -10,7 +10,7 @@ use gpureel_viewer::{Document, SaveError};
 
 use super::Trace;
 use super::caller::Caller;
-use super::error::{cannot_read_job, cannot_write};
+use super::error::{cannot_read, cannot_read_job, cannot_write};
 use super::files;
 
 /// The ranks of one job run at the same time, and no two machines' clocks differ by as much as this.
@@ -46,7 +46,29 @@ fn index(paths: &[PathBuf], job: Job, caller: &Caller) -> anyhow::Result<gpureel
     Ok(trace)
 }
 
-pub fn document(paths: &[PathBuf], pairing: Pairing, caller: &Caller) -> anyhow::Result<Document> {
+/// What a page is to show.
+pub struct Inputs<'a> {
+    pub paths: &'a [PathBuf],
+    pub pairing: Pairing,
+    /// The JSON of a search.
+    pub finding: Option<&'a Path>,
+}
+
+pub fn document(
+    &Inputs { paths, pairing, finding }: &Inputs<'_>,
+    caller: &Caller,
+) -> anyhow::Result<Document> {
+    let Some(path) = finding else { return open_traces(paths, pairing, caller) };
+    let read = || {
+        serde_json::from_slice(&std::fs::read(path)?).context("it is not what `gpureel find --json` prints")
+    };
+    let finding = read().with_context(|| cannot_read(path))?;
+    let mut document = open_traces(paths, pairing, caller)?;
+    document.show_finding(&finding).with_context(|| format!("cannot show {}", path.display()))?;
+    Ok(document)
+}
+
+fn open_traces(paths: &[PathBuf], pairing: Pairing, caller: &Caller) -> anyhow::Result<Document> {
     let open = |paths| Trace::open_job(paths, caller).map(|trace| trace.job);
     let job = if paths.len() == 2 && pairing != Pairing::OneJob {
         let (earlier, later) = paths.split_at(1);
@@ -74,15 +96,12 @@ pub struct PageFile<'a> {
 }
 
 /// Writes the page as one HTML file, and gives its size.
-pub fn save(
-    paths: &[PathBuf],
-    pairing: Pairing,
-    page: &PageFile<'_>,
-    caller: &Caller,
-) -> anyhow::Result<u64> {
-    let request = files::output_request(page.path, page.overwrite, paths);
+pub fn save(inputs: &Inputs<'_>, page: &PageFile<'_>, caller: &Caller) -> anyhow::Result<u64> {
+    let paths = inputs.paths;
+    let request = files::output_request(page.path, page.overwrite, paths)
+        .protecting("the finding itself", inputs.finding);
     let output = Output::new(&request).with_context(|| cannot_write(page.path))?;
-    let saved = match document(paths, pairing, caller)?.save(page.most_bytes) {
+    let saved = match document(inputs, caller)?.save(page.most_bytes) {
         Err(error @ SaveError::TooSmall { .. }) => bail!("{error}; raise --max-size"),
         saved => saved.with_context(|| cannot_read_job(paths))?,
     };

@@ -9,7 +9,7 @@ use gpureel_reports::{Layout, USUAL_ROWS};
 use super::terminal;
 use super::values::time;
 use crate::api::scope::{Scope, TimeSpan};
-use crate::api::viewer::Pairing;
+use crate::api::viewer::{Inputs, Pairing};
 
 #[derive(clap::Args)]
 pub struct LayoutFlags {
@@ -63,17 +63,24 @@ pub struct ViewerFlags {
     /// A trace of any format, or a folder of a job's traces. Two are compared, the earlier first, unless they are
     /// different ranks of one job. More are one job
     #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
     /// Read two files as one job, whatever their ranks
     #[arg(long)]
     job: bool,
     /// Compare two files, whatever their ranks
     #[arg(long, conflicts_with = "job")]
     diff: bool,
+    /// Show the chain of a finding, from a file with the output of `gpureel find --json` or `why --json`
+    #[arg(long, value_name = "FILE")]
+    finding: Option<PathBuf>,
 }
 
 impl ViewerFlags {
-    pub fn pairing(&self) -> anyhow::Result<Pairing> {
+    pub fn inputs(&self) -> anyhow::Result<Inputs<'_>> {
+        Ok(Inputs { paths: &self.files, pairing: self.pairing()?, finding: self.finding.as_deref() })
+    }
+
+    fn pairing(&self) -> anyhow::Result<Pairing> {
         if self.diff {
             ensure!(self.files.len() == 2, "--diff compares two files or folders; name the earlier first");
             return Ok(Pairing::Compared);

@@ -30,7 +30,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A port that is taken is known before a large file has been read.
     let server = Server::bind(args.port)
         .with_context(|| format!("cannot listen on port {}; leave --port out for a free one", args.port))?;
-    let document = viewer::document(&args.inputs.files, args.inputs.pairing()?, &CALLER)?;
+    let document = viewer::document(&args.inputs.inputs()?, &CALLER)?;
     let port = server.port();
     writeln!(io::stdout(), "{}", server.address())?;
     say("open that address in a browser, and press Ctrl-C here when you have finished");

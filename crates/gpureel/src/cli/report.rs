@@ -47,7 +47,7 @@ fn size(text: &str) -> Result<usize, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let page = PageFile { path: &args.output, overwrite: args.force, most_bytes: args.max_size };
-    let bytes = viewer::save(&args.inputs.files, args.inputs.pairing()?, &page, &CALLER)?;
+    let bytes = viewer::save(&args.inputs.inputs()?, &page, &CALLER)?;
     if page.path != Path::new("-") {
         terminal::say(format_args!("wrote {} ({})", page.path.display(), units::bytes(bytes)));
     }

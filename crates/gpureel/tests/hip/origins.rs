@@ -116,3 +116,15 @@ fn the_work_of_a_search_grows_as_the_allocations_do() {
     let (few, many) = (work_items("20"), work_items("200"));
     assert!(many > 2 * few && many < 15 * few, "{few} and {many}");
 }
+
+#[needs(rocm)]
+#[test]
+fn the_viewer_takes_what_a_search_prints() {
+    for (way, search, launch) in [("overflow", "nan", 4), ("index", "fault", 4)] {
+        let capture = capture(way);
+        let finding = capture.folder.path().join("finding.json");
+        std::fs::write(&finding, capture.finds(search, Some(launch)).to_string()).unwrap();
+        let run = capture.then(&format!("report -o - --finding {}", finding.display()));
+        assert!(run.status.success() && run.stdout.starts_with("<!doctype html>"), "{}", run.stderr);
+    }
+}

@@ -124,7 +124,7 @@ fn only_the_vendors_the_injected_library_and_the_runner_import_a_vendor() {
 
 #[test]
 fn only_one_subcommand_knows_of_the_stand_ins_and_nothing_of_the_c_library() {
-    assert_eq!(users_of(&["gpureel_compat", "gpureel_capi"], &[]), ["crates/gpureel/src/cli/compat.rs"]);
+    assert_eq!(users_of(&["gpureel_compat", "gpureel_capi"], &[]), ["crates/gpureel/src/cli/gpu/compat.rs"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use gpureel_format::event::{
 };
 use gpureel_format::fact::{Device, End, Frame, FrameKind, Loss, Omission, Process, ProcessEnd, Rank};
 use gpureel_format::{DeviceId, ProcessId, StackId, Time, Writer};
+use serde_json::json;
 use tempfile::TempDir;
 
 const US: u64 = 1000;
@@ -117,7 +118,7 @@ fn sample(gemm_ends: u64) -> Program {
         kernel,
         value: 1234f64.to_bits(),
         launch: program.launches,
-        by_instrumentation: false,
+        by_instrumentation: true,
     });
     let launch = program.launches;
     let file = program.writer.intern(b"src/gemm.cu");
@@ -209,6 +210,15 @@ pub fn folder() -> TempDir {
     let write = |name: &str, bytes: Vec<u8>| fs::write(folder.path().join(name), bytes).unwrap();
     write("sample.reel", sample(3000).finish());
     write("faster.reel", sample(2800).finish());
+    let finding = |kernel| {
+        let reader =
+            json!({"kind": "launch", "launch": 43, "after_launch": 42, "kernel": "reduce", "what": MARKUP});
+        let maker = json!({"kind": "launch", "launch": 41, "after_launch": 40, "kernel": kernel, "what": "turns inf into nan"});
+        let upload = json!({"kind": "upload", "launch": null, "after_launch": 2, "what": "brings inf"});
+        json!({"launch": 41, "kernel": kernel, "symptom": "nan reached the host", "chain": [reader, maker, upload]}).to_string().into()
+    };
+    write("finding.json", finding("gemm(float*)"));
+    write("foreign.json", finding("softmax(float*)"));
     write("empty.reel", Program::new().finish());
     fs::copy(
         gpureel_test_support::root().join("testdata/h200/stream_order.reel"),

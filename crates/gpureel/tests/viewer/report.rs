@@ -31,6 +31,11 @@ fn it_refuses_with_the_cause_and_writes_nothing() {
         ("sample.reel", "--force"),
         ("sample.reel -o sample.reel --force", "it is the trace itself"),
         ("sample.reel --force --max-size 1kB", "raise --max-size"),
+        (
+            "sample.reel --force --finding foreign.json",
+            "it is of another file: this one has no such launch 41",
+        ),
+        ("sample.reel --force --finding sample.reel", "it is not what `gpureel find --json` prints"),
         ("empty.reel --force --max-size 1kB", "raise --max-size"),
         ("sample.reel --force --max-size 10", "give a size with its unit"),
         ("absent.reel --force", "cannot read absent.reel"),

@@ -152,9 +152,11 @@ impl Trace {
                 _ => false,
             };
             let values = counters.iter().filter(is_own);
-            let counters = values
-                .map(|measured| (self.reel.text(measured.name).into(), f64::from_bits(measured.value)))
-                .collect();
+            let name = |counter: &Counter| {
+                let label = if counter.by_instrumentation { " (by instrumentation)" } else { "" };
+                format!("{}{label}", self.reel.text(counter.name))
+            };
+            let counters = values.map(|measured| (name(measured), f64::from_bits(measured.value))).collect();
             let accesses = match event {
                 Event::Kernel(kernel) => self.inspections.get(*process, kernel.launch),
                 _ => None,

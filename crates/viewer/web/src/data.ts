@@ -147,7 +147,20 @@ export const ownerName = ({ rank, pid, process }: Owner) =>
 /** The search for one whole name. */
 export const exactly = (name: string) => `"${name}"`;
 
+export interface Link {
+  kind: string;
+  launch: number | null;
+  after_launch: number | null;
+  what: string | null;
+  operator: string | null;
+  /** Its launch, or else the one that it follows. */
+  hit: Hit | null;
+  /** Whether it is the launch that the search names. */
+  is_named: boolean;
+}
+
 export interface Overview {
+  finding: { symptom: string | null; links: Link[] } | null;
   tables: Tables;
   name: string;
   command: string | null;

@@ -34,6 +34,8 @@ async function start() {
   fill(document.body, bar(session), caveats(source), element("main", "", middle, hasEvents && details(session)));
   timeline.start();
   listen(timeline);
+  const named = source.overview.finding?.links.find((link) => link.is_named)?.hit;
+  if (named && !parameter("view", 2)) session.go(named);
 }
 
 addEventListener("error", (event) => fail(event.error));

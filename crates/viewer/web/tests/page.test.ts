@@ -94,7 +94,12 @@ for (const form of ["served", "saved"] as const) {
       await screen.look(0, 4000 * US);
       await screen.click("Stream 1", 2600 * US);
       await screen.shows("aside", "on the critical path", "Duration 790 µs", "Grid 64 × 2 × 1", "Block 128 × 1 × 1");
-      await screen.shows("aside", "sharedMemBytes 4096", "dram_reads 1,234", "aten::mm [[8, 16]] step");
+      await screen.shows(
+        "aside",
+        "sharedMemBytes 4096",
+        "dram_reads (by instrumentation) 1,234",
+        "aten::mm [[8, 16]] step",
+      );
       await screen.shows("aside", "Loads 2 Stores 0", "Coalescing 50.0%", "load gemm.cu:12, 8 B, 50.0% coalesced");
       await screen.shows("aside", "forward train.py:40 main train.py:9", "--launch 41");
 

@@ -45,7 +45,7 @@ for (const form of ["served", "saved"] as const) {
         const { page } = screen;
         await page.locator(".place", { hasText: "gemm_epilogue" }).first().click();
         await screen.shows("aside", "gemm_epilogue", "Launch 23");
-        await soon(() => assert.ok(screen.view()[0] < 7210 * US && screen.view()[1] > 12250 * US));
+        await soon(() => assert.ok(screen.view()[0] < 7210 * US && screen.view()[1] > 12250 * US, page.url()));
 
         await screen.look(0, 300 * US);
         const [call] = await screen.colours("calls", 104 * US, 4);
@@ -102,6 +102,18 @@ for (const form of ["served", "saved"] as const) {
       await page.locator("aside").waitFor({ state: "hidden" });
     });
 
+    on("sample.reel --finding finding.json", "opens at a finding's launch, and follows its chain", async (screen) => {
+      await screen.shows("aside", "gemm", "Launch 41");
+      await screen.shows(
+        ".pane",
+        "nan reached the host",
+        "Launch 43, of reduce, </script>",
+        "Launch 41, of gemm, turns inf into nan",
+      );
+      await screen.page.getByRole("button", { name: "The host's upload after launch 2" }).click();
+      await screen.shows("aside", "tiny", "Launch 2 ");
+    });
+
     on("golden.reel", "draws times that take all of 64 bits", async ({ page }) => {
       await drawn(page);
       assert.equal(await page.locator(".alert").count(), 0);
@@ -112,9 +124,10 @@ for (const form of ["served", "saved"] as const) {
 test("the served page stops saying that its server is gone once it is back", async () => {
   const check = visit(browser, "served", ["sample.reel"], async ({ page }) => {
     await drawn(page);
-    await page.route(/\/view\?/, (route) => route.abort(), { times: 1 });
+    await page.route(/\/view\?/, (route) => route.abort());
     await page.keyboard.press("0");
     await page.locator(".alert", { hasText: "The server does not answer" }).waitFor();
+    await page.unrouteAll();
     await page.keyboard.press("0");
     await page.locator(".alert").waitFor({ state: "detached" });
   });

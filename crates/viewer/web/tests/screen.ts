@@ -100,11 +100,13 @@ export class Screen {
 
 /** Opens some files in one form. The page may ask nothing of anyone else, and may raise no error. */
 export async function visit(browser: Browser, form: Form, words: string[], use: (screen: Screen) => Promise<void>) {
-  const saved = pathToFileURL(join(GPUREEL_FILES, "saved.html")).href;
+  // Each file of tests has a process of its own, and they may run at once.
+  const name = `saved-${process.pid}.html`;
+  const saved = pathToFileURL(join(GPUREEL_FILES, name)).href;
   const [server, address] = form === "served" ? await serve(GPUREEL, ["open", ...words], GPUREEL_FILES) : [null, saved];
   const faults: string[] = [];
   try {
-    if (!server) gpureel("report", ...words, "-o", "saved.html", "--force");
+    if (!server) gpureel("report", ...words, "-o", name, "--force");
     const page = await browser.newPage({ viewport: LAPTOP });
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (message) => message.type() === "error" && faults.push(message.text()));

@@ -5,6 +5,7 @@ import { clamp } from "../numbers";
 import type { Session } from "../session";
 import { advice } from "./advice";
 import { diff } from "./diff";
+import { finding } from "./finding";
 import { flames } from "./flames";
 import { kernels } from "./kernels";
 import { efficiency, modules, tensors } from "./operators";
@@ -28,6 +29,7 @@ export function tabs(session: Session): HTMLElement {
   const ifAny = (rows: unknown[], name: string, make: Tab["make"]) =>
     rows.length > 0 ? [{ id: name.toLowerCase(), name, make }] : [];
   const all: Tab[] = [
+    ...(overview.finding ? [{ id: "finding", name: "Finding", make: finding }] : []),
     ...(changes ? [{ id: "diff", name: "Diff", make: () => diff(session, changes) }] : []),
     { id: "advice", name: overview.advice.length > 0 ? `Advice (${overview.advice.length})` : "Advice", make: advice },
     { id: "kernels", name: "Kernels", make: kernels },
@@ -40,7 +42,7 @@ export function tabs(session: Session): HTMLElement {
     { id: "flames", name: "Flame graph", make: flames },
     { id: "selection", name: "Selection", make: selection },
   ];
-  const first = all[changes || overview.advice.length > 0 ? 0 : 1];
+  const first = all[overview.finding || changes || overview.advice.length > 0 ? 0 : 1];
   const buttons = all.map(({ id, name }) =>
     Object.assign(
       button("", () => session.set({ tab: id }), name),
