@@ -396,3 +396,25 @@ fn hiptracer_has_an_order_and_no_times() {
             .contains("no times")
     );
 }
+
+#[test]
+fn a_collective_keeps_its_size_type_and_group() {
+    let event = |category, name, start: u32, length: u32, args: serde_json::Value| serde_json::json!({"ph": "X", "cat": category, "name": name, "pid": 1, "tid": 1, "ts": start, "dur": length, "args": args});
+    let record = serde_json::json!({
+        "Collective name": "_allgather_base", "dtype": "BFloat16", "In msg nelems": 500_000, "Out msg nelems": 2_000_000,
+        "Group size": 4, "Process Group Name": "3", "Process Group Description": "mesh_tp",
+    });
+    let link = serde_json::json!({"correlation": 1, "device": 0, "stream": 7});
+    let events = [
+        event("cpu_op", "record_param_comms", 0, 10, record),
+        event("cuda_runtime", "cudaLaunchKernelExC", 2, 2, link.clone()),
+        event("kernel", "ncclDevKernel_AllGather_RING_LL", 20, 1000, link),
+    ];
+    let folder = Folder::with(serde_json::json!({"traceEvents": events}).to_string().into_bytes());
+    folder.text("export trace --format chrome -o again.json");
+    for file in ["trace", "again.json"] {
+        let table = folder.text(&format!("summary --by collective {file}"));
+        let words = Vec::from_iter(table.split_whitespace()).join(" ");
+        assert!(words.ends_with("3.81 MiB 4 3.00 GB/s all_gather bf16 in group mesh_tp"), "{table}");
+    }
+}
