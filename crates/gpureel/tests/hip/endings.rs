@@ -152,3 +152,21 @@ fn a_program_outlives_a_recorder_that_is_killed_or_stopped() {
         }
     });
 }
+
+#[needs(rocm)]
+#[test]
+fn hsas_event_thread_catches_up_before_static_objects_are_destroyed() {
+    let source = r#"#include <hip/hip_runtime.h>
+        #include <unistd.h>
+        #include <atomic>
+        extern "C" int hsa_amd_async_function(void (*)(void *), void *);
+        static std::atomic<bool> has_ended;
+        static struct Table { ~Table() { puts(has_ended ? "ok" : "it is still at work"); } } table;
+        int main() {
+          void *block;
+          return hipMalloc(&block, 8) || hsa_amd_async_function([](void *) { usleep(200000), has_ended = true; }, nullptr);
+        }"#;
+    for gpu in Gpu::of_each_stack() {
+        gpu.record("trace", &gpu.stack.compile(source, gpu.architecture, &["-lhsa-runtime64"]), &[]).passes();
+    }
+}

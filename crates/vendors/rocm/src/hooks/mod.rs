@@ -12,6 +12,7 @@ mod completions;
 mod cooperative;
 mod current;
 mod devices;
+mod event_thread;
 mod families;
 mod faults;
 mod forwarding;
@@ -118,6 +119,9 @@ impl Tracer {
         self.collect();
         if flush == Flush::Last {
             self.wait_for_last_barriers();
+            if let Some(hsa) = tool::is_installed().then(|| self.capture.runtime.hsa()).flatten() {
+                event_thread::catch_up(hsa);
+            }
             self.record_last_host_writes();
             self.capture.finish();
             self.abandon_unfinished("it had not ended when the process did");
