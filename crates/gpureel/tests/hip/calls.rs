@@ -90,6 +90,11 @@ fn every_ioctl_that_the_driver_answered_is_there() {
         let [theirs, all] =
             [&mut found, &mut answered].map(|counts| counts.remove("AMDKFD_IOC_GET_CLOCK_COUNTERS"));
         assert!(theirs.is_some() && theirs < all, "{theirs:?} of {all:?}");
+        // At the end it also wakes HSA's event thread, whose last waits may return after the recording has ended.
+        for name in ["AMDKFD_IOC_SET_EVENT", "AMDKFD_IOC_WAIT_EVENTS"] {
+            let [theirs, all] = [&mut found, &mut answered].map(|counts| counts.remove(name).unwrap_or(0));
+            assert!((theirs..=theirs + 2).contains(&all), "{name}: {theirs} of {all}");
+        }
         assert_eq!(found, answered, "{trace}");
         let failures = log.iter().filter(|entry| entry["errno"] != "0").count();
         assert_eq!(calls.iter().filter(|call| call["failed"] == true).count(), failures);
