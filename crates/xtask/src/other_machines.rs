@@ -67,10 +67,7 @@ pub fn check() -> Result<()> {
 
     // Apple's C headers are not to be had. A check links nothing, so the C of SQLite, zstd and BLAKE3 is left out.
     let mut check = cargo("check --target aarch64-apple-darwin");
-    for library in ["sqlite3", "zstd"] {
-        check.args(["--config", &format!("target.aarch64-apple-darwin.{library}.rustc-link-lib=[]")]);
-    }
-    shell::run(check.args(["--features", "blake3/no_neon"]))
+    shell::run(check.env("CC_aarch64_apple_darwin", "true").env("AR_aarch64_apple_darwin", "true"))
 }
 
 fn printed(mut gpureel: Command, line: &str) -> Result<Vec<u8>> {
